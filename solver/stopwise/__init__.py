@@ -1,0 +1,22 @@
+"""Prices Bermudan, American and perpetual contracts, with an interval that holds the true price."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from stopwise.spec import InvalidRequest, Request, Result
+from stopwise.version import __version__
+
+if TYPE_CHECKING:
+    from stopwise.pricing import check, price
+    from stopwise.theory.egloff import bounds
+
+__all__ = ["InvalidRequest", "Request", "Result", "__version__", "bounds", "check", "price"]
+
+# Loaded on first use, so that the SDK can import the request types without NumPy and SciPy.
+_HOMES = {"price": "stopwise.pricing", "check": "stopwise.pricing", "bounds": "stopwise.theory.egloff"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stopwise' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

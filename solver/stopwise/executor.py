@@ -1,0 +1,43 @@
+"""Where the solver's work runs: the one seam between the library and any pool or cluster."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, Protocol
+
+from threadpoolctl import ThreadpoolController
+
+Task = Callable[[], Any]
+"""A picklable pure function of no arguments, usually well under half a second long. It is safe to run twice."""
+
+
+class Executor(Protocol):
+    def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        """Runs each task through `run` and returns their results in order.
+
+        Once `time.monotonic()` passes the deadline, returns only the leading results that are ready.
+        Raises what a task raised, or anything else to abandon the job.
+        """
+
+
+class InProcess:
+    """Runs tasks one after another in the calling thread."""
+
+    def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        return [run(task) for task in tasks if time.monotonic() < deadline]
+
+
+def run(task: Task) -> Any:
+    """Runs a task on one BLAS thread, which is both faster at these sizes and gives the same bits everywhere."""
+    import numpy as np
+
+    # Overflow and NaN are legal in a branch that a condition does not take; the solver checks what it keeps.
+    with _thread_pools().limit(limits=1), np.errstate(all="ignore"):
+        return task()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # the controller only sees libraries that are already loaded
+
+    return ThreadpoolController()

@@ -1,0 +1,67 @@
+"""What all request types share: strict numbers, immutability, and the limits of size."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+
+MAX_ASSETS = 1_000
+MAX_DATES = 20_000
+MAX_PATHS = 10_000_000
+MAX_YEARS = 1_000
+MAX_AMOUNT = 1e15
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Integer = Annotated[int, Field(strict=True)]
+Flag = Annotated[bool, Field(strict=True)]
+Amount = Annotated[Number, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]
+PositiveAmount = Annotated[Number, Field(gt=0, le=MAX_AMOUNT)]
+Rate = Annotated[Number, Field(ge=-5, le=5)]
+Volatility = Annotated[Number, Field(ge=0, le=10)]
+Correlation = Annotated[Number, Field(ge=-1, le=1)]
+
+
+class Spec(BaseModel):
+    """An immutable part of a request that takes no unknown fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_numpy(cls, data: Any) -> Any:
+        return {name: cls._plain(name, value) for name, value in data.items()} if isinstance(data, dict) else data
+
+    @classmethod
+    def _plain(cls, name: str, value: Any) -> Any:
+        return _builtin(value)
+
+
+def _builtin(value: Any, depth: int = 2) -> Any:
+    """NumPy arrays and scalars as lists and numbers, as deep as any field nests them."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if depth and isinstance(value, list | tuple):
+        return [_builtin(item, depth - 1) for item in value]
+    if depth and isinstance(value, dict):
+        return {key: _builtin(item, depth - 1) for key, item in value.items()}
+    return value
+
+
+def by_shape(shape: Callable[[Any], str | None], expected: str) -> Discriminator:
+    """Picks one member of a union by the look of the input, so that an error speaks of that member alone."""
+    return Discriminator(shape, custom_error_type="shape", custom_error_message=f"Input should be {expected}")
+
+
+def json_shape(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "<list>"
+    if isinstance(value, dict | BaseModel):
+        return "<object>"
+    return "<number>" if isinstance(value, int | float) else "<text>"
+
+
+AsNumber, AsList, AsObject, AsText = Tag("<number>"), Tag("<list>"), Tag("<object>"), Tag("<text>")
+ONE_OR_LIST = by_shape(json_shape, "a number or a list of numbers")
+PER_ASSET = Field(min_length=1, max_length=MAX_ASSETS)
+
+Spots = Annotated[Annotated[PositiveAmount, AsNumber] | Annotated[list[PositiveAmount], PER_ASSET, AsList], ONE_OR_LIST]

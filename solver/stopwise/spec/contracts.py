@@ -1,0 +1,175 @@
+"""Contracts and their exercise rights."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stopwise.spec.base import (
+    MAX_ASSETS,
+    MAX_DATES,
+    ONE_OR_LIST,
+    PER_ASSET,
+    Amount,
+    AsList,
+    AsNumber,
+    Flag,
+    Integer,
+    Number,
+    PositiveAmount,
+    Rate,
+    Spec,
+    Spots,
+)
+from stopwise.spec.times import DayCount, Schedule, Time
+
+MAX_EXPRESSION_LENGTH = 10_000
+MAX_NAMES = 100
+MAX_EVENTS = 2_000
+
+Expression = Annotated[str, Field(min_length=1, max_length=MAX_EXPRESSION_LENGTH)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
+Constant = Annotated[Annotated[Amount, AsNumber] | Annotated[list[Amount], PER_ASSET, AsList], ONE_OR_LIST]
+Level = Annotated[Number, Field(ge=0, le=100)]
+Right = Literal["call", "put"]
+
+RIGHT = "A call pays the underlying less the strike; a put, the reverse."
+STRIKE = "In currency units."
+INITIAL = "The spots when the trade was struck, if not today's."
+
+
+class European(Spec):
+    """Exercise at expiry only."""
+
+    style: Literal["european"] = "european"
+    expiry: Time = Field(description="Years from now, or an ISO date.")
+
+
+class Bermudan(Spec):
+    """Exercise on given dates; now only if 0 is among them."""
+
+    style: Literal["bermudan"] = "bermudan"
+    dates: Schedule = Field(description="Past dates are dropped, with a warning.")
+
+
+class American(Spec):
+    """Exercise at any instant from `start` to `expiry`, including just before a dividend."""
+
+    style: Literal["american"] = "american"
+    expiry: Time = Field(description="Years from now, or an ISO date.")
+    start: Time = Field(default=0.0, description="When the window opens.")
+
+
+class Perpetual(Spec):
+    """Exercise at 0, `every`, 2 x `every`, and so on for ever."""
+
+    style: Literal["perpetual"] = "perpetual"
+    every: Number = Field(ge=1e-4, le=100, description="Years between decisions.")
+
+
+Exercise = Annotated[
+    European | Bermudan | American | Perpetual, Field(discriminator="style", description="When one may exercise.")
+]
+
+
+class Vanilla(Spec):
+    """A call or put on one asset."""
+
+    type: Literal["vanilla"] = "vanilla"
+    right: Right = Field(description=RIGHT)
+    strike: Amount = Field(description=STRIKE)
+    exercise: Exercise
+
+
+class Basket(Spec):
+    """A call or put on an aggregate of weights x spots."""
+
+    type: Literal["basket"] = "basket"
+    aggregate: Literal["max", "min", "sum", "mean", "geometric"] = Field(
+        description="`geometric` is the product of the spots to the power of the weights."
+    )
+    weights: Annotated[list[Amount], PER_ASSET] | None = Field(
+        default=None, description="One per asset: by default 1, or 1/n if `geometric`. A spread is a sum with 1, -1."
+    )
+    right: Right = Field(description=RIGHT)
+    strike: Amount = Field(description=STRIKE)
+    exercise: Exercise
+
+
+class Asian(Spec):
+    """A call or put on the mean of the fixings so far."""
+
+    type: Literal["asian"] = "asian"
+    right: Right = Field(description=RIGHT)
+    strike: Amount = Field(description=STRIKE)
+    fixings: Schedule = Field(description="When the spot is added to the mean.")
+    past_fixings: list[Amount] = Field(default=[], max_length=MAX_DATES, description="Spots already fixed.")
+    exercise: Exercise
+
+
+class Swaption(Spec):
+    """The right to enter the periods of a swap that start on or after the exercise date, plus notice."""
+
+    type: Literal["swaption"] = "swaption"
+    side: Literal["payer", "receiver"] = Field(description="Of the fixed leg.")
+    notional: PositiveAmount = Field(description="In currency units.")
+    fixed_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
+    schedule: Schedule = Field(description="Period boundaries. Here a schedule's `start` is the first of them.")
+    day_count: DayCount | None = Field(default=None, description="Of the fixed leg; by default the request's.")
+    notice_days: Integer = Field(
+        default=0, ge=0, le=3660, description="Calendar days by which each decision precedes its exercise date."
+    )
+    exercise: Exercise
+
+
+class CallableNote(Spec):
+    """A worst-of note that the issuer may redeem. Levels are shares of the initial spots: 0.7 is 70%."""
+
+    type: Literal["callable_note"] = "callable_note"
+    notional: PositiveAmount = Field(default=100.0, description="In currency units.")
+    coupon: Level = Field(description="Share of the notional paid on each coupon date.")
+    coupon_dates: Schedule = Field(description="The last one is the maturity.")
+    coupon_barrier: Level = Field(default=0.0, description="A coupon is paid if the worst level is at least this.")
+    memory: Flag = Field(default=False, description="Whether missed coupons are paid with the next one that is due.")
+    knock_in_barrier: Level = Field(description="The note knocks in if the worst level is at or below this.")
+    knock_in_dates: Schedule | None = Field(default=None, description="When that is watched; by default at maturity.")
+    strike_level: Annotated[Level, Field(gt=0)] = Field(
+        default=1.0, description="Once knocked in, the note repays notional x min(1, worst level / this)."
+    )
+    call_price: Level = Field(default=1.0, description="Share of the notional paid when the issuer calls.")
+    initial_spot: Spots | None = Field(default=None, description=INITIAL)
+    knocked_in: Flag = Field(default=False, description="Whether a live note has knocked in already.")
+    missed_coupons: Integer = Field(default=0, ge=0, le=MAX_DATES, description="Coupons in a live note's memory.")
+    exercise: Exercise
+
+
+class Event(Spec):
+    """One of `set`, `pay` or `stop_if`, on a schedule."""
+
+    at: Schedule = Field(description="When the event runs: after that date's dividends, before its decision.")
+    set: Annotated[dict[Name, Expression], Field(min_length=1, max_length=MAX_NAMES)] | None = Field(
+        default=None, description="New values of the state, all evaluated before any is assigned."
+    )
+    pay: Expression | None = Field(default=None, description="An amount paid to the holder.")
+    stop_if: Expression | None = Field(default=None, description="A condition that ends the contract.")
+    paid_at: Schedule | None = Field(
+        default=None, description="For `pay`: when each amount fixed `at` is paid, one time for each."
+    )
+
+
+class Script(Spec):
+    """Any contract, in expressions. The price is the value of all its flows to the holder."""
+
+    type: Literal["script"] = "script"
+    payoff: Expression = Field(description="Paid on exercise, which ends the contract.")
+    by: Literal["holder", "issuer"] = Field(default="holder", description="Who decides: to maximise, or to minimise.")
+    constants: dict[Name, Constant] = Field(
+        default={}, max_length=MAX_NAMES + MAX_ASSETS, description="Numbers, or lists with one number per asset."
+    )
+    state: dict[Name, Amount] = Field(default={}, max_length=MAX_NAMES, description="Opening values of the state.")
+    events: list[Event] = Field(default=[], max_length=MAX_EVENTS, description="On one date they run in this order.")
+    running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
+    initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
+    exercise: Exercise
+
+
+ContractSpec = Annotated[Vanilla | Basket | Asian | Swaption | CallableNote | Script, Field(discriminator="type")]

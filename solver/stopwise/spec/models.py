@@ -1,0 +1,195 @@
+"""Models of the market. Rates are continuously compounded, and 0.05 is 5%."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
+
+from stopwise.spec.base import (
+    MAX_ASSETS,
+    MAX_DATES,
+    ONE_OR_LIST,
+    PER_ASSET,
+    Amount,
+    AsList,
+    AsNumber,
+    AsObject,
+    Correlation,
+    Flag,
+    Integer,
+    Number,
+    PositiveAmount,
+    Rate,
+    Spec,
+    Spots,
+    Volatility,
+    by_shape,
+    json_shape,
+)
+from stopwise.spec.times import Curve, Time, Times
+
+MAX_STATES = 1_000
+_ONE_OR_CURVE = by_shape(json_shape, "a number or a curve")
+_ONE_CURVE_OR_LIST = by_shape(json_shape, "a number, a curve, or a list with one of these per asset")
+_PER_FACTOR = Field(min_length=1, max_length=10)
+
+RateCurve = Annotated[Annotated[Rate, AsNumber] | Annotated[Curve, AsObject], _ONE_OR_CURVE]
+VolatilityCurve = Annotated[Annotated[Volatility, AsNumber] | Annotated[Curve, AsObject], _ONE_OR_CURVE]
+RateCurves = Annotated[
+    Annotated[Rate, AsNumber] | Annotated[Curve, AsObject] | Annotated[list[RateCurve], PER_ASSET, AsList],
+    _ONE_CURVE_OR_LIST,
+]
+VolatilityCurves = Annotated[
+    Annotated[Volatility, AsNumber] | Annotated[Curve, AsObject] | Annotated[list[VolatilityCurve], PER_ASSET, AsList],
+    _ONE_CURVE_OR_LIST,
+]
+Correlations = Annotated[
+    Annotated[Correlation, AsNumber] | Annotated[list[Annotated[list[Correlation], PER_ASSET]], PER_ASSET, AsList],
+    by_shape(json_shape, "a number or a matrix"),
+]
+Speed = Annotated[Number, Field(ge=0, le=1_000)]
+Variance = Annotated[Number, Field(ge=0, le=25)]
+
+RATE = "Risk-free zero rate per year, continuously compounded: a number or a curve."
+YIELD = "Continuous dividend yield per year: a number or a curve."
+SPOT = "Today's price, in currency units."
+
+
+class Dividend(Spec):
+    """A drop in the spot, by `amount` or by `fraction`, never below 0."""
+
+    time: Time = Field(description="Ex-dividend time. The spot is already ex-dividend at time 0.")
+    amount: Annotated[Amount, Field(ge=0)] | None = Field(default=None, description="Cash, in currency units.")
+    fraction: Annotated[Number, Field(ge=0, le=1)] | None = Field(default=None, description="Share of the spot.")
+    asset: Annotated[Integer, Field(ge=0, lt=MAX_ASSETS)] | None = Field(
+        default=None, description="Index of the asset, from 0. By default, all."
+    )
+
+
+class BlackScholes(Spec):
+    """Correlated geometric Brownian motions."""
+
+    type: Literal["black_scholes"] = "black_scholes"
+    spot: Spots = Field(description="Today's price, in currency units: one number, or one per asset.")
+    volatility: VolatilityCurves = Field(description="Implied volatility per √year: for all assets, or one each.")
+    rate: RateCurve = Field(description=RATE)
+    dividend_yield: RateCurves = Field(default=0.0, description="Continuous yield per year: for all, or one each.")
+    correlation: Correlations = Field(
+        default=0.0, description="One number for all pairs, or a matrix; may be singular."
+    )
+    dividends: list[Dividend] = Field(default=[], max_length=MAX_DATES, description="Discrete dividends.")
+
+
+class Heston(Spec):
+    """Stochastic variance: dv = kappa (theta - v) dt + vol_of_vol √v dW."""
+
+    type: Literal["heston"] = "heston"
+    spot: PositiveAmount = Field(description=SPOT)
+    rate: RateCurve = Field(description=RATE)
+    dividend_yield: RateCurve = Field(default=0.0, description=YIELD)
+    v0: Variance = Field(description="Today's variance per year; 0.04 is a volatility of 20%.")
+    kappa: Speed = Field(description="Speed of mean reversion, per year.")
+    theta: Variance = Field(description="Long-run variance per year.")
+    vol_of_vol: Volatility = Field(description="Volatility of the variance, per √year.")
+    rho: Correlation = Field(description="Correlation of the spot and its variance.")
+
+
+class Merton(Spec):
+    """Black-Scholes with lognormal jumps."""
+
+    type: Literal["merton"] = "merton"
+    spot: PositiveAmount = Field(description=SPOT)
+    rate: RateCurve = Field(description=RATE)
+    dividend_yield: RateCurve = Field(default=0.0, description=YIELD)
+    volatility: VolatilityCurve = Field(description="Volatility between jumps, per √year: a number or a curve.")
+    jump_intensity: Speed = Field(description="Expected jumps per year.")
+    jump_mean: Annotated[Number, Field(ge=-10, le=3)] = Field(description="Mean of the log jump.")
+    jump_volatility: Annotated[Number, Field(ge=0, le=3)] = Field(description="Standard deviation of the log jump.")
+
+
+class OrnsteinUhlenbeck(Spec):
+    """Mean reversion: dS = reversion (mean - S) dt + volatility dW."""
+
+    type: Literal["ornstein_uhlenbeck"] = "ornstein_uhlenbeck"
+    spot: Amount = Field(description="Today's price, in currency units; may be negative unless `log`.")
+    mean: Amount = Field(description="The level that the price reverts to, in currency units.")
+    reversion: Speed = Field(description="Speed of mean reversion, per year.")
+    volatility: Annotated[Amount, Field(ge=0)] = Field(description="Currency units per √year; relative if `log`.")
+    rate: RateCurve = Field(description=RATE)
+    log: Flag = Field(default=False, description="Whether ln S follows the equation, around ln(mean).")
+
+
+class HullWhite(Spec):
+    """Gaussian short rates fitted to today's curve. Lists of two or more give G2++ and beyond."""
+
+    type: Literal["hull_white"] = "hull_white"
+    rate: RateCurve = Field(description="Today's zero curve, continuously compounded, fitted exactly.")
+    mean_reversion: Annotated[Annotated[Speed, AsNumber] | Annotated[list[Speed], _PER_FACTOR, AsList], ONE_OR_LIST] = (
+        Field(description="Per year, for each factor; may be 0.")
+    )
+    volatility: Annotated[
+        Annotated[Volatility, AsNumber] | Annotated[list[Volatility], _PER_FACTOR, AsList], ONE_OR_LIST
+    ] = Field(description="Of each factor, in rate per √year; 0.01 is 100 basis points.")
+    correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
+
+
+class MarkovChain(Spec):
+    """A finite chain that moves once every `step` years."""
+
+    type: Literal["markov_chain"] = "markov_chain"
+    transition: list[Annotated[list[Annotated[Number, Field(ge=0, le=1)]], Field(max_length=MAX_STATES)]] = Field(
+        min_length=1, max_length=MAX_STATES, description="Probabilities [from][to]; each row sums to 1."
+    )
+    values: list[Amount] = Field(min_length=1, max_length=MAX_STATES, description="`S` in each state.")
+    initial: Integer = Field(ge=0, lt=MAX_STATES, description="Index of today's state, from 0.")
+    step: Number = Field(default=1.0, ge=1e-6, le=100, description="Years between moves.")
+    rate: RateCurve = Field(description=RATE)
+
+
+def _path_array(values: Any) -> Any:
+    import numpy as np
+
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(_ragged(values)) from None
+    if array.dtype.kind not in "fiu" or array.ndim not in (2, 3) or not array.size:
+        raise ValueError("Input should be numbers, as [path][time] or [path][time][asset]")
+    if not np.isfinite(array).all():
+        path, time = np.argwhere(~np.isfinite(array))[0][:2]
+        raise ValueError(f"Path {path} is not finite at time index {time}")
+    return array.astype(float, copy=False)
+
+
+def _ragged(paths: Any) -> str:
+    lengths = [len(path) if isinstance(path, list | tuple) else 1 for path in paths]
+    for index, length in enumerate(lengths):
+        if length != lengths[0]:
+            return f"The paths are ragged: path {index} has {length} values, and path 0 has {lengths[0]}"
+    return "The paths are ragged: every time of every path needs the same number of assets"
+
+
+_NUMBERS = {"type": "array", "items": {"type": "number"}}
+PathArray = Annotated[
+    Any,
+    PlainValidator(_path_array),
+    PlainSerializer(lambda array: array.tolist(), when_used="json"),
+    WithJsonSchema({"type": "array", "items": {"anyOf": [_NUMBERS, {"type": "array", "items": _NUMBERS}]}}),
+]
+
+
+class Paths(Spec):
+    """The caller's own simulation. The interval then covers the fitted policy's value, not the price."""
+
+    type: Literal["paths"] = "paths"
+    times: Times = Field(description="Rising, from 0. Every date of the contract must be among them.")
+    values: PathArray = Field(description="Prices as [path][time] or [path][time][asset]; held as a NumPy array.")
+    rate: RateCurve = Field(description=RATE)
+
+    @classmethod
+    def _plain(cls, name: str, value: Any) -> Any:
+        return value if name == "values" else super()._plain(name, value)
+
+
+ModelSpec = Annotated[
+    BlackScholes | Heston | Merton | OrnsteinUhlenbeck | HullWhite | MarkovChain | Paths, Field(discriminator="type")
+]

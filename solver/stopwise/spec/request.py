@@ -1,0 +1,35 @@
+"""What a caller sends."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stopwise.spec.base import Integer, Number, PositiveAmount, Spec
+from stopwise.spec.contracts import ContractSpec
+from stopwise.spec.models import ModelSpec
+from stopwise.spec.solver import Solver
+from stopwise.spec.times import Date, DayCount
+
+
+class Request(Spec):
+    """A contract to price under a model."""
+
+    model: ModelSpec = Field(description="How the market moves.")
+    contract: ContractSpec = Field(description="What is paid, and when one may exercise.")
+    solver: Solver = Field(default=Solver(), description="Accuracy and method.")
+    outputs: list[Literal["greeks", "exercise"]] = Field(default=[], max_length=2, description="Extra results.")
+    valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
+    day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
+
+
+class BoundsRequest(Spec):
+    """The quantities in Egloff's Theorem 5.3 and Corollary 5.4."""
+
+    vc_dimension: Integer = Field(ge=1, le=10**9, description="d, the dimension of the approximation space.")
+    lookahead: Integer = Field(ge=0, le=10**6, description="w.")
+    beta: PositiveAmount = Field(description="The larger of the payoff's bound and the space's, in currency units.")
+    paths: Integer = Field(ge=1, le=10**30, description="n, the number of training paths.")
+    epsilon: PositiveAmount | None = Field(default=None, description="Squared error to reach, for Corollary 5.4.")
+    delta: Annotated[Number, Field(gt=0, lt=1)] | None = Field(
+        default=None, description="Allowed chance of missing it; by default 0.05."
+    )

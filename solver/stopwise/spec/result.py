@@ -1,0 +1,122 @@
+"""What comes back. Amounts are in today's currency units, and times in years from now."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from stopwise.spec.solver import Solver
+from stopwise.spec.theory import Report, Theory
+
+
+class Estimate(Report):
+    """A Monte Carlo estimate."""
+
+    value: float
+    std_error: float = Field(description="In the units of the value.")
+
+
+class Interval(Report):
+    """Holds what `covers` names, with the given confidence."""
+
+    low: float
+    high: float
+    confidence: float
+    covers: Literal["price", "policy_value"] = Field(
+        description="`price`: the true value under the model. `policy_value`: the value of the fitted exercise rule, "
+        "which is all that the caller's own paths can show."
+    )
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+
+class ErrorBudget(Report):
+    """What each source adds to the interval's half-width."""
+
+    sampling: float = Field(description="Monte Carlo error and rounding.")
+    duality_gap: float = Field(description="Half the distance between the lower and the upper bound.")
+    discretisation: float = Field(description="What remains of exercise-grid and time-step bias after extrapolation.")
+
+
+class Greeks(Report):
+    """Sensitivities, per unit of the input: a vega of 38 is 0.38 for one point of volatility."""
+
+    delta: list[Estimate] = Field(description="By asset. Empty under models with no spot to move.")
+    gamma: list[Estimate] = Field(description="By asset.")
+    vega: list[Estimate] = Field(description="By asset, or by factor under `hull_white`. Under `heston`, to √v0.")
+    rho: Estimate = Field(description="To a parallel shift of the zero curve.")
+    theta: Estimate | None = Field(description="Per year that passes. Null where time moves only in whole steps.")
+    curve: list[Estimate] = Field(default=[], description="Under `hull_white`: to each pillar of the zero curve.")
+
+
+class Band(Report):
+    """A range in which the policy exercises. A null end is open."""
+
+    low: float | None
+    high: float | None
+
+
+class ExerciseDate(Report):
+    """The fitted policy on one decision date."""
+
+    time: float
+    probability: float = Field(description="That exercise happens on this date, under the pricing measure.")
+    region: list[Band] = Field(description="Where the policy exercises, in terms of `variable`.")
+
+
+class ExerciseReport(Report):
+    """How the fitted policy exercises."""
+
+    exercise_now: bool = Field(description="Whether exercising today is allowed and best.")
+    probability: float = Field(description="That the contract is ever exercised.")
+    expected_life: float = Field(description="Years until exercise, knock-out or the last flow.")
+    variable: str = Field(description="What the regions are measured in.")
+    dates: list[ExerciseDate]
+
+
+class Diagnostics(Report):
+    """The work behind the interval, on the finest grid."""
+
+    features: list[str] = Field(description="What the continuation value was regressed on.")
+    lookahead: list[int] = Field(description="The w used at each decision date.")
+    fits: int = Field(description="How many times the policy was fitted.")
+    children: int = Field(description="One-step samples for each path and date.")
+    replicates: int = Field(description="Independent estimates behind the standard errors.")
+    valuation_paths: int = Field(description="Fresh paths, over all replicates.")
+    grids: list[int] = Field(description="Time steps of each grid that entered the interval.")
+    precision: Literal["float32", "float64"] = Field(description="Of the paths. Sums are always in float64.")
+
+
+class Result(Report):
+    """A price, and an interval that holds the true one."""
+
+    price: float = Field(description="The best estimate, inside the interval.")
+    interval: Interval
+    converged: bool = Field(description="Whether the tolerance was met. If not, the interval is still valid.")
+    lower_bound: Estimate = Field(description="Estimates a number that is at most the price.")
+    upper_bound: Estimate | None = Field(description="Likewise at least the price. Null on the caller's own paths.")
+    error_budget: ErrorBudget
+    european: Estimate | None = Field(description="The contract with only its last exercise date; null if perpetual.")
+    theory: Theory
+    greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")
+    exercise: ExerciseReport | None = Field(default=None, description="If `outputs` asks.")
+    solver: Solver = Field(description="The settings actually used; valid as a request's `solver`.")
+    diagnostics: Diagnostics
+    year_fractions: dict[str, list[float]] = Field(
+        description="The years that each time or schedule of the request came to, by JSON pointer."
+    )
+    warnings: list[str]
+    seconds: float = Field(description="Wall-clock time in the solver.")
+    version: str = Field(description="Of Stopwise.")
+    job_id: str | None = Field(default=None, description="Set by the service.")
+
+
+class Progress(Report):
+    """How far a running job is."""
+
+    stage: Literal["fitting", "certifying", "outputs"]
+    price: float | None = Field(default=None, description="The best estimate so far.")
+    interval: Interval | None = Field(default=None, description="The narrowest interval so far.")
+    tolerance: float | None = Field(default=None, description="The half-width being worked towards.")
+    seconds: float = Field(description="Wall-clock time so far.")

@@ -1,0 +1,90 @@
+"""Times, schedules and curves."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, Tag
+
+from stopwise.spec.base import (
+    MAX_DATES,
+    MAX_YEARS,
+    AsList,
+    AsNumber,
+    AsText,
+    Integer,
+    Number,
+    Spec,
+    by_shape,
+    json_shape,
+)
+
+
+def _iso_date(value: Any) -> Any:
+    """Refuses the Unix timestamps that pydantic would read as dates."""
+    if isinstance(value, str):
+        try:
+            return date.fromisoformat(value)
+        except ValueError:
+            pass
+    if not isinstance(value, date):
+        raise ValueError("Input should be an ISO date, such as 2027-06-18")
+    return value
+
+
+Date = Annotated[date, BeforeValidator(_iso_date)]
+Years = Annotated[Number, Field(ge=-MAX_YEARS, le=MAX_YEARS)]
+Time = Annotated[
+    Annotated[Years, AsNumber] | Annotated[Date, AsText], by_shape(json_shape, "years from now or an ISO date")
+]
+Times = Annotated[list[Time], Field(min_length=1, max_length=MAX_DATES)]
+DayCount = Literal["ACT/365F", "ACT/360", "30/360"]
+Roll = Literal["none", "following", "modified_following", "preceding", "modified_preceding"]
+
+
+class EvenSchedule(Spec):
+    """`count` equal steps after `start`."""
+
+    end: Time = Field(description="The last time: years from now, or an ISO date.")
+    count: Integer = Field(ge=1, le=MAX_DATES, description="Number of times.")
+    start: Time = Field(default=0.0, description="Where the steps begin; not itself one of the times.")
+
+
+class TenorSchedule(Spec):
+    """The dates one tenor apart after `start`, and `end`, each rolled to a business day."""
+
+    start: Time = Field(default=0.0, description="Where the tenors are counted from; not itself one of the dates.")
+    end: Time = Field(description="The last date. A shorter last period ends here.")
+    every: str = Field(
+        pattern=r"^[1-9][0-9]{0,3}[DWMYdwmy]$",
+        description="Tenor, such as `1D`, `2W`, `3M` or `1Y`. With a calendar, `D` counts business days.",
+    )
+    calendar: str | None = Field(
+        default=None,
+        max_length=100,
+        description="`weekends`, a market (`NYSE`, `TARGET`) or a country (`US`, `GB`); join several with `+`.",
+    )
+    roll: Roll | None = Field(
+        default=None, description="Where a holiday moves to. With a calendar the default is `modified_following`."
+    )
+
+
+def _schedule_shape(value: Any) -> str:
+    if json_shape(value) != "<object>":
+        return json_shape(value)
+    by_tenor = "every" in value if isinstance(value, dict) else isinstance(value, TenorSchedule)
+    return "<tenor>" if by_tenor else "<even>"
+
+
+Schedule = Annotated[
+    Annotated[Times, AsList] | Annotated[EvenSchedule, Tag("<even>")] | Annotated[TenorSchedule, Tag("<tenor>")],
+    by_shape(_schedule_shape, "a list of times, {end, count} or {start, end, every}"),
+]
+
+
+class Curve(Spec):
+    """Zero rates or implied volatilities at pillars. The last forward rate or variance goes on for ever."""
+
+    times: Times = Field(description="Pillars, rising and after now: years or ISO dates.")
+    values: list[Annotated[Number, Field(ge=-5, le=10)]] = Field(
+        min_length=1, max_length=MAX_DATES, description="One per pillar, per year; 0.05 is 5%."
+    )
