@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from stopwise.spec.display import headline, result_html, result_text
 from stopwise.spec.solver import Solver
 from stopwise.spec.theory import Report, Theory
 
@@ -110,6 +111,15 @@ class Result(Report):
     seconds: float = Field(description="Wall-clock time in the solver.")
     version: str = Field(description="Of Stopwise.")
     job_id: str | None = Field(default=None, description="Set by the service.")
+
+    def __repr__(self) -> str:
+        return f"<Result {headline(self)}>"
+
+    def __str__(self) -> str:
+        return result_text(self)
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
 
 
 class Progress(Report):

@@ -1,0 +1,83 @@
+"""The text of a cell as the value that its column's type calls for."""
+
+import json
+import re
+import unicodedata
+from decimal import Decimal
+from typing import Any
+
+from stopwise.spec.base import MAX_YEARS
+from stopwise_service.books.fields import FieldType, squash
+from stopwise_service.books.spelling import Spelling
+
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_EXPECTED = {"number": "a number", "integer": "a whole number", "date": "a date", "boolean": "true or false"}
+_LONGEST_QUOTE = 60
+
+
+def entries(text: str) -> list[str]:
+    """The parts of `100|105` or `100; 105`, with no-break spaces and full-width characters as plain ones."""
+    return [entry.strip() for entry in re.split(r"[|;]", unicodedata.normalize("NFKC", text))]
+
+
+def cell_value(text: str, field: FieldType, spelling: Spelling) -> Any:
+    """Raises ValueError, in words for the user, if the text is not one value of the field's type."""
+    if field.is_text:
+        return text
+    if text.startswith(("[", "{")):
+        return _json_value(text)
+    if "array" not in field.kinds:
+        return _scalar(unicodedata.normalize("NFKC", text), field, spelling)
+    if field.item.is_text:
+        return [entry.strip() for entry in text.split("|")]
+    parts = entries(text)
+    if len(parts) == 1:
+        _refuse_list_lookalike(parts[0], spelling)
+        if field.kinds - {"array", "object"}:
+            return _scalar(parts[0], field, spelling)
+    return [_scalar(part, field.item, spelling) for part in parts]
+
+
+def _json_value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"A cell that opens with {text[0]} must be JSON ({error}); a list may also be a|b|c") from None
+
+
+def _refuse_list_lookalike(text: str, spelling: Spelling) -> None:
+    separators = " " if spelling.decimal == "comma" else ", "
+    if not spelling.decimal_stated and re.fullmatch(rf"[1-9]\d{{0,2}}([{separators}][1-9]\d\d)+", text):
+        groups = re.split("[, ]", text)
+        raise ValueError(
+            f"{text!r} may be one number or a list; write {''.join(groups)} or {'|'.join(groups)}, "
+            "or set the option `decimal` if it is one number"
+        )
+
+
+def _scalar(text: str, field: FieldType, spelling: Spelling) -> Any:
+    word = squash(text)
+    if word in field.keywords:
+        return field.keywords[word]
+    if "boolean" in field.kinds and word in _FLAGS:
+        return _FLAGS[word]
+    if "date" in field.kinds and (day := spelling.date(text)):
+        return day
+    if field.kinds & {"number", "integer", "date"} and (number := spelling.number(text)) is not None:
+        return _number(number, text, field)
+    raise ValueError(f"{text[:_LONGEST_QUOTE]!r} is not {_expected(field)}")
+
+
+def _number(number: Decimal, text: str, field: FieldType) -> float:
+    if text.endswith("%") and not field.is_share:
+        raise ValueError(f"{text!r} is a percentage, but this column is not a rate or a share; write the value itself")
+    if "date" in field.kinds and number > MAX_YEARS:
+        raise ValueError(f"{text!r} looks like a spreadsheet's day number; format the column as dates and save again")
+    return int(number) if "integer" in field.kinds and number == number.to_integral_value() else float(number)
+
+
+def _expected(field: FieldType) -> str:
+    choices = [words for kind, words in _EXPECTED.items() if kind in field.kinds]
+    choices += [f"`{word}`" for word in field.keywords.values()]
+    choices += ["a list such as a|b|c"] if "array" in field.kinds else []
+    return " or ".join(choices) or "JSON, which a whole object needs; or give each of its fields a column"

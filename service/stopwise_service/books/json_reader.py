@@ -1,0 +1,42 @@
+"""Books as JSON: a list of requests, or an object with `trades` and ladders."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from stopwise.spec import FieldError, invalid, parse
+from stopwise_service.books.ladders import rungs
+from stopwise_service.books.options import NO_OPTIONS, BookOptions, Ladders
+from stopwise_service.books.rows import Row
+
+
+class _Book(Ladders):
+    trades: list[Any] = Field(min_length=1)
+
+
+def read_json(data: Any, options: BookOptions = NO_OPTIONS) -> Iterator[Row]:
+    """The rows of parsed JSON, numbered from 1. A fault of the whole book raises at once."""
+    if not data or not isinstance(data, list | dict) or (isinstance(data, dict) and "trades" not in data):
+        raise invalid("", "A book is a list of one or more requests, or an object with such a list as `trades`")
+    if options.decimal or options.date_order:
+        raise invalid("", "The options `decimal` and `date_order` are for CSV; JSON has one spelling of each")
+    book = parse(_Book, data if isinstance(data, dict) else {"trades": data})
+    shifts = {}
+    for name in Ladders.model_fields:
+        if getattr(book, name) and getattr(options, name):
+            raise invalid(f"/{name}", "This is given both in the book and as an option")
+        shifts[name] = getattr(book, name) or getattr(options, name)
+    ladders = Ladders(**shifts)
+    return (rung for number, trade in enumerate(book.trades, 1) for rung in rungs(_trade(number, trade), ladders))
+
+
+def _trade(number: int, trade: Any) -> Row:
+    row = Row(id=str(number), origin={"row": number})
+    if not isinstance(trade, dict):
+        return row.failing([FieldError(pointer="", detail="A trade is an object with a `model` and a `contract`")])
+    name = trade.get("id", number)
+    # JSON can carry lone surrogates, which no response could then encode.
+    if type(name) not in (str, int) or str(name).encode(errors="replace").decode() != str(name):
+        return row.failing([FieldError(pointer="/id", detail="An id is text or a whole number")])
+    return Row(id=str(name), origin=row.origin).holding({key: value for key, value in trade.items() if key != "id"})

@@ -1,0 +1,46 @@
+"""What a caller may say about a book besides its rows."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from stopwise.spec.base import Number, Spec
+from stopwise_service.books.spelling import DateOrder, DecimalMark, number_readings
+
+MAX_RUNGS = 201
+
+
+def _shifts(value: Any) -> Any:
+    """Also takes `-10%,0,10%`, as a query string or a command line gives it."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list):
+        return value
+    return [shift for item in items for shift in (map(_shift, item.split(",")) if isinstance(item, str) else [item])]
+
+
+def _shift(text: str) -> float:
+    shift = number_readings(text.strip()).get("point")
+    if shift is None:
+        raise ValueError(f"{text!r} is not a shift; write them as -10%,0,10% or -0.1,0,0.1")
+    return float(shift)
+
+
+class Ladders(Spec):
+    """Every trade is priced at each pair of a spot shift and a volatility shift."""
+
+    spot_shifts: Annotated[list[Annotated[Number, Field(gt=-1, le=10)]], BeforeValidator(_shifts)] = Field(
+        default=[], max_length=MAX_RUNGS, description="Relative moves of every spot: -0.1, or `-10%`, is a tenth lower."
+    )
+    volatility_shifts: Annotated[list[Annotated[Number, Field(ge=-10, le=10)]], BeforeValidator(_shifts)] = Field(
+        default=[], max_length=MAX_RUNGS, description="Added to every volatility: 0.01, or `1%`, is one point higher."
+    )
+
+
+class BookOptions(Ladders):
+    """Ladders, and what settles the numbers and dates that a CSV file leaves ambiguous."""
+
+    decimal: DecimalMark | None = Field(default=None, description="CSV's decimal mark. By default, as its cells show.")
+    date_order: DateOrder | None = Field(default=None, description="How to read 03/04/2027. By default, likewise.")
+
+
+NO_OPTIONS = BookOptions()

@@ -1,0 +1,116 @@
+"""Numbers and dates as people and spreadsheets write them. A text may have several readings; the book picks one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from functools import lru_cache
+from typing import Literal, TypeVar, get_args
+
+DecimalMark = Literal["point", "comma"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Convention = TypeVar("Convention", bound=str)
+
+
+def _number_pattern(mark: str, groups: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:[{groups}]\d{{3}})+|\d+|(?=[{mark}]\d)"
+    return re.compile(rf"([-+]?)({whole})(?:[{mark}](\d*))?(?:e([-+]?\d{{1,3}}))? ?(%?)", re.IGNORECASE)
+
+
+_NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
+    "point": _number_pattern(".", ", '’"),
+    "comma": _number_pattern(",", ". '’"),
+}
+_PLAIN_DATES = ["%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d%b%Y"]
+_ORDERED_DATES: dict[DateOrder, list[str]] = {
+    "dmy": ["%d %m %Y", "%d %m %y"],
+    "mdy": ["%m %d %Y", "%m %d %y"],
+    "ymd": ["%y %m %d"],
+}
+_MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
+
+
+@lru_cache(maxsize=4096)
+def number_readings(text: str) -> Mapping[DecimalMark, Decimal]:
+    """What the text means under each decimal mark that allows it. Decimals make 7% the very float that 0.07 is."""
+    readings = {}
+    for mark, pattern in _NUMBERS.items():
+        if match := pattern.fullmatch(text.replace("−", "-")):
+            sign, whole, fraction, exponent, percent = match.groups("")
+            digits = "".join(filter(str.isdecimal, whole))
+            readings[mark] = Decimal(f"{sign}{digits}.{fraction}e{int(exponent or 0) - 2 * len(percent)}")
+    return readings
+
+
+@lru_cache(maxsize=4096)
+def date_readings(text: str) -> Mapping[DateOrder, date]:
+    """What the text means under each order of day, month and year that allows it."""
+    text = _MIDNIGHT.sub("", text)
+    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
+    words = re.sub(r"[-/., ]+", " ", text)
+    if day := _first_date(words, _PLAIN_DATES):
+        return dict.fromkeys(get_args(DateOrder), day)
+    # Every country that writes dates with dots puts the day before the month.
+    orders = [order for order in _ORDERED_DATES if order != "mdy" or "." not in text]
+    return {order: day for order in orders if (day := _first_date(words, _ORDERED_DATES[order]))}
+
+
+def _first_date(words: str, formats: Iterable[str]) -> date | None:
+    for pattern in formats:
+        with suppress(ValueError):
+            day = datetime.strptime(words, pattern).date()
+            # strptime puts 69 to 99 in the last century, where no live contract has a date.
+            return day.replace(year=2000 + day.year % 100) if "%y" in pattern else day
+    return None
+
+
+def _votes(readings: Iterable[Mapping[Convention, object]]) -> Counter[Convention]:
+    return Counter(next(iter(each)) for each in readings if len(each) == 1)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """A book's conventions; None where neither the caller nor the cells settle one."""
+
+    decimal: DecimalMark | None
+    date_order: DateOrder | None
+    decimal_stated: bool = False
+
+    @staticmethod
+    def shown_decimal(texts: Iterable[str]) -> DecimalMark | None:
+        """The mark of most cells that allow only one, so that a slip in one cell fails that row alone."""
+        votes = _votes(map(number_readings, texts))
+        return None if votes["point"] == votes["comma"] else votes.most_common(1)[0][0]
+
+    @staticmethod
+    def shown_date_order(texts: Iterable[str]) -> DateOrder | None:
+        """The order of all cells that allow only one. A book that mixes orders says nothing about 03/04/2027."""
+        votes = _votes(map(date_readings, texts))
+        return next(iter(votes)) if len(votes) == 1 else None
+
+    def number(self, text: str) -> Decimal | None:
+        readings = number_readings(text)
+        if not readings:
+            return None
+        if self.decimal is None and len(set(readings.values())) > 1:
+            raise ValueError(
+                f"{text!r} may be {readings['point']:f} or {readings['comma']:f}; "
+                "set the option `decimal` to `point` or `comma`"
+            )
+        if self.decimal is not None and self.decimal not in readings:
+            raise ValueError(f"{text!r} is not a number with a decimal {self.decimal}, which this book uses")
+        return readings[self.decimal or next(iter(readings))]
+
+    def date(self, text: str) -> date | None:
+        readings = date_readings(text)
+        if not readings:
+            return None
+        if self.date_order is None and len(set(readings.values())) > 1:
+            choices = " or ".join(f"{day} (`{order}`)" for order, day in readings.items())
+            raise ValueError(f"{text!r} may be {choices}; write it that way, or set the option `date_order`")
+        if self.date_order is not None and self.date_order not in readings:
+            raise ValueError(f"{text!r} is not a date in the order `{self.date_order}`, which this book uses")
+        return readings[self.date_order or next(iter(readings))]

@@ -1,0 +1,183 @@
+"""Results for people to read: as plain text in a terminal, and as HTML in a notebook."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from html import escape
+from math import floor, log10
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stopwise.spec.jobs import BatchItem, Problem
+    from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, Result
+
+MOST_DATES = 12
+MOST_DECIMALS = 12
+EXACT_DECIMALS = 6
+"""For a number with no error, whose digits nothing else limits."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text in rows. A short row's last cell spans the remaining columns."""
+
+    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+    numeric: range = range(0)
+    """The columns to align on the right."""
+
+    def text(self) -> str:
+        rows = [[printable(cell) for cell in row] for row in [self.header, *self.rows] if row]
+        count = max(map(len, rows))
+        sized = [row if len(row) == count else row[:-1] for row in rows]
+        widths = [max(_width(row[column]) for row in sized if column < len(row)) for column in range(count)]
+        lines = []
+        for row, cells in zip(rows, sized, strict=True):
+            padded = [self._pad(cell, column, widths[column]) for column, cell in enumerate(cells)]
+            lines.append("  ".join([*padded, *row[len(cells) :]]).rstrip())
+        return "\n".join(lines)
+
+    def html(self) -> str:
+        count = max(map(len, [self.header, *self.rows]))
+        lines = []
+        for tag, row in [("th", self.header), *(("td", row) for row in self.rows)]:
+            for column, cell in enumerate(row):
+                span = count - column if column == len(row) - 1 else 1
+                side = "right" if column in self.numeric and span == 1 else "left"
+                opening = f'{"" if column else "<tr>"}<{tag} colspan="{span}" style="text-align: {side}">'
+                lines.append(f"{opening}{escape(printable(cell))}</{tag}>")
+        return f"<table>{''.join(lines)}</table>"
+
+    def _pad(self, cell: str, column: int, width: int) -> str:
+        space = " " * (width - _width(cell))
+        return space + cell if column in self.numeric else cell + space
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that a user's text cannot drive the terminal."""
+    return "".join(each if each.isprintable() else each.encode("unicode_escape").decode() for each in text)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(each) else 1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+
+
+def figure(value: float, error: float) -> str:
+    """The value, down to the second digit of its error."""
+    return f"{value:z.{_decimals(error)}f}"
+
+
+def _decimals(error: float) -> int:
+    return min(max(1 - floor(log10(error)), 0), MOST_DECIMALS) if 0 < error < float("inf") else EXACT_DECIMALS
+
+
+def ends(interval: "Interval") -> tuple[str, str]:
+    """Rounded outwards, so that what is printed still holds the price."""
+    step = Decimal(1).scaleb(-_decimals(interval.half_width))
+    low, high = (
+        format(Decimal(repr(end)).quantize(step, rounding, Context(prec=400)), "zf")
+        for end, rounding in [(interval.low, ROUND_FLOOR), (interval.high, ROUND_CEILING)]
+    )
+    return low, high
+
+
+def headline(result: "Result") -> str:
+    low, high = ends(result.interval)
+    price = figure(result.price, result.interval.half_width)
+    return f"{price} in [{low}, {high}] at {result.interval.confidence * 100:g}%"
+
+
+def named_greeks(greeks: "Greeks | None") -> Iterator[tuple[str, "Estimate"]]:
+    """Each by a flat name: `delta` on one asset, and `delta.0`, `delta.1` on several."""
+    for name, value in greeks or ():
+        estimates = value if isinstance(value, list) else [value] if value else []
+        yield from ((f"{name}.{index}" if len(estimates) > 1 else name, each) for index, each in enumerate(estimates))
+
+
+def result_text(result: "Result") -> str:
+    return "\n\n".join(table.text() for table in _result_tables(result))
+
+
+def result_html(result: "Result") -> str:
+    return "".join(table.html() for table in _result_tables(result))
+
+
+def _result_tables(result: "Result") -> Iterator[Table]:
+    yield Table(list(_summary(result)))
+    if result.greeks:
+        rows = [[name, *_with_error(estimate)] for name, estimate in named_greeks(result.greeks)]
+        yield Table(rows, ["Greek", "Value", "Std error"], numeric=range(1, 3))
+    if result.exercise and result.exercise.dates:
+        yield _exercise_table(result.exercise)
+
+
+def _summary(result: "Result") -> Iterator[tuple[str, str]]:
+    half_width = result.interval.half_width
+    low, high = ends(result.interval)
+    held = "true price" if result.interval.covers == "price" else "fitted policy's value"
+    yield "Price", figure(result.price, half_width)
+    yield "Interval", f"[{low}, {high}] holds the {held} with {result.interval.confidence * 100:g}% confidence"
+    parts = (f"{name.replace('_', ' ')} {figure(part, half_width)}" for name, part in result.error_budget)
+    yield "Half-width", f"{figure(half_width, half_width)} = {' + '.join(parts)}"
+    if result.european:
+        yield "European", "{} (std error {})".format(*_with_error(result.european))
+    if exercise := result.exercise:
+        now = "now" if exercise.exercise_now else "not now"
+        yield (
+            "Exercise",
+            f"{now}; probability {exercise.probability:.1%}, expected life {exercise.expected_life:.3g} years",
+        )
+    yield "Time", f"{result.seconds:.2f} s, tolerance {'met' if result.converged else 'NOT met'}"
+    yield from (("Warning", warning) for warning in result.warnings)
+
+
+def _with_error(estimate: "Estimate") -> tuple[str, str]:
+    return figure(estimate.value, estimate.std_error), figure(estimate.std_error, estimate.std_error)
+
+
+def _exercise_table(exercise: "ExerciseReport") -> Table:
+    """Many dates are shown in groups, each with its total probability and its last date's region."""
+    size = -(-len(exercise.dates) // MOST_DATES)
+    groups = [exercise.dates[start : start + size] for start in range(0, len(exercise.dates), size)]
+    rows = [
+        [f"{dates[-1].time:.3f}", f"{sum(each.probability for each in dates):.1%}", _region(dates[-1].region)]
+        for dates in groups
+    ]
+    header = ["Years" if size == 1 else "Up to years", "Probability", f"Exercise where {exercise.variable} is"]
+    return Table(rows, header, numeric=range(2))
+
+
+def _region(bands: "Iterable[Band]") -> str:
+    wording = {(0, 0): "anywhere", (0, 1): "below {1:.6g}", (1, 0): "above {0:.6g}", (1, 1): "{0:.6g} to {1:.6g}"}
+    parts = (wording[band.low is not None, band.high is not None].format(band.low, band.high) for band in bands)
+    return ", or ".join(parts) or "never"
+
+
+def cause(problem: "Problem") -> str:
+    """Why a row of a book failed. Its errors name their own row and column, so the pointers are left out."""
+    return "; ".join(error.detail for error in problem.errors) or problem.detail
+
+
+def book_table(items: "Sequence[BatchItem]") -> Table:
+    labels = list(dict.fromkeys(name for item in items for name in item.labels))
+    all_greeks = (name for item in items if item.result for name, _ in named_greeks(item.result.greeks))
+    greeks = list(dict.fromkeys(name for name in all_greeks if "." not in name))  # by asset would be too wide
+    rows = [
+        [item.id, *(_label(item.labels.get(name, "")) for name in labels), *_outcome(item, greeks)] for item in items
+    ]
+    header = ["id", *labels, "price", "low", "high", *greeks, "notes"]
+    return Table(rows, header, numeric=range(1 + len(labels), len(header) - 1))
+
+
+def _label(value: str | float) -> str:
+    return value if isinstance(value, str) else f"{value:+g}"
+
+
+def _outcome(item: "BatchItem", greeks: list[str]) -> list[str]:
+    if (result := item.result) is None:
+        return [f"{item.status}: {cause(item.error)}" if item.error else item.status]
+    values = {name: figure(each.value, each.std_error) for name, each in named_greeks(result.greeks)}
+    notes = " ".join(result.warnings) or ("" if result.converged else "The tolerance was not met.")
+    price = figure(result.price, result.interval.half_width)
+    return [price, *ends(result.interval), *(values.get(name, "") for name in greeks), notes]
