@@ -61,6 +61,7 @@ class BatchItem(Report):
     """One row of a batch."""
 
     id: str = Field(description="The row's own id.")
+    labels: dict[str, str | float] = Field(default={}, description="The book's own columns, and a ladder's shifts.")
     status: Status
     result: Result | None = Field(default=None, description="Once it has succeeded.")
     error: Problem | None = Field(default=None, description="Once it has failed.")
