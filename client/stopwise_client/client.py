@@ -1,0 +1,192 @@
+"""The clients. All that they do is written once, in `BaseClient`."""
+
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from typing import Any, Generic, Literal, Self, TypedDict, Unpack
+from uuid import uuid4
+
+import httpx
+
+from stopwise.spec import Bounds, BoundsRequest, Progress, Result, Solver
+from stopwise.spec.contracts import ContractSpec
+from stopwise.spec.jobs import BatchCounts, Job, JobPage
+from stopwise.spec.models import ModelSpec
+from stopwise.version import __version__
+from stopwise_client.bodies import Book, RequestLike, book_body, json_body, request_body
+from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
+from stopwise_client.handles import PROGRESS_POLL, Batch, BatchHandle, JobHandle
+from stopwise_client.modes import Asynchronous, Blocking, Mode, operation
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class RequestParts(TypedDict, total=False):
+    """The fields of a request as keywords. Each replaces that whole field of a request given with it."""
+
+    model: ModelSpec | Mapping[str, Any]
+    contract: ContractSpec | Mapping[str, Any]
+    solver: Solver | Mapping[str, Any]
+    outputs: list[str]
+    valuation_date: date | str
+    day_count: str
+
+
+class BookOptions(TypedDict, total=False):
+    """Ladders, and what settles the numbers and dates that a CSV file leaves ambiguous."""
+
+    spot_shifts: Iterable[float]
+    volatility_shifts: Iterable[float]
+    decimal: Literal["point", "comma"]
+    date_order: Literal["dmy", "mdy", "ymd"]
+
+
+class BaseClient(ABC, Generic[Mode]):
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        retries: int = 4,
+        network_timeout: float = 60.0,
+        **http: Any,
+    ) -> None:
+        """`url` and `api_key` default to `STOPWISE_URL` and `STOPWISE_API_KEY`.
+
+        `network_timeout` is how many seconds of silence count as a lost call, beyond the wait that the server was
+        asked for. Other keywords, such as `verify` or `transport`, go to httpx.
+        """
+        url = url or os.environ.get("STOPWISE_URL") or DEFAULT_URL
+        if not re.match(r"https?://[^/]", url, re.IGNORECASE):
+            raise ValueError(f"The URL needs http:// or https:// and a host, as in {DEFAULT_URL}; got {url!r}")
+        if "timeout" in http:
+            raise TypeError("Give `timeout` to the call that waits, or `network_timeout` to the client")
+        headers = httpx.Headers({"User-Agent": f"stopwise-client/{__version__}"})
+        headers.update(http.pop("headers", None))
+        if api_key := (api_key or os.environ.get("STOPWISE_API_KEY", "")).strip():
+            if not (api_key.isascii() and api_key.isprintable()):  # httpx's own error would quote the key
+                raise ValueError("The API key holds characters that a header cannot carry")
+            headers["Authorization"] = f"Bearer {api_key}"
+        self._mode: Mode = self._open(base_url=url, headers=headers, **http)
+        self._connection: Connection[Mode] = Connection(self._mode, retries, network_timeout)
+
+    @abstractmethod
+    def _open(self, **http: Any) -> Mode: ...
+
+    @operation
+    async def price(
+        self,
+        request: RequestLike | None = None,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+        idempotency_key: str | None = None,
+        **parts: Unpack[RequestParts],
+    ) -> Result:
+        """Prices a `Request`, a dict, or the parts given as keywords, and waits for the result."""
+        deadline = Deadline(timeout)
+        wait = PROGRESS_POLL if on_progress else LONGEST_POLL
+        body = request_body(request, parts)
+        response = await self._queue("/v1/price", body, idempotency_key, wait=wait, deadline=deadline)
+        if response.status_code == httpx.codes.ACCEPTED:
+            return await self.job(read(Job, response).id)._result(deadline, on_progress)
+        return read(Result, response)
+
+    @operation
+    async def submit(
+        self, request: RequestLike | None = None, *, idempotency_key: str | None = None, **parts: Unpack[RequestParts]
+    ) -> JobHandle[Mode]:
+        """Queues what `price` takes, and returns at once."""
+        return self.job(read(Job, await self._queue("/v1/jobs", request_body(request, parts), idempotency_key)).id)
+
+    @operation
+    async def price_book(
+        self,
+        book: Book,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[BatchCounts], None] | None = None,
+        idempotency_key: str | None = None,
+        **options: Unpack[BookOptions],
+    ) -> Batch:
+        """Prices a CSV or JSON file, CSV bytes, a list of requests or a dict of them by id, and waits for every row."""
+        deadline = Deadline(timeout)
+        handle = await self._queue_book(book, options, idempotency_key, deadline)
+        return await handle._result(deadline, on_progress)
+
+    @operation
+    async def submit_book(
+        self, book: Book, *, idempotency_key: str | None = None, **options: Unpack[BookOptions]
+    ) -> BatchHandle[Mode]:
+        """Queues what `price_book` takes, and returns at once."""
+        return await self._queue_book(book, options, idempotency_key, Deadline(None))
+
+    @operation
+    async def bounds(self, request: BoundsRequest | Mapping[str, Any] | None = None, /, **fields: float) -> Bounds:
+        """Egloff's bounds for a `BoundsRequest`, a dict, or its fields as keywords."""
+        return read(
+            Bounds, await self._connection.call("POST", "/v1/bounds", **json_body(dict(request or {}) | fields))
+        )
+
+    @operation
+    async def jobs(self, limit: int = 50, cursor: str | None = None) -> JobPage:
+        """A page of this key's jobs, newest first."""
+        params = {"limit": limit} | ({"cursor": cursor} if cursor else {})
+        return read(JobPage, await self._connection.call("GET", "/v1/jobs", params=params))
+
+    def job(self, id: str) -> JobHandle[Mode]:
+        """The handle of a job submitted earlier, perhaps by another process."""
+        return JobHandle(self._connection, id)
+
+    def batch(self, id: str) -> BatchHandle[Mode]:
+        """Likewise for a book."""
+        return BatchHandle(self._connection, id)
+
+    async def _queue(self, path: str, body: dict[str, Any], key: str | None, **options: Any) -> httpx.Response:
+        headers = body.get("headers", {}) | {"Idempotency-Key": key or uuid4().hex}
+        return await self._connection.call("POST", path, **body | {"headers": headers}, **options)
+
+    async def _queue_book(
+        self, book: Book, options: Mapping[str, Any], key: str | None, deadline: Deadline
+    ) -> BatchHandle[Mode]:
+        params = {
+            name: ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
+            for name, value in options.items()
+        }
+        params = {name: value for name, value in params.items() if value not in (None, "")}
+        response = await self._queue("/v1/batches", book_body(book), key, params=params, deadline=deadline)
+        return self.batch(read(Batch, response).id)
+
+
+class Client(BaseClient[Blocking]):
+    """A Stopwise server, called with blocking methods. One client may be shared between threads."""
+
+    def _open(self, **http: Any) -> Blocking:
+        return Blocking(httpx.Client(**http))
+
+    def close(self) -> None:
+        self._mode.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(BaseClient[Asynchronous]):
+    """`Client` for asyncio: the same arguments and methods, awaited."""
+
+    def _open(self, **http: Any) -> Asynchronous:
+        return Asynchronous(httpx.AsyncClient(**http))
+
+    async def aclose(self) -> None:
+        await self._mode.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
