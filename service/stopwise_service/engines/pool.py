@@ -1,0 +1,152 @@
+"""Warm worker processes on this machine, each tended by one thread.
+
+`concurrent.futures` can neither stop a running task nor outlive a killed worker, and a service needs both.
+"""
+
+import logging
+import multiprocessing
+import os
+import threading
+import time
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from queue import Empty, SimpleQueue
+from typing import Any, Self
+
+from stopwise.executor import Task
+from stopwise_service.engines.base import WorkerLost, pack, unpack
+from stopwise_service.engines.worker import work
+
+ATTEMPTS = 3
+GRACE_SECONDS = 0.3
+"""How long an abandoned task may run on before its worker is replaced."""
+PATROL_SECONDS = 0.1
+"""How often a waiting thread looks for a dead worker or an abandoned task. Work and results wake it at once."""
+ENVIRONMENT = {
+    "OPENBLAS_NUM_THREADS": "1",
+    # Tasks churn through arrays of a few megabytes, which glibc would hand back to the kernel each time.
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "PYTHONSAFEPATH": "1",  # no imports from the working directory
+}
+PRELOAD = ["stopwise_service.cli", "stopwise.pricing", "scipy.stats"]
+"""Imported once, by the process that workers fork from, so that replacing a worker costs almost nothing."""
+
+log = logging.getLogger(__name__)
+_processes = multiprocessing.get_context("forkserver")
+
+
+@dataclass
+class _Order:
+    task: Task
+    future: Future[Any] = field(default_factory=Future)
+    attempts: int = 0
+
+
+class Pool:
+    """An `Engine` of `size` processes, which live inside the `with` block."""
+
+    def __init__(self, size: int) -> None:
+        self.capacity = size
+        self._orders: SimpleQueue[_Order] = SimpleQueue()
+        self._ready: set[Connection] = set()
+        self._closed = threading.Event()
+        self._tenders = [threading.Thread(target=self._tend, name=f"worker-{index}") for index in range(size)]
+
+    def __enter__(self) -> Self:
+        os.environ.update(ENVIRONMENT | dict(os.environ))
+        _processes.set_forkserver_preload(PRELOAD)
+        forkserver.ensure_running()
+        for tender in self._tenders:
+            tender.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        for tender in self._tenders:
+            tender.join()
+
+    @property
+    def workers(self) -> int:
+        return len(self._ready)
+
+    def submit(self, task: Task) -> Future[Any]:
+        order = _Order(task)
+        self._orders.put(order)
+        return order.future
+
+    def _tend(self) -> None:
+        while not self._closed.is_set():
+            try:
+                self._employ_worker()
+            except (EOFError, OSError):
+                log.warning("A worker died; starting another")
+                self._closed.wait(PATROL_SECONDS)
+
+    def _employ_worker(self) -> None:
+        """Starts a process and feeds it until it dies, is stuck on an abandoned task, or the pool closes."""
+        pipe, far_end = _processes.Pipe()
+        process = _processes.Process(target=work, args=(far_end,))
+        with pipe:
+            with far_end:
+                process.start()
+            try:
+                pipe.recv_bytes()
+                self._ready.add(pipe)
+                while not self._closed.is_set() and self._feed(pipe):
+                    pass
+            finally:
+                self._ready.discard(pipe)
+                process.kill()
+                process.join()
+
+    def _feed(self, pipe: Connection) -> bool:
+        """Runs the next order, if one comes. Says whether the worker is fit for another."""
+        try:
+            order = self._orders.get(timeout=PATROL_SECONDS)
+        except Empty:
+            if pipe.poll():  # an idle worker's pipe only stirs when it dies
+                raise EOFError from None
+            return True
+        if order.future.cancelled():
+            return True
+        try:
+            pipe.send_bytes(pack(order.task))
+            order.attempts += 1  # not before: a worker that was already dead is no fault of the task's
+            outcome = self._await_outcome(pipe, order)
+        except (EOFError, OSError):
+            self._retry(order)
+            raise
+        except Exception as unpicklable:
+            _fail(order, unpicklable)
+            return True
+        if outcome is None:
+            return False
+        try:
+            order.future.set_result(unpack(outcome))
+        except Exception as error:
+            _fail(order, error)
+        return True
+
+    def _await_outcome(self, pipe: Connection, order: _Order) -> bytes | None:
+        last_wanted = time.monotonic()
+        while not pipe.poll(PATROL_SECONDS):
+            if not order.future.cancelled():
+                last_wanted = time.monotonic()
+            if self._closed.is_set() or time.monotonic() - last_wanted > GRACE_SECONDS:
+                return None
+        return pipe.recv_bytes()
+
+    def _retry(self, order: _Order) -> None:
+        if order.attempts < ATTEMPTS:
+            self._orders.put(order)
+        else:
+            _fail(order, WorkerLost())
+
+
+def _fail(order: _Order, error: Exception) -> None:
+    with suppress(InvalidStateError):  # it was abandoned meanwhile
+        order.future.set_exception(error)

@@ -1,0 +1,31 @@
+"""The life of one process of the pool."""
+
+import os
+import signal
+import threading
+from contextlib import suppress
+from multiprocessing import parent_process
+from multiprocessing.connection import Connection
+
+from stopwise_service.engines.base import attempt
+
+
+def work(pipe: Connection) -> None:
+    from stopwise.pricing import warm_up
+
+    # Terminals and service managers signal the whole group, but the server needs its workers to drain.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_server, daemon=True).start()
+    warm_up()
+    with suppress(EOFError, ConnectionError):
+        pipe.send_bytes(b"ready")
+        while True:
+            pipe.send_bytes(attempt(pipe.recv_bytes()))
+
+
+def _exit_with_server() -> None:
+    server = parent_process()
+    assert server is not None
+    server.join()
+    os._exit(1)
