@@ -1,0 +1,84 @@
+"""What goes into the store."""
+
+import hashlib
+import json
+import time
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from stopwise.spec import Paths, Request, parse
+from stopwise.spec.jobs import Status
+from stopwise_service.npy import read_npy, write_npy
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+@dataclass(frozen=True)
+class StoredRequest:
+    """A request as JSON, with the caller's own paths beside it in binary."""
+
+    text: str
+    npy: bytes | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> "StoredRequest":
+        if not isinstance(request.model, Paths):
+            return cls(request.model_dump_json(exclude_unset=True))
+        text = request.model_dump_json(exclude_unset=True, exclude={"model": {"values"}})
+        return cls(text, write_npy(request.model.values))
+
+    def restore(self) -> Request:
+        data = json.loads(self.text)
+        if self.npy is not None:
+            data["model"]["values"] = read_npy(self.npy)
+        return parse(Request, data)
+
+    @property
+    def size(self) -> int:
+        return len(self.text) + len(self.npy or b"")
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Who sent a job or batch, and how to know it if they send it again."""
+
+    owner: str
+    idempotency_key: str | None = None
+    fingerprint: str | None = None
+    id: str = field(default_factory=new_id)
+    created_at: float = field(default_factory=time.time)
+
+    @classmethod
+    def of(cls, owner: str, key: str | None, content: Iterable[bytes]) -> "Submission":
+        if key is None:
+            return cls(owner)
+        return cls(owner, digest([owner.encode(), key.encode()]), digest(content))
+
+
+@dataclass(frozen=True)
+class NewRow:
+    """A row of a batch: a request, or else the error that reading it gave."""
+
+    origin: str
+    request: StoredRequest | None
+    error: str | None
+    id: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a job ended; the documents are JSON text."""
+
+    status: Status
+    started_at: float | None = None
+    progress: str | None = None
+    result: str | None = None
+    error: str | None = None
+    finished_at: float = field(default_factory=time.time)
+
+
+def digest(parts: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()

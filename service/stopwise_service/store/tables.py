@@ -1,0 +1,48 @@
+"""The schema as it is now. Change it together with a new file in `migrations/versions`."""
+
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+# Times are Unix seconds, and documents are JSON text.
+batches = Table(
+    "batches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("idempotency_key", Text, unique=True),
+    Column("fingerprint", Text),
+    Column("created_at", Double, nullable=False),
+)
+
+# A row of a batch is a job with a `batch_id`. No job is stored as running, so a restart has nothing to repair.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("idempotency_key", Text, unique=True),
+    Column("fingerprint", Text),
+    Column("batch_id", Text, ForeignKey("batches.id", ondelete="CASCADE")),
+    Column("status", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("finished_at", Double),
+    Column("origin", Text),
+    Column("progress", Text),
+    Column("error", Text),
+    Column("result", Text),
+    Column("request", Text),
+    Index("jobs_by_batch", "batch_id", "position"),
+    Index("jobs_by_owner", "owner", "batch_id", "position"),
+    Index("jobs_by_end", "finished_at"),
+)
+
+# The caller's own paths, as a .npy file, until their job ends.
+paths = Table(
+    "paths",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("npy", LargeBinary, nullable=False),
+)
