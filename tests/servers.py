@@ -73,5 +73,5 @@ class Server:
         self.process.wait()
 
     def workers(self):
-        children = psutil.Process(self.process.pid).children()
-        return [child for child in children if child.status() != "zombie" and "spawn_main" in str(child.cmdline())]
+        """The pool's processes, which are children of the process that they fork from."""
+        return [worker for child in psutil.Process(self.process.pid).children() for worker in child.children()]

@@ -1,0 +1,112 @@
+"""Reads request bodies within the limits.
+
+Routes do this themselves, since FastAPI would parse a body of any size or depth on the event loop.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import jiter
+from fastapi import Request
+from starlette.datastructures import Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import ClientDisconnect
+
+from stopwise.spec import invalid
+from stopwise_service.jobs.limits import allowance
+from stopwise_service.problems import Refusal
+from stopwise_service.settings import Settings
+
+JSON, CSV, MULTIPART = "application/json", "text/csv", "multipart/form-data"
+LARGE_BODY = 1 << 20
+LARGE_BODIES_AT_ONCE = 2
+"""The rest wait unread, so that many uploads cannot fill the memory."""
+PARSING_THREADS = 4
+BYTES_PARSED = {b",": 32, b'"': 32, b"[": 128, b"{": 256, b":": 512}
+"""Roughly what each of these characters leads to in memory. An unknown field costs most, through its error."""
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+Parsed = TypeVar("Parsed")
+
+
+class Bodies:
+    def __init__(self, limits: Settings) -> None:
+        self._limits = limits
+        self._large = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
+        self._parsers = ThreadPoolExecutor(PARSING_THREADS, "parser")
+
+    async def parsing(self, parse: Callable[[], Parsed]) -> Parsed:
+        """Runs off the event loop, and not in the threads that the store needs."""
+        return await asyncio.get_running_loop().run_in_executor(self._parsers, parse)
+
+    @asynccontextmanager
+    async def read(self, request: Request, *media_types: str) -> AsyncIterator[tuple[str, bytes]]:
+        """The media type and the body. Stay in the block for as long as the body, or its parse, is held."""
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if media_type not in media_types:
+            raise Refusal(415, f"Send the header Content-Type: {' or '.join(media_types)}")
+        if request.headers.get("content-encoding", "identity").lower() != "identity":
+            raise Refusal(415, "Send the body uncompressed, with no Content-Encoding")
+        self._check_size(int(request.headers.get("content-length", 0)))
+        async with AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(self._limits.max_upload_seconds):
+                    body = await self._receive(request, held)
+            except (TimeoutError, ClientDisconnect):
+                detail = f"The body did not arrive in time; {allowance(self._limits, 'max_upload_seconds')}"
+                raise Refusal(408, detail) from None
+            yield media_type, body
+
+    def json(self, body: bytes) -> Any:
+        """Strict JSON, except that NaN and infinities pass, for validation to refuse by the field's name."""
+        if sum(cost * body.count(mark) for mark, cost in BYTES_PARSED.items()) > self._limits.max_memory:
+            raise Refusal(413, f"This JSON would take too much memory; {allowance(self._limits, 'max_memory')}")
+        brackets = _STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
+        depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
+        if any(depth > self._limits.max_json_depth for depth in depths):
+            raise invalid("", f"The JSON is nested too deeply; {allowance(self._limits, 'max_json_depth')}")
+        try:
+            return jiter.from_json(body.removeprefix(b"\xef\xbb\xbf"), catch_duplicate_keys=True, cache_mode="keys")
+        except ValueError as error:
+            raise invalid("", f"The body is not valid JSON: {str(error)[:200]}") from None
+
+    async def _receive(self, request: Request, held: AsyncExitStack) -> bytes:
+        chunks, size = [], 0
+        async for chunk in request.stream():
+            if size <= LARGE_BODY < size + len(chunk):
+                await held.enter_async_context(self._large)
+            chunks.append(chunk)
+            size += len(chunk)
+            self._check_size(size)
+        return b"".join(chunks)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limits.max_body:
+            raise Refusal(413, f"The body is too large; {allowance(self._limits, 'max_body')}")
+
+
+async def form_parts(headers: Headers, body: bytes, *names: str) -> list[bytes]:
+    """Exactly these parts of a multipart body, in this order."""
+
+    async def chunks() -> AsyncGenerator[bytes]:
+        for start in range(0, len(body), LARGE_BODY):
+            yield body[start : start + LARGE_BODY]
+
+    parser = MultiPartParser(headers, chunks(), max_files=len(names), max_fields=len(names), max_part_size=len(body))
+    parser.spool_max_size = len(body)  # it is in memory already
+    try:
+        form = await parser.parse()
+    except MultiPartException as error:
+        raise invalid("", f"The body is not a valid form: {error.message}") from None
+    try:
+        if sorted(name for name, _ in form.multi_items()) != sorted(names):
+            raise invalid("", f"The form should have exactly the parts {' and '.join(names)}")
+        return [part.encode() if isinstance(part, str) else await part.read() for part in map(form.__getitem__, names)]
+    finally:
+        await form.close()

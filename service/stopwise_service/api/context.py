@@ -1,0 +1,80 @@
+"""What the routes share: the running service, the caller, and the headers that steer a request."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Header, Request
+
+from stopwise.spec import invalid
+from stopwise.spec.jobs import Batch
+from stopwise_service.api.access import owner_of
+from stopwise_service.api.bodies import Bodies
+from stopwise_service.jobs.intake import Intake
+from stopwise_service.jobs.runner import Runner
+from stopwise_service.problems import Refusal
+from stopwise_service.store.queries import Record
+
+MAX_WAIT_SECONDS = 3600
+Found = TypeVar("Found")
+Ended = TypeVar("Ended", Record, Batch)
+
+Prefer = Annotated[
+    list[str],
+    Header(description="`wait=N` waits up to N seconds for the end.", examples=[["wait=5"]], default_factory=list),
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(min_length=1, max_length=255, description="Sending the same key and request again queues nothing new."),
+]
+
+
+@dataclass(frozen=True)
+class Session:
+    """The service as one caller may use it."""
+
+    runner: Runner
+    intake: Intake
+    bodies: Bodies
+    owner: str
+
+    async def find(self, kind: str, read: Callable[[str, str], Found | None], id: str) -> Found:
+        """The caller's own job or batch, as `read(owner, id)` gives it."""
+        found = await asyncio.to_thread(read, self.owner, id) if re.fullmatch("[0-9a-f]{32}", id) else None
+        if not found:
+            raise Refusal(404, f"There is no such {kind}; it may have expired, or belong to another key")
+        return found
+
+    async def await_end(self, id: str, seconds: float, read: Callable[[], Awaitable[Ended]]) -> Ended:
+        """What `read` gives once the job or batch has ended, the time is up, or the server stops."""
+        with self.runner.signals.listen(id) as news:
+            found = await read()
+            if found.finished_at is not None or not seconds:
+                return found
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while await news.get() is not None:
+                        pass
+        return await read()
+
+
+async def _session(request: Request, owner: Annotated[str, Depends(owner_of)]) -> Session:
+    state = request.app.state
+    return Session(state.runner, state.intake, state.bodies, owner)
+
+
+Caller = Annotated[Session, Depends(_session)]
+
+
+def wait_seconds(prefer: list[str], default: float = 0) -> float:
+    """The `wait` of RFC 7240. Other preferences are no concern of ours, as it says."""
+    for preference in ",".join(prefer).split(","):
+        name, _, value = (part.strip(' \t"') for part in preference.partition(";")[0].partition("="))
+        if name.lower() == "wait":
+            if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value) or float(value) > MAX_WAIT_SECONDS:
+                raise invalid("", f"The Prefer header's wait should be seconds, from 0 to {MAX_WAIT_SECONDS}")
+            return float(value)
+    return default

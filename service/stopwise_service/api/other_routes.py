@@ -1,0 +1,68 @@
+"""The calculator, the probes and the web page."""
+
+import asyncio
+from pathlib import Path
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import FileResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+import stopwise
+from stopwise.spec import Bounds, BoundsRequest, parse
+from stopwise_service.api import schema
+from stopwise_service.api.bodies import JSON
+from stopwise_service.api.context import Caller
+from stopwise_service.jobs.runner import Runner
+from stopwise_service.problems import RETRY_SOON, Refusal
+
+WEB = Path(__file__).parents[1] / "web"
+
+router = APIRouter()
+
+
+class Health(BaseModel):
+    """The answer to a probe that passes."""
+
+    status: Literal["ok"] = "ok"
+    version: str = stopwise.__version__
+
+
+@router.post("/v1/bounds", tags=["Theory"], openapi_extra=schema.BOUNDS_BODY)
+async def bounds(caller: Caller, http: Request) -> Bounds:
+    """Egloff's Theorem 5.3 and Corollary 5.4, as a calculator."""
+    async with caller.bodies.read(http, JSON) as (_, body):
+        return await caller.bodies.parsing(lambda: stopwise.bounds(parse(BoundsRequest, caller.bodies.json(body))))
+
+
+@router.get("/healthz", tags=["Operations"])
+async def health() -> Health:
+    """Passes as long as the server answers at all."""
+    return Health()
+
+
+@router.get("/readyz", tags=["Operations"])
+async def readiness(http: Request) -> Health:
+    """Passes if a job sent now would be stored and has a worker to run on."""
+    runner: Runner = http.app.state.runner
+    if runner.stopping or not runner.engine.workers:
+        raise Refusal(503, "The server is stopping" if runner.stopping else "No worker is ready", RETRY_SOON)
+    await asyncio.to_thread(runner.store.ping)
+    return Health()
+
+
+@router.get("/metrics", tags=["Operations"], response_class=PlainTextResponse)
+async def metrics(caller: Caller) -> Response:
+    """Prometheus's text format."""
+    return Response(generate_latest(caller.runner.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/", include_in_schema=False)
+async def page() -> Response:
+    return FileResponse(WEB / "index.html")
+
+
+@router.get("/examples.json", include_in_schema=False)
+async def examples() -> dict[str, Any]:
+    return schema.EXAMPLES

@@ -1,0 +1,109 @@
+"""The parts of the OpenAPI document that FastAPI cannot see: bodies, their examples, and problem documents."""
+
+import json
+from importlib.resources import files
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from stopwise.spec import BoundsRequest, Request
+from stopwise.spec.jobs import Problem
+from stopwise_service.api.bodies import CSV, JSON, MULTIPART
+from stopwise_service.api.documents import PROBLEM_JSON, Document
+from stopwise_service.books.options import Ladders
+
+DESCRIPTION = """\
+Prices Bermudan, American and perpetual contracts, with an interval that holds the true price.
+
+Times are years from now or ISO dates. Rates are per year and continuously compounded, and 0.05 is 5%.
+Amounts are in the currency units of the spot and the strike.
+"""
+_REF = "#/components/schemas/{model}"
+_EXAMPLE_FILES = files("stopwise_service") / "examples"
+
+EXAMPLES: Document = {
+    file.name.removesuffix(".json"): json.loads(file.read_bytes())
+    for file in sorted(_EXAMPLE_FILES.iterdir(), key=lambda file: file.name)
+    if file.name.endswith(".json")
+}
+
+
+def _ref(model: str) -> Document:
+    return {"$ref": _REF.format(model=model)}
+
+
+def _body(content: Document) -> Document:
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _put(strike: float) -> Document:
+    exercise = {"style": "bermudan", "dates": {"end": 1, "count": 12}}
+    return {
+        "id": f"put-{strike}",
+        "model": {"type": "black_scholes", "spot": 36, "volatility": 0.2, "rate": 0.06},
+        "contract": {"type": "vanilla", "right": "put", "strike": strike, "exercise": exercise},
+    }
+
+
+_UPLOAD = {
+    "type": "object",
+    "required": ["request", "values"],
+    "additionalProperties": False,
+    "properties": {
+        "request": {"type": "string", "description": "The request as JSON, with a `paths` model and no `values`."},
+        "values": {"type": "string", "format": "binary", "description": "The paths, as a `.npy` file of numbers."},
+    },
+}
+_TRADES = {"type": "array", "minItems": 1, "items": _ref("Trade")}
+_LADDERS = Ladders.model_json_schema()
+
+CSV_CONTENT: Document = {CSV: {"schema": {"type": "string"}}}
+PRICING_BODY = _body(
+    {
+        JSON: {"schema": _ref("Request"), "examples": {name: {"value": each} for name, each in EXAMPLES.items()}},
+        MULTIPART: {"schema": _UPLOAD},
+    }
+)
+BOOK_BODY = _body(
+    {
+        JSON: {
+            "schema": {
+                "oneOf": [
+                    _TRADES,
+                    _LADDERS | {"required": ["trades"], "properties": {"trades": _TRADES, **_LADDERS["properties"]}},
+                ]
+            },
+            "examples": {
+                "list": {"value": [_put(36), _put(40)]},
+                "ladder": {"value": {"trades": [_put(40)], "spot_shifts": [-0.1, 0, 0.1]}},
+            },
+        },
+        CSV: {
+            "schema": {"type": "string", "description": "A column `id`, and columns named as in `model.spot`."},
+            "examples": {"book": {"value": (_EXAMPLE_FILES / "book.csv").read_text("utf-8")}},
+        },
+    }
+)
+_SIZES = {"vc_dimension": 4, "lookahead": 2, "beta": 40, "paths": 100_000, "epsilon": 0.01}
+BOUNDS_BODY = _body({JSON: {"schema": _ref("BoundsRequest"), "examples": {"cubic": {"value": _SIZES}}}})
+
+_PROBLEM = {"content": {PROBLEM_JSON: {"schema": _ref("Problem")}}}
+# Naming a 422 here keeps FastAPI from describing its own, which we never send.
+PROBLEMS: dict[int | str, Document] = {
+    422: {"description": "The input is at fault; `errors` names each field.", **_PROBLEM},
+    "default": {"description": "Any other error. After a 429 or a 503, wait `Retry-After` seconds.", **_PROBLEM},
+}
+
+
+def completed(document: Document) -> Document:
+    """FastAPI's document, with the types that the bodies above refer to."""
+    kinds = [(kind, "validation") for kind in (Request, BoundsRequest, Problem)]
+    schemas: Document = models_json_schema(kinds, ref_template=_REF)[1]["$defs"]  # type: ignore[arg-type]
+    name: Any = {"type": ["string", "integer"], "description": "Comes back with the row. By default, its number."}
+    schemas["Trade"] = schemas["Request"] | {
+        "title": "Trade",
+        "description": "A request as a row of a batch.",
+        "properties": {"id": name, **schemas["Request"]["properties"]},
+    }
+    document["components"]["schemas"] = dict(sorted((schemas | document["components"]["schemas"]).items()))
+    return document

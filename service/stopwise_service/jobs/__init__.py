@@ -1,0 +1,1 @@
+"""A job's way from the store through the solver and back."""

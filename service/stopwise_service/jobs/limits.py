@@ -1,0 +1,42 @@
+"""The operator's limits on one request."""
+
+from pydantic import ByteSize
+
+import stopwise
+from stopwise.spec import FieldError, InvalidRequest, Paths, Request
+from stopwise_service.settings import Settings
+
+
+def check(request: Request, limits: Settings) -> None:
+    """Raises `InvalidRequest` if the request is invalid, or too large for this server."""
+    size = stopwise.check(request)
+    own_paths = "/model/values" if isinstance(request.model, Paths) else None
+    demands = [
+        (own_paths or "/model", "max_assets", size.assets, "assets"),
+        ("/contract", "max_dates", size.dates, "dates"),
+        (own_paths or "/solver/paths", "max_paths", size.paths, "paths"),
+        ("", "max_memory", ByteSize(size.memory_bytes), "of memory in each worker"),
+        ("/solver/max_seconds", "max_seconds", timed(request, limits).solver.max_seconds, "seconds"),
+    ]
+    errors = [
+        FieldError(pointer=pointer, detail=f"This needs {show(amount)} {unit}; {allowance(limits, setting)}")
+        for pointer, setting, amount, unit in demands
+        if amount > getattr(limits, setting)
+    ]
+    if errors:
+        raise InvalidRequest(errors)
+
+
+def timed(request: Request, limits: Settings) -> Request:
+    """The request with the server's time limit, if it names none and the default is longer."""
+    if "max_seconds" in request.solver.model_fields_set or request.solver.max_seconds <= limits.max_seconds:
+        return request
+    return request.model_copy(update={"solver": request.solver.model_copy(update={"max_seconds": limits.max_seconds})})
+
+
+def allowance(limits: Settings, setting: str) -> str:
+    return f"this server allows {show(getattr(limits, setting))} (STOPWISE_{setting.upper()})"
+
+
+def show(amount: float) -> str:
+    return amount.human_readable(separator=" ") if isinstance(amount, ByteSize) else f"{amount:,.12g}"

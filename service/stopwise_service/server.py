@@ -1,0 +1,57 @@
+"""The server's life: it opens the store, serves, and drains when told to stop."""
+
+import asyncio
+import gc
+import logging
+import socket
+
+import stopwise.pricing  # noqa: F401  # now, rather than during the first request
+import uvicorn
+
+from stopwise_service.api.app import create_app
+from stopwise_service.api.bodies import Bodies
+from stopwise_service.jobs import upkeep
+from stopwise_service.jobs.intake import Intake
+from stopwise_service.jobs.runner import Runner
+
+KEEP_ALIVE_SECONDS = 75
+"""Longer than common clients and load balancers keep an idle connection, so that they are the ones to close it."""
+LAST_ANSWER_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, runner: Runner) -> None:
+        settings = runner.settings
+        app = create_app()
+        app.state.runner, app.state.intake, app.state.bodies = runner, Intake(runner), Bodies(settings)
+        config = uvicorn.Config(
+            app,
+            host=settings.host,
+            port=settings.port,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=LAST_ANSWER_SECONDS,
+        )
+        super().__init__(config)
+        self._runner = runner
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._upkeep = [asyncio.create_task(chore(self._runner)) for chore in (upkeep.patrol, upkeep.tend_database)]
+        gc.freeze()  # or each full collection would stall the loop to walk the imported libraries
+        host = f"[{self.config.host}]" if ":" in self.config.host else self.config.host
+        log.info("Serving at http://%s:%d", host, self.config.port)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Drains first, while callers can still collect their results."""
+        seconds = self._runner.settings.drain_seconds
+        log.info("Stopping; running jobs have %g seconds to end, or until a second Ctrl-C", seconds)
+        await self._runner.drain(seconds, hurry=lambda: self.force_exit)
+        for chore in self._upkeep:
+            chore.cancel()
+        await super().shutdown(sockets)
