@@ -49,7 +49,7 @@ def _figures(result: Result) -> Iterator[tuple[str, Cell]]:
     if exercise := result.exercise:
         yield "exercise_now", exercise.exercise_now
         yield "exercise_probability", exercise.probability
-        yield "expected_life", exercise.expected_life
+        yield "expected_life", "" if exercise.expected_life is None else exercise.expected_life
     yield "seconds", result.seconds
     yield "warnings", " ".join(result.warnings)
 

@@ -19,8 +19,8 @@ def read_json(data: Any, options: BookOptions = NO_OPTIONS) -> Iterator[Row]:
     """The rows of parsed JSON, numbered from 1. A fault of the whole book raises at once."""
     if not data or not isinstance(data, list | dict) or (isinstance(data, dict) and "trades" not in data):
         raise invalid("", "A book is a list of one or more requests, or an object with such a list as `trades`")
-    if options.decimal or options.date_order:
-        raise invalid("", "The options `decimal` and `date_order` are for CSV; JSON has one spelling of each")
+    if options.date_order:
+        raise invalid("", "The option `date_order` is for CSV; dates in JSON are ISO dates")
     book = parse(_Book, data if isinstance(data, dict) else {"trades": data})
     shifts = {}
     for name in Ladders.model_fields:

@@ -124,10 +124,8 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
         yield "European", "{} (std error {})".format(*_with_error(result.european))
     if exercise := result.exercise:
         now = "now" if exercise.exercise_now else "not now"
-        yield (
-            "Exercise",
-            f"{now}; probability {exercise.probability:.1%}, expected life {exercise.expected_life:.3g} years",
-        )
+        life = "" if exercise.expected_life is None else f", expected life {exercise.expected_life:.3g} years"
+        yield "Exercise", f"{now}; probability {exercise.probability:.1%}{life}"
     yield "Time", f"{result.seconds:.2f} s, tolerance {'met' if result.converged else 'NOT met'}"
     yield from (("Warning", warning) for warning in result.warnings)
 

@@ -1,0 +1,57 @@
+"""The options of `stopwise price`. Every command and worker imports this file, so the work is imported on use."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+_BOOKS = "Books"
+
+
+def price(
+    file: Annotated[
+        Path,
+        Argument(
+            exists=True, dir_okay=False, allow_dash=True, help="A request (JSON) or a book (CSV or JSON); - is stdin."
+        ),
+    ],
+    url: Annotated[
+        str | None, Option(envvar="STOPWISE_URL", help="Price on this server, with the key in STOPWISE_API_KEY.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="Processes for local pricing. By default, one per core.")] = None,
+    paths: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="A .npy file that holds a request's model.values.")
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="Write to this .json or .csv file instead.")
+    ] = None,
+    spot_shifts: Annotated[
+        str | None, Option(help="A ladder of relative spot moves, such as -10%,0,10%.", rich_help_panel=_BOOKS)
+    ] = None,
+    volatility_shifts: Annotated[
+        str | None, Option(help="A ladder added to the volatility, such as -1%,0,1%.", rich_help_panel=_BOOKS)
+    ] = None,
+    decimal: Annotated[
+        str | None, Option(metavar="point|comma", help="The decimal mark of CSV, in and out.", rich_help_panel=_BOOKS)
+    ] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.", rich_help_panel=_BOOKS)
+    ] = None,
+) -> None:
+    """Price a request or a book, here or on a server.
+
+    Exit codes: 0 priced; 1 a fault of the server or the network; 2 invalid input; 3 some rows failed; 4 priced, but short of the tolerance.
+    """  # noqa: E501  # the help keeps line breaks
+    from stopwise_service.cli.price_run import Order, run
+
+    options = {
+        "spot_shifts": spot_shifts,
+        "volatility_shifts": volatility_shifts,
+        "decimal": decimal,
+        "date_order": date_order,
+    }
+    formats = {name for name, wanted in [("json", json), ("csv", csv)] if wanted}
+    raise typer.Exit(run(Order(file, url, workers, paths, formats, output, options)))

@@ -1,0 +1,116 @@
+"""What `stopwise price` shows: results on standard output or in a file, and all else on standard error."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from pydantic_core import to_json
+
+from stopwise.spec import Progress, Result, invalid
+from stopwise.spec.display import book_table, cause, figure, printable
+from stopwise.spec.jobs import BatchItem
+from stopwise_service.books import write_csv
+from stopwise_service.books.spelling import DecimalMark
+
+if TYPE_CHECKING:
+    import rich.progress
+
+MOST_FAILURES_NAMED = 10
+
+
+def complain(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str
+    """`table`, `json` or `csv`."""
+    file: Path | None
+    decimal: DecimalMark
+    started: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def chosen(cls, formats: set[str], file: Path | None, source: Path, decimal: DecimalMark) -> Self:
+        """Refuses before the pricing what would fail after it."""
+        if file:
+            formats = formats | ({file.suffix.lower()[1:]} & {"json", "csv"})
+            if not formats:
+                raise invalid("", "--output needs a name that ends in .json or .csv, or else --json or --csv")
+            if file.exists() and source.exists() and file.samefile(source):
+                raise invalid("", "--output names the input file, which it would overwrite")
+            if not os.access(file if file.exists() else file.parent, os.W_OK):
+                raise invalid("", f"--output: {file} cannot be written; check its folder")
+        if len(formats) > 1:
+            raise invalid("", "Both JSON and CSV are asked for; choose one")
+        return cls(next(iter(formats), "table"), file, decimal)
+
+    def write_result(self, result: Result, name: str) -> None:
+        self._write(result, str(result), [BatchItem(id=name, status="succeeded", result=result)])
+        if self.format != "table":
+            for warning in result.warnings:
+                complain(f"Warning: {warning}")
+
+    def write_book(self, items: list[BatchItem]) -> None:
+        seconds = time.monotonic() - self.started
+        self._write(items, book_table(items).text() if self.format == "table" else "", items)
+        failed = [item for item in items if item.result is None]
+        if self.format != "table":
+            for item in failed[:MOST_FAILURES_NAMED]:
+                complain(f"Error: {cause(item.error) if item.error else item.status} (id {item.id})")
+        if labels := dict.fromkeys(
+            name for item in items for name, value in item.labels.items() if isinstance(value, str)
+        ):
+            complain(f"Copied to the results, not priced: {', '.join(labels)}")
+        priced = len(items) - len(failed)
+        complain(f"Priced {priced:,} of {len(items):,} rows in {seconds:.1f} s ({priced / seconds:,.1f} rows a second)")
+
+    def _write(self, document: Result | list[BatchItem], table: str, items: list[BatchItem]) -> None:
+        if self.format == "table":
+            data = f"{table}\n".encode(sys.stdout.encoding, "backslashreplace")
+        elif self.format == "json":
+            data = to_json(document, indent=2) + b"\n"
+        else:
+            data = write_csv(items, self.decimal).encode()
+        if self.file:
+            self.file.write_bytes(data)
+        else:
+            sys.stdout.buffer.write(data)
+            sys.stdout.flush()
+
+
+class Bar:
+    def __init__(self, display: "rich.progress.Progress") -> None:
+        self._display = display
+        self._task = display.add_task("starting", total=None, note="")
+
+    def show_interval(self, progress: Progress) -> None:
+        self._display.update(self._task, description=progress.stage)
+        if progress.interval and progress.price is not None and progress.tolerance:
+            width, goal = progress.interval.half_width, progress.tolerance
+            note = f"{figure(progress.price, width)} ± {figure(width, width)}, aiming for ± {figure(goal, goal)}"
+            self._display.update(self._task, total=1, completed=0.99 * goal / max(width, goal), note=note)
+
+    def show_rows(self, done: int, total: int) -> None:
+        self._display.update(
+            self._task, description="pricing", total=total, completed=done, note=f"{done:,} of {total:,} rows"
+        )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Bar | None]:
+    """A bar on a terminal, which clears when the work ends; in a pipe or a log, none."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(bar_width=24), "{task.fields[note]}", TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        yield Bar(display)

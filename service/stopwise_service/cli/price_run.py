@@ -1,0 +1,131 @@
+"""`stopwise price` from the file to the exit code."""
+
+import sys
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, Protocol
+
+import jiter
+
+from stopwise.spec import InvalidRequest, Progress, Result, invalid, parse
+from stopwise.spec.jobs import BatchItem
+from stopwise_service.books import BookOptions
+from stopwise_service.cli.price_output import Output, complain, progress_bar
+
+
+class Exit(IntEnum):
+    PRICED = 0
+    FAULT = 1
+    INVALID = 2
+    ROWS_FAILED = 3
+    NOT_CONVERGED = 4
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the command line asked for."""
+
+    file: Path
+    url: str | None
+    workers: int | None
+    paths: Path | None
+    formats: set[str]
+    output: Path | None
+    book_options: dict[str, str | None]
+
+
+class Pricer(Protocol):
+    """This machine, or a server. A book is the bytes of a CSV file, or parsed JSON."""
+
+    def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result: ...
+
+    def price_book(
+        self, book: Any, options: BookOptions, on_rows: Callable[[int, int], None] | None
+    ) -> list[BatchItem]: ...
+
+
+def run(order: Order) -> Exit:
+    try:
+        return _run(order)
+    except InvalidRequest as error:
+        for line in [f"{each.pointer}: {each.detail}".removeprefix(": ") for each in error.errors] or [str(error)]:
+            complain(f"Error: {line}")
+        return Exit.INVALID
+    except BrokenPipeError:
+        raise  # as under `| head`; Typer ends quietly
+    except OSError as error:
+        complain(f"Error: {error}")
+        return Exit.FAULT
+
+
+def _run(order: Order) -> Exit:
+    options = _book_options(order)
+    output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
+    content = _read(order)
+    if options.decimal and not isinstance(content, bytes) and output.format != "csv":
+        raise invalid("", "--decimal is for CSV, but neither the input nor the output is")
+    if _is_request(content) and (options.spot_shifts or options.volatility_shifts or options.date_order):
+        content = [content | {"id": order.file.stem}]
+    with _pricer(order) as pricer:
+        if _is_request(content):
+            with progress_bar() as bar:
+                result = pricer.price(content, bar.show_interval if bar else None)
+            output.write_result(result, order.file.stem)
+            return Exit.PRICED if result.converged else Exit.NOT_CONVERGED
+        with progress_bar() as bar:
+            items = pricer.price_book(content, options, bar.show_rows if bar else None)
+        output.write_book(items)
+    results = [item.result for item in items if item.result]
+    if len(results) < len(items):
+        return Exit.ROWS_FAILED
+    return Exit.PRICED if all(result.converged for result in results) else Exit.NOT_CONVERGED
+
+
+def _book_options(order: Order) -> BookOptions:
+    try:
+        return parse(BookOptions, {name: value for name, value in order.book_options.items() if value is not None})
+    except InvalidRequest as error:
+        first = error.errors[0]
+        raise invalid("", f"--{first.pointer.split('/')[1].replace('_', '-')}: {first.detail}") from None
+
+
+def _read(order: Order) -> Any:
+    suffix = order.file.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise invalid("", f"A {suffix} workbook cannot be read; save the sheet as 'CSV UTF-8'")
+    data = (sys.stdin.buffer.read() if str(order.file) == "-" else order.file.read_bytes()).removeprefix(BOM_UTF8)
+    is_json = suffix == ".json" or (suffix != ".csv" and data.lstrip().startswith((b"{", b"[")))
+    try:
+        content = jiter.from_json(data, catch_duplicate_keys=True) if is_json else data
+    except ValueError as error:
+        raise invalid("", f"{order.file} is not valid JSON in UTF-8: {error}") from None
+    return _with_paths(content, order.paths) if order.paths else content
+
+
+def _with_paths(request: Any, file: Path) -> Any:
+    from stopwise_service.npy import read_npy
+
+    model = request.get("model") if _is_request(request) else None
+    if not isinstance(model, dict) or model.get("type") != "paths" or "values" in model:
+        raise invalid("", "--paths needs a single request whose model has the type `paths` and no `values`")
+    return request | {"model": model | {"values": read_npy(file.read_bytes())}}
+
+
+def _is_request(content: Any) -> bool:
+    return isinstance(content, dict) and "trades" not in content
+
+
+def _pricer(order: Order) -> AbstractContextManager[Pricer]:
+    if order.url is None:
+        from stopwise_service.cli.price_local import local_pricer
+
+        return local_pricer(order.workers)
+    if order.workers:
+        raise invalid("", "--workers is for local pricing, but --url or STOPWISE_URL names a server")
+    from stopwise_service.cli.price_remote import remote_pricer
+
+    return remote_pricer(order.url)
