@@ -13,6 +13,7 @@ from stopwise_service.api.bodies import Bodies
 from stopwise_service.jobs import upkeep
 from stopwise_service.jobs.intake import Intake
 from stopwise_service.jobs.runner import Runner
+from stopwise_service.settings import unknown_variables
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than common clients and load balancers keep an idle connection, so that they are the ones to close it."""
@@ -44,6 +45,8 @@ class Server(uvicorn.Server):
         await super().startup(sockets)
         self._upkeep = [asyncio.create_task(chore(self._runner)) for chore in (upkeep.patrol, upkeep.tend_database)]
         gc.freeze()  # or each full collection would stall the loop to walk the imported libraries
+        for name in unknown_variables():
+            log.warning("%s is not a setting, and has no effect", name)
         host = f"[{self.config.host}]" if ":" in self.config.host else self.config.host
         log.info("Serving at http://%s:%d", host, self.config.port)
 

@@ -1,5 +1,6 @@
 """Everything that an operator can set. Each field is also the environment variable `STOPWISE_<NAME>`."""
 
+import os
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 
@@ -8,6 +9,9 @@ from pydantic import BeforeValidator, ByteSize, Field, FilePath, PositiveFloat, 
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stopwise.spec.base import MAX_ASSETS, MAX_DATES, MAX_PATHS
+
+PREFIX = "STOPWISE_"
+CLIENT_SETTINGS = ("url", "api_key")
 
 
 def _split(value: Any) -> Any:
@@ -22,7 +26,7 @@ _COMMA_SEPARATED = BeforeValidator(_split)
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="STOPWISE_", frozen=True, env_ignore_empty=True, allow_inf_nan=False)
+    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, env_ignore_empty=True, allow_inf_nan=False)
 
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
@@ -69,6 +73,12 @@ class Settings(BaseSettings):
         if self.max_batch_rows > self.max_queued_rows:
             raise ValueError("STOPWISE_MAX_BATCH_ROWS is more than STOPWISE_MAX_QUEUED_ROWS would ever let in")
         return self
+
+
+def unknown_variables() -> list[str]:
+    """Those in the environment that look like settings but are none, such as a misspelt limit."""
+    known = {f"{PREFIX}{name.upper()}" for name in (*Settings.model_fields, *CLIENT_SETTINGS)}
+    return sorted(name for name in map(str.upper, os.environ) if name.startswith(PREFIX) and name not in known)
 
 
 def _is_loopback(host: str) -> bool:
