@@ -1,0 +1,89 @@
+"""Requests and small steps that the service's tests share."""
+
+import io
+import json
+
+import numpy as np
+
+from tests.servers import eventually
+
+WAIT = {"Prefer": "wait=100"}
+PUT = {
+    "model": {"type": "black_scholes", "spot": 36, "volatility": 0.2, "rate": 0.06},
+    "contract": {
+        "type": "vanilla",
+        "right": "put",
+        "strike": 40,
+        "exercise": {"style": "bermudan", "dates": {"end": 1, "count": 4}},
+    },
+}
+MAX_CALL = {
+    "model": {"type": "black_scholes", "spot": [100] * 5, "volatility": 0.2, "rate": 0.05, "dividend_yield": 0.1},
+    "contract": {
+        "type": "basket",
+        "aggregate": "max",
+        "right": "call",
+        "strike": 100,
+        "exercise": {"style": "bermudan", "dates": {"end": 3, "count": 9}},
+    },
+    "solver": {"tolerance": 0.1},
+}
+ENDLESS = MAX_CALL | {"solver": {"tolerance": 1e-4, "max_seconds": 600}}
+TURNS_NAN = PUT | {"contract": {"type": "script", "payoff": "log(S - 30)", "exercise": PUT["contract"]["exercise"]}}
+OWN_PATHS = PUT | {"model": {"type": "paths", "times": [0, 0.25, 0.5, 0.75, 1], "rate": 0.06}}
+
+
+def changed(request, part, **fields):
+    return request | {part: request.get(part, {}) | fields}
+
+
+def bits(result):
+    """A result without what may differ between two runs of one request."""
+    return {name: value for name, value in result.items() if name not in ("seconds", "job_id")}
+
+
+def simulated(paths, steps=4):
+    """The model of `PUT` over one year, as [path][time]."""
+    moves = np.random.default_rng(0).normal(0.04 / steps, 0.2 / steps**0.5, (paths, steps))
+    return 36 * np.exp(np.hstack([np.zeros((paths, 1)), moves.cumsum(axis=1)]))
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def upload(content, request=OWN_PATHS):
+    return {"data": {"request": json.dumps(request)}, "files": {"values": content}}
+
+
+def submit(server, request, **options):
+    answer = server.http.post("/v1/jobs", json=request, **options)
+    assert answer.status_code == 202, answer.text
+    return answer.headers["Location"]
+
+
+def price(server, request):
+    answer = server.http.post("/v1/price", json=request)
+    assert answer.status_code == 200, answer.text
+    return answer.json()
+
+
+def ended(server, location):
+    return server.http.get(location, headers=WAIT).json()
+
+
+def until_running(server, location):
+    eventually(lambda: server.http.get(location).json()["status"] == "running")
+
+
+def refusal(answer, status):
+    assert (answer.status_code, answer.headers["Content-Type"]) == (status, "application/problem+json"), answer.text
+    assert answer.json()["status"] == status
+    return answer.json()
+
+
+def metric(server, name, **options):
+    lines = server.http.get("/metrics", **options).text.splitlines()
+    return float(next(line for line in lines if line.startswith(f"{name} ")).rpartition(" ")[2])

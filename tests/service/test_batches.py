@@ -1,0 +1,75 @@
+import csv
+import io
+import uuid
+
+from stopwise.spec.jobs import Batch
+from tests.servers import eventually
+from tests.service.samples import ENDLESS, PUT, TURNS_NAN, WAIT, bits, changed, ended, metric, price, refusal
+
+BOOK = """\
+id,desk,model.type,model.spot,model.volatility,model.rate,contract.type,contract.right,contract.strike,\
+contract.exercise.style,contract.exercise.dates.end,contract.exercise.dates.count
+=first,rates,black_scholes,36,0.2,0.06,vanilla,put,40,bermudan,1,4
+second,fx,black_scholes,36,0.2|0.3,0.06,vanilla,put,40,bermudan,1,4
+"""
+CSV = {"Content-Type": "text/csv"}
+
+
+def test_a_bad_row_fails_alone(server):
+    book = [PUT | {"id": "good"}, changed(PUT, "model", spot=-1), TURNS_NAN]
+    answer = server.http.post("/v1/batches", json=book, headers=WAIT)
+    batch = Batch.model_validate(answer.json())
+    assert (answer.status_code, batch.status, batch.counts.succeeded, batch.counts.failed) == (200, "succeeded", 1, 2)
+    assert batch.rows_per_second > 0
+    assert [item.id for item in batch.items] == ["good", "2", "3"]
+    assert bits(answer.json()["items"][0]["result"]) == bits(price(server, PUT))
+    assert [item.error.errors[0].detail[:6] for item in batch.items[1:]] == ["Row 2:", "Row 3:"]
+    assert server.http.get(answer.headers["Location"]).json() == answer.json()
+
+
+def test_csv_goes_in_and_comes_out(server):
+    answer = server.http.post("/v1/batches", content=BOOK, headers=CSV | WAIT | {"Accept": "text/csv"})
+    first, second = csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig")))
+    assert (first["id"], first["desk"], float(first["price"])) == ("'=first", "rates", price(server, PUT)["price"])
+    assert "Row 3, column model.volatility" in second["error"]
+    assert server.http.get(answer.headers["Location"], params={"format": "csv"}).text == answer.text
+
+
+def test_a_ladder_comes_from_the_query(server):
+    items = server.http.post("/v1/batches?spot_shifts=-10%25,0,0.1", json=[PUT], headers=WAIT).json()["items"]
+    assert [item["labels"]["spot_shift"] for item in items] == [-0.1, 0, 0.1]
+    assert items[0]["result"]["price"] > items[1]["result"]["price"] > items[2]["result"]["price"]
+
+
+def test_items_keep_their_order_across_pages(server):
+    location = server.http.post("/v1/batches", json=[{}] * 250).headers["Location"]
+    assert [item["id"] for item in ended(server, location)["items"]] == [str(row) for row in range(1, 251)]
+    assert [item["id"] for item in server.http.get(f"{location}?offset=99&limit=2").json()["items"]] == ["100", "101"]
+    assert server.http.get(f"{location}?limit=0").json()["items"] == []
+
+
+def test_a_long_batch_lets_single_jobs_by_and_can_be_cancelled(server):
+    answer = server.http.post("/v1/batches", json=[ENDLESS] * 20)
+    location = answer.headers["Location"]
+    assert answer.status_code == 202
+    assert price(server, PUT)["converged"]
+    batch = server.http.get(location).json()
+    assert (batch["status"], batch["counts"]["running"], batch["items"][0]["status"]) == ("running", 3, "running")
+
+    batch = server.http.post(f"{location}/cancel").json()
+    assert (batch["status"], batch["counts"]["cancelled"]) == ("cancelled", 20)
+    eventually(lambda: metric(server, "stopwise_jobs_running") == 0)
+    assert server.http.delete(location).status_code == 204
+    refusal(server.http.get(location), 404)
+
+
+def test_one_idempotency_key_makes_one_batch(server):
+    key = {"Idempotency-Key": uuid.uuid4().hex}
+    first, again = (server.http.post("/v1/batches", json=[PUT], headers=key | WAIT).json() for _ in range(2))
+    assert first == again
+    refusal(server.http.post("/v1/batches?spot_shifts=0.1", json=[PUT], headers=key), 422)
+
+
+def test_a_fault_of_the_whole_book_is_refused(server):
+    assert "empty" in refusal(server.http.post("/v1/batches", content="", headers=CSV), 422)["detail"]
+    assert "spot_shifts" in refusal(server.http.post("/v1/batches?spot_shifts=up", json=[PUT]), 422)["detail"]

@@ -1,0 +1,56 @@
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from stopwise_service.store.database import Database
+from stopwise_service.store.queries import Store
+from stopwise_service.store.records import Ending, NewRow, StoredRequest, Submission
+from stopwise_service.store.tables import metadata
+from tests.servers import eventually
+from tests.service.samples import PUT, bits, ended, price
+
+VERSION_1 = Path(__file__).with_name("version_1.sql")
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(tmp_path):
+    with Database(f"sqlite:///{tmp_path}/new/jobs.db") as database, database.reading() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_version_1_database_is_served_and_its_queue_finished(tmp_path, start_server):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript(VERSION_1.read_text())
+        (batch_id,) = old.execute("SELECT id FROM batches").fetchone()
+        old.execute(
+            "INSERT INTO jobs (id, owner, status, created_at, finished_at) VALUES ('x', '', 'cancelled', -9e9, -9e9)"
+        )
+        old.commit()
+    server = start_server(database=f"sqlite:///{tmp_path}/old.db", retention_days=36_500)
+    eventually(lambda: len(server.http.get("/v1/jobs").json()["items"]) == 3)  # the one just added has expired
+
+    uploaded, queued, done = (
+        ended(server, f"/v1/jobs/{job['id']}") for job in server.http.get("/v1/jobs").json()["items"]
+    )
+    assert (done["request"], round(done["result"]["price"], 1)) == (PUT, 4.4)
+    assert bits(queued["result"]) == bits(price(server, PUT))
+    assert uploaded["result"]["interval"]["covers"] == "policy_value"
+    assert [item["status"] for item in ended(server, f"/v1/batches/{batch_id}")["items"]] == ["succeeded", "failed"]
+
+
+def test_only_what_ended_before_the_cutoff_expires(tmp_path):
+    request = StoredRequest("{}")
+    with Database(f"sqlite:///{tmp_path}/jobs.db") as database:
+        store = Store(database)
+        for name, finished_at in [("old", 1), ("recent", 3), ("open", None)]:
+            store.add_job(Submission("", id=name, created_at=0), request)
+            rows = [NewRow("{}", request, None, id=f"{name}-{row}") for row in (1, 2)]
+            store.add_batch(Submission("", id=name, created_at=0), rows)
+            store.end_job(f"{name}-1", Ending("succeeded", finished_at=1))
+            for job_id in [name, f"{name}-2"] if finished_at else []:
+                store.end_job(job_id, Ending("succeeded", finished_at=finished_at))
+        store.expire(cutoff=2)
+        assert [job.id for job in store.page("", None, 9)] == ["open", "recent"]
+        assert [len(store.rows(name, 0, 9)) for name in ("old", "recent", "open")] == [0, 2, 2]
