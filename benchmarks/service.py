@@ -1,0 +1,155 @@
+"""What the service adds to the solver, and how it behaves under load, with two workers on loopback.
+
+Run it from the checkout, on a quiet machine: python -m benchmarks.service [NAME ...]
+"""
+
+import json
+import math
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from statistics import median, quantiles
+
+import psutil
+
+import stopwise
+from stopwise.executor import InProcess
+from stopwise_service.engines.dispatcher import Dispatcher
+from stopwise_service.engines.pool import Pool
+from tests.servers import Server, eventually
+from tests.service.samples import ENDLESS, OWN_PATHS, PUT, changed, ended, metric, npy, price, simulated, submit, upload
+
+WORKERS = 2
+MONTHLY_PUT = changed(PUT, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": 12}})
+
+
+@contextmanager
+def serving():
+    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=WORKERS) as server:
+        eventually(lambda: metric(server, "stopwise_workers") == WORKERS)
+        yield server
+
+
+def timed(action, *arguments, **options):
+    started = time.perf_counter()
+    value = action(*arguments, **options)
+    return time.perf_counter() - started, value
+
+
+def spaced(count, pause, action, *arguments):
+    """The seconds that each of `count` calls takes."""
+    for _ in range(count):
+        time.sleep(pause)
+        yield timed(action, *arguments)[0]
+
+
+def seeded(seed):
+    return changed(MONTHLY_PUT, "solver", seed=seed)
+
+
+def megabytes(server):
+    processes = [psutil.Process(server.process.pid), *server.workers()]
+    return "+".join(f"{process.memory_info().rss / 1e6:.0f}" for process in processes)
+
+
+def busy_seconds(server):
+    return sum(sum(worker.cpu_times()[:2]) for worker in server.workers())
+
+
+def start():
+    def once():
+        started = time.perf_counter()
+        with serving():
+            return time.perf_counter() - started
+
+    print(f"From launch until both workers are ready: {median(once() for _ in range(5)):.2f} s (median of 5)")
+
+
+class CountingRounds(InProcess):
+    rounds = 0
+
+    def map(self, tasks, deadline):
+        self.rounds += 1
+        return super().map(tasks, deadline)
+
+
+def overhead():
+    with serving() as server:
+        calls = [timed(price, server, seeded(seed)) for seed in range(200)]
+    outside = median(seconds - result["seconds"] for seconds, result in calls)
+    with Pool(WORKERS) as pool, Dispatcher(pool).share() as share:
+        round_trip = median(timed(share.map, [int] * WORKERS, math.inf)[0] for _ in range(1000))
+    stopwise.price(MONTHLY_PUT, executor := CountingRounds())
+    print(f"A put through HTTP: {median(seconds for seconds, _ in calls) * 1e3:.1f} ms (median of 200)")
+    print(f"  HTTP and store: {outside * 1e3:.1f} ms; pool: {executor.rounds} rounds of {round_trip * 1e3:.2f} ms")
+    print(f"  added in all: {(outside + executor.rounds * round_trip) * 1e3:.1f} ms")
+
+
+def saturation():
+    with serving() as server:
+        long_jobs = [submit(server, ENDLESS) for _ in range(2 * WORKERS)]
+        time.sleep(3)
+        slow = quantiles(spaced(2000, 0.002, server.http.get, "/healthz"), n=100)[-1]
+        print(f"/healthz behind {len(long_jobs)} long jobs: {slow * 1e3:.1f} ms at the 99th percentile")
+        puts = list(spaced(20, 0.2, price, server, MONTHLY_PUT))
+        print(f"A put behind them: median {median(puts):.2f} s, worst of 20 {max(puts):.2f} s")
+        for job in reversed(long_jobs):
+            server.http.post(f"{job}/cancel")
+        idle, _ = timed(eventually, lambda: all(worker.status() == "sleeping" for worker in server.workers()))
+        print(f"From cancelling them until the workers are idle: {idle:.2f} s")
+
+
+def crowd(jobs=2000, clients=50):
+    with serving() as server, ThreadPoolExecutor(clients) as threads:
+        started, memory, succeeded = time.perf_counter(), [], set()
+        for count, job in enumerate(
+            threads.map(lambda seed: ended(server, submit(server, seeded(seed))), range(jobs)), 1
+        ):
+            if job["status"] == "succeeded":
+                succeeded.add(job["id"])
+            if count % (jobs // 4) == 0:
+                memory.append(megabytes(server))
+        rate = jobs / (time.perf_counter() - started)
+        print(f"{clients} clients: {len(succeeded)} of {jobs} jobs succeeded, {rate:.0f} a second")
+        print(f"  MB of server+workers after each quarter: {', '.join(memory)}")
+
+
+def book(rows=2000):
+    trades = [changed(MONTHLY_PUT, "model", spot=32 + 12 * row / rows) for row in range(rows)]
+    with serving() as server:
+        busy, memory, puts = busy_seconds(server), [], []
+        accepted, answer = timed(server.http.post, "/v1/batches", json=trades)
+        location, batch = answer.headers["Location"], answer.json()
+        while not batch["finished_at"]:
+            puts.append(timed(price, server, MONTHLY_PUT)[0])
+            memory.append(megabytes(server))
+            batch = server.http.get(f"{location}?limit=0", headers={"Prefer": "wait=2"}).json()
+        busy = (busy_seconds(server) - busy) / WORKERS * batch["rows_per_second"] / rows
+        print(f"A book: {batch['counts']['succeeded']} of {rows} rows priced, {batch['rows_per_second']:.0f} a second")
+        print(f"  accepted in {accepted:.2f} s; workers {busy:.0%} busy; worst put meanwhile {max(puts):.2f} s")
+        print(f"  MB of server+workers, early, halfway and late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}")
+
+
+def paths(count=100_000, dates=50):
+    request = changed(OWN_PATHS, "model", times=[date / dates for date in range(dates + 1)])
+    request = changed(request, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": dates}})
+    values = simulated(count, dates)
+    as_json = json.dumps(changed(request, "model", values=values.tolist())).encode()
+    bodies = {
+        ".npy": upload(npy(values), request),
+        "JSON": {"content": as_json, "headers": {"Content-Type": "application/json"}},
+    }
+    with serving() as server:
+        for form, body in bodies.items():
+            calls = [timed(server.http.post, "/v1/price", **body) for _ in range(3)]
+            total = median(seconds for seconds, _ in calls)
+            solving = median(answer.raise_for_status().json()["seconds"] for _, answer in calls)
+            print(f"{count:,} paths of {dates} dates as {form}: {total:.2f} s, {solving:.2f} s of it solving")
+
+
+if __name__ == "__main__":
+    benchmarks = {each.__name__: each for each in (start, overhead, saturation, crowd, book, paths)}
+    for name in sys.argv[1:] or benchmarks:
+        benchmarks[name]()
