@@ -116,7 +116,7 @@ class Swaption(Spec):
     schedule: Schedule = Field(description="Period boundaries. Here a schedule's `start` is the first of them.")
     day_count: DayCount | None = Field(default=None, description="Of the fixed leg; by default the request's.")
     notice_days: Integer = Field(
-        default=0, ge=0, le=3660, description="Calendar days by which each decision precedes its exercise date."
+        default=0, ge=0, le=3660, description="A period is entered only if it starts this many calendar days later."
     )
     exercise: Exercise
 

@@ -71,7 +71,9 @@ class ExerciseReport(Report):
 
     exercise_now: bool = Field(description="Whether exercising today is allowed and best.")
     probability: float = Field(description="That the contract is ever exercised.")
-    expected_life: float = Field(description="Years until exercise, knock-out or the last flow.")
+    expected_life: float | None = Field(
+        description="Years until exercise, knock-out or the last flow; null if a perpetual contract may never end."
+    )
     variable: str = Field(description="What the regions are measured in.")
     dates: list[ExerciseDate]
 

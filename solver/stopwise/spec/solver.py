@@ -112,7 +112,7 @@ class Solver(Spec):
     )
     lookahead: Lookahead = Field(
         default="auto",
-        description='Egloff\'s w: 0 is Tsitsiklis-Van Roy, "full" Longstaff-Schwartz; or a list, one per exercise date.',
+        description='Egloff\'s w: 0 is Tsitsiklis-Van Roy, "full" Longstaff-Schwartz; or one per exercise date.',
     )
     basis: BasisSpec = Field(default=AutoBasis(), description="The approximation space.")
     paths: Annotated[Integer, Field(ge=1, le=MAX_PATHS)] | None = Field(default=None, description="Training paths.")

@@ -77,15 +77,15 @@ class ExactChain(Report):
 
 
 class VanRoyBound(Report):
-    """Van Roy's infinite-horizon bounds, in the norm of an invariant measure."""
+    """Van Roy's infinite-horizon bounds, in the norm of an invariant measure; null where alpha is not below 1."""
 
     discount: float = Field(description="alpha, the discount factor per step.")
     measure: str = Field(description="The measure that the norms are in.")
-    loss_factor: float = Field(description="Theorem 4: bounds loss over best approximation error.")
-    error_factor: float = Field(description="Lemma 6: bounds the fixed point's error over the best one.")
+    loss_factor: float | None = Field(description="Theorem 4: bounds loss over best approximation error.")
+    error_factor: float | None = Field(description="Lemma 6: bounds the fixed point's error over the best one.")
     residual: float = Field(description="‖FQ - Q‖, measured, in currency units.")
     least_approximation_error: float = Field(description="Lemma 5: residual / (1 + alpha).")
-    policy_loss: float = Field(description="Bounds ‖J* - J‖, in currency units.")
+    policy_loss: float | None = Field(description="Bounds ‖J* - J‖, in currency units.")
     exact: ExactChain | None = Field(default=None, description="On a finite chain.")
 
 

@@ -1,0 +1,38 @@
+"""Array conventions.
+
+A state is [factor, path, child]: the last axis has length 1 on plain paths, so that a parent broadcasts against its
+children. Paths are float32 unless the tolerance needs more, and sums over them are float64.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Value = Any
+"""An array, or a Python float where the value is the same on every path. NumPy scalars would upcast float32."""
+
+
+def column(values: Array, like: Array) -> Array:
+    """One value per factor, shaped and typed to broadcast against the state `like`."""
+    return values.astype(like.dtype, copy=False).reshape(-1, 1, 1)
+
+
+def mix(matrix: Array, rows: Array) -> Array:
+    """A vector or matrix times the leading axis of `rows`."""
+    product = matrix.astype(rows.dtype, copy=False) @ rows.reshape(len(rows), -1)
+    return product.reshape(matrix.shape[:-1] + rows.shape[1:])
+
+
+def flat(value: Value) -> Value:
+    """A value on plain paths as a flat array, or as a float if it is the same on all."""
+    return value.ravel() if getattr(value, "ndim", 0) else float(value)
+
+
+def stream(seed: int, *purpose: int) -> np.random.Generator:
+    """Random numbers that depend on the seed and their purpose alone, never on who draws them or when."""
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=purpose)))
+
+
+SURVEY, TRAINING, FITTING, CERTIFYING, OUTPUTS = range(5)

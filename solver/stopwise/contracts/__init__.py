@@ -1,0 +1,21 @@
+"""Contracts. Each is a template that yields a `Script`, and one evaluator runs them all."""
+
+from collections.abc import Callable
+from typing import Any
+
+from stopwise.clock import Clock
+from stopwise.contracts.callable_note import callable_note
+from stopwise.contracts.options import asian, basket, vanilla
+from stopwise.contracts.script import Script
+from stopwise.contracts.swaption import swaption
+from stopwise.contracts.user_script import user_script
+from stopwise.models.protocol import Model
+
+TEMPLATES: dict[str, Callable[[Any, Model, Clock], Script]] = {
+    "vanilla": vanilla,
+    "basket": basket,
+    "asian": asian,
+    "swaption": swaption,
+    "callable_note": callable_note,
+    "script": user_script,
+}

@@ -1,0 +1,107 @@
+"""The one form that every contract takes, and the writer that templates make it with."""
+
+import keyword
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+from stopwise.expressions.parser import FUNCTIONS, Vocabulary
+from stopwise.expressions.tree import Formula, constant, leaf
+from stopwise.models.inputs import each
+from stopwise.models.protocol import Model
+from stopwise.spec import invalid
+
+
+@dataclass(frozen=True)
+class Event:
+    """On each of its times, does one of: assign to rows of the state, pay, or end the contract."""
+
+    times: list[float]
+    assign: tuple[tuple[int, Formula], ...] = ()
+    pay: Formula | None = None
+    stop_if: Formula | None = None
+    paid_at: Mapping[float, float] | None = None
+    """For a payment that lags its fixing: when the amount fixed at each time is paid."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """A contract without its exercise dates."""
+
+    payoff: Formula
+    vocabulary: Vocabulary
+    scale: float
+    """The largest strike or notional, or 0."""
+    sign: int = 1
+    """1 if the holder decides, and -1 if the issuer does: the decider maximises sign x flows."""
+    opening: tuple[float, ...] = ()
+    events: tuple[Event, ...] = ()
+    running: Formula | None = None
+
+    def flows(self) -> list[Formula]:
+        """Everything that is paid other than on exercise."""
+        return [formula for formula in (self.running, *(event.pay for event in self.events)) if formula]
+
+    def formulas(self) -> Iterator[Formula]:
+        yield self.payoff
+        yield from self.flows()
+        for event in self.events:
+            yield from (formula for _, formula in event.assign)
+            yield from [event.stop_if] if event.stop_if else []
+
+
+class Writer:
+    """Writes a script against one model, in the same language that users write."""
+
+    def __init__(
+        self,
+        model: Model,
+        constants: Mapping[str, Any],
+        state: Mapping[str, float] | None = None,
+        initial_spot: float | list[float] | None = None,
+    ) -> None:
+        self.state = dict(state or {})
+        names = {**model.names(), "t": leaf("time", "t")}
+        if model.assets or initial_spot is not None:
+            given = model.start[: model.assets].tolist() if initial_spot is None else initial_spot
+            names["S0"] = constant(
+                [spot for spot, _ in each(given, model.assets or -1, "/contract/initial_spot")], "S0"
+            )
+        own = {name: ("constants", constant(value, name)) for name, value in constants.items()}
+        for row, name in enumerate(self.state):
+            if name in own:
+                raise invalid(f"/contract/state/{name}", f"{name} is already a constant")
+            own[name] = ("state", leaf("state", name, row))
+        for name, (where, node) in own.items():
+            if name in names or name in FUNCTIONS or keyword.iskeyword(name):
+                raise invalid(f"/contract/{where}/{name}", f"The language already has the name {name}")
+            names[name] = node
+        self.vocabulary = Vocabulary(names, model.positive)
+
+    def formula(self, source: str, pointer: str = "/contract") -> Formula:
+        return self.vocabulary.parse(source, pointer)
+
+    def assign(self, times: list[float], values: Mapping[str, str], pointer: str = "/contract") -> Event:
+        rows = list(self.state)
+        for name in values:
+            if name not in rows:
+                raise invalid(f"{pointer}/{name}", f"{name} has no opening value in `state`")
+        return Event(
+            times,
+            tuple((rows.index(name), self.formula(source, f"{pointer}/{name}")) for name, source in values.items()),
+        )
+
+    def script(self, payoff: Formula, scale: float, **parts: Any) -> Script:
+        return Script(payoff, self.vocabulary, abs(scale), opening=tuple(self.state.values()), **parts)
+
+
+def option_payoff(right: str, underlying: str) -> str:
+    return f"max({underlying} - strike, 0)" if right == "call" else f"max(strike - {underlying}, 0)"
+
+
+def require_assets(model: Model, contract: str, only_one: bool = False) -> None:
+    if not model.assets:
+        raise invalid("/contract/type", f"A {contract} needs a model with a spot; this model has rates alone")
+    if only_one and model.assets > 1:
+        raise invalid("/contract/type", f"A {contract} is on one asset, and the model has {model.assets}: use a basket")

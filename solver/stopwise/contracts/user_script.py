@@ -1,0 +1,53 @@
+"""A contract written by the user in the contract language."""
+
+from stopwise import spec
+from stopwise.clock import SAME_TIME, Clock
+from stopwise.contracts.script import Event, Script, Writer
+from stopwise.models.protocol import Model
+from stopwise.spec import invalid
+
+MAX_EVENT_RUNS = 200_000
+
+
+def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
+    for name, value in given.constants.items():
+        if isinstance(value, list) and model.assets and len(value) != model.assets:
+            raise invalid(f"/contract/constants/{name}", f"There are {len(value)} values for {model.assets} assets")
+    write = Writer(model, given.constants, given.state, given.initial_spot)
+    payoff = write.formula(given.payoff, "/contract/payoff")
+    events, runs = [], 0
+    for index, event in enumerate(given.events):
+        events.append(_event(event, write, clock, f"/contract/events/{index}"))
+        if (runs := runs + len(events[-1].times)) > MAX_EVENT_RUNS:
+            raise invalid("/contract/events", f"Over all their dates, events may run at most {MAX_EVENT_RUNS} times")
+    running = write.formula(given.running, "/contract/running") if given.running else None
+    return write.script(payoff, 0, sign=1 if given.by == "holder" else -1, events=tuple(events), running=running)
+
+
+def _event(given: spec.Event, write: Writer, clock: Clock, pointer: str) -> Event:
+    if sum(part is not None for part in (given.set, given.pay, given.stop_if)) != 1:
+        raise invalid(pointer, "An event needs exactly one of `set`, `pay` and `stop_if`")
+    if given.paid_at and not given.pay:
+        raise invalid(pointer + "/paid_at", "Only an event that pays has payment dates")
+    times = clock.upcoming(given.at, pointer + "/at")
+    if given.set:
+        return write.assign(times, given.set, pointer + "/set")
+    if given.stop_if:
+        return Event(times, stop_if=write.formula(given.stop_if, pointer + "/stop_if"))
+    assert given.pay
+    return Event(times, pay=write.formula(given.pay, pointer + "/pay"), paid_at=_payment_times(given, clock, pointer))
+
+
+def _payment_times(given: spec.Event, clock: Clock, pointer: str) -> dict[float, float] | None:
+    if given.paid_at is None:
+        return None
+    fixings, pointer = clock.year_fractions[pointer + "/at"], pointer + "/paid_at"
+    payments = clock.times(clock.entries(given.paid_at, pointer), pointer)
+    if len(payments) != len(fixings) or len(set(fixings)) != len(fixings):
+        raise invalid(pointer, f"There must be one payment date for each of {len(fixings)} different fixings")
+    for fixing, payment in zip(fixings, payments, strict=True):
+        if payment < fixing - SAME_TIME:
+            raise invalid(pointer, f"The payment at {payment:g} comes before its fixing at {fixing:g}")
+        if fixing < 0 <= payment:
+            raise invalid(pointer, f"The payment at {payment:g} was fixed in the past: give it as a known amount")
+    return dict(zip(fixings, payments, strict=True))

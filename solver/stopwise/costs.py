@@ -1,0 +1,67 @@
+"""What work costs, in nominal seconds of one core. Plans use these, never the clock, so that results repeat."""
+
+from dataclasses import dataclass
+
+from stopwise.method import Method
+from stopwise.problem import Problem
+from stopwise.quadrature import Frame
+
+TASK_SECONDS = 0.25
+"""Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
+PATHS_PER_REPLICATE = 32
+ROOT_CHILDREN = 8
+"""Today's one state has this many times the children of a later one, in each replicate."""
+_PER_DATE = 1.5e-4
+
+
+@dataclass(frozen=True)
+class Costs:
+    dates: int
+    """The dates that a path is expected to pass."""
+    child: float
+    dimension: int
+    """The most normals in one step."""
+    root_share: float
+    """The cost of the first step against that of an average one."""
+    convergence: float
+    """The children's noise falls as their number to minus this power."""
+
+    @staticmethod
+    def of(problem: Problem, method: Method, frame: Frame) -> "Costs":
+        deal = problem.deal
+        legs = [max(len(step.transitions), 1) for step in problem.steps]
+        mean_legs = sum(legs) / len(legs)
+        terms = sum(max(part.size, 1) for part in deal.script.payoff.root.walk() if part.random)
+        market = (deal.model.factors * 0.6 + deal.model.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
+        sorting = (
+            3 * deal.model.assets * any(node.op == "ranked" and deal.model.assets > 8 for node in method.features.nodes)
+        )
+        nanoseconds = 3 + market + sorting + 0.3 * terms + len(method.features) + method.space.nanoseconds
+        dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
+        effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
+        convergence = min(0.55 + 1.8 / effective, 2.0)
+        return Costs(dates, nanoseconds * 1e-9, max(legs) * deal.model.drivers, legs[0] / mean_legs, convergence)
+
+    def training_points(self, effort: int) -> int:
+        """Children for each training path: enough that their noise does not limit the fit."""
+        return 8 << (effort > 3) if self.convergence > 1.9 else 16 << (effort + 1) // 3
+
+    @property
+    def most_points(self) -> int:
+        """As many children as keep one replicate's tables within memory."""
+        return max(4, min(1024, 1 << ((1 << 19) // max(self.dimension, 1)).bit_length() - 1))
+
+    def fit_date(self, method: Method, points: int) -> float:
+        per_path = (method.hedge * 1.3 * points + 3) * self.child + method.space.fitting_nanoseconds() * 1e-9
+        return 3 * _PER_DATE + method.paths * per_path + method.space.size**3 * 1e-10
+
+    def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
+        root = (
+            ROOT_CHILDREN * points * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
+        )
+        return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
+
+    @property
+    def overhead(self) -> float:
+        """Of one certifying task, however few its paths."""
+        return 1e-3 + _PER_DATE * self.dates

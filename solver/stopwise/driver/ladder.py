@@ -1,0 +1,160 @@
+"""Narrows the interval on one grid, a round of tasks at a time."""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+
+from stopwise.certify import Tally
+from stopwise.costs import PATHS_PER_REPLICATE, ROOT_CHILDREN, TASK_SECONDS
+from stopwise.deal import Deal
+from stopwise.driver import tasks
+from stopwise.driver.intervals import Bound, Bracket
+from stopwise.driver.outlook import Outlook, rounding
+from stopwise.driver.planner import LEAST_REPLICATES, Plan, plan
+from stopwise.driver.tasks import Slice, Ticket
+from stopwise.executor import Task
+from stopwise.lookahead import DateFit, Fitting
+from stopwise.policy import Policy
+
+_MOST_TASKS = 64
+_FIRST_ROUND_SECONDS = 1.0
+"""No round is longer than this, or than half of the work before it, so that progress shows."""
+_WORTH_REFITTING = 0.8
+"""With settings pinned, refits stop once one leaves more than this share of the squared residual."""
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """An interval for the value of not exercising today, and what it rests on."""
+
+    bracket: Bracket
+    fit: Slice
+    policy: Policy
+    points: int
+    tally: Tally
+
+
+class Ladder:
+    """Call `next_round`, run its tasks, hand their results to `absorb`, and repeat."""
+
+    def __init__(self, deal: Deal, ticket: Ticket, outlook: Outlook) -> None:
+        self.deal, self.ticket, self.outlook = deal, ticket, outlook
+        self.best: Certificate | None = None
+        self.policy: Policy | None = None
+        self.fits_made = self.tasks_made = 0
+        self.seconds = 0.0
+        """Nominal seconds of work so far."""
+        self._effort: int | None = outlook.effort
+        """Of the fit in progress."""
+        self._fitting: Fitting | None = None
+        self._dates: dict[int, DateFit] = {}
+        self._fit: Slice | None = None
+        self._latest: Certificate | None = None
+        self._plan: Plan | None = None
+        self._refits_help = True
+
+    @property
+    def is_fitting(self) -> bool:
+        return self._effort is not None
+
+    def next_round(self, target: float) -> list[Task]:
+        """Tasks that work towards this half-width. None are left once it is met, or out of reach."""
+        if not self.is_fitting and self._latest:
+            if self.best and self.best.bracket.half_width <= target:
+                return []
+            self._replan(self._latest, target)
+        if self._effort is not None:
+            warm = {node: fit.basis for node, fit in self._fit.fitting.fits.items()} if self._fit else {}
+            return [partial(tasks.fit, self.ticket, self.outlook.sampling, self._effort, self._fitting, warm)]
+        return self._certifying(self._plan) if self._plan else []
+
+    def absorb(self, results: list[Any]) -> None:
+        if results and self.is_fitting:
+            self._absorb_slice(results[0])
+        elif results:
+            self._absorb_tallies(results)
+
+    def _replan(self, latest: Certificate, target: float) -> None:
+        options = latest.fit.options if self._refits_help else latest.fit.options[:1]
+        attainable = target > 1.2 * self._rounding(latest.fit)
+        self._plan = plan(options, latest.points, latest.tally, latest.bracket, target) if attainable else None
+        if self._plan and self._plan.option is not options[0]:
+            self._effort, self._latest = self._plan.option.effort, None
+        elif self._plan and self._plan.points != latest.points:
+            self._latest = None
+
+    def _certifying(self, plan: Plan) -> list[Task]:
+        assert self.policy
+        costs, done = plan.option.costs, len(self._latest.tally.bounds) if self._latest else 0
+        each = costs.replicate(plan.points)
+        seconds = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
+        replicates = min(plan.replicates - done, max(int(seconds / each), LEAST_REPLICATES // 2))
+        # Enough tasks to keep several workers busy, none so small that it is mostly overhead.
+        worth = replicates * each / max(12 * costs.overhead, 0.03)
+        count = min(2 * ceil(max(replicates * each / TASK_SECONDS, min(worth, 8)) / 2), replicates, _MOST_TASKS)
+        self.seconds += replicates * each
+        self.tasks_made += count
+        certify = partial(tasks.certify, self.ticket, self.outlook.sampling, self.policy, plan.points)
+        return [partial(certify, ceil(replicates / count), self.tasks_made - index) for index in range(count)]
+
+    def _absorb_slice(self, piece: Slice) -> None:
+        self._dates |= piece.fitting.fits
+        if piece.fitting.node > 1:  # the next slice needs only the nearest fit
+            nearest = sorted(self._dates)[:1]
+            self._fitting = replace(piece.fitting, fits={node: self._dates[node] for node in nearest})
+            return
+        dates, self._dates, self._fitting, self._effort = self._dates, {}, None, None
+        residual = sqrt(sum(fit.residual_variance for fit in dates.values()))
+        if self.policy and pinned_settings(self.deal):
+            self._refits_help = residual**2 < _WORTH_REFITTING * self.policy.residual**2
+        self.policy = Policy(piece.method.features, {node: fit.continuation for node, fit in dates.items()}, residual)
+        self._fit, self.fits_made = replace(piece, fitting=replace(piece.fitting, fits=dates)), self.fits_made + 1
+        option = piece.options[0]
+        self.seconds += option.fit_seconds
+        if self._plan:  # a forecast for a fit not yet measured is not worth many replicates
+            self._plan = replace(self._plan, option=option, replicates=min(self._plan.replicates, 4 * LEAST_REPLICATES))
+        else:
+            points = 2 * option.costs.training_points(option.effort + 1)
+            self._plan = Plan(option, min(points, option.costs.most_points), LEAST_REPLICATES, 0.0)
+
+    def _absorb_tallies(self, tallies: list[Tally]) -> None:
+        assert self._fit and self._plan and self.policy
+        earlier = self._latest.tally if self._latest else None
+        tally = reduce(Tally.__add__, [earlier, *tallies] if earlier else tallies)
+        if len(tally.bounds) < 4:  # time ran out
+            return
+        allowance = self._rounding(self._fit)
+        if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not self.deal.model.states:
+            # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
+            samples = (
+                len(tally.bounds) * self._plan.points * max(ROOT_CHILDREN, PATHS_PER_REPLICATE * (self._fit.steps > 1))
+            )
+            allowance += self.outlook.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
+        # Stopping when the interval looks narrow favours runs that underestimate their spread, so it may not fall far.
+        floors = 0.9 * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
+        confidence = self.deal.request.solver.confidence
+        bracket = Bracket(
+            *(
+                Bound.of(samples, confidence, floor, float(allowance))
+                for samples, floor in zip(tally.bounds.T, floors, strict=True)
+            )
+        )
+        previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
+        if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
+            self.best = self._latest
+
+    def _rounding(self, fit: Slice) -> float:
+        return rounding(self.outlook.sampling.dtype, self.outlook.magnitude, fit.options[0].costs.dates)
+
+
+def pinned_settings(deal: Deal) -> list[str]:
+    """The settings given that can hold a fit back."""
+    solver = deal.request.solver
+    pinned = [name for name in ("paths", "truncation") if getattr(solver, name) is not None]
+    pinned += ["basis"] * (solver.basis.type != "auto" or solver.basis.bound is not None)
+    pinned += ["hedge"] * (solver.hedge is False) + ["lookahead"] * (solver.lookahead != "auto")
+    pinned += ["regress_on"] * (solver.regress_on == "in_the_money")
+    return pinned + ["iteration"] * (solver.iteration not in (None, "least_squares"))

@@ -1,0 +1,71 @@
+"""What the driver needs to know of a deal before it plans anything."""
+
+from dataclasses import dataclass
+from math import log, sqrt
+
+import numpy as np
+
+from stopwise.driver.intervals import tolerance
+from stopwise.method import choose, hedged
+from stopwise.problem import Problem
+from stopwise.sampling import Sampling
+from stopwise.survey import survey
+
+_ROUNDING_SHARE = 0.05
+"""Paths are in float32 while its rounding would take no more than this share of the tolerance."""
+_FIRST_FIT = 500
+"""The lowest effort serves until the tolerance is this many times finer than the swing; each next, three times more."""
+
+
+@dataclass(frozen=True)
+class Today:
+    """What is known without simulating, to the decider."""
+
+    paid: float
+    payoff: float
+    """-∞ if one cannot exercise today."""
+    settled: float | None
+    """The value of not exercising today, where nothing comes after today."""
+
+    @staticmethod
+    def of(problem: Problem) -> "Today":
+        scope, paid = problem.scope(0, problem.opening.state), _number(problem.opening.flows)
+        if not _number(problem.opening.alive):
+            return Today(paid, -np.inf, 0.0)
+        settled = None if problem.steps else _number(problem.last_continuation(scope))
+        return Today(paid, _number(problem.payoff(0, scope)), settled)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    today: Today
+    sampling: Sampling
+    effort: int = 0
+    """The level of fit that the tolerance is likely to need."""
+    magnitude: float = 0.0
+    """The size of the numbers whose rounding limits the accuracy."""
+
+    @staticmethod
+    def of(problem: Problem) -> "Outlook":
+        deal, today = problem.deal, Today.of(problem)
+        if today.settled is not None or deal.request.model.type == "paths":
+            return Outlook(today, Sampling.plain(deal.model.drivers))
+        found = survey(problem, len(choose(deal, problem.resolution, 0).features) == 1)
+        magnitude = max(deal.scale, found.central, found.swing)
+        # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
+        amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
+        accuracy = max(tolerance(deal, max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
+        effort = min(max(round(log(max(found.swing / accuracy, 1) / _FIRST_FIT, 3)), 0), 3)
+        single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
+        dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
+        sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
+        return Outlook(today, sampling, effort, magnitude)
+
+
+def rounding(dtype: type, magnitude: float, dates: int) -> float:
+    """An allowance for the rounding that averaging does not remove."""
+    return max(float(np.finfo(dtype).eps), 1e-14) * magnitude * (1 + sqrt(dates) / 2)
+
+
+def _number(value: float) -> float:
+    return float(np.ravel(value)[0])

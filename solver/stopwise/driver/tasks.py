@@ -1,0 +1,126 @@
+"""The work that executors run. Each task is a pure function of small arguments, and rebuilds its problem from them."""
+
+import pickle
+from dataclasses import dataclass
+from functools import lru_cache
+
+from stopwise.arrays import CERTIFYING, OUTPUTS, stream
+from stopwise.certify import Certifier, Tally
+from stopwise.costs import TASK_SECONDS, Costs
+from stopwise.deal import Deal
+from stopwise.driver.intervals import estimate
+from stopwise.driver.outlook import Outlook
+from stopwise.driver.planner import Option
+from stopwise.lookahead import Fitting, LookAhead
+from stopwise.method import TOP_EFFORT, Method, choose
+from stopwise.policy import Policy
+from stopwise.problem import Problem
+from stopwise.sampling import Sampling
+from stopwise.spaces.protocol import Basis
+from stopwise.spec import Estimate, InvalidRequest, Request
+from stopwise.spec.theory import VanRoyBound
+from stopwise.theory.van_roy import van_roy
+from stopwise.perpetual.value_iteration import iterate
+
+_SLICE_BYTES = 1 << 26
+_EUROPEAN_REPLICATES = 32
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Names a problem: a pickled request, and the level of its grid."""
+
+    request: bytes
+    level: int = 0
+
+    @staticmethod
+    def of(request: Request) -> "Ticket":
+        return Ticket(pickle.dumps(request))
+
+    def problem(self, european: bool = False, natural: bool = False) -> Problem:
+        return _problem(self.request, self.level, european, natural)
+
+    @property
+    def seed(self) -> int:
+        return _deal(self.request).request.solver.seed
+
+
+@lru_cache(maxsize=4)
+def _deal(request: bytes) -> Deal:
+    return Deal.of(pickle.loads(request))
+
+
+@lru_cache(maxsize=6)
+def _problem(request: bytes, level: int, european: bool, natural: bool) -> Problem:
+    return Problem.of(_deal(request), level, european, natural=natural)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A fit's progress, and what it and richer fits cost."""
+
+    fitting: Fitting
+    method: Method
+    options: list[Option]
+    steps: int
+    van_roy: VanRoyBound | None = None
+
+
+def look(ticket: Ticket) -> Outlook:
+    return Outlook.of(ticket.problem())
+
+
+def fit(ticket: Ticket, sampling: Sampling, effort: int, fitting: Fitting | None, warm: dict[int, Basis]) -> Slice:
+    """The next slice of a fit, or its first."""
+    problem, seed = ticket.problem(), (ticket.seed, ticket.level, effort)
+    steps, method = len(problem.steps), choose(problem.deal, problem.resolution, effort)
+    costs = Costs.of(problem, method, sampling.frame)
+    points = min(costs.training_points(effort), costs.most_points)
+    if problem.perpetual:
+        fitting = iterate(problem, sampling, method, points, seed, warm.get(0))
+    elif steps == 1:
+        fitting = Fitting(1, ())
+    else:
+        fitter = LookAhead(problem, sampling, method, points, seed)
+        visit_bytes = method.paths * (problem.opening.state.size * sampling.dtype().itemsize + 32)
+        span = max(1, min(int(TASK_SECONDS / costs.fit_date(method, points)), _SLICE_BYTES // visit_bytes))
+        fitting = fitter.advance(fitting or fitter.begin(), span, warm)
+    if fitting.node > 1:
+        return Slice(fitting, method, [], steps)
+    options = _options(problem, sampling, method, effort)
+    return Slice(fitting, method, options, problem.time_steps, van_roy(problem, sampling, method, fitting, seed))
+
+
+def _options(problem: Problem, sampling: Sampling, method: Method, effort: int) -> list[Option]:
+    """Keeping this fit, and the next two that differ from it."""
+    options: list[Option] = []
+    for higher in range(effort, TOP_EFFORT + 1):
+        try:
+            richer = choose(problem.deal, problem.resolution, higher) if options else method
+        except InvalidRequest:  # too large to fit
+            break
+        if not options or (richer.space, richer.paths) != (method.space, method.paths):
+            method, costs = richer, Costs.of(problem, richer, sampling.frame)
+            dates = 10 if problem.perpetual else costs.dates
+            options.append(Option(higher, dates * costs.fit_date(method, costs.training_points(higher)), costs))
+        if len(options) == 3:
+            break
+    return options
+
+
+def certify(ticket: Ticket, sampling: Sampling, policy: Policy, points: int, replicates: int, number: int) -> Tally:
+    """The job's batch of replicates with this number."""
+    rng = stream(ticket.seed, CERTIFYING, ticket.level, number)
+    return Certifier(ticket.problem(), sampling, policy, points).run(replicates, rng)
+
+
+def european(ticket: Ticket, sampling: Sampling, policy: Policy) -> Estimate:
+    """The value of not exercising today, with only the last exercise date. Flows after that date use its fit."""
+    problem = ticket.problem(european=True)
+    rule = policy.on_last_date(ticket.problem(), problem)
+    dimension = max(len(step.transitions) for step in problem.steps) * problem.deal.model.drivers
+    points = 32 if dimension <= 16 else 8 if dimension <= 256 else 2
+    tally = Certifier(problem, sampling, rule, points, dual=False).run(
+        _EUROPEAN_REPLICATES, stream(ticket.seed, OUTPUTS)
+    )
+    return estimate(tally.bounds[:, 0])

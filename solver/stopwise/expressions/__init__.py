@@ -1,0 +1,1 @@
+"""The contract language: a subset of Python's expressions, parsed into our own tree and never executed."""

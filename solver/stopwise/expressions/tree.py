@@ -1,0 +1,77 @@
+"""The tree that expressions are parsed into."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+REDUCTIONS = frozenset({"sum", "mean", "prod", "highest", "lowest", "dot", "geometric"})
+_INFIX = COMPARISONS | {"+", "-", "*", "/", "**", "and", "or"}
+_PARTIAL = frozenset({"/", "**", "log", "sqrt", "discount", "geometric"})
+_SPELLING = {"highest": "max", "lowest": "min", "neg": "-"}
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An operation on its arguments, or a leaf: `constant`, `time`, `spot`, `factor` or `state`."""
+
+    op: str
+    args: tuple["Node", ...]
+    value: Any
+    """A constant's value, a leaf's row, or an operation's fixed parameter."""
+    size: int
+    """The length of a vector; 0 for a scalar."""
+    text: str
+    """Canonical spelling. Nodes with the same text have the same value, which is computed once."""
+    random: bool
+    """Whether the value can differ between paths."""
+    partial: bool
+    """Whether the value can be NaN."""
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed expression, with the field and the words it came from."""
+
+    root: Node
+    pointer: str
+    source: str
+
+
+def constant(value: Any, name: str = "") -> Node:
+    if np.size(value) > 1:
+        return Node("constant", (), np.asarray(value, float), len(value), name or str(list(value)), False, False)
+    number = float(np.ravel(value)[0])
+    return Node("constant", (), number, 0, repr(number), False, not np.isfinite(number))
+
+
+def leaf(op: str, name: str, row: int = 0, size: int = 0) -> Node:
+    return Node(op, (), row, size if size > 1 else 0, name, op != "time", False)
+
+
+def operation(op: str, *args: Node, value: Any = None, size: int | None = None, text: str = "") -> Node:
+    if size is None:
+        size = 0 if op in REDUCTIONS else max(arg.size for arg in args)
+    spelt = [arg.text for arg in args]
+    if op in _INFIX:
+        text = "(" + f" {op} ".join(spelt) + ")"
+    return Node(
+        op,
+        args,
+        value,
+        size,
+        text or f"{_SPELLING.get(op, op)}({', '.join(spelt)})",
+        op == "discount" or any(arg.random for arg in args),
+        (op in _PARTIAL and not _divides_by_constant(op, args)) or any(arg.partial for arg in args),
+    )
+
+
+def _divides_by_constant(op: str, args: tuple[Node, ...]) -> bool:
+    return op == "/" and args[1].op == "constant" and bool(np.all(args[1].value))

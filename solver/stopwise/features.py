@@ -1,0 +1,173 @@
+"""Derives what to regress on from the contract's own expressions, so that a script is as fast as a template."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.deal import Deal
+from stopwise.expressions.analysis import is_affine, kink_arguments, moves_with_market
+from stopwise.expressions.evaluate import Scope
+from stopwise.expressions.tree import Formula, Node, constant, leaf, operation
+
+_FEW_ASSETS = 3
+"""Up to this many assets enter a sum's regression one by one. More are summed up by its volatility and drift."""
+_MOST_RAW_ASSETS = 12
+_MOST_LEADS = 6
+_COMMON_FACTORS = 3
+
+
+@dataclass(frozen=True)
+class Features:
+    nodes: tuple[Node, ...]
+    logarithmic: tuple[bool, ...] = ()
+    """For each row, whether it is a price that moves in proportion to itself."""
+    formulas: tuple[Formula, ...] = ()
+    """The caller's own functions, if the nodes are theirs."""
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            f"{node.text}[{row}]" if node.size else node.text for node in self.nodes for row in range(node.size or 1)
+        ]
+
+    def __len__(self) -> int:
+        return sum(node.size or 1 for node in self.nodes)
+
+    def __call__(self, scope: Scope, alive: Value = 1.0) -> Array:
+        """[feature, point]."""
+        values = [scope.checked(formula, alive) for formula in self.formulas] or [
+            np.nan_to_num(scope(node), posinf=0, neginf=0) if node.partial and node.op != "geometric" else scope(node)
+            for node in self.nodes
+        ]
+        shape = scope.factors.shape[1:]
+        if len(values) == 1 and np.shape(values[0])[-2:] == shape:
+            return values[0].astype(scope.factors.dtype, copy=False).reshape(len(self), -1)
+        rows, row = np.empty((len(self), *shape), scope.factors.dtype), 0
+        for node, value in zip(self.nodes, values, strict=True):
+            rows[row : (row := row + (node.size or 1))] = value
+        return rows.reshape(len(rows), -1)
+
+
+def leads(deal: Deal) -> list[Node]:
+    """The quantities whose levels decide what the contract pays."""
+    found = {node.text: node for formula in deal.script.formulas() for node in kink_arguments(formula.root)}
+    return list(found.values())
+
+
+def derive(deal: Deal, detail: int = 0) -> Features:
+    """The features of a deal. With more `detail`, more of the state is let in."""
+    model, script = deal.model, deal.script
+    memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
+    memory = [node for node in memory if _is_random(node, deal)]
+    nodes = [*_market_features(deal, detail), *model.hidden_features(), *memory]
+    if model.states:
+        nodes = nodes[1:] if deal.request.solver.basis.type == "auto" and not memory else nodes
+    if len(nodes) > 1 or (nodes and nodes[0].size):
+        nodes += _new_leads(deal, nodes)
+    nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
+    proportional = [model.positive and _is_price(node) for node in nodes for _ in range(node.size or 1)]
+    return Features(tuple(nodes), tuple(proportional))
+
+
+def _is_random(state: Node, deal: Deal) -> bool:
+    """Whether a state variable can differ between paths, as a count of fixings cannot."""
+    sources = {state.value}
+    assignments = [pair for event in deal.script.events for pair in event.assign]
+    while True:
+        feeding = [formula.root for row, formula in assignments if row in sources]
+        wider = sources | {part.value for root in feeding for part in root.walk() if part.op == "state"}
+        if wider == sources:
+            return any(map(moves_with_market, feeding))
+        sources = wider
+
+
+def _is_price(node: Node) -> bool:
+    if node.op in ("ranked", "index"):
+        return _is_price(node.args[0])
+    return node.op in ("spot", "geometric", "prod")
+
+
+def _market_features(deal: Deal, detail: int) -> Iterator[Node]:
+    model = deal.model
+    spots = leaf("spot", "S", size=model.assets)
+    if model.assets == 1:
+        yield spots
+        return
+    parts = {part.text: part for formula in deal.script.formulas() for part in formula.root.walk() if part.random}
+    for part in parts.values():
+        if part.args and part.args[0].size == model.assets and not part.size and model.assets:
+            yield from _summary(part, deal, detail)
+    picked = [part for part in parts.values() if part.op == "index" and part.args[0].op == "spot"]
+    yield from picked[: _MOST_RAW_ASSETS << detail]
+    # Cash dividends, and paths from an unknown model, can undo what a summary relies on.
+    if model.assets and model.assets <= _MOST_RAW_ASSETS and detail and (model.drop_times or not model.drivers):
+        yield spots
+
+
+def _summary(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
+    """What the future of a reduction over the assets depends on."""
+    vector, count = reduction.args[0], deal.model.assets
+    drift, covariance = deal.model.log_moments(deal.lifetime)
+    if reduction.op in ("highest", "lowest"):
+        ranks = min(count, (6 if count <= 8 else 10 if count <= 40 else 14) + 2 * detail)
+        signed = ranks if reduction.op == "highest" else -ranks
+        alike = np.ptp(drift) + np.ptp(np.diag(covariance)) + np.ptp(covariance[np.triu_indices(count, 1)]) < 1e-9
+        if alike:
+            yield _ranked(vector, signed)
+        elif count <= _MOST_RAW_ASSETS:
+            yield from (vector, _ranked(vector, 2 * int(np.sign(signed))) if count > 2 else reduction)
+        else:
+            yield _ranked(vector, int(np.sign(signed)) * 3)
+            years = deal.lifetime / 3
+            reach = drift * years + np.sign(signed) * np.sqrt(2 * np.log(count) * np.diag(covariance) * years)
+            yield _ranked(operation("*", vector, constant(np.exp(reach), "reach")), signed)
+    elif reduction.op in ("sum", "mean", "dot"):
+        weights = reduction.value if reduction.op == "dot" else np.ones(count)
+        if count <= _FEW_ASSETS:
+            yield vector
+            return
+        yield reduction
+        yield operation(
+            "local_volatility",
+            vector,
+            value=_factorised(covariance * np.outer(weights, weights)),
+            size=0,
+            text=f"volatility of {reduction.text}",
+        )
+        if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
+            yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
+        if detail and count <= _MOST_RAW_ASSETS:
+            yield vector
+    elif reduction.op == "geometric" or (reduction.op == "prod" and vector.op == "spot"):
+        yield reduction if reduction.op == "geometric" else _geometric_mean(vector)
+    elif reduction.op == "prod":
+        yield vector if count <= _MOST_RAW_ASSETS else reduction
+
+
+def _geometric_mean(spots: Node) -> Node:
+    return operation("geometric", spots, value=np.full(spots.size, 1 / spots.size), text="geometric mean of S")
+
+
+def _ranked(vector: Node, count: int) -> Node:
+    name = "highest" if count > 0 else "lowest"
+    return operation("ranked", vector, value=count, size=abs(count), text=f"{name} of {vector.text}")
+
+
+def _factorised(covariance: Array) -> tuple[Array, Array]:
+    """A few common loadings and a diagonal that together come close to the covariance."""
+    values, vectors = np.linalg.eigh(covariance)
+    loadings = (vectors * np.sqrt(np.maximum(values, 0)))[:, -_COMMON_FACTORS:].T
+    if len(values) <= 2 * _COMMON_FACTORS:
+        return (vectors * np.sqrt(np.maximum(values, 0))).T, np.zeros(len(values))
+    return loadings, np.maximum(np.diag(covariance) - np.square(loadings).sum(0), 0)
+
+
+def _new_leads(deal: Deal, nodes: list[Node]) -> list[Node]:
+    """The leads that are not already affine in the features."""
+    known = {node.text for node in nodes}
+    for ranked in (node for node in nodes if node.op == "ranked"):
+        known.add(operation("highest" if ranked.value > 0 else "lowest", ranked.args[0]).text)
+    known |= {node.text for node in deal.script.vocabulary.names.values() if node.op == "state"}
+    return [lead for lead in leads(deal) if not is_affine(lead, known)][:_MOST_LEADS]

@@ -1,0 +1,86 @@
+"""Gaussian short rates with one or more factors, fitted to today's curve and simulated exactly.
+
+The short rate is f(0, t) + Σ x_i, with dx_i = (Σ_j y_ij(t) - a_i x_i) dt + σ_i dW_i and y(t) the covariance of x(t).
+Then P(t, T) = P(0, T) / P(0, t) exp(-B·x - B·y B / 2), with B_i = (1 - exp(-a_i (T - t))) / a_i. The numeraire rolls
+from date to date in the bond that matures on the next one, so a step's deflator is that bond's price.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import exprel
+
+from stopwise import spec
+from stopwise.arrays import Array, Value, column, mix
+from stopwise.clock import Clock
+from stopwise.curves import rate_curve
+from stopwise.expressions.tree import Node, leaf
+from stopwise.models.inputs import correlation_matrix, each, square_root
+from stopwise.models.protocol import Model, Transition
+
+
+@dataclass(frozen=True)
+class ForwardStep(Transition):
+    """Under the forward measure of the step's end, x -> decay (x + y B) + root Z."""
+
+    decay: Array
+    shift: Array
+    root: Array
+    duration: Array
+    log_bond: float
+
+    def shocks(self, normals: Array) -> Array:
+        return mix(self.root, normals) + column(self.shift, normals)
+
+    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+        return column(self.decay, factors) * factors + shocks, np.exp(self.log_bond - mix(self.duration, factors))
+
+
+class HullWhite(Model):
+    assets = 0
+    positive = False
+
+    def __init__(self, given: spec.HullWhite, clock: Clock) -> None:
+        count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, given.volatility))
+        self.reversion, volatility = (
+            np.array([value for value, _ in each(getattr(given, name), count, f"/model/{name}", "factors")])
+            for name in ("mean_reversion", "volatility")
+        )
+        self.covariance = correlation_matrix(given.correlation, count) * np.outer(volatility, volatility)
+        self.rate = rate_curve(given.rate, clock, "/model/rate")
+        self.start, self.drivers = np.zeros(count), count
+
+    def transition(self, start: float, end: float, horizon: float) -> Transition:
+        years, spread = end - start, self._variance(start)
+        decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
+        log_bond = float(-self.rate.between(start, end) - duration @ spread @ duration / 2)
+        return ForwardStep(decay, decay * (spread @ duration), square_root(self._variance(years)), duration, log_bond)
+
+    def scatter(self, normals: Array, years: float) -> Array:
+        return mix(square_root(self._variance(years)), normals)
+
+    def bond(self, time: float, maturity: Value, state: Array) -> Value:
+        years = np.asarray(maturity, float) - time
+        durations = years[..., None] * exprel(-self.reversion * years[..., None])
+        convexity = np.sum(durations @ self._variance(time) * durations, axis=-1) / 2
+        exponent = -convexity.astype(state.dtype)
+        for factor in range(self.factors):
+            exponent = exponent - durations[..., factor].astype(state.dtype) * state[factor]
+        return super().bond(time, maturity, state) * np.exp(exponent)
+
+    def names(self) -> dict[str, Node]:
+        return {}
+
+    def hidden_features(self) -> list[Node]:
+        return [leaf("factor", f"rate factor {row}", row) for row in range(self.factors)]
+
+    def axis(self, time: float, factors: Array) -> tuple[str, Array]:
+        return "the short rate", self.rate.between(time, time + 1e-6) / 1e-6 + factors[: self.factors].sum(0)
+
+    def sweep(self, time: float, normals: Array) -> Array:
+        values, vectors = np.linalg.eigh(self._variance(max(time, 1.0)))
+        leading = vectors[:, -1] * np.sqrt(max(values[-1], 1e-8))
+        return np.outer(leading if leading.sum() >= 0 else -leading, normals)
+
+    def _variance(self, years: float) -> Array:
+        return self.covariance * years * exprel(-np.add.outer(self.reversion, self.reversion) * years)

@@ -1,0 +1,115 @@
+"""A finite Markov chain. Children enumerate the next states, so their averages are exact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr
+
+from stopwise import spec
+from stopwise.arrays import Array, Value
+from stopwise.clock import SAME_TIME, Clock
+from stopwise.curves import rate_curve
+from stopwise.expressions.tree import Node, leaf
+from stopwise.models.protocol import Draw, Measure, Model, Transition
+from stopwise.spec import invalid
+
+
+@dataclass(frozen=True)
+class Move(Transition):
+    """Paths follow `drawn`, which visits rare states more often than `chances` does, and are weighted back.
+
+    A shock is a uniform that picks the next state; or, for a child, 1 + the index of that state.
+    """
+
+    chances: Array
+    drawn: Array
+    values: Array
+    discount: float
+
+    def shocks(self, normals: Array) -> Array:
+        return np.minimum(ndtr(normals), 1 - np.finfo(normals.dtype).epsneg)
+
+    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+        here = factors[1].astype(int)
+        if shocks.flat[0] >= 1:
+            there = shocks[0].astype(int) - 1
+            weight = self.chances[here, there]
+        else:
+            there = np.searchsorted(self._ladder, here + shocks[0].astype(float), "right") - here * len(self.values)
+            there = np.minimum(there, len(self.values) - 1)
+            weight = self.chances[here, there] / np.maximum(self.drawn[here, there], 1e-300)
+        return np.stack([self.values[there], there], dtype=factors.dtype), self.discount * weight.astype(factors.dtype)
+
+    def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
+        _, weights = draw(0, 1.0)
+        weights = np.repeat(weights, len(self.values), axis=1)
+        return weights.cumsum(1)[None], weights
+
+    @cached_property
+    def _ladder(self) -> Array:
+        """Each row's cumulative chances, raised by the row's index: one sorted array serves all rows."""
+        return (np.minimum(self.drawn.cumsum(1), 1) + np.arange(len(self.values))[:, None]).ravel()
+
+
+class MarkovChain(Model):
+    """Factors: the value, and the index of the state."""
+
+    drivers = 1
+    positive = False
+    continuous = False
+
+    def __init__(self, given: spec.MarkovChain, clock: Clock) -> None:
+        count = len(given.transition)
+        for row, chances in enumerate(given.transition):
+            if len(chances) != count or abs(sum(chances) - 1) > 1e-9:
+                raise invalid(f"/model/transition/{row}", f"Each row needs {count} probabilities that sum to 1")
+        if len(given.values) != count:
+            raise invalid("/model/values", f"There are {len(given.values)} values for {count} states")
+        if given.initial >= count:
+            raise invalid("/model/initial", f"States are numbered from 0 to {count - 1}")
+        self.matrix, self.values, self.step = np.array(given.transition), np.array(given.values), given.step
+        self.rate = rate_curve(given.rate, clock, "/model/rate")
+        self.start = self.every_state()[:, given.initial, 0]
+        self.states = count
+        self._laws: dict[tuple[int, float], tuple[Array, Array]] = {}
+
+    def transition(self, start: float, end: float, horizon: float) -> Transition:
+        moves = round((end - start) / self.step)
+        if (moves, horizon) not in self._laws:
+            chances = np.linalg.matrix_power(self.matrix, moves)
+            evenly, share = (
+                (chances > 0) / (chances > 0).sum(1, keepdims=True),
+                0.5 * min(1, moves * self.step / horizon),
+            )
+            self._laws[moves, horizon] = chances, (1 - share) * chances + share * evenly
+        return Move(*self._laws[moves, horizon], self.values, self.discount(start, end))
+
+    def every_state(self) -> Array:
+        return np.stack([self.values, np.arange(len(self.values))])[..., None]
+
+    def scatter(self, normals: Array, years: float) -> Array:
+        return self.every_state()[:, np.arange(normals.shape[1]) % len(self.values)].astype(normals.dtype)
+
+    def hidden_features(self) -> list[Node]:
+        return [leaf("factor", "state index", row=1)]
+
+    def check_dates(self, times: list[float]) -> None:
+        for time in times:
+            if abs(time - self.step * round(time / self.step)) > SAME_TIME:
+                raise invalid(
+                    "/model/step", f"The contract has a date at {time:g}, which is not a whole number of steps"
+                )
+
+    def sweep(self, time: float, normals: Array) -> Array:
+        return self.every_state()[:, np.argsort(self.values), 0]
+
+    def invariant(self, uniforms: Array, years: float) -> Measure:
+        # The lazy chain has the same invariant laws and no period, so its powers converge.
+        limit = (self.matrix + np.eye(len(self.matrix))) / 2
+        for _ in range(48):
+            limit = limit @ limit
+            limit /= limit.sum(1, keepdims=True)
+        # Transient states keep a trace of weight, so that a basis rich enough still fits them.
+        weights = np.maximum(limit[int(self.start[1])], 1e-12)
+        return Measure(self.every_state(), weights, "the stationary law of the chain")

@@ -1,0 +1,116 @@
+"""Merton's lognormal jumps, simulated exactly. Rare jumps are drawn more often than they happen, and weighted down."""
+
+from dataclasses import dataclass
+from math import exp, expm1, sqrt
+
+import numpy as np
+from scipy.special import gammaln, ndtr, xlogy
+
+from stopwise import spec
+from stopwise.arrays import Array, Value
+from stopwise.clock import Clock
+from stopwise.curves import rate_curve, variance_curve
+from stopwise.models.protocol import Draw, Measure, Model, Transition, lebesgue, require_flat
+
+_JUMPS_PER_PATH = 0.7
+"""Paths are drawn with at least this many jumps on average, so that about half of them have one."""
+_FEW_JUMPS = 3.0
+"""Up to this many expected jumps in a step, each number of jumps gets children of its own."""
+
+
+@dataclass(frozen=True)
+class JumpDiffusion(Transition):
+    """Given the number of jumps, which the second driver picks, the log return is normal."""
+
+    drift: float
+    variance: float
+    jump_mean: float
+    jump_variance: float
+    expected_jumps: float
+    drawn_jumps: float
+    discount: float
+
+    @property
+    def key(self) -> tuple[float, ...]:  # type: ignore[override]
+        return tuple(round(part, 14) for part in (self.drift, self.variance, self.expected_jumps))
+
+    def shocks(self, normals: Array) -> Array:
+        chances, drawn = self._poisson(self.expected_jumps), self._poisson(self.drawn_jumps)
+        jumps = np.searchsorted(drawn.cumsum()[:-1], ndtr(normals[1].astype(float)))
+        return self._shocks(jumps, normals[0], (chances / np.maximum(drawn, 1e-300))[jumps])
+
+    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+        return factors * shocks[:1], self.discount * shocks[1]
+
+    def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
+        if self.expected_jumps > _FEW_JUMPS:
+            return super().children(draw, drivers)
+        shocks, weights = [], []
+        for jumps, chance in enumerate(self._poisson(self.expected_jumps).tolist()):
+            matters = chance * max(1.0, exp(min(jumps * (self.jump_mean + self.jump_variance / 2), 100)))
+            if matters > np.finfo(float).eps:
+                normals, rule = draw(1, min(1.0, 2 * matters**0.25))
+                shocks.append(self._shocks(jumps, normals[0], 1.0))
+                weights.append(chance * rule)
+        return np.concatenate(shocks, axis=2), np.concatenate(weights, axis=1)
+
+    def _shocks(self, jumps: Value, normal: Array, likelihood: Value) -> Array:
+        log_return = self.drift + jumps * self.jump_mean + np.sqrt(self.variance + jumps * self.jump_variance) * normal
+        return np.stack(np.broadcast_arrays(np.exp(log_return), likelihood), dtype=normal.dtype)
+
+    def _poisson(self, mean: float) -> Array:
+        """The chance of each number of jumps, up to where it is lost in rounding."""
+        jumps = np.arange(int(self.drawn_jumps + 10 * sqrt(self.drawn_jumps)) + 30)
+        return np.exp(xlogy(jumps, mean) - mean - gammaln(jumps + 1))
+
+
+class Merton(Model):
+    drivers = 2
+    nanoseconds = 15.0
+
+    def __init__(self, given: spec.Merton, clock: Clock) -> None:
+        self.given, self.start = given, np.array([given.spot])
+        self.rate = rate_curve(given.rate, clock, "/model/rate")
+        self.dividend_yield = rate_curve(given.dividend_yield, clock, "/model/dividend_yield")
+        self.variance = variance_curve(given.volatility, clock, "/model/volatility")
+
+    def transition(self, start: float, end: float, horizon: float) -> Transition:
+        given, years = self.given, end - start
+        drawn = max(given.jump_intensity, _JUMPS_PER_PATH / horizon) if given.jump_intensity else 0.0
+        return JumpDiffusion(
+            *self._between_jumps(start, end),
+            given.jump_mean,
+            given.jump_volatility**2,
+            given.jump_intensity * years,
+            drawn * years,
+            self.discount(start, end),
+        )
+
+    def scatter(self, normals: Array, years: float) -> Array:
+        return self.given.spot * np.exp(sqrt(self.log_moments(years)[1][0, 0] * years) * normals[:1])
+
+    def log_moments(self, years: float) -> tuple[Array, Array]:
+        given, (drift, variance) = self.given, self._between_jumps(0, years)
+        jumps = given.jump_intensity * (given.jump_mean**2 + given.jump_volatility**2)
+        return np.array([drift / years + given.jump_intensity * given.jump_mean]), np.array(
+            [[variance / years + jumps]]
+        )
+
+    def invariant(self, uniforms: Array, years: float) -> Measure:
+        require_flat({"dividend_yield": [self.dividend_yield], "volatility": [self.variance]})
+        drift, variance = self.log_moments(1)
+        return lebesgue(uniforms, self.start, drift, variance[0], years)
+
+    def growth_rate(self, power: float) -> float:
+        drift, variance = self._between_jumps(0, 1)
+        return power * drift + power**2 * variance / 2 + self._jump_growth(power)
+
+    def _between_jumps(self, start: float, end: float) -> tuple[float, float]:
+        """Mean and variance of the log return without its jumps."""
+        variance = max(self.variance.between(start, end), 0)
+        carry = self.rate.between(start, end) - self.dividend_yield.between(start, end)
+        return carry - variance / 2 - self._jump_growth(1) * (end - start), variance
+
+    def _jump_growth(self, power: float) -> float:
+        exponent = power * self.given.jump_mean + (power * self.given.jump_volatility) ** 2 / 2
+        return self.given.jump_intensity * expm1(min(exponent, 100))

@@ -1,0 +1,1 @@
+"""The extra results that a request's `outputs` can ask for."""

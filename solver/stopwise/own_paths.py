@@ -1,0 +1,77 @@
+"""Prices on the caller's own paths: fits on some and values on the rest. With no children there is no upper bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.arrays import TRAINING, Array, stream
+from stopwise.checks import holdout, training_paths
+from stopwise.deal import Deal
+from stopwise.driver.intervals import Bound, Bracket, estimate
+from stopwise.driver.outlook import Outlook
+from stopwise.driver.refinement import to_price
+from stopwise.following import follow
+from stopwise.lookahead import LookAhead
+from stopwise.method import choose
+from stopwise.models.paths import Paths
+from stopwise.outputs.exercise import exercise_report
+from stopwise.policy import Policy
+from stopwise.problem import Problem
+from stopwise.report import Findings
+from stopwise.sampling import Walk
+from stopwise.spec import Request
+
+_EFFORT = 1
+
+
+@dataclass(frozen=True)
+class Valuation:
+    outlook: Outlook
+    price: Bracket
+    findings: Findings
+
+
+def value_own_paths(request: Request) -> Valuation:
+    """The whole job as one task, since the paths are large and the work on them is short."""
+    deal = Deal.of(request)
+    model, problem, rng = deal.model, Problem.of(deal), stream(request.solver.seed, TRAINING)
+    assert isinstance(model, Paths)
+    outlook = Outlook.of(problem)
+    if outlook.today.settled is not None:
+        return Valuation(outlook, to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today), Findings())
+    method = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
+    # Files are often sorted, or made in antithetic halves, so the split is at random.
+    shuffled, held_out = rng.permutation(model.count), round(model.count * holdout(deal))
+    training, valuation = (
+        np.sort(shuffled[held_out:][: method.paths]),
+        np.sort(shuffled[:held_out] if held_out else shuffled),
+    )
+    fitter = LookAhead(problem, outlook.sampling, method, 0, (request.solver.seed,))
+    fitting = fitter.advance(fitter.begin(problem.with_memory(model.starts(training))), len(problem.steps), {})
+    policy = Policy(method.features, {node: fit.continuation for node, fit in fitting.fits.items()})
+
+    def walk() -> Walk:
+        return Walk(problem.with_memory(model.starts(valuation)), None, rng)
+
+    bound = Bound.of(_cash_flows(problem, policy, walk()), request.solver.confidence)
+    european = Problem.of(deal, european=True)
+    now = outlook.today.payoff >= bound.value
+    findings = Findings(
+        european=estimate(_cash_flows(european, policy.on_last_date(problem, european), walk()))
+        if european.steps
+        else None,
+        method=method,
+        fitting=fitting,
+        fits=1,
+        valuation_paths=len(valuation),
+        grids=(problem.time_steps,),
+        exercise=exercise_report(problem, policy, walk(), now) if "exercise" in request.outputs else None,
+    )
+    return Valuation(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
+
+
+def _cash_flows(problem: Problem, policy: Policy, walk: Walk) -> Array:
+    totals = np.zeros(walk.drawn)
+    for passage in follow(problem, policy, walk):
+        totals[passage.ids] += passage.paid
+    return totals

@@ -1,0 +1,1 @@
+"""Van Roy's approximate value iteration, for contracts with no last date."""

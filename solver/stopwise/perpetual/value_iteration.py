@@ -1,0 +1,81 @@
+"""Fits the one continuation function of a perpetual problem: the fixed point of Q = ΠFQ, FQ = αP max(g, Q)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stopwise.arrays import TRAINING, Array, stream
+from stopwise.lookahead import DateFit, Fitting
+from stopwise.method import Method
+from stopwise.perpetual.fixed_point import Projection
+from stopwise.perpetual.online import ITERATIONS
+from stopwise.perpetual.sample import OCCUPATION, Successors, children_of, draw_shocks, measure_of, one_move, trajectory
+from stopwise.policy import Policy
+from stopwise.problem import Problem
+from stopwise.sampling import Sampling
+from stopwise.spaces.least_squares import minimiser
+from stopwise.spaces.protocol import Basis, Cube, Function, Sample
+
+_RESHAPINGS = 6
+"""How often learned directions are moved to follow the fixed point."""
+_BOUNDED_REPEATS = 200
+
+
+@dataclass(frozen=True)
+class Windowed:
+    """A function that is 0 outside a window. Extrapolated instead, a polynomial can make the iteration diverge."""
+
+    function: Function
+    cube: Cube
+
+    def __call__(self, features: Array) -> Array:
+        return np.where(self.cube.contains(features), self.function(features), 0)
+
+
+def iterate(
+    problem: Problem, sampling: Sampling, method: Method, points: int, seed: tuple[int, ...], basis: Basis | None
+) -> Fitting:
+    solver, rng = problem.deal.request.solver, stream(seed[0], TRAINING, *seed[1:])
+    sampling, policy = replace(sampling, dtype=np.float64), Policy(method.features, {}, truncation=solver.truncation)
+    measure, online = measure_of(problem, method, rng), ITERATIONS.get(solver.iteration or "")
+    factors, weights = measure.factors, measure.weights / measure.weights.mean()
+    if online:
+        problem = Problem.of(problem.deal, natural=True) if problem.deal.model.states else problem
+        (factors, shocks), weights = trajectory(problem, measure, method.paths, rng), np.ones(method.paths)
+    else:
+        shocks = draw_shocks(problem, len(weights), rng)
+    states = problem.with_memory(factors)
+    exact = method.hedge or (problem.deal.model.states and not online)
+    following = Successors.of(
+        problem,
+        policy,
+        children_of(problem, sampling, states, points, rng) if exact else one_move(problem, states, shocks),
+    )
+    features = method.features(problem.scope(0, states))
+    cube, windowed = Cube.around(features), measure.cut_off and not method.space.local
+    inside = cube.contains(following.features) if windowed else np.ones(len(following.payoffs))
+    discount = problem.deal.model.discount(0, problem.horizon)
+    targets = following.apply(np.zeros(len(following.payoffs)))
+    if measure.name == OCCUPATION:  # far into the money, only relative errors matter
+        weights = 1 / (1 + np.square(targets / (4 * np.abs(targets).mean() or 1)))
+
+    for _ in range(1 if method.space.convex else _RESHAPINGS):
+        basis = method.space.basis(Sample(features, targets, weights), basis, rng)
+        there = basis.design(following.features).matrix()
+        there = there * inside if windowed else there
+        projection = Projection(basis.design(features).matrix(), there, weights, following, basis.penalty(len(weights)))
+        coefficients = online(projection, discount) if online else projection.fixed_point()
+        targets = following.apply(coefficients @ there)
+    assert basis
+    function = basis.function(coefficients)
+    for _ in range(_BOUNDED_REPEATS if solver.basis.bound else 0):
+        function = minimiser(
+            basis, projection.gram, projection.here @ (weights * targets), features, solver.basis.bound
+        )
+        targets, previous = following.apply(function(following.features) * inside), targets
+        if np.allclose(targets, previous, rtol=1e-7, atol=0):
+            break
+    fitted = function(features)
+    variance = float(np.median(np.square(targets - fitted))) / (1 - discount)
+    fit = DateFit(Windowed(function, cube) if windowed else function, basis, 0, variance, 0.0, 0.0, 0.0)
+    return Fitting(1, (), None, {0: fit})

@@ -1,0 +1,63 @@
+"""One date's regression, with the look-ahead chosen on held-out paths."""
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.method import Method
+from stopwise.policy import Split
+from stopwise.spaces.design import Design
+from stopwise.spaces.least_squares import minimiser, solve
+from stopwise.spaces.protocol import Basis, Function, Sample
+
+
+def regress(
+    method: Method,
+    sample: Sample,
+    extras: Array,
+    in_the_money: Array | None,
+    bound: float | None,
+    previous: Basis | None,
+    rng: np.random.Generator,
+) -> tuple[Function | Split, Basis, int]:
+    """Fits the sample's one-step target plus one row of `extras`, and says which. The last row looks furthest."""
+
+    def fit(part: Sample, extras: Array) -> tuple[Function, Basis, int]:
+        shaping = part if len(extras) > 1 else Sample(part.features, part.target + extras[0], part.weights)
+        basis = method.space.basis(shaping, previous, rng)
+        design = basis.design(part.features)
+        weights = np.ones(len(part.target)) if part.weights is None else part.weights / part.weights.mean()
+        gram = design.gram(part.weights if part.weights is None else weights) + basis.penalty(len(weights))
+        choice = _best_lookahead(design, gram, weights, extras) if len(extras) > 1 else 0
+        moment = design.project(((part.target + extras[choice]) * weights)[None])[:, 0]
+        return minimiser(basis, gram, moment, part.features, bound), basis, choice
+
+    if in_the_money is None or in_the_money.all() or not in_the_money.any():
+        return fit(sample, extras)
+    # The paths out of the money get a fit of their own: the hedge and short look-aheads need values there too.
+    (inside, basis, choice), (outside, _, _) = (
+        fit(_subset(sample, part), extras[:, part]) for part in (in_the_money, ~in_the_money)
+    )
+    return Split(inside, outside), basis, choice
+
+
+def _subset(sample: Sample, part: Array) -> Sample:
+    return Sample(
+        sample.features[:, part], sample.target[part], None if sample.weights is None else sample.weights[part]
+    )
+
+
+def _best_lookahead(design: Design, gram: Array, weights: Array, extras: Array) -> int:
+    """The look-ahead whose fit on one half of the paths best predicts the full cash flow on the other, both ways.
+
+    With a and b the two halves' fits of what a look-ahead adds, and A and B those of the full one, the held-out squared
+    error is |a|² - 2 a·B + a constant. It is reckoned for the fit on all paths, (a + b) / 2, whose noise is half.
+    """
+    signs = 1.0 - 2 * (np.arange(len(weights)) & 1)
+    weighted = extras[1:] * weights  # the first look-ahead is 0, which adds nothing
+    moments = design.project(np.concatenate([weighted, weighted * signs]))
+    products = moments.T @ solve(gram, moments)
+    count = len(weighted)
+    # The sum of the halves carries signal and noise; their difference, noise alone.
+    total, noise = products[:count, :count], products[count:, count:]
+    errors = total.diagonal() - 2 * (total[-1] - noise[-1])
+    return int(np.argmin(np.append(0.0, errors)))

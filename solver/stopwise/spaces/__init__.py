@@ -1,0 +1,1 @@
+"""Approximation spaces, one file each, behind the protocols of `Space` and `Basis`."""

@@ -1,0 +1,90 @@
+"""What an approximation space gives the algorithms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.spaces.design import Design
+from stopwise.spec.solver import BasisSpec
+
+Function = Callable[[Array], Array]
+"""From features [feature, point] to values [point]. It must pickle."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What one regression is given."""
+
+    features: Array
+    target: Array
+    weights: Array | None = None
+
+
+@dataclass(frozen=True)
+class Cube:
+    """The smallest box around a sample's features."""
+
+    low: Array
+    high: Array
+
+    @staticmethod
+    def around(features: Array) -> "Cube":
+        return Cube(features.min(1, keepdims=True), features.max(1, keepdims=True))
+
+    def contains(self, features: Array) -> Array:
+        return ((self.low <= features) & (features <= self.high)).all(0)
+
+    def per_width(self) -> Array:
+        """1 / width along each feature; 0 along one that varies by no more than rounding."""
+        width = self.high.astype(float) - self.low
+        varies = width > 64 * np.finfo(self.low.dtype).eps * np.maximum(np.abs(self.low), np.abs(self.high))
+        return np.divide(1, width, out=np.zeros_like(width), where=varies)
+
+
+class Basis(ABC):
+    """Finitely many functions of the features."""
+
+    size: int
+
+    @abstractmethod
+    def design(self, features: Array) -> Design: ...
+
+    @abstractmethod
+    def function(self, coefficients: Array) -> Function: ...
+
+    @abstractmethod
+    def suprema(self, cube: Cube) -> Array | None:
+        """Each function's largest absolute value on the cube; None if they are nonnegative and sum to 1."""
+
+    def penalty(self, weight: float) -> Array | float:
+        """Added to a Gram matrix of this total weight, to settle the coefficients that the sample leaves open."""
+        return 0.0
+
+
+class Space(ABC):
+    """A way to choose a basis for a sample."""
+
+    size: int
+    """How many linear weights its bases have."""
+    nanoseconds: float
+    """Roughly what it costs to evaluate a function at one point. Plans use this in place of the clock."""
+    paths_per_function: int = 32
+    local: bool = False
+    """Whether each function lives on a small patch, so that a fit needs no weights to be good everywhere."""
+    convex: bool = True
+    """Whether the functions are fixed before the targets are seen, as Egloff's H1 needs."""
+
+    @abstractmethod
+    def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
+        """A basis for the sample. `previous` served a neighbouring date, or an earlier fit."""
+
+    @abstractmethod
+    def spec(self, bound: float | None) -> BasisSpec:
+        """The setting that pins this space."""
+
+    def fitting_nanoseconds(self) -> float:
+        """Roughly what a fit costs for each path."""
+        return 8 * self.nanoseconds + self.size**2 / 20

@@ -1,0 +1,161 @@
+"""The features, and hyperbolas √(1 + (direction · x)²) along learned directions.
+
+A hyperbola is a rounded kink that grows linearly, as option values do, and it costs three passes over an array.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from stopwise.arrays import Array
+from stopwise.spaces.design import Dense
+from stopwise.spaces.protocol import Basis, Cube, Function, Sample, Space
+from stopwise.spec import RidgeBasis
+
+_SMALL_PRODUCT = 900_000
+"""BLAS multiplies matrices twice as fast while rows x inner length x columns stays below this."""
+_SHRINKAGE = 1e-8
+"""Keeps the weights small enough to sum in float32."""
+_COLD_STEPS = 3
+"""How many times more steps a fit takes with no earlier directions to start from."""
+
+
+@dataclass(frozen=True)
+class Hyperbolas(Basis):
+    centre: Array
+    scale: Array
+    directions: Array
+    """[unit, standardised feature or 1]."""
+    damping: float = 1e-5
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return sum(self.directions.shape)
+
+    def inputs(self, features: Array) -> Array:
+        inputs = np.empty((len(features) + 1, features.shape[1]), features.dtype)
+        np.subtract(features, self.centre, out=inputs[:-1])
+        inputs[:-1] *= self.scale
+        inputs[-1] = 1
+        return inputs
+
+    def design(self, features: Array) -> Dense:
+        return Dense(_functions(self.directions, self.inputs(features)))
+
+    def function(self, coefficients: Array) -> Function:
+        return partial(self._evaluate, coefficients.astype(self.centre.dtype))
+
+    def suprema(self, cube: Cube) -> Array:
+        inputs = np.abs(self.inputs(np.hstack([cube.low, cube.high]))).max(1)
+        return np.concatenate([np.hypot(1, np.abs(self.directions) @ inputs), inputs])
+
+    def penalty(self, weight: float) -> Array:
+        return _SHRINKAGE * weight * np.eye(self.size)
+
+    def _evaluate(self, coefficients: Array, features: Array) -> Array:
+        inputs, count = self.inputs(features), len(self.directions)
+        values = coefficients[count:] @ inputs
+        chunk = min(_SMALL_PRODUCT // self.directions.size, (1 << 17) // count)
+        for start in range(0, len(values), chunk):
+            units = self.directions @ inputs[:, start : start + chunk]
+            np.square(units, out=units)
+            units += 1
+            values[start : start + chunk] += coefficients[:count] @ np.sqrt(units, out=units)
+        return values
+
+
+def _functions(directions: Array, inputs: Array) -> Array:
+    return np.concatenate([np.sqrt(np.square(directions @ inputs) + 1), inputs], dtype=float)
+
+
+@dataclass(frozen=True)
+class Ridges(Space):
+    features: int
+    units: int
+    steps: int
+    """Levenberg-Marquardt steps at each date."""
+
+    convex = False
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.units + self.features + 1
+
+    @property
+    def parameters(self) -> int:
+        return self.units * (self.features + 1) + self.size
+
+    @property
+    def nanoseconds(self) -> float:  # type: ignore[override]
+        return self.units * (0.65 + 0.035 * self.features) + 0.6 * self.features
+
+    @property
+    def paths_per_function(self) -> int:  # type: ignore[override]
+        return 14 * self.parameters // self.size
+
+    def fitting_nanoseconds(self) -> float:
+        return (self.steps + 0.5) * (self.parameters**2 / 70 + self.parameters + 4 * self.size)
+
+    def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
+        features = sample.features
+        varies = Cube.around(features).per_width() > 0
+        scale = np.divide(1, features.std(1, keepdims=True, dtype=float), out=np.zeros(varies.shape), where=varies)
+        spread = np.append(np.full(self.features, 1.5 / np.sqrt(self.features)), 1.3)
+        directions = (rng.standard_normal((self.units, self.features + 1)) * spread).astype(features.dtype)
+        steps, damping = _COLD_STEPS * self.steps, 1e-5
+        if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == self.features + 1:
+            directions[: len(previous.directions)] = previous.directions[: self.units]
+            steps, damping = self.steps, previous.damping
+        centre = features.mean(1, keepdims=True, dtype=float).astype(features.dtype)
+        start = Hyperbolas(centre, scale.astype(features.dtype), directions)
+        if not (size := sample.target.std()):
+            return previous if isinstance(previous, Hyperbolas) and previous.size == self.size else start
+        learned = _learn(directions, start.inputs(features), sample.target / size, sample.weights, steps, damping)
+        return Hyperbolas(start.centre, start.scale, *learned)
+
+    def spec(self, bound: float | None) -> RidgeBasis:
+        return RidgeBasis(units=self.units, bound=bound)
+
+
+def _learn(
+    directions: Array, inputs: Array, target: Array, weights: Array | None, steps: int, damping: float
+) -> tuple[Array, float]:
+    """Levenberg-Marquardt on the directions, with the linear weights solved for exactly after each move."""
+    count, units = len(target), len(directions)
+    emphasis = None if weights is None else np.sqrt(weights / weights.mean())
+    target = target if emphasis is None else target * emphasis
+
+    def project(trial: Array) -> tuple[Array, Array, Array]:
+        functions = _functions(trial, inputs)
+        functions = functions if emphasis is None else functions * emphasis
+        coefficients = _damped(functions @ functions.T, functions @ target, _SHRINKAGE * count)
+        return functions, coefficients, target - coefficients @ functions
+
+    functions, coefficients, residual = project(directions)
+    jacobian = np.empty((directions.size + len(functions), count), np.float32)
+    for _ in range(steps):
+        arguments = directions @ inputs
+        slopes = arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(inputs.dtype)
+        slopes = slopes if emphasis is None else slopes * emphasis.astype(inputs.dtype)
+        np.multiply(slopes[:, None], inputs, out=jacobian[: directions.size].reshape(units, -1, count))
+        jacobian[directions.size :] = functions
+        gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
+        for _ in range(5):
+            move = _damped(gram, gradient, damping * count)[: directions.size]
+            trial = directions + move.reshape(directions.shape).astype(directions.dtype)
+            better = project(trial)
+            if better[2] @ better[2] < residual @ residual:
+                directions, (functions, coefficients, residual), damping = trial, better, damping / 3
+                break
+            damping *= 6
+    return directions, min(max(damping, 1e-7), 1e-3)
+
+
+def _damped(gram: Array, gradient: Array, damping: float) -> Array:
+    """Solves (gram + damping I) x = gradient; 0 where rounding has left the matrix indefinite."""
+    damped = gram.copy()
+    damped.flat[:: len(gram) + 1] += damping
+    _, solution, failed = dposv(damped.T, gradient.astype(float), overwrite_a=True)
+    return np.zeros(len(gram)) if failed else solution

@@ -1,0 +1,120 @@
+"""A quick look at a problem before any fit: which directions matter, where its value lies, and how large it is."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from stopwise.arrays import SURVEY, Array, flat, stream
+from stopwise.expressions.evaluate import Scope
+from stopwise.features import leads
+from stopwise.problem import Problem
+from stopwise.quadrature import Frame
+from stopwise.sampling import Tilt
+
+_RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12, 14, 17])
+"""Drifts that are tried along each direction, in standard deviations over the horizon."""
+_RARE = 2.0
+_NEGLIGIBLE = 1e-4
+_PROBES = 24
+_NUDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Survey:
+    frame: Frame
+    rare_drifts: Array
+    training: Tilt | None
+    valuation: Tilt | None
+    central: float
+    """The size of the value along the path with no shocks."""
+    swing: float
+    """The size of what shocks add to it, weighted by their likelihood."""
+    extreme: bool
+    """Whether the states that matter would leave the range of float32."""
+
+
+def survey(problem: Problem, one_feature: bool) -> Survey:
+    model, horizon = problem.deal.model, problem.horizon
+    frame, directions = _frame(problem)
+    drifts = (directions[:, None] * _RADII[:, None]).reshape(len(directions) * len(_RADII), model.drivers)
+    values, log_range = _drifted_values(problem, np.vstack([np.zeros(model.drivers), drifts]))
+    scores = np.abs(values[1:] - values[0]).reshape(-1, len(_RADII)) * np.exp(-np.square(_RADII) / 2)
+    padded, swing = np.pad(scores, ((0, 0), (1, 1))), float(scores.max(initial=0))
+    peaks = (scores > padded[:, :-2]) & (scores >= padded[:, 2:]) & (scores > _NEGLIGIBLE * swing) & (_RADII >= _RARE)
+    rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
+    training, valuation = Tilt.of(rare, 0.6, horizon), Tilt.of(rare, 0.6, horizon)
+    if one_feature and len(directions) and not problem.perpetual and not model.states:
+        # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
+        reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)
+        training = Tilt.of(np.outer([*reach, *-reach], directions[0]), 0.8, horizon)
+        valuation = valuation or Tilt.of(np.outer([2.0, -2.0], directions[0]), 0.2, horizon)
+    reached = np.append(True, np.tile(_RADII, len(directions)) <= np.linalg.norm(rare, axis=1).max(initial=0) + 6)
+    extreme = bool(log_range[reached].max() > 25)
+    return Survey(frame, rare, training, valuation, abs(float(values[0])), swing, extreme)
+
+
+def _frame(problem: Problem) -> tuple[Frame, Array]:
+    """The frame for children, and the unit directions worth searching [direction, normal], the leading one first."""
+    drivers = problem.deal.model.drivers
+    if drivers <= 1:
+        return Frame.even(drivers), np.array([[1.0], [-1.0]])[: 2 * drivers, :drivers]
+    lead_slopes, factor_slopes = _slopes(problem)
+    sensitivity = sum((each @ each.T / np.square(each).sum() for each in lead_slopes), 1e-9 * np.eye(drivers))
+    sensitivity /= np.trace(sensitivity)
+    values, vectors = np.linalg.eigh(sensitivity)
+    leading, shares, mirror = vectors[:, -1], sensitivity.diagonal(), None
+    if values[-1] > max(0.4, 1.3 * shares.max()):
+        mirror = leading + np.copysign(np.eye(drivers)[0], leading[0])
+        mirror /= np.linalg.norm(mirror)
+        reflection = np.eye(drivers) - 2 * np.outer(mirror, mirror)
+        shares = (reflection @ sensitivity @ reflection).diagonal()
+    # A few probes can overlook a normal that matters elsewhere, so none is taken for nothing.
+    evenness = 0.15 if values[-1] > 0.4 else 0.7 if drivers <= 12 else 1.0
+    shares = (1 - evenness) * shares + evenness / drivers
+    order = np.argsort(-shares, kind="stable")
+    directions = np.vstack([leading, factor_slopes.sum(0), factor_slopes])
+    lengths = np.linalg.norm(directions, axis=1)
+    directions = directions[lengths > 0] / lengths[lengths > 0, None]
+    repeated = np.triu(np.abs(directions @ directions.T) > 0.98, 1).any(0)
+    return Frame(shares[order], order, mirror), np.vstack([directions[~repeated], -directions[~repeated]])
+
+
+def _slopes(problem: Problem) -> tuple[list[Array], Array]:
+    """In one jump to a middle date, the gradients in the normals: of each lead at some probes, and of each factor."""
+    model, drivers = problem.deal.model, problem.deal.model.drivers
+    time = problem.nodes[len(problem.nodes) // 2].time or problem.horizon
+    probes = stream(0, SURVEY).standard_normal((drivers, _PROBES if drivers <= 100 else 6, 1))
+    probes[:, 0] = 0
+    normals = probes + _NUDGE * np.eye(drivers, drivers + 1, 1)[:, None]
+    transition = model.transition(0, time, np.inf)
+    factors, _ = transition.apply(model.start[:, None, None], transition.shocks(normals))
+    scope = Scope(model, time, factors, problem.deal.script.opening)
+    values = [
+        np.nan_to_num(scope(lead) + np.zeros(factors.shape[1:]), posinf=0, neginf=0) for lead in leads(problem.deal)
+    ]
+    slopes = [(value[:, 1:] - value[:, :1]).T for value in values]
+    of_factors = np.nan_to_num(factors[:, 0, 1:] - factors[:, 0, :1])
+    of_factors /= np.maximum(np.linalg.norm(of_factors, axis=1, keepdims=True), 1e-300)
+    return [each / np.abs(each).max() for each in slopes if each.any()] or [of_factors.T + 1e-9], of_factors
+
+
+def _drifted_values(problem: Problem, drifts: Array) -> tuple[Array, Array]:
+    """The best that the decider can do on each path of constant drift and no noise, and how far |ln state| goes."""
+    state = problem.starts(len(drifts), float)
+    deflator, paid, best = np.ones(len(drifts)), np.zeros(len(drifts)), np.full(len(drifts), -np.inf)
+    normals = np.ascontiguousarray(drifts.T)[..., None]
+    for node, step in enumerate(problem.steps, 1):
+        moving = (leg for leg in step.legs if leg.transition)
+        shocks = (
+            transition.shocks(normals * sqrt(leg.years / problem.horizon))
+            for leg, transition in zip(moving, step.transitions, strict=True)
+        )
+        state, flows, discount, alive = step.advance(state, shocks, strict=False)
+        paid += deflator * flat(flows)
+        deflator = deflator * flat(discount * alive)
+        if problem.is_decision(node):
+            best = np.fmax(best, paid + deflator * flat(problem.payoff(node, problem.scope(node, state, strict=False))))
+    sizes = np.abs(state[: problem.deal.model.assets, :, 0])
+    log_range = np.abs(np.log(np.where(sizes > 0, sizes, 1))).max(0, initial=0)
+    return np.nan_to_num(np.fmax(best, paid), posinf=0, neginf=0), log_range

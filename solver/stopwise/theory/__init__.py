@@ -1,0 +1,1 @@
+"""The papers' error bounds, computed for a run."""
