@@ -5,9 +5,9 @@ import gc
 import logging
 import socket
 
-import stopwise.pricing  # noqa: F401  # now, rather than during the first request
 import uvicorn
 
+import stopwise.pricing  # noqa: F401  # now, rather than during the first request
 from stopwise_service.api.app import create_app
 from stopwise_service.api.bodies import Bodies
 from stopwise_service.jobs import upkeep

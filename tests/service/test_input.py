@@ -26,6 +26,7 @@ def spot(text):
         (spot('36, "vol": 1'), "/model/vol", "no such field"),
         (spot('36, "spot": 37'), "", "duplicate"),
         (spot("[" * 100_000), "", "MAX_JSON_DEPTH"),
+        (spot(json.dumps(["\\", '"' + "[" * 100])), "/model/spot/0", "number"),
         (spot('"\\ud800"'), "", "not valid JSON"),
         (json.dumps(changed(PUT, "model", volatility=[0.1, 0.2], spot=[1, 2, 3])), "/model/volatility", ""),
         (json.dumps(changed(PUT, "solver", max_seconds=3601)), "/solver/max_seconds", "MAX_SECONDS"),

@@ -4,7 +4,6 @@ Routes do this themselves, since FastAPI would parse a body of any size or depth
 """
 
 import asyncio
-import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -27,11 +26,10 @@ LARGE_BODY = 1 << 20
 LARGE_BODIES_AT_ONCE = 2
 """The rest wait unread, so that many uploads cannot fill the memory."""
 PARSING_THREADS = 4
-BYTES_PARSED = {b",": 32, b'"': 32, b"[": 128, b"{": 256, b":": 512}
+BYTES_PARSED = {b",": 32, b'"': 64, b"[": 128, b"{": 256, b":": 512}
 """Roughly what each of these characters leads to in memory. An unknown field costs most, through its error."""
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'[]{},:"'))
 Parsed = TypeVar("Parsed")
 
 
@@ -65,9 +63,10 @@ class Bodies:
 
     def json(self, body: bytes) -> Any:
         """Strict JSON, except that NaN and infinities pass, for validation to refuse by the field's name."""
-        if sum(cost * body.count(mark) for mark, cost in BYTES_PARSED.items()) > self._limits.max_memory:
+        marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_PUNCTUATION)
+        if sum(cost * marks.count(mark) for mark, cost in BYTES_PARSED.items()) > self._limits.max_memory:
             raise Refusal(413, f"This JSON would take too much memory; {allowance(self._limits, 'max_memory')}")
-        brackets = _STRING.sub(b"", body).translate(None, _NOT_BRACKETS)
+        brackets = b"".join(marks.split(b'"')[::2]).translate(None, b",:")  # those outside strings
         depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > self._limits.max_json_depth for depth in depths):
             raise invalid("", f"The JSON is nested too deeply; {allowance(self._limits, 'max_json_depth')}")
