@@ -1,0 +1,123 @@
+// The plots, drawn by Chart.js, each in the card with its name.
+
+import { $ } from "./dom.js";
+import { figure, halfWidth, percent, words } from "./format.js";
+
+const style = getComputedStyle(document.body);
+const [ACCENT, ACCENT_SOFT, SECOND, MUTED, LINE] = ["accent", "accent-soft", "second", "muted", "line"].map((name) =>
+  style.getPropertyValue(`--${name}`).trim(),
+);
+const MANY_DATES = 40;
+const SPOT_MOVES = Array.from({ length: 21 }, (_, index) => (index - 10) / 250);
+
+Object.assign(Chart.defaults, { animation: false, maintainAspectRatio: false, color: MUTED, borderColor: LINE });
+Object.assign(Chart.defaults.font, { family: style.fontFamily, size: 11 });
+Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 10 });
+Chart.defaults.plugins.legend.display = false;
+
+function draw(name, type, data, options) {
+  const canvas = $(`#${name} canvas`);
+  $(`#${name}`).hidden = false;
+  Chart.getChart(canvas)?.destroy();
+  new Chart(canvas, { type, data, options: { locale: "en-US", ...options } });
+}
+
+const axis = (text, more = {}) => ({ type: "linear", title: { display: true, text, padding: 0 }, ...more });
+const inPercent = { callback: percent };
+const noGrid = { grid: { display: false } };
+const withLegend = { legend: { display: true, align: "end" } };
+
+/** `steps` each have `seconds`, `price` and `interval`. */
+export function plotNarrowing(steps) {
+  const series = (label, y, look) => ({ label, data: steps.map((step) => ({ x: step.seconds, y: y(step) })), ...look });
+  const edge = { borderColor: ACCENT, backgroundColor: ACCENT_SOFT, borderWidth: 1, pointRadius: 1.5 };
+  const datasets = [
+    series("Price", (step) => step.price, { borderColor: ACCENT, backgroundColor: ACCENT, borderWidth: 2 }),
+    series("High", (step) => step.interval.high, { ...edge, fill: "+1" }),
+    series("Low", (step) => step.interval.low, edge),
+  ];
+  const scales = { x: axis("Seconds", { min: 0, ...noGrid }), y: axis("Price", { grace: "10%" }) };
+  draw("narrowing", "line", { datasets }, { scales, interaction: { mode: "index", intersect: false } });
+}
+
+export function plotBudget({ error_budget: budget, interval }) {
+  const labels = Object.entries(budget).map(([name, part]) => [words(name), figure(part, halfWidth(interval))]);
+  const datasets = [{ data: Object.values(budget), backgroundColor: ACCENT, borderRadius: 3, maxBarThickness: 26 }];
+  const ticks = { maxTicksLimit: 5, callback: (value) => figure(value, halfWidth(interval)) };
+  const scales = { x: axis("Added to the half-width", { min: 0, ticks }), y: noGrid };
+  draw("budget", "bar", { labels, datasets }, { indexAxis: "y", scales });
+}
+
+/** Chart.js would size every bar by the closest two dates, which around a dividend are one instant. */
+function barsByDate(dates, data) {
+  const filled = dates.length > MANY_DATES ? 1 : 0.5;
+  const barThickness = ({ chart }) => Math.max((filled * chart.width) / Math.max(dates.length, 8), 2);
+  return { data, backgroundColor: ACCENT, grouped: false, barThickness };
+}
+
+/** From now to the last date, with room for its bar. */
+function years(dates) {
+  const [first, last] = [dates[0].time, dates.at(-1).time || 1];
+  const room = (0.5 * last) / Math.max(dates.length, 8);
+  const range = { min: first < room ? -room : 0, max: last + room };
+  return axis("Years from now", { ...range, ...noGrid, offset: false, ticks: { includeBounds: false } });
+}
+
+export function plotRegion({ dates, variable }) {
+  const edges = dates.flatMap((date) => date.region.flatMap(({ low, high }) => [low, high])).filter((end) => end !== null);
+  if (!edges.length) return;
+  // An open end runs off the plot.
+  const [least, most] = [Math.min, Math.max].map((pick) => edges.reduce((a, b) => pick(a, b)));
+  const margin = 0.3 * (most - least) || 0.1 * Math.abs(most) || 1;
+  const [min, max] = [least - margin, most + margin];
+  const datasets = [];
+  for (let index = 0; dates.some((date) => date.region[index]); index++) {
+    const bars = dates.map(({ time, region: { [index]: band } }) => ({
+      x: time,
+      y: band ? [band.low ?? min, band.high ?? max] : null,
+      band,
+    }));
+    datasets.push(barsByDate(dates, bars));
+  }
+  const label = ({ raw: { band } }) => `From ${band.low?.toPrecision(5) ?? "any"} to ${band.high?.toPrecision(5) ?? "any"}`;
+  const scales = { x: years(dates), y: { min, max, ticks: { includeBounds: false } } };
+  $("#region small").textContent = `shaded, in ${variable}`;
+  draw("region", "bar", { datasets }, { scales, plugins: { tooltip: { callbacks: { label } } } });
+}
+
+export function plotProbabilities({ dates }) {
+  if (!dates.length) return;
+  let total = 0;
+  const soFar = dates.map((date) => ({ x: date.time, y: (total += date.probability) }));
+  const line = { type: "line", stepped: true, borderColor: SECOND, backgroundColor: SECOND, borderWidth: 2, pointRadius: 0 };
+  const datasets = [
+    { label: "By then", yAxisID: "total", data: soFar, ...line },
+    { label: "On the date", ...barsByDate(dates, dates.map((date) => ({ x: date.time, y: date.probability }))) },
+  ];
+  const share = (color) => ({ min: 0, ticks: { ...inPercent, color, maxTicksLimit: 6 } });
+  const scales = { x: years(dates), y: share(ACCENT), total: { ...share(SECOND), ...noGrid, position: "right" } };
+  draw("probabilities", "bar", { datasets }, { scales, plugins: withLegend });
+}
+
+/** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */
+export function plotSensitivity({ delta, gamma, vega, curve }, spot) {
+  const spots = [spot].flat();
+  if (delta.length === 1 && gamma.length && spots[0] > 0) {
+    const change = (move) => delta[0].value * move + (gamma[0].value * move ** 2) / 2;
+    const data = SPOT_MOVES.map((x) => ({ x, y: change(x * spots[0]) }));
+    const scales = { x: axis("Move in the spot, by delta and gamma", { ticks: inPercent, bounds: "data" }), y: axis("Change in price") };
+    const datasets = [{ data, borderColor: ACCENT, borderWidth: 2, pointRadius: 0 }];
+    return draw("sensitivity", "line", { datasets }, { scales, interaction: { mode: "index", intersect: false } });
+  }
+  const bars = (label, backgroundColor, data) => ({ label, data, backgroundColor, maxBarThickness: 28 });
+  const datasets = curve.length
+    ? [bars("Zero rate up 1 basis point", ACCENT, curve.map(({ value }) => value / 10_000))]
+    : [
+        bars("Spot up 1%", ACCENT, delta.map(({ value }, asset) => (value * (spots[asset] ?? spots[0])) / 100)),
+        bars("Volatility up 1 point", SECOND, vega.map(({ value }) => value / 100)),
+      ].filter(({ data }) => data.length);
+  if (!datasets.length) return;
+  const x = axis(curve.length ? "Pillar" : delta.length ? "Asset" : "Factor", { type: "category", ...noGrid });
+  const labels = datasets[0].data.map((_, index) => `${index}`);
+  draw("sensitivity", "bar", { labels, datasets }, { scales: { x, y: axis("Change in price") }, plugins: withLegend });
+}
