@@ -1,0 +1,125 @@
+"""Times the same work through the library, HTTP, the SDK and the command line.
+
+    python -m benchmarks.interfaces [--rows 2000] [--repeats 5]
+
+Prints a Markdown table of median wall-clock seconds. The library runs on one core; the server has two workers.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+import stopwise
+from stopwise_client import Client
+from stopwise_service.books import read_csv
+from tests.servers import STOPWISE, Server, environment
+
+PUT = {
+    "model": {"type": "black_scholes", "spot": 36, "volatility": 0.2, "rate": 0.06},
+    "contract": {
+        "type": "vanilla",
+        "right": "put",
+        "strike": 40,
+        "exercise": {"style": "bermudan", "dates": {"end": 1, "count": 50}},
+    },
+}
+MAX_CALL = {
+    "model": {"type": "black_scholes", "spot": [100] * 5, "volatility": 0.2, "rate": 0.05, "dividend_yield": 0.1},
+    "contract": {
+        "type": "basket",
+        "aggregate": "max",
+        "right": "call",
+        "strike": 100,
+        "exercise": {"style": "bermudan", "dates": {"end": 3, "count": 9}},
+    },
+    "solver": {"tolerance": 0.004},
+}
+BOOK_HEADER = (
+    "model.type,model.spot,model.volatility,model.rate,contract.type,contract.right,contract.strike,"
+    "contract.exercise.style,contract.exercise.dates.end,contract.exercise.dates.count\n"
+)
+WAYS = ["Library", "HTTP", "SDK", "`stopwise price`", "`stopwise price --url`"]
+
+
+def command_lines(server, *arguments):
+    def run(*more):
+        done = subprocess.run([STOPWISE, "price", *arguments, *more, "--json"], env=environment(), capture_output=True)
+        assert done.returncode in (0, 4), done.stderr  # 4 is a price short of its tolerance
+
+    return [lambda: run("--workers", "2"), lambda: run("--url", server.url)]
+
+
+def request_ways(server, client, folder, request):
+    (file := folder / "request.json").write_text(json.dumps(request))
+    return [
+        lambda: stopwise.price(request),
+        lambda: server.http.post("/v1/price", json=request).raise_for_status(),
+        lambda: client.price(request),
+        *command_lines(server, file),
+    ]
+
+
+def own_paths_ways(server, client, folder):
+    steps = np.random.default_rng(0).normal(0.04 / 50, 0.2 / 50**0.5, (100_000, 50))
+    values = 36 * np.exp(np.cumsum(np.insert(steps, 0, 0, axis=1), axis=1))
+    bare = PUT | {"model": {"type": "paths", "times": np.linspace(0, 1, 51).tolist(), "rate": 0.06}}
+    request = bare | {"model": bare["model"] | {"values": values}}
+    (file := folder / "paths.json").write_text(json.dumps(bare))
+    np.save(array := folder / "paths.npy", values)
+    parts = {"request": (None, json.dumps(bare)), "values": array.read_bytes()}
+    return [
+        lambda: stopwise.price(request),
+        lambda: server.http.post("/v1/price", files=parts).raise_for_status(),
+        lambda: client.price(request),
+        *command_lines(server, file, "--paths", array),
+    ]
+
+
+def book_ways(server, client, folder, rows):
+    lines = (f"black_scholes,{spot},0.2,0.06,vanilla,put,40,bermudan,1,12\n" for spot in np.linspace(34, 42, rows))
+    (file := folder / "book.csv").write_text(BOOK_HEADER + "".join(lines))
+    headers = {"Content-Type": "text/csv", "Prefer": "wait=3600"}
+    return [
+        lambda: [stopwise.price(row.request) for row in read_csv(file.read_bytes())],
+        lambda: server.http.post(
+            "/v1/batches", content=file.read_bytes(), headers=headers, timeout=None
+        ).raise_for_status(),
+        lambda: client.price_book(file),
+        *command_lines(server, file),
+    ]
+
+
+def report(name, ways, repeats):
+    def seconds(way):
+        started = time.perf_counter()
+        way()
+        return time.perf_counter() - started
+
+    # The ways take turns, so that a busy spell of the machine falls on all of them.
+    rounds = [[seconds(way) for way in ways] for _ in range(repeats)]
+    print("|", " | ".join([name, *(f"{median(times):.3f}" for times in zip(*rounds, strict=True))]), "|", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=2000, help="of the book, which is priced once each way")
+    parser.add_argument("--repeats", type=int, default=5, help="of each single request")
+    options = parser.parse_args()
+    stopwise.price(PUT)  # loads the solver, as a server's workers have done
+    with tempfile.TemporaryDirectory() as name, Server(name, workers=2) as server, Client(server.url) as client:
+        setting = (server, client, Path(name))
+        print("|", " | ".join(["Seconds", *WAYS]), "|\n|---|" + "--:|" * len(WAYS))
+        report("Put, 50 dates, default tolerance", request_ways(*setting, PUT), options.repeats)
+        report("Max-call, 5 assets, ±0.004", request_ways(*setting, MAX_CALL), options.repeats)
+        report("Own paths, 100,000 of 50 dates", own_paths_ways(*setting), options.repeats)
+        report(f"Book of {options.rows:,} puts, 12 dates", book_ways(*setting, options.rows), 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+import stopwise
+from stopwise.spec import InvalidRequest, parse
+from stopwise_service.books import BookOptions, read_json
+from tests.client.samples import PUT, changed
+
+HESTON = {"type": "heston", "spot": 36, "rate": 0, "v0": 0.04, "kappa": 1, "theta": 0.04, "vol_of_vol": 0.3, "rho": 0}
+HULL_WHITE = {"type": "hull_white", "rate": 0.03, "mean_reversion": 0.1, "volatility": 0.01}
+EXPIRY = {"exercise": {"style": "european", "expiry": 1}}
+
+
+def ladder(trade, **shifts):
+    return list(read_json({"trades": [trade], **shifts}))
+
+
+def test_trades_take_their_own_id_or_their_position_and_fail_alone():
+    rows = list(read_json([PUT | {"id": "a"}, changed(PUT, "model", spot=-1), 5, PUT | {"id": []}, PUT]))
+    assert [(row.id, row.request is not None) for row in rows] == [("a", 1), ("2", 0), ("3", 0), ("4", 0), ("5", 1)]
+    assert rows[1].errors[0].pointer == "/model/spot"
+    assert rows[1].errors[0].detail.startswith("Row 2: ")
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        ([], {}, "one or more"),
+        (PUT, {}, "`trades`"),
+        ({"trades": [PUT], "spot_shift": [0]}, {}, "/spot_shift: There is no such field"),
+        ({"trades": [PUT], "spot_shifts": [-10, 10]}, {}, "greater than -1"),
+        ({"trades": [PUT], "spot_shifts": [0]}, {"spot_shifts": [0.1]}, "both"),
+        ([PUT], {"date_order": "dmy"}, "for CSV"),
+    ],
+)
+def test_a_fault_of_the_whole_book_raises(data, options, cause):
+    with pytest.raises(InvalidRequest, match=cause):
+        read_json(data, BookOptions(**options))
+
+
+def test_shifts_may_be_text():
+    assert parse(BookOptions, {"spot_shifts": "-10%, 0,+0.07"}).spot_shifts == [-0.1, 0, 0.07]
+    with pytest.raises(InvalidRequest, match="'ten' is not a shift"):
+        parse(BookOptions, {"spot_shifts": "ten"})
+
+
+def test_rungs_cover_the_grid_and_keep_the_settings():
+    trade = changed(
+        changed(PUT, "solver", seed=7), "model", spot=[100, 50], volatility=[0.25, {"times": [1], "values": [0.5]}]
+    )
+    rows = ladder(trade, spot_shifts=[0, 0.5], volatility_shifts=[0, 0.125])
+    assert [tuple(row.labels.values()) for row in rows] == [(0, 0), (0, 0.125), (0.5, 0), (0.5, 0.125)]
+    assert rows[0].request == stopwise.Request(**trade)
+    last = rows[-1].request
+    assert (last.model.spot, last.model.volatility[0], last.model.volatility[1].values) == ([150, 75], 0.375, [0.625])
+    assert last.solver == rows[0].request.solver
+
+
+def test_under_heston_the_volatility_is_the_root_of_the_variance():
+    assert ladder(PUT | {"model": HESTON}, volatility_shifts=[0.1])[0].request.model.v0 == pytest.approx(0.09)
+
+
+@pytest.mark.parametrize(("struck_at", "pinned"), [(None, 36), (30, 30)])
+@pytest.mark.parametrize(
+    "contract",
+    [
+        {"type": "script", "payoff": "S / S0"},
+        {"type": "callable_note", "coupon": 0.01, "coupon_dates": [1], "knock_in_barrier": 0.7},
+    ],
+)
+def test_barriers_stay_where_they_were_struck(contract, struck_at, pinned):
+    (row,) = ladder(PUT | {"contract": contract | EXPIRY | {"initial_spot": struck_at}}, spot_shifts=[-0.5])
+    assert (row.request.model.spot, row.request.contract.initial_spot) == (18, pinned)
+
+
+@pytest.mark.parametrize(
+    ("model", "shifts", "cause"),
+    [
+        (HULL_WHITE, {"spot_shifts": [0, 0.1]}, "`hull_white` model has no spot"),
+        (HESTON, {"volatility_shifts": [0, -0.3]}, "below 0"),
+        ({"type": "paths", "times": [0, 1], "values": [[1, 2]], "rate": 0}, {"volatility_shifts": [0, 0.1]}, "has no"),
+        (
+            {"type": "ornstein_uhlenbeck", "spot": 0, "mean": 1, "reversion": 1, "volatility": 1, "rate": 0},
+            {"spot_shifts": [0, 0.1]},
+            "positive spot",
+        ),
+    ],
+)
+def test_a_rung_that_makes_no_sense_fails_alone(model, shifts, cause):
+    unshifted, shifted = ladder(PUT | {"model": model}, **shifts)
+    assert unshifted.request is not None
+    assert cause in shifted.errors[0].detail
+
+
+def test_common_random_numbers_make_a_ladder_far_smoother_than_its_intervals():
+    results = [stopwise.price(row.request) for row in ladder(PUT, spot_shifts=[-1e-4, 0, 1e-4])]
+    steps = np.diff([result.price for result in results])
+    assert (steps < 0).all()
+    assert abs(steps[1] - steps[0]) < 0.1 * results[1].interval.half_width
