@@ -82,11 +82,11 @@ class Certifier:
     @property
     def _blocks(self) -> int:
         """Blocks of children in a replicate. Sharing them among paths and dates saves making them."""
-        return max(1, self.paths // (1 if self.problem.deal.model.drivers == 1 else 4))
+        return max(1, self.paths // 4)
 
     def _batch(self, replicates: int, rng: np.random.Generator) -> Tally:
         problem, sampling = self.problem, self.sampling
-        root = Children(problem, sampling, replicates, self._root_points, rng)
+        root = Children(problem, sampling, replicates, 1, self._root_points, rng)
         starts = problem.starts(replicates, sampling.dtype)
         roots = root.expect(problem.step(0), starts, np.arange(replicates), self.policy.valuation(problem, 1))
         if problem.is_last(1):
@@ -104,7 +104,7 @@ class Certifier:
         """By how much each path's lower and upper estimates exceed E V̂_1, and the residuals on the way."""
         problem, policy, total = self.problem, self.policy, replicates * self.paths
         walk = Walk(problem.starts(total, self.sampling.dtype), self.sampling.valuation, for_paths)
-        children = Children(problem, self.sampling, replicates * self._blocks, self.points, for_children)
+        children = Children(problem, self.sampling, replicates, self._blocks, self.points, for_children)
         first_block = np.arange(total) // self.paths * self._blocks
         lower, upper = np.zeros(total), np.zeros(total)
         residuals, held_residual, held_noise = np.zeros(len(problem.steps)), 0.0, 0.0
@@ -154,7 +154,7 @@ class Certifier:
                 earned, best, weight, holding, held, value = (
                     each[kept] for each in (earned, best, weight, holding, held, value)
                 )
-            blocks = first_block + (np.arange(total) + for_children.integers(self._blocks, size=total)) % self._blocks
+            blocks = first_block + (np.arange(total) + for_children.integers(self._blocks)) % self._blocks
             expected, noise = self._expect(node, walk, blocks[walk.ids], children, held)
             earned += walk.deflator * (expected - value)
             squares = np.square(walk.deflator * (expected - held))
@@ -170,6 +170,6 @@ class Certifier:
             return held, np.zeros(0)
         probes = min(_PROBES, paths // 4) if self.dual else 0
         parents = np.concatenate([walk.state, walk.state[:, :probes]], axis=1)
-        blocks = np.concatenate([blocks, (blocks[:probes] + 1) % children.blocks])
+        blocks = np.concatenate([blocks, (blocks[:probes] + self._blocks) % children.blocks])
         means = children.expect(step, parents, blocks, self.policy.valuation(self.problem, node + 1))
         return means[:paths], np.square(walk.deflator[:probes] * (means[:probes] - means[paths:])) / 2

@@ -22,12 +22,13 @@ Valuation = Callable[[Array, Value], Value]
 
 
 class Children:
-    """Independent blocks of children, which serve every step of a problem."""
+    """Blocks of children, in independent groups of `size`, which serve every step of a problem."""
 
     def __init__(
-        self, problem: Problem, sampling: Sampling, blocks: int, points: int, rng: np.random.Generator
+        self, problem: Problem, sampling: Sampling, groups: int, size: int, points: int, rng: np.random.Generator
     ) -> None:
-        self.problem, self.sampling, self.blocks, self.points, self.rng = problem, sampling, blocks, points, rng
+        self.problem, self.sampling, self.points, self.rng = problem, sampling, points, rng
+        self.groups, self.size, self.blocks = groups, size, groups * size
         self._rules: dict[Hashable, tuple[Array, Array]] = {}
         self._table: tuple[Hashable, list[Array], Array] | None = None
 
@@ -77,7 +78,7 @@ class Children:
                 drifts = frame.to_coordinates(self.sampling.rare_drifts.T[..., None])[..., 0]
                 spread = np.square(drifts).mean(1) * reach
                 wide[:drivers] = np.hypot(wide[:drivers], np.sqrt(spread if framed else spread.sum()))
-            normals, weights = rule(wide, self.blocks, points, self.rng, self.sampling.dtype)
+            normals, weights = rule(wide, self.groups, self.size, points, self.rng, self.sampling.dtype)
             if framed and drivers > 1:
                 normals[:drivers] = frame.to_normals(normals[:drivers])
             self._rules[key] = normals, weights

@@ -120,7 +120,7 @@ class LookAhead:
         first = max(fitting.node - span, 1)
         visits, walk, checkpoints = self._simulate(fitting, first)
         rng = stream(self.seed[0], FITTING, *self.seed[1:], first)
-        children = Children(self.problem, self.sampling, -(-self.method.paths // _PATHS_PER_BLOCK), self.points, rng)
+        children = Children(self.problem, self.sampling, -(-self.method.paths // _PATHS_PER_BLOCK**2), _PATHS_PER_BLOCK, self.points, rng)
         fits, ledger, last_payoffs = dict(fitting.fits), fitting.ledger, fitting.last_payoffs
         continuations = {node: fit.continuation for node, fit in fits.items()}
         policy = Policy(self.method.features, continuations, truncation=self.problem.deal.request.solver.truncation)
@@ -173,7 +173,7 @@ class LookAhead:
         uncut = flat(problem.payoff(node, scope))
         payoff, fit = policy.cut_off(uncut), None
         if self.method.hedge and step.transitions:
-            blocks = children.rng.integers(children.blocks, size=self.method.paths)
+            blocks = (np.arange(self.method.paths) + children.rng.integers(children.blocks)) % children.blocks
             one_step = children.expect(step, visit.state, blocks, policy.valuation(problem, node + 1))
         else:
             one_step = (visit.flows + visit.next_deflator * visit.alive * ledger.value) / visit.deflator
@@ -181,8 +181,7 @@ class LookAhead:
         if step.transitions:
             options = self._lookaheads(node)
             extras = np.array([ledger.ahead(node + 1, each) for each in options]) / visit.deflator
-            weighted = self.method.hedge and self.sampling.training and not self.method.space.local
-            sample = Sample(self.method.features(scope), one_step, np.sqrt(visit.likelihood) if weighted else None)
+            sample = Sample(self.method.features(scope), one_step, visit.deflator if self.method.hedge else None)
             inside = (payoff > 0) + np.zeros(len(one_step), bool) if solver.regress_on == "in_the_money" else None
             function, basis, choice = regress(
                 self.method, sample, extras, inside, solver.basis.bound, previous, children.rng

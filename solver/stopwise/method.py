@@ -145,4 +145,4 @@ def _piecewise(
         functions = min((16 if count == 1 else 64) * 1.6**effort, 1000)
     per_axis = min(functions, room) ** (1 / count)
     cells = basis.cells or max(1, int(per_axis - degree if smooth else per_axis / (degree + 1)))
-    return Piecewise(features.logarithmic, degree, cells, smooth, basis.bound is not None, 1e-5 if hedge else 1e-3)
+    return Piecewise(features.logarithmic, degree, cells, smooth, hedge and basis.bound is None)

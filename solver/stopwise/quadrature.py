@@ -20,7 +20,7 @@ _POINTS_PER_ANCHOR_PAIR = 6
 _WIDENING = 0.85
 """A coordinate that carries all the variance is drawn 1 + this times as wide as it is."""
 _WORTH_WIDENING = 1.08
-_CANDIDATES = 256
+_CANDIDATE_VALUES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,16 @@ def widths(shares: Array, points: int) -> Array:
     return 1 + _WIDENING * shares**0.9 * min((points / 64) ** 0.12, 1.3)
 
 
-def rule(wide: Array, blocks: int, points: int, rng: np.random.Generator, dtype: type) -> tuple[Array, Array]:
-    """Independent rules: normals [coordinate, block, point] and weights [block, point], anchors included."""
-    dimension = len(wide)
+def rule(wide: Array, groups: int, size: int, points: int, rng: np.random.Generator, dtype: type) -> tuple[Array, Array]:
+    """Normals [coordinate, block, point] and weights [block, point], anchors included.
+
+    The blocks come in independent groups of `size`. Those of a group make up one finer lattice, so their errors cancel.
+    """
+    dimension, blocks = len(wide), groups * size
     if not dimension:
         return np.zeros((0, blocks, 1), dtype), np.ones((blocks, 1), dtype)
-    uniforms = _lattice(points, dimension)[:, None] + rng.random((dimension, blocks, 1))
+    uniforms = _lattice(points, size, dimension)[:, None] + rng.random((dimension, groups, 1, 1))
+    uniforms = uniforms.reshape(dimension, blocks, points)
     uniforms -= np.floor(uniforms)
     # Folding makes the integrand periodic along the other coordinates too.
     folded = wide < _WORTH_WIDENING
@@ -81,22 +85,36 @@ def rule(wide: Array, blocks: int, points: int, rng: np.random.Generator, dtype:
     )
 
 
-@lru_cache(maxsize=16)
-def _lattice(points: int, dimension: int) -> Array:
-    return _generator(points, dimension)[:, None] * np.arange(points) % points / points
+@lru_cache(maxsize=8)
+def _lattice(points: int, size: int, dimension: int) -> Array:
+    """[coordinate, block, point]: the cosets of a lattice of `points` within one of `points` x `size`."""
+    whole = points * size
+    numbers = np.arange(points) * size + np.arange(size)[:, None]
+    return _generator(points, size, dimension)[:, None, None] * numbers % whole / whole
 
 
 @lru_cache(maxsize=256)
-def _generator(points: int, dimension: int) -> Array:
-    """Built component by component to minimise the worst-case error in a Korobov space (Sloan and Reztsov, 2002)."""
-    odd = np.arange(1, max(points // 2, 2), 2)
-    candidates = odd if len(odd) <= _CANDIDATES else np.random.default_rng(0).choice(odd, _CANDIDATES, replace=False)
-    if dimension == 1:
-        return np.ones(1, int)
-    phase = candidates[:, None] * np.arange(points) % points / points
-    kernels = 2 * np.pi**2 * (phase * (phase - 1) + 1 / 6)
-    product, chosen = np.ones(points), []
-    for coordinate in range(min(dimension, 4 * len(candidates))):
-        chosen.append(int(np.argmin(kernels @ product)))
-        product *= 1 + 0.1 / max(1, coordinate / 4) * kernels[chosen[-1]]
-    return np.resize(candidates[chosen], dimension)
+def _generator(points: int, size: int, dimension: int) -> Array:
+    """Built component by component to minimise the worst-case error in a Korobov space (Sloan and Reztsov, 2002).
+
+    The finer lattice's components are chosen among those that reduce to the coarser one's.
+    """
+    whole, odd = points * size, np.arange(1, max(points // 2, 2), 2)
+    if size > 1:
+        choices = _generator(points, 1, dimension)[:, None] + points * np.arange(size)
+    else:
+        few = np.random.default_rng(0).permutation(odd)[: max(_CANDIDATE_VALUES // points, 32)]
+        choices = np.broadcast_to(np.sort(few), (dimension, len(few)))
+
+    def kernels(candidates: Array) -> Array:
+        phase = candidates[:, None] * np.arange(whole) % whole / whole
+        return 2 * np.pi**2 * (phase * (phase - 1) + 1 / 6)
+
+    shared, product, chosen = kernels(choices[0]), np.ones(whole), []
+    for coordinate, candidates in enumerate(choices):
+        table = shared if size == 1 else kernels(candidates)
+        best = np.argmin(table @ product)
+        chosen.append(candidates[best])
+        product *= 1 + 0.1 / max(1, coordinate / 4) * table[best]
+        product /= product.mean()
+    return np.array(chosen)

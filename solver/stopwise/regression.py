@@ -25,8 +25,10 @@ def regress(
         shaping = part if len(extras) > 1 else Sample(part.features, part.target + extras[0], part.weights)
         basis = method.space.basis(shaping, previous, rng)
         design = basis.design(part.features)
-        weights = np.ones(len(part.target)) if part.weights is None else part.weights / part.weights.mean()
-        gram = design.gram(part.weights if part.weights is None else weights) + basis.penalty(len(weights))
+        weights = basis.weights(part)
+        gram = design.gram(weights)
+        gram += basis.penalty(gram)
+        weights = np.ones(len(part.target)) if weights is None else weights
         choice = _best_lookahead(design, gram, weights, extras) if len(extras) > 1 else 0
         moment = design.project(((part.target + extras[choice]) * weights)[None])[:, 0]
         return minimiser(basis, gram, moment, part.features, bound), basis, choice

@@ -40,5 +40,5 @@ def _tail_powers(model: Model, script: Script, formula: Formula) -> set[float]:
         if np.isinf(values).any():
             raise invalid(formula.pointer, f"{formula.source} grows faster than any power: the value is infinite")
         sizes = np.log(np.abs(values))
-    powers = np.nan_to_num((sizes[:, 1] - sizes[:, 0]) / 5, posinf=0, neginf=0).round(6)
+        powers = np.nan_to_num((sizes[:, 1] - sizes[:, 0]) / 5, posinf=0, neginf=0).round(6)
     return {float(power * np.sign(way)) for power, way in zip(powers, directions.sum(0), strict=True) if power > 0}

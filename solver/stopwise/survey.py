@@ -38,7 +38,9 @@ def survey(problem: Problem, one_feature: bool) -> Survey:
     model, horizon = problem.deal.model, problem.horizon
     frame, directions = _frame(problem)
     drifts = (directions[:, None] * _RADII[:, None]).reshape(len(directions) * len(_RADII), model.drivers)
-    values, log_range = _drifted_values(problem, np.vstack([np.zeros(model.drivers), drifts]))
+    payoffs, state = drifted_payoffs(problem, np.vstack([np.zeros(model.drivers), drifts]))
+    values, spots = np.nan_to_num(payoffs[1:].max(0), neginf=0), np.abs(state[: model.assets, :, 0])
+    log_range = np.abs(np.log(np.where(spots > 0, spots, 1))).max(0, initial=0)
     scores = np.abs(values[1:] - values[0]).reshape(-1, len(_RADII)) * np.exp(-np.square(_RADII) / 2)
     padded, swing = np.pad(scores, ((0, 0), (1, 1))), float(scores.max(initial=0))
     peaks = (scores > padded[:, :-2]) & (scores >= padded[:, 2:]) & (scores > _NEGLIGIBLE * swing) & (_RADII >= _RARE)
@@ -99,22 +101,18 @@ def _slopes(problem: Problem) -> tuple[list[Array], Array]:
     return [each / np.abs(each).max() for each in slopes if each.any()] or [of_factors.T + 1e-9], of_factors
 
 
-def _drifted_values(problem: Problem, drifts: Array) -> tuple[Array, Array]:
-    """The best that the decider can do on each path of constant drift and no noise, and how far |ln state| goes."""
-    state = problem.starts(len(drifts), float)
-    deflator, paid, best = np.ones(len(drifts)), np.zeros(len(drifts)), np.full(len(drifts), -np.inf)
-    normals = np.ascontiguousarray(drifts.T)[..., None]
-    for node, step in enumerate(problem.steps, 1):
-        moving = (leg for leg in step.legs if leg.transition)
-        shocks = (
-            transition.shocks(normals * sqrt(leg.years / problem.horizon))
-            for leg, transition in zip(moving, step.transitions, strict=True)
-        )
-        state, flows, discount, alive = step.advance(state, shocks, strict=False)
-        paid += deflator * flat(flows)
-        deflator = deflator * flat(discount * alive)
-        if problem.is_decision(node):
-            best = np.fmax(best, paid + deflator * flat(problem.payoff(node, problem.scope(node, state, strict=False))))
-    sizes = np.abs(state[: problem.deal.model.assets, :, 0])
-    log_range = np.abs(np.log(np.where(sizes > 0, sizes, 1))).max(0, initial=0)
-    return np.nan_to_num(np.fmax(best, paid), posinf=0, neginf=0), log_range
+def drifted_payoffs(problem: Problem, drifts: Array) -> tuple[Array, Array]:
+    """Along paths of constant drift and no noise: what exercise on each node would bring in all, with a last row for
+    never exercising, and the last state.
+    """
+    state, paid, deflator = problem.starts(len(drifts), float), np.zeros(len(drifts)), np.ones(len(drifts))
+    normals, totals = np.ascontiguousarray(drifts.T)[..., None], []
+    for node in range(len(problem.nodes)):
+        if node:
+            legs = problem.step(node - 1).legs
+            shocks = (leg.transition.shocks(normals * sqrt(leg.years / problem.horizon)) for leg in legs if leg.transition)
+            state, flows, discount, alive = problem.step(node - 1).advance(state, shocks, strict=False)
+            paid, deflator = paid + deflator * flat(flows), deflator * flat(discount * alive)
+        payoff = flat(problem.payoff(node, problem.scope(node, state, strict=False)))
+        totals.append(paid + deflator * payoff)
+    return np.nan_to_num([*totals, paid], nan=-np.inf, posinf=-np.inf, neginf=-np.inf), state

@@ -1,8 +1,12 @@
 """Richardson extrapolation from three grids, each with half the steps of the next, to continuous time."""
 
-from stopwise.driver.intervals import Bracket
+import numpy as np
 
-_UNFORESEEN = 0.04
+from stopwise.driver.intervals import Bracket
+from stopwise.problem import Problem
+from stopwise.survey import drifted_payoffs
+
+_UNFORESEEN = 0.07
 """This share of the extrapolated distance always stays in the interval: three grids can agree by accident."""
 
 
@@ -11,15 +15,36 @@ def leverage(order: float) -> float:
     return 1 / (2**order - 1)
 
 
-def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float) -> Bracket:
-    """Removes a bias in step^order, and keeps twice what the next term, in step^(order + 1/2), is seen to leave.
+def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, between_dates: float) -> Bracket:
+    """Removes a bias in step^order, and keeps in the interval from -1/2 to 2 times what the next term is seen to leave.
 
-    If the bias in truth falls faster or slower than assumed, the extrapolations from the two pairs of grids disagree,
+    That term is taken to go as step^(order + 1/2). If the bias in truth falls faster or slower than assumed, the extrapolations from the two pairs of grids disagree,
     and the interval widens with them.
     """
     lever = leverage(order)
     limit = fine * (1 + lever) + middle * -lever
     earlier = (1 + lever) * middle.centre - lever * coarse.centre
     remainder = (limit.centre - earlier) * leverage(order + 0.5)
-    margin = abs(remainder) + _UNFORESEEN * lever * abs(fine.centre - middle.centre)
-    return (limit + Bracket.exactly(remainder / 2)).widened(margin)
+    margin = 1.3 * abs(remainder) + _UNFORESEEN * lever * abs(fine.centre - middle.centre) + between_dates
+    return (limit + Bracket.exactly(0.75 * remainder)).widened(margin)
+
+
+def between_dates(problem: Problem) -> float:
+    """How much better than the grid's dates a time between them can be, on the path with no shocks.
+
+    With little volatility all paths exercise at about one time. The bias then depends on how close a date happens to
+    fall to it, and follows no power of the step.
+    """
+    payoffs, _ = drifted_payoffs(problem, np.zeros((1, problem.deal.model.drivers)))
+    times, values = np.array([node.time for node in problem.nodes]), payoffs[:-1, 0]
+    best = int(values.argmax())
+    middle = min(max(best, 1), len(times) - 2)
+    times, values = times[middle - 1 : middle + 2], values[middle - 1 : middle + 2]
+    if len(times) < 3 or not np.isfinite(values).all() or not np.diff(times).all():
+        return 0.0
+    slopes = np.diff(values) / np.diff(times)
+    if problem.deal.grid_order != 1:  # the best time may be that of a kink or a jump
+        return float(np.abs(np.diff(values)).min()) if best == middle else 0.0
+    bend = (slopes[0] - slopes[1]) / (times[2] - times[0])
+    peak = (times[0] + times[1] + slopes[0] / bend) / 2 if bend > 0 else np.inf
+    return float(bend * np.diff(times).max() ** 2 / 4) if times[0] < peak < times[2] else 0.0

@@ -74,6 +74,8 @@ class Bracket:
     upper: Bound
     discretisation: float = 0.0
     """How far each bound has been moved outward for the grid's bias."""
+    lean: float = 0.0
+    """The best estimate less the midpoint of the bounds."""
 
     @staticmethod
     def exactly(value: float) -> "Bracket":
@@ -89,7 +91,7 @@ class Bracket:
 
     @property
     def centre(self) -> float:
-        return (self.lower.value + self.upper.value) / 2
+        return min(max((self.lower.value + self.upper.value) / 2 + self.lean, self.lower.value), self.upper.value)
 
     @property
     def half_width(self) -> float:
@@ -104,19 +106,20 @@ class Bracket:
         return max(self.half_width - self.sampling - self.discretisation, 0.0)
 
     def __add__(self, other: "Bracket") -> "Bracket":
-        return Bracket(self.lower + other.lower, self.upper + other.upper, self.discretisation + other.discretisation)
+        return Bracket(self.lower + other.lower, self.upper + other.upper, self.discretisation + other.discretisation, self.lean + other.lean)
 
     def __mul__(self, factor: float) -> "Bracket":
         lower, upper = (self.lower, self.upper) if factor >= 0 else (self.upper, self.lower)
-        return Bracket(lower * factor, upper * factor, abs(factor) * self.discretisation)
+        return Bracket(lower * factor, upper * factor, abs(factor) * self.discretisation, factor * self.lean)
 
     def widened(self, margin: float) -> "Bracket":
         lower, upper = (
             replace(self.lower, value=self.lower.value - margin),
             replace(self.upper, value=self.upper.value + margin),
         )
-        return Bracket(lower, upper, self.discretisation + margin)
+        return Bracket(lower, upper, self.discretisation + margin, self.lean)
 
     def at_least(self, floor: float) -> "Bracket":
         lower, upper = self.lower.at_least(floor), self.upper.at_least(floor)
-        return Bracket(lower, upper, min(self.discretisation, (upper.value - lower.value) / 2))
+        lean = max(self.centre, floor) - (lower.value + upper.value) / 2
+        return Bracket(lower, upper, min(self.discretisation, (upper.value - lower.value) / 2), lean)

@@ -103,11 +103,12 @@ class Refinement:
         return [partial(tasks.european, finest.ticket, self.outlook.sampling, finest.policy)]
 
     def _combine(self) -> None:
-        brackets = [ladder.best.bracket for ladder in self.ladders if ladder.best]
-        if len(brackets) < len(self.ladders):
+        found = [ladder.best for ladder in self.ladders if ladder.best]
+        if len(found) < len(self.ladders):
             return
-        order = self.deal.grid_order
-        holding = extrapolate(brackets[0], brackets[1], brackets[2], order) if order else brackets[0]
+        holding = found[-1].bracket
+        if order := self.deal.grid_order:
+            holding = extrapolate(found[0].bracket, found[1].bracket, holding, order, found[-1].fit.between_dates)
         self.used, self.holding, self.job.bracket = (
             self.ladders,
             holding,

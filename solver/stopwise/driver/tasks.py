@@ -8,6 +8,7 @@ from stopwise.arrays import CERTIFYING, OUTPUTS, stream
 from stopwise.certify import Certifier, Tally
 from stopwise.costs import TASK_SECONDS, Costs
 from stopwise.deal import Deal
+from stopwise.driver.extrapolation import between_dates
 from stopwise.driver.intervals import estimate
 from stopwise.driver.outlook import Outlook
 from stopwise.driver.planner import Option
@@ -64,6 +65,7 @@ class Slice:
     options: list[Option]
     steps: int
     van_roy: VanRoyBound | None = None
+    between_dates: float = 0.0
 
 
 def look(ticket: Ticket) -> Outlook:
@@ -88,7 +90,9 @@ def fit(ticket: Ticket, sampling: Sampling, effort: int, fitting: Fitting | None
     if fitting.node > 1:
         return Slice(fitting, method, [], steps)
     options = _options(problem, sampling, method, effort)
-    return Slice(fitting, method, options, problem.time_steps, van_roy(problem, sampling, method, fitting, seed))
+    theory = van_roy(problem, sampling, method, fitting, seed)
+    missed = between_dates(problem) if problem.deal.style == "american" else 0.0
+    return Slice(fitting, method, options, problem.time_steps, theory, missed)
 
 
 def _options(problem: Problem, sampling: Sampling, method: Method, effort: int) -> list[Option]:

@@ -10,6 +10,7 @@ from stopwise.arrays import Array
 from stopwise.perpetual.sample import Successors
 from stopwise.spaces.design import dense
 from stopwise.spaces.least_squares import solve
+from stopwise.spaces.protocol import Basis
 
 _NEWTON_STEPS = 60
 _MOST_REPEATS = 2000
@@ -24,11 +25,17 @@ class Projection:
     there: Any
     weights: Array
     successors: Successors
-    penalty: Array | float = 0.0
+    basis: Basis | None = None
+    """Whose penalty steadies the fit."""
 
     @cached_property
     def gram(self) -> Array:
-        return dense((self.here * self.weights) @ self.here.T) + self.penalty
+        return self.gram_of(len(self.weights))
+
+    def gram_of(self, count: int) -> Array:
+        """Over the first so many states."""
+        gram = dense((self.here[:, :count] * self.weights[:count]) @ self.here[:, :count].T)
+        return gram + self.basis.penalty(gram) if self.basis else gram
 
     def moment(self, coefficients: Array) -> Array:
         """Φ W FQ, which the Gram matrix turns into the coefficients of ΠFQ."""

@@ -31,7 +31,7 @@ def kalman(projection: Projection, discount: float) -> Array:
     def gain(seen: int) -> Array:
         count = min(1 << seen.bit_length(), len(projection.weights))  # refreshed each time the sample doubles
         if count not in gains:
-            gains[count] = _inverse(_gram_so_far(projection, count) / count)
+            gains[count] = _inverse(projection.gram_of(count) / count)
         return gains[count]
 
     return _approximate(projection, discount, gain)
@@ -43,7 +43,7 @@ def lspe(projection: Projection, discount: float) -> Array:
     coefficients = np.zeros(len(projection.gram))
     for count in np.linspace(0, length, 5, dtype=int)[1:]:
         seen = np.arange(length) < count
-        inverse = solve(_gram_so_far(projection, count), np.eye(len(coefficients)))
+        inverse = solve(projection.gram_of(count), np.eye(len(coefficients)))
         for _ in range(min(ceil((12 if count == length else 1) / (1 - discount)), 5000)):
             coefficients = inverse @ (projection.here @ (seen * following.apply(coefficients @ projection.there)))
     return coefficients
@@ -74,11 +74,6 @@ def _approximate(projection: Projection, discount: float, gain: Callable[[int], 
         coefficients = coefficients + step * (direction @ (targets - coefficients @ here))
         total = total + coefficients * (number >= (_PASSES - 1) * len(blocks))
     return np.asarray(total) / len(blocks)
-
-
-def _gram_so_far(projection: Projection, count: int) -> Array:
-    seen = projection.here[:, :count]
-    return dense(seen @ seen.T) + projection.penalty
 
 
 def _inverse(gram: Array) -> Array:

@@ -48,7 +48,7 @@ class Successors:
 def children_of(
     problem: Problem, sampling: Sampling, states: Array, points: int, rng: np.random.Generator
 ) -> list[tuple[Move, Array]]:
-    children = Children(problem, sampling, -(-states.shape[1] // 4), points, rng)
+    children = Children(problem, sampling, -(-states.shape[1] // 32), 8, points, rng)
     return list(children.moves(problem.step(0), states, rng.integers(children.blocks, size=states.shape[1])))
 
 

@@ -63,7 +63,7 @@ def iterate(
         basis = method.space.basis(Sample(features, targets, weights), basis, rng)
         there = basis.design(following.features).matrix()
         there = there * inside if windowed else there
-        projection = Projection(basis.design(features).matrix(), there, weights, following, basis.penalty(len(weights)))
+        projection = Projection(basis.design(features).matrix(), there, weights, following, basis)
         coefficients = online(projection, discount) if online else projection.fixed_point()
         targets = following.apply(coefficients @ there)
     assert basis

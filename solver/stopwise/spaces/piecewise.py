@@ -1,14 +1,14 @@
-"""Piecewise polynomials on a grid of equal cells: tensor-product B-splines, or a separate polynomial in each cell.
+"""Piecewise polynomials on a grid of cells: tensor-product B-splines, or a separate polynomial in each cell.
 
 Prices are gridded in their logarithm. Beyond the sample's cube, a function is constant along each feature.
 """
 
 from dataclasses import dataclass
-from functools import cache, partial, reduce
-from math import comb, factorial, prod
+from functools import cache, partial
+from math import asinh, comb, factorial, log, prod
 
 import numpy as np
-from numpy.polynomial import polynomial
+from numpy.polynomial.polynomial import polymul, polypow
 
 from stopwise.arrays import Array
 from stopwise.spaces.design import Sparse
@@ -17,54 +17,70 @@ from stopwise.spec import LocalPolynomialBasis, SplineBasis
 
 _WIDE = 4.0
 """Where a price spans more than e^this, the functions are multiplied by an envelope that grows like it."""
-_DEEPEST = 60.0
-"""A logarithmic axis spans at most e^this, and so leaves out the prices that a dividend took to zero."""
+_CORE = 3.0
+"""Graded cells stay about equal for this many mean deviations around the mean, and grow geometrically beyond."""
+_SPARSE_SMOOTHING = 3e4
+"""How many times more the roughness penalty weighs where there are no paths than where there are many."""
 
 
 @cache
 def _pieces(degree: int, smooth: bool) -> Array:
     """The functions that are not zero in a cell, as polynomials in the position there: [function, power]."""
-    if not smooth:  # Bernstein polynomials
-        rows = [
-            comb(degree, k) * polynomial.polymul([0] * k + [1], polynomial.polypow([1, -1], degree - k))
-            for k in range(degree + 1)
-        ]
-        return np.array(rows)
-    # The cardinal B-spline is Σ_j (-1)^j C(degree + 1, j) (x - j)₊^degree / degree!.
-    rows = [
-        sum(
-            (-1) ** j * comb(degree + 1, j) * polynomial.polypow([degree - k - j, 1], degree)
-            for j in range(degree - k + 1)
-        )
-        for k in range(degree + 1)
-    ]
-    return np.array(rows) / factorial(degree)
+
+    def bernstein(k: int) -> Array:
+        return comb(degree, k) * polymul([0] * k + [1], polypow([1, -1], degree - k))
+
+    def b_spline(k: int) -> Array:
+        """The cardinal B-spline is Σ_j (-1)^j C(degree + 1, j) (x - j)₊^degree / degree!."""
+        terms = [(-1) ** j * comb(degree + 1, j) * polypow([degree - k - j, 1], degree) for j in range(degree - k + 1)]
+        return np.sum(terms, axis=0) / factorial(degree)
+
+    return np.array([(b_spline if smooth else bernstein)(k) for k in range(degree + 1)])
 
 
 @cache
-def _roughness(shape: tuple[int, ...], order: int) -> Array:
-    """The sum of the squared differences of the coefficients along every axis, as a matrix."""
-    total = np.zeros((prod(shape), prod(shape)))
-    for axis, length in enumerate(shape):
-        differences = np.diff(np.eye(length), order, axis=0)
-        total += reduce(
-            np.kron, [differences.T @ differences if each == axis else np.eye(n) for each, n in enumerate(shape)]
-        )
-    return total
+def _differences(shape: tuple[int, ...], order: int) -> Sparse:
+    """The differences of this order between neighbouring coefficients, along every axis."""
+    numbers, runs = np.arange(prod(shape)).reshape(shape), [np.zeros((0, order + 1), int)]
+    for axis in (axis for axis, length in enumerate(shape) if length > order):
+        runs.append(np.lib.stride_tricks.sliding_window_view(numbers, order + 1, axis).reshape(-1, order + 1))
+    indices = np.ascontiguousarray(np.concatenate(runs).T)
+    return Sparse(indices, np.diff(np.eye(order + 1), order) + np.zeros(indices.shape), prod(shape))
 
 
 @dataclass(frozen=True)
 class Axis:
+    """Cells that are equal in x, or in asinh((x - centre) / core) if graded, where x is a feature or its logarithm."""
+
     logarithmic: bool
-    low: float
-    cells_per_unit: float
     cells: int
+    low: float = 0.0
+    cells_per_unit: float = 0.0
+    centre: float = 0.0
+    core: float = 0.0
+
+    @staticmethod
+    def over(feature: Array, logarithmic: bool, cells: int, grading: Array | None) -> "Axis":
+        """Spans a feature that varies. `grading` weighs its points by how much they matter."""
+        logarithmic = logarithmic and feature.min() > 0
+        x = np.log(feature) if logarithmic else feature
+        low, high, centre, core = float(x.min()), float(x.max()), 0.0, 0.0
+        if grading is not None:
+            centre = float(grading @ x / grading.sum())
+            core = max(_CORE * float(grading @ np.abs(x - centre) / grading.sum()), (high - low) / 100)
+            low, high = asinh((low - centre) / core), asinh((high - centre) / core)
+        return Axis(logarithmic, cells, low, cells / (high - low) if high > low else 0.0, centre, core)
 
     def locate(self, feature: Array) -> tuple[Array, Array]:
         """Each point's cell, and its position in it from 0 to 1."""
-        position = (np.log(feature) if self.logarithmic else feature) - self.low
+        position = np.log(feature) if self.logarithmic else feature.copy()
+        if self.core:
+            position -= self.centre
+            position *= 1 / self.core
+            np.arcsinh(position, out=position)
+        position -= self.low
         position *= self.cells_per_unit
-        position = np.fmin(np.fmax(position, 0, out=position), self.cells * (1 - 1e-7), out=position)
+        np.fmin(np.fmax(position, 0, out=position), self.cells * (1 - 2e-7), out=position)
         cell = np.floor(position)
         position -= cell
         return cell.astype(np.intp), position
@@ -80,64 +96,72 @@ class Patches(Basis):
     smoothing: float
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple((axis.cells - 1) * self.stride + self.degree + 1 for axis in self.axes)
-
-    @property
     def stride(self) -> int:
         """How many functions begin in each cell, along one axis."""
         return 1 if self.smooth else self.degree + 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple((axis.cells - 1) * self.stride + self.degree + 1 for axis in self.axes)
 
     @property
     def size(self) -> int:  # type: ignore[override]
         return prod(self.shape)
 
     def design(self, features: Array) -> Sparse:
-        indices, values = np.zeros((1, 1), np.intp), self.growth(features.astype(float)) * np.ones((1, 1))
-        offsets = np.arange(self.degree + 1)[:, None]
-        for axis, length, feature in zip(self.axes, self.shape, features, strict=True):
-            cell, position = axis.locate(feature)
+        offsets, (cells, positions) = np.arange(self.degree + 1)[:, None], self._locate(features)
+        indices, values = np.zeros((1, 1), np.intp), self._growth(features) * np.ones((1, 1))
+        for length, cell, position in zip(self.shape, cells, positions, strict=True):
             powers = np.ones((self.degree + 1, len(cell)))
             for power in range(self.degree):
-                powers[power + 1] = powers[power] * position
+                np.multiply(powers[power], position, out=powers[power + 1])
             indices = (indices[:, None] * length + (cell * self.stride + offsets)).reshape(-1, len(cell))
             values = (values[:, None] * (_pieces(self.degree, self.smooth) @ powers)).reshape(-1, len(cell))
         return Sparse(indices, values, self.size)
+
+    def weights(self, sample: Sample) -> Array | None:
+        """Each cell is fitted by its own points, however unlikely they are, and to a relative error if enveloped."""
+        return None if self.envelope is None else 1 / np.square(self._growth(sample.features), dtype=float)
 
     def function(self, coefficients: Array) -> Function:
         """Tabulates each cell's polynomial: [power along each axis..., cell]."""
         table, count = coefficients.reshape(self.shape), len(self.axes)
         for axis in self.axes:
-            windows = np.arange(axis.cells)[:, None] * self.stride + np.arange(self.degree + 1)
-            table = np.moveaxis(table[windows], (0, 1), (-2, -1)) @ _pieces(self.degree, self.smooth)
+            windows = table[np.arange(axis.cells)[:, None] * self.stride + np.arange(self.degree + 1)]
+            table = windows.transpose(*range(2, windows.ndim), 0, 1) @ _pieces(self.degree, self.smooth)
         by_power = table.transpose(*range(1, 2 * count, 2), *range(0, 2 * count, 2))
         return partial(self._evaluate, np.ascontiguousarray(by_power).reshape(*by_power.shape[:count], -1))
 
     def suprema(self, cube: Cube) -> None:
         return None
 
-    def penalty(self, weight: float) -> Array:
-        # Third differences barely bend a good fit; a trace of first differences levels the empty regions.
-        bending = _roughness(self.shape, 3 if self.smooth and self.degree > 1 else 1)
-        return self.smoothing * bending + 1e-4 * self.smoothing * _roughness(self.shape, 1)
+    def penalty(self, gram: Array) -> Array:
+        """Where paths are few, an exact fit swings wildly between them, and backward induction feeds on the swings."""
+        bends = _differences(self.shape, 3 if self.smooth and self.degree > 1 else 1)
+        sparsity = np.exp(-2 * gram.diagonal().take(bends.indices).min(0))
+        penalty = bends.gram(self.smoothing * (1 + _SPARSE_SMOOTHING * sparsity))
+        if len(self.axes) > 1 or not self.axes[0].cells_per_unit:  # whole regions can be empty: keep them level
+            penalty += _differences(self.shape, 1).gram(np.array(self.smoothing))
+        return penalty
 
-    def growth(self, features: Array) -> Array | float:
-        return 1.0 if self.envelope is None else 1 + features[0] / self.envelope
+    def _growth(self, features: Array) -> Array | float:
+        return 1.0 if self.envelope is None else 1 + features[0] * (1 / self.envelope)
+
+    def _locate(self, features: Array) -> tuple[list[Array], list[Array]]:
+        located = [axis.locate(feature) for axis, feature in zip(self.axes, features, strict=True)]
+        return [cell for cell, _ in located], [position for _, position in located]
 
     def _evaluate(self, table: Array, features: Array) -> Array:
-        cells, positions = zip(
-            *(axis.locate(feature) for axis, feature in zip(self.axes, features, strict=True)), strict=True
-        )
-        cell = cells[0]
-        for axis, inner in zip(self.axes[1:], cells[1:], strict=True):
+        (cell, *inner_cells), positions = self._locate(features)
+        for axis, inner in zip(self.axes[1:], inner_cells, strict=True):
             cell = cell * axis.cells + inner
         values = _horner(table.astype(features.dtype), cell, positions)
-        return values if self.envelope is None else values * self.growth(features)
+        return values if self.envelope is None else values * self._growth(features)
 
 
-def _horner(table: Array, cell: Array, positions: tuple[Array, ...]) -> Array:
+def _horner(table: Array, cell: Array, positions: list[Array]) -> Array:
     if not positions:
-        return table.take(cell, mode="wrap")
+        return table.take(cell)
     values = _horner(table[-1], cell, positions[1:])
     for lower in table[-2::-1]:
         values *= positions[0]
@@ -151,12 +175,13 @@ class Piecewise(Space):
     degree: int
     cells: int
     smooth: bool
-    bounded: bool = False
+    adaptive: bool = False
+    """Whether cells may be graded and functions enveloped. If not, the functions are nonnegative and sum to 1."""
     smoothing: float = 1e-5
     """The weight of the roughness penalty, against 1 for each path."""
 
     local = True
-    paths_per_function = 12
+    paths_per_function = 8
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -164,23 +189,19 @@ class Piecewise(Space):
 
     @property
     def nanoseconds(self) -> float:  # type: ignore[override]
-        return 2 * len(self.logarithmic) + 1.2 * (self.degree + 1) ** len(self.logarithmic)
+        return 3 * len(self.logarithmic) + 1.2 * (self.degree + 1) ** len(self.logarithmic)
 
     def fitting_nanoseconds(self) -> float:
-        return 60 + 5 * (self.degree + 1) ** (2 * len(self.logarithmic))
+        return 100 + 5 * (self.degree + 1) ** (2 * len(self.logarithmic))
 
     def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
-        cube = Cube.around(sample.features)
-        axes = []
-        for row, (logarithmic, varies) in enumerate(zip(self.logarithmic, cube.per_width()[:, 0], strict=True)):
-            low, high = float(cube.low[row, 0]), float(cube.high[row, 0])
-            if logarithmic := logarithmic and low > 0:
-                low, high = np.log(low).item(), np.log(high).item()
-            axes.append(Axis(logarithmic, low, self.cells / (high - low) if varies else 0.0, self.cells))
-        first, envelope = axes[0], None
-        if first.logarithmic and 0 < _WIDE * first.cells_per_unit < self.cells and not self.bounded:
-            envelope = _turning_price(sample)
-        return Patches(tuple(axes), self.degree, self.smooth, envelope, self.smoothing)
+        cube, grading = Cube.around(sample.features), sample.weights if self.adaptive else None
+        axes = tuple(
+            Axis.over(feature, logarithmic, self.cells, grading) if varies else Axis(False, self.cells)
+            for feature, logarithmic, varies in zip(sample.features, self.logarithmic, cube.per_width(), strict=True)
+        )
+        wide = self.adaptive and axes[0].logarithmic and log(cube.high[0, 0]) - log(cube.low[0, 0]) > _WIDE
+        return Patches(axes, self.degree, self.smooth, _turning_price(sample) if wide else None, self.smoothing)
 
     def spec(self, bound: float | None) -> SplineBasis | LocalPolynomialBasis:
         kind = SplineBasis if self.smooth else LocalPolynomialBasis
@@ -188,7 +209,9 @@ class Piecewise(Space):
 
 
 def _turning_price(sample: Sample) -> float | None:
-    """Where a line through the origin and the highest point passes the targets' typical size, if they grow at all."""
-    prices, sizes = sample.features[0], np.abs(sample.target)
+    """The price above which the targets grow in proportion to it; None if they do not grow."""
+    prices, sizes = sample.features[0].astype(float), np.abs(sample.target)
     top = prices.argmax()
-    return float(prices[top] * np.median(sizes[sizes > 0]) / sizes[top]) if sizes[top] else None
+    if sizes[top] < 0.5 * sizes.max() or not sizes[top]:
+        return None
+    return float(prices[sizes > 0.5 * prices * (sizes[top] / prices[top])].min())

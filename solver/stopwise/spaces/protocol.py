@@ -21,6 +21,7 @@ class Sample:
     features: Array
     target: Array
     weights: Array | None = None
+    """How much each point matters to today's price. None fits exactly as the papers do."""
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,12 @@ class Basis(ABC):
     def suprema(self, cube: Cube) -> Array | None:
         """Each function's largest absolute value on the cube; None if they are nonnegative and sum to 1."""
 
-    def penalty(self, weight: float) -> Array | float:
-        """Added to a Gram matrix of this total weight, to settle the coefficients that the sample leaves open."""
+    def weights(self, sample: Sample) -> Array | None:
+        """The weight of each point in the fit: halfway, geometrically, from the law drawn from to the true one."""
+        return None if sample.weights is None else np.sqrt(sample.weights / sample.weights.mean())
+
+    def penalty(self, gram: Array) -> Array | float:
+        """Added to a Gram matrix, to settle the coefficients that the sample leaves open."""
         return 0.0
 
 

@@ -51,8 +51,8 @@ class Hyperbolas(Basis):
         inputs = np.abs(self.inputs(np.hstack([cube.low, cube.high]))).max(1)
         return np.concatenate([np.hypot(1, np.abs(self.directions) @ inputs), inputs])
 
-    def penalty(self, weight: float) -> Array:
-        return _SHRINKAGE * weight * np.eye(self.size)
+    def penalty(self, gram: Array) -> Array:
+        return _SHRINKAGE * gram[-1, -1] * np.eye(self.size)
 
     def _evaluate(self, coefficients: Array, features: Array) -> Array:
         inputs, count = self.inputs(features), len(self.directions)
@@ -112,7 +112,7 @@ class Ridges(Space):
         start = Hyperbolas(centre, scale.astype(features.dtype), directions)
         if not (size := sample.target.std()):
             return previous if isinstance(previous, Hyperbolas) and previous.size == self.size else start
-        learned = _learn(directions, start.inputs(features), sample.target / size, sample.weights, steps, damping)
+        learned = _learn(directions, start.inputs(features), sample.target / size, start.weights(sample), steps, damping)
         return Hyperbolas(start.centre, start.scale, *learned)
 
     def spec(self, bound: float | None) -> RidgeBasis:
