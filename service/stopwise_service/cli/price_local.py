@@ -1,18 +1,19 @@
 """`stopwise price` on this machine: in this process at first, and on every core once the work proves long enough."""
 
+import os
+import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from typing import Any
-
-from loky import cpu_count
 
 import stopwise
 from stopwise.executor import Executor, InProcess, Task
-from stopwise.spec import InvalidRequest, Progress, Result
+from stopwise.spec import InvalidRequest, Progress, Result, invalid
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import BookOptions, Row, locate, read_csv, read_json
 from stopwise_service.engines.dispatcher import Dispatcher
@@ -21,6 +22,8 @@ from stopwise_service.problems import input_problem, problem
 
 POOL_AFTER_SECONDS = 0.5
 """Starting workers takes a second or so of another core, which most single requests would never earn back."""
+MAX_ROWS = 100_000
+"""All results are held in memory until they are written."""
 ROWS_AHEAD = 16
 """Rows queued for each worker, so that one slow row at the head does not idle the others."""
 
@@ -28,11 +31,11 @@ ROWS_AHEAD = 16
 class LocalPricer:
     """Also the `Executor` of its own requests."""
 
-    def __init__(self, workers: int, cleanup: ExitStack) -> None:
-        self._pool = Pool(workers)
+    def __init__(self, workers: int | None, cleanup: ExitStack) -> None:
+        self._workers = workers
         self._cleanup = cleanup
         self._seconds_alone = 0.0
-        self._share: Executor | None = None
+        self._pool: Pool | None = None
 
     def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result:
         return stopwise.price(request, self, on_progress)
@@ -40,7 +43,10 @@ class LocalPricer:
     def price_book(
         self, book: Any, options: BookOptions, on_rows: Callable[[int, int], None] | None
     ) -> list[BatchItem]:
-        rows = list(read_csv(book, options) if isinstance(book, bytes) else read_json(book, options))
+        read = read_csv if isinstance(book, bytes) else read_json
+        rows = list(islice(read(book, options), MAX_ROWS + 1))
+        if len(rows) > MAX_ROWS:
+            raise invalid("", f"The book has more than {MAX_ROWS:,} rows, ladders included; split it")
         items = []
         for item in self._items(deque(rows)):
             items.append(item)
@@ -51,30 +57,47 @@ class LocalPricer:
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
         results: list[Any] = []
         while len(results) < len(tasks) and (started := time.monotonic()) < deadline:
-            if self._share and self._pool.workers:
-                return results + self._share.map(tasks[len(results) :], deadline)
+            if pool := self._ready_pool(len(tasks) - len(results)):
+                with Dispatcher(pool).share() as share:
+                    return results + share.map(tasks[len(results) :], deadline)
             results += InProcess().map([tasks[len(results)]], deadline)
             self._seconds_alone += time.monotonic() - started
-            if self._share is None and self._pool.capacity > 1 and self._seconds_alone > POOL_AFTER_SECONDS:
-                self._cleanup.enter_context(self._pool)
-                self._share = self._cleanup.enter_context(Dispatcher(self._pool).share())
         return results
 
     def _items(self, rows: deque[Row]) -> Iterator[BatchItem]:
-        # Whole rows make the cheapest tasks, but only while there are enough of them to go round.
-        while rows and not (self._pool.workers and len(rows) >= self._pool.capacity):
+        while (pool := self._ready_pool(len(rows))) is None:
+            if not rows:
+                return
             yield _item(rows.popleft(), self)
+        # Whole rows make the cheapest tasks.
         running: deque[Future[BatchItem]] = deque()
         while rows or running:
-            while rows and len(running) < ROWS_AHEAD * self._pool.capacity:
-                running.append(self._pool.submit(partial(_item, rows.popleft(), InProcess())))
+            while rows and len(running) < ROWS_AHEAD * pool.capacity:
+                running.append(pool.submit(partial(_item, rows.popleft(), InProcess())))
             yield running.popleft().result()
+
+    def _ready_pool(self, pieces: int) -> Pool | None:
+        """The pool, if this many pieces of work can use it now. It starts in the background when first worth it."""
+        if pieces < 2 or self._workers == 1 or self._seconds_alone < POOL_AFTER_SECONDS:
+            return None
+        if self._pool is None:
+            from loky import cpu_count
+
+            self._workers = self._workers or cpu_count()
+            if self._workers == 1:
+                return None
+            # The new processes inherit this, or Ctrl-C would have them print tracebacks while they load.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            self._pool = self._cleanup.enter_context(Pool(self._workers))
+            signal.signal(signal.SIGINT, handler)
+        return self._pool if self._pool.workers else None
 
 
 @contextmanager
 def local_pricer(workers: int | None) -> Iterator[LocalPricer]:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the solver uses no more, and idle ones spin while it loads
     with ExitStack() as cleanup:
-        yield LocalPricer(workers or cpu_count(), cleanup)
+        yield LocalPricer(workers, cleanup)
 
 
 def _item(row: Row, executor: Executor) -> BatchItem:

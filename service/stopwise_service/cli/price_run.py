@@ -1,5 +1,7 @@
 """`stopwise price` from the file to the exit code."""
 
+import atexit
+import gc
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable
@@ -49,6 +51,7 @@ class Pricer(Protocol):
 
 
 def run(order: Order) -> Exit:
+    atexit.register(gc.freeze)  # collecting garbage on the way out takes about as long as a small price
     try:
         return _run(order)
     except InvalidRequest as error:
