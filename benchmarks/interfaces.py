@@ -19,27 +19,11 @@ import stopwise
 from stopwise_client import Client
 from stopwise_service.books import read_csv
 from tests.servers import STOPWISE, Server, environment
+from tests.service import samples
+from tests.service.samples import changed, simulated
 
-PUT = {
-    "model": {"type": "black_scholes", "spot": 36, "volatility": 0.2, "rate": 0.06},
-    "contract": {
-        "type": "vanilla",
-        "right": "put",
-        "strike": 40,
-        "exercise": {"style": "bermudan", "dates": {"end": 1, "count": 50}},
-    },
-}
-MAX_CALL = {
-    "model": {"type": "black_scholes", "spot": [100] * 5, "volatility": 0.2, "rate": 0.05, "dividend_yield": 0.1},
-    "contract": {
-        "type": "basket",
-        "aggregate": "max",
-        "right": "call",
-        "strike": 100,
-        "exercise": {"style": "bermudan", "dates": {"end": 3, "count": 9}},
-    },
-    "solver": {"tolerance": 0.004},
-}
+PUT = changed(samples.PUT, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": 50}})
+MAX_CALL = changed(samples.MAX_CALL, "solver", tolerance=0.005)
 BOOK_HEADER = (
     "model.type,model.spot,model.volatility,model.rate,contract.type,contract.right,contract.strike,"
     "contract.exercise.style,contract.exercise.dates.end,contract.exercise.dates.count\n"
@@ -66,8 +50,7 @@ def request_ways(server, client, folder, request):
 
 
 def own_paths_ways(server, client, folder):
-    steps = np.random.default_rng(0).normal(0.04 / 50, 0.2 / 50**0.5, (100_000, 50))
-    values = 36 * np.exp(np.cumsum(np.insert(steps, 0, 0, axis=1), axis=1))
+    values = simulated(100_000, 50)
     bare = PUT | {"model": {"type": "paths", "times": np.linspace(0, 1, 51).tolist(), "rate": 0.06}}
     request = bare | {"model": bare["model"] | {"values": values}}
     (file := folder / "paths.json").write_text(json.dumps(bare))
@@ -116,7 +99,7 @@ def main():
         setting = (server, client, Path(name))
         print("|", " | ".join(["Seconds", *WAYS]), "|\n|---|" + "--:|" * len(WAYS))
         report("Put, 50 dates, default tolerance", request_ways(*setting, PUT), options.repeats)
-        report("Max-call, 5 assets, ±0.004", request_ways(*setting, MAX_CALL), options.repeats)
+        report("Max-call, 5 assets, ±0.005", request_ways(*setting, MAX_CALL), options.repeats)
         report("Own paths, 100,000 of 50 dates", own_paths_ways(*setting), options.repeats)
         report(f"Book of {options.rows:,} puts, 12 dates", book_ways(*setting, options.rows), 1)
 

@@ -8,7 +8,7 @@ from stopwise.spec import FieldError
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import write_csv
 from stopwise_service.problems import input_problem
-from tests.client.samples import PUT
+from tests.service.samples import PUT
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 import stopwise
 from stopwise.spec import InvalidRequest, parse
 from stopwise_service.books import BookOptions, read_json
-from tests.client.samples import PUT, changed
+from tests.service.samples import PUT, changed
 
 HESTON = {"type": "heston", "spot": 36, "rate": 0, "v0": 0.04, "kappa": 1, "theta": 0.04, "vol_of_vol": 0.3, "rho": 0}
 HULL_WHITE = {"type": "hull_white", "rate": 0.03, "mean_reversion": 0.1, "volatility": 0.01}

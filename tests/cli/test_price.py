@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import os
 import pty
 import signal
@@ -16,8 +17,8 @@ from typer.testing import CliRunner
 
 import stopwise
 from stopwise_service.cli import app, price_local
-from tests.client.samples import ENDLESS, PUT, changed
 from tests.servers import STOPWISE, environment, eventually, free_port
+from tests.service.samples import ENDLESS, OWN_PATHS, PUT, changed, simulated
 
 
 @pytest.fixture(params=["local", "remote"])
@@ -68,11 +69,10 @@ def test_a_ladder_on_one_request(where, saved):
 
 
 def test_own_paths_from_a_file(where, saved, tmp_path):
-    values = np.insert(np.random.default_rng(0).uniform(30, 45, (500, 4)), 0, 36, axis=1)
+    values = simulated(500)
     np.save(tmp_path / "paths.npy", values)
-    request = PUT | {"model": {"type": "paths", "times": [0, 0.25, 0.5, 0.75, 1], "rate": 0.06}}
-    run = price(saved(request), "--paths", str(tmp_path / "paths.npy"), "--json", *where)
-    assert json.loads(run.stdout)["price"] == stopwise.price(changed(request, "model", values=values)).price
+    run = price(saved(OWN_PATHS), "--paths", str(tmp_path / "paths.npy"), "--json", *where)
+    assert json.loads(run.stdout)["price"] == stopwise.price(changed(OWN_PATHS, "model", values=values)).price
     assert run.exit_code == 4  # so few paths cannot meet the tolerance
 
 
@@ -105,6 +105,13 @@ def test_a_mistake_is_refused_before_any_pricing(saved, monkeypatch, tmp_path, c
     assert cause in run.stderr
 
 
+def test_rungs_count_towards_the_limit_on_rows(saved, monkeypatch):
+    monkeypatch.setattr(price_local, "MAX_ROWS", 2)
+    run = price(saved(PUT), "--spot-shifts", "0,1%,2%")
+    assert (run.exit_code, run.stdout) == (2, "")
+    assert "more than 2 rows" in run.stderr
+
+
 def test_an_absent_server_is_a_fault(saved, monkeypatch):
     monkeypatch.setattr("stopwise_client.connection.FIRST_PAUSE", 0)
     run = price(saved(PUT), "--url", f"http://127.0.0.1:{free_port()}")
@@ -116,9 +123,8 @@ def test_the_pool_gives_the_same_bits(monkeypatch):
     monkeypatch.setattr(os, "environ", os.environ.copy())  # the pool sets variables for its workers
     book = [changed(PUT, "solver", seed=seed) for seed in range(3)]
     with price_local.local_pricer(2) as pricer:
-        first = pricer.price(book[0], None)
-        eventually(lambda: pricer._pool.workers)
-        assert pricer.price(book[0], None).price == first.price
+        assert eventually(lambda: os.getpid() not in pricer.map([os.getpid] * 2, math.inf))
+        assert pricer.price(book[0], None).price == stopwise.price(book[0]).price
         items = pricer.price_book(book, price_local.BookOptions(), None)
     assert [item.result.price for item in items] == [stopwise.price(trade).price for trade in book]
 

@@ -24,7 +24,7 @@ from stopwise_client import (
     Vanilla,
     WaitTimeout,
 )
-from tests.client.samples import ENDLESS, PUT, changed
+from tests.service.samples import ENDLESS, PUT, changed, simulated
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +42,10 @@ def test_a_dict_a_request_and_typed_parts_give_the_librarys_bits(client, expecte
     parts = {
         "model": BlackScholes(spot=36, volatility=0.2, rate=0.06),
         "contract": Vanilla(right="put", strike=40, exercise=Bermudan(dates=EvenSchedule(end=1, count=4))),
-        "solver": Solver(tolerance=0.02),
+        "solver": Solver(seed=0),
     }
     results = [client.price(PUT), client.price(Request(**parts)), client.price(**parts)]
-    results.append(client.price(ENDLESS, solver=PUT["solver"]))
+    results.append(client.price(PUT | {"solver": {"seed": 1}}, solver={}))
     assert [result.interval for result in results] == [expected] * 4
 
 
@@ -58,9 +58,7 @@ def test_numpy_values_and_dates_are_accepted(client):
 
 
 def test_own_paths_are_uploaded_as_a_file(server):
-    steps = np.random.default_rng(0).normal(0.01, 0.1, (2000, 4))
-    values = 36 * np.exp(np.cumsum(np.insert(steps, 0, 0, axis=1), axis=1))
-    request = PUT | {"model": Paths(times=np.linspace(0, 1, 5), values=values, rate=0.06)}
+    request = PUT | {"model": Paths(times=np.linspace(0, 1, 5), values=simulated(2000), rate=0.06)}
     sent = []
     with Client(server.url, event_hooks={"request": [sent.append]}) as client:
         assert client.price(request).interval == stopwise.price(request).interval
@@ -88,7 +86,7 @@ def test_a_wait_that_runs_out_keeps_the_job_which_can_be_watched_cancelled_and_d
 
     with pytest.raises(Cancelled):
         job.result(on_progress=cancel_on_an_interval)
-    assert 4 < seen[0].low < seen[0].high < 5
+    assert 25 < seen[0].low < seen[0].high < 27
     assert job.id in [each.id for each in client.jobs().items]
     job.delete()
     with pytest.raises(NotFound):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 import stopwise
 from stopwise.spec import Interval
 from stopwise.spec.display import Table, ends, figure
-from tests.client.samples import PUT
+from tests.service.samples import PUT
 
 
 def test_a_result_reads_well_in_a_terminal_and_a_notebook():

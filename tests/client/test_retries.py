@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from stopwise_client import Busy, Client, ConnectionFailed, Rejected, ServerError, Unauthorized
-from tests.client.samples import PUT
+from tests.service.samples import PUT
 
 JOB = {"id": "j1", "status": "queued", "created_at": "2027-01-15T00:00:00Z"}
 ACCEPTED = httpx.Response(202, json=JOB)

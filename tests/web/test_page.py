@@ -12,8 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import stopwise
 from stopwise.spec.display import ends
-from tests.client.samples import ENDLESS, PUT, changed
 from tests.servers import eventually
+from tests.service.samples import ENDLESS, PUT, changed
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 PLOTS = ["narrowing", "budget", "region", "probabilities", "sensitivity"]
@@ -122,7 +122,7 @@ def test_errors_stand_beside_their_fields_as_text(visit, server):
 def test_the_interval_shows_while_a_job_runs_and_cancel_stops_it(visit, server):
     page = visit(server, ENDLESS)
     press(page, "Price")
-    expect(page.locator("#value")).to_have_text(re.compile(r"4\.\d+ ± 0\.\d+"))
+    expect(page.locator("#value")).to_have_text(re.compile(r"26\.\d+ ± 0\.\d+"))
     expect(page.locator("#narrowing")).to_be_visible()
     press(page, "Cancel")
     eventually(lambda: server.http.get("/v1/jobs?limit=1").json()["items"][0]["status"] == "cancelled")
