@@ -19,7 +19,7 @@ _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Deal:
     request: Request
     model: Model

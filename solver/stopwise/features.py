@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -56,6 +57,7 @@ def leads(deal: Deal) -> list[Node]:
     return list(found.values())
 
 
+@lru_cache(maxsize=4)
 def derive(deal: Deal, detail: int = 0) -> Features:
     """The features of a deal. With more `detail`, more of the state is let in."""
     model, script = deal.model, deal.script
@@ -86,7 +88,10 @@ def _is_random(state: Node, deal: Deal) -> bool:
 def _is_price(node: Node) -> bool:
     if node.op in ("ranked", "index"):
         return _is_price(node.args[0])
-    return node.op in ("spot", "geometric", "prod")
+    if node.op in ("*", "/"):  # by positive constants
+        scalings = [arg for arg in node.args if arg.op == "constant" and np.all(arg.value > 0)]
+        return len(scalings) == 1 and any(map(_is_price, node.args))
+    return node.op in ("spot", "geometric", "prod", "highest", "lowest", "power_means") and all(map(_is_price, node.args))
 
 
 def _market_features(deal: Deal, detail: int) -> Iterator[Node]:
@@ -108,42 +113,62 @@ def _market_features(deal: Deal, detail: int) -> Iterator[Node]:
 
 def _summary(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     """What the future of a reduction over the assets depends on."""
-    vector, count = reduction.args[0], deal.model.assets
-    drift, covariance = deal.model.log_moments(deal.lifetime)
+    vector = reduction.args[0]
     if reduction.op in ("highest", "lowest"):
-        ranks = min(count, (6 if count <= 8 else 10 if count <= 40 else 14) + 2 * detail)
-        signed = ranks if reduction.op == "highest" else -ranks
-        alike = np.ptp(drift) + np.ptp(np.diag(covariance)) + np.ptp(covariance[np.triu_indices(count, 1)]) < 1e-9
-        if alike:
-            yield _ranked(vector, signed)
-        elif count <= _MOST_RAW_ASSETS:
-            yield from (vector, _ranked(vector, 2 * int(np.sign(signed))) if count > 2 else reduction)
-        else:
-            yield _ranked(vector, int(np.sign(signed)) * 3)
-            years = deal.lifetime / 3
-            reach = drift * years + np.sign(signed) * np.sqrt(2 * np.log(count) * np.diag(covariance) * years)
-            yield _ranked(operation("*", vector, constant(np.exp(reach), "reach")), signed)
+        yield from _extreme(reduction, deal, detail)
     elif reduction.op in ("sum", "mean", "dot"):
-        weights = reduction.value if reduction.op == "dot" else np.ones(count)
-        if count <= _FEW_ASSETS:
-            yield vector
-            return
+        yield from _total(reduction, deal, detail)
+    elif reduction.op == "geometric":
         yield reduction
-        yield operation(
-            "local_volatility",
-            vector,
-            value=_factorised(covariance * np.outer(weights, weights)),
-            size=0,
-            text=f"volatility of {reduction.text}",
-        )
-        if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
-            yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
-        if detail and count <= _MOST_RAW_ASSETS:
-            yield vector
-    elif reduction.op == "geometric" or (reduction.op == "prod" and vector.op == "spot"):
-        yield reduction if reduction.op == "geometric" else _geometric_mean(vector)
+    elif reduction.op == "prod" and vector.op == "spot" and deal.model.positive:
+        yield _geometric_mean(vector)
     elif reduction.op == "prod":
+        yield vector if vector.size <= _MOST_RAW_ASSETS else reduction
+
+
+def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
+    """A maximum or minimum is followed by the assets that could take its place.
+
+    Power means weigh them all at once, each power for a different time ahead, far more cheaply than a sort.
+    """
+    vector, count, side = reduction.args[0], reduction.args[0].size, 1 if reduction.op == "highest" else -1
+    drift, covariance = deal.model.log_moments(deal.lifetime)
+    variance = np.diag(covariance)
+    unlike = np.ptp(drift) + np.ptp(variance) + np.ptp(covariance[np.triu_indices(count, 1)]) > 1e-9
+    if raw := (unlike or deal.model.drop_times) and count <= (_MOST_RAW_ASSETS if detail else _MOST_RAW_ASSETS // 2):
+        yield vector
+    if count == 2 or not _is_price(vector) or not deal.model.positive or not variance.any():
+        yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))
+        return
+    yield _ranked(vector, 2 * side) if (unlike or detail) and count <= _MOST_RAW_ASSETS else reduction
+    # Assets overtake one another only by the part of their moves that they do not share.
+    apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
+    softest = int(np.clip(np.round(np.log2((0.7 if count <= 8 else 1.4) / max(apart, 1e-3))), 0, 8))
+    horizons = np.array([[0.1], [0.5]] if unlike else [[0.0]]) * deal.lifetime
+    weights = [np.zeros((0, count))] * (softest + bool(raw))
+    for doublings in range(len(weights), softest + (3 if unlike else 4) + bool(detail)):
+        # Each asset counts as E[S^p] says, but no further out than it is likely to get.
+        reach = np.minimum(2**doublings * variance * horizons / 2, 1.3 * np.sqrt(variance * horizons))
+        exponents = 2**doublings * (side * drift * horizons + reach)
+        weights.append(np.exp(np.maximum(exponents - exponents.max(1, keepdims=True), -30)))
+    size = sum(map(len, weights))
+    yield operation("power_means", vector, value=(side, weights), size=size, text=f"soft {reduction.text}")
+
+
+def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
+    """A weighted sum moves with its own volatility and drift, which depend on how it is made up."""
+    vector, count = reduction.args[0], reduction.args[0].size
+    if count <= _FEW_ASSETS or (detail and count <= _MOST_RAW_ASSETS) or not deal.model.drivers:
         yield vector if count <= _MOST_RAW_ASSETS else reduction
+    if count <= _FEW_ASSETS or not deal.model.drivers:
+        return
+    drift, covariance = deal.model.log_moments(deal.lifetime)
+    weights = reduction.value if reduction.op == "dot" else np.ones(count)
+    loadings = _factorised(covariance * np.outer(weights, weights))
+    yield reduction
+    yield operation("local_volatility", vector, value=loadings, size=0, text=f"volatility of {reduction.text}")
+    if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
+        yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
 
 
 def _geometric_mean(spots: Node) -> Node:

@@ -72,7 +72,7 @@ def rule(wide: Array, groups: int, size: int, points: int, rng: np.random.Genera
     weights = np.exp(np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)) * (by.prod() / points)
     normals[widened] *= by[:, None, None]
 
-    pairs = min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 1))
+    pairs = min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 3))
     weighted = weights * normals[:pairs]
     slope, curvature = -weighted.sum(2) / _ANCHOR, (1 - (weighted * normals[:pairs]).sum(2)) / _ANCHOR**2
     centre = 1 - weights.sum(1) - curvature.sum(0)

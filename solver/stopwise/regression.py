@@ -5,7 +5,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.method import Method
 from stopwise.policy import Split
-from stopwise.spaces.design import Design
+from stopwise.spaces.design import Design, compact
 from stopwise.spaces.least_squares import minimiser, solve
 from stopwise.spaces.protocol import Basis, Function, Sample
 
@@ -24,7 +24,7 @@ def regress(
     def fit(part: Sample, extras: Array) -> tuple[Function, Basis, int]:
         shaping = part if len(extras) > 1 else Sample(part.features, part.target + extras[0], part.weights)
         basis = method.space.basis(shaping, previous, rng)
-        design = basis.design(part.features)
+        design = compact(basis.design(part.features))
         weights = basis.weights(part)
         gram = design.gram(weights)
         gram += basis.penalty(gram)
@@ -49,17 +49,18 @@ def _subset(sample: Sample, part: Array) -> Sample:
 
 
 def _best_lookahead(design: Design, gram: Array, weights: Array, extras: Array) -> int:
-    """The look-ahead whose fit on one half of the paths best predicts the full cash flow on the other, both ways.
+    """The look-ahead whose fit best predicts the full cash flow on held-out paths.
 
-    With a and b the two halves' fits of what a look-ahead adds, and A and B those of the full one, the held-out squared
-    error is |a|² - 2 a·B + a constant. It is reckoned for the fit on all paths, (a + b) / 2, whose noise is half.
+    Let a be the fit of what a look-ahead adds to the one-step target, and m the true mean of what the full one adds.
+    The squared error |a - m|² is |a|² - 2 a·m and a constant. For a·m, each half's fit is scored against the other
+    half's cash flows, whose noise it has not seen.
     """
     signs = 1.0 - 2 * (np.arange(len(weights)) & 1)
     weighted = extras[1:] * weights  # the first look-ahead is 0, which adds nothing
     moments = design.project(np.concatenate([weighted, weighted * signs]))
     products = moments.T @ solve(gram, moments)
     count = len(weighted)
-    # The sum of the halves carries signal and noise; their difference, noise alone.
+    # Those cross terms are what the halves' sum gives, less what their difference does.
     total, noise = products[:count, :count], products[count:, count:]
     errors = total.diagonal() - 2 * (total[-1] - noise[-1])
     return int(np.argmin(np.append(0.0, errors)))

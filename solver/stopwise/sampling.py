@@ -32,6 +32,11 @@ class Tilt:
             np.vstack([0 * drifts[0], drifts]), np.array([1 - share, *[share / len(drifts)] * len(drifts)]), horizon
         )
 
+    def likelihood(self, motion: Array, elapsed: float) -> Array:
+        """The true density over the mixture's, by Girsanov's theorem."""
+        log_shares = np.log(self.shares) - np.vecdot(self.drifts, self.drifts) * (elapsed / 2)
+        return 1 / np.exp(np.dot(self.drifts, motion) + log_shares[:, None]).sum(0)
+
 
 @dataclass(frozen=True)
 class Sampling:
@@ -61,14 +66,15 @@ class Walk:
         """From today to the current node, with the likelihood ratio in it."""
         if tilt:
             self.component = np.searchsorted(tilt.shares.cumsum()[:-1], rng.random(self.drawn))
-            self.log_densities = np.zeros((len(tilt.drifts), self.drawn))
+            self.motion, self.elapsed = np.zeros((tilt.drifts.shape[1], self.drawn)), 0.0
+            """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
 
     def advance(self, step: Step) -> Move:
         """Moves the paths on. The flows come back flat and deflated to today, and so does the new deflator."""
         self.state, flows, deflator, alive = step.advance(self.state, self._shocks(step))
         weight = self.deflator
         if self.tilt:
-            likelihood = 1 / (self.tilt.shares @ np.exp(self.log_densities))
+            likelihood = self.tilt.likelihood(self.motion, self.elapsed)
             weight, self.likelihood = weight * likelihood / self.likelihood, likelihood
         self.deflator = weight * flat(deflator)
         return Move(self.state, weight * flat(flows), self.deflator, flat(alive))
@@ -86,7 +92,7 @@ class Walk:
     def _copy_from(self, chosen: Array) -> None:
         self.state, self.likelihood = self.state.take(chosen, axis=1), self.likelihood[chosen]
         if self.tilt:
-            self.component, self.log_densities = self.component[chosen], self.log_densities.take(chosen, axis=1)
+            self.component, self.motion = self.component[chosen], self.motion.take(chosen, axis=1)
 
     def _shocks(self, step: Step) -> Iterator[Array]:
         for leg in step.legs:
@@ -94,7 +100,8 @@ class Walk:
                 normals = self.rng.standard_normal((step.model.drivers, self.drawn), self.state.dtype)
                 normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
                 if self.tilt:
-                    drifts = self.tilt.drifts * sqrt(leg.years / self.tilt.horizon)
-                    normals += drifts.T.take(self.component, axis=1)
-                    self.log_densities += drifts @ normals - np.square(drifts).sum(1, keepdims=True) / 2
+                    share = leg.years / self.tilt.horizon
+                    normals += (self.tilt.drifts.T * sqrt(share)).take(self.component, axis=1)
+                    self.motion += sqrt(share) * normals
+                    self.elapsed += share
                 yield leg.transition.shocks(normals[..., None])

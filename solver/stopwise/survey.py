@@ -44,6 +44,9 @@ def survey(problem: Problem, one_feature: bool) -> Survey:
     scores = np.abs(values[1:] - values[0]).reshape(-1, len(_RADII)) * np.exp(-np.square(_RADII) / 2)
     padded, swing = np.pad(scores, ((0, 0), (1, 1))), float(scores.max(initial=0))
     peaks = (scores > padded[:, :-2]) & (scores >= padded[:, 2:]) & (scores > _NEGLIGIBLE * swing) & (_RADII >= _RARE)
+    if swing and _RADII[scores.max(0).argmax()] < _RARE:
+        # Most of the value is in plain sight. A slower way to the same payoffs is no rare event; only larger ones are.
+        peaks &= scores > 0.5 * scores.max(0)
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
     training, valuation = Tilt.of(rare, 0.6, horizon), Tilt.of(rare, 0.6, horizon)
     if one_feature and len(directions) and not problem.perpetual and not model.states:

@@ -13,7 +13,7 @@ from stopwise.deal import Deal
 from stopwise.driver import tasks
 from stopwise.driver.intervals import Bound, Bracket
 from stopwise.driver.outlook import Outlook, rounding
-from stopwise.driver.planner import LEAST_REPLICATES, Plan, plan
+from stopwise.driver.planner import LEAST_REPLICATES, Errors, Plan, plan
 from stopwise.driver.tasks import Slice, Ticket
 from stopwise.executor import Task
 from stopwise.lookahead import DateFit, Fitting
@@ -80,7 +80,7 @@ class Ladder:
     def _replan(self, latest: Certificate, target: float) -> None:
         options = latest.fit.options if self._refits_help else latest.fit.options[:1]
         attainable = target > 1.2 * self._rounding(latest.fit)
-        self._plan = plan(options, latest.points, latest.tally, latest.bracket, target) if attainable else None
+        self._plan = plan(options, Errors.measured(latest.points, latest.tally, latest.bracket), target) if attainable else None
         if self._plan and self._plan.option is not options[0]:
             self._effort, self._latest = self._plan.option.effort, None
         elif self._plan and self._plan.points != latest.points:
@@ -95,6 +95,7 @@ class Ladder:
         # Enough tasks to keep several workers busy, none so small that it is mostly overhead.
         worth = replicates * each / max(12 * costs.overhead, 0.03)
         count = min(2 * ceil(max(replicates * each / TASK_SECONDS, min(worth, 8)) / 2), replicates, _MOST_TASKS)
+        count = 1 if replicates * each < costs.overhead else count
         self.seconds += replicates * each
         self.tasks_made += count
         certify = partial(tasks.certify, self.ticket, self.outlook.sampling, self.policy, plan.points)
@@ -114,11 +115,10 @@ class Ladder:
         self._fit, self.fits_made = replace(piece, fitting=replace(piece.fitting, fits=dates)), self.fits_made + 1
         option = piece.options[0]
         self.seconds += option.fit_seconds
-        if self._plan:  # a forecast for a fit not yet measured is not worth many replicates
-            self._plan = replace(self._plan, option=option, replicates=min(self._plan.replicates, 4 * LEAST_REPLICATES))
-        else:
-            points = 2 * option.costs.training_points(option.effort + 1)
-            self._plan = Plan(option, min(points, option.costs.most_points), LEAST_REPLICATES, 0.0)
+        # A forecast for a fit not yet measured is not worth many replicates.
+        wanted = self._plan or self.outlook
+        points, replicates = min(wanted.points, option.costs.most_points), min(wanted.replicates, 3 * LEAST_REPLICATES)
+        self._plan = Plan(option, points, replicates)
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
         assert self._fit and self._plan and self.policy

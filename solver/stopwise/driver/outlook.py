@@ -6,15 +6,16 @@ from math import log, sqrt
 import numpy as np
 
 from stopwise.driver.intervals import tolerance
+from stopwise.driver.planner import LEAST_REPLICATES, Errors, Plan, options_from, plan
 from stopwise.method import choose, hedged
 from stopwise.problem import Problem
 from stopwise.sampling import Sampling
 from stopwise.survey import survey
 
-_ROUNDING_SHARE = 0.05
+_ROUNDING_SHARE = 0.1
 """Paths are in float32 while its rounding would take no more than this share of the tolerance."""
-_FIRST_FIT = 500
-"""The lowest effort serves until the tolerance is this many times finer than the swing; each next, three times more."""
+_FIRST_EFFORTS = 4
+"""The first fit is one of this many lowest, so that a rough interval comes early."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,9 @@ class Outlook:
     today: Today
     sampling: Sampling
     effort: int = 0
-    """The level of fit that the tolerance is likely to need."""
+    points: int = 0
+    replicates: int = 0
+    """The first attempt: a guess at what the tolerance needs."""
     magnitude: float = 0.0
     """The size of the numbers whose rounding limits the accuracy."""
 
@@ -50,16 +53,19 @@ class Outlook:
         deal, today = problem.deal, Today.of(problem)
         if today.settled is not None or deal.request.model.type == "paths":
             return Outlook(today, Sampling.plain(deal.model.drivers))
-        found = survey(problem, len(choose(deal, problem.resolution, 0).features) == 1)
+        method = choose(deal, problem.resolution, 0)
+        found = survey(problem, len(method.features) == 1)
         magnitude = max(deal.scale, found.central, found.swing)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
         accuracy = max(tolerance(deal, max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
-        effort = min(max(round(log(max(found.swing / accuracy, 1) / _FIRST_FIT, 3)), 0), 3)
+        options = options_from(problem, found.frame, 0, _FIRST_EFFORTS)
+        first = plan(options, Errors.guessed(found.swing, method, options[0].costs), accuracy)
+        first = first or Plan(options[0], min(32, options[0].costs.most_points), LEAST_REPLICATES)
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
-        return Outlook(today, sampling, effort, magnitude)
+        return Outlook(today, sampling, first.option.effort, first.points, first.replicates, magnitude)
 
 
 def rounding(dtype: type, magnitude: float, dates: int) -> float:

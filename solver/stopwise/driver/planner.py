@@ -1,23 +1,28 @@
 """Chooses the cheapest way to a narrower interval: more replicates, more children, or a better fit."""
 
 from dataclasses import dataclass
-from math import ceil, inf
+from math import ceil, inf, sqrt
 
 import numpy as np
 
 from stopwise.certify import Tally
 from stopwise.costs import PATHS_PER_REPLICATE, Costs
 from stopwise.driver.intervals import Bracket
+from stopwise.method import TOP_EFFORT, Method, choose
+from stopwise.problem import Problem
+from stopwise.quadrature import Frame
+from stopwise.spec import InvalidRequest
 
 LEAST_REPLICATES = 32
-_GAIN_PER_FIT = 0.4
+_GAIN_PER_FIT = 0.45
 """What a refit at the next effort is expected to leave of the squared residual."""
 _GAP_POWER = 0.7
 """The duality gap goes about as this power of the squared residual."""
-_AIM = 0.9
+_AIM = 0.92
 """Plans aim this far inside the target, since just missing it costs another round."""
-_SERIAL = 1.6
+_SERIAL = 2.0
 """A fit runs on one worker while others wait, so its seconds count this many times."""
+_GUESS_POINTS = 32
 
 
 @dataclass(frozen=True)
@@ -35,42 +40,79 @@ class Plan:
     points: int
     replicates: int
     """In all, with those already run if the fit and the points stay."""
-    seconds: float
+    seconds: float = 0.0
 
 
-def plan(options: list[Option], points: int, tally: Tally, bracket: Bracket, target: float) -> Plan | None:
+@dataclass(frozen=True)
+class Errors:
+    """Where an interval's width comes from, with one fit and so many children."""
+
+    points: int
+    replicates: int
+    """Run so far."""
+    noise_share: float
+    """Of the squared residuals, the part that is the children's noise. The rest is the fit's."""
+    margin: float
+    """The sampling half-width of one replicate."""
+    half_gap: float
+
+    @staticmethod
+    def measured(points: int, tally: Tally, bracket: Bracket) -> "Errors":
+        done = len(tally.bounds)
+        paths = done * PATHS_PER_REPLICATE
+        noise = min(tally.held_noise, tally.held_residual) / paths + PATHS_PER_REPLICATE * float(np.var(tally.roots))
+        misfit = max(tally.held_residual - tally.held_noise, 0.1 * tally.held_residual) / paths
+        share = noise / (noise + misfit) if noise + misfit else 1.0
+        return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap)
+
+    @staticmethod
+    def guessed(swing: float, method: Method, costs: Costs) -> "Errors":
+        """What the lowest effort has typically given, against how much the payoff swings."""
+        noise = (0.05 if len(method.features) == 1 else 0.8) * _GUESS_POINTS**-costs.convergence
+        misfit = (4e-4 if len(method.features) == 1 else 0.006 * len(method.features)) * (costs.dates > 0)
+        deviation = swing * np.hypot(noise, misfit)
+        margin = 2.1 * deviation / sqrt(PATHS_PER_REPLICATE)
+        return Errors(_GUESS_POINTS, 0, noise**2 / (noise**2 + misfit**2), margin, 0.01 * deviation * (costs.dates > 0))
+
+
+def options_from(problem: Problem, frame: Frame, effort: int, count: int) -> list[Option]:
+    """The fit at this effort, and the next ones that differ from it."""
+    options, known = list[Option](), None
+    for higher in range(effort, TOP_EFFORT + 1):
+        try:
+            method = choose(problem.deal, problem.resolution, higher)
+        except InvalidRequest:  # too large to fit
+            break
+        if (method.space, method.paths) != known:
+            known, costs = (method.space, method.paths), Costs.of(problem, method, frame)
+            dates = 10 if problem.perpetual else costs.dates
+            options.append(Option(higher, dates * costs.fit_date(method, costs.training_points(higher)), costs))
+        if len(options) == count or not options[0].costs.dates:
+            break
+    return options
+
+
+def plan(options: list[Option], errors: Errors, target: float) -> Plan | None:
     """The cheapest plan expected to meet the target, or else the boldest that helps; None if nothing would.
 
-    The first option is the fit in hand, which `tally` and `bracket` measured with so many points.
+    The first option is the fit that `errors` speaks of.
     """
-    done, convergence = len(tally.bounds), options[0].costs.convergence
-    paths = done * PATHS_PER_REPLICATE
-    noise = min(tally.held_noise, tally.held_residual) / paths + PATHS_PER_REPLICATE * float(np.var(tally.roots))
-    misfit = max(tally.held_residual - tally.held_noise, 0.1 * tally.held_residual) / paths
-    noise_share = noise / (noise + misfit) if noise + misfit else 1.0
+    points, share, costs = errors.points, errors.noise_share, options[0].costs
 
     def forecast(refits: int, tried: int) -> Plan:
-        left = noise_share * (points / tried) ** (2 * convergence) + (1 - noise_share) * _GAIN_PER_FIT**refits
-        room, option = _AIM * target - bracket.half_gap * left**_GAP_POWER, options[refits]
+        left = share * (points / tried) ** (2 * costs.convergence) + (1 - share) * _GAIN_PER_FIT**refits
+        room, option = _AIM * target - errors.half_gap * left**_GAP_POWER, options[refits]
         if room <= 0:
             return Plan(option, tried, LEAST_REPLICATES, inf)
-        needed = max(ceil(min(done * left * (bracket.sampling / room) ** 2, 1e15)), LEAST_REPLICATES)
-        kept = done if (refits, tried) == (0, points) else 0
-        needed = max(needed, kept + kept // 4)
-        return Plan(
-            option,
-            tried,
-            needed,
-            _SERIAL * option.fit_seconds * (refits > 0) + (needed - kept) * option.costs.replicate(tried),
-        )
+        kept = errors.replicates if (refits, tried) == (0, points) else 0
+        needed = max(ceil(left * min(errors.margin / room, 1e8) ** 2), LEAST_REPLICATES, kept + kept // 4)
+        fitting = option.fit_seconds if refits or not errors.replicates else 0.0
+        return Plan(option, tried, needed, _SERIAL * fitting + (needed - kept) * option.costs.replicate(tried))
 
-    most = options[0].costs.most_points
-    choices = sorted({min(max(int(points * factor), 8), most) for factor in (0.5, 1, 2, 4, 8)} | {points})
-    best = min(
-        (forecast(refits, tried) for refits in range(len(options)) for tried in choices), key=lambda each: each.seconds
-    )
-    if best.seconds < inf:
+    choices = sorted({min(max(int(points * factor), 8), costs.most_points) for factor in (0.25, 0.5, 1, 2, 4, 8)})
+    plans = [forecast(refits, tried) for refits in range(len(options)) for tried in choices]
+    if (best := min(plans, key=lambda each: each.seconds)).seconds < inf:
         return best
-    if noise_share > 0.5 and points < most:
-        return Plan(options[0], min(4 * points, most), LEAST_REPLICATES, inf)
-    return Plan(options[-1], points, LEAST_REPLICATES, inf) if len(options) > 1 else None
+    if share > 0.5 and points < costs.most_points:
+        return Plan(options[0], min(4 * points, costs.most_points), LEAST_REPLICATES)
+    return Plan(options[-1], min(points, costs.most_points), LEAST_REPLICATES) if len(options) > 1 else None

@@ -11,7 +11,7 @@ from stopwise.deal import Deal
 from stopwise.driver.extrapolation import between_dates
 from stopwise.driver.intervals import estimate
 from stopwise.driver.outlook import Outlook
-from stopwise.driver.planner import Option
+from stopwise.driver.planner import Option, options_from
 from stopwise.lookahead import Fitting, LookAhead
 from stopwise.method import TOP_EFFORT, Method, choose
 from stopwise.policy import Policy
@@ -89,27 +89,10 @@ def fit(ticket: Ticket, sampling: Sampling, effort: int, fitting: Fitting | None
         fitting = fitter.advance(fitting or fitter.begin(), span, warm)
     if fitting.node > 1:
         return Slice(fitting, method, [], steps)
-    options = _options(problem, sampling, method, effort)
+    options = options_from(problem, sampling.frame, effort, 3)
     theory = van_roy(problem, sampling, method, fitting, seed)
     missed = between_dates(problem) if problem.deal.style == "american" else 0.0
     return Slice(fitting, method, options, problem.time_steps, theory, missed)
-
-
-def _options(problem: Problem, sampling: Sampling, method: Method, effort: int) -> list[Option]:
-    """Keeping this fit, and the next two that differ from it."""
-    options: list[Option] = []
-    for higher in range(effort, TOP_EFFORT + 1):
-        try:
-            richer = choose(problem.deal, problem.resolution, higher) if options else method
-        except InvalidRequest:  # too large to fit
-            break
-        if not options or (richer.space, richer.paths) != (method.space, method.paths):
-            method, costs = richer, Costs.of(problem, richer, sampling.frame)
-            dates = 10 if problem.perpetual else costs.dates
-            options.append(Option(higher, dates * costs.fit_date(method, costs.training_points(higher)), costs))
-        if len(options) == 3:
-            break
-    return options
 
 
 def certify(ticket: Ticket, sampling: Sampling, policy: Policy, points: int, replicates: int, number: int) -> Tally:

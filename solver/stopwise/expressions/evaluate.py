@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from stopwise.arrays import Array, Value, mix
+from stopwise.arrays import Array, Value, column, mix
 from stopwise.clock import SAME_TIME
 from stopwise.expressions.tree import COMPARISONS, Formula, Node
 from stopwise.spec import invalid
@@ -126,6 +126,25 @@ def _local_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
     return np.sqrt(np.square(mix(loadings, vector)).sum(0) + mix(own, np.square(vector)))
 
 
+def _power_means(vector: Array, recipe: tuple[int, list[Array]]) -> Array:
+    """(Σ w x^p)^(1/p) for p = ±1, ±2, ±4 and so on, each with its own rows of weights: ever sharper soft extremes."""
+    side, weights = recipe
+    tiny = np.finfo(vector.dtype).tiny  # a dividend can take a spot to zero
+    extreme = (vector.max(0) if side > 0 else vector.min(0)) + tiny
+    powers = vector * (1 / extreme) if side > 0 else extreme / (vector + tiny)
+    sums, roots = [], []
+    for doublings, rows in enumerate(weights):
+        if doublings:
+            np.square(powers, out=powers)
+        if len(rows):
+            sums.append(mix(rows, powers))
+            roots += [side * 0.5**doublings] * len(rows)
+    means = np.log(np.concatenate(sums) + tiny)
+    means *= column(np.array(roots), means)
+    np.exp(means, out=means)
+    return np.multiply(means, extreme, out=means)
+
+
 _ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "+": np.add,
     "-": np.subtract,
@@ -158,5 +177,6 @@ _ON_VECTOR: dict[str, Callable[[Array, Value], Value]] = {
     "dot": lambda vector, weights: mix(weights, vector),
     "geometric": lambda vector, powers: np.exp(mix(powers, np.log(vector))),
     "ranked": ranked,
+    "power_means": _power_means,
     "local_volatility": _local_volatility,
 }

@@ -1,6 +1,6 @@
 """Heston's stochastic variance, by Andersen's quadratic-exponential scheme (2008) with its martingale correction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, expm1, sqrt
 
 import numpy as np
@@ -10,7 +10,7 @@ from stopwise import spec
 from stopwise.arrays import Array, Value, column
 from stopwise.clock import Clock
 from stopwise.curves import rate_curve
-from stopwise.expressions.tree import Node, leaf
+from stopwise.expressions.tree import Node, leaf, operation
 from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
 from stopwise.spec import invalid
 
@@ -102,7 +102,8 @@ class Heston(Model):
         return {**super().names(), "v": leaf("factor", "v", row=1)}
 
     def hidden_features(self) -> list[Node]:
-        return [leaf("factor", "v", row=1)]
+        # Values bend with the volatility, not the variance, most of all near v = 0.
+        return [replace(operation("sqrt", self.names()["v"]), partial=False)]
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
         level = max(self.given.v0, self.given.theta)

@@ -8,6 +8,8 @@ from scipy.sparse import csc_array, issparse
 
 from stopwise.arrays import Array
 
+_SMALL = 50_000
+
 
 class Design(Protocol):
     def gram(self, weights: Array | None) -> Array:
@@ -15,9 +17,6 @@ class Design(Protocol):
 
     def project(self, targets: Array) -> Array:
         """Σ φ target: [function, target], from [target, point]."""
-
-    def combine(self, coefficients: Array) -> Array:
-        """The fitted values: [target, point], from [function, target]."""
 
     def matrix(self) -> Any:
         """[function, point], as a NumPy or a sparse array."""
@@ -33,9 +32,6 @@ class Dense:
 
     def project(self, targets: Array) -> Array:
         return self.values @ targets.T
-
-    def combine(self, coefficients: Array) -> Array:
-        return coefficients.T @ self.values
 
     def matrix(self) -> Array:
         return self.values
@@ -61,12 +57,18 @@ class Sparse:
         indices = self.indices.ravel()
         return np.array([np.bincount(indices, (self.values * target).ravel(), self.size) for target in targets]).T
 
-    def combine(self, coefficients: Array) -> Array:
-        return (coefficients.T.take(self.indices, axis=1) * self.values).sum(1)
-
     def matrix(self) -> csc_array:
         starts = np.arange(0, self.values.size + 1, len(self.values))
         return csc_array((self.values.T.ravel(), self.indices.T.ravel(), starts), (self.size, self.values.shape[1]))
+
+
+def compact(design: Design) -> Design:
+    """The design in its fastest form: a small sparse one is quicker written out."""
+    if not isinstance(design, Sparse) or design.size * design.values.shape[1] > _SMALL:
+        return design
+    values = np.zeros((design.size, design.values.shape[1]))
+    values[design.indices, np.arange(values.shape[1])] = design.values
+    return Dense(values)
 
 
 def dense(matrix: Any) -> Array:

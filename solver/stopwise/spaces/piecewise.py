@@ -4,7 +4,7 @@ Prices are gridded in their logarithm. Beyond the sample's cube, a function is c
 """
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from math import asinh, comb, factorial, log, prod
 
 import numpy as np
@@ -80,7 +80,7 @@ class Axis:
             np.arcsinh(position, out=position)
         position -= self.low
         position *= self.cells_per_unit
-        np.fmin(np.fmax(position, 0, out=position), self.cells * (1 - 2e-7), out=position)
+        position.clip(0, self.cells * (1 - 2e-7), out=position)
         cell = np.floor(position)
         position -= cell
         return cell.astype(np.intp), position
@@ -100,7 +100,7 @@ class Patches(Basis):
         """How many functions begin in each cell, along one axis."""
         return 1 if self.smooth else self.degree + 1
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple((axis.cells - 1) * self.stride + self.degree + 1 for axis in self.axes)
 
@@ -161,7 +161,7 @@ class Patches(Basis):
 
 def _horner(table: Array, cell: Array, positions: list[Array]) -> Array:
     if not positions:
-        return table.take(cell)
+        return table.take(cell, mode="clip")  # a NaN has no cell
     values = _horner(table[-1], cell, positions[1:])
     for lower in table[-2::-1]:
         values *= positions[0]

@@ -18,6 +18,10 @@ _SMALL_PRODUCT = 900_000
 """BLAS multiplies matrices twice as fast while rows x inner length x columns stays below this."""
 _SHRINKAGE = 1e-8
 """Keeps the weights small enough to sum in float32."""
+_CANDIDATES = 6
+_SCREENING_PATHS = 2048
+_SHARPNESS = (-0.7, 1.0)
+_PPF = 14
 _COLD_STEPS = 3
 """How many times more steps a fit takes with no earlier directions to start from."""
 
@@ -93,7 +97,7 @@ class Ridges(Space):
 
     @property
     def paths_per_function(self) -> int:  # type: ignore[override]
-        return 14 * self.parameters // self.size
+        return _PPF * self.parameters // self.size
 
     def fitting_nanoseconds(self) -> float:
         return (self.steps + 0.5) * (self.parameters**2 / 70 + self.parameters + 4 * self.size)
@@ -102,21 +106,45 @@ class Ridges(Space):
         features = sample.features
         varies = Cube.around(features).per_width() > 0
         scale = np.divide(1, features.std(1, keepdims=True, dtype=float), out=np.zeros(varies.shape), where=varies)
-        spread = np.append(np.full(self.features, 1.5 / np.sqrt(self.features)), 1.3)
-        directions = (rng.standard_normal((self.units, self.features + 1)) * spread).astype(features.dtype)
-        steps, damping = _COLD_STEPS * self.steps, 1e-5
-        if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == self.features + 1:
-            directions[: len(previous.directions)] = previous.directions[: self.units]
-            steps, damping = self.steps, previous.damping
         centre = features.mean(1, keepdims=True, dtype=float).astype(features.dtype)
-        start = Hyperbolas(centre, scale.astype(features.dtype), directions)
+        start = Hyperbolas(centre, scale.astype(features.dtype), np.zeros((self.units, self.features + 1), features.dtype))
+        inputs, directions, steps, damping = start.inputs(features), start.directions[:0], self.steps, 1e-5
+        if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == len(inputs):
+            directions, damping = previous.directions[: self.units], previous.damping
+        else:
+            steps *= _COLD_STEPS
         if not (size := sample.target.std()):
             return previous if isinstance(previous, Hyperbolas) and previous.size == self.size else start
-        learned = _learn(directions, start.inputs(features), sample.target / size, start.weights(sample), steps, damping)
+        if len(directions) < self.units:
+            directions = _add_units(directions, self.units, inputs, sample.target, rng)
+        learned = _learn(directions, inputs, sample.target / size, start.weights(sample), steps, damping)
         return Hyperbolas(start.centre, start.scale, *learned)
 
     def spec(self, bound: float | None) -> RidgeBasis:
         return RidgeBasis(units=self.units, bound=bound)
+
+
+def _add_units(directions: Array, units: int, inputs: Array, target: Array, rng: np.random.Generator) -> Array:
+    """Picks units one by one, each the best for what the others leave, from many that bend at random points."""
+    count, inputs, target = _CANDIDATES * units, inputs[:, :_SCREENING_PATHS], target[:_SCREENING_PATHS]
+    slopes = rng.standard_normal((count, len(inputs) - 1))
+    # A kink in the payoff lies along one feature, or across the target's overall slope.
+    slopes[::3] = np.eye(len(inputs) - 1)[rng.integers(len(inputs) - 1, size=len(slopes[::3]))] + 0.1 * slopes[::3]
+    overall = _damped((inputs @ inputs.T).astype(float), inputs @ target, 1e-3 * len(target))[:-1]
+    slopes[1::3] = overall / (np.linalg.norm(overall) or 1) + 0.1 * slopes[1::3]
+    along = slopes @ inputs[:-1]
+    sharpness = np.exp(rng.uniform(*_SHARPNESS, count)) / np.maximum(along.std(1), 0.1)
+    bends = along[np.arange(count), rng.integers(len(target), size=count)]
+    candidates = (np.column_stack([slopes, -bends]) * sharpness[:, None]).astype(directions.dtype)
+    functions = _functions(np.concatenate([candidates, directions]), inputs)
+    gram, moment, chosen = functions @ functions.T, functions @ target, []
+    floor = 1e-6 * gram.diagonal() + 1e-12
+    for pick in [*range(len(gram) - 1, count - 1, -1), *[-1] * (units - len(directions))]:
+        if pick < 0:
+            chosen.append(pick := int(np.argmax((np.square(moment) / (np.abs(gram.diagonal()) + floor))[:count])))
+        share = gram[pick] / (abs(gram[pick, pick]) + floor[pick] / 100)
+        gram, moment = gram - np.outer(share, gram[pick]), moment - share * moment[pick]
+    return np.concatenate([directions, candidates[chosen]])
 
 
 def _learn(
