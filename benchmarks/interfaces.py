@@ -23,7 +23,7 @@ from tests.service import samples
 from tests.service.samples import changed, simulated
 
 PUT = changed(samples.PUT, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": 50}})
-MAX_CALL = changed(samples.MAX_CALL, "solver", tolerance=0.005)
+MAX_CALL = changed(samples.MAX_CALL, "solver", tolerance=0.002)
 BOOK_HEADER = (
     "model.type,model.spot,model.volatility,model.rate,contract.type,contract.right,contract.strike,"
     "contract.exercise.style,contract.exercise.dates.end,contract.exercise.dates.count\n"
@@ -99,7 +99,7 @@ def main():
         setting = (server, client, Path(name))
         print("|", " | ".join(["Seconds", *WAYS]), "|\n|---|" + "--:|" * len(WAYS))
         report("Put, 50 dates, default tolerance", request_ways(*setting, PUT), options.repeats)
-        report("Max-call, 5 assets, ±0.005", request_ways(*setting, MAX_CALL), options.repeats)
+        report("Max-call, 5 assets, ±0.002", request_ways(*setting, MAX_CALL), options.repeats)
         report("Own paths, 100,000 of 50 dates", own_paths_ways(*setting), options.repeats)
         report(f"Book of {options.rows:,} puts, 12 dates", book_ways(*setting, options.rows), 1)
 

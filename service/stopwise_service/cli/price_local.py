@@ -20,8 +20,8 @@ from stopwise_service.engines.dispatcher import Dispatcher
 from stopwise_service.engines.pool import Pool
 from stopwise_service.problems import input_problem, problem
 
-POOL_AFTER_SECONDS = 0.5
-"""Starting workers takes a second or so of another core, which most single requests would never earn back."""
+POOL_AFTER_SECONDS = 3.0
+"""Of work done and in sight. Workers take a second or two to start, and the command cannot end before they have."""
 MAX_ROWS = 100_000
 """All results are held in memory until they are written."""
 ROWS_AHEAD = 16
@@ -35,6 +35,7 @@ class LocalPricer:
         self._workers = workers
         self._cleanup = cleanup
         self._seconds_alone = 0.0
+        self._last_task_seconds = 0.0
         self._pool: Pool | None = None
 
     def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result:
@@ -61,7 +62,8 @@ class LocalPricer:
                 with Dispatcher(pool).share() as share:
                     return results + share.map(tasks[len(results) :], deadline)
             results += InProcess().map([tasks[len(results)]], deadline)
-            self._seconds_alone += time.monotonic() - started
+            self._last_task_seconds = time.monotonic() - started
+            self._seconds_alone += self._last_task_seconds
         return results
 
     def _items(self, rows: deque[Row]) -> Iterator[BatchItem]:
@@ -78,9 +80,11 @@ class LocalPricer:
 
     def _ready_pool(self, pieces: int) -> Pool | None:
         """The pool, if this many pieces of work can use it now. It starts in the background when first worth it."""
-        if pieces < 2 or self._workers == 1 or self._seconds_alone < POOL_AFTER_SECONDS:
+        if pieces < 2 or self._workers == 1:
             return None
         if self._pool is None:
+            if self._seconds_alone + pieces * self._last_task_seconds < POOL_AFTER_SECONDS:
+                return None
             from loky import cpu_count
 
             self._workers = self._workers or cpu_count()
