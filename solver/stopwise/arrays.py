@@ -30,9 +30,14 @@ def flat(value: Value) -> Value:
     return value.ravel() if getattr(value, "ndim", 0) else float(value)
 
 
+def upright(value: Value) -> Value:
+    """The reverse of `flat`."""
+    return value[:, None] if getattr(value, "ndim", 0) else value
+
+
 def stream(seed: int, *purpose: int) -> np.random.Generator:
     """Random numbers that depend on the seed and their purpose alone, never on who draws them or when."""
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=purpose)))
 
 
-SURVEY, TRAINING, FITTING, CERTIFYING, OUTPUTS = range(5)
+SURVEY, TRAINING, FITTING, CERTIFYING, OUTPUTS, BIAS = range(6)

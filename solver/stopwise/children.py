@@ -14,7 +14,7 @@ from stopwise.step import Move, Step
 _CHUNK_BYTES = 1 << 19
 """Children are valued in chunks whose state stays in cache."""
 _CHUNK_POINTS = 1 << 15
-_BETWEEN_DATES = 0.25
+_BETWEEN_DATES = 0.15
 """The share of a step's variance put down to the shape of the path, rather than to where it ends."""
 
 Valuation = Callable[[Array, Value], Value]
@@ -31,6 +31,10 @@ class Children:
         self.groups, self.size, self.blocks = groups, size, groups * size
         self._rules: dict[Hashable, tuple[Array, Array]] = {}
         self._table: tuple[Hashable, list[Array], Array] | None = None
+
+    def blocks_for(self, paths: Array, per_group: int, node: int) -> Array:
+        """Each path's block on a node. A group's paths take its blocks in turn, and move on by one at each node."""
+        return paths // per_group * self.size + (paths + node) % self.size
 
     def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
         """E[flows + deflator x value] over the step, for each parent, from the block of children given to it."""
@@ -62,7 +66,7 @@ class Children:
             yield move, weights.take(chosen, axis=0)
 
     def _draw(self, step: Step, dimension: int, share: float) -> tuple[Array, Array]:
-        frame, drivers = self.sampling.frame, step.model.drivers
+        frame, drivers = self.sampling.frame, len(self.sampling.frame.order)
         points = max(2, 1 << int(self.points * share - 1).bit_length())
         framed = 0 < drivers <= dimension
         # Rare payoffs pull children out further, the longer the step. Rounding lets like steps share a rule.

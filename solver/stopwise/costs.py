@@ -9,9 +9,12 @@ from stopwise.quadrature import Frame
 TASK_SECONDS = 0.25
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
 PATHS_PER_REPLICATE = 32
-ROOT_CHILDREN = 8
-"""Today's one state has this many times the children of a later one, in each replicate."""
-_PER_DATE = 1.5e-4
+_PER_DATE = 2.5e-4
+
+
+def root_points(points: int) -> int:
+    """Today's one state gets more children than a later one, in each replicate."""
+    return min(8 * points, 1 << 13)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Costs:
     """The cost of the first step against that of an average one."""
     convergence: float
     """The children's noise falls as their number to minus this power."""
+
+    longest: int
+    """The dates that the longest path of a task passes."""
 
     @staticmethod
     def of(problem: Problem, method: Method, frame: Frame) -> "Costs":
@@ -40,11 +46,20 @@ class Costs:
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
         effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
         convergence = min(0.55 + 1.8 / effective, 2.0)
-        return Costs(dates, nanoseconds * 1e-9, max(legs) * deal.model.drivers, legs[0] / mean_legs, convergence)
+        return Costs(
+            dates,
+            nanoseconds * 1e-9,
+            max(legs) * deal.model.drivers,
+            legs[0] / mean_legs,
+            convergence,
+            dates * (6 if problem.perpetual else 1),
+        )
 
     def training_points(self, effort: int) -> int:
         """Children for each training path: enough that their noise does not limit the fit."""
-        return 8 << (effort > 3) if self.convergence > 1.9 else 16 << (effort + 1) // 3
+        if self.dimension <= 1:
+            return 8 << (effort > 3)
+        return 16 << (effort + (self.dimension > 2) + 1) // 3 if self.convergence < 1.95 or self.dimension < 8 else 16
 
     @property
     def most_points(self) -> int:
@@ -56,12 +71,10 @@ class Costs:
         return 3 * _PER_DATE + method.paths * per_path + method.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
-        root = (
-            ROOT_CHILDREN * points * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
-        )
+        root = root_points(points) * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
         return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
 
     @property
     def overhead(self) -> float:
         """Of one certifying task, however few its paths."""
-        return 1e-3 + _PER_DATE * self.dates
+        return 1e-3 + _PER_DATE * self.longest

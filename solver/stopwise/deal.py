@@ -12,8 +12,8 @@ from stopwise.contracts.script import Script
 from stopwise.expressions.analysis import has_ridge, is_nonnegative
 from stopwise.models import MODELS
 from stopwise.models.protocol import Model
-from stopwise.stationarity import check_perpetual
 from stopwise.spec import Request, invalid
+from stopwise.stationarity import check_perpetual
 
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
@@ -69,10 +69,10 @@ class Deal:
 
     @property
     def grid_order(self) -> float | None:
-        """The power of the time step at which a grid's bias falls; None if the grid is the contract's own."""
-        if self.style == "american" and self.decisions and self.decisions[0] < self.decisions[-1]:
-            return 0.5 if has_ridge(self.script.payoff.root, self.script.sign) else 1.0
-        return 1.0 if self.model.longest_step and self.horizon > 0 else None
+        """Under continuous exercise, the power of the time step at which a Bermudan grid's shortfall falls."""
+        if self.style != "american" or len(self.decisions) < 2:
+            return None
+        return 0.5 if has_ridge(self.script.payoff.root, self.script.sign) else 1.0
 
     def _check(self) -> None:
         if self.style == "american" and self.script.running:

@@ -15,6 +15,7 @@ from stopwise.expressions.tree import Formula, Node, constant, leaf, operation
 _FEW_ASSETS = 3
 """Up to this many assets enter a sum's regression one by one. More are summed up by its volatility and drift."""
 _MOST_RAW_ASSETS = 12
+_WIDE_VARIANCE = 0.5
 _MOST_LEADS = 6
 _COMMON_FACTORS = 3
 
@@ -69,8 +70,20 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += _new_leads(deal, nodes)
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
+    if len(nodes) > 1 or nodes[0].size:
+        nodes = _tamed(nodes, deal)
     proportional = [model.positive and _is_price(node) for node in nodes for _ in range(node.size or 1)]
     return Features(tuple(nodes), tuple(proportional))
+
+
+def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
+    """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
+    variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
+    prices = [node for node in nodes if _is_price(node)]
+    if not deal.model.positive or variance < _WIDE_VARIANCE or deal.request.solver.basis.type not in ("auto", "ridge"):
+        return nodes
+    logarithms = [operation("log", node) if node in prices else node for node in nodes]
+    return logarithms + sorted(prices, key=lambda node: node.size)[:1]
 
 
 def _is_random(state: Node, deal: Deal) -> bool:
@@ -91,7 +104,9 @@ def _is_price(node: Node) -> bool:
     if node.op in ("*", "/"):  # by positive constants
         scalings = [arg for arg in node.args if arg.op == "constant" and np.all(arg.value > 0)]
         return len(scalings) == 1 and any(map(_is_price, node.args))
-    return node.op in ("spot", "geometric", "prod", "highest", "lowest", "power_means") and all(map(_is_price, node.args))
+    return node.op in ("spot", "geometric", "prod", "highest", "lowest", "power_means") and all(
+        map(_is_price, node.args)
+    )
 
 
 def _market_features(deal: Deal, detail: int) -> Iterator[Node]:

@@ -31,6 +31,8 @@ class Instant:
     decision: bool = False
     nudge: float = 0.0
     """Added to `t` in the payoff, for a decision just before or just after the time."""
+    waypoint: bool = False
+    """Whether values are fitted here though nothing is decided, to keep a step's children in few dimensions."""
 
 
 def instants(deal: Deal, level: int = 0, european: bool = False) -> list[Instant]:
@@ -64,7 +66,26 @@ def instants(deal: Deal, level: int = 0, european: bool = False) -> list[Instant
         laid.append(instant)
         if index in jumping and 0 < index < last:
             laid.append(replace(instant, drop=False, events=(), nudge=_HAIR))
-    return laid
+    return (
+        _with_time_steps(laid, deal, level, not european and deal.style != "perpetual")
+        if deal.model.longest_step
+        else laid
+    )
+
+
+def _with_time_steps(laid: list[Instant], deal: Deal, level: int, waypoints: bool) -> list[Instant]:
+    """Adds the time steps that the model's scheme needs: twice as many at each level."""
+    longest, stepped, fitted = deal.model.longest_step or 1.0, laid[:1], 0.0
+    for earlier, later in pairwise(laid):
+        years = later.time - earlier.time
+        # Inside an American window, the dates themselves halve at each level.
+        halvings = 0 if deal.grid_order and earlier.decision and later.decision and waypoints else level
+        count = max(ceil(years / longest - 1e-9), 1) << halvings if years else 1
+        for instant in [*(Instant(earlier.time + years * step / count) for step in range(1, count)), later]:
+            far = instant.time - fitted > 0.49 * longest / 2**level or count > 1
+            fitted = instant.time if far or instant.decision else fitted
+            stepped.append(replace(instant, waypoint=far and waypoints))
+    return stepped
 
 
 def _refined(breaks: list[float], level: int) -> list[float]:

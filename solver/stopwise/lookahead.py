@@ -49,6 +49,8 @@ class Ledger:
 
     def ahead(self, node: int, lookahead: int | None) -> Array:
         """The residuals of `lookahead` dates from `node`, which is this ledger's, or of all of them."""
+        if lookahead == 0:
+            return np.zeros(len(self.stop))
         if lookahead is None or lookahead >= len(self.sums):
             return self.sums[0] - self.sum_at_stop
         return self.sums[0] - np.where(self.stop <= node + lookahead, self.sum_at_stop, self.sums[lookahead])
@@ -58,6 +60,8 @@ class Ledger:
 class DateFit:
     continuation: Function | Split
     basis: Basis
+    date: int | None
+    """Which decision this is, if any."""
     lookahead: int
     residual_variance: float
     """Of the one-step target around the fit, in today's currency."""
@@ -120,7 +124,14 @@ class LookAhead:
         first = max(fitting.node - span, 1)
         visits, walk, checkpoints = self._simulate(fitting, first)
         rng = stream(self.seed[0], FITTING, *self.seed[1:], first)
-        children = Children(self.problem, self.sampling, -(-self.method.paths // _PATHS_PER_BLOCK**2), _PATHS_PER_BLOCK, self.points, rng)
+        children = Children(
+            self.problem,
+            self.sampling,
+            -(-self.method.paths // _PATHS_PER_BLOCK**2),
+            _PATHS_PER_BLOCK,
+            self.points,
+            rng,
+        )
         fits, ledger, last_payoffs = dict(fitting.fits), fitting.ledger, fitting.last_payoffs
         continuations = {node: fit.continuation for node, fit in fits.items()}
         policy = Policy(self.method.features, continuations, truncation=self.problem.deal.request.solver.truncation)
@@ -155,11 +166,7 @@ class LookAhead:
     def _last_ledger(self, policy: Policy, walk: Walk) -> tuple[Ledger, tuple[float, float]]:
         last, zeros = len(self.problem.steps), np.zeros(walk.drawn)
         value = flat(policy.value(self.problem, last, walk.state)) + zeros
-        payoff = (
-            flat(self.problem.payoff(last, self.problem.scope(last, walk.state)))
-            if self.problem.is_decision(last)
-            else 0.0
-        )
+        payoff = flat(self.problem.payoff(last, self.problem.scope(last, walk.state)))
         sizes = float(np.abs(value).max()), _cut_off(payoff, policy, walk.deflator, walk.likelihood)
         return Ledger(value, (zeros,), np.full(walk.drawn, last), zeros), sizes
 
@@ -191,9 +198,10 @@ class LookAhead:
             fit = DateFit(
                 function,
                 basis,
+                problem.dates.get(node),
                 min(longest if (lookahead := options[choice]) is None else lookahead, longest),
                 float(np.mean(np.square((one_step - held) * visit.deflator) / visit.likelihood)),
-                float(np.abs(payoff).max()),
+                float(np.abs(payoff).max()) if problem.is_decision(node) else 0.0,
                 float(np.abs(held).max()),
                 _cut_off(uncut, policy, visit.deflator, visit.likelihood),
             )
@@ -207,7 +215,7 @@ class LookAhead:
         if pinned == "auto":
             return [*(each for each in _CANDIDATES if each < longest), None]
         if isinstance(pinned, list):
-            date = node - (not self.problem.is_decision(0))
+            date = self.problem.dates.get(node, len(pinned))
             pinned = pinned[date] if date < len(pinned) else 0
         return [pinned if isinstance(pinned, int) and pinned < longest else None]
 
@@ -219,6 +227,6 @@ class LookAhead:
 
 
 def _cut_off(payoff: Value, policy: Policy, deflator: Array, likelihood: Array) -> float:
-    if policy.truncation is None:
+    if policy.truncation is None or np.all(payoff == -np.inf):
         return 0.0
     return float(np.sqrt(np.mean(np.square(np.maximum(np.abs(payoff) - policy.truncation, 0) * deflator) / likelihood)))

@@ -22,6 +22,7 @@ _STEPS = (1, 2, 2, 2, 3, 3, 3, 3)
 _MOST_DIRECTION_WEIGHTS = 1200
 _POLICY_BYTES = 1 << 25
 _TRAJECTORY = 1 << 14
+_MOST_PERPETUAL_STATES = 4096
 _NOISY_PATHS = 8
 """How many times more paths a fit takes without the hedge."""
 
@@ -55,6 +56,8 @@ def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) 
         paths = paths if hedge else min(_NOISY_PATHS * max(paths, 1024 << effort), 1 << 19)
         if solver.iteration in ("td", "kalman", "lspe") and deal.style == "perpetual":
             paths = max(paths, _TRAJECTORY << effort // 2)
+        elif deal.style == "perpetual" and not space.convex:  # one fit serves all dates, but holds every child at once
+            paths = min(2 * paths, _MOST_PERPETUAL_STATES)
         paths = max(min(-(-paths // 64) * 64, _affordable_paths(deal, space)), space.size)
     _check_size(deal, space, paths)
     return Method(features, space, paths, hedge)
@@ -112,6 +115,7 @@ def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int |
             basis = spec.SplineBasis(bound=basis.bound)
         case spec.AutoBasis() | spec.RidgeBasis():
             units = min(_UNITS[effort], _MOST_DIRECTION_WEIGHTS // (count + 1), max(room // (count + 2), 2))
+            units = min(units, 48) if deal.style == "perpetual" else units
             return Ridges(count, getattr(basis, "units", None) or units, _STEPS[effort])
     return _piecewise(basis, features, steps, effort, room, hedge)
 

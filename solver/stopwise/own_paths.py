@@ -7,7 +7,7 @@ import numpy as np
 from stopwise.arrays import TRAINING, Array, stream
 from stopwise.checks import holdout, training_paths
 from stopwise.deal import Deal
-from stopwise.driver.intervals import Bound, Bracket, estimate
+from stopwise.driver.intervals import Bound, Bracket
 from stopwise.driver.outlook import Outlook
 from stopwise.driver.refinement import to_price
 from stopwise.following import follow
@@ -57,7 +57,7 @@ def value_own_paths(request: Request) -> Valuation:
     european = Problem.of(deal, european=True)
     now = outlook.today.payoff >= bound.value
     findings = Findings(
-        european=estimate(_cash_flows(european, policy.on_last_date(problem, european), walk()))
+        european=Bound.of(_cash_flows(european, policy.on_last_date(problem, european), walk())).estimate
         if european.steps
         else None,
         method=method,

@@ -53,7 +53,7 @@ class Policy:
 
     def on_last_date(self, problem: Problem, european: Problem) -> "Policy":
         """This policy for the same contract with only its last decision. It needs a fit if flows follow that."""
-        last = len(problem.steps) - 1
+        last = max(problem.dates, default=0)
         needed = len(european.steps) > 1 and last in self.continuations
         return Policy(self.features, {1: self.continuations[last]} if needed else {})
 

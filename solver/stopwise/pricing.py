@@ -47,23 +47,20 @@ def price(
         found = _simulate(job, ticket, outlook)
     else:
         job.bracket = to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today)
-        greeks, exercise = gather(
-            job, ticket, outlook.sampling, None, outlook.today.payoff > outlook.today.settled, 0.0
-        )
+        now = outlook.today.payoff > outlook.today.settled
+        greeks, exercise = gather(job, ticket, outlook.sampling, [], now)
         found = Findings(greeks=greeks, exercise=exercise)
     assert job.bracket
     return report(job, outlook, job.bracket, found)
 
 
 def _simulate(job: Job, ticket: Ticket, outlook: Outlook) -> Findings:
-    refinement = Refinement(job, ticket, outlook)
+    refinement = Refinement.of(job, ticket, outlook)
     holding, ladders = refinement.run()
     finest, best = ladders[-1], ladders[-1].best
     assert best
     now = outlook.today.payoff >= holding.lower.value and (outlook.today.payoff > 0 or not job.deal.waiting_is_free)
-    greeks, exercise = gather(
-        job, finest.ticket, outlook.sampling, best, now, sum(ladder.seconds for ladder in ladders)
-    )
+    greeks, exercise = gather(job, ticket, outlook.sampling, ladders, now)
     return Findings(
         european=refinement.european,
         method=best.fit.method,

@@ -1,7 +1,7 @@
 """The stopping problem: all that the algorithms see of a contract and its model.
 
-Nodes are numbered from 0, which is today. Every node after it is a decision, except a last one that only ends the
-flows. Payoffs and flows are to the decider, who maximises them, in the currency of their own date.
+Nodes are numbered from 0, which is today. Every later node is a decision, or a waypoint of a time-stepping scheme, or
+the end of the flows. Payoffs and flows are to the decider, who maximises them, in the currency of their own date.
 """
 
 from dataclasses import dataclass
@@ -27,26 +27,26 @@ class Problem:
     """Today's state after today's events, and what they paid."""
 
     @staticmethod
-    def of(deal: Deal, level: int = 0, european: bool = False, early: float = 0.0, natural: bool = False) -> "Problem":
+    def of(
+        deal: Deal, level: int = 0, *, european: bool = False, natural: bool = False, early: float = 0.0
+    ) -> "Problem":
         """The problem on the grid of this level.
 
-        The market starts to move `early` years before today. With `natural`, rare moves are not made more
-        likely, so that paths can be counted.
+        With `european` only the last decision is kept. With `natural`, rare moves are not made more likely, so that
+        paths can be counted. The market starts to move `early` years before today.
         """
-        model, script = deal.model, deal.script
+        model, script, lifetime = deal.model, deal.script, np.inf if natural else deal.lifetime
         laid = instants(deal, level, european)
-        nodes, steps, legs = [laid.pop(0)], [], list[Leg]()
         state = np.concatenate([model.start, script.opening])[:, None, None]
-        opening = Step(model, script.sign, (Leg(None, 0.0, nodes[0]),)).advance(state, ())
-        time = -early
-        for instant in laid:
+        opening = Step(model, script.sign, (Leg(None, 0.0, laid[0]),)).advance(state, ())
+        nodes, steps, legs, time = [laid[0]], [], list[Leg](), -early
+        for instant in laid[1:]:
             if not legs and script.running and nodes[-1].decision:
-                legs.append(Leg(None, 0.0, Instant(max(time, 0.0), events=((Event([], pay=script.running), None),))))
-            # Inside an American window, the finer dates have already shortened the time steps.
-            refined = deal.style == "american" and instant.decision and nodes[-1].decision
-            legs += _legs(deal, 0 if refined else level, time, instant, np.inf if natural else deal.lifetime)
+                legs.append(Leg(None, 0.0, Instant(nodes[-1].time, events=((Event([], pay=script.running), None),))))
+            years = instant.time - time
+            legs.append(Leg(model.transition(time, instant.time, lifetime) if years else None, years, instant))
             time = instant.time
-            if instant.decision or instant is laid[-1]:
+            if instant.decision or instant.waypoint or instant is laid[-1]:
                 nodes.append(instant)
                 steps.append(Step(model, script.sign, tuple(legs)))
                 legs = []
@@ -73,6 +73,24 @@ class Problem:
     def resolution(self) -> int:
         """How many times shorter a step is than the span of time that the fits must cover."""
         return ceil(6 * self.deal.lifetime / self.horizon) if self.perpetual else len(self.steps)
+
+    @cached_property
+    def survival(self) -> float:
+        """The chance that a simulated path outlives a step.
+
+        A perpetual contract's paths end at random, at the rate of discount, and those that go on are spared that
+        discount. The problem stays the same, and no horizon is cut off.
+        """
+        return self.deal.model.discount(0, self.horizon) if self.perpetual else 1.0
+
+    def lifetimes(self, paths: int, rng: np.random.Generator) -> Array:
+        """The node on reaching which each path ends by that chance."""
+        return rng.geometric(1 - self.survival, paths) if self.perpetual else np.full(paths, len(self.nodes))
+
+    @cached_property
+    def dates(self) -> dict[int, int]:
+        """For each node that is a decision, how many decisions come before it."""
+        return {node: date for date, node in enumerate(node for node, at in enumerate(self.nodes) if at.decision)}
 
     def is_last(self, node: int) -> bool:
         return node == len(self.steps) and not self.perpetual
@@ -110,17 +128,3 @@ class Problem:
     def exercises(self, payoff: Value, continuation: Value) -> Value:
         """The greedy rule. It leaves a payoff of 0 alone where waiting is provably worth as much."""
         return (payoff >= continuation) & (payoff > 0) if self.waiting_is_free else payoff >= continuation
-
-
-def _legs(deal: Deal, level: int, start: float, instant: Instant, lifetime: float) -> list[Leg]:
-    """The way to an instant, in as many time steps as the model's scheme needs: twice as many at each level."""
-    model, years, count = deal.model, instant.time - start, 1
-    if not years:
-        return [Leg(None, 0.0, instant)]
-    if model.longest_step:
-        count = max(ceil((instant.time - max(start, 0)) / model.longest_step - 1e-9), 1) << level
-    ends = [start + years * step / count for step in range(1, count)]
-    return [
-        Leg(model.transition(begin, stop.time, lifetime), years / count, stop)
-        for begin, stop in zip([start, *ends], [*map(Instant, ends), instant], strict=True)
-    ]

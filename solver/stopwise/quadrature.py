@@ -17,6 +17,7 @@ from stopwise.arrays import Array, column, mix
 _ANCHOR = 1.5
 """Standard deviations from the centre to an anchor."""
 _POINTS_PER_ANCHOR_PAIR = 6
+_CROSSED = 2
 _WIDENING = 0.85
 """A coordinate that carries all the variance is drawn 1 + this times as wide as it is."""
 _WORTH_WIDENING = 1.08
@@ -50,10 +51,16 @@ class Frame:
 
 def widths(shares: Array, points: int) -> Array:
     """How much wider than the normal law to draw each coordinate. More points can afford more."""
+    if points <= 16:
+        shares = np.where(shares > 0.3, shares, 0)
+    elif len(shares) <= 3:
+        shares = np.maximum(shares, 1 / max(len(shares), 1))
     return 1 + _WIDENING * shares**0.9 * min((points / 64) ** 0.12, 1.3)
 
 
-def rule(wide: Array, groups: int, size: int, points: int, rng: np.random.Generator, dtype: type) -> tuple[Array, Array]:
+def rule(
+    wide: Array, groups: int, size: int, points: int, rng: np.random.Generator, dtype: type
+) -> tuple[Array, Array]:
     """Normals [coordinate, block, point] and weights [block, point], anchors included.
 
     The blocks come in independent groups of `size`. Those of a group make up one finer lattice, so their errors cancel.
@@ -72,17 +79,36 @@ def rule(wide: Array, groups: int, size: int, points: int, rng: np.random.Genera
     weights = np.exp(np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)) * (by.prod() / points)
     normals[widened] *= by[:, None, None]
 
-    pairs = min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 3))
-    weighted = weights * normals[:pairs]
-    slope, curvature = -weighted.sum(2) / _ANCHOR, (1 - (weighted * normals[:pairs]).sum(2)) / _ANCHOR**2
-    centre = 1 - weights.sum(1) - curvature.sum(0)
-    anchor_weights = np.concatenate([centre[None], (curvature + slope) / 2, (curvature - slope) / 2]).T
-    axes = _ANCHOR * np.eye(dimension, pairs)
-    anchors = np.concatenate([np.zeros((dimension, 1)), axes, -axes], axis=1)[:, None]
+    anchors, anchor_weights = _anchors(normals, weights)
     return (
-        np.concatenate([normals, np.broadcast_to(anchors, (dimension, blocks, 1 + 2 * pairs))], axis=2, dtype=dtype),
+        np.concatenate(
+            [normals, np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))], 2, dtype=dtype
+        ),
         np.concatenate([weights, anchor_weights], axis=1, dtype=dtype),
     )
+
+
+def _anchors(normals: Array, weights: Array) -> tuple[Array, Array]:
+    """Fixed points [coordinate, anchor], and the weights [block, anchor] that mend each block's low moments."""
+    dimension, _, points = normals.shape
+    anchors, powers, inverse = _stencil(dimension, min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 6)))
+    padded = np.concatenate([normals[: powers.max(initial=0) + 1], np.ones((1, *weights.shape))])
+    moments = np.vecdot(padded[powers[0]] * padded[powers[1]], weights)
+    return anchors, (inverse @ ((powers[0] == powers[1])[:, None] - moments)).T
+
+
+@lru_cache(maxsize=16)
+def _stencil(dimension: int, leading: int) -> tuple[Array, Array, Array]:
+    """Anchors, one for each monomial z_i z_j to be made exact, and the inverse of those monomials' values on them.
+
+    The index -1 stands for the constant 1. Products of two coordinates are mended only for the first with the next few.
+    """
+    axes, crossed = _ANCHOR * np.eye(dimension, leading), range(1, min(leading, _CROSSED + 1))
+    anchors = np.concatenate([np.zeros((dimension, 1)), axes, -axes, axes[:, :1] + axes[:, crossed]], axis=1)
+    each = range(leading)
+    powers = np.array([(-1, -1), *((i, -1) for i in each), *((i, i) for i in each), *((0, j) for j in crossed)]).T
+    padded = np.concatenate([anchors, np.ones((1, anchors.shape[1]))])
+    return anchors, powers, np.linalg.inv(padded[powers[0]] * padded[powers[1]])
 
 
 @lru_cache(maxsize=8)

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from stopwise.certify import Tally
 from stopwise.costs import PATHS_PER_REPLICATE
-from stopwise.driver.intervals import Bound, Bracket, tolerance
+from stopwise.driver.intervals import Bracket, tolerance
 from stopwise.driver.job import Job
 from stopwise.driver.ladder import pinned_settings
 from stopwise.driver.outlook import Outlook
-from stopwise.certify import Tally
 from stopwise.lookahead import Fitting
 from stopwise.method import Method
 from stopwise.spec import Estimate, Result, Solver
@@ -62,8 +62,8 @@ def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Res
         price=bracket.centre + 0.0,  # never -0.0
         interval=job.interval(bracket),
         converged=converged,
-        lower_bound=_estimate(bracket.lower),
-        upper_bound=None if own_paths else _estimate(bracket.upper),
+        lower_bound=bracket.lower.estimate,
+        upper_bound=None if own_paths else bracket.upper.estimate,
         error_budget=ErrorBudget(
             sampling=bracket.sampling, duality_gap=bracket.half_gap, discretisation=bracket.discretisation
         ),
@@ -80,10 +80,6 @@ def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Res
     )
 
 
-def _estimate(bound: Bound) -> Estimate:
-    return Estimate(value=bound.value + 0.0, std_error=bound.std_error)
-
-
 def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
     if len(job.deal.decisions) <= 1 or outlook.today.settled is not None:
         return Estimate(value=bracket.centre + 0.0, std_error=bracket.lower.std_error)
@@ -94,11 +90,11 @@ def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | 
 
 def _lookaheads(job: Job, found: Findings) -> list[int]:
     """By decision date. Today's date and the last have no regression, and show 0."""
-    deal, fits = job.deal, found.fitting.fits
-    if deal.style in ("american", "perpetual"):
-        return [fits[node].lookahead for node in sorted(fits)]
-    nodes = range(len(deal.decisions)) if 0 in deal.decisions else range(1, len(deal.decisions) + 1)
-    return [fits[node].lookahead if node in fits else 0 for node in nodes]
+    chosen = {fit.date: fit.lookahead for fit in found.fitting.fits.values() if fit.date is not None}
+    count = (
+        max(chosen, default=0) + 2 if job.deal.grid_order else len(job.deal.decisions) - (job.deal.style == "perpetual")
+    )
+    return [chosen.get(date, 0) for date in range(count)]
 
 
 def _settings(job: Job, found: Findings, wanted: float) -> Solver:

@@ -16,6 +16,9 @@ _RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12, 1
 """Drifts that are tried along each direction, in standard deviations over the horizon."""
 _RARE = 2.0
 _NEGLIGIBLE = 1e-4
+_PILOT_PATHS = 128
+_OUTSHONE = 0.02
+"""A drift is dropped if it shows less than this share of what plain paths already do."""
 _PROBES = 24
 _NUDGE = 1e-3
 
@@ -27,7 +30,7 @@ class Survey:
     training: Tilt | None
     valuation: Tilt | None
     central: float
-    """The size of the value along the path with no shocks."""
+    """Roughly the size of the price: half of what foresight would earn on plain paths."""
     swing: float
     """The size of what shocks add to it, weighted by their likelihood."""
     extreme: bool
@@ -38,15 +41,20 @@ def survey(problem: Problem, one_feature: bool) -> Survey:
     model, horizon = problem.deal.model, problem.horizon
     frame, directions = _frame(problem)
     drifts = (directions[:, None] * _RADII[:, None]).reshape(len(directions) * len(_RADII), model.drivers)
-    payoffs, state = drifted_payoffs(problem, np.vstack([np.zeros(model.drivers), drifts]))
-    values, spots = np.nan_to_num(payoffs[1:].max(0), neginf=0), np.abs(state[: model.assets, :, 0])
+    pilot = _PILOT_PATHS if model.drivers else 0
+    payoffs, state = drifted_payoffs(problem, np.vstack([np.zeros(model.drivers), drifts]), pilot)
+    values, spots = np.nan_to_num(payoffs[1:].max(0), neginf=0), np.abs(state[: model.assets, : len(drifts) + 1, 0])
+    values, noisy = np.split(values, [len(drifts) + 1])
     log_range = np.abs(np.log(np.where(spots > 0, spots, 1))).max(0, initial=0)
     scores = np.abs(values[1:] - values[0]).reshape(-1, len(_RADII)) * np.exp(-np.square(_RADII) / 2)
-    padded, swing = np.pad(scores, ((0, 0), (1, 1))), float(scores.max(initial=0))
+    # Some value comes from noise itself, as when a variance must stay up, and no constant drift shows it.
+    seen = float(np.abs(noisy - noisy.mean()).mean()) if pilot else 0.0
+    padded, swing = np.pad(scores, ((0, 0), (1, 1))), max(float(scores.max(initial=0)), seen)
     peaks = (scores > padded[:, :-2]) & (scores >= padded[:, 2:]) & (scores > _NEGLIGIBLE * swing) & (_RADII >= _RARE)
     if swing and _RADII[scores.max(0).argmax()] < _RARE:
         # Most of the value is in plain sight. A slower way to the same payoffs is no rare event; only larger ones are.
         peaks &= scores > 0.5 * scores.max(0)
+    peaks &= scores > _OUTSHONE * seen
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
     training, valuation = Tilt.of(rare, 0.6, horizon), Tilt.of(rare, 0.6, horizon)
     if one_feature and len(directions) and not problem.perpetual and not model.states:
@@ -56,7 +64,9 @@ def survey(problem: Problem, one_feature: bool) -> Survey:
         valuation = valuation or Tilt.of(np.outer([2.0, -2.0], directions[0]), 0.2, horizon)
     reached = np.append(True, np.tile(_RADII, len(directions)) <= np.linalg.norm(rare, axis=1).max(initial=0) + 6)
     extreme = bool(log_range[reached].max() > 25)
-    return Survey(frame, rare, training, valuation, abs(float(values[0])), swing, extreme)
+    return Survey(
+        frame, rare, training, valuation, abs(float(noisy.mean() / 2 if pilot else values[0])), swing, extreme
+    )
 
 
 def _frame(problem: Problem) -> tuple[Frame, Array]:
@@ -104,17 +114,22 @@ def _slopes(problem: Problem) -> tuple[list[Array], Array]:
     return [each / np.abs(each).max() for each in slopes if each.any()] or [of_factors.T + 1e-9], of_factors
 
 
-def drifted_payoffs(problem: Problem, drifts: Array) -> tuple[Array, Array]:
-    """Along paths of constant drift and no noise: what exercise on each node would bring in all, with a last row for
+def drifted_payoffs(problem: Problem, drifts: Array, plain: int = 0) -> tuple[Array, Array]:
+    """Along paths of constant drift and no noise, and then so many plain ones: what exercise on each node would bring in all, with a last row for
     never exercising, and the last state.
     """
-    state, paid, deflator = problem.starts(len(drifts), float), np.zeros(len(drifts)), np.ones(len(drifts))
-    normals, totals = np.ascontiguousarray(drifts.T)[..., None], []
+    count, rng = len(drifts) + plain, stream(0, SURVEY)
+    state, paid, deflator, totals = problem.starts(count, float), np.zeros(count), np.ones(count), []
+
+    def normals(years: float) -> Array:
+        drifting = drifts.T * sqrt(years / problem.horizon)
+        return np.concatenate([drifting, rng.standard_normal((len(drifting), plain))], axis=1)[..., None]
+
     for node in range(len(problem.nodes)):
         if node:
-            legs = problem.step(node - 1).legs
-            shocks = (leg.transition.shocks(normals * sqrt(leg.years / problem.horizon)) for leg in legs if leg.transition)
-            state, flows, discount, alive = problem.step(node - 1).advance(state, shocks, strict=False)
+            step = problem.step(node - 1)
+            shocks = (leg.transition.shocks(normals(leg.years)) for leg in step.legs if leg.transition)
+            state, flows, discount, alive = step.advance(state, shocks, strict=False)
             paid, deflator = paid + deflator * flat(flows), deflator * flat(discount * alive)
         payoff = flat(problem.payoff(node, problem.scope(node, state, strict=False)))
         totals.append(paid + deflator * payoff)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-
 from stopwise.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.expressions.tree import Formula, constant, leaf
 from stopwise.models.inputs import each

@@ -21,13 +21,6 @@ def tolerance(deal: Deal, price: float) -> float:
     return max(solver.tolerance or 0, (solver.relative_tolerance or 0) * abs(price))
 
 
-def estimate(samples: Array) -> Estimate:
-    return Estimate(
-        value=float(samples.mean()),
-        std_error=float(samples.std(ddof=1) / sqrt(len(samples))) if len(samples) > 1 else 0.0,
-    )
-
-
 @dataclass(frozen=True)
 class Bound:
     """One end's estimate, and how far below and above it the truth may lie."""
@@ -38,7 +31,7 @@ class Bound:
     above: float = 0.0
 
     @staticmethod
-    def of(samples: Array, confidence: float, least_deviation: float = 0.0, allowance: float = 0.0) -> "Bound":
+    def of(samples: Array, confidence: float = 0.95, least_deviation: float = 0.0, allowance: float = 0.0) -> "Bound":
         """Student's interval, lengthened on the side of the samples' skew by the first Edgeworth term.
 
         Rare large terms, when they do show, are what skews a sample; those that have not shown lie on the same side.
@@ -51,6 +44,10 @@ class Bound:
         error = max(deviation, least_deviation) / sqrt(count)
         below, above = (error * (quantile + max(side, 0)) + allowance for side in (-lean, lean))
         return Bound(float(samples.mean()), error, below, above)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(value=self.value + 0.0, std_error=self.std_error)  # the sum turns -0.0 into 0.0
 
     def __add__(self, other: "Bound") -> "Bound":
         """Of independent estimates."""
@@ -106,7 +103,12 @@ class Bracket:
         return max(self.half_width - self.sampling - self.discretisation, 0.0)
 
     def __add__(self, other: "Bracket") -> "Bracket":
-        return Bracket(self.lower + other.lower, self.upper + other.upper, self.discretisation + other.discretisation, self.lean + other.lean)
+        return Bracket(
+            self.lower + other.lower,
+            self.upper + other.upper,
+            self.discretisation + other.discretisation,
+            self.lean + other.lean,
+        )
 
     def __mul__(self, factor: float) -> "Bracket":
         lower, upper = (self.lower, self.upper) if factor >= 0 else (self.upper, self.lower)

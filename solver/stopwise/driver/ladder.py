@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from stopwise.certify import Tally
-from stopwise.costs import PATHS_PER_REPLICATE, ROOT_CHILDREN, TASK_SECONDS
+from stopwise.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs, root_points
 from stopwise.deal import Deal
 from stopwise.driver import tasks
 from stopwise.driver.intervals import Bound, Bracket
 from stopwise.driver.outlook import Outlook, rounding
-from stopwise.driver.planner import LEAST_REPLICATES, Errors, Plan, plan
+from stopwise.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, plan
 from stopwise.driver.tasks import Slice, Ticket
 from stopwise.executor import Task
 from stopwise.lookahead import DateFit, Fitting
@@ -22,7 +22,7 @@ from stopwise.policy import Policy
 _MOST_TASKS = 64
 _FIRST_ROUND_SECONDS = 1.0
 """No round is longer than this, or than half of the work before it, so that progress shows."""
-_WORTH_REFITTING = 0.8
+_WORTH_REFITTING = 0.85
 """With settings pinned, refits stop once one leaves more than this share of the squared residual."""
 
 
@@ -54,11 +54,16 @@ class Ladder:
         self._fit: Slice | None = None
         self._latest: Certificate | None = None
         self._plan: Plan | None = None
-        self._refits_help = True
+        self._misfits: dict[int, float] = {}
 
     @property
     def is_fitting(self) -> bool:
         return self._effort is not None
+
+    @property
+    def costs(self) -> Costs:
+        assert self._fit
+        return self._fit.options[0].costs
 
     def next_round(self, target: float) -> list[Task]:
         """Tasks that work towards this half-width. None are left once it is met, or out of reach."""
@@ -78,13 +83,24 @@ class Ladder:
             self._absorb_tallies(results)
 
     def _replan(self, latest: Certificate, target: float) -> None:
-        options = latest.fit.options if self._refits_help else latest.fit.options[:1]
+        errors, effort = Errors.measured(latest.points, latest.tally, latest.bracket), latest.fit.options[0].effort
+        self._misfits[effort] = errors.misfit
+        gain, options = self._gain(), latest.fit.options
+        if gain > _WORTH_REFITTING and pinned_settings(self.deal):
+            options = options[:1]
         attainable = target > 1.2 * self._rounding(latest.fit)
-        self._plan = plan(options, Errors.measured(latest.points, latest.tally, latest.bracket), target) if attainable else None
+        self._plan = plan(options, errors, target, (gain * GAIN_PER_FIT) ** 0.5) if attainable else None
         if self._plan and self._plan.option is not options[0]:
             self._effort, self._latest = self._plan.option.effort, None
         elif self._plan and self._plan.points != latest.points:
             self._latest = None
+
+    def _gain(self) -> float:
+        """What the last refit left of the misfit, for each level of effort."""
+        if len(self._misfits) < 2:
+            return GAIN_PER_FIT
+        (lower, before), (higher, after) = list(self._misfits.items())[-2:]
+        return min(max((after / (before or 1)) ** (1 / (higher - lower)), GAIN_PER_FIT), 1.5)
 
     def _certifying(self, plan: Plan) -> list[Task]:
         assert self.policy
@@ -109,8 +125,6 @@ class Ladder:
             return
         dates, self._dates, self._fitting, self._effort = self._dates, {}, None, None
         residual = sqrt(sum(fit.residual_variance for fit in dates.values()))
-        if self.policy and pinned_settings(self.deal):
-            self._refits_help = residual**2 < _WORTH_REFITTING * self.policy.residual**2
         self.policy = Policy(piece.method.features, {node: fit.continuation for node, fit in dates.items()}, residual)
         self._fit, self.fits_made = replace(piece, fitting=replace(piece.fitting, fits=dates)), self.fits_made + 1
         option = piece.options[0]
@@ -129,8 +143,8 @@ class Ladder:
         allowance = self._rounding(self._fit)
         if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not self.deal.model.states:
             # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
-            samples = (
-                len(tally.bounds) * self._plan.points * max(ROOT_CHILDREN, PATHS_PER_REPLICATE * (self._fit.steps > 1))
+            samples = len(tally.bounds) * max(
+                root_points(self._plan.points), PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
             )
             allowance += self.outlook.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
         # Stopping when the interval looks narrow favours runs that underestimate their spread, so it may not fall far.

@@ -14,7 +14,7 @@ from stopwise.quadrature import Frame
 from stopwise.spec import InvalidRequest
 
 LEAST_REPLICATES = 32
-_GAIN_PER_FIT = 0.45
+GAIN_PER_FIT = 0.45
 """What a refit at the next effort is expected to leave of the squared residual."""
 _GAP_POWER = 0.7
 """The duality gap goes about as this power of the squared residual."""
@@ -55,15 +55,17 @@ class Errors:
     margin: float
     """The sampling half-width of one replicate."""
     half_gap: float
+    misfit: float = 0.0
+    """A path's squared residuals, less the children's noise."""
 
     @staticmethod
     def measured(points: int, tally: Tally, bracket: Bracket) -> "Errors":
         done = len(tally.bounds)
         paths = done * PATHS_PER_REPLICATE
-        noise = min(tally.held_noise, tally.held_residual) / paths + PATHS_PER_REPLICATE * float(np.var(tally.roots))
-        misfit = max(tally.held_residual - tally.held_noise, 0.1 * tally.held_residual) / paths
+        residual, noise = tally.probed / paths
+        misfit, noise = max(residual - noise, 0.05 * residual), noise + PATHS_PER_REPLICATE * float(np.var(tally.roots))
         share = noise / (noise + misfit) if noise + misfit else 1.0
-        return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap)
+        return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap, misfit)
 
     @staticmethod
     def guessed(swing: float, method: Method, costs: Costs) -> "Errors":
@@ -85,22 +87,22 @@ def options_from(problem: Problem, frame: Frame, effort: int, count: int) -> lis
             break
         if (method.space, method.paths) != known:
             known, costs = (method.space, method.paths), Costs.of(problem, method, frame)
-            dates = 10 if problem.perpetual else costs.dates
+            dates = (10 if method.space.convex else 80) if problem.perpetual else costs.dates
             options.append(Option(higher, dates * costs.fit_date(method, costs.training_points(higher)), costs))
         if len(options) == count or not options[0].costs.dates:
             break
     return options
 
 
-def plan(options: list[Option], errors: Errors, target: float) -> Plan | None:
+def plan(options: list[Option], errors: Errors, target: float, gain: float = GAIN_PER_FIT) -> Plan | None:
     """The cheapest plan expected to meet the target, or else the boldest that helps; None if nothing would.
 
-    The first option is the fit that `errors` speaks of.
+    The first option is the fit that `errors` speaks of, and each next one is expected to leave `gain` of its misfit.
     """
     points, share, costs = errors.points, errors.noise_share, options[0].costs
 
     def forecast(refits: int, tried: int) -> Plan:
-        left = share * (points / tried) ** (2 * costs.convergence) + (1 - share) * _GAIN_PER_FIT**refits
+        left = share * (points / tried) ** (2 * costs.convergence) + (1 - share) * gain**refits
         room, option = _AIM * target - errors.half_gap * left**_GAP_POWER, options[refits]
         if room <= 0:
             return Plan(option, tried, LEAST_REPLICATES, inf)

@@ -1,119 +1,171 @@
-"""The main loop: narrows each grid's interval, and adds finer grids, until the price's interval is narrow enough."""
+"""The main loop: narrows intervals, and refines grids, until the price's interval is narrow enough."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
+from math import inf
+from typing import Any, Protocol
 
+from stopwise.deal import Deal
 from stopwise.driver import tasks
 from stopwise.driver.extrapolation import extrapolate, leverage
 from stopwise.driver.intervals import Bracket, tolerance
 from stopwise.driver.job import Job
 from stopwise.driver.ladder import Ladder
 from stopwise.driver.outlook import Outlook, Today
-from stopwise.deal import Deal
+from stopwise.driver.step_bias import StepBias
 from stopwise.driver.tasks import Ticket
 from stopwise.executor import Task
 from stopwise.spec import Estimate
 from stopwise.spec.base import MAX_DATES
 
-_GRID_SHARE = 0.45
-"""Once the grids' bias takes more than this share of the tolerance, a finer grid is added."""
+_GRID_SHARE = 0.5
+"""Once a grid's bias takes more than this share of the tolerance, a finer grid is added."""
 
 
-class Refinement:
-    def __init__(self, job: Job, ticket: Ticket, outlook: Outlook) -> None:
+class Worker(Protocol):
+    def next_round(self, target: float) -> list[Task]: ...
+
+    def absorb(self, results: list[Any]) -> None: ...
+
+
+Round = list[tuple[Worker, list[Task]]]
+
+
+class Refinement(ABC):
+    """Holds a ladder for each grid in use, the finest last."""
+
+    def __init__(self, job: Job, ticket: Ticket, outlook: Outlook, levels: range) -> None:
         self.job, self.deal, self.outlook = job, job.deal, outlook
-        first = int(self.deal.style == "american" and bool(self.deal.grid_order))
-        levels = range(first, first + 3) if self.deal.grid_order else range(1)
         self.ladders = [Ladder(self.deal, replace(ticket, level=level), outlook) for level in levels]
-        self.used: list[Ladder] = []
-        """The ladders behind the interval in hand."""
-        self.holding: Bracket | None = None
-        """For the value of not exercising today."""
         self.european: Estimate | None = None
         self._wants_european = self.deal.style != "perpetual" and len(self.deal.decisions) > 1
 
+    @staticmethod
+    def of(job: Job, ticket: Ticket, outlook: Outlook) -> "Refinement":
+        if job.deal.grid_order:
+            return _ContinuousExercise(job, ticket, outlook, range(1, 4))
+        return (_BiasedSteps if job.deal.model.longest_step else _ExactGrid)(job, ticket, outlook, range(1))
+
     def run(self) -> tuple[Bracket, list[Ladder]]:
         """The value of not exercising today, and the ladders behind it."""
-        while not self.converged and not self.job.out_of_time and (batches := self._next_round()):
-            extra = self._european_task()
-            stage = "fitting" if any(ladder.is_fitting for ladder in self.ladders) else "certifying"
-            results = self.job.run(stage, [*extra, *(task for _, batch in batches for task in batch)])  # type: ignore[arg-type]
-            if extra and results:
-                self.european = results.pop(0)
-            for ladder, batch in batches:
-                ladder.absorb(results[: len(batch)])
-                del results[: len(batch)]
-            self._combine()
-        if not self.holding:
-            raise self.job.too_little_time()
-        return self.holding, self.used
+        job, wanted, found = self.job, inf, None
+        while not job.out_of_time and (batches := self._next_round(wanted)):
+            self._run_round(batches)
+            if holding := self._combine():
+                price = to_price(holding, self.deal, self.outlook.today)
+                # A finer grid starts out wide. If time runs out before it narrows, the earlier interval stands.
+                if (
+                    not found
+                    or not job.bracket
+                    or found[1] is self.ladders
+                    or price.half_width < job.bracket.half_width
+                ):
+                    found, job.bracket = (holding, self.ladders), price
+                if price.half_width <= (wanted := tolerance(self.deal, price.centre)):
+                    break
+        if not found:
+            raise job.too_little_time()
+        return found
 
-    @property
-    def converged(self) -> bool:
-        bracket = self.job.bracket
-        return bracket is not None and bracket.half_width <= tolerance(self.deal, bracket.centre)
+    @abstractmethod
+    def _next_round(self, wanted: float) -> Round:
+        """Work towards this half-width; none if it is out of reach."""
 
-    def _next_round(self) -> list[tuple[Ladder, list[Task]]]:
-        """Each ladder's tasks, the finest grid's first, as they take longest."""
-        if not self.job.bracket or not self.holding:
-            return self._batches([float("inf")] * len(self.ladders))
-        wanted, order = tolerance(self.deal, self.job.bracket.centre), self.deal.grid_order
-        if not order:
-            return self._batches([wanted])
-        # What is left of the tolerance is shared by the two finest grids; the coarsest only checks them.
-        each = wanted * (1 - _GRID_SHARE) / (1 + 2 * leverage(order))
-        settled = self.used == self.ladders
-        if settled and self.holding.discretisation - self._noise_in_bias(order) > _GRID_SHARE * wanted:
-            self._add_grid()
-        for tightening in (1.2, 0.9, 0.6):
-            if batches := self._batches([1.5 * tightening * each, tightening * each, tightening * each]):
-                return batches
-        return (
-            self._batches([each] * 3) if self.holding.discretisation > _GRID_SHARE * wanted and self._add_grid() else []
-        )
+    @abstractmethod
+    def _combine(self) -> Bracket | None: ...
 
-    def _noise_in_bias(self, order: float) -> float:
-        """How much of the bias seen on three grids could be their own errors."""
-        return (
-            leverage(order + 0.5)
-            * leverage(order)
-            * sum(ladder.best.bracket.half_width for ladder in self.ladders if ladder.best)
-        )
-
-    def _batches(self, targets: list[float]) -> list[tuple[Ladder, list[Task]]]:
-        rounds = [(ladder, ladder.next_round(target)) for ladder, target in zip(self.ladders, targets, strict=True)]
-        return [(ladder, batch) for ladder, batch in reversed(rounds) if batch]
+    def _run_round(self, batches: Round) -> None:
+        finest, first = self.ladders[-1], list[Task]()
+        if self._wants_european and finest.policy:
+            first.append(partial(tasks.european, finest.ticket, self.outlook.sampling, finest.policy))
+        stage: Any = "fitting" if any(ladder.is_fitting for ladder in self.ladders) else "certifying"
+        results = self.job.run(stage, [*first, *(task for _, batch in batches for task in batch)])
+        if first and results:
+            self.european, self._wants_european = results.pop(0), False
+        for worker, batch in batches:
+            worker.absorb(results[: len(batch)])
+            del results[: len(batch)]
 
     def _add_grid(self) -> bool:
+        """Swaps the coarsest grid for one finer than any, if there can be one."""
         finest = self.ladders[-1]
         if not finest.best or 2 * finest.best.fit.steps > MAX_DATES:
             return False
-        outlook = replace(self.outlook, effort=finest.best.fit.options[0].effort)
+        outlook = replace(self.outlook, effort=min(finest.best.fit.options[0].effort, 4), points=finest.best.points)
         self.ladders = [
             *self.ladders[1:],
             Ladder(self.deal, replace(finest.ticket, level=finest.ticket.level + 1), outlook),
         ]
         return True
 
-    def _european_task(self) -> list[Task]:
-        finest = self.ladders[-1]
-        if not self._wants_european or not finest.policy:
-            return []
-        self._wants_european = False
-        return [partial(tasks.european, finest.ticket, self.outlook.sampling, finest.policy)]
 
-    def _combine(self) -> None:
-        found = [ladder.best for ladder in self.ladders if ladder.best]
-        if len(found) < len(self.ladders):
-            return
-        holding = found[-1].bracket
-        if order := self.deal.grid_order:
-            holding = extrapolate(found[0].bracket, found[1].bracket, holding, order, found[-1].fit.between_dates)
-        self.used, self.holding, self.job.bracket = (
-            self.ladders,
-            holding,
-            to_price(holding, self.deal, self.outlook.today),
+def _round(*targets: tuple[Worker, float]) -> Round:
+    return [(worker, batch) for worker, target in targets if (batch := worker.next_round(target))]
+
+
+class _ExactGrid(Refinement):
+    """The contract's own dates, under a model that is simulated exactly."""
+
+    def _next_round(self, wanted: float) -> Round:
+        return _round((self.ladders[0], wanted))
+
+    def _combine(self) -> Bracket | None:
+        best = self.ladders[0].best
+        return best.bracket if best else None
+
+
+class _BiasedSteps(Refinement):
+    """The contract's own dates, under a scheme with time-step bias."""
+
+    _bias: StepBias | None = None
+
+    def _next_round(self, wanted: float) -> Round:
+        if self._bias and self._bias.certainly_above(_GRID_SHARE * wanted) and self._add_grid():
+            self._bias = None
+        ladder = self.ladders[0]
+        if not ladder.policy:
+            return _round((ladder, inf))
+        self._bias = bias = self._bias or StepBias(
+            ladder.ticket, self.outlook.sampling, self.deal.request.solver.confidence
         )
+        bias.follow(ladder)
+        taken = min(bias.bracket.discretisation, _GRID_SHARE * wanted) if bias.bracket else 0.0
+        return _round((ladder, 0.9 * (wanted - taken)), (bias, 0.25 * wanted)) or _round(
+            (bias, 0.1 * wanted), (ladder, 0.4 * wanted)
+        )
+
+    def _combine(self) -> Bracket | None:
+        best = self.ladders[0].best
+        return best.bracket + self._bias.bracket if best and self._bias and self._bias.bracket else None
+
+
+class _ContinuousExercise(Refinement):
+    """Three Bermudan grids, extrapolated to American exercise. Any time-step bias shrinks with them."""
+
+    def _next_round(self, wanted: float) -> Round:
+        holding, lever = self._combine(), leverage(self.deal.grid_order or 1)
+        # The two finest grids share what the bias leaves of the tolerance. The coarsest only checks them.
+        taken = min(holding.discretisation, _GRID_SHARE * wanted) if holding else 0.0
+        each = (wanted - taken) / (1.4 * (1 + lever)) if holding else inf
+        if holding and holding.discretisation - lever * self._errors() > _GRID_SHARE * wanted:
+            self._add_grid()
+        for tightening in (1.0, 0.7, 0.45):
+            targets = [tightening * each * share for share in (1.0, 1.0, 1.5)]
+            if batches := _round(*zip(reversed(self.ladders), targets, strict=True)):
+                return batches
+        # Narrower intervals on these grids would not help, or cannot be had.
+        return _round((self.ladders[-1], inf)) if self._errors() < wanted and self._add_grid() else []
+
+    def _errors(self) -> float:
+        """How much of the bias seen on three grids could be their own errors."""
+        return 0.6 * sum(ladder.best.bracket.half_width for ladder in self.ladders if ladder.best)
+
+    def _combine(self) -> Bracket | None:
+        coarse, middle, fine = (ladder.best for ladder in self.ladders)
+        if not (coarse and middle and fine and self.deal.grid_order):
+            return None
+        return extrapolate(coarse.bracket, middle.bracket, fine.bracket, self.deal.grid_order, fine.fit.between_dates)
 
 
 def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
@@ -122,5 +174,5 @@ def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
     Today's decision is taken after any extrapolation: on coarse grids it can hide how the value converges.
     """
     free = deal.waiting_is_free and deal.request.model.type != "paths"
-    best = holding.at_least(max(today.payoff, 0.0 if free else -float("inf")))
+    best = holding.at_least(max(today.payoff, 0.0 if free else -inf))
     return (best + Bracket.exactly(today.paid)) * deal.script.sign

@@ -6,22 +6,23 @@ from functools import lru_cache
 
 from stopwise.arrays import CERTIFYING, OUTPUTS, stream
 from stopwise.certify import Certifier, Tally
-from stopwise.costs import TASK_SECONDS, Costs
+from stopwise.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs
 from stopwise.deal import Deal
 from stopwise.driver.extrapolation import between_dates
-from stopwise.driver.intervals import estimate
+from stopwise.driver.intervals import Bound
 from stopwise.driver.outlook import Outlook
 from stopwise.driver.planner import Option, options_from
 from stopwise.lookahead import Fitting, LookAhead
-from stopwise.method import TOP_EFFORT, Method, choose
+from stopwise.method import Method, choose
+from stopwise.perpetual.value_iteration import iterate
 from stopwise.policy import Policy
+from stopwise.primal import lower_bound
 from stopwise.problem import Problem
 from stopwise.sampling import Sampling
 from stopwise.spaces.protocol import Basis
-from stopwise.spec import Estimate, InvalidRequest, Request
+from stopwise.spec import Estimate, Request
 from stopwise.spec.theory import VanRoyBound
 from stopwise.theory.van_roy import van_roy
-from stopwise.perpetual.value_iteration import iterate
 
 _SLICE_BYTES = 1 << 26
 _EUROPEAN_REPLICATES = 32
@@ -53,7 +54,7 @@ def _deal(request: bytes) -> Deal:
 
 @lru_cache(maxsize=6)
 def _problem(request: bytes, level: int, european: bool, natural: bool) -> Problem:
-    return Problem.of(_deal(request), level, european, natural=natural)
+    return Problem.of(_deal(request), level, european=european, natural=natural)
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def fit(ticket: Ticket, sampling: Sampling, effort: int, fitting: Fitting | None
     costs = Costs.of(problem, method, sampling.frame)
     points = min(costs.training_points(effort), costs.most_points)
     if problem.perpetual:
-        fitting = iterate(problem, sampling, method, points, seed, warm.get(0))
+        fitting = iterate(problem, sampling, method, min(points, 32), seed, warm.get(0))
     elif steps == 1:
         fitting = Fitting(1, ())
     else:
@@ -107,7 +108,8 @@ def european(ticket: Ticket, sampling: Sampling, policy: Policy) -> Estimate:
     rule = policy.on_last_date(ticket.problem(), problem)
     dimension = max(len(step.transitions) for step in problem.steps) * problem.deal.model.drivers
     points = 32 if dimension <= 16 else 8 if dimension <= 256 else 2
-    tally = Certifier(problem, sampling, rule, points, dual=False).run(
-        _EUROPEAN_REPLICATES, stream(ticket.seed, OUTPUTS)
-    )
-    return estimate(tally.bounds[:, 0])
+    return Bound.of(
+        lower_bound(
+            problem, sampling, rule, _EUROPEAN_REPLICATES, points, PATHS_PER_REPLICATE, stream(ticket.seed, OUTPUTS)
+        ).sum(0)
+    ).estimate

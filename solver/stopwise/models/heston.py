@@ -1,10 +1,12 @@
 """Heston's stochastic variance, by Andersen's quadratic-exponential scheme (2008) with its martingale correction."""
 
+from copy import copy
 from dataclasses import dataclass, replace
-from math import exp, expm1, sqrt
+from math import exp, sqrt
 
 import numpy as np
-from scipy.special import gammaincinv, log_ndtr
+from scipy.fft import idct
+from scipy.special import exprel, gammaincinv, log_ndtr
 
 from stopwise import spec
 from stopwise.arrays import Array, Value, column
@@ -21,42 +23,53 @@ _TINY = 1e-12
 
 @dataclass(frozen=True)
 class QuadraticExponential(Transition):
-    """Draws the next variance with its exact mean and variance, and then the spot given both variances."""
+    """Draws the variance step by step with its exact mean and variance, and then the spot given that path.
+
+    The first driver moves the spot. The others move the variance: its total, and then the shape of its path.
+    """
 
     given: spec.Heston
     years: float
+    substeps: int
     carry: float
     discount: float
 
+    @property
+    def key(self) -> int:  # type: ignore[override]
+        return self.substeps
+
     def shocks(self, normals: Array) -> Array:
-        return np.stack([normals[0], normals[1], -log_ndtr(-normals[1])])
+        of_variance = idct(normals[1 : 1 + self.substeps], axis=0, norm="ortho") if self.substeps > 1 else normals[1:2]
+        return np.concatenate([normals[:1], of_variance, -log_ndtr(-of_variance)])
 
     def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
-        spot, variance = factors[0], factors[1].astype(float)
-        kappa, theta, vol, rho, years = *self._parameters(), self.years
-        decay, reverting = exp(-kappa * years), -expm1(-kappa * years) / kappa if kappa else years
+        variance, log_return, own = factors[1], self.carry, 0.0
+        for step in range(1, 1 + self.substeps):
+            variance, correlated, independent = self._substep(variance, shocks[step], shocks[step + self.substeps])
+            log_return, own = log_return + correlated, own + independent
+        log_return += np.sqrt(own) * shocks[0] - own / 2
+        return np.stack([factors[0] * np.exp(log_return), variance]), self.discount
+
+    def _substep(self, variance: Array, normal: Array, exponential: Array) -> tuple[Array, Array, Array]:
+        """The next variance, the log return that comes with it, and the variance of the rest of that return."""
+        given, years, dtype = self.given, self.years / self.substeps, variance.dtype
+        kappa, theta, vol, rho = given.kappa, given.theta, given.vol_of_vol, given.rho
+        decay, reverting, variance = exp(-kappa * years), years * float(exprel(-kappa * years)), variance.astype(float)
         mean = theta + (variance - theta) * decay + _TINY
         deviation = np.sqrt(reverting * (variance * decay + theta * kappa * reverting / 2))  # per unit of vol_of_vol
         # The integrated variance is its exact mean plus half a step of the surprise in the next variance.
-        integrated = theta * years + (variance - theta) * reverting
-        exposure = rho * (1 + kappa * years / 2)
-        surprise, correction = _surprise(mean, deviation, vol, exposure - rho**2 * vol * years / 4, shocks)
-        integrated, mean, correction = (part.astype(spot.dtype) for part in (integrated, mean, correction))
-        moved = np.empty((2, *surprise.shape), spot.dtype)
-        np.maximum(mean + vol * surprise, 0, out=moved[1])
-        own = np.maximum((1 - rho**2) * (integrated + (vol * years / 2) * surprise), 0)
-        log_return = (exposure - rho**2 * vol * years / 4) * surprise + np.sqrt(own) * shocks[0]
-        log_return += (self.carry - correction) - own / 2
-        np.multiply(spot, np.exp(log_return), out=moved[0])
-        return moved, self.discount
-
-    def _parameters(self) -> tuple[float, float, float, float]:
-        return self.given.kappa, self.given.theta, self.given.vol_of_vol, self.given.rho
+        integrated = (theta * years + (variance - theta) * reverting).astype(dtype)
+        exposure = rho * (1 + kappa * years / 2) - rho**2 * vol * years / 4
+        surprise, correction = _surprise(mean, deviation, vol, exposure, normal, exponential)
+        own = (1 - rho**2) * np.abs(integrated + (vol * years / 2) * surprise)
+        return np.abs(mean.astype(dtype) + vol * surprise), exposure * surprise - correction.astype(dtype), own
 
 
-def _surprise(mean: Array, deviation: Array, vol: float, exposure: float, shocks: Array) -> tuple[Array, Array]:
+def _surprise(
+    mean: Array, deviation: Array, vol: float, exposure: float, normal: Array, exponential: Array
+) -> tuple[Array, Array]:
     """X = (next variance - its mean) / vol_of_vol, and ln E[exp(exposure X)]. Both stay finite as vol_of_vol -> 0."""
-    dtype, normal = shocks.dtype, shocks[1]
+    dtype = normal.dtype
     dispersion = np.square(vol * deviation / mean)
     # The quadratic branch, a (b + Z)², centred: X = slope Z + curve (Z² - 1).
     root = np.sqrt(1 - np.minimum(dispersion, _SWITCH) / 2)
@@ -68,7 +81,9 @@ def _surprise(mean: Array, deviation: Array, vol: float, exposure: float, shocks
     if (sparse := dispersion > _SWITCH).any():
         alive = 2 / (dispersion + 1)  # the chance that the next variance is above zero
         size = mean / alive / vol
-        tail = np.maximum(shocks[2] + np.log(alive).astype(dtype), 0) * size.astype(dtype) - (mean / vol).astype(dtype)
+        tail = np.maximum(exponential + np.log(alive).astype(dtype), 0) * size.astype(dtype) - (mean / vol).astype(
+            dtype
+        )
         surprise = np.where(sparse, tail, surprise)
         tail_correction = np.log(1 - alive + alive / (1 - exposure * size)) - exposure * mean / vol
         correction = np.where(sparse, tail_correction, correction)
@@ -79,7 +94,8 @@ class Heston(Model):
     """Factors: the spot and the variance."""
 
     drivers = 2
-    nanoseconds = 6.0
+    nanoseconds = 10.0
+    substeps = 1
 
     def __init__(self, given: spec.Heston, clock: Clock) -> None:
         self.given, self.start = given, np.array([given.spot, given.v0])
@@ -87,11 +103,16 @@ class Heston(Model):
         self.dividend_yield = rate_curve(given.dividend_yield, clock, "/model/dividend_yield")
         # Short enough that the variance neither reverts nor moves by much of itself within a step.
         level = max(given.v0, given.theta, 1e-3)
-        self.longest_step = min(0.5 / max(given.kappa, 1), max(2 * level / max(given.vol_of_vol, 0.1) ** 2, 0.02))
+        self.longest_step = min(0.3 / max(given.kappa, 1.5), max(level / max(given.vol_of_vol, 0.1) ** 2, 0.02))
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         carry = self.rate.between(start, end) - self.dividend_yield.between(start, end)
-        return QuadraticExponential(self.given, end - start, carry, self.discount(start, end))
+        return QuadraticExponential(self.given, end - start, self.substeps, carry, self.discount(start, end))
+
+    def cut_finer(self, substeps: int, drivers: int) -> Model:
+        finer = copy(self)
+        finer.substeps, finer.drivers = substeps, drivers
+        return finer
 
     def scatter(self, normals: Array, years: float) -> Array:
         level = max(self.given.v0, self.given.theta, 1e-6)

@@ -81,6 +81,13 @@ class Model(ABC):
     def scatter(self, normals: Array, years: float) -> Array:
         """Factors around today's, about as spread out as after so many years. Training paths start there."""
 
+    def cut_finer(self, substeps: int, drivers: int) -> "Model":
+        """For a scheme with time-step bias: the model that takes each step in so many, from this many normals.
+
+        The added normals shape the path within a step. With the others the same, the two models move nearly alike.
+        """
+        return self
+
     def drop(self, time: float, factors: Array) -> Array:
         """The factors just after one of the `drop_times`."""
         return factors

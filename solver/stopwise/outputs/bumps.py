@@ -1,109 +1,127 @@
 """The moved markets that Greeks are differences between."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Any
 
 from stopwise.deal import Deal
 from stopwise.spec import Curve, Request
 
-_SPOT_BUMP = 0.06
+_SPOT_BUMP = 0.12
 """In standard deviations of the spot over the contract's life."""
-_VOLATILITY_BUMP = 0.03
+_VOLATILITY_BUMP = 0.015
 """As a share of the volatility."""
 _RATE_BUMP = 1e-3
 """For a life of a year; longer lives take less."""
-_TIME_BUMP = 0.02
+_TIME_BUMP = 0.01
 """As a share of the life."""
 
 
 @dataclass(frozen=True)
 class Bump:
-    """Moves one input: a field of the model, or the passing of `time`."""
+    """Moves one input: a field of the model, or `time`, where a negative size is an earlier day."""
 
     field: str
-    index: int | None = None
-    """The asset, factor or pillar; None moves all."""
-    size: float = 0.0
+    index: int | None
+    """The asset, factor or pillar; None moves the field as a whole."""
+    size: float
+
+    def __mul__(self, factor: float) -> "Bump":
+        return replace(self, size=factor * self.size)
+
+    @property
+    def changes_moves(self) -> bool:
+        """Whether later values, as functions of the state, change too."""
+        return self.field in ("rate", "volatility")
 
     def applied(self, deal: Deal) -> Request:
-        request = deal.request
-        if self.field == "time":
-            return request
-        value = getattr(request.model, self.field)
+        request, changes = deal.request, dict[str, Any]()
+        if self.field != "time":
+            changes["model"] = request.model.model_copy(update={self.field: self._moved(deal)})
+        if self.field == "spot" and getattr(request.contract, "initial_spot", 0) is None:  # the terms stay as struck
+            changes["contract"] = request.contract.model_copy(
+                update={"initial_spot": deal.model.spots(deal.model.start).tolist()}
+            )
+        changes["solver"] = request.solver.model_copy(update={"lookahead": 0})  # a refit must not choose afresh
+        return request.model_copy(update=changes)
+
+    def _moved(self, deal: Deal) -> Any:
+        value = getattr(deal.request.model, self.field)
         if self.field == "v0":
-            value = (sqrt(value) + self.size) ** 2
-        elif self.index is None:
-            value = _shifted(value, self.size)
-        elif self.field == "rate":
-            value = value.model_copy(update={"values": _one_shifted(value.values, self.index, self.size)})
-        else:
-            count = deal.model.assets or deal.model.factors
-            value = _one_shifted(value if isinstance(value, list) else [value] * count, self.index, self.size)
-        contract = request.contract
-        if self.field == "spot" and getattr(contract, "initial_spot", 0) is None:  # the terms stay as they were struck
-            contract = contract.model_copy(update={"initial_spot": getattr(request.model, "spot")})  # noqa: B009
-        return request.model_copy(
-            update={"model": request.model.model_copy(update={self.field: value}), "contract": contract}
-        )
+            return (sqrt(value) + self.size) ** 2
+        if self.index is None:
+            return _shifted(value, self.size)
+        if self.field == "rate":
+            return value.model_copy(update={"values": _one_shifted(value.values, self.index, self.size)})
+        each = value if isinstance(value, list) else [value] * (deal.model.assets or deal.model.factors)
+        return _one_shifted(each, self.index, self.size)
+
+
+Weights = dict[Bump | None, float]
+"""A finite difference, as the weight of each moved market. None is today's."""
 
 
 @dataclass(frozen=True)
-class Stencil:
-    """Values at three points, in steps of `bump` from `first`, one of which is today's market."""
+class Difference:
+    """One Greek. A value is today's E V̂_1 plus the later residuals, and each part has its own finite difference.
+
+    The first part is nearly all of it and cheap, so it can afford a more exact formula.
+    """
 
     greek: str
-    bump: Bump
-    first: int = -1
-
-    @property
-    def bumps(self) -> list[Bump | None]:
-        steps = range(self.first, self.first + 3)
-        return [Bump(self.bump.field, self.bump.index, step * self.bump.size) if step else None for step in steps]
-
-    def derivatives(self, values: Any) -> tuple[Any, Any]:
-        """The slope and curvature today of the parabola through the three values."""
-        curvature = (values[0] - 2 * values[1] + values[2]) / self.bump.size**2
-        return (values[2] - values[0]) / (2 * self.bump.size) - (self.first + 1) * self.bump.size * curvature, curvature
+    first_step: Weights
+    residuals: Weights
 
 
-def stencils(deal: Deal) -> Iterator[Stencil]:
-    given, model, life = deal.request.model, deal.model, max(deal.lifetime if deal.horizon > 0 else 1.0, 1e-6)
-    count = model.assets or model.factors
-
-    def place(field: str, index: int) -> int | None:
-        return index if count > 1 or isinstance(getattr(given, field), list) else None
-
-    if hasattr(given, "spot"):
-        # A barrier that is watched soon bends the price on the scale of that time.
-        soonest = min((time for time in deal.event_times if time > 0), default=life)
-        years = min(life, 1.0 if deal.style == "perpetual" else life, max(50 * soonest, life / 16))
-        for index, (spot, deviation) in enumerate(zip(model.start, model.deviations(years), strict=False)):
-            size = max(_SPOT_BUMP * deviation, 1e-4 * abs(spot)) or 1e-4
-            yield Stencil(
-                "delta", Bump("spot", place("spot", index), float(min(size, 0.05 * spot) if model.positive else size))
-            )
-    if hasattr(given, "v0"):
-        yield _vega(Bump("v0"), sqrt(given.v0))
-    elif hasattr(given, "volatility"):
-        for index in range(count):
-            level = given.volatility[index] if isinstance(given.volatility, list) else given.volatility
-            yield _vega(
-                Bump("volatility", place("volatility", index)), level.values[0] if isinstance(level, Curve) else level
-            )
-    size = _RATE_BUMP / max(life, 1.0)
-    yield Stencil("rho", Bump("rate", None, size))
+def differences(deal: Deal) -> Iterator[Difference]:
+    given, model, life = deal.request.model, deal.model, deal.lifetime if deal.horizon > 0 else 1.0
+    soonest_event = min((time for time in deal.event_times if time > 0), default=life)
+    # A barrier that is watched soon bends the price on the scale of that time.
+    years = min(life, 1.0 if deal.style == "perpetual" else life, max(25 * soonest_event, life / 16))
+    for index, deviation in enumerate(model.deviations(years).tolist() if hasattr(given, "spot") else ()):
+        spot = abs(float(model.start[index]))
+        size = max(_SPOT_BUMP * deviation, 1e-4 * spot) or 1e-4
+        bump = _bump(deal, "spot", index, min(size, 0.06 * spot) if model.positive else size)
+        yield Difference("delta", _slope(bump * (1 / 3 if model.assets == 1 else 1)), _slope(bump))
+        curvature = {bump: bump.size**-2, None: -2 * bump.size**-2, bump * -1: bump.size**-2}
+        yield Difference("gamma", curvature, curvature)
+    yield from (Difference("vega", weights, weights) for weights in _vegas(deal))
+    parallel = Bump("rate", None, _RATE_BUMP / max(life, 1.0))
+    yield Difference("rho", _slope(parallel), _slope(parallel))
     if not model.assets:
-        pillars = range(len(given.rate.values)) if isinstance(given.rate, Curve) else ()
-        yield from (Stencil("curve", Bump("rate", index, size)) for index in pillars)
+        for pillar in range(len(given.rate.values)) if isinstance(given.rate, Curve) else [None]:
+            yield Difference("curve", *[_slope(replace(parallel, index=pillar))] * 2)
     if model.continuous and deal.style != "perpetual" and deal.horizon > 0:
         soonest = min(time for time in (*deal.event_times, *model.drop_times, *deal.decisions) if time > 0)
-        yield Stencil("theta", Bump("time", None, min(_TIME_BUMP * life, soonest / 2)), first=-2)
+        back = Bump("time", None, -min(_TIME_BUMP * life, soonest / 2))
+        yield Difference("theta", _one_sided(back * 0.5), {back: 1 / back.size, None: -1 / back.size})
 
 
-def _vega(bump: Bump, level: float) -> Stencil:
-    return Stencil("vega", Bump(bump.field, bump.index, _VOLATILITY_BUMP * level or 1e-4), first=-1 if level else 0)
+def _vegas(deal: Deal) -> Iterator[Weights]:
+    given = deal.request.model
+    if hasattr(given, "v0"):
+        levels, field = [sqrt(given.v0)], "v0"
+    else:
+        volatility, field = getattr(given, "volatility", []), "volatility"
+        each = volatility if isinstance(volatility, list) else [volatility] * (deal.model.assets or deal.model.factors)
+        levels = [level.values[0] if isinstance(level, Curve) else level for level in each]
+    for index, level in enumerate(levels):
+        bump = _bump(deal, field, index, _VOLATILITY_BUMP * level or 1e-4)
+        yield _slope(bump) if level else _one_sided(bump)
+
+
+def _bump(deal: Deal, field: str, index: int, size: float) -> Bump:
+    several = (deal.model.assets or deal.model.factors) > 1 or isinstance(getattr(deal.request.model, field), list)
+    return Bump(field, index if several else None, size)
+
+
+def _slope(bump: Bump) -> Weights:
+    return {bump: 0.5 / bump.size, bump * -1: -0.5 / bump.size}
+
+
+def _one_sided(bump: Bump) -> Weights:
+    return {None: -1.5 / bump.size, bump: 2 / bump.size, bump * 2: -0.5 / bump.size}
 
 
 def _shifted(value: Any, size: float) -> Any:

@@ -1,51 +1,62 @@
 """Runs the tasks for a request's `outputs`, in one round after the price."""
 
 from functools import partial
+from itertools import islice
 
 from stopwise.arrays import OUTPUTS, stream
+from stopwise.driver.extrapolation import leverage
+from stopwise.driver.intervals import Bound
 from stopwise.driver.job import Job
-from stopwise.driver.ladder import Certificate
+from stopwise.driver.ladder import Ladder
 from stopwise.driver.tasks import Ticket
 from stopwise.executor import Task
-from stopwise.outputs.bumps import stencils
+from stopwise.outputs.bumps import differences
 from stopwise.outputs.exercise import exercise_report
-from stopwise.outputs.greeks import Revaluation, differences, revaluations
+from stopwise.outputs.greeks import Revaluation, estimates, greeks_from, revaluations
 from stopwise.policy import Policy
 from stopwise.sampling import Sampling, Walk
 from stopwise.spec.result import ExerciseReport, Greeks
 
-_EXERCISE_VALUES = 1 << 22
+_EXERCISE_VALUES = 1 << 21
 _OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
 
 
 def gather(
-    job: Job, ticket: Ticket, sampling: Sampling, best: Certificate | None, now: bool, seconds: float
+    job: Job, ticket: Ticket, sampling: Sampling, ladders: list[Ladder], now: bool
 ) -> tuple[Greeks | None, ExerciseReport | None]:
-    """`now` is whether exercising today is best, and `seconds` the nominal work that the price took."""
-    deal, policy = job.deal, best.policy if best else None
-    wanted = deal.request.outputs
-    tasks: list[Task] = [partial(_exercise, ticket, sampling, policy, now)] if "exercise" in wanted else []
-    shapes = list(stencils(deal)) if "greeks" in wanted else []
-    bumps = list(dict.fromkeys(bump for stencil in shapes for bump in stencil.bumps))
-    if bumps:
-        tasks += revaluations(Revaluation(ticket, sampling, policy, now), best, seconds, bumps)
+    """`now` is whether exercising today is best. There are no ladders if nothing comes after today."""
+    deal, order = job.deal, job.deal.grid_order
+    wanted = list(differences(deal)) if "greeks" in deal.request.outputs else []
+    bases = [Revaluation.of(ladder, now) for ladder in reversed(ladders)] or [Revaluation(ticket, sampling, now)]
+    # A grid's bias in a vanilla's delta, gamma or theta is smaller than the noise that extrapolation would add.
+    biased = (
+        [each for each in wanted if order == 0.5 or each.greek in ("vega", "rho", "curve")] if order and not now else []
+    )
+    exercise: list[Task] = [partial(_exercise, bases[0].ticket, sampling, bases[0].policy, now)]
+    groups = [
+        exercise if "exercise" in deal.request.outputs else [],
+        revaluations(deal, bases[0], wanted),
+        revaluations(deal, bases[1], biased) if biased else [],
+    ]
+    tasks = [task for group in groups for task in group]
     results = job.run("outputs", tasks, _OVERTIME) if tasks else []
+    in_order = iter(results)
+    reports, fine, coarse = ([*islice(in_order, len(group))] for group in groups)
     if len(results) < len(tasks):
         deal.clock.warnings.append("max_seconds ran out before all the outputs were computed.")
-    complete = len(results) == len(tasks)
-    exercise = results.pop(0) if "exercise" in wanted and results else None
-    if not bumps or not complete:
-        return None, exercise
-    return differences(
-        shapes, dict(zip(bumps, (values for part in results for values in part), strict=True)), deal
-    ), exercise
+        wanted = []
+    found: list[Bound] = estimates(wanted, fine)
+    if wanted and order and biased:
+        for difference, rough in zip(biased, estimates(biased, coarse), strict=True):
+            place = wanted.index(difference)
+            found[place] = found[place] * (1 + leverage(order)) + rough * -leverage(order)
+    return greeks_from(wanted, found, deal) if wanted else None, reports[0] if reports else None
 
 
 def _exercise(ticket: Ticket, sampling: Sampling, policy: Policy | None, now: bool) -> ExerciseReport:
     problem = ticket.problem(natural=True)
     dates = problem.resolution if problem.perpetual else problem.time_steps
-    paths = min(max(_EXERCISE_VALUES // max(dates * problem.deal.model.factors, 1), 2048), 1 << 16)
-    return exercise_report(
-        problem, policy, Walk(problem.starts(paths, sampling.dtype), None, stream(ticket.seed, OUTPUTS, 2)), now
-    )
+    paths = min(max(_EXERCISE_VALUES // max(dates * problem.deal.model.factors, 1), 4096), 1 << 16)
+    walk = Walk(problem.starts(paths, sampling.dtype), None, stream(ticket.seed, OUTPUTS, 2))
+    return exercise_report(problem, policy, walk, now)

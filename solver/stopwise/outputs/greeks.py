@@ -1,6 +1,6 @@
 """Greeks, as differences of the hedged lower bound between moved markets, on the same random numbers.
 
-The policy stays as it was fitted. It is nearly the best one, so refitting it would change the price only to second
+The policy is nearly the best one, so keeping it in a moved market changes the price only to second
 order. The children integrate over each step, which smooths barriers and digitals, so their Greeks need no special care.
 """
 
@@ -12,26 +12,33 @@ from math import ceil
 import numpy as np
 
 from stopwise.arrays import OUTPUTS, Array, stream
-from stopwise.certify import Certifier
 from stopwise.costs import PATHS_PER_REPLICATE, TASK_SECONDS
 from stopwise.deal import Deal
-from stopwise.driver.intervals import estimate
-from stopwise.driver.ladder import Certificate
+from stopwise.driver.intervals import Bound
+from stopwise.driver.ladder import Ladder, pinned_settings
 from stopwise.driver.outlook import Today
-from stopwise.driver.tasks import Ticket
+from stopwise.driver.tasks import Slice, Ticket
 from stopwise.executor import Task
-from stopwise.outputs.bumps import Bump, Stencil
+from stopwise.lookahead import LookAhead
+from stopwise.outputs.bumps import Bump, Difference
+from stopwise.perpetual.value_iteration import iterate
 from stopwise.policy import Policy
+from stopwise.primal import lower_bound
 from stopwise.problem import Problem
 from stopwise.quadrature import Frame
 from stopwise.sampling import Sampling
+from stopwise.spaces.protocol import Frozen
 from stopwise.spec import Estimate
 from stopwise.spec.result import Greeks
 
 _LEAST_REPLICATES = 16
-_LEAST_SECONDS = 0.06
-_SHARE_OF_PRICE = 1.2
+_LONGEST_REFIT = 3.0
+_LEAST_SECONDS = 0.02
+_SHARE_OF_PRICE = 0.7
 """Greeks get this much of the work that the price took, shared among all the moved markets."""
+
+Markets = list[tuple[Bump | None, bool]]
+"""Each with whether its residuals are needed."""
 
 
 @dataclass(frozen=True)
@@ -40,57 +47,112 @@ class Revaluation:
 
     ticket: Ticket
     sampling: Sampling
-    policy: Policy | None
     exercise_now: bool
+    policy: Policy | None = None
+    fit: Slice | None = None
+    seconds: float = 0.0
+    """The nominal work that the price took on this grid."""
     points: int = 0
     paths: int = 0
     replicates: int = 2
+    refit: bool = False
+    """Whether the fit's weights are found again wherever a bump changes how the market moves."""
 
-    def __call__(self, bumps: list[Bump | None]) -> list[Array]:
-        return [self._replicates(bump) for bump in bumps]
+    @staticmethod
+    def of(ladder: Ladder, exercise_now: bool) -> "Revaluation":
+        best = ladder.best
+        assert best
+        return Revaluation(
+            ladder.ticket, ladder.outlook.sampling, exercise_now, best.policy, best.fit, ladder.seconds, best.points
+        )
 
-    def _replicates(self, bump: Bump | None) -> Array:
+    def __call__(self, markets: Markets) -> dict[Bump | None, Array]:
+        return {bump: self._replicates(bump, self.paths if whole else 0) for bump, whole in markets}
+
+    def _replicates(self, bump: Bump | None, paths: int) -> Array:
         problem, sampling = self.ticket.problem(), self.sampling
         if bump:
             deal = Deal.of(bump.applied(problem.deal))
             problem = Problem.of(deal, self.ticket.level, early=-bump.size if bump.field == "time" else 0.0)
+        if not len(sampling.rare_drifts):  # a tilt that only guards the tails is not worth its time here
+            sampling = replace(sampling, valuation=None)
         if (drivers := problem.deal.model.drivers) != len(sampling.frame.order):  # from no volatility to some
             sampling = replace(sampling, frame=Frame.even(drivers), rare_drifts=np.zeros((0, drivers)), valuation=None)
-        today, values = Today.of(problem), np.zeros(self.replicates)
+        today, values = Today.of(problem), np.zeros((2, self.replicates))
         if self.exercise_now or self.policy is None:
-            values += today.payoff if self.exercise_now else today.settled or 0.0
+            values[0] = today.payoff if self.exercise_now else today.settled or 0.0
         else:
-            certifier = Certifier(problem, sampling, self.policy, self.points, self.paths, dual=False)
-            values += certifier.run(self.replicates, stream(self.ticket.seed, OUTPUTS, 1)).bounds[:, 0]
-        return problem.deal.script.sign * (today.paid + values)
+            policy = (
+                _refitted(problem, sampling, self.fit)
+                if self.refit and self.fit and bump and bump.changes_moves
+                else self.policy
+            )
+            rng = stream(self.ticket.seed, OUTPUTS, 1, self.ticket.level)
+            values = lower_bound(problem, sampling, policy, self.replicates, self.points, paths, rng)
+        values[0] += today.paid
+        return problem.deal.script.sign * values
 
 
-def revaluations(base: Revaluation, best: Certificate | None, seconds: float, bumps: list[Bump | None]) -> list[Task]:
-    """Tasks that value all the bumps, in order, for about the nominal `seconds` that the price took."""
-    each = 0.002
-    if best and not base.exercise_now:
-        costs, budget = best.fit.options[0].costs, max(_SHARE_OF_PRICE * seconds, _LEAST_SECONDS) / len(bumps)
+def _refitted(problem: Problem, sampling: Sampling, fit: Slice) -> Policy:
+    """New weights on the same functions and paths. They take up the bump's effect, which would otherwise be noise."""
+    method, (option, *_) = replace(fit.method, space=Frozen(fit.method.space)), fit.options
+    bases, points = (
+        {node: each.basis for node, each in fit.fitting.fits.items()},
+        option.costs.training_points(option.effort),
+    )
+    seed = (problem.deal.request.solver.seed, 0, option.effort)
+    if problem.perpetual:
+        fitting = iterate(problem, sampling, method, points, seed, bases[0])
+    else:
+        fitter = LookAhead(problem, sampling, method, points, seed)
+        fitting = fitter.advance(fitter.begin(), len(problem.steps), bases)
+    return Policy(method.features, {node: each.continuation for node, each in fitting.fits.items()})
+
+
+def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> list[Task]:
+    """Tasks that value all the moved markets, for about the work that the price took."""
+    if not wanted:
+        return []
+    whole = {bump: True for difference in wanted for bump in difference.residuals}
+    first_step_only = {bump: False for difference in wanted for bump in difference.first_step if bump not in whole}
+    markets, each = [*whole.items(), *first_step_only.items()], 0.002
+    if base.fit and not base.exercise_now:
+        costs, budget = base.fit.options[0].costs, max(_SHARE_OF_PRICE * base.seconds, _LEAST_SECONDS) / len(whole)
         # Second differences magnify the children's noise, so few paths get many children, while the budget allows.
-        points = min(2 * best.points, costs.most_points)
-        while points > 16 and _LEAST_REPLICATES * costs.replicate(points, 4) > budget:
+        points = min(max(base.points, 32), costs.most_points)
+        while points > 32 and _LEAST_REPLICATES * costs.replicate(points, 4) > budget:
             points //= 2
         paths = PATHS_PER_REPLICATE
-        while paths > 4 and 2 * _LEAST_REPLICATES * costs.replicate(points, paths) > budget:
+        while (
+            paths > (4 if deal.model.assets > 1 else 16)
+            and 2 * _LEAST_REPLICATES * costs.replicate(points, paths) > budget
+        ):
             paths //= 2
         replicates = max(int(budget / costs.replicate(points, paths)), _LEAST_REPLICATES)
         base = replace(base, points=points, paths=paths, replicates=replicates)
         each = costs.overhead + replicates * costs.replicate(points, paths)
-    size = max(1, min(int(TASK_SECONDS / each), ceil(len(bumps) / 4)))
-    return [partial(base, bumps[start : start + size]) for start in range(0, len(bumps), size)]
+        # With several assets there are too many bumps, and features that pool the assets could not tell them apart.
+        if deal.model.assets <= 1 and deal.model.drivers and base.fit.fitting.fits and not pinned_settings(deal):
+            if (fitting := base.fit.options[0].fit_seconds) < _LONGEST_REFIT:
+                base, each = replace(base, refit=True), each + fitting
+    size = max(1, min(int(TASK_SECONDS / each), ceil(len(markets) / (2 if each < 0.02 else 4))))
+    tasks = ceil(len(markets) / size)
+    return [partial(base, markets[start::tasks]) for start in range(tasks)]
 
 
-def differences(stencils: list[Stencil], values: dict[Bump | None, Array], deal: Deal) -> Greeks:
+def estimates(wanted: list[Difference], results: list[dict[Bump | None, Array]]) -> list[Bound]:
+    values, found = {bump: replicates for result in results for bump, replicates in result.items()}, []
+    for difference in wanted:
+        parts = enumerate((difference.first_step, difference.residuals))
+        terms = [weight * values[bump][part] for part, weights in parts for bump, weight in weights.items()]
+        found.append(Bound.of(np.sum(terms, axis=0)))
+    return found
+
+
+def greeks_from(wanted: list[Difference], bounds: list[Bound], deal: Deal) -> Greeks:
     found: dict[str, list[Estimate]] = defaultdict(list)
-    for stencil in stencils:
-        slope, curvature = stencil.derivatives([values[bump] for bump in stencil.bumps])
-        found[stencil.greek].append(estimate(slope))
-        if stencil.greek == "delta":
-            found["gamma"].append(estimate(curvature))
+    for difference, bound in zip(wanted, bounds, strict=True):
+        found[difference.greek].append(bound.estimate)
     # Seen from one decision date, a perpetual contract is the same as from the next.
     timeless = Estimate(value=0.0, std_error=0.0) if deal.model.continuous else None
     return Greeks(
@@ -99,5 +161,5 @@ def differences(stencils: list[Stencil], values: dict[Bump | None, Array], deal:
         vega=found["vega"],
         rho=found["rho"][0],
         theta=found["theta"][0] if found["theta"] else timeless,
-        curve=found["curve"] or ([] if deal.model.assets else found["rho"]),
+        curve=found["curve"],
     )

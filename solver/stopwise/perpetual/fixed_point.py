@@ -12,8 +12,8 @@ from stopwise.spaces.design import dense
 from stopwise.spaces.least_squares import solve
 from stopwise.spaces.protocol import Basis
 
-_NEWTON_STEPS = 60
-_MOST_REPEATS = 2000
+_NEWTON_STEPS = 25
+_MOST_REPEATS = 200
 _SETTLED = 1e-11
 
 
@@ -41,14 +41,15 @@ class Projection:
         """Φ W FQ, which the Gram matrix turns into the coefficients of ΠFQ."""
         return self.here @ (self.weights * self.successors.apply(coefficients @ self.there))
 
-    def fixed_point(self) -> Array:
+    def fixed_point(self, holding: Array | None = None) -> Array:
         """Each repeat contracts only by α. While the exercise set stays the same, though, ΠF is affine, and one linear
         solve gives the limit of all those repeats. Plain repeats finish wherever the exercise set does not settle.
+        `holding` is a guess at the successors on which the policy holds on.
         """
         following, coefficients = self.successors, np.zeros(len(self.gram))
-        holding = np.zeros(len(following.payoffs), bool)
+        holding = np.zeros(len(following.payoffs), bool) if holding is None else holding
         for _ in range(_NEWTON_STEPS):
-            feedback = dense((self.here * self.weights) @ (following.operator * holding) @ self.there.T)
+            feedback = dense((self.here * self.weights) @ ((following.operator * holding) @ self.there.T))
             paid = following.flows + following.operator @ np.where(holding, 0, following.payoffs)
             coefficients = self._solve(self.gram - feedback, self.here @ (self.weights * paid))
             holding, before = coefficients @ self.there > following.payoffs, holding

@@ -16,7 +16,7 @@ from stopwise.step import Move
 
 _WINDOW_LIFETIMES = 4
 """A window covers the paths of this many times 1 / rate years."""
-OCCUPATION = "the discounted occupation measure of today's state"
+OCCUPATION = "the discounted occupation measure of paths from around today's state"
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,11 @@ def measure_of(problem: Problem, method: Method, rng: np.random.Generator) -> Me
 
 
 def _occupation(problem: Problem, paths: int, rng: np.random.Generator) -> Measure:
-    """Each path's state at an exponential time, in at most a few dozen strides."""
+    """Each path's state at an exponential time, from scattered starts, in at most a few dozen strides."""
     model, lifetime = problem.deal.model, problem.deal.lifetime
     stride = max(problem.horizon, lifetime / 8)
     strides = rng.geometric(-np.expm1(-stride / lifetime), paths)
-    factors = model.scatter(rng.standard_normal((model.drivers, paths, 1)), stride)
+    factors = model.scatter(rng.standard_normal((model.drivers, paths, 1)), max(stride, lifetime / 2))
     transition = model.transition(0, stride, np.inf)
     for taken in range(1, strides.max()):
         moved, _ = transition.apply(factors, transition.shocks(rng.standard_normal((model.drivers, paths, 1))))

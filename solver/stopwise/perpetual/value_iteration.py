@@ -16,7 +16,9 @@ from stopwise.sampling import Sampling
 from stopwise.spaces.least_squares import minimiser
 from stopwise.spaces.protocol import Basis, Cube, Function, Sample
 
-_RESHAPINGS = 6
+_OVERSHOOT = 2
+"""FQ is mostly Q itself, so directions learn from a target that overstates the rest by this many times."""
+_RESHAPINGS = 10
 """How often learned directions are moved to follow the fixed point."""
 _BOUNDED_REPEATS = 200
 
@@ -59,13 +61,16 @@ def iterate(
     if measure.name == OCCUPATION:  # far into the money, only relative errors matter
         weights = 1 / (1 + np.square(targets / (4 * np.abs(targets).mean() or 1)))
 
+    shaping, holding = targets, None
     for _ in range(1 if method.space.convex else _RESHAPINGS):
-        basis = method.space.basis(Sample(features, targets, weights), basis, rng)
+        basis = method.space.basis(Sample(features, shaping, weights), basis, rng)
         there = basis.design(following.features).matrix()
         there = there * inside if windowed else there
         projection = Projection(basis.design(features).matrix(), there, weights, following, basis)
-        coefficients = online(projection, discount) if online else projection.fixed_point()
-        targets = following.apply(coefficients @ there)
+        coefficients = online(projection, discount) if online else projection.fixed_point(holding)
+        held = coefficients @ there
+        targets, holding = following.apply(held), held > following.payoffs
+        shaping = targets + _OVERSHOOT * (targets - coefficients @ projection.here)
     assert basis
     function = basis.function(coefficients)
     for _ in range(_BOUNDED_REPEATS if solver.basis.bound else 0):
@@ -77,5 +82,5 @@ def iterate(
             break
     fitted = function(features)
     variance = float(np.median(np.square(targets - fitted))) / (1 - discount)
-    fit = DateFit(Windowed(function, cube) if windowed else function, basis, 0, variance, 0.0, 0.0, 0.0)
+    fit = DateFit(Windowed(function, cube) if windowed else function, basis, 0, 0, variance, 0.0, 0.0, 0.0)
     return Fitting(1, (), None, {0: fit})

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg.lapack import dgesv
 
 from stopwise.arrays import Array
 from stopwise.spaces.protocol import Basis, Cube, Function
@@ -13,7 +14,7 @@ def solve(gram: Array, moments: Array, diagonal: Array | None = None) -> Array:
     scale = 1 / np.sqrt(np.maximum(gram.diagonal() if diagonal is None else diagonal, 1e-280))[:, None]
     scaled = gram * scale * scale.T
     scaled.flat[:: len(gram) + 1] += 1e-13
-    return scale * np.linalg.solve(scaled, scale * moments)
+    return scale * dgesv(scaled, scale * moments)[2]
 
 
 @dataclass(frozen=True)

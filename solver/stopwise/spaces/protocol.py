@@ -93,3 +93,16 @@ class Space(ABC):
     def fitting_nanoseconds(self) -> float:
         """Roughly what a fit costs for each path."""
         return 8 * self.nanoseconds + self.size**2 / 20
+
+
+class Frozen(Space):
+    """A space that keeps the bases it is handed."""
+
+    def __init__(self, space: Space) -> None:
+        self.space, self.size, self.local, self.convex = space, space.size, space.local, space.convex
+
+    def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
+        return previous or self.space.basis(sample, None, rng)
+
+    def spec(self, bound: float | None) -> BasisSpec:
+        return self.space.spec(bound)

@@ -19,9 +19,11 @@ _SMALL_PRODUCT = 900_000
 _SHRINKAGE = 1e-8
 """Keeps the weights small enough to sum in float32."""
 _CANDIDATES = 6
+"""New units are picked from this many times their number."""
 _SCREENING_PATHS = 2048
 _SHARPNESS = (-0.7, 1.0)
-_PPF = 14
+"""The range of a new unit's log slope. Soft units sharpen easily, while sharp ones stay stuck."""
+_PATHS_PER_PARAMETER = 14
 _COLD_STEPS = 3
 """How many times more steps a fit takes with no earlier directions to start from."""
 
@@ -97,7 +99,7 @@ class Ridges(Space):
 
     @property
     def paths_per_function(self) -> int:  # type: ignore[override]
-        return _PPF * self.parameters // self.size
+        return _PATHS_PER_PARAMETER * self.parameters // self.size
 
     def fitting_nanoseconds(self) -> float:
         return (self.steps + 0.5) * (self.parameters**2 / 70 + self.parameters + 4 * self.size)
@@ -107,7 +109,9 @@ class Ridges(Space):
         varies = Cube.around(features).per_width() > 0
         scale = np.divide(1, features.std(1, keepdims=True, dtype=float), out=np.zeros(varies.shape), where=varies)
         centre = features.mean(1, keepdims=True, dtype=float).astype(features.dtype)
-        start = Hyperbolas(centre, scale.astype(features.dtype), np.zeros((self.units, self.features + 1), features.dtype))
+        start = Hyperbolas(
+            centre, scale.astype(features.dtype), np.zeros((self.units, self.features + 1), features.dtype)
+        )
         inputs, directions, steps, damping = start.inputs(features), start.directions[:0], self.steps, 1e-5
         if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == len(inputs):
             directions, damping = previous.directions[: self.units], previous.damping
