@@ -77,7 +77,7 @@ def test_an_edited_request_is_priced_and_plotted(visit, server):
     page.get_by_label("Greeks", exact=True).check()
     page.get_by_role("checkbox", name="Exercise").check()
     press(page, "Price")
-    expect_price(page, changed(PUT, "model", spot=38))
+    expect_price(page, changed(PUT, "model", spot=38) | {"outputs": ["greeks", "exercise"]})
     expect(page.locator("#greeks tbody tr")).to_have_count(5)
     for name in PLOTS:
         assert page.evaluate(f"Chart.getChart(document.querySelector('#{name} canvas')).data.datasets[0].data.length")
