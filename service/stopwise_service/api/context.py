@@ -56,8 +56,7 @@ class Session:
                 return found
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
-                    while await news.get() is not None:
-                        pass
+                    await news.get()
         return await read()
 
 

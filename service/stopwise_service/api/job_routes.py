@@ -93,7 +93,7 @@ async def follow_job(caller: Caller, job: OwnJob) -> AsyncIterable[ServerSentEve
     The stream ends without `done` if the server stops or the job is deleted.
     """
     runner = caller.runner
-    with runner.signals.listen(job.id) as news:
+    with runner.signals.listen(job.id, progress=True) as news:
         current = await asyncio.to_thread(runner.store.job, caller.owner, job.id)
         if current and current.finished_at is None:
             if news.empty() and job.id in runner.runs and (latest := runner.runs[job.id].progress):

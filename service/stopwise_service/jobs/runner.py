@@ -91,7 +91,7 @@ class Runner:
             if id in (run.turn.job_id, run.turn.batch_id):
                 run.share.abandon()
         self.metrics.jobs.labels("cancelled").inc(cancelled)
-        self.signals.send(id)
+        self.signals.ended(id)
 
     async def _take_turn(self, turn: Turn, request: Request | None) -> None:
         try:
@@ -104,7 +104,7 @@ class Runner:
             self.runs.pop(turn.job_id)
             self.queue.leave(turn)
         if turn.batch_id and not self.queue.has_rows(turn.batch_id):
-            self.signals.send(turn.batch_id)
+            self.signals.ended(turn.batch_id)
         self.fill_lanes()
 
     async def _finish(self, turn: Turn, request: Request | None) -> None:
@@ -125,7 +125,8 @@ class Runner:
         loop = asyncio.get_running_loop()
 
         def report(progress: Progress) -> None:
-            loop.call_soon_threadsafe(self.signals.send, turn.job_id, progress)
+            if self.signals.is_followed(turn.job_id):  # waking the loop would slow every round
+                loop.call_soon_threadsafe(self.signals.progressed, turn.job_id, progress)
 
         with self._dispatcher.share(0 if turn.batch_id else HEAD_START_SECONDS) as share:
             run = self.runs[turn.job_id] = Run(turn, share, report)
@@ -134,7 +135,7 @@ class Runner:
             return await loop.run_in_executor(self._threads, run.solve, self.store, self.settings, request)
 
     def _announce(self, turn: Turn, ending: Ending) -> None:
-        self.signals.send(turn.job_id)
+        self.signals.ended(turn.job_id)
         seconds = ending.finished_at - self.runs[turn.job_id].started_at
         self.metrics.jobs.labels(ending.status).inc()
         self.metrics.job_seconds.observe(seconds)

@@ -1,4 +1,4 @@
-"""Wakes the requests that wait for a job or a batch. For the event loop's thread only."""
+"""Wakes the requests that wait for a job or a batch. Only `is_followed` may be called off the event loop."""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,33 +7,42 @@ from contextlib import contextmanager
 from stopwise.spec import Progress
 
 News = asyncio.Queue[Progress | None]
-"""Reports of progress, and then None: it has ended, or the server is stopping."""
+"""Reports of progress, if asked for, and then None: it has ended, or the server is stopping."""
 
 
 class Signals:
     def __init__(self) -> None:
-        self._listeners: dict[str, set[News]] = {}
+        self._waiters: dict[str, set[News]] = {}
+        self._followers: dict[str, set[News]] = {}
         self._closed = False
 
     @contextmanager
-    def listen(self, id: str) -> Iterator[News]:
+    def listen(self, id: str, progress: bool = False) -> Iterator[News]:
         """Listen before reading the store, so that no end can fall between the two."""
         news = News()
         if self._closed:
             news.put_nowait(None)
-        self._listeners.setdefault(id, set()).add(news)
+        listeners = self._followers if progress else self._waiters
+        listeners.setdefault(id, set()).add(news)
         try:
             yield news
         finally:
-            self._listeners[id].remove(news)
-            if not self._listeners[id]:
-                del self._listeners[id]
+            listeners[id].remove(news)
+            if not listeners[id]:
+                del listeners[id]
 
-    def send(self, id: str, progress: Progress | None = None) -> None:
-        for news in self._listeners.get(id, ()):
+    def is_followed(self, id: str) -> bool:
+        return id in self._followers
+
+    def progressed(self, id: str, progress: Progress) -> None:
+        for news in self._followers.get(id, ()):
             news.put_nowait(progress)
+
+    def ended(self, id: str) -> None:
+        for news in (*self._waiters.get(id, ()), *self._followers.get(id, ())):
+            news.put_nowait(None)
 
     def close(self) -> None:
         self._closed = True
-        for id in self._listeners:
-            self.send(id)
+        for id in self._waiters | self._followers:
+            self.ended(id)
