@@ -21,6 +21,7 @@ FOR_EVER = partial(time.sleep, 3600)
 @pytest.fixture(scope="module")
 def dispatcher():
     with mock.patch.dict(os.environ), Pool(2) as pool:
+        eventually(lambda: pool.workers == 2)
         yield Dispatcher(pool)
 
 

@@ -25,6 +25,8 @@ GRACE_SECONDS = 0.3
 """How long an abandoned task may run on before its worker is replaced."""
 PATROL_SECONDS = 0.1
 """How often a waiting thread looks for a dead worker or an abandoned task. Work and results wake it at once."""
+RESTART_SECONDS = 1.0
+"""The least time between the starts of a worker that dies and of its successor, in case none can start at all."""
 ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Tasks churn through arrays of a few megabytes, which glibc would hand back to the kernel each time.
@@ -80,11 +82,12 @@ class Pool:
 
     def _tend(self) -> None:
         while not self._closed.is_set():
+            started = time.monotonic()
             try:
                 self._employ_worker()
             except (EOFError, OSError):
                 log.warning("A worker died; starting another")
-                self._closed.wait(PATROL_SECONDS)
+                self._closed.wait(started + RESTART_SECONDS - time.monotonic())
 
     def _employ_worker(self) -> None:
         """Starts a process and feeds it until it dies, is stuck on an abandoned task, or the pool closes."""
