@@ -60,7 +60,9 @@ def flat(rate):
 
 
 def process(spot, volatility, rate, dividend_yield=0.0):
-    surface = ql.BlackVolTermStructureHandle(ql.BlackConstantVol(TODAY, ql.NullCalendar(), volatility, ql.Actual365Fixed()))
+    surface = ql.BlackVolTermStructureHandle(
+        ql.BlackConstantVol(TODAY, ql.NullCalendar(), volatility, ql.Actual365Fixed())
+    )
     return ql.BlackScholesMertonProcess(ql.QuoteHandle(ql.SimpleQuote(spot)), flat(dividend_yield), flat(rate), surface)
 
 
@@ -79,7 +81,9 @@ def american(right, spot, strike, volatility, rate, days, dividend_yield=0.0):
     market, exercise = process(spot, volatility, rate, dividend_yield), ql.AmericanExercise(TODAY, TODAY + days)
     earned, forgone = (rate, dividend_yield) if right == "put" else (dividend_yield, rate)
     if forgone < earned < 0:
-        coarse, fine = (value(right, strike, exercise, ql.FdBlackScholesVanillaEngine(market, n, 2 * n, 2)) for n in (1500, 3000))
+        coarse, fine = (
+            value(right, strike, exercise, ql.FdBlackScholesVanillaEngine(market, n, 2 * n, 2)) for n in (1500, 3000)
+        )
         return 2 * fine - coarse
     return value(right, strike, exercise, ql.QdFpAmericanEngine(market, ql.QdFpAmericanEngine.highPrecisionScheme()))
 
@@ -87,15 +91,37 @@ def american(right, spot, strike, volatility, rate, days, dividend_yield=0.0):
 def heston_model(model):
     spot = ql.QuoteHandle(ql.SimpleQuote(model["spot"]))
     parameters = (model[name] for name in ("v0", "kappa", "theta", "vol_of_vol", "rho"))
-    return ql.HestonModel(ql.HestonProcess(flat(model["rate"]), flat(model.get("dividend_yield", 0.0)), spot, *parameters))
+    return ql.HestonModel(
+        ql.HestonProcess(flat(model["rate"]), flat(model.get("dividend_yield", 0.0)), spot, *parameters)
+    )
 
 
 def heston_european(right, strike, days, model):
-    return value(right, strike, ql.EuropeanExercise(TODAY + days), ql.AnalyticHestonEngine(heston_model(model), 1e-10, 100_000))
+    return value(
+        right, strike, ql.EuropeanExercise(TODAY + days), ql.AnalyticHestonEngine(heston_model(model), 1e-10, 100_000)
+    )
 
 
 def heston_bermudan(right, strike, days, model, grid=(200, 300, 100)):
     """Finite differences, less their own error on the European."""
     engine = ql.FdHestonVanillaEngine(heston_model(model), *grid)
     early = value(right, strike, ql.BermudanExercise([TODAY + day for day in days]), engine)
-    return early - value(right, strike, ql.EuropeanExercise(TODAY + days[-1]), engine) + heston_european(right, strike, days[-1], model)
+    return (
+        early
+        - value(right, strike, ql.EuropeanExercise(TODAY + days[-1]), engine)
+        + heston_european(right, strike, days[-1], model)
+    )
+
+
+def perpetual_put(spot, strike, volatility, rate, every, dividend_yield=0.0):
+    """Induction over a horizon so long that what lies beyond is worth under 1e-7 of the strike."""
+    times = every * np.arange(1, int(16 / (rate * every)))
+    held = induction(put(strike), spot, volatility, rate, times, dividend_yield, points=2**15)
+    return max(held, strike - spot)
+
+
+def geometric_mean(spots, volatilities, yields, correlation):
+    """The spot, volatility and yield of the geometric mean, which is itself a geometric Brownian motion."""
+    volatilities, count = np.asarray(volatilities), len(spots)
+    variance = volatilities @ np.where(np.eye(count), 1, correlation) @ volatilities / count**2
+    return np.exp(np.log(spots).mean()), np.sqrt(variance), np.mean(yields + volatilities**2 / 2) - variance / 2

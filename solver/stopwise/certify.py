@@ -67,11 +67,11 @@ class _Accounts:
             self.best[rising] - np.where(before > -np.inf, before, 0)
         )
 
-    def thinned(self, far_behind: Array, rng: np.random.Generator) -> Array:
+    def thinned(self, far_behind: Array, luck: Array) -> Array:
         """Plays Russian roulette, once, with stopped paths that are far behind. Returns those that lost."""
         players = np.flatnonzero(far_behind & ~self.holding & (self.weight == 1))
         self.weight[players] = 1 / _SURVIVAL
-        return players[rng.random(len(players)) > _SURVIVAL]
+        return players[luck[players] > _SURVIVAL]
 
     def keep(self, kept: Array) -> None:
         self.earned, self.best, self.weight, self.holding = (
@@ -109,9 +109,9 @@ class Certifier:
         children = Children(
             problem, self.sampling, replicates, PATHS_PER_REPLICATE // PATHS_PER_BLOCK, self.points, rng
         )
-        accounts, lifetimes = _Accounts(total), problem.lifetimes(total, rng)
+        accounts, lifetimes, luck = _Accounts(total), problem.lifetimes(total, rng), rng.random(total)
         for node in count(1):
-            alive = walk.advance(problem.step(node - 1)).alive
+            alive = walk.advance(problem.walked.step(node - 1)).alive
             if problem.is_last(node):
                 accounts.offer(walk.ids, accounts.earned, True)
                 break
@@ -125,7 +125,7 @@ class Certifier:
             on_exercise = accounts.earned + np.where(going, walk.deflator * shortfall, 0)
             accounts.offer(walk.ids, on_exercise, ~going | problem.exercises(payoff, held))
             behind = accounts.best - accounts.earned - walk.deflator * (held - value)
-            going[accounts.thinned(behind > _FAR_BEHIND * policy.residual * walk.likelihood, rng)] = False
+            going[accounts.thinned(behind > _FAR_BEHIND * policy.residual * walk.likelihood, luck[walk.ids])] = False
             kept = np.flatnonzero(going)
             if not len(kept):
                 break

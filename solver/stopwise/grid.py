@@ -16,7 +16,7 @@ from stopwise.expressions.evaluate import Scope
 COARSEST_STEPS = 8
 """Steps in the coarsest grid for American exercise. Each level doubles them."""
 _GRADING = 1.5
-"""Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular for spots near the boundary."""
+"""Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular near the boundary."""
 _HAIR = 3 * SAME_TIME
 
 

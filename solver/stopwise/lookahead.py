@@ -25,7 +25,7 @@ from stopwise.spaces.protocol import Basis, Function, Sample
 
 _CANDIDATES = (0, 2, 8)
 """The look-aheads that `auto` tries at each date, besides the full one."""
-_HEAD_START = 0.15
+HEAD_START = 0.15
 """Hedged training paths start as spread out as after this share of the horizon, so early dates are covered too."""
 _PATHS_PER_BLOCK = 8
 
@@ -112,12 +112,17 @@ class LookAhead:
         problem, rng, dtype = self.problem, stream(self.seed[0], TRAINING, *self.seed[1:]), self.sampling.dtype
         model, paths = problem.deal.model, self.method.paths
         if starts is None and self.method.hedge:
-            normals = rng.standard_normal((model.drivers, paths, 1)).astype(dtype)
-            starts = problem.with_memory(model.scatter(normals, _HEAD_START * problem.horizon))
+            normals: Array = rng.standard_normal((model.drivers, paths, 1)).astype(dtype)
+            starts = problem.with_memory(model.scatter(normals, HEAD_START * problem.horizon))
         starts = problem.starts(paths, dtype) if starts is None else starts
         return Fitting(
             len(problem.steps), ((0, Walk(starts, self.sampling.training if self.method.hedge else None, rng)),)
         )
+
+    def policy(self, starts: Array | None = None, warm: dict[int, Basis] | None = None) -> Policy:
+        """The whole fit at once."""
+        fits = self.advance(self.begin(starts), len(self.problem.steps), warm or {}).fits
+        return Policy(self.method.features, {node: fit.continuation for node, fit in fits.items()})
 
     def advance(self, fitting: Fitting, span: int, warm: dict[int, Basis]) -> Fitting:
         """Fits the next `span` nodes. `warm` holds bases from an earlier fit to start from."""

@@ -46,10 +46,8 @@ def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) 
     solver, hedge = deal.request.solver, hedged(deal)
     paths = solver.paths or given_paths
     features = _features(deal, effort)
-    if hedge or paths:
-        size_effort = effort
-    else:  # noise, not the space, limits a plain fit: its paths grow twice as fast
-        size_effort = effort // 2
+    # Noise, not the space, limits a plain fit, so there the paths grow twice as fast.
+    size_effort = effort if hedge or paths else effort // 2
     space = _space(deal, features, steps, size_effort, paths, hedge)
     if not paths:
         paths = max(space.size * space.paths_per_function, 256 << (effort // 2))

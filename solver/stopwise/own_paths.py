@@ -15,6 +15,7 @@ from stopwise.lookahead import LookAhead
 from stopwise.method import choose
 from stopwise.models.paths import Paths
 from stopwise.outputs.exercise import exercise_report
+from stopwise.outputs.regions import regions
 from stopwise.policy import Policy
 from stopwise.problem import Problem
 from stopwise.report import Findings
@@ -65,7 +66,7 @@ def value_own_paths(request: Request) -> Valuation:
         fits=1,
         valuation_paths=len(valuation),
         grids=(problem.time_steps,),
-        exercise=exercise_report(problem, policy, walk(), now) if "exercise" in request.outputs else None,
+        exercise=exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0)) if "exercise" in request.outputs else None,
     )
     return Valuation(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
 

@@ -4,7 +4,7 @@ Nodes are numbered from 0, which is today. Every later node is a decision, or a 
 the end of the flows. Payoffs and flows are to the decider, who maximises them, in the currency of their own date.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
@@ -17,10 +17,13 @@ from stopwise.expressions.evaluate import Scope
 from stopwise.grid import Instant, instants
 from stopwise.step import Leg, Move, Step
 
+SUBSTEPS = 4
+
 
 @dataclass(frozen=True)
 class Problem:
     deal: Deal
+    level: int
     nodes: tuple[Instant, ...]
     steps: tuple[Step, ...]
     opening: Move
@@ -50,7 +53,17 @@ class Problem:
                 nodes.append(instant)
                 steps.append(Step(model, script.sign, tuple(legs)))
                 legs = []
-        return Problem(deal, tuple(nodes), tuple(steps), opening)
+        return Problem(deal, level, tuple(nodes), tuple(steps), opening)
+
+    @cached_property
+    def walked(self) -> "Problem":
+        """The problem that certifying paths follow: with substeps, if a scheme's bias has no finer grid to remove it."""
+        return self.cut(SUBSTEPS) if self.deal.model.longest_step and not self.deal.grid_order else self
+
+    def cut(self, substeps: int) -> "Problem":
+        """The same nodes, with each time step taken in so many, from as many normals as `SUBSTEPS` need."""
+        model = self.deal.model
+        return Problem.of(replace(self.deal, model=model.cut_finer(substeps, model.drivers + SUBSTEPS - 1)), self.level)
 
     @cached_property
     def perpetual(self) -> bool:

@@ -65,7 +65,7 @@ class Walk:
         self.deflator = np.ones(self.drawn)
         """From today to the current node, with the likelihood ratio in it."""
         if tilt:
-            self.component = np.searchsorted(tilt.shares.cumsum()[:-1], rng.random(self.drawn))
+            self.component: Array = np.digitize(rng.random(self.drawn), tilt.shares.cumsum()[:-1])
             self.motion, self.elapsed = np.zeros((tilt.drifts.shape[1], self.drawn)), 0.0
             """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
 
@@ -101,7 +101,8 @@ class Walk:
                 normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
                 if self.tilt:
                     share = leg.years / self.tilt.horizon
-                    normals += (self.tilt.drifts.T * sqrt(share)).take(self.component, axis=1)
-                    self.motion += sqrt(share) * normals
+                    tilted = normals[: len(self.motion)]  # any further normals only shape the path within the leg
+                    tilted += (self.tilt.drifts.T * sqrt(share)).take(self.component, axis=1)
+                    self.motion += sqrt(share) * tilted
                     self.elapsed += share
                 yield leg.transition.shocks(normals[..., None])

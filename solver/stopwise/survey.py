@@ -115,8 +115,9 @@ def _slopes(problem: Problem) -> tuple[list[Array], Array]:
 
 
 def drifted_payoffs(problem: Problem, drifts: Array, plain: int = 0) -> tuple[Array, Array]:
-    """Along paths of constant drift and no noise, and then so many plain ones: what exercise on each node would bring in all, with a last row for
-    never exercising, and the last state.
+    """Follows paths of constant drift and no noise, and then so many plain ones.
+
+    Returns what exercise on each node would bring in all, with a last row for never exercising; and the last state.
     """
     count, rng = len(drifts) + plain, stream(0, SURVEY)
     state, paid, deflator, totals = problem.starts(count, float), np.zeros(count), np.ones(count), []

@@ -18,8 +18,8 @@ def leverage(order: float) -> float:
 def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, between_dates: float) -> Bracket:
     """Removes a bias in step^order, and keeps in the interval from -1/2 to 2 times what the next term is seen to leave.
 
-    That term is taken to go as step^(order + 1/2). If the bias in truth falls faster or slower than assumed, the extrapolations from the two pairs of grids disagree,
-    and the interval widens with them.
+    That term is taken to go as step^(order + 1/2). If the bias in truth falls faster or slower than assumed, the
+    extrapolations from the two pairs of grids disagree, and the interval widens with them.
     """
     lever = leverage(order)
     limit = fine * (1 + lever) + middle * -lever

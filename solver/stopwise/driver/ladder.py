@@ -135,7 +135,9 @@ class Ladder:
         self._plan = Plan(option, points, replicates)
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
-        assert self._fit and self._plan and self.policy
+        assert self._fit
+        assert self._plan
+        assert self.policy
         earlier = self._latest.tally if self._latest else None
         tally = reduce(Tally.__add__, [earlier, *tallies] if earlier else tallies)
         if len(tally.bounds) < 4:  # time ran out
@@ -150,12 +152,8 @@ class Ladder:
         # Stopping when the interval looks narrow favours runs that underestimate their spread, so it may not fall far.
         floors = 0.9 * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
         confidence = self.deal.request.solver.confidence
-        bracket = Bracket(
-            *(
-                Bound.of(samples, confidence, floor, float(allowance))
-                for samples, floor in zip(tally.bounds.T, floors, strict=True)
-            )
-        )
+        lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
+        bracket = Bracket(lower, upper)
         previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
         if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
             self.best = self._latest

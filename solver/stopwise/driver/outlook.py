@@ -60,8 +60,8 @@ class Outlook:
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
         accuracy = max(tolerance(deal, max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
         options = options_from(problem, found.frame, 0, _FIRST_EFFORTS)
-        # Second derivatives need a smoother fit than a price does, and in one dimension that costs next to nothing.
-        options = options[1:] or options if "greeks" in deal.request.outputs and len(method.features) == 1 else options
+        if len(method.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
+            options = options[2 if len(found.rare_drifts) else 1 :] or options
         first = plan(options, Errors.guessed(found.swing, method, options[0].costs), accuracy)
         first = first or Plan(options[0], min(32, options[0].costs.most_points), LEAST_REPLICATES)
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy

@@ -62,8 +62,10 @@ class Refinement(ABC):
                     or price.half_width < job.bracket.half_width
                 ):
                     found, job.bracket = (holding, self.ladders), price
-                if price.half_width <= (wanted := tolerance(self.deal, price.centre)):
+                if price.half_width <= tolerance(self.deal, price.centre):
                     break
+                # While the interval is wide, a price near 0 says little of what a relative tolerance will ask.
+                wanted = tolerance(self.deal, max(abs(price.centre), price.half_width / 4))
         if not found:
             raise job.too_little_time()
         return found
@@ -121,23 +123,23 @@ class _BiasedSteps(Refinement):
     _bias: StepBias | None = None
 
     def _next_round(self, wanted: float) -> Round:
-        if self._bias and self._bias.certainly_above(_GRID_SHARE * wanted) and self._add_grid():
-            self._bias = None
         ladder = self.ladders[0]
-        if not ladder.policy:
+        if not ladder.best:
             return _round((ladder, inf))
-        self._bias = bias = self._bias or StepBias(
-            ladder.ticket, self.outlook.sampling, self.deal.request.solver.confidence
-        )
-        bias.follow(ladder)
-        taken = min(bias.bracket.discretisation, _GRID_SHARE * wanted) if bias.bracket else 0.0
-        return _round((ladder, 0.9 * (wanted - taken)), (bias, 0.25 * wanted)) or _round(
-            (bias, 0.1 * wanted), (ladder, 0.4 * wanted)
-        )
+        if not self._bias or self._bias.policy is not ladder.best.policy:
+            self._bias = StepBias(ladder, ladder.best)
+        # The bias belongs to a policy, so it is measured closely only once the policy is good enough to keep.
+        if batches := _round((ladder, 0.7 * wanted), (self._bias, inf)) or _round((self._bias, 0.4 * wanted)):
+            return batches
+        assert self._bias.bracket
+        left = wanted - self._bias.bracket.discretisation
+        if left < _GRID_SHARE * wanted and self._add_grid():
+            return _round((self.ladders[0], inf))
+        return _round((ladder, 0.75 * left), (self._bias, 0.5 * left)) if left > 0 else []
 
     def _combine(self) -> Bracket | None:
-        best = self.ladders[0].best
-        return best.bracket + self._bias.bracket if best and self._bias and self._bias.bracket else None
+        best, bias = self.ladders[0].best, self._bias
+        return best.bracket + bias.bracket if best and bias and bias.bracket and bias.policy is best.policy else None
 
 
 class _ContinuousExercise(Refinement):

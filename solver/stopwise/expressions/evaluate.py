@@ -87,7 +87,7 @@ class Scope:
     def _compare(self, node: Node, left: Value, right: Value) -> Value:
         if any(arg.op == "time" for arg in node.args):
             left, right = np.where(abs(left - right) <= SAME_TIME, 0.0, left - right), 0.0
-        holds = _COMPARE[node.op](left, right).astype(self.factors.dtype)
+        holds = np.asarray(_COMPARE[node.op](left, right), self.factors.dtype)
         return holds * self._nan_where(np.isnan(left) | np.isnan(right)) if node.partial else holds
 
     def _choose(self, node: Node, condition: Value, if_true: Value, if_false: Value) -> Value:
@@ -159,7 +159,7 @@ _ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "sqrt": np.sqrt,
     "abs": np.abs,
 }
-_COMPARE = {
+_COMPARE: dict[str, Callable[..., Value]] = {
     "<": np.less,
     "<=": np.less_equal,
     ">": np.greater,

@@ -12,7 +12,7 @@ from stopwise import spec
 from stopwise.arrays import Array, Value, column
 from stopwise.clock import Clock
 from stopwise.curves import rate_curve
-from stopwise.expressions.tree import Node, leaf, operation
+from stopwise.expressions.tree import Node, constant, leaf, operation
 from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
 from stopwise.spec import invalid
 
@@ -43,7 +43,9 @@ class QuadraticExponential(Transition):
         return np.concatenate([normals[:1], of_variance, -log_ndtr(-of_variance)])
 
     def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
-        variance, log_return, own = factors[1], self.carry, 0.0
+        variance = factors[1]
+        log_return: Value = self.carry
+        own: Value = 0.0
         for step in range(1, 1 + self.substeps):
             variance, correlated, independent = self._substep(variance, shocks[step], shocks[step + self.substeps])
             log_return, own = log_return + correlated, own + independent
@@ -123,8 +125,9 @@ class Heston(Model):
         return {**super().names(), "v": leaf("factor", "v", row=1)}
 
     def hidden_features(self) -> list[Node]:
-        # Values bend with the volatility, not the variance, most of all near v = 0.
-        return [replace(operation("sqrt", self.names()["v"]), partial=False)]
+        # Values bend with the volatility more than with the variance, yet stay smooth at v = 0.
+        cushioned = operation("+", self.names()["v"], constant(max(self.given.v0, self.given.theta) / 4))
+        return [replace(operation("sqrt", cushioned), partial=False)]
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
         level = max(self.given.v0, self.given.theta)

@@ -16,7 +16,7 @@ from stopwise.clock import Clock
 from stopwise.curves import rate_curve
 from stopwise.expressions.tree import Node, leaf
 from stopwise.models.inputs import correlation_matrix, each, square_root
-from stopwise.models.protocol import Model, Transition
+from stopwise.models.protocol import Lines, Model, Transition
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,11 @@ class HullWhite(Model):
     def hidden_features(self) -> list[Node]:
         return [leaf("factor", f"rate factor {row}", row) for row in range(self.factors)]
 
-    def axis(self, time: float, factors: Array) -> tuple[str, Array]:
-        return "the short rate", self.rate.between(time, time + 1e-6) / 1e-6 + factors[: self.factors].sum(0)
-
-    def sweep(self, time: float, normals: Array) -> Array:
-        values, vectors = np.linalg.eigh(self._variance(max(time, 1.0)))
-        leading = vectors[:, -1] * np.sqrt(max(values[-1], 1e-8))
-        return np.outer(leading if leading.sum() >= 0 else -leading, normals)
+    def lines(self, time: float, years: float, normals: Array) -> Lines:
+        """The factors move as they most likely do for each move of their sum."""
+        with_sum = self._variance(years).sum(1) + 1e-10
+        factors = np.outer(with_sum / np.sqrt(with_sum.sum()), normals)
+        return {"the short rate": (self.rate.between(time, time + 1e-6) / 1e-6 + factors.sum(0), factors)}
 
     def _variance(self, years: float) -> Array:
         return self.covariance * years * exprel(-np.add.outer(self.reversion, self.reversion) * years)

@@ -11,7 +11,7 @@ from stopwise.arrays import Array, Value
 from stopwise.clock import SAME_TIME, Clock
 from stopwise.curves import rate_curve
 from stopwise.expressions.tree import Node, leaf
-from stopwise.models.protocol import Draw, Measure, Model, Transition
+from stopwise.models.protocol import Draw, Lines, Measure, Model, Transition
 from stopwise.spec import invalid
 
 
@@ -101,8 +101,9 @@ class MarkovChain(Model):
                     "/model/step", f"The contract has a date at {time:g}, which is not a whole number of steps"
                 )
 
-    def sweep(self, time: float, normals: Array) -> Array:
-        return self.every_state()[:, np.argsort(self.values), 0]
+    def lines(self, time: float, years: float, normals: Array) -> Lines:
+        factors = self.every_state()[:, np.argsort(self.values), 0]
+        return {"S": (factors[0], factors)}
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         # The lazy chain has the same invariant laws and no period, so its powers converge.

@@ -10,7 +10,7 @@ from stopwise import spec
 from stopwise.arrays import Array, Value
 from stopwise.clock import Clock
 from stopwise.curves import rate_curve
-from stopwise.models.protocol import Measure, Model, Transition
+from stopwise.models.protocol import Lines, Measure, Model, Transition
 from stopwise.spec import invalid
 
 
@@ -57,9 +57,10 @@ class OrnsteinUhlenbeck(Model):
     def deviations(self, years: float) -> Array:
         return super().deviations(years) if self.given.log else np.array([self._deviation(years)])
 
-    def sweep(self, time: float, normals: Array) -> Array:
-        reach = self._deviation(max(time, 1.0)) + abs(self.centre - self.opening) / 3
-        return self._price(self.opening + reach * normals[None])
+    def lines(self, time: float, years: float, normals: Array) -> Lines:
+        reach = self._deviation(years) + abs(self.centre - self.opening) / 3 + 1e-3 * abs(self.opening)
+        prices = self._price(self.opening + reach * normals)
+        return {"S": (prices, prices[None])}
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         """The stationary law, where paths from today's spot live inside it; otherwise a window around them."""

@@ -8,7 +8,7 @@ from stopwise import spec
 from stopwise.arrays import Array, Value
 from stopwise.clock import SAME_TIME, Clock
 from stopwise.curves import rate_curve
-from stopwise.models.protocol import Model, Transition
+from stopwise.models.protocol import Lines, Model, Transition
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_ASSETS
 
@@ -57,13 +57,12 @@ class Paths(Model):
         """Today's factors on the paths with these indices."""
         return np.concatenate([self.values[paths, 0].T, paths[None]])[..., None]
 
-    def sweep(self, time: float, normals: Array) -> Array:
+    def lines(self, time: float, years: float, normals: Array) -> Lines:
         first = self.values[:, np.abs(self.times - time).argmin(), 0]
-        spots = np.linspace(first.min(), first.max(), len(normals)) + (self.start - self.start[0])[:, None]
-        return spots
-
-    def axis(self, time: float, factors: Array) -> tuple[str, Array]:
-        return ("S" if self.assets == 1 else "S[0], with all spots moved by the same amount"), factors[0]
+        axis = np.linspace(*np.quantile(first, [0.002, 0.998]), len(normals))
+        factors = self.start[:, None] + (axis - self.start[0])
+        factors[-1] = 0
+        return {"S" if self.assets == 1 else "S[0], with all spots moved by the same amount": (axis, factors)}
 
     def check_dates(self, times: list[float]) -> None:
         for time in times:

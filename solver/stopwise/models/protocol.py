@@ -14,6 +14,8 @@ from stopwise.spec import invalid
 
 Draw = Callable[[int, float], tuple[Array, Array]]
 """Given a dimension and a share of the usual size, a rule's normals [dimension, block, child] and weights."""
+Lines = dict[str, tuple[Array, Array]]
+"""By the name of a quantity: its rising values, and the factors [factor, point] that go with them."""
 
 
 class Transition(ABC):
@@ -122,16 +124,20 @@ class Model(ABC):
     def check_dates(self, times: list[float]) -> None:  # noqa: B027  # most models take any date
         """Refuses dates on which the model is not defined."""
 
-    def axis(self, time: float, factors: Array) -> tuple[str, Array]:
-        """The name and values of the quantity in which exercise regions are reported."""
-        return ("S" if self.assets == 1 else "S[0], with all spots moved in proportion"), factors[0]
+    def lines(self, time: float, years: float, normals: Array) -> Lines:
+        """Lines through today's factors, to report exercise regions at `time` along.
 
-    def sweep(self, time: float, normals: Array) -> Array:
-        """Factors along that axis, each the given number of standard deviations from today's."""
-        spread = np.sqrt(max(np.diag(self.log_moments(max(time, 1.0))[1]).max(), 1e-4) * max(time, 1.0))
-        factors = np.repeat(self.start[:, None], len(normals), axis=1)
-        factors[: self.assets] *= np.exp(spread * normals)
-        return factors
+        Their points lie the given numbers of standard deviations out, as those are after so many years.
+        """
+        drift, covariance = self.log_moments(years)
+        moves = np.exp((np.sqrt(max(np.diag(covariance).max(), 1e-4) * years) + np.abs(drift).max() * time / 3) * normals)
+        names = {"S[0], with all spots moved in proportion": self.assets, "S[0], with the other spots as today": 1}
+        found: Lines = {}
+        for name, moved in (names if self.assets > 1 else {"S": 1}).items():
+            factors = np.repeat(self.start[:, None], len(normals), axis=1)
+            factors[:moved] *= moves
+            found[name] = factors[0], factors
+        return found
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         """A sample of an invariant measure, from one uniform per factor, that covers so many years of paths."""

@@ -1,13 +1,19 @@
 """Runs the tasks for a request's `outputs`, in one round after the price."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+import numpy as np
+
+from stopwise.lookahead import HEAD_START, LookAhead
+from stopwise.method import choose
+from stopwise.outputs.regions import regions
 from stopwise.arrays import OUTPUTS, stream
 from stopwise.driver.extrapolation import leverage
 from stopwise.driver.intervals import Bound
 from stopwise.driver.job import Job
-from stopwise.driver.ladder import Ladder
+from stopwise.driver.ladder import Ladder, pinned_settings
 from stopwise.driver.tasks import Ticket
 from stopwise.executor import Task
 from stopwise.outputs.bumps import differences
@@ -18,6 +24,7 @@ from stopwise.sampling import Sampling, Walk
 from stopwise.spec.result import ExerciseReport, Greeks
 
 _EXERCISE_VALUES = 1 << 21
+_REGION_EFFORT = 3
 _OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
 
@@ -33,7 +40,7 @@ def gather(
     biased = (
         [each for each in wanted if order == 0.5 or each.greek in ("vega", "rho", "curve")] if order and not now else []
     )
-    exercise: list[Task] = [partial(_exercise, bases[0].ticket, sampling, bases[0].policy, now)]
+    exercise: list[Task] = [partial(_exercise, bases[0])]
     groups = [
         exercise if "exercise" in deal.request.outputs else [],
         revaluations(deal, bases[0], wanted),
@@ -54,9 +61,18 @@ def gather(
     return greeks_from(wanted, found, deal) if wanted else None, reports[0] if reports else None
 
 
-def _exercise(ticket: Ticket, sampling: Sampling, policy: Policy | None, now: bool) -> ExerciseReport:
-    problem = ticket.problem(natural=True)
+def _exercise(run: Revaluation) -> ExerciseReport:
+    problem, rng = run.ticket.problem(natural=True), stream(run.ticket.seed, OUTPUTS, 2)
+    deal, policy, head_start = problem.deal, run.policy, max(HEAD_START * problem.horizon, 1e-3)
+    if problem.perpetual:
+        head_start = deal.lifetime
+    elif run.fit and run.fit.fitting.fits and run.fit.method.space.local and deal.model.positive and not pinned_settings(deal):
+        # A price needs values only where paths go, but a boundary may lie well beyond. A spline is cheap to fit again.
+        head_start, method = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
+        starts = deal.model.scatter(1.3 * rng.standard_normal((deal.model.drivers, method.paths, 1)), head_start)
+        sampling = replace(run.sampling, dtype=np.float64)
+        policy = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS)).policy(problem.with_memory(starts))
+    found = regions(problem, policy, Walk(problem.starts(101, float), None, rng), head_start)
     dates = problem.resolution if problem.perpetual else problem.time_steps
-    paths = min(max(_EXERCISE_VALUES // max(dates * problem.deal.model.factors, 1), 4096), 1 << 16)
-    walk = Walk(problem.starts(paths, sampling.dtype), None, stream(ticket.seed, OUTPUTS, 2))
-    return exercise_report(problem, policy, walk, now)
+    paths = min(max(_EXERCISE_VALUES // max(dates * deal.model.factors, 1), 4096), 1 << 16)
+    return exercise_report(problem, run.policy, Walk(problem.starts(paths, run.sampling.dtype), None, rng), run.exercise_now, found)

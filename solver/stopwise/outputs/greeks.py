@@ -102,11 +102,8 @@ def _refitted(problem: Problem, sampling: Sampling, fit: Slice) -> Policy:
     )
     seed = (problem.deal.request.solver.seed, 0, option.effort)
     if problem.perpetual:
-        fitting = iterate(problem, sampling, method, points, seed, bases[0])
-    else:
-        fitter = LookAhead(problem, sampling, method, points, seed)
-        fitting = fitter.advance(fitter.begin(), len(problem.steps), bases)
-    return Policy(method.features, {node: each.continuation for node, each in fitting.fits.items()})
+        return Policy(method.features, {0: iterate(problem, sampling, method, points, seed, bases[0]).fits[0].continuation})
+    return LookAhead(problem, sampling, method, points, seed).policy(warm=bases)
 
 
 def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> list[Task]:
@@ -116,8 +113,8 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> lis
     whole = {bump: True for difference in wanted for bump in difference.residuals}
     first_step_only = {bump: False for difference in wanted for bump in difference.first_step if bump not in whole}
     markets, each = [*whole.items(), *first_step_only.items()], 0.002
-    if base.fit and not base.exercise_now:
-        costs, budget = base.fit.options[0].costs, max(_SHARE_OF_PRICE * base.seconds, _LEAST_SECONDS) / len(whole)
+    if (fit := base.fit) and not base.exercise_now:
+        costs, budget = fit.options[0].costs, max(_SHARE_OF_PRICE * base.seconds, _LEAST_SECONDS) / len(whole)
         # Second differences magnify the children's noise, so few paths get many children, while the budget allows.
         points = min(max(base.points, 32), costs.most_points)
         while points > 32 and _LEAST_REPLICATES * costs.replicate(points, 4) > budget:
@@ -132,9 +129,9 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> lis
         base = replace(base, points=points, paths=paths, replicates=replicates)
         each = costs.overhead + replicates * costs.replicate(points, paths)
         # With several assets there are too many bumps, and features that pool the assets could not tell them apart.
-        if deal.model.assets <= 1 and deal.model.drivers and base.fit.fitting.fits and not pinned_settings(deal):
-            if (fitting := base.fit.options[0].fit_seconds) < _LONGEST_REFIT:
-                base, each = replace(base, refit=True), each + fitting
+        fitting, simple = fit.options[0].fit_seconds, deal.model.assets <= 1 and deal.model.drivers
+        if simple and fit.fitting.fits and not pinned_settings(deal) and fitting < _LONGEST_REFIT:
+            base, each = replace(base, refit=True), each + fitting
     size = max(1, min(int(TASK_SECONDS / each), ceil(len(markets) / (2 if each < 0.02 else 4))))
     tasks = ceil(len(markets) / size)
     return [partial(base, markets[start::tasks]) for start in range(tasks)]

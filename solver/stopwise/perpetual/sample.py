@@ -49,7 +49,7 @@ def children_of(
     problem: Problem, sampling: Sampling, states: Array, points: int, rng: np.random.Generator
 ) -> list[tuple[Move, Array]]:
     children = Children(problem, sampling, -(-states.shape[1] // 32), 8, points, rng)
-    return list(children.moves(problem.step(0), states, rng.integers(children.blocks, size=states.shape[1])))
+    return list(children.moves(problem.step(0), states, np.arange(states.shape[1]) % children.blocks))
 
 
 def one_move(problem: Problem, states: Array, shocks: list[Array]) -> list[tuple[Move, Array]]:

@@ -36,7 +36,7 @@ class Cube:
         return Cube(features.min(1, keepdims=True), features.max(1, keepdims=True))
 
     def contains(self, features: Array) -> Array:
-        return ((self.low <= features) & (features <= self.high)).all(0)
+        return np.logical_and.reduce((self.low <= features) & (features <= self.high))
 
     def per_width(self) -> Array:
         """1 / width along each feature; 0 along one that varies by no more than rounding."""

@@ -62,6 +62,6 @@ def json_shape(value: Any) -> str:
 
 AsNumber, AsList, AsObject, AsText = Tag("<number>"), Tag("<list>"), Tag("<object>"), Tag("<text>")
 ONE_OR_LIST = by_shape(json_shape, "a number or a list of numbers")
-PER_ASSET = Field(min_length=1, max_length=MAX_ASSETS)
+PER_ASSET = Field(min_length=1, max_length=MAX_ASSETS, fail_fast=True)
 
 Spots = Annotated[Annotated[PositiveAmount, AsNumber] | Annotated[list[PositiveAmount], PER_ASSET, AsList], ONE_OR_LIST]

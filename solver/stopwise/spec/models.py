@@ -136,7 +136,7 @@ class MarkovChain(Spec):
     """A finite chain that moves once every `step` years."""
 
     type: Literal["markov_chain"] = "markov_chain"
-    transition: list[Annotated[list[Annotated[Number, Field(ge=0, le=1)]], Field(max_length=MAX_STATES)]] = Field(
+    transition: list[Annotated[list[Annotated[Number, Field(ge=0, le=1)]], Field(max_length=MAX_STATES, fail_fast=True)]] = Field(
         min_length=1, max_length=MAX_STATES, description="Probabilities [from][to]; each row sums to 1."
     )
     values: list[Amount] = Field(min_length=1, max_length=MAX_STATES, description="`S` in each state.")
@@ -148,6 +148,9 @@ class MarkovChain(Spec):
 def _path_array(values: Any) -> Any:
     import numpy as np
 
+    # Beside one long text, NumPy would widen every number to text of that length.
+    if isinstance(values, list) and not _all_numbers(values):
+        raise ValueError("Input should be numbers, as [path][time] or [path][time][asset]")
     try:
         array = np.asarray(values)
     except ValueError:
@@ -158,6 +161,12 @@ def _path_array(values: Any) -> Any:
         path, time = np.argwhere(~np.isfinite(array))[0][:2]
         raise ValueError(f"Path {path} is not finite at time index {time}")
     return array.astype(float, copy=False)
+
+
+def _all_numbers(items: Any) -> bool:
+    kinds = set(map(type, items))
+    nested = (item for item in items if isinstance(item, list)) if list in kinds else ()
+    return not kinds & {str, bool} and all(map(_all_numbers, nested))
 
 
 def _ragged(paths: Any) -> str:

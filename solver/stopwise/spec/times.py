@@ -36,7 +36,7 @@ Years = Annotated[Number, Field(ge=-MAX_YEARS, le=MAX_YEARS)]
 Time = Annotated[
     Annotated[Years, AsNumber] | Annotated[Date, AsText], by_shape(json_shape, "years from now or an ISO date")
 ]
-Times = Annotated[list[Time], Field(min_length=1, max_length=MAX_DATES)]
+Times = Annotated[list[Time], Field(min_length=1, max_length=MAX_DATES, fail_fast=True)]
 DayCount = Literal["ACT/365F", "ACT/360", "30/360"]
 Roll = Literal["none", "following", "modified_following", "preceding", "modified_preceding"]
 

@@ -27,8 +27,8 @@ def van_roy(
     if not problem.perpetual:
         if not model.states or any(node.op == "state" for node in method.features.nodes) or problem.deal.script.opening:
             return None
-        discount, residual, exact = solve_finite(problem, method, fitting)
-        return _bounds(discount, discount, "the chain's law on each decision date, all dates alike", residual, exact)
+        discount, residual, solved = solve_finite(problem, method, fitting)
+        return _bounds(discount, discount, "the chain's law on each decision date, all dates alike", residual, solved)
     rng, function = stream(seed[0], OUTPUTS, *seed[1:]), fitting.fits[0].continuation
     assert callable(function)
     measure = measure_of(problem, replace(method, paths=min(method.paths, _MOST_STATES)), rng)

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from stopwise.driver.intervals import Bound
+from stopwise.quadrature import rule, widths
+from tests.references import norm
+
+
+def draw(dimension, points, groups=4000, size=1):
+    wide = widths(np.full(dimension, 1 / dimension), points)
+    return rule(wide, groups, size, points, np.random.default_rng(dimension), np.float64)
+
+
+@pytest.mark.parametrize(("dimension", "points", "size"), [(1, 2, 1), (1, 16, 8), (2, 8, 8), (3, 32, 1), (5, 64, 4), (40, 16, 1)])
+def test_rules_are_unbiased_on_a_kink_and_a_jump(dimension, points, size):
+    normals, weights = draw(dimension, points, 4000 // size, size)
+    total = normals.sum(0) / np.sqrt(dimension)
+    for values, exact in [(np.maximum(total - 1, 0), norm.pdf(1) - norm.sf(1)), (normals[-1] > 2, norm.sf(2))]:
+        bound = Bound.of((values * weights).sum(1).reshape(-1, size).mean(1))
+        assert bound.value == pytest.approx(exact, abs=4.5 * bound.std_error)
+
+
+def test_rules_are_exact_for_low_moments():
+    normals, weights = draw(3, 16, 5)
+    for values, exact in [(1, 1), (normals[2], 0), (normals[1] ** 2, 1), (normals[0] * normals[2], 0)]:
+        assert (values * weights).sum(1) == pytest.approx(exact, abs=1e-12)
+
+
+@pytest.mark.parametrize(("dimension", "order"), [(1, 1.8), (2, 1.2), (5, 0.7)])
+def test_noise_on_a_kink_falls_faster_than_monte_carlo(dimension, order):
+    def noise(points):
+        normals, weights = draw(dimension, points, 300)
+        return (np.maximum(np.exp(0.2 * normals).max(0) - 1.1, 0) * weights).sum(1).std()
+
+    assert np.log(noise(32) / noise(512)) / np.log(16) > order
+
+
+def test_intervals_cover_on_skewed_samples():
+    samples = np.random.default_rng(0).exponential(size=(3000, 32))
+    bounds = [Bound.of(row, 0.95) for row in samples]
+    assert np.mean([bound.value - bound.below <= 1 <= bound.value + bound.above for bound in bounds]) > 0.945
