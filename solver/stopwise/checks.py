@@ -36,7 +36,7 @@ def check_deal(deal: Deal) -> Size:
     if deal.horizon < 0:
         deal.clock.warnings.append("The contract lies wholly in the past, and is worth 0.")
     given = training_paths(deal)
-    method = choose(deal, dates, 0, given)
+    method = choose(deal, max(dates, 1), 0, given)
     reach = solver.lookahead if isinstance(solver.lookahead, int) and solver.lookahead < dates else 8
     memory = _WORKER_BYTES + regression_bytes(deal, method.space, method.paths) + 16 * method.paths * reach
     if given:

@@ -66,7 +66,9 @@ def value_own_paths(request: Request) -> Valuation:
         fits=1,
         valuation_paths=len(valuation),
         grids=(problem.time_steps,),
-        exercise=exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0)) if "exercise" in request.outputs else None,
+        exercise=exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0))
+        if "exercise" in request.outputs
+        else None,
     )
     return Valuation(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
 

@@ -9,6 +9,24 @@ def black_scholes(spot=100, volatility=0.2, rate=0.05, **more):
     return {"type": "black_scholes", "spot": spot, "volatility": volatility, "rate": rate, **more}
 
 
+def heston(**changes):
+    variance = {"v0": 0.04, "kappa": 1.5, "theta": 0.04, "vol_of_vol": 0.5, "rho": -0.7}
+    return {"type": "heston", "spot": 100, "rate": 0.05, **variance, **changes}
+
+
+def merton(**changes):
+    jumps = {"jump_intensity": 0.1, "jump_mean": -0.9, "jump_volatility": 0.45}
+    return black_scholes(100, 0.15, **jumps) | {"type": "merton", **changes}
+
+
+def mean_reverting(**changes):
+    return black_scholes(20, 8, 0.1, mean=22, reversion=1.5) | {"type": "ornstein_uhlenbeck", **changes}
+
+
+def hull_white(mean_reversion=0.05, volatility=0.01, **more):
+    return {"type": "hull_white", "rate": 0.04, "mean_reversion": mean_reversion, "volatility": volatility, **more}
+
+
 def bermudan(end=1, count=12):
     return {"style": "bermudan", "dates": {"end": end, "count": count}}
 
@@ -35,6 +53,11 @@ def vanilla(right="put", strike=100, exercise=None):
 
 def basket(aggregate, right, strike=100, exercise=None, **more):
     return vanilla(right, strike, exercise) | {"type": "basket", "aggregate": aggregate, **more}
+
+
+def swaption(side="payer", exercise=None, **changes):
+    terms = {"side": side, "notional": 1e6, "fixed_rate": 0.04, "schedule": [1, 2, 3, 4, 5, 6]}
+    return {"type": "swaption", **terms, "exercise": exercise or on(1, 2, 3, 4, 5), **changes}
 
 
 def script(payoff, exercise=None, **more):

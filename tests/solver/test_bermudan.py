@@ -31,7 +31,9 @@ from tests.solver.deals import (
     count=st.integers(1, 16),
 )
 def test_a_vanilla_matches_induction(right, spot, volatility, rate, paid, years, count):
-    result = certain(black_scholes(spot, volatility, rate, dividend_yield=paid), vanilla(right, 100, bermudan(years, count)))
+    result = certain(
+        black_scholes(spot, volatility, rate, dividend_yield=paid), vanilla(right, 100, bermudan(years, count))
+    )
     assert_holds(result, references.bermudan(right, spot, 100, volatility, rate, times(years, count), paid), 1e-6)
     exact = references.black_scholes(right, spot, 100, volatility, rate, years, paid)
     assert result.european.value == pytest.approx(exact, abs=6 * result.european.std_error + 2e-4)
@@ -49,7 +51,9 @@ def test_a_geometric_basket_is_one_asset():
     rng = np.random.default_rng(0)
     spots, volatilities, yields = rng.uniform(90, 110, 40), rng.uniform(0.15, 0.45, 40), rng.uniform(0, 0.02, 40)
     spot, volatility, paid = references.geometric_mean(spots, volatilities, yields, 0.35)
-    result = certain(black_scholes(spots, volatilities, dividend_yield=yields, correlation=0.35), basket("geometric", "put"))
+    result = certain(
+        black_scholes(spots, volatilities, dividend_yield=yields, correlation=0.35), basket("geometric", "put")
+    )
     assert_holds(result, references.bermudan("put", spot, 100, volatility, 0.05, times(), paid))
 
 

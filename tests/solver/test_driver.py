@@ -20,11 +20,13 @@ from tests.solver.deals import (
     certain,
     price,
     refusal,
+    script,
     times,
     vanilla,
 )
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.json"))
+DAILY_BARRIER = script("max(S)", bermudan(1, 4), events=[{"at": {"end": 1, "count": 252}, "stop_if": "min(S) < 55"}])
 
 
 class Backwards:
@@ -52,11 +54,17 @@ def request(model, contract, **solver):
 @pytest.mark.parametrize("deal", [MAX_CALL, (black_scholes(), vanilla(exercise=american()))])
 def test_the_same_bits_on_any_executor(deal):
     asked = request(*deal, tolerance=0.002) | {"outputs": ["greeks", "exercise"]}
-    assert stopwise.price(asked).model_dump(exclude={"seconds"}) == stopwise.price(asked, Backwards()).model_dump(exclude={"seconds"})
+    assert stopwise.price(asked).model_dump(exclude={"seconds"}) == stopwise.price(asked, Backwards()).model_dump(
+        exclude={"seconds"}
+    )
 
 
 def test_the_seed_matters_and_the_outputs_do_not():
-    assert price(*MAX_CALL, seed=1).price != price(*MAX_CALL).price == price(*MAX_CALL, outputs=["greeks", "exercise"]).price
+    assert (
+        price(*MAX_CALL, seed=1).price
+        != price(*MAX_CALL).price
+        == price(*MAX_CALL, outputs=["greeks", "exercise"]).price
+    )
 
 
 @pytest.mark.parametrize("tolerance", [0.05, 0.005, 0.0008])
@@ -128,12 +136,25 @@ def test_every_example_prices(path):
 @pytest.mark.parametrize(
     ("asked", "megabytes"),
     [
-        (request(black_scholes([100] * 5), basket("max", "call", exercise=bermudan(3, 9)), tolerance=1e-6, max_seconds=4), 300),
-        (request(black_scholes([100] * 500), basket("max", "call", exercise=bermudan(3, 3)), relative_tolerance=0.01), 1500),
+        (
+            request(
+                black_scholes([100] * 5), basket("max", "call", exercise=bermudan(3, 9)), tolerance=1e-6, max_seconds=4
+            ),
+            300,
+        ),
+        (
+            request(
+                black_scholes([100] * 500), basket("max", "call", exercise=bermudan(3, 3)), relative_tolerance=0.01
+            ),
+            1500,
+        ),
+        (request(black_scholes([100] * 30), DAILY_BARRIER, relative_tolerance=0.03), 1500),
     ],
-    ids=["5 assets", "500 assets"],
+    ids=["5 assets", "500 assets", "30 assets daily"],
 )
 def test_memory_is_bounded(asked, megabytes):
     code = "import json, sys, stopwise; stopwise.price(json.load(sys.stdin)); print(open('/proc/self/status').read())"
-    status = subprocess.run([sys.executable, "-c", code], input=json.dumps(asked), text=True, capture_output=True, check=True)
+    status = subprocess.run(
+        [sys.executable, "-c", code], input=json.dumps(asked), text=True, capture_output=True, check=True
+    )
     assert int(status.stdout.partition("VmHWM:")[2].split()[0]) < 1024 * megabytes

@@ -75,7 +75,9 @@ def test_full_lookahead_is_longstaff_schwartz(regress_on):
     assert result.price == pytest.approx(DISCOUNT * cash.mean(), abs=1e-10)
 
 
-@pytest.mark.parametrize(("lookahead", "cut_off"), [(1, None), (2, None), (3, 6.0), (50, None), ([0, 3, 1, "full", 2, 0, 0, 0], None)])
+@pytest.mark.parametrize(
+    ("lookahead", "cut_off"), [(1, None), (2, None), (3, 6.0), (50, None), ([0, 3, 1, "full", 2, 0, 0, 0], None)]
+)
 def test_every_lookahead_is_the_cash_flow_3_16(lookahead, cut_off):
     ours, payoffs = fitted(lookahead=lookahead, truncation=cut_off), np.minimum(PAYOFFS, cut_off or np.inf)
     held = {DATES: np.zeros(len(SPOTS))}
@@ -84,7 +86,9 @@ def test_every_lookahead_is_the_cash_flow_3_16(lookahead, cut_off):
         last = DATES if ahead == "full" else min(date + 1 + ahead, DATES)
         cash = np.maximum(payoffs[:, last], held[last])
         for later in range(last - 1, date, -1):
-            cash = np.where((payoffs[:, later] > 0) & (payoffs[:, later] >= held[later]), payoffs[:, later], DISCOUNT * cash)
+            cash = np.where(
+                (payoffs[:, later] > 0) & (payoffs[:, later] >= held[later]), payoffs[:, later], DISCOUNT * cash
+            )
         held[date] = cubic_fit(date, DISCOUNT * cash)
         assert ours[date] == pytest.approx(held[date], abs=1e-7)
 
@@ -103,19 +107,35 @@ def test_the_eight_paths_of_longstaff_and_schwartz():
 @pytest.mark.parametrize("hedge", [False, True])
 @pytest.mark.parametrize(
     "deal",
-    [MAX_CALL, (black_scholes(36, rate=0.06), vanilla("put", 40, bermudan(1, 16))), (black_scholes(95, 0.3), script("max(10 - abs(S - 100), 0)", bermudan(0.5, 10)))],
+    [
+        MAX_CALL,
+        (black_scholes(36, rate=0.06), vanilla("put", 40, bermudan(1, 16))),
+        (black_scholes(95, 0.3), script("max(10 - abs(S - 100), 0)", bermudan(0.5, 10))),
+    ],
     ids=["max-call", "put", "butterfly"],
 )
 def test_auto_is_never_much_worse_than_the_better_end(deal, hedge):
     def gap(lookahead):
-        settings = {"basis": {"type": "polynomial", "degree": 4}, "paths": 2000, "hedge": hedge, "relative_tolerance": 1}
-        return np.mean([price(*deal, lookahead=lookahead, seed=seed, **settings).error_budget.duality_gap for seed in range(4)])
+        settings = {
+            "basis": {"type": "polynomial", "degree": 4},
+            "paths": 2000,
+            "hedge": hedge,
+            "relative_tolerance": 1,
+        }
+        return np.mean(
+            [price(*deal, lookahead=lookahead, seed=seed, **settings).error_budget.duality_gap for seed in range(4)]
+        )
 
     assert gap("auto") < 1.5 * min(gap(0), gap("full"))
 
 
 def test_auto_looks_further_where_the_space_is_poor_and_reports_it():
-    result = price(black_scholes(36, rate=0.06), vanilla("put", 40, bermudan(1, 16)), basis={"type": "polynomial", "degree": 1}, relative_tolerance=1)
+    result = price(
+        black_scholes(36, rate=0.06),
+        vanilla("put", 40, bermudan(1, 16)),
+        basis={"type": "polynomial", "degree": 1},
+        relative_tolerance=1,
+    )
     assert len(result.solver.lookahead) == 16
     assert result.solver.lookahead[0] > 0
     assert result.solver.lookahead[-2:] == [0, 0]
@@ -149,7 +169,9 @@ def test_own_paths_are_valued_out_of_sample_with_no_upper_bound():
 
 def test_own_paths_of_several_assets_come_close_to_their_model():
     contract = basket("min", "put", 36, bermudan(1, DATES))
-    assert_holds(certain(simulate(20_000, 3), contract), price(black_scholes([36] * 3, rate=0.06), contract).price, 0.02, None)
+    assert_holds(
+        certain(simulate(20_000, 3), contract), price(black_scholes([36] * 3, rate=0.06), contract).price, 0.02, None
+    )
 
 
 @pytest.mark.parametrize(
@@ -172,4 +194,7 @@ def test_settings_that_do_not_apply_are_not_ignored():
     assert "/solver/holdout" in refusal(*MAX_CALL, holdout=0.3)
     assert "/solver/iteration" in refusal(*MAX_CALL, iteration="td")
     assert "2 look-aheads for 9" in refusal(*MAX_CALL, lookahead=[1, 2])
-    assert "no effect" in stopwise.price({"model": MAX_CALL[0], "contract": MAX_CALL[1], "solver": {"holdout": 0.5}}).warnings[0]
+    assert (
+        "no effect"
+        in stopwise.price({"model": MAX_CALL[0], "contract": MAX_CALL[1], "solver": {"holdout": 0.5}}).warnings[0]
+    )

@@ -11,7 +11,9 @@ def draw(dimension, points, groups=4000, size=1):
     return rule(wide, groups, size, points, np.random.default_rng(dimension), np.float64)
 
 
-@pytest.mark.parametrize(("dimension", "points", "size"), [(1, 2, 1), (1, 16, 8), (2, 8, 8), (3, 32, 1), (5, 64, 4), (40, 16, 1)])
+@pytest.mark.parametrize(
+    ("dimension", "points", "size"), [(1, 2, 1), (1, 16, 8), (2, 8, 8), (3, 32, 1), (5, 64, 4), (40, 16, 1)]
+)
 def test_rules_are_unbiased_on_a_kink_and_a_jump(dimension, points, size):
     normals, weights = draw(dimension, points, 4000 // size, size)
     total = normals.sum(0) / np.sqrt(dimension)

@@ -9,7 +9,17 @@ from stopwise.spaces.piecewise import Piecewise
 from stopwise.spaces.polynomial import Polynomials
 from stopwise.spaces.protocol import Cube, Sample
 from stopwise.spaces.ridge import Ridges
-from tests.solver.deals import MAX_CALL, MAX_CALL_VALUE, assert_holds, basket, black_scholes, certain, price, refusal, vanilla
+from tests.solver.deals import (
+    MAX_CALL,
+    MAX_CALL_VALUE,
+    assert_holds,
+    basket,
+    black_scholes,
+    certain,
+    price,
+    refusal,
+    vanilla,
+)
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.uniform(39_000, 41_000, (2, 3000))
@@ -49,7 +59,10 @@ def test_each_space_reproduces_its_own_functions_far_from_the_origin(name, targe
 @pytest.mark.parametrize(("smooth", "degree"), [(True, 1), (True, 3), (False, 0), (False, 2)])
 def test_piecewise_errors_fall_at_the_order_of_the_degree(smooth, degree):
     target = np.sin(3 * X)
-    coarse, fine = (np.std(fit(Piecewise((False,), degree, cells, smooth), target, points=POINTS[:1])[0](POINTS[:1]) - target) for cells in (8, 16))
+    coarse, fine = (
+        np.std(fit(Piecewise((False,), degree, cells, smooth), target, points=POINTS[:1])[0](POINTS[:1]) - target)
+        for cells in (8, 16)
+    )
     assert np.log2(coarse / fine) == pytest.approx(degree + 1, abs=0.35)
 
 
@@ -65,9 +78,20 @@ def test_a_bound_holds_everywhere_and_the_fit_is_the_best_within_it(space):
         constraints = {"bounds": [(-bound, bound)] * basis.size}
     else:  # as positive and negative parts
         functions, total = np.vstack([functions, -functions]), np.tile(suprema, 2)
-        constraints = {"bounds": [(0, None)] * len(total), "constraints": {"type": "ineq", "fun": lambda c: bound - total @ c}}
+        constraints = {
+            "bounds": [(0, None)] * len(total),
+            "constraints": {"type": "ineq", "fun": lambda c: bound - total @ c},
+        }
     gram, moment = functions @ functions.T / len(X), functions @ target / len(X)
-    best = minimize(lambda c: c @ gram @ c - 2 * moment @ c, np.zeros(len(gram)), jac=lambda c: 2 * (gram @ c - moment), method="SLSQP", tol=1e-12, options={"maxiter": 1000}, **constraints)
+    best = minimize(
+        lambda c: c @ gram @ c - 2 * moment @ c,
+        np.zeros(len(gram)),
+        jac=lambda c: 2 * (gram @ c - moment),
+        method="SLSQP",
+        tol=1e-12,
+        options={"maxiter": 1000},
+        **constraints,
+    )
     assert np.mean(np.square(function(points) - target)) == pytest.approx(best.fun + np.mean(target**2), rel=1e-3)
 
 
@@ -81,7 +105,13 @@ def test_a_bound_holds_everywhere_and_the_fit_is_the_best_within_it(space):
         {"type": "spline", "bound": 500},
         {"type": "local_polynomial"},
         {"type": "ridge"},
-        {"type": "expressions", "functions": ["1", *(f"(max(S) / 100) ** {i} * (min(S) / 100) ** {j}" for i in range(5) for j in range(4) if i + j)]},
+        {
+            "type": "expressions",
+            "functions": [
+                "1",
+                *(f"(max(S) / 100) ** {i} * (min(S) / 100) ** {j}" for i in range(5) for j in range(4) if i + j),
+            ],
+        },
     ],
     ids=lambda basis: basis["type"],
 )
@@ -91,7 +121,9 @@ def test_every_space_prices_the_max_call(basis, hedge):
 
 @pytest.mark.parametrize(("paths", "degree"), [(243, 2), (3125, 4), (4000, 5)])
 def test_the_growth_rule_of_corollary_5_5(paths, degree):
-    result = price(black_scholes(), vanilla(), basis={"type": "polynomial", "smoothness": 2}, paths=paths, relative_tolerance=1)
+    result = price(
+        black_scholes(), vanilla(), basis={"type": "polynomial", "smoothness": 2}, paths=paths, relative_tolerance=1
+    )
     assert result.solver.basis.degree == degree
     assert result.theory.egloff.rate.degree == pytest.approx(paths**0.2)
 

@@ -26,7 +26,9 @@ def test_the_bounds_match_their_formulas_in_long_arithmetic(d, w, beta, n):
         error = g * (w + 2) * (b * ((b * k).ln() + v * D(n).ln()) + 1) / n
         accuracy = D("0.01") / (g * (w + 2))
         paths = b / accuracy * ((k / D("0.05")).ln() + v * (1 / accuracy).ln())
-    found = stopwise.bounds({"vc_dimension": d, "lookahead": w, "beta": beta, "paths": n, "epsilon": 0.01, "delta": 0.05})
+    found = stopwise.bounds(
+        {"vc_dimension": d, "lookahead": w, "beta": beta, "paths": n, "epsilon": 0.01, "delta": 0.05}
+    )
     assert found.log10_sample_error == pytest.approx(float(error.log10()))
     assert found.log10_sample_complexity == pytest.approx(float(paths.log10()))
 
@@ -38,14 +40,21 @@ def test_propagation_follows_6_4():
     assert ln_propagated_error(dates, 40, 1000) == pytest.approx(2 * np.log(errors[0]))
 
 
-@pytest.mark.parametrize("basis", [{"type": "polynomial", "degree": 2}, {"type": "polynomial", "degree": 5}, {"type": "auto"}])
+@pytest.mark.parametrize(
+    "basis", [{"type": "polynomial", "degree": 2}, {"type": "polynomial", "degree": 5}, {"type": "auto"}]
+)
 def test_the_residual_bound_holds_against_exact_induction(basis):
     solver = {"basis": basis, "paths": 2000, "relative_tolerance": 1}
-    request = parse(Request, {"model": black_scholes(36, rate=0.06), "contract": vanilla("put", 40, bermudan(1, 8)), "solver": solver})
+    request = parse(
+        Request,
+        {"model": black_scholes(36, rate=0.06), "contract": vanilla("put", 40, bermudan(1, 8)), "solver": solver},
+    )
     result, ticket = stopwise.price(request), tasks.Ticket.of(request)
     outlook = run(lambda: tasks.look(ticket))
     fitted = run(lambda: tasks.fit(ticket, outlook.sampling, outlook.effort, None, {})).fitting.fits[1].continuation
-    *_, (time, spots, exact), (_, _, today) = references.continuations(references.put(40), 36, 0.2, 0.06, list(times(1, 8)))
+    *_, (time, spots, exact), (_, _, today) = references.continuations(
+        references.put(40), 36, 0.2, 0.06, list(times(1, 8))
+    )
     law = references.norm.pdf(np.log(spots / 36), 0.04 * time, 0.2 * np.sqrt(time))
     error = np.exp(-0.06 * time) * np.sqrt(np.average((fitted(spots[None]) - exact) ** 2, weights=law))
     assert error <= result.theory.residual.continuation_error <= 200 * error
@@ -58,7 +67,13 @@ def held(result):
 
 def test_the_assumptions_say_what_held():
     assert held(price(*MAX_CALL)) == set()
-    exactly = {"basis": {"type": "spline", "bound": 300}, "hedge": False, "truncation": 200, "paths": 4000, "lookahead": 2}
+    exactly = {
+        "basis": {"type": "spline", "bound": 300},
+        "hedge": False,
+        "truncation": 200,
+        "paths": 4000,
+        "lookahead": 2,
+    }
     result = price(*MAX_CALL, relative_tolerance=1, **exactly)
     assert held(result) == {"H1", "H2", "H3", "plain_estimator"}
     egloff = result.theory.egloff
@@ -68,7 +83,16 @@ def test_the_assumptions_say_what_held():
 
 
 def test_proposition_5_2_is_the_sum_of_the_norms_cut_off():
-    result = price(black_scholes(36, rate=0.06), vanilla("put", 40, bermudan(1, 4)), truncation=6, hedge=False, paths=100_000, relative_tolerance=1)
+    result = price(
+        black_scholes(36, rate=0.06),
+        vanilla("put", 40, bermudan(1, 4)),
+        truncation=6,
+        hedge=False,
+        paths=100_000,
+        relative_tolerance=1,
+    )
     normals = references.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
-    cut = [np.exp(-0.06 * t) * np.maximum(34 - 36 * np.exp(0.04 * t + 0.2 * np.sqrt(t) * normals), 0) for t in times(1, 4)]
+    cut = [
+        np.exp(-0.06 * t) * np.maximum(34 - 36 * np.exp(0.04 * t + 0.2 * np.sqrt(t) * normals), 0) for t in times(1, 4)
+    ]
     assert result.theory.egloff.truncation_error == pytest.approx(np.sqrt(np.square(cut).mean(1)).sum(), rel=0.02)

@@ -62,11 +62,11 @@ class Writer:
     ) -> None:
         self.state = dict(state or {})
         names = {**model.names(), "t": leaf("time", "t")}
-        if model.assets or initial_spot is not None:
+        if model.assets:
             given = model.start[: model.assets].tolist() if initial_spot is None else initial_spot
-            names["S0"] = constant(
-                [spot for spot, _ in each(given, model.assets or -1, "/contract/initial_spot")], "S0"
-            )
+            names["S0"] = constant([spot for spot, _ in each(given, model.assets, "/contract/initial_spot")], "S0")
+        elif initial_spot is not None:
+            raise invalid("/contract/initial_spot", "This model has rates alone, and no spot")
         own = {name: ("constants", constant(value, name)) for name, value in constants.items()}
         for row, name in enumerate(self.state):
             if name in own:

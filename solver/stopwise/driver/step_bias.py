@@ -51,7 +51,10 @@ class StepBias:
         size = ceil(min(more / 2, max(TASK_SECONDS / self._seconds, 2)))
         numbers = range(self._tasks_made, self._tasks_made + min(ceil(more / size), 16))
         self._tasks_made += len(numbers)
-        return [partial(measure, self.ladder.ticket, self.ladder.outlook.sampling, self.policy, size, each) for each in numbers]
+        return [
+            partial(measure, self.ladder.ticket, self.ladder.outlook.sampling, self.policy, size, each)
+            for each in numbers
+        ]
 
     def absorb(self, results: list[Any]) -> None:
         self._samples = np.concatenate([self._samples, *results])

@@ -130,7 +130,9 @@ class Model(ABC):
         Their points lie the given numbers of standard deviations out, as those are after so many years.
         """
         drift, covariance = self.log_moments(years)
-        moves = np.exp((np.sqrt(max(np.diag(covariance).max(), 1e-4) * years) + np.abs(drift).max() * time / 3) * normals)
+        moves = np.exp(
+            (np.sqrt(max(np.diag(covariance).max(), 1e-4) * years) + np.abs(drift).max() * time / 3) * normals
+        )
         names = {"S[0], with all spots moved in proportion": self.assets, "S[0], with the other spots as today": 1}
         found: Lines = {}
         for name, moved in (names if self.assets > 1 else {"S": 1}).items():

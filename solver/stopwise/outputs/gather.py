@@ -6,9 +6,6 @@ from itertools import islice
 
 import numpy as np
 
-from stopwise.lookahead import HEAD_START, LookAhead
-from stopwise.method import choose
-from stopwise.outputs.regions import regions
 from stopwise.arrays import OUTPUTS, stream
 from stopwise.driver.extrapolation import leverage
 from stopwise.driver.intervals import Bound
@@ -16,10 +13,12 @@ from stopwise.driver.job import Job
 from stopwise.driver.ladder import Ladder, pinned_settings
 from stopwise.driver.tasks import Ticket
 from stopwise.executor import Task
+from stopwise.lookahead import HEAD_START, LookAhead
+from stopwise.method import choose
 from stopwise.outputs.bumps import differences
 from stopwise.outputs.exercise import exercise_report
 from stopwise.outputs.greeks import Revaluation, estimates, greeks_from, revaluations
-from stopwise.policy import Policy
+from stopwise.outputs.regions import regions
 from stopwise.sampling import Sampling, Walk
 from stopwise.spec.result import ExerciseReport, Greeks
 
@@ -66,13 +65,23 @@ def _exercise(run: Revaluation) -> ExerciseReport:
     deal, policy, head_start = problem.deal, run.policy, max(HEAD_START * problem.horizon, 1e-3)
     if problem.perpetual:
         head_start = deal.lifetime
-    elif run.fit and run.fit.fitting.fits and run.fit.method.space.local and deal.model.positive and not pinned_settings(deal):
+    elif (
+        run.fit
+        and run.fit.fitting.fits
+        and run.fit.method.space.local
+        and deal.model.positive
+        and not pinned_settings(deal)
+    ):
         # A price needs values only where paths go, but a boundary may lie well beyond. A spline is cheap to fit again.
         head_start, method = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
         starts = deal.model.scatter(1.3 * rng.standard_normal((deal.model.drivers, method.paths, 1)), head_start)
         sampling = replace(run.sampling, dtype=np.float64)
-        policy = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS)).policy(problem.with_memory(starts))
+        policy = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS)).policy(
+            problem.with_memory(starts)
+        )
     found = regions(problem, policy, Walk(problem.starts(101, float), None, rng), head_start)
     dates = problem.resolution if problem.perpetual else problem.time_steps
     paths = min(max(_EXERCISE_VALUES // max(dates * deal.model.factors, 1), 4096), 1 << 16)
-    return exercise_report(problem, run.policy, Walk(problem.starts(paths, run.sampling.dtype), None, rng), run.exercise_now, found)
+    return exercise_report(
+        problem, run.policy, Walk(problem.starts(paths, run.sampling.dtype), None, rng), run.exercise_now, found
+    )

@@ -102,7 +102,9 @@ def _refitted(problem: Problem, sampling: Sampling, fit: Slice) -> Policy:
     )
     seed = (problem.deal.request.solver.seed, 0, option.effort)
     if problem.perpetual:
-        return Policy(method.features, {0: iterate(problem, sampling, method, points, seed, bases[0]).fits[0].continuation})
+        return Policy(
+            method.features, {0: iterate(problem, sampling, method, points, seed, bases[0]).fits[0].continuation}
+        )
     return LookAhead(problem, sampling, method, points, seed).policy(warm=bases)
 
 

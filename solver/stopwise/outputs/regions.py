@@ -39,7 +39,9 @@ def regions(problem: Problem, policy: Policy | None, walk: Walk, head_start: flo
         time = problem.nodes[node].time
         for name, (axis, factors) in model.lines(time, time + head_start, reach).items():
             state = np.concatenate([factors[..., None], memory + np.zeros((1, len(axis), 1))])
-            found.setdefault(name, {})[node] = _bands(problem, policy, node, axis, state) if problem.is_decision(node) else []
+            found.setdefault(name, {})[node] = (
+                _bands(problem, policy, node, axis, state) if problem.is_decision(node) else []
+            )
     return Regions(*max(found.items(), key=lambda line: sum(map(bool, line[1].values()))))
 
 

@@ -138,7 +138,7 @@ class Patches(Basis):
     def penalty(self, gram: Array) -> Array:
         """Where paths are few, an exact fit swings wildly between them, and backward induction feeds on the swings."""
         bends = _differences(self.shape, 3 if self.smooth and self.degree > 1 else 1)
-        sparsity = np.exp(-2 * gram.diagonal().take(bends.indices).min(0))
+        sparsity = np.exp(-gram.sum(1).take(bends.indices).min(0))  # a row sums to the paths that its function sees
         penalty = bends.gram(self.smoothing * (1 + _SPARSE_SMOOTHING * sparsity))
         if len(self.axes) > 1 or not self.axes[0].cells_per_unit:  # whole regions can be empty: keep them level
             penalty += _differences(self.shape, 1).gram(np.array(self.smoothing))

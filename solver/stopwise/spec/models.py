@@ -136,9 +136,9 @@ class MarkovChain(Spec):
     """A finite chain that moves once every `step` years."""
 
     type: Literal["markov_chain"] = "markov_chain"
-    transition: list[Annotated[list[Annotated[Number, Field(ge=0, le=1)]], Field(max_length=MAX_STATES, fail_fast=True)]] = Field(
-        min_length=1, max_length=MAX_STATES, description="Probabilities [from][to]; each row sums to 1."
-    )
+    transition: list[
+        Annotated[list[Annotated[Number, Field(ge=0, le=1)]], Field(max_length=MAX_STATES, fail_fast=True)]
+    ] = Field(min_length=1, max_length=MAX_STATES, description="Probabilities [from][to]; each row sums to 1.")
     values: list[Amount] = Field(min_length=1, max_length=MAX_STATES, description="`S` in each state.")
     initial: Integer = Field(ge=0, lt=MAX_STATES, description="Index of today's state, from 0.")
     step: Number = Field(default=1.0, ge=1e-6, le=100, description="Years between moves.")

@@ -1,0 +1,99 @@
+from math import exp
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from tests import references
+from tests.solver.deals import (
+    MAX_CALL,
+    american,
+    bermudan,
+    black_scholes,
+    european,
+    hull_white,
+    perpetual,
+    price,
+    script,
+    swaption,
+    times,
+    vanilla,
+)
+
+
+def exercise(model, contract):
+    return price(model, contract, outputs=["exercise"]).exercise
+
+
+def regions(spot, volatility, rate, dates, paid=0.0):
+    """By time, the lowest and highest spot at which a put struck at 100 is exercised."""
+    found = {}
+    for time, spots, held in references.continuations(references.put(100), spot, volatility, rate, list(dates), paid):
+        inside = spots[(100 - spots > held) & (spots < 100) & (spots > spot / 3)]
+        found[round(time, 9)] = (inside.min(), inside.max()) if len(inside) else None
+    return found
+
+
+def test_a_put_is_exercised_below_its_boundary():
+    found, truth = exercise(black_scholes(), vanilla()), regions(100, 0.2, 0.05, times())
+    assert (found.variable, found.exercise_now) == ("S", False)
+    for date in found.dates[:-1]:
+        [band] = date.region
+        assert band.low is None
+        assert band.high == pytest.approx(truth[round(date.time, 9)][1], abs=0.15)
+    assert found.dates[-1].region[0].high == pytest.approx(100, abs=0.1)
+
+
+def test_the_chances_are_those_of_the_pricing_measure():
+    found = exercise(black_scholes(90), vanilla(exercise=bermudan(1, 2)))
+    boundary = regions(90, 0.2, 0.05, [0.5, 1])[0.5][1]
+    first, second = (date.probability for date in found.dates)
+    assert first == pytest.approx(norm.cdf((np.log(boundary / 90) - 0.015) / (0.2 * 0.5**0.5)), abs=0.01)
+    assert found.probability == pytest.approx(first + second)
+    assert found.expected_life == pytest.approx(1 - first / 2)
+
+
+def test_under_negative_rates_the_region_is_a_band():
+    found = exercise(black_scholes(70, 0.1, -0.02, dividend_yield=-0.04), vanilla())
+    truth = regions(70, 0.1, -0.02, times(), -0.04)
+    for date in found.dates[2:-1]:
+        [band] = date.region
+        assert (band.low, band.high) == pytest.approx(truth[round(date.time, 9)], abs=0.5)
+
+
+def test_whether_to_exercise_now():
+    deep, shallow = (exercise(black_scholes(spot), vanilla(exercise=american())) for spot in (70, 90))
+    assert (deep.exercise_now, deep.probability, deep.expected_life) == (True, 1, 0)
+    assert not shallow.exercise_now
+    assert 70 < shallow.dates[0].region[0].high < 90
+
+
+def test_a_call_is_exercised_early_only_just_before_its_dividend():
+    found = exercise(black_scholes(105, dividends=[{"time": 0.5, "amount": 5}]), vanilla("call", 100, american()))
+    early = [date for date in found.dates if date.time < 1 and date.probability > 0.002]
+    assert [date.time for date in early] == [0.5]
+    assert early[0].region[0].high is None
+
+
+def test_a_knock_out_shortens_the_life():
+    found = exercise(black_scholes(rate=0.02), script("1", european(), events=[{"at": [0.5], "stop_if": "S > 100"}]))
+    assert (found.probability, found.expected_life) == pytest.approx((0.5, 0.75), abs=0.01)
+
+
+def test_a_max_call_is_exercised_when_one_asset_leads():
+    found = exercise(*MAX_CALL)
+    assert all(date.region and date.region[-1].low > 99.9 for date in found.dates)
+
+
+def test_a_payer_exercises_when_rates_are_high():
+    found = exercise(hull_white(), swaption())
+    assert found.variable == "the short rate"
+    assert all(date.region[0].high is None for date in found.dates)
+    assert found.dates[-1].region[0].low == pytest.approx(np.log(1.04), abs=1e-3)
+
+
+def test_a_perpetual_put_has_one_boundary_and_may_never_end():
+    """Dates a step apart move the continuous boundary by exp(0.5826 σ √step) (Broadie, Glasserman and Kou, 1997)."""
+    found = exercise(black_scholes(100, 0.3, 0.08), vanilla(exercise=perpetual()))
+    assert found.dates[0].region[0].high == pytest.approx(64 * exp(0.5826 * 0.15), rel=0.01)
+    assert found.expected_life is None
