@@ -58,7 +58,7 @@ class Costs:
     def training_points(self, effort: int) -> int:
         """Children for each training path: enough that their noise does not limit the fit."""
         if self.dimension <= 1:
-            return 8 << (effort > 3)
+            return 8 << max(effort - 3, 0)
         return 16 << (effort + (self.dimension > 2) + 1) // 3 if self.convergence < 1.95 or self.dimension < 8 else 16
 
     @property

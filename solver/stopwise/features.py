@@ -1,14 +1,15 @@
 """Derives what to regress on from the contract's own expressions, so that a script is as fast as a template."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.deal import Deal
-from stopwise.expressions.analysis import is_affine, kink_arguments, moves_with_market
+from stopwise.expressions.analysis import is_affine, kink_arguments, kink_distances, moves_with_market
 from stopwise.expressions.evaluate import Scope
 from stopwise.expressions.tree import Formula, Node, constant, leaf, operation
 
@@ -17,6 +18,7 @@ _FEW_ASSETS = 3
 _MOST_RAW_ASSETS = 12
 _WIDE_VARIANCE = 0.5
 _MOST_LEADS = 6
+_MOST_ROUNDED_KINKS = 2
 _COMMON_FACTORS = 3
 
 
@@ -68,12 +70,30 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     if model.states:
         nodes = nodes[1:] if deal.request.solver.basis.type == "auto" and not memory else nodes
     if len(nodes) > 1 or (nodes and nodes[0].size):
-        nodes += _new_leads(deal, nodes)
+        nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
     if len(nodes) > 1 or nodes[0].size:
         nodes = _tamed(nodes, deal)
     proportional = [model.positive and _is_price(node) for node in nodes for _ in range(node.size or 1)]
     return Features(tuple(nodes), tuple(proportional))
+
+
+def _rounded_kinks(deal: Deal) -> Iterator[Node]:
+    """Under a random variance w: √(x² + 2w S² / π) for each x that kinks, which is about E|x| at the horizon.
+
+    No sum of a few ridges bends this way, sharply where the variance is low and gently where it is high.
+    """
+    model, variance = deal.model, deal.model.coming_variance(deal.horizon)
+    if variance is None or deal.style == "perpetual":
+        return
+    spot, factors = leaf("spot", "S"), np.repeat(model.start[:, None, None], 2, axis=1)
+    factors[0, 1] *= 1.01
+    scope = Scope(model, deal.horizon, factors, deal.script.opening)
+    for distance in kink_distances(deal.script.payoff.root):
+        if is_affine(distance, {"S"}) and (slope := np.ptp(scope(distance)) / np.ptp(factors[0])):
+            width = operation("*", operation("*", spot, spot), operation("*", variance, constant(2 / np.pi * slope**2)))
+            squares = operation("+", operation("*", distance, distance), width)
+            yield replace(operation("sqrt", squares, text=f"rounded |{distance.text}|"), partial=False)
 
 
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:

@@ -57,7 +57,7 @@ class Problem:
 
     @cached_property
     def walked(self) -> "Problem":
-        """The problem that certifying paths follow: with substeps, if a scheme's bias has no finer grid to remove it."""
+        """The problem that certifying paths follow: with substeps, unless finer grids remove a scheme's bias."""
         return self.cut(SUBSTEPS) if self.deal.model.longest_step and not self.deal.grid_order else self
 
     def cut(self, substeps: int) -> "Problem":

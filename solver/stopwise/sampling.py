@@ -65,7 +65,7 @@ class Walk:
         self.deflator = np.ones(self.drawn)
         """From today to the current node, with the likelihood ratio in it."""
         if tilt:
-            self.component: Array = np.digitize(rng.random(self.drawn), tilt.shares.cumsum()[:-1])
+            self.component = np.asarray(tilt.shares.cumsum()[:-1].searchsorted(rng.random(self.drawn)))
             self.motion, self.elapsed = np.zeros((tilt.drifts.shape[1], self.drawn)), 0.0
             """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
 

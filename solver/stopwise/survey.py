@@ -56,7 +56,7 @@ def survey(problem: Problem, one_feature: bool) -> Survey:
         peaks &= scores > 0.5 * scores.max(0)
     peaks &= scores > _OUTSHONE * seen
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
-    training, valuation = Tilt.of(rare, 0.6, horizon), Tilt.of(rare, 0.6, horizon)
+    training = valuation = Tilt.of(rare, 0.6 if scores[peaks].sum() > 0.2 * seen else 0.15, horizon)
     if one_feature and len(directions) and not problem.perpetual and not model.states:
         # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
         reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)

@@ -25,7 +25,7 @@ from stopwise.primal import holding_on
 from stopwise.problem import SUBSTEPS
 from stopwise.sampling import Sampling, Walk
 
-_POINTS = 256
+_POINTS = 128
 _PATHS = 2
 """In one replicate."""
 _FIRST_REPLICATES = 16

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
-from stopwise.expressions.tree import COMPARISONS, Node
+from stopwise.expressions.tree import COMPARISONS, Node, operation
 
 _KINKED = COMPARISONS | {"max", "min", "abs"}
 _MARKET = frozenset({"spot", "factor", "discount"})
@@ -25,6 +25,10 @@ def is_nonnegative(node: Node) -> bool:
 
 def moves_with_market(node: Node) -> bool:
     return any(part.op in _MARKET for part in node.walk())
+
+
+def can_jump(node: Node) -> bool:
+    return any(part.op in COMPARISONS and moves_with_market(part) for part in node.walk())
 
 
 def has_ridge(node: Node, direction: int) -> bool:
@@ -65,6 +69,14 @@ def kink_arguments(node: Node) -> Iterator[Node]:
         smooth = not any(part.op in _KINKED and part.random and not part.size for part in argument.walk())
         if argument.random and smooth:
             yield argument
+
+
+def kink_distances(node: Node) -> Iterator[Node]:
+    """Random scalars that cross zero where the expression kinks or jumps."""
+    for kink in (part for part in node.walk() if part.op in _KINKED and part.random and not part.size):
+        first, *others = kink.args
+        is_zero = not others or (others[0].op == "constant" and not others[0].value)
+        yield first if is_zero else operation("-", first, others[0])
 
 
 def is_affine(node: Node, terms: Container[str]) -> bool:

@@ -94,7 +94,7 @@ class Scope:
         """A NaN in the branch not taken is dropped, and one in the condition is kept."""
         if isinstance(condition, float):
             return condition if np.isnan(condition) else if_true if condition else if_false
-        chosen = np.where(condition != 0, if_true, if_false).astype(self.factors.dtype, copy=False)
+        chosen = np.asarray(np.where(condition != 0, if_true, if_false), self.factors.dtype)
         return chosen * self._nan_where(np.isnan(condition)) if node.partial else chosen
 
     def _nan_where(self, undefined: Value) -> Value:

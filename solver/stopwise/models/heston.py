@@ -12,6 +12,7 @@ from stopwise import spec
 from stopwise.arrays import Array, Value, column
 from stopwise.clock import Clock
 from stopwise.curves import rate_curve
+from stopwise.expressions.parser import Vocabulary
 from stopwise.expressions.tree import Node, constant, leaf, operation
 from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
 from stopwise.spec import invalid
@@ -105,7 +106,7 @@ class Heston(Model):
         self.dividend_yield = rate_curve(given.dividend_yield, clock, "/model/dividend_yield")
         # Short enough that the variance neither reverts nor moves by much of itself within a step.
         level = max(given.v0, given.theta, 1e-3)
-        self.longest_step = min(0.3 / max(given.kappa, 1.5), max(level / max(given.vol_of_vol, 0.1) ** 2, 0.02))
+        self.longest_step = min(0.3 / max(given.kappa, 1.5), max(2 * level / max(given.vol_of_vol, 0.1) ** 2, 0.04))
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         carry = self.rate.between(start, end) - self.dividend_yield.between(start, end)
@@ -128,6 +129,12 @@ class Heston(Model):
         # Values bend with the volatility more than with the variance, yet stay smooth at v = 0.
         cushioned = operation("+", self.names()["v"], constant(max(self.given.v0, self.given.theta) / 4))
         return [replace(operation("sqrt", cushioned), partial=False)]
+
+    def coming_variance(self, horizon: float) -> Node:
+        kappa, theta, left = max(self.given.kappa, 1e-6), self.given.theta, f"max({horizon!r} - t, 0)"
+        reverting = f"((1 - exp(-{kappa!r} * {left})) / {kappa!r})"
+        source = f"v * {reverting} + max({theta!r} * ({left} - {reverting}), 0)"
+        return Vocabulary({**self.names(), "t": leaf("time", "t")}, True).parse(source, "/model").root
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
         level = max(self.given.v0, self.given.theta)

@@ -59,7 +59,8 @@ class Paths(Model):
 
     def lines(self, time: float, years: float, normals: Array) -> Lines:
         first = self.values[:, np.abs(self.times - time).argmin(), 0]
-        axis = np.linspace(*np.quantile(first, [0.002, 0.998]), len(normals))
+        low, high = np.quantile(first, [0.002, 0.998])
+        axis = np.linspace(low, high, len(normals))
         factors = self.start[:, None] + (axis - self.start[0])
         factors[-1] = 0
         return {"S" if self.assets == 1 else "S[0], with all spots moved by the same amount": (axis, factors)}

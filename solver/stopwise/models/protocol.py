@@ -113,6 +113,10 @@ class Model(ABC):
         """What the future depends on besides the spots."""
         return []
 
+    def coming_variance(self, horizon: float) -> Node | None:
+        """Where it is random: the expected variance of the one log spot, from now until the horizon."""
+        return None
+
     def log_moments(self, years: float) -> tuple[Array, Array]:
         """Mean and covariance, per year, of the log returns of several assets. Features are ranked by them."""
         return np.zeros(self.assets), np.eye(self.assets)
@@ -130,9 +134,7 @@ class Model(ABC):
         Their points lie the given numbers of standard deviations out, as those are after so many years.
         """
         drift, covariance = self.log_moments(years)
-        moves = np.exp(
-            (np.sqrt(max(np.diag(covariance).max(), 1e-4) * years) + np.abs(drift).max() * time / 3) * normals
-        )
+        moves = np.exp(drift.mean() * time + np.sqrt(max(np.diag(covariance).max(), 1e-4) * years) * normals)
         names = {"S[0], with all spots moved in proportion": self.assets, "S[0], with the other spots as today": 1}
         found: Lines = {}
         for name, moved in (names if self.assets > 1 else {"S": 1}).items():

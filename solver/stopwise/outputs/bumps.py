@@ -6,6 +6,7 @@ from math import sqrt
 from typing import Any
 
 from stopwise.deal import Deal
+from stopwise.expressions.analysis import can_jump
 from stopwise.spec import Curve, Request
 
 _SPOT_BUMP = 0.12
@@ -16,6 +17,8 @@ _RATE_BUMP = 1e-3
 """For a life of a year; longer lives take less."""
 _TIME_BUMP = 0.01
 """As a share of the life."""
+_ACROSS_JUMPS = 6.0
+"""Bumps are this many times larger where flows can jump: few samples would cross a jump under a small one."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Difference:
 
 def differences(deal: Deal) -> Iterator[Difference]:
     given, model, life = deal.request.model, deal.model, deal.lifetime if deal.horizon > 0 else 1.0
+    stretch = _ACROSS_JUMPS if any(can_jump(formula.root) for formula in deal.script.formulas()) else 1.0
     soonest_event = min((time for time in deal.event_times if time > 0), default=life)
     # A barrier that is watched soon bends the price on the scale of that time.
     years = min(life, 1.0 if deal.style == "perpetual" else life, max(25 * soonest_event, life / 16))
@@ -83,22 +87,24 @@ def differences(deal: Deal) -> Iterator[Difference]:
         spot = abs(float(model.start[index]))
         size = max(_SPOT_BUMP * deviation, 1e-4 * spot) or 1e-4
         bump = _bump(deal, "spot", index, min(size, 0.06 * spot) if model.positive else size)
-        yield Difference("delta", _slope(bump * (1 / 3 if model.assets == 1 else 1)), _slope(bump))
+        yield Difference("delta", _slope(bump * (1 / 3 if model.assets == stretch == 1 else 1)), _slope(bump))
         curvature = {bump: bump.size**-2, None: -2 * bump.size**-2, bump * -1: bump.size**-2}
         yield Difference("gamma", curvature, curvature)
-    yield from (Difference("vega", weights, weights) for weights in _vegas(deal))
-    parallel = Bump("rate", None, _RATE_BUMP / max(life, 1.0))
+    yield from (Difference("vega", weights, weights) for weights in _vegas(deal, stretch * _VOLATILITY_BUMP))
+    # However far it is stretched, the rate must not move the forwards by more than the spot's own bump.
+    room = _SPOT_BUMP * sqrt(model.log_moments(life)[1].max(initial=0) / life) if model.positive else 0.0
+    parallel = Bump("rate", None, min(stretch * (least := _RATE_BUMP / max(life, 1.0)), max(room, least)))
     yield Difference("rho", _slope(parallel), _slope(parallel))
     if not model.assets:
         for pillar in range(len(given.rate.values)) if isinstance(given.rate, Curve) else [None]:
             yield Difference("curve", *[_slope(replace(parallel, index=pillar))] * 2)
     if model.continuous and deal.style != "perpetual" and deal.horizon > 0:
         soonest = min(time for time in (*deal.event_times, *model.drop_times, *deal.decisions) if time > 0)
-        back = Bump("time", None, -min(_TIME_BUMP * life, soonest / 2))
+        back = Bump("time", None, -min(stretch * _TIME_BUMP * life, soonest / 2))
         yield Difference("theta", _one_sided(back * 0.5), {back: 1 / back.size, None: -1 / back.size})
 
 
-def _vegas(deal: Deal) -> Iterator[Weights]:
+def _vegas(deal: Deal, share: float) -> Iterator[Weights]:
     given = deal.request.model
     if hasattr(given, "v0"):
         levels, field = [sqrt(given.v0)], "v0"
@@ -107,7 +113,7 @@ def _vegas(deal: Deal) -> Iterator[Weights]:
         each = volatility if isinstance(volatility, list) else [volatility] * (deal.model.assets or deal.model.factors)
         levels = [level.values[0] if isinstance(level, Curve) else level for level in each]
     for index, level in enumerate(levels):
-        bump = _bump(deal, field, index, _VOLATILITY_BUMP * level or 1e-4)
+        bump = _bump(deal, field, index, share * level or 1e-4)
         yield _slope(bump) if level else _one_sided(bump)
 
 

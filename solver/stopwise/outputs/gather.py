@@ -24,6 +24,8 @@ from stopwise.spec.result import ExerciseReport, Greeks
 
 _EXERCISE_VALUES = 1 << 21
 _REGION_EFFORT = 3
+_REACH = 4.6
+"""In standard deviations: the fit for regions starts its paths evenly over a little more than is reported."""
 _OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
 
@@ -74,7 +76,7 @@ def _exercise(run: Revaluation) -> ExerciseReport:
     ):
         # A price needs values only where paths go, but a boundary may lie well beyond. A spline is cheap to fit again.
         head_start, method = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
-        starts = deal.model.scatter(1.3 * rng.standard_normal((deal.model.drivers, method.paths, 1)), head_start)
+        starts = deal.model.scatter(rng.uniform(-_REACH, _REACH, (deal.model.drivers, method.paths, 1)), head_start)
         sampling = replace(run.sampling, dtype=np.float64)
         policy = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS)).policy(
             problem.with_memory(starts)

@@ -33,6 +33,8 @@ from stopwise.spec.result import Greeks
 
 _LEAST_REPLICATES = 16
 _LONGEST_REFIT = 3.0
+_MOST_REFITTED_ASSETS = 3
+"""With more there are too many bumps, and features that pool the assets could not tell them apart."""
 _LEAST_SECONDS = 0.02
 _SHARE_OF_PRICE = 0.7
 """Greeks get this much of the work that the price took, shared among all the moved markets."""
@@ -130,8 +132,7 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> lis
         replicates = max(int(budget / costs.replicate(points, paths)), _LEAST_REPLICATES)
         base = replace(base, points=points, paths=paths, replicates=replicates)
         each = costs.overhead + replicates * costs.replicate(points, paths)
-        # With several assets there are too many bumps, and features that pool the assets could not tell them apart.
-        fitting, simple = fit.options[0].fit_seconds, deal.model.assets <= 1 and deal.model.drivers
+        fitting, simple = fit.options[0].fit_seconds, deal.model.assets <= _MOST_REFITTED_ASSETS and deal.model.drivers
         if simple and fit.fitting.fits and not pinned_settings(deal) and fitting < _LONGEST_REFIT:
             base, each = replace(base, refit=True), each + fitting
     size = max(1, min(int(TASK_SECONDS / each), ceil(len(markets) / (2 if each < 0.02 else 4))))

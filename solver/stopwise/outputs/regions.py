@@ -59,6 +59,9 @@ def _bands(problem: Problem, policy: Policy | None, node: int, axis: Array, stat
             return None
         before, after = advantage[index - 1], advantage[index]
         share = before / (before - after) if before * after < 0 else 0.5
+        if not before * after:  # it stays at zero on one side, so the crossing is found from the other
+            slope = np.gradient(advantage)[min(index + 1, len(axis) - 1) if after else max(index - 2, 0)]
+            share = np.clip(1 - after / slope if after else -before / slope, 0, 1) if slope else 0.5
         return float(axis[index - 1] + share * (axis[index] - axis[index - 1]))
 
     runs = np.flatnonzero(np.diff(exercises, prepend=False, append=False)).reshape(-1, 2)
