@@ -1,6 +1,6 @@
 """Chooses how to fit, at each level of effort, within what the caller has pinned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, sqrt
 
 from stopwise import spec
@@ -23,6 +23,8 @@ _MOST_DIRECTION_WEIGHTS = 1200
 _POLICY_BYTES = 1 << 25
 _TRAJECTORY = 1 << 14
 _MOST_PERPETUAL_STATES = 4096
+_TIE_BREAK = 1e-8
+"""A roughness penalty so small that it only chooses among the functions that fit equally well."""
 _NOISY_PATHS = 8
 """How many times more paths a fit takes without the hedge."""
 
@@ -115,7 +117,7 @@ def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int |
             units = min(_UNITS[effort], _MOST_DIRECTION_WEIGHTS // (count + 1), max(room // (count + 2), 2))
             units = min(units, 48) if deal.style == "perpetual" else units
             return Ridges(count, getattr(basis, "units", None) or units, _STEPS[effort])
-    return _piecewise(basis, features, steps, effort, room, hedge)
+    return _piecewise(basis, features, steps, effort, room, hedge, not hedge and basis is deal.request.solver.basis)
 
 
 def _polynomials(basis: spec.PolynomialBasis, count: int, effort: int, paths: int | None, room: int) -> Space:
@@ -138,6 +140,7 @@ def _piecewise(
     effort: int,
     room: int,
     hedge: bool,
+    to_the_letter: bool,
 ) -> Space:
     count, smooth = len(features), isinstance(basis, spec.SplineBasis)
     degree = basis.degree if basis.degree is not None else (3 if smooth else 2) if count <= 3 else 1
@@ -147,4 +150,5 @@ def _piecewise(
         functions = min((16 if count == 1 else 64) * 1.6**effort, 1000)
     per_axis = min(functions, room) ** (1 / count)
     cells = basis.cells or max(1, int(per_axis - degree if smooth else per_axis / (degree + 1)))
-    return Piecewise(features.logarithmic, degree, cells, smooth, hedge and basis.bound is None)
+    space = Piecewise(features.logarithmic, degree, cells, smooth, hedge and basis.bound is None)
+    return replace(space, smoothing=_TIE_BREAK) if to_the_letter else space

@@ -29,7 +29,8 @@ def regions(spot, volatility, rate, dates, paid=0.0):
     """By time, the lowest and highest spot at which a put struck at 100 is exercised."""
     found = {}
     for time, spots, held in references.continuations(references.put(100), spot, volatility, rate, list(dates), paid):
-        inside = spots[(100 - spots > held) & (spots < 100) & (spots > spot / 3)]
+        clean = spots > spots[0] ** 0.6 * spot**0.4  # the transform wraps around at the grid's ends
+        inside = spots[(100 - spots > held) & (spots < 100) & clean]
         found[round(time, 9)] = (inside.min(), inside.max()) if len(inside) else None
     return found
 

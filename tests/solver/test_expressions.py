@@ -43,14 +43,18 @@ def combined(parts):
 
 ATOMS = st.sampled_from(["0", "1", "2.75", "t", "strike", "hit", "S[0]", "S[-1]", "max(S)", "min(S)", "sum(S)"])
 EXPRESSIONS = st.recursive(ATOMS, combined, max_leaves=25)
-TOKENS = "S t strike weights hit x 0 1 2.5 1e999 ( ) [ ] , . : + - * / ** ^ % < <= == if else and or not lambda max sum exp discount ' # é \\ \n \0"
+TOKENS = (
+    "S t strike weights hit x 0 1 2.5 1e999 ( ) [ ] , . : + - * / ** ^ % < <= == "
+    "if else and or not lambda max sum exp discount ' # é \\ \n \0"
+)
 
 
+@pytest.mark.filterwarnings("ignore:Generating overly large repr")
 @settings(max_examples=300, deadline=None, derandomize=True)
 @given(EXPRESSIONS)
 def test_expressions_mean_what_they_do_in_python(source):
     value = evaluate(source)
-    assert value == pytest.approx(eval(source, dict(PYTHON)))
+    assert value == pytest.approx(float(eval(source, dict(PYTHON))))
     assert value >= 0 or not is_nonnegative(WRITER.formula(source).root)
 
 

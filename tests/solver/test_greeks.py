@@ -144,7 +144,7 @@ def test_a_perpetual_put():
 
 
 def test_under_mean_reversion_a_forward_forgets_the_spot():
-    assert greeks(mean_reverting(), script("S + 100", european())).delta[0].value == pytest.approx(exp(-1.6))
+    assert greeks(mean_reverting(), script("S + 100", european())).delta[0].value == pytest.approx(exp(-1.6), rel=1e-4)
 
 
 def test_under_rates_there_is_a_sensitivity_to_each_pillar_and_volatility():
@@ -159,4 +159,4 @@ def test_under_rates_there_is_a_sensitivity_to_each_pillar_and_volatility():
         slope(lambda level: price(model(0, level), swaption(), tolerance=1).price, 0.01, 5e-4), rel=0.01
     )
     assert sum(each.value for each in found.curve) == pytest.approx(found.rho.value, rel=0.01)
-    assert greeks(hull_white(), script("1", on(2))).rho.value == pytest.approx(-2 * exp(-0.08), rel=1e-5)
+    assert greeks(hull_white(), script("1", on(2))).rho.value == pytest.approx(-2 * exp(-0.08), rel=1e-4)

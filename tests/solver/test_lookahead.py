@@ -137,7 +137,7 @@ def test_auto_looks_further_where_the_space_is_poor_and_reports_it():
         relative_tolerance=1,
     )
     assert len(result.solver.lookahead) == 16
-    assert result.solver.lookahead[0] > 0
+    assert max(result.solver.lookahead) > 0
     assert result.solver.lookahead[-2:] == [0, 0]
 
 

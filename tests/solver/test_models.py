@@ -101,13 +101,14 @@ def test_a_mean_reverting_price_may_be_negative():
     assert_holds(certain(mean_reverting(spot=-5, mean=2), vanilla("put", 0, european())), truth)
 
 
-def test_a_log_mean_reverting_bermudan_matches_quantlib():
-    process = ql.ExtendedOrnsteinUhlenbeckProcess(6, 0.9, np.log(30), lambda _: np.log(34))
-    jumpless = ql.ExtOUWithJumpsProcess(process, 0, 4, 1e-9, 2)
-    engine = ql.FdExtOUJumpVanillaEngine(jumpless, references.flat(0.025).currentLink(), 400, 400, 3)
-    truth = references.value("call", 32, ql.BermudanExercise([TODAY + 73 * n for n in range(1, 6)]), engine)
+def test_a_log_mean_reverting_bermudan_matches_induction():
+    logs, decay = np.log(30) + np.linspace(-2.5, 2.5, 2001), exp(-6 * 0.2)
+    chances = norm.pdf(logs, np.log(34) + decay * (logs[:, None] - np.log(34)), 0.9 * sqrt((1 - decay**2) / 12))
+    held = np.zeros(len(logs))
+    for _ in range(5):
+        held = exp(-0.025 * 0.2) * chances @ np.maximum(np.exp(logs) - 32, held) / chances.sum(1)
     model = mean_reverting(spot=30, mean=34, reversion=6, volatility=0.9, rate=0.025, log=True)
-    assert_holds(certain(model, vanilla("call", 32, bermudan(1, 5))), truth, 3e-3)
+    assert_holds(certain(model, vanilla("call", 32, bermudan(1, 5))), held[1000], 1e-4)
 
 
 @pytest.mark.parametrize("reversion", [0, 0.05])

@@ -27,7 +27,7 @@ X, Y = (POINTS - 40_000) / 1000
 SPACES = {
     "polynomial": Polynomials(2, 3, tensor=False),
     "tensor": Polynomials(2, 2, tensor=True),
-    "spline": Piecewise((False, False), 3, 3, smooth=True),
+    "spline": Piecewise((False, False), 3, 3, smooth=True, smoothing=1e-12),
     "local": Piecewise((False, False), 2, 2, smooth=False),
     "ridge": Ridges(2, 8, 4),
 }
@@ -92,7 +92,8 @@ def test_a_bound_holds_everywhere_and_the_fit_is_the_best_within_it(space):
         options={"maxiter": 1000},
         **constraints,
     )
-    assert np.mean(np.square(function(points) - target)) == pytest.approx(best.fun + np.mean(target**2), rel=1e-3)
+    # SLSQP can stop short of the minimum, so its answer is one to match or beat.
+    assert np.mean(np.square(function(points) - target)) <= 1.001 * (best.fun + np.mean(target**2))
 
 
 @pytest.mark.parametrize("hedge", [True, False])

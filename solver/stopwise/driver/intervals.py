@@ -12,6 +12,8 @@ from stopwise.spec import Estimate
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
+_SKEW_UNDERSTATED = 1.5
+"""A small sample shows less skew than its law has, and least when it has missed the tail."""
 
 
 def tolerance(deal: Deal, price: float) -> float:
@@ -40,7 +42,7 @@ class Bound:
         deviation = sqrt(centred @ centred / (count - 1))
         quantile = float(stdtrit(count - 1, (1 + confidence) / 2))
         skew = float(np.mean((centred / deviation) ** 3)) if deviation else 0.0
-        lean = (2 * quantile**2 + 1) * skew / (6 * sqrt(count))
+        lean = _SKEW_UNDERSTATED * (2 * quantile**2 + 1) * skew / (6 * sqrt(count))
         error = max(deviation, least_deviation) / sqrt(count)
         below, above = (error * (quantile + max(side, 0)) + allowance for side in (-lean, lean))
         return Bound(float(samples.mean()), error, below, above)
