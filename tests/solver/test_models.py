@@ -6,7 +6,6 @@ import QuantLib as ql
 from scipy.stats import norm, poisson
 
 from tests import references
-from tests.references import TODAY
 from tests.solver.deals import (
     american,
     assert_holds,
