@@ -12,6 +12,7 @@ from stopwise.deal import Deal
 from stopwise.expressions.analysis import is_affine, kink_arguments, kink_distances, moves_with_market
 from stopwise.expressions.evaluate import Scope
 from stopwise.expressions.tree import Formula, Node, constant, leaf, operation
+from stopwise.stationarity import grows_with_spots
 
 _FEW_ASSETS = 3
 """Up to this many assets enter a sum's regression one by one. More are summed up by its volatility and drift."""
@@ -20,6 +21,7 @@ _WIDE_VARIANCE = 0.5
 _MOST_LEADS = 6
 _MOST_ROUNDED_KINKS = 2
 _COMMON_FACTORS = 3
+_PRICE_OPERATIONS = ("spot", "geometric", "prod", "sum", "mean", "highest", "lowest", "power_means")
 
 
 @dataclass(frozen=True)
@@ -99,11 +101,16 @@ def _rounded_kinks(deal: Deal) -> Iterator[Node]:
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
     variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
-    prices = [node for node in nodes if _is_price(node)]
-    if not deal.model.positive or variance < _WIDE_VARIANCE or deal.request.solver.basis.type not in ("auto", "ridge"):
+    wide = variance >= _WIDE_VARIANCE or deal.style == "perpetual"
+    if not deal.model.positive or not wide or deal.request.solver.basis.type not in ("auto", "ridge"):
         return nodes
+    # A sum is affine in the prices, but not in their logarithms.
+    nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])
+    prices = [node for node in nodes if _is_price(node)]
     logarithms = [operation("log", node) if node in prices else node for node in nodes]
-    return logarithms + sorted(prices, key=lambda node: node.size)[:1]
+    # With no last date, a discounted price solves Q = FQ by itself, so nothing would settle its weight.
+    grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
+    return logarithms + sorted(prices, key=lambda node: node.size)[: int(grows)]
 
 
 def _is_random(state: Node, deal: Deal) -> bool:
@@ -124,9 +131,8 @@ def _is_price(node: Node) -> bool:
     if node.op in ("*", "/"):  # by positive constants
         scalings = [arg for arg in node.args if arg.op == "constant" and np.all(arg.value > 0)]
         return len(scalings) == 1 and any(map(_is_price, node.args))
-    return node.op in ("spot", "geometric", "prod", "highest", "lowest", "power_means") and all(
-        map(_is_price, node.args)
-    )
+    keeps_sign = node.op in _PRICE_OPERATIONS or (node.op == "dot" and bool(np.all(node.value > 0)))
+    return keeps_sign and all(map(_is_price, node.args))
 
 
 def _market_features(deal: Deal, detail: int) -> Iterator[Node]:

@@ -29,6 +29,10 @@ def check_perpetual(model: Model, script: Script) -> None:
                 )
 
 
+def grows_with_spots(model: Model, script: Script) -> bool:
+    return any(power > 0 for formula in script.formulas() for power in _tail_powers(model, script, formula))
+
+
 def _tail_powers(model: Model, script: Script, formula: Formula) -> set[float]:
     """Each p such that the formula grows like S^p as one spot, or all, go to infinity or to zero."""
     directions = np.concatenate([np.eye(model.assets), np.ones((model.assets, 1))], axis=1)

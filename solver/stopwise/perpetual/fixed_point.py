@@ -50,8 +50,7 @@ class Projection:
         holding = np.zeros(len(following.payoffs), bool) if holding is None else holding
         for _ in range(_NEWTON_STEPS):
             feedback = dense((self.here * self.weights) @ ((following.operator * holding) @ self.there.T))
-            paid = following.flows + following.operator @ np.where(holding, 0, following.payoffs)
-            coefficients = self._solve(self.gram - feedback, self.here @ (self.weights * paid))
+            coefficients = self._solve(self.gram - feedback, self.here @ (self.weights * following.paid(holding)))
             holding, before = coefficients @ self.there > following.payoffs, holding
             if np.array_equal(holding, before):
                 return coefficients

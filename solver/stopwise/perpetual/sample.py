@@ -44,6 +44,10 @@ class Successors:
     def apply(self, continuations: Array) -> Array:
         return self.flows + self.operator @ np.maximum(self.payoffs, continuations)
 
+    def paid(self, holding: Array) -> Array:
+        """The part of FQ that does not depend on Q, for a policy that holds on at these successors."""
+        return self.flows + self.operator @ np.where(holding, 0, self.payoffs)
+
 
 def children_of(
     problem: Problem, sampling: Sampling, states: Array, points: int, rng: np.random.Generator

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stopwise.arrays import TRAINING, Array, stream
+from stopwise.arrays import TRAINING, Array, flat, stream
 from stopwise.lookahead import DateFit, Fitting
 from stopwise.method import Method
 from stopwise.perpetual.fixed_point import Projection
@@ -14,12 +14,12 @@ from stopwise.policy import Policy
 from stopwise.problem import Problem
 from stopwise.sampling import Sampling
 from stopwise.spaces.least_squares import minimiser
-from stopwise.spaces.protocol import Basis, Cube, Function, Sample
+from stopwise.spaces.protocol import Basis, Cube, Function, Onward, Sample
 
-_OVERSHOOT = 2
-"""FQ is mostly Q itself, so directions learn from a target that overstates the rest by this many times."""
 _RESHAPINGS = 10
 """How often learned directions are moved to follow the fixed point."""
+_EXERCISED_WEIGHT = 0.1
+"""Where the policy exercises, Q only has to stay below the payoff, so learned directions are spent elsewhere."""
 _BOUNDED_REPEATS = 200
 
 
@@ -61,16 +61,21 @@ def iterate(
     if measure.name == OCCUPATION:  # far into the money, only relative errors matter
         weights = 1 / (1 + np.square(targets / (4 * np.abs(targets).mean() or 1)))
 
-    shaping, holding = targets, None
+    sample, holding = Sample(features, targets, weights), None
+    payoffs, weighed = flat(problem.payoff(0, problem.scope(0, states))), weights
     for _ in range(1 if method.space.convex else _RESHAPINGS):
-        basis = method.space.basis(Sample(features, shaping, weights), basis, rng)
+        basis = method.space.basis(sample, basis, rng)
         there = basis.design(following.features).matrix()
         there = there * inside if windowed else there
         projection = Projection(basis.design(features).matrix(), there, weights, following, basis)
         coefficients = online(projection, discount) if online else projection.fixed_point(holding)
         held = coefficients @ there
         targets, holding = following.apply(held), held > following.payoffs
-        shaping = targets + _OVERSHOOT * (targets - coefficients @ projection.here)
+        if not method.space.convex:
+            exercised = payoffs > np.maximum(targets, coefficients @ projection.here)
+            weights = weighed * np.where(exercised, _EXERCISED_WEIGHT, 1)
+            onward = Onward(following.features, (following.operator.data * holding).reshape(len(weights), -1))
+            sample = Sample(features, following.paid(holding), weights, onward)
     assert basis
     function = basis.function(coefficients)
     for _ in range(_BOUNDED_REPEATS if solver.basis.bound else 0):

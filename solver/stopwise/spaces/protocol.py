@@ -22,6 +22,20 @@ class Sample:
     target: Array
     weights: Array | None = None
     """How much each point matters to today's price. None fits exactly as the papers do."""
+    onward: "Onward | None" = None
+    """If set, the target is for a function less its own discounted mean one step on, as at a fixed point."""
+
+
+@dataclass(frozen=True)
+class Onward:
+    """Each point's children: their features [feature, point x child] and weights [point, child]."""
+
+    features: Array
+    weights: Array
+
+    def mean(self, values: Array) -> Array:
+        """[function, point], from [function, point x child]."""
+        return np.vecdot(values.reshape(len(values), *self.weights.shape), self.weights.astype(values.dtype))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 A hyperbola is a rounded kink that grows linearly, as option values do, and it costs three passes over an array.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dposv
 
 from stopwise.arrays import Array
 from stopwise.spaces.design import Dense
-from stopwise.spaces.protocol import Basis, Cube, Function, Sample, Space
+from stopwise.spaces.protocol import Basis, Cube, Function, Onward, Sample, Space
 from stopwise.spec import RidgeBasis
 
 _SMALL_PRODUCT = 900_000
@@ -121,7 +121,8 @@ class Ridges(Space):
             return previous if isinstance(previous, Hyperbolas) and previous.size == self.size else start
         if len(directions) < self.units:
             directions = _add_units(directions, self.units, inputs, sample.target, rng)
-        learned = _learn(directions, inputs, sample.target / size, start.weights(sample), steps, damping)
+        onward = sample.onward and replace(sample.onward, features=start.inputs(sample.onward.features))
+        learned = _learn(directions, Sample(inputs, sample.target / size, start.weights(sample), onward), steps, damping)
         return Hyperbolas(start.centre, start.scale, *learned)
 
     def spec(self, bound: float | None) -> RidgeBasis:
@@ -151,27 +152,39 @@ def _add_units(directions: Array, units: int, inputs: Array, target: Array, rng:
     return np.concatenate([directions, candidates[chosen]])
 
 
-def _learn(
-    directions: Array, inputs: Array, target: Array, weights: Array | None, steps: int, damping: float
-) -> tuple[Array, float]:
-    """Levenberg-Marquardt on the directions, with the linear weights solved for exactly after each move."""
-    count, units = len(target), len(directions)
+def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tuple[Array, float]:
+    """Levenberg-Marquardt on the directions, with the linear weights solved for exactly after each move.
+
+    The sample's features are the standardised inputs.
+    """
+    inputs, weights, onward = sample.features, sample.weights, sample.onward
+    count, units = len(sample.target), len(directions)
     emphasis = None if weights is None else np.sqrt(weights / weights.mean())
-    target = target if emphasis is None else target * emphasis
+    target = sample.target if emphasis is None else sample.target * emphasis
 
     def project(trial: Array) -> tuple[Array, Array, Array]:
         functions = _functions(trial, inputs)
+        if onward:
+            functions -= onward.mean(_functions(trial, onward.features))
         functions = functions if emphasis is None else functions * emphasis
         coefficients = _damped(functions @ functions.T, functions @ target, _SHRINKAGE * count)
         return functions, coefficients, target - coefficients @ functions
 
+    def slopes(at: Array) -> Array:
+        arguments = directions @ at
+        return arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(at.dtype)
+
     functions, coefficients, residual = project(directions)
     jacobian = np.empty((directions.size + len(functions), count), np.float32)
+    by_direction = jacobian[: directions.size].reshape(units, -1, count)
     for _ in range(steps):
-        arguments = directions @ inputs
-        slopes = arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(inputs.dtype)
-        slopes = slopes if emphasis is None else slopes * emphasis.astype(inputs.dtype)
-        np.multiply(slopes[:, None], inputs, out=jacobian[: directions.size].reshape(units, -1, count))
+        emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
+        np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
+        if onward:
+            later = slopes(onward.features)
+            for index, row in enumerate(onward.features):
+                weighted = replace(onward, weights=onward.weights * row.reshape(count, -1))
+                by_direction[:, index] -= weighted.mean(later) * (1 if emphasis is None else emphasis)
         jacobian[directions.size :] = functions
         gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
         for _ in range(5):
