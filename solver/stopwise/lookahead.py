@@ -28,6 +28,8 @@ _CANDIDATES = (0, 2, 8)
 HEAD_START = 0.15
 """Hedged training paths start as spread out as after this share of the horizon, so early dates are covered too."""
 _PATHS_PER_BLOCK = 8
+_WORTHWHILE = 0.03
+"""Misfit gathers at a few dates. A date's search goes on while it gains this share of an average date's misfit."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,12 @@ class Ledger:
     stop: Array
     """The first node, from this one on, at which the path ends."""
     sum_at_stop: Array
+    misfit: float = 0.0
+    """The sum of the fits' residual variances."""
 
     def ending(self, where: Value, node: int) -> "Ledger":
-        return Ledger(
-            self.value, self.sums, np.where(where, node, self.stop), np.where(where, self.sums[0], self.sum_at_stop)
-        )
+        stop, total = np.where(where, node, self.stop), np.where(where, self.sums[0], self.sum_at_stop)
+        return replace(self, stop=stop, sum_at_stop=total)
 
     def ahead(self, node: int, lookahead: int | None) -> Array:
         """The residuals of `lookahead` dates from `node`, which is this ledger's, or of all of them."""
@@ -194,6 +197,9 @@ class LookAhead:
             options = self._lookaheads(node)
             extras = np.array([ledger.ahead(node + 1, each) for each in options]) / visit.deflator
             sample = Sample(self.method.features(scope), one_step, visit.deflator if self.method.hedge else None)
+            if self.method.hedge:
+                to_today = float(np.mean(np.square(visit.deflator) / visit.likelihood)) * len(problem.steps)
+                sample = replace(sample, worthwhile=_WORTHWHILE * ledger.misfit / (to_today or 1))
             inside = (payoff > 0) + np.zeros(len(one_step), bool) if solver.regress_on == "in_the_money" else None
             function, basis, choice = regress(
                 self.method, sample, extras, inside, solver.basis.bound, previous, children.rng
@@ -212,7 +218,9 @@ class LookAhead:
             )
         value = np.maximum(payoff, held)
         sums = (ledger.sums[0] + visit.deflator * (one_step - value), *ledger.sums[: self._reach])
-        return fit, replace(ledger, value=value, sums=sums).ending(problem.exercises(payoff, held), node)
+        return fit, replace(
+            ledger, value=value, sums=sums, misfit=ledger.misfit + (fit.residual_variance if fit else 0)
+        ).ending(problem.exercises(payoff, held), node)
 
     def _lookaheads(self, node: int) -> list[int | None]:
         """The look-aheads to choose among, shortest first; None is the full one."""

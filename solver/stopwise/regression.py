@@ -1,5 +1,7 @@
 """One date's regression, with the look-ahead chosen on held-out paths."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stopwise.arrays import Array
@@ -22,7 +24,7 @@ def regress(
     """Fits the sample's one-step target plus one row of `extras`, and says which. The last row looks furthest."""
 
     def fit(part: Sample, extras: Array) -> tuple[Function, Basis, int]:
-        shaping = part if len(extras) > 1 else Sample(part.features, part.target + extras[0], part.weights)
+        shaping = part if len(extras) > 1 else replace(part, target=part.target + extras[0])
         basis = method.space.basis(shaping, previous, rng)
         design = compact(basis.design(part.features))
         weights = basis.weights(part)

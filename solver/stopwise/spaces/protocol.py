@@ -24,6 +24,8 @@ class Sample:
     """How much each point matters to today's price. None fits exactly as the papers do."""
     onward: "Onward | None" = None
     """If set, the target is for a function less its own discounted mean one step on, as at a fixed point."""
+    worthwhile: float | None = None
+    """A search may go on for as long as each step takes this much off the mean squared error."""
 
 
 @dataclass(frozen=True)

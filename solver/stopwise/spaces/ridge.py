@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dposv
 
 from stopwise.arrays import Array
 from stopwise.spaces.design import Dense
-from stopwise.spaces.protocol import Basis, Cube, Function, Onward, Sample, Space
+from stopwise.spaces.protocol import Basis, Cube, Function, Sample, Space
 from stopwise.spec import RidgeBasis
 
 _SMALL_PRODUCT = 900_000
@@ -26,6 +26,10 @@ _SHARPNESS = (-0.7, 1.0)
 _PATHS_PER_PARAMETER = 14
 _COLD_STEPS = 3
 """How many times more steps a fit takes with no earlier directions to start from."""
+_MOST_STEPS = 6
+"""How many times more steps a date may take while they are worthwhile. Most dates stop after one."""
+_STALLED = 0.02
+"""A step that takes less than this share off the squared error is the last."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +126,9 @@ class Ridges(Space):
         if len(directions) < self.units:
             directions = _add_units(directions, self.units, inputs, sample.target, rng)
         onward = sample.onward and replace(sample.onward, features=start.inputs(sample.onward.features))
-        learned = _learn(directions, Sample(inputs, sample.target / size, start.weights(sample), onward), steps, damping)
+        worthwhile = None if sample.worthwhile is None else sample.worthwhile / size**2
+        standardised = Sample(inputs, sample.target / size, start.weights(sample), onward, worthwhile)
+        learned = _learn(directions, standardised, steps, damping)
         return Hyperbolas(start.centre, start.scale, *learned)
 
     def spec(self, bound: float | None) -> RidgeBasis:
@@ -177,7 +183,8 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
     functions, coefficients, residual = project(directions)
     jacobian = np.empty((directions.size + len(functions), count), np.float32)
     by_direction = jacobian[: directions.size].reshape(units, -1, count)
-    for _ in range(steps):
+    for _ in range(steps if sample.worthwhile is None else _MOST_STEPS * steps):
+        before = residual @ residual
         emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
         np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
         if onward:
@@ -195,6 +202,9 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
                 directions, (functions, coefficients, residual), damping = trial, better, damping / 3
                 break
             damping *= 6
+        gain = before - residual @ residual
+        if sample.worthwhile is not None and gain <= max(count * sample.worthwhile, _STALLED * before):
+            break
     return directions, min(max(damping, 1e-7), 1e-3)
 
 
