@@ -15,7 +15,7 @@ from stopwise.arrays import Array, Value, flat, upright
 from stopwise.children import Children
 from stopwise.costs import PATHS_PER_REPLICATE
 from stopwise.policy import Policy
-from stopwise.primal import PATHS_PER_BLOCK, batches, first_step
+from stopwise.primal import batches, blocks_per_replicate, first_step
 from stopwise.problem import Problem
 from stopwise.sampling import Sampling, Walk
 
@@ -106,9 +106,8 @@ class Certifier:
         """The paths' estimates [lower or upper, path]. Their residuals are added to the tally."""
         problem, policy, total = self.problem, self.policy, replicates * PATHS_PER_REPLICATE
         walk = Walk(problem.starts(total, self.sampling.dtype), self.sampling.valuation, rng)
-        children = Children(
-            problem, self.sampling, replicates, PATHS_PER_REPLICATE // PATHS_PER_BLOCK, self.points, rng
-        )
+        blocks = blocks_per_replicate(problem, PATHS_PER_REPLICATE)
+        children = Children(problem, self.sampling, replicates, blocks, self.points, rng)
         accounts, lifetimes, luck = _Accounts(total), problem.lifetimes(total, rng), rng.random(total)
         for node in count(1):
             alive = walk.advance(problem.walked.step(node - 1)).alive

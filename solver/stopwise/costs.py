@@ -59,7 +59,10 @@ class Costs:
         """Children for each training path: enough that their noise does not limit the fit."""
         if self.dimension <= 1:
             return 8 << max(effort - 3, 0)
-        return 16 << (effort + (self.dimension > 2) + 1) // 3 if self.convergence < 1.95 or self.dimension < 8 else 16
+        if self.convergence > 1.95 and self.dimension >= 8:
+            return 16
+        # In very many dimensions children are dear, and their noise falls no faster than the paths average it away.
+        return min(16 << (effort + (self.dimension > 2) + 1) // 3, 32 if self.dimension > 200 else 128)
 
     @property
     def most_points(self) -> int:

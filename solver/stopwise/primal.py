@@ -12,17 +12,24 @@ from stopwise.policy import Policy
 from stopwise.problem import Problem
 from stopwise.sampling import Sampling, Walk
 
-PATHS_PER_BLOCK = 4
-"""Sharing a block of children among paths, and among dates, saves making them."""
 _TABLE_VALUES = 1 << 20
 _MOST_REPLICATES = 512
+_MANY_DATES = 24
+
+
+def blocks_per_replicate(problem: Problem, paths: int) -> int:
+    """Sharing a block of children among paths, and among dates, saves making them.
+
+    A block errs alike on every date, though, so the more dates there are, the more blocks pay for themselves.
+    """
+    return max(paths // (4 if problem.resolution < _MANY_DATES else 2), 1)
 
 
 def batches(problem: Problem, replicates: int, points: int, paths: int) -> list[int]:
     """Splits replicates so that the tables of children stay small."""
     model = problem.deal.model
     first, *later = (max(len(step.transitions), 1) * max(model.factors, model.drivers) for step in problem.steps)
-    widest = max(first * root_points(points), max(later, default=first) * points * paths // PATHS_PER_BLOCK)
+    widest = max(first * root_points(points), max(later, default=first) * points * blocks_per_replicate(problem, paths))
     parts = -(-replicates // max(1, min(_TABLE_VALUES // widest, _MOST_REPLICATES)))
     return [len(part) for part in np.array_split(range(replicates), parts)]
 
@@ -76,7 +83,9 @@ def lower_bound(
     residuals = []
     for size in batches(problem, replicates, points, paths) if paths else ():
         walk = Walk(problem.starts(size * paths, sampling.dtype), sampling.valuation, for_paths.spawn(1)[0])
-        children = Children(problem, sampling, size, max(paths // PATHS_PER_BLOCK, 1), points, for_children.spawn(1)[0])
+        children = Children(
+            problem, sampling, size, blocks_per_replicate(problem, paths), points, for_children.spawn(1)[0]
+        )
         earned = np.zeros(size * paths)
         for node, expected, value in holding_on(problem, policy, walk):
             if (step := problem.step(node)).transitions:

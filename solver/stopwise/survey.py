@@ -19,6 +19,7 @@ _NEGLIGIBLE = 1e-4
 _PILOT_PATHS = 128
 _OUTSHONE = 0.02
 """A drift is dropped if it shows less than this share of what plain paths already do."""
+_FIRST_LINES = 24
 _PROBES = 24
 _NUDGE = 1e-3
 
@@ -38,8 +39,16 @@ class Survey:
 
 
 def survey(problem: Problem, one_feature: bool) -> Survey:
-    model, horizon = problem.deal.model, problem.horizon
-    frame, directions = _frame(problem)
+    frame, lines = _frame(problem)
+    found = _search(problem, one_feature, frame, lines[:_FIRST_LINES])
+    # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
+    return (
+        _search(problem, one_feature, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
+    )
+
+
+def _search(problem: Problem, one_feature: bool, frame: Frame, lines: Array) -> Survey:
+    model, horizon, directions = problem.deal.model, problem.horizon, np.vstack([lines, -lines])
     drifts = (directions[:, None] * _RADII[:, None]).reshape(len(directions) * len(_RADII), model.drivers)
     pilot = _PILOT_PATHS if model.drivers else 0
     payoffs, state = drifted_payoffs(problem, np.vstack([np.zeros(model.drivers), drifts]), pilot)
@@ -70,10 +79,10 @@ def survey(problem: Problem, one_feature: bool) -> Survey:
 
 
 def _frame(problem: Problem) -> tuple[Frame, Array]:
-    """The frame for children, and the unit directions worth searching [direction, normal], the leading one first."""
+    """The frame for children, and the unit vectors [line, normal] worth searching along, the likeliest first."""
     drivers = problem.deal.model.drivers
     if drivers <= 1:
-        return Frame.even(drivers), np.array([[1.0], [-1.0]])[: 2 * drivers, :drivers]
+        return Frame.even(drivers), np.eye(drivers)
     lead_slopes, factor_slopes = _slopes(problem)
     sensitivity = sum((each @ each.T / np.square(each).sum() for each in lead_slopes), 1e-9 * np.eye(drivers))
     sensitivity /= np.trace(sensitivity)
@@ -88,11 +97,15 @@ def _frame(problem: Problem) -> tuple[Frame, Array]:
     evenness = 0.15 if values[-1] > 0.4 else 0.7 if drivers <= 12 else 1.0
     shares = (1 - evenness) * shares + evenness / drivers
     order = np.argsort(-shares, kind="stable")
-    directions = np.vstack([leading, factor_slopes.sum(0), factor_slopes])
+    # The assets that the payoff feels most come first, in turn with those that move most and so could surprise it.
+    felt = np.vecdot(factor_slopes @ sensitivity, factor_slopes)
+    moving = np.resize(np.diag(problem.deal.model.log_moments(problem.horizon)[1]), len(felt))
+    rank = np.minimum(*(np.argsort(np.argsort(-each, kind="stable")) for each in (felt, moving)))
+    directions = np.vstack([leading, factor_slopes.sum(0), factor_slopes[np.argsort(rank, kind="stable")]])
     lengths = np.linalg.norm(directions, axis=1)
     directions = directions[lengths > 0] / lengths[lengths > 0, None]
     repeated = np.triu(np.abs(directions @ directions.T) > 0.98, 1).any(0)
-    return Frame(shares[order], order, mirror), np.vstack([directions[~repeated], -directions[~repeated]])
+    return Frame(shares[order], order, mirror), directions[~repeated]
 
 
 def _slopes(problem: Problem) -> tuple[list[Array], Array]:

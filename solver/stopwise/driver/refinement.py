@@ -128,6 +128,8 @@ class _BiasedSteps(Refinement):
             return _round((ladder, inf))
         if not self._bias or self._bias.policy is not ladder.best.policy:
             self._bias = StepBias(ladder, ladder.best)
+        if self._bias.least > _GRID_SHARE * wanted and self._add_grid():
+            return _round((self.ladders[0], inf))
         # The bias belongs to a policy, so it is measured closely only once the policy is good enough to keep.
         if batches := _round((ladder, 0.7 * wanted), (self._bias, inf)) or _round((self._bias, 0.4 * wanted)):
             return batches

@@ -28,6 +28,8 @@ from stopwise.sampling import Sampling, Walk
 _POINTS = 128
 _PATHS = 2
 """In one replicate."""
+_NODES_PER_BLOCK = 12
+_MOST_BLOCKS = 32
 _FIRST_REPLICATES = 16
 _REMAINDER = 0.25, 0.4
 """What the substeps leave of the bias, against what they remove, give or take: 1/15 at second order, 1/3 at first."""
@@ -42,6 +44,11 @@ class StepBias:
         """What to add to the certificate's bounds."""
         self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.options[0].costs.replicate(_POINTS, _PATHS)
         self._samples, self._tasks_made = np.zeros(0), 0
+
+    @property
+    def least(self) -> float:
+        """What the bias will add to the half-width at the least, however long it is measured."""
+        return self.bracket.discretisation - _REMAINDER[1] * self.bracket.sampling if self.bracket else 0.0
 
     def next_round(self, target: float) -> list[Task]:
         if self.bracket and self.bracket.sampling <= target:
@@ -67,7 +74,9 @@ def measure(ticket: Ticket, sampling: Sampling, policy: Policy, replicates: int,
     """Each replicate's estimate of that sum."""
     cuts, seed = [ticket.problem().cut(1), ticket.problem().walked], (ticket.seed, BIAS, ticket.level, number)
     sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
-    tables = [Children(cut, sampling, replicates, _PATHS, _POINTS, stream(*seed, 1)) for cut in cuts]
+    # A block errs alike on every node, so each serves only a few.
+    size = min(_PATHS << (cuts[1].resolution // _NODES_PER_BLOCK).bit_length(), _MOST_BLOCKS)
+    tables = [Children(cut, sampling, replicates, size, _POINTS, stream(*seed, 1)) for cut in cuts]
     walk = Walk(cuts[1].starts(replicates * _PATHS, np.float64), sampling.valuation, stream(*seed))
     changes = np.zeros(walk.drawn)
     for node in chain([0], (node for node, _, _ in holding_on(cuts[1], policy, walk))):
