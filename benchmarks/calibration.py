@@ -154,7 +154,7 @@ def trial(family, seed):
 
 def main(count=150, first=0, families=FAMILIES):
     print(
-        "| Family | Contracts | 95% covers | 99% covers | Converged | Within sampling error |\n|---|---|---|---|---|---|"
+        "| Family |"
     )
     with ProcessPoolExecutor() as pool:
         for family in families:

@@ -77,12 +77,8 @@ def _simulate(job: Job, ticket: Ticket, outlook: Outlook) -> Findings:
 
 def warm_up() -> None:
     """Loads and exercises the solver, so that a worker's first job is as fast as its later ones."""
-    for spot in (100, [100, 100]):
+    for spot, dates in ((100, 24), ([100, 100], 4)):
         model = {"type": "black_scholes", "spot": spot, "volatility": 0.2, "rate": 0.05}
-        exercise = {"style": "bermudan", "dates": [0.5, 1]}
-        price(
-            {
-                "model": model,
-                "contract": {"type": "basket", "aggregate": "min", "right": "put", "strike": 100, "exercise": exercise},
-            }
-        )
+        exercise = {"style": "bermudan", "dates": {"end": 1, "count": dates}}
+        contract = {"type": "basket", "aggregate": "min", "right": "put", "strike": 100, "exercise": exercise}
+        price({"model": model, "contract": contract})

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import Array, Value
 from stopwise.method import Method
 from stopwise.policy import Split
 from stopwise.spaces.design import Design, compact
@@ -30,10 +30,8 @@ def regress(
         weights = basis.weights(part)
         gram = design.gram(weights)
         gram += basis.penalty(gram)
-        weights = np.ones(len(part.target)) if weights is None else weights
-        choice = _best_lookahead(design, gram, weights, extras) if len(extras) > 1 else 0
-        moment = design.project(((part.target + extras[choice]) * weights)[None])[:, 0]
-        return minimiser(basis, gram, moment, part.features, bound), basis, choice
+        free, choice = _best_lookahead(design, gram, 1.0 if weights is None else weights, part.target, extras)
+        return minimiser(basis, gram, free, part.features, bound), basis, choice
 
     if in_the_money is None or in_the_money.all() or not in_the_money.any():
         return fit(sample, extras)
@@ -50,19 +48,22 @@ def _subset(sample: Sample, part: Array) -> Sample:
     )
 
 
-def _best_lookahead(design: Design, gram: Array, weights: Array, extras: Array) -> int:
-    """The look-ahead whose fit best predicts the full cash flow on held-out paths.
+def _best_lookahead(design: Design, gram: Array, weights: Value, target: Array, extras: Array) -> tuple[Array, int]:
+    """The coefficients of the look-ahead whose fit best predicts the full cash flow on held-out paths, and its row.
 
     Let a be the fit of what a look-ahead adds to the one-step target, and m the true mean of what the full one adds.
     The squared error |a - m|² is |a|² - 2 a·m and a constant. For a·m, each half's fit is scored against the other
     half's cash flows, whose noise it has not seen.
     """
-    signs = 1.0 - 2 * (np.arange(len(weights)) & 1)
-    weighted = extras[1:] * weights  # the first look-ahead is 0, which adds nothing
-    moments = design.project(np.concatenate([weighted, weighted * signs]))
-    products = moments.T @ solve(gram, moments)
-    count = len(weighted)
+    count, added = len(extras) - 1, extras[1:]  # given a choice, the first look-ahead is 0, which adds nothing
+    signs = 1.0 - 2 * (np.arange(len(target)) & 1)
+    moments = design.project(np.concatenate([added, added * signs, target + extras[:1]]) * weights)
+    fits = solve(gram, moments)
+    if not count:
+        return fits[:, -1], 0
     # Those cross terms are what the halves' sum gives, less what their difference does.
-    total, noise = products[:count, :count], products[count:, count:]
+    products = moments.T @ fits
+    total, noise = products[:count, :count], products[count:-1, count:-1]
     errors = total.diagonal() - 2 * (total[-1] - noise[-1])
-    return int(np.argmin(np.append(0.0, errors)))
+    best = int(errors.argmin())
+    return (fits[:, -1] + fits[:, best], best + 1) if errors[best] < 0 else (fits[:, -1], 0)

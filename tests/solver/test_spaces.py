@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 from stopwise.spaces.design import dense
-from stopwise.spaces.least_squares import minimiser
+from stopwise.spaces.least_squares import minimiser, solve
 from stopwise.spaces.linear import Span
 from stopwise.spaces.piecewise import Piecewise
 from stopwise.spaces.polynomial import Polynomials
@@ -37,7 +37,8 @@ def fit(space, target, bound=None, points=POINTS):
     basis = space.basis(Sample(points, target), None, np.random.default_rng(1))
     design = basis.design(points)
     gram = design.gram(None)
-    return minimiser(basis, gram + basis.penalty(gram), design.project(target[None])[:, 0], points, bound), basis
+    gram = gram + basis.penalty(gram)
+    return minimiser(basis, gram, solve(gram, design.project(target[None]))[:, 0], points, bound), basis
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The life of one process of the pool."""
 
+import gc
 import os
 import signal
 import threading
@@ -18,6 +19,7 @@ def work(pipe: Connection) -> None:
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_exit_with_server, daemon=True).start()
     warm_up()
+    gc.freeze()  # or a full collection would now and then add a tenth of a second to a job
     with suppress(EOFError, ConnectionError):
         pipe.send_bytes(b"ready")
         while True:

@@ -77,9 +77,13 @@ class Difference:
     residuals: Weights
 
 
+def flows_jump(deal: Deal) -> bool:
+    return any(can_jump(formula.root) for formula in deal.script.formulas())
+
+
 def differences(deal: Deal) -> Iterator[Difference]:
     given, model, life = deal.request.model, deal.model, deal.lifetime if deal.horizon > 0 else 1.0
-    stretch = _ACROSS_JUMPS if any(can_jump(formula.root) for formula in deal.script.formulas()) else 1.0
+    stretch = _ACROSS_JUMPS if flows_jump(deal) else 1.0
     soonest_event = min((time for time in deal.event_times if time > 0), default=life)
     # A barrier that is watched soon bends the price on the scale of that time.
     years = min(life, 1.0 if deal.style == "perpetual" else life, max(25 * soonest_event, life / 16))

@@ -15,9 +15,9 @@ from stopwise.driver.tasks import Ticket
 from stopwise.executor import Task
 from stopwise.lookahead import HEAD_START, LookAhead
 from stopwise.method import choose
-from stopwise.outputs.bumps import differences
+from stopwise.outputs.bumps import Difference, differences
 from stopwise.outputs.exercise import exercise_report
-from stopwise.outputs.greeks import Revaluation, estimates, greeks_from, revaluations
+from stopwise.outputs.greeks import Revaluation, Valued, estimates, greeks_from, revaluations
 from stopwise.outputs.regions import regions
 from stopwise.sampling import Sampling, Walk
 from stopwise.spec.result import ExerciseReport, Greeks
@@ -41,25 +41,26 @@ def gather(
     biased = (
         [each for each in wanted if order == 0.5 or each.greek in ("vega", "rho", "curve")] if order and not now else []
     )
-    exercise: list[Task] = [partial(_exercise, bases[0])]
-    groups = [
-        exercise if "exercise" in deal.request.outputs else [],
-        revaluations(deal, bases[0], wanted),
-        revaluations(deal, bases[1], biased) if biased else [],
-    ]
+    direct = [each for each in wanted if each not in biased]
+    # At first order, the two coarser grids extrapolate closely enough, for half the work.
+    grids = [bases[0], *(bases[1:] if order == 1 else bases[:2])]
+    exercise: list[Task] = [partial(_exercise, bases[0])] if "exercise" in deal.request.outputs else []
+    groups = [exercise, *(revaluations(deal, *each) for each in zip(grids, (direct, biased, biased), strict=False))]
     tasks = [task for group in groups for task in group]
     results = job.run("outputs", tasks, _OVERTIME) if tasks else []
     in_order = iter(results)
-    reports, fine, coarse = ([*islice(in_order, len(group))] for group in groups)
+    reports, plain, *extrapolated = ([*islice(in_order, len(group))] for group in groups)
+    report = reports[0] if reports else None
     if len(results) < len(tasks):
         deal.clock.warnings.append("max_seconds ran out before all the outputs were computed.")
-        wanted = []
-    found: list[Bound] = estimates(wanted, fine)
-    if wanted and order and biased:
-        for difference, rough in zip(biased, estimates(biased, coarse), strict=True):
-            place = wanted.index(difference)
-            found[place] = found[place] * (1 + leverage(order)) + rough * -leverage(order)
-    return greeks_from(wanted, found, deal) if wanted else None, reports[0] if reports else None
+        return None, report
+    found = iter(estimates(direct, plain)), iter(_extrapolated(biased, extrapolated, order or 1) if biased else ())
+    return greeks_from(wanted, [next(found[each in biased]) for each in wanted], deal) if wanted else None, report
+
+
+def _extrapolated(wanted: list[Difference], grids: list[list[Valued]], order: float) -> list[Bound]:
+    fine, coarse = (estimates(wanted, results) for results in grids)
+    return [close * (1 + leverage(order)) + rough * -leverage(order) for close, rough in zip(fine, coarse, strict=True)]
 
 
 def _exercise(run: Revaluation) -> ExerciseReport:

@@ -20,7 +20,7 @@ from stopwise.driver.outlook import Today
 from stopwise.driver.tasks import Slice, Ticket
 from stopwise.executor import Task
 from stopwise.lookahead import LookAhead
-from stopwise.outputs.bumps import Bump, Difference
+from stopwise.outputs.bumps import Bump, Difference, flows_jump
 from stopwise.perpetual.value_iteration import iterate
 from stopwise.policy import Policy
 from stopwise.primal import lower_bound
@@ -36,11 +36,17 @@ _LONGEST_REFIT = 3.0
 _MOST_REFITTED_ASSETS = 3
 """With more there are too many bumps, and features that pool the assets could not tell them apart."""
 _LEAST_SECONDS = 0.02
+_LEAST_SECONDS_ACROSS_JUMPS = 1.2
+"""A barrier's or a digital's price can be cheap, while its differences rest on the few samples near the jump."""
 _SHARE_OF_PRICE = 0.7
 """Greeks get this much of the work that the price took, shared among all the moved markets."""
+_MOST_SHARES = 3
+"""Each asset brings that much again, up to this many, since each one's part of the value is the smaller."""
 
 Markets = list[tuple[Bump | None, bool]]
 """Each with whether its residuals are needed."""
+Valued = dict[Bump | None, Array]
+"""Each market's replicates."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Revaluation:
             ladder.ticket, ladder.outlook.sampling, exercise_now, best.policy, best.fit, ladder.seconds, best.points
         )
 
-    def __call__(self, markets: Markets) -> dict[Bump | None, Array]:
+    def __call__(self, markets: Markets) -> Valued:
         return {bump: self._replicates(bump, self.paths if whole else 0) for bump, whole in markets}
 
     def _replicates(self, bump: Bump | None, paths: int) -> Array:
@@ -118,7 +124,9 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> lis
     first_step_only = {bump: False for difference in wanted for bump in difference.first_step if bump not in whole}
     markets, each = [*whole.items(), *first_step_only.items()], 0.002
     if (fit := base.fit) and not base.exercise_now:
-        costs, budget = fit.options[0].costs, max(_SHARE_OF_PRICE * base.seconds, _LEAST_SECONDS) / len(whole)
+        least = _LEAST_SECONDS_ACROSS_JUMPS if flows_jump(deal) else _LEAST_SECONDS
+        seconds = max(_SHARE_OF_PRICE * base.seconds, least) * min(deal.model.assets or 1, _MOST_SHARES)
+        costs, budget = fit.options[0].costs, seconds / len(whole)
         # Second differences magnify the children's noise, so few paths get many children, while the budget allows.
         points = min(max(base.points, 32), costs.most_points)
         while points > 32 and _LEAST_REPLICATES * costs.replicate(points, 4) > budget:
@@ -140,7 +148,7 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> lis
     return [partial(base, markets[start::tasks]) for start in range(tasks)]
 
 
-def estimates(wanted: list[Difference], results: list[dict[Bump | None, Array]]) -> list[Bound]:
+def estimates(wanted: list[Difference], results: list[Valued]) -> list[Bound]:
     values, found = {bump: replicates for result in results for bump, replicates in result.items()}, []
     for difference in wanted:
         parts = enumerate((difference.first_step, difference.residuals))

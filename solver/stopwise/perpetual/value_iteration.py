@@ -13,7 +13,7 @@ from stopwise.perpetual.sample import OCCUPATION, Successors, children_of, draw_
 from stopwise.policy import Policy
 from stopwise.problem import Problem
 from stopwise.sampling import Sampling
-from stopwise.spaces.least_squares import minimiser
+from stopwise.spaces.least_squares import minimiser, solve
 from stopwise.spaces.protocol import Basis, Cube, Function, Onward, Sample
 
 _RESHAPINGS = 10
@@ -79,9 +79,8 @@ def iterate(
     assert basis
     function = basis.function(coefficients)
     for _ in range(_BOUNDED_REPEATS if solver.basis.bound else 0):
-        function = minimiser(
-            basis, projection.gram, projection.here @ (weights * targets), features, solver.basis.bound
-        )
+        free = solve(projection.gram, (projection.here @ (weights * targets))[:, None])[:, 0]
+        function = minimiser(basis, projection.gram, free, features, solver.basis.bound)
         targets, previous = following.apply(function(following.features) * inside), targets
         if np.allclose(targets, previous, rtol=1e-7, atol=0):
             break

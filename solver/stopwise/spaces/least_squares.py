@@ -28,13 +28,13 @@ class Clamped:
         return self.function(np.clip(features, self.cube.low, self.cube.high))
 
 
-def minimiser(basis: Basis, gram: Array, moment: Array, features: Array, bound: float | None) -> Function:
+def minimiser(basis: Basis, gram: Array, free: Array, features: Array, bound: float | None) -> Function:
     """The function with the least squared error; given a bound, among a convex set that stays within it everywhere.
 
+    `free` solves the normal equations.
     Functions that are nonnegative and sum to 1 keep each coefficient within ±bound. Others are held constant beyond
     the sample's cube, and keep Σ |coefficient| x sup |function| ≤ bound.
     """
-    free = solve(gram, moment[:, None])[:, 0]
     if bound is None:
         return basis.function(free)
     cube = Cube.around(features)
