@@ -10,16 +10,13 @@ import numpy as np
 from scipy.stats import binom
 
 import stopwise
+from benchmarks.harness import table
 from tests import references
+from tests.solver.deals import black_scholes
 
 CONFIDENCES = (0.95, 0.99)
 REFERENCE_ERROR = 2e-7
 """Of the references themselves, as a share of their value."""
-
-
-def black_scholes(spot, volatility, rate, dividend_yield, **more):
-    fields = {"spot": spot, "volatility": volatility, "rate": rate, "dividend_yield": dividend_yield}
-    return {"type": "black_scholes", **fields, **more}
 
 
 def vanilla(right, **exercise):
@@ -40,7 +37,7 @@ def market(rng):
 def bermudan(rng):
     (right, spot, volatility, rate, paid), (exercise, times) = market(rng), dates(rng)
     truth = references.bermudan(right, spot, 100, volatility, rate, times, paid)
-    return black_scholes(spot, volatility, rate, paid), vanilla(right, **exercise), truth
+    return black_scholes(spot, volatility, rate, dividend_yield=paid), vanilla(right, **exercise), truth
 
 
 def baskets(rng):
@@ -52,7 +49,7 @@ def baskets(rng):
         rng.uniform(0.1, 0.45, count),
         rng.uniform(0, 0.08, count),
     )
-    model = black_scholes(spots, volatilities, rate, yields, correlation=correlation)
+    model = black_scholes(spots, volatilities, rate, dividend_yield=yields, correlation=correlation)
     if count == 2:
         apart = np.sqrt(volatilities @ volatilities - 2 * correlation * volatilities.prod())
         truth = references.bermudan("call", spots[0], spots[1], apart, yields[1], times, yields[0])
@@ -71,7 +68,11 @@ def american(rng):
     depth = rng.uniform(-1.2, 2) * min(volatility * np.sqrt(days / 365), 0.5)
     spot = 100 * np.exp(depth if right == "call" else -depth)
     truth = references.american(right, spot, 100, volatility, rate, days, paid)
-    return black_scholes(spot, volatility, rate, paid), vanilla(right, style="american", expiry=days / 365), truth
+    return (
+        black_scholes(spot, volatility, rate, dividend_yield=paid),
+        vanilla(right, style="american", expiry=days / 365),
+        truth,
+    )
 
 
 def heston(rng):
@@ -100,7 +101,7 @@ def jumps(rng):
     law = np.exp(rng.uniform(np.log(0.01), np.log(5))), rng.uniform(-0.6, 0.1), rng.uniform(0, 0.4)
     truth = references.bermudan("put", spot, 100, volatility / 2, rate, times, paid, jumps=law, points=2**16)
     model = black_scholes(
-        spot, volatility / 2, rate, paid, jump_intensity=law[0], jump_mean=law[1], jump_volatility=law[2]
+        spot, volatility / 2, rate, dividend_yield=paid, jump_intensity=law[0], jump_mean=law[1], jump_volatility=law[2]
     )
     return model | {"type": "merton"}, vanilla("put", **exercise), truth
 
@@ -111,7 +112,7 @@ def far_out(rng):
     distance = rng.uniform(2, 5) * volatility / 2 * np.sqrt(times[-1])
     spot = 100 * np.exp(distance if right == "put" else -distance)
     truth = references.bermudan(right, spot, 100, volatility / 2, rate / 4, times, paid / 4, points=2**16)
-    return black_scholes(spot, volatility / 2, rate / 4, paid / 4), vanilla(right, **exercise), truth
+    return black_scholes(spot, volatility / 2, rate / 4, dividend_yield=paid / 4), vanilla(right, **exercise), truth
 
 
 def perpetual(rng):
@@ -121,7 +122,7 @@ def perpetual(rng):
         (spot, 100, volatility, rate, every, paid) if right == "put" else (100, spot, volatility, paid, every, rate)
     )
     return (
-        black_scholes(spot, volatility, rate, paid),
+        black_scholes(spot, volatility, rate, dividend_yield=paid),
         vanilla(right, style="perpetual", every=every),
         references.perpetual_put(*mirrored),
     )
@@ -131,7 +132,7 @@ FAMILIES = {family.__name__: family for family in (bermudan, baskets, american, 
 
 
 def trial(family, seed):
-    """For each confidence: the price's error and the half-width. A reference's own error counts for the interval."""
+    """For each confidence: whether the interval covers, and whether it converged. A reference's own error counts for the interval."""
     rng = np.random.default_rng([seed, list(FAMILIES).index(family)])
     model, contract, truth = FAMILIES[family](rng)
     rows = []
@@ -141,9 +142,7 @@ def trial(family, seed):
             solver["relative_tolerance"] = float(rng.choice([0.003, 0.01]))
         result = stopwise.price({"model": model, "contract": contract, "solver": solver})
         slack = REFERENCE_ERROR * truth
-        rows.append(
-            (result.interval.low - slack <= truth <= result.interval.high + slack, result.converged, result.seconds)
-        )
+        rows.append((result.interval.low - slack <= truth <= result.interval.high + slack, result.converged))
         if abs(truth - result.price) > 2 * result.interval.half_width + slack or not result.converged:
             print(
                 f"{family} {seed}: true value {truth:.9g}, {result.interval!r}, converged {result.converged}",
@@ -152,24 +151,17 @@ def trial(family, seed):
     return rows
 
 
-def main(count=150, first=0, families=FAMILIES):
-    print(
-        "| Family |"
-    )
+def report(count=200, first=0, *families):
+    rows = []
     with ProcessPoolExecutor() as pool:
-        for family in families:
-            rows = np.array(list(pool.map(trial, [family] * count, range(first, first + count))))
-            covered = rows[:, :, 0].sum(0)
+        for family in families or FAMILIES:
+            trials = np.array(list(pool.map(trial, [family] * count, range(first, first + count))))
+            covered, converged = trials[:, :, 0].sum(0), trials[:, :, 1].mean()
             honest = all(binom.cdf(covered, count, CONFIDENCES) > 0.01)
-            cells = [
-                family,
-                count,
-                *(f"{each / count:.1%}" for each in covered),
-                f"{rows[:, :, 1].mean():.1%}",
-                "yes" if honest else "NO",
-            ]
-            print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+            shares = [f"{each:.1%}" for each in (*covered / count, converged)]
+            rows.append((family.replace("_", " "), count, *shares, "yes" if honest else "NO"))
+    return table(["Family", "Contracts", "95% covers", "99% covers", "Converged", "As claimed"], rows)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:3]), **({"families": sys.argv[3:]} if sys.argv[3:] else {}))
+    print(report(*map(int, sys.argv[1:3]), *sys.argv[3:]))

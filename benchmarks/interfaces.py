@@ -1,24 +1,18 @@
-"""Times the same work through the library, HTTP, the SDK and the command line.
+"""Times the same work through the library, HTTP, the SDK and the command line."""
 
-    python -m benchmarks.interfaces [--rows 2000] [--repeats 5]
-
-Prints a Markdown table of median wall-clock seconds. The library runs on one core; the server has two workers.
-"""
-
-import argparse
 import json
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import stopwise
+from benchmarks.harness import table, timed
 from stopwise_client import Client
 from stopwise_service.books import read_csv
-from tests.servers import STOPWISE, Server, environment
+from tests.servers import STOPWISE, environment
 from tests.service import samples
 from tests.service.samples import changed, simulated
 
@@ -78,31 +72,20 @@ def book_ways(server, client, folder, rows):
     ]
 
 
-def report(name, ways, repeats):
-    def seconds(way):
-        started = time.perf_counter()
-        way()
-        return time.perf_counter() - started
-
+def row(name, ways, repeats=5):
     # The ways take turns, so that a busy spell of the machine falls on all of them.
-    rounds = [[seconds(way) for way in ways] for _ in range(repeats)]
-    print("|", " | ".join([name, *(f"{median(times):.3f}" for times in zip(*rounds, strict=True))]), "|", flush=True)
+    rounds = [[timed(way)[1] for way in ways] for _ in range(repeats)]
+    return name, *(f"{median(times):.3f}" for times in zip(*rounds, strict=True))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rows", type=int, default=2000, help="of the book, which is priced once each way")
-    parser.add_argument("--repeats", type=int, default=5, help="of each single request")
-    options = parser.parse_args()
+def report(server, rows=2000):
     stopwise.price(PUT)  # loads the solver, as a server's workers have done
-    with tempfile.TemporaryDirectory() as name, Server(name, workers=2) as server, Client(server.url) as client:
+    with tempfile.TemporaryDirectory() as name, Client(server.url) as client:
         setting = (server, client, Path(name))
-        print("|", " | ".join(["Seconds", *WAYS]), "|\n|---|" + "--:|" * len(WAYS))
-        report("Put, 50 dates, default tolerance", request_ways(*setting, PUT), options.repeats)
-        report("Max-call, 5 assets, ±0.002", request_ways(*setting, MAX_CALL), options.repeats)
-        report("Own paths, 100,000 of 50 dates", own_paths_ways(*setting), options.repeats)
-        report(f"Book of {options.rows:,} puts, 12 dates", book_ways(*setting, options.rows), 1)
-
-
-if __name__ == "__main__":
-    main()
+        measured = [
+            row("Put, 50 dates, default tolerance", request_ways(*setting, PUT)),
+            row("Max-call, 5 assets, ±0.002", request_ways(*setting, MAX_CALL)),
+            row("Own paths, 100,000 of 50 dates", own_paths_ways(*setting)),
+            row(f"Book of {rows:,} puts, 12 dates", book_ways(*setting, rows), 1),
+        ]
+    return table(["Seconds", *WAYS], measured)

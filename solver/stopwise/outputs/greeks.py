@@ -36,12 +36,14 @@ _LONGEST_REFIT = 3.0
 _MOST_REFITTED_ASSETS = 3
 """With more there are too many bumps, and features that pool the assets could not tell them apart."""
 _LEAST_SECONDS = 0.02
-_LEAST_SECONDS_ACROSS_JUMPS = 1.2
+_LEAST_SECONDS_ACROSS_JUMPS = 0.3
 """A barrier's or a digital's price can be cheap, while its differences rest on the few samples near the jump."""
 _SHARE_OF_PRICE = 0.7
 """Greeks get this much of the work that the price took, shared among all the moved markets."""
 _MOST_SHARES = 3
 """Each asset brings that much again, up to this many, since each one's part of the value is the smaller."""
+_AIMS = {"delta": 0.002, "gamma": 0.012, "vega": 0.004, "rho": 0.008}
+"""Standard errors to stay within, as shares of the values."""
 
 Markets = list[tuple[Bump | None, bool]]
 """Each with whether its residuals are needed."""
@@ -116,8 +118,8 @@ def _refitted(problem: Problem, sampling: Sampling, fit: Slice) -> Policy:
     return LookAhead(problem, sampling, method, points, seed).policy(warm=bases)
 
 
-def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> list[Task]:
-    """Tasks that value all the moved markets, for about the work that the price took."""
+def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference], boost: float) -> list[Task]:
+    """Tasks that value all the moved markets, for about `boost` times the work that the price took."""
     if not wanted:
         return []
     whole = {bump: True for difference in wanted for bump in difference.residuals}
@@ -137,7 +139,7 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference]) -> lis
             and 2 * _LEAST_REPLICATES * costs.replicate(points, paths) > budget
         ):
             paths //= 2
-        replicates = max(int(budget / costs.replicate(points, paths)), _LEAST_REPLICATES)
+        replicates = int(boost * max(budget / costs.replicate(points, paths), _LEAST_REPLICATES))
         base = replace(base, points=points, paths=paths, replicates=replicates)
         each = costs.overhead + replicates * costs.replicate(points, paths)
         fitting, simple = fit.options[0].fit_seconds, deal.model.assets <= _MOST_REFITTED_ASSETS and deal.model.drivers
@@ -155,6 +157,12 @@ def estimates(wanted: list[Difference], results: list[Valued]) -> list[Bound]:
         terms = [weight * values[bump][part] for part, weights in parts for bump, weight in weights.items()]
         found.append(Bound.of(np.sum(terms, axis=0)))
     return found
+
+
+def shortfall(difference: Difference, bound: Bound) -> float:
+    """How many times the replicates this Greek needs; 0 if it cannot be told from zero, or has no aim."""
+    aim = _AIMS.get(difference.greek)
+    return (bound.std_error / (aim * bound.value)) ** 2 if aim and abs(bound.value) > bound.std_error else 0.0
 
 
 def greeks_from(wanted: list[Difference], bounds: list[Bound], deal: Deal) -> Greeks:
