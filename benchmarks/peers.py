@@ -12,7 +12,7 @@ from tests.references import TODAY, process, vanilla_payoff
 from tests.solver.deals import MAX_CALL_VALUE, american, basket, bermudan, black_scholes, heston, vanilla
 
 SEEDS = range(1, 6)
-LONGEST_RUN = 5.0
+LONGEST_RUN = 10.0
 """QuantLib's paths grow fourfold until one run takes this many seconds."""
 PUT = {"model": black_scholes(36, rate=0.06), "contract": vanilla("put", 40, bermudan(1, 50))}
 

@@ -25,7 +25,7 @@ SMOOTHNESS = 2
 
 
 def error(name, hedge, lookahead, paths):
-    """The fit's certified error: the mean distance between its upper and lower bounds, which holds the policy's loss."""
+    """The mean distance between the fit's upper and lower bounds, which holds the policy's loss."""
     model, contract = DEALS[name]
     solver = {"hedge": hedge, "lookahead": lookahead, "paths": paths, "relative_tolerance": 1}
     solver["basis"] = {"type": "polynomial", "smoothness": SMOOTHNESS}
