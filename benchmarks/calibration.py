@@ -132,7 +132,7 @@ FAMILIES = {family.__name__: family for family in (bermudan, baskets, american, 
 
 
 def trial(family, seed):
-    """For each confidence: whether the interval covers, and whether it converged. A reference's own error counts for the interval."""
+    """For each confidence: whether the interval covers, give or take the reference's error, and if it converged."""
     rng = np.random.default_rng([seed, list(FAMILIES).index(family)])
     model, contract, truth = FAMILIES[family](rng)
     rows = []
