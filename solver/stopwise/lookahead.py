@@ -114,13 +114,14 @@ class LookAhead:
     def begin(self, starts: Array | None = None) -> Fitting:
         problem, rng, dtype = self.problem, stream(self.seed[0], TRAINING, *self.seed[1:]), self.sampling.dtype
         model, paths = problem.deal.model, self.method.paths
+        weights, years = np.ones(paths), HEAD_START * problem.horizon
         if starts is None and self.method.hedge:
             normals: Array = rng.standard_normal((model.drivers, paths, 1)).astype(dtype)
-            starts = problem.with_memory(model.scatter(normals, HEAD_START * problem.horizon))
+            starts, weights = problem.with_memory(model.scatter(normals, years)), model.scatter_weights(normals, years)
         starts = problem.starts(paths, dtype) if starts is None else starts
-        return Fitting(
-            len(problem.steps), ((0, Walk(starts, self.sampling.training if self.method.hedge else None, rng)),)
-        )
+        walk = Walk(starts, self.sampling.training if self.method.hedge else None, rng)
+        walk.deflator = weights
+        return Fitting(len(problem.steps), ((0, walk),))
 
     def policy(self, starts: Array | None = None, warm: dict[int, Basis] | None = None) -> Policy:
         """The whole fit at once."""

@@ -16,6 +16,8 @@ _JUMPS_PER_PATH = 0.7
 """Paths are drawn with at least this many jumps on average, so that about half of them have one."""
 _FEW_JUMPS = 3.0
 """Up to this many expected jumps in a step, each number of jumps gets children of its own."""
+_SCATTERED_JUMP = 0.4
+"""A third of normals lie above this."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,14 @@ class Merton(Model):
         )
 
     def scatter(self, normals: Array, years: float) -> Array:
-        return self.given.spot * np.exp(sqrt(self.log_moments(years)[1][0, 0] * years) * normals[:1])
+        """However rare jumps are, a third of the points lie up to a few of them away: early dates need a fit there."""
+        given = self.given
+        jumps = 1.5 * np.maximum(normals[1:] - _SCATTERED_JUMP, 0) * bool(given.jump_intensity)
+        variance = float(self.log_moments(years)[1][0, 0]) * years + 2 * jumps * given.jump_volatility**2
+        return given.spot * np.exp(jumps * given.jump_mean + np.sqrt(variance) * normals[:1])
+
+    def scatter_weights(self, normals: Array, years: float) -> Array:
+        return np.where(normals[1, :, 0] > _SCATTERED_JUMP, np.clip(self.given.jump_intensity * years, 1e-3, 1), 1.0)
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
         given, (drift, variance) = self.given, self._between_jumps(0, years)

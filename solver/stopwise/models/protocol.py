@@ -83,6 +83,10 @@ class Model(ABC):
     def scatter(self, normals: Array, years: float) -> Array:
         """Factors around today's, about as spread out as after so many years. Training paths start there."""
 
+    def scatter_weights(self, normals: Array, years: float) -> Array:
+        """How much each of those points matters, where some lie further out than paths often get."""
+        return np.ones(normals.shape[1])
+
     def cut_finer(self, substeps: int, drivers: int) -> "Model":
         """For a scheme with time-step bias: the model that takes each step in so many, from this many normals.
 
