@@ -8,6 +8,7 @@ import numpy as np
 from stopwise.arrays import SURVEY, Array, flat, stream
 from stopwise.expressions.evaluate import Scope
 from stopwise.features import leads
+from stopwise.method import Method
 from stopwise.problem import Problem
 from stopwise.quadrature import Frame
 from stopwise.sampling import Tilt
@@ -38,16 +39,16 @@ class Survey:
     """Whether the states that matter would leave the range of float32."""
 
 
-def survey(problem: Problem, one_feature: bool) -> Survey:
+def survey(problem: Problem, method: Method) -> Survey:
     frame, lines = _frame(problem)
-    found = _search(problem, one_feature, frame, lines[:_FIRST_LINES])
+    found = _search(problem, method, frame, lines[:_FIRST_LINES])
     # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
     return (
-        _search(problem, one_feature, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
+        _search(problem, method, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
     )
 
 
-def _search(problem: Problem, one_feature: bool, frame: Frame, lines: Array) -> Survey:
+def _search(problem: Problem, method: Method, frame: Frame, lines: Array) -> Survey:
     model, horizon, directions = problem.deal.model, problem.horizon, np.vstack([lines, -lines])
     drifts = (directions[:, None] * _RADII[:, None]).reshape(len(directions) * len(_RADII), model.drivers)
     pilot = _PILOT_PATHS if model.drivers else 0
@@ -66,10 +67,11 @@ def _search(problem: Problem, one_feature: bool, frame: Frame, lines: Array) -> 
     peaks &= scores > _OUTSHONE * seen
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
     training = valuation = Tilt.of(rare, 0.6 if scores[peaks].sum() > 0.2 * seen else 0.15, horizon)
-    if one_feature and len(directions) and not problem.perpetual and not model.states:
+    if len(method.features) == 1 and len(directions) and not problem.perpetual and not model.states:
         # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
         reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)
-        training = Tilt.of(np.outer([*reach, *-reach], directions[0]), 0.8, horizon)
+        if method.space.local:
+            training = Tilt.of(np.outer([*reach, *-reach], directions[0]), 0.8, horizon)
         valuation = valuation or Tilt.of(np.outer([2.0, -2.0], directions[0]), 0.2, horizon)
     reached = np.append(True, np.tile(_RADII, len(directions)) <= np.linalg.norm(rare, axis=1).max(initial=0) + 6)
     extreme = bool(log_range[reached].max() > 25)

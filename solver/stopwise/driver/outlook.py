@@ -54,7 +54,7 @@ class Outlook:
         if today.settled is not None or deal.request.model.type == "paths":
             return Outlook(today, Sampling.plain(deal.model.drivers))
         method = choose(deal, problem.resolution, 0)
-        found = survey(problem, len(method.features) == 1)
+        found = survey(problem, method)
         magnitude = max(deal.scale, found.central, found.swing)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
