@@ -9,9 +9,9 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.deal import Deal
-from stopwise.expressions.analysis import is_affine, kink_arguments, kink_distances, moves_with_market
+from stopwise.expressions.analysis import can_jump, is_affine, kink_arguments, kink_distances, moves_with_market
 from stopwise.expressions.evaluate import Scope
-from stopwise.expressions.tree import Formula, Node, constant, leaf, operation
+from stopwise.expressions.tree import Formula, Node, constant, leaf, operation, substituted
 from stopwise.stationarity import grows_with_spots
 
 _FEW_ASSETS = 3
@@ -19,6 +19,8 @@ _FEW_ASSETS = 3
 _MOST_RAW_ASSETS = 12
 _WIDE_VARIANCE = 0.5
 _MOST_LEADS = 6
+_MOST_ASSETS_FOR_PAYOFF = 4
+"""With more, the extremes' own kinks limit the fit, and the payoff as a feature only costs time."""
 _MOST_ROUNDED_KINKS = 2
 _COMMON_FACTORS = 3
 _PRICE_OPERATIONS = ("spot", "geometric", "prod", "sum", "mean", "highest", "lowest", "power_means")
@@ -73,6 +75,7 @@ def derive(deal: Deal, detail: int = 0) -> Features:
         nodes = nodes[1:] if deal.request.solver.basis.type == "auto" and not memory else nodes
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
+        nodes += [*_kinked_payoff(deal), *_either_side(deal)] if _learns_directions(deal) else []
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
     if len(nodes) > 1 or nodes[0].size:
         nodes = _tamed(nodes, deal)
@@ -98,11 +101,35 @@ def _rounded_kinks(deal: Deal) -> Iterator[Node]:
             yield replace(operation("sqrt", squares, text=f"rounded |{distance.text}|"), partial=False)
 
 
+def _learns_directions(deal: Deal) -> bool:
+    return deal.request.solver.basis.type in ("auto", "ridge")
+
+
+def _kinked_payoff(deal: Deal) -> list[Node]:
+    """Values tend to the payoff as the last date nears, and ridges are slow to grow as sharp as its kinks."""
+    payoff = deal.script.payoff.root
+    helps = any(kink_distances(payoff)) and not can_jump(payoff) and deal.model.assets <= _MOST_ASSETS_FOR_PAYOFF
+    return [payoff] if helps else []
+
+
+def _either_side(deal: Deal) -> list[Node]:
+    """Under American exercise: the best of the payoff and what each event would turn it into.
+
+    One may exercise just before an event or just after. The kinks of that choice meet in a corner, which ridges lack.
+    """
+    payoff = deal.script.payoff.root
+    changes = ({row: formula.root for row, formula in event.assign} for event in deal.script.events)
+    after = {node.text: node for change in changes if (node := substituted(payoff, change)) is not payoff}
+    if not deal.grid_order or not after:
+        return []
+    return [operation("max" if deal.script.sign > 0 else "min", payoff, *islice(after.values(), _MOST_LEADS))]
+
+
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
     variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
     wide = variance >= _WIDE_VARIANCE or deal.style == "perpetual"
-    if not deal.model.positive or not wide or deal.request.solver.basis.type not in ("auto", "ridge"):
+    if not deal.model.positive or not wide or not _learns_directions(deal):
         return nodes
     # A sum is affine in the prices, but not in their logarithms.
     nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])

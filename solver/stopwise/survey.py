@@ -43,9 +43,7 @@ def survey(problem: Problem, method: Method) -> Survey:
     frame, lines = _frame(problem)
     found = _search(problem, method, frame, lines[:_FIRST_LINES])
     # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
-    return (
-        _search(problem, method, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
-    )
+    return _search(problem, method, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
 
 
 def _search(problem: Problem, method: Method, frame: Frame, lines: Array) -> Survey:

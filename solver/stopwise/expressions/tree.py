@@ -1,6 +1,6 @@
 """The tree that expressions are parsed into."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,6 +71,18 @@ def operation(op: str, *args: Node, value: Any = None, size: int | None = None, 
         op == "discount" or any(arg.random for arg in args),
         (op in _PARTIAL and not _divides_by_constant(op, args)) or any(arg.partial for arg in args),
     )
+
+
+def substituted(node: Node, states: Mapping[int, Node]) -> Node:
+    """The node with these expressions in place of the state variables of those rows."""
+    if node.op == "state":
+        return states.get(node.value, node)
+    args = tuple(substituted(arg, states) for arg in node.args)
+    if args == node.args:
+        return node
+    # An operation's fixed parameter is in its old text alone.
+    text = "" if node.value is None else f"{node.text} of {', '.join(arg.text for arg in args)}"
+    return operation(node.op, *args, value=node.value, size=node.size, text=text)
 
 
 def _divides_by_constant(op: str, args: tuple[Node, ...]) -> bool:
