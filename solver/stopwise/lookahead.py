@@ -148,7 +148,9 @@ class LookAhead:
             ledger, last_payoffs = self._last_ledger(policy, walk)
         latest = fits[min(fits)].basis if fits else None
         for node in range(fitting.node - 1, first - 1, -1):
-            fit, ledger = self._fit_node(node, visits.pop(), ledger, policy, children, warm.get(node, latest))
+            # An earlier fit's basis is the better start, unless it must grow and the neighbour's has grown already.
+            start = max(filter(None, (warm.get(node), latest)), key=lambda basis: basis.size, default=None)
+            fit, ledger = self._fit_node(node, visits.pop(), ledger, policy, children, start)
             if fit:
                 fits[node], continuations[node], latest = fit, fit.continuation, fit.basis
         return (

@@ -70,8 +70,9 @@ class Errors:
     @staticmethod
     def guessed(swing: float, method: Method, costs: Costs) -> "Errors":
         """What the lowest effort has typically given, against how much the payoff swings."""
-        noise = (0.05 if len(method.features) == 1 else 0.8) * _GUESS_POINTS**-costs.convergence
-        misfit = (4e-4 if len(method.features) == 1 else 0.006 * len(method.features)) * (costs.dates > 0)
+        count = len(method.features)
+        noise = (0.05 if count == 1 else 0.8) * _GUESS_POINTS**-costs.convergence
+        misfit = (4e-4 if count == 1 else count * min(3e-4 * count, 0.006)) * (costs.dates > 0)
         deviation = swing * np.hypot(noise, misfit)
         margin = 2.1 * deviation / sqrt(PATHS_PER_REPLICATE)
         return Errors(_GUESS_POINTS, 0, noise**2 / (noise**2 + misfit**2), margin, 0.01 * deviation * (costs.dates > 0))
