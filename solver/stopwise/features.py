@@ -175,7 +175,7 @@ def _market_features(deal: Deal, detail: int) -> Iterator[Node]:
     picked = [part for part in parts.values() if part.op == "index" and part.args[0].op == "spot"]
     yield from picked[: _MOST_RAW_ASSETS << detail]
     # Cash dividends, and paths from an unknown model, can undo what a summary relies on.
-    if model.assets and model.assets <= _MOST_RAW_ASSETS and detail and (model.drop_times or not model.drivers):
+    if model.assets and model.assets <= _MOST_RAW_ASSETS and detail and not (model.drops_keep_ratios and model.drivers):
         yield spots
 
 
@@ -203,7 +203,8 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     drift, covariance = deal.model.log_moments(deal.lifetime)
     variance = np.diag(covariance)
     unlike = np.ptp(drift) + np.ptp(variance) + np.ptp(covariance[np.triu_indices(count, 1)]) > 1e-9
-    if raw := (unlike or deal.model.drop_times) and count <= (_MOST_RAW_ASSETS if detail else _MOST_RAW_ASSETS // 2):
+    few = count <= (_MOST_RAW_ASSETS if detail else _MOST_RAW_ASSETS // 2)
+    if raw := few and (unlike or not deal.model.drops_keep_ratios):
         yield vector
     if count == 2 or not _is_price(vector) or not deal.model.positive or not variance.any():
         yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))

@@ -28,6 +28,8 @@ _CANDIDATES = (0, 2, 8)
 HEAD_START = 0.15
 """Hedged training paths start as spread out as after this share of the horizon, so early dates are covered too."""
 _PATHS_PER_BLOCK = 8
+_TABLE_VALUES = 1 << 19
+_LEAST_GROUPS = 12
 _WORTHWHILE = 0.03
 """Misfit gathers at a few dates. A date's search goes on while it gains this share of an average date's misfit."""
 
@@ -133,14 +135,7 @@ class LookAhead:
         first = max(fitting.node - span, 1)
         visits, walk, checkpoints = self._simulate(fitting, first)
         rng = stream(self.seed[0], FITTING, *self.seed[1:], first)
-        children = Children(
-            self.problem,
-            self.sampling,
-            -(-self.method.paths // _PATHS_PER_BLOCK**2),
-            _PATHS_PER_BLOCK,
-            self.points,
-            rng,
-        )
+        children = Children(self.problem, self.sampling, self._groups, _PATHS_PER_BLOCK, self.points, rng)
         fits, ledger, last_payoffs = dict(fitting.fits), fitting.ledger, fitting.last_payoffs
         continuations = {node: fit.continuation for node, fit in fits.items()}
         policy = Policy(self.method.features, continuations, truncation=self.problem.deal.request.solver.truncation)
@@ -234,6 +229,13 @@ class LookAhead:
             date = self.problem.dates.get(node, len(pinned))
             pinned = pinned[date] if date < len(pinned) else 0
         return [pinned if isinstance(pinned, int) and pinned < longest else None]
+
+    @property
+    def _groups(self) -> int:
+        """Of blocks of children. Each slice makes them anew, so where they are large, more paths share one."""
+        normals = max(len(step.transitions) for step in self.problem.steps) * self.problem.deal.model.drivers
+        affordable = max(_TABLE_VALUES // max(normals * self.points * _PATHS_PER_BLOCK, 1), _LEAST_GROUPS)
+        return min(-(-self.method.paths // _PATHS_PER_BLOCK**2), affordable)
 
     @property
     def _reach(self) -> int:

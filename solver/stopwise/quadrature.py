@@ -72,10 +72,12 @@ def rule(
     uniforms = uniforms.reshape(dimension, blocks, points)
     uniforms -= np.floor(uniforms)
     # Folding makes the integrand periodic along the other coordinates too.
-    folded = wide < _WORTH_WIDENING
-    uniforms[folded] = 1 - np.abs(2 * uniforms[folded] - 1)
+    widened = np.flatnonzero(wide >= _WORTH_WIDENING)
+    unfolded, by = uniforms[widened], wide[widened]
+    np.minimum(uniforms, 1 - uniforms, out=uniforms)
+    uniforms *= 2
+    uniforms[widened] = unfolded
     normals = ndtri(np.clip(uniforms, 1e-16, 1 - 1e-16, out=uniforms), out=uniforms)
-    widened, by = np.flatnonzero(~folded), wide[~folded]
     weights = np.exp(np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)) * (by.prod() / points)
     normals[widened] *= by[:, None, None]
 

@@ -42,6 +42,7 @@ class BlackScholes(Model):
         self.correlation = correlation_matrix(given.correlation, self.assets)
         self.dividends = self._dividends(given.dividends, clock)
         self.drop_times = tuple(time for time, _ in self.dividends)
+        self.drops_keep_ratios = all(each.amount is None and each.asset is None for _, each in self.dividends)
 
     @cached_property
     def correlator(self) -> Correlator:

@@ -70,6 +70,8 @@ class Model(ABC):
     """For a model with finitely many states, how many. Its one hidden feature is then their index."""
     drop_times: tuple[float, ...] = ()
     """When the spots go ex-dividend."""
+    drops_keep_ratios: bool = True
+    """Whether every dividend takes the same share of every spot."""
 
     @property
     def factors(self) -> int:
