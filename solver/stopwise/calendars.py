@@ -11,6 +11,12 @@ from stopwise.spec.times import DayCount, Roll
 
 _MARKET_ALIASES = {"TARGET": "ECB"}
 _YEARS_PER_UNIT = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
+_STEPS = {
+    "D": relativedelta(days=1),
+    "W": relativedelta(weeks=1),
+    "M": relativedelta(months=1),
+    "Y": relativedelta(years=1),
+}
 
 
 def year_fraction(start: date, end: date, day_count: DayCount) -> float:
@@ -34,9 +40,7 @@ def tenor_dates(start: date, end: date, tenor: str, calendar: str | None, roll: 
         days = np.arange(np.datetime64(start) + 1, np.datetime64(end))
         inner = days[np.is_busday(days, busdaycal=business)][count - 1 :: count].tolist()
     else:
-        step = {"D": relativedelta(days=1), "W": relativedelta(weeks=1), "M": relativedelta(months=1)}.get(
-            unit, relativedelta(years=1)
-        )
+        step = _STEPS[unit]
         # Counting each date from the start keeps the 31st from drifting to the 28th.
         inner = []
         while (following := start + step * (count * (len(inner) + 1))) < end:

@@ -63,9 +63,8 @@ class _Accounts:
         self.estimates[0, ids[stopping]], self.holding[stopping] = self.earned[stopping], False
         rising = np.flatnonzero(on_exercise > self.best)
         before, self.best[rising] = self.best[rising], on_exercise[rising]
-        self.estimates[1, ids[rising]] += self.weight[rising] * (
-            self.best[rising] - np.where(before > -np.inf, before, 0)
-        )
+        rises = self.best[rising] - np.where(before > -np.inf, before, 0)
+        self.estimates[1, ids[rising]] += self.weight[rising] * rises
 
     def thinned(self, far_behind: Array, luck: Array) -> Array:
         """Plays Russian roulette, once, with stopped paths that are far behind. Returns those that lost."""
@@ -74,12 +73,8 @@ class _Accounts:
         return players[luck[players] > _SURVIVAL]
 
     def keep(self, kept: Array) -> None:
-        self.earned, self.best, self.weight, self.holding = (
-            self.earned[kept],
-            self.best[kept],
-            self.weight[kept],
-            self.holding[kept],
-        )
+        self.earned, self.best = self.earned[kept], self.best[kept]
+        self.weight, self.holding = self.weight[kept], self.holding[kept]
 
 
 @dataclass(frozen=True)
@@ -132,9 +127,8 @@ class Certifier:
                 walk.keep(kept)
                 accounts.keep(kept)
                 held, value = held[kept], value[kept]
-            expected = (
-                self._expect(node, walk, children, held, accounts, tally) if problem.step(node).transitions else held
-            )
+            moves = problem.step(node).transitions
+            expected = self._expect(node, walk, children, held, accounts, tally) if moves else held
             accounts.earned += walk.deflator * (expected - value)
         return accounts.estimates
 
@@ -150,16 +144,9 @@ class Certifier:
             np.concatenate([blocks, (blocks[probes] + children.size + 1) % children.blocks]),
             self.policy.valuation(self.problem, node + 1),
         )
-        residuals, again = (
-            walk.deflator * (means[:paths] - held),
-            walk.deflator[probes] * (means[paths:] - held[probes]),
-        )
-        tally.residuals[0 if self.problem.perpetual else node] += (accounts.weight / walk.likelihood) @ np.square(
-            residuals
-        )
-        first = residuals[probes]
-        tally.probed[...] += (
-            (first @ first + again @ again) / 2 * _PROBED,
-            (first - again) @ (first - again) / 2 * _PROBED,
-        )
+        residuals = walk.deflator * (means[:paths] - held)
+        squares = (accounts.weight / walk.likelihood) @ np.square(residuals)
+        tally.residuals[0 if self.problem.perpetual else node] += squares
+        first, again = residuals[probes], walk.deflator[probes] * (means[paths:] - held[probes])
+        tally.probed[...] += np.array([first @ first + again @ again, (first - again) @ (first - again)]) * _PROBED / 2
         return means[:paths]

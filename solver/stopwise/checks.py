@@ -63,7 +63,7 @@ def holdout(deal: Deal) -> float:
 
 def _check_settings(deal: Deal) -> None:
     request, solver, warn = deal.request, deal.request.solver, deal.clock.warnings.append
-    own_paths, perpetual = request.model.type == "paths", deal.style == "perpetual"
+    own_paths, perpetual = deal.on_own_paths, deal.style == "perpetual"
     # By setting: whether it applies, why not, and the documented default, which is harmless to spell out.
     scopes = {
         "hedge": (not own_paths or not solver.hedge, "there is no model to draw children from", True),

@@ -41,15 +41,12 @@ class Children:
         means = []
         for move, weights in self.moves(step, parents, blocks):
             worth = value(move.state, move.alive)
-            scalar = isinstance(move.deflator, float) and isinstance(move.alive, float)
-            mean = (
-                _average(worth, weights) * move.deflator
-                if scalar
-                else _average(worth * (move.deflator * move.alive), weights)
-            )
-            means.append(
-                mean if isinstance(move.flows, float) and not move.flows else mean + _average(move.flows, weights)
-            )
+            if isinstance(move.deflator, float) and isinstance(move.alive, float):
+                mean = _average(worth, weights) * move.deflator
+            else:
+                mean = _average(worth * (move.deflator * move.alive), weights)
+            pays = not isinstance(move.flows, float) or move.flows
+            means.append(mean + _average(move.flows, weights) if pays else mean)
         return np.concatenate(means)
 
     def moves(self, step: Step, parents: Array, blocks: Array) -> Iterator[tuple[Move, Array]]:

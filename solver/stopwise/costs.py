@@ -1,4 +1,7 @@
-"""What work costs, in nominal seconds of one core. Plans use these, never the clock, so that results repeat."""
+"""What work costs, in nominal seconds of one core. Plans use these, never the clock, so that results repeat.
+
+The numbers here are fitted to profiles. A poor one can cost time, but never changes what an interval covers.
+"""
 
 from dataclasses import dataclass
 
@@ -10,6 +13,7 @@ TASK_SECONDS = 0.25
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
 PATHS_PER_REPLICATE = 32
 _PER_DATE = 2.5e-4
+"""Python's own seconds for taking any number of paths past one date."""
 
 
 def root_points(points: int) -> int:
@@ -28,7 +32,6 @@ class Costs:
     """The cost of the first step against that of an average one."""
     convergence: float
     """The children's noise falls as their number to minus this power."""
-
     longest: int
     """The dates that the longest path of a task passes."""
 
@@ -39,21 +42,14 @@ class Costs:
         mean_legs = sum(legs) / len(legs)
         terms = sum(max(part.size, 1) for part in deal.script.payoff.root.walk() if part.random)
         market = (deal.model.factors * 0.6 + deal.model.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
-        sorting = (
-            3 * deal.model.assets * any(node.op == "ranked" and deal.model.assets > 8 for node in method.features.nodes)
-        )
+        sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in method.features.nodes)
+        sorting = 3 * deal.model.assets * sorts
         nanoseconds = 3 + market + sorting + 0.3 * terms + len(method.features) + method.space.nanoseconds
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
         effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
         convergence = min(0.55 + 1.8 / effective, 2.0)
-        return Costs(
-            dates,
-            nanoseconds * 1e-9,
-            max(legs) * deal.model.drivers,
-            legs[0] / mean_legs,
-            convergence,
-            dates * (6 if problem.perpetual else 1),
-        )
+        normals, longest = max(legs) * deal.model.drivers, dates * (6 if problem.perpetual else 1)
+        return Costs(dates, nanoseconds * 1e-9, normals, legs[0] / mean_legs, convergence, longest)
 
     def training_points(self, effort: int) -> int:
         """Children for each training path: enough that their noise does not limit the fit."""

@@ -42,6 +42,11 @@ class Deal:
         return self.request.contract.exercise.style
 
     @property
+    def on_own_paths(self) -> bool:
+        """Whether the caller's own paths stand in for a model, so that no fresh sample can be drawn."""
+        return self.request.model.type == "paths"
+
+    @property
     def event_times(self) -> list[float]:
         return [time for event in self.script.events for time in event.times]
 
@@ -99,10 +104,8 @@ def _decisions(request: Request, clock: Clock) -> list[float]:
         case spec.Perpetual(every=every):
             return [0.0, every]
         case spec.American(expiry=expiry, start=start):
-            opens, closes = (
-                max(clock.time(start, _EXERCISE + "/start"), 0.0),
-                clock.upcoming([expiry], _EXERCISE + "/expiry"),
-            )
+            opens = max(clock.time(start, _EXERCISE + "/start"), 0.0)
+            closes = clock.upcoming([expiry], _EXERCISE + "/expiry")
             if closes and opens > closes[0] + SAME_TIME:
                 raise invalid(_EXERCISE + "/start", "The window must open no later than the expiry")
             return [opens, *closes] if closes and closes[0] - opens > SAME_TIME else closes

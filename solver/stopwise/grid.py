@@ -66,11 +66,9 @@ def instants(deal: Deal, level: int = 0, european: bool = False) -> list[Instant
         laid.append(instant)
         if index in jumping and 0 < index < last:
             laid.append(replace(instant, drop=False, events=(), nudge=_HAIR))
-    return (
-        _with_time_steps(laid, deal, level, not european and deal.style != "perpetual")
-        if deal.model.longest_step
-        else laid
-    )
+    if not deal.model.longest_step:
+        return laid
+    return _with_time_steps(laid, deal, level, waypoints=not european and deal.style != "perpetual")
 
 
 def _with_time_steps(laid: list[Instant], deal: Deal, level: int, waypoints: bool) -> list[Instant]:

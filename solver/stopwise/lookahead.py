@@ -148,11 +148,9 @@ class LookAhead:
             fit, ledger = self._fit_node(node, visits.pop(), ledger, policy, children, start)
             if fit:
                 fits[node], continuations[node], latest = fit, fit.continuation, fit.basis
-        return (
-            Fitting(first, checkpoints, ledger, fits, last_payoffs)
-            if first > 1
-            else Fitting(1, (), None, fits, last_payoffs)
-        )
+        if first == 1:
+            return Fitting(1, (), None, fits, last_payoffs)
+        return Fitting(first, checkpoints, ledger, fits, last_payoffs)
 
     def _simulate(self, fitting: Fitting, first: int) -> tuple[list[_Visit], Walk, tuple[tuple[int, Walk], ...]]:
         """The slice's paths. Checkpoints at halving distances keep both the memory and the repeated work small."""

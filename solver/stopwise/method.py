@@ -19,8 +19,11 @@ DESIGN_BYTES = 1 << 30
 """The most memory that one regression may take."""
 _UNITS = (6, 10, 16, 24, 32, 48, 64, 96)
 _STEPS = (1, 2, 2, 2, 3, 3, 3, 3)
+"""By effort: a ridge fit's units, and its usual Levenberg-Marquardt steps at each date."""
 _MOST_DIRECTION_WEIGHTS = 1200
+"""A step's cost grows as their square."""
 _POLICY_BYTES = 1 << 25
+"""A policy travels with every task."""
 _TRAJECTORY = 1 << 14
 _MOST_PERPETUAL_STATES = 4096
 _TIE_BREAK = 1e-8
@@ -40,7 +43,7 @@ class Method:
 
 
 def hedged(deal: Deal) -> bool:
-    return deal.request.solver.hedge is not False and deal.request.model.type != "paths"
+    return deal.request.solver.hedge is not False and not deal.on_own_paths
 
 
 def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) -> Method:
@@ -115,7 +118,8 @@ def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int |
             basis = spec.SplineBasis(bound=basis.bound)
         case spec.AutoBasis() | spec.RidgeBasis():
             units = min(_UNITS[effort], _MOST_DIRECTION_WEIGHTS // (count + 1), max(room // (count + 2), 2))
-            units = min(units, 48) if deal.style == "perpetual" else units
+            if deal.style == "perpetual":  # its states are few, and each weight needs ten of them
+                units = min(units, 48, max(_MOST_PERPETUAL_STATES // (10 * (count + 1)), _UNITS[0]))
             return Ridges(count, getattr(basis, "units", None) or units, _STEPS[effort])
     return _piecewise(basis, features, steps, effort, room, hedge, not hedge and basis is deal.request.solver.basis)
 

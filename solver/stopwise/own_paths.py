@@ -43,10 +43,8 @@ def value_own_paths(request: Request) -> Valuation:
     method = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
     # Files are often sorted, or made in antithetic halves, so the split is at random.
     shuffled, held_out = rng.permutation(model.count), round(model.count * holdout(deal))
-    training, valuation = (
-        np.sort(shuffled[held_out:][: method.paths]),
-        np.sort(shuffled[:held_out] if held_out else shuffled),
-    )
+    training = np.sort(shuffled[held_out:][: method.paths])
+    valuation = np.sort(shuffled[:held_out] if held_out else shuffled)
     fitter = LookAhead(problem, outlook.sampling, method, 0, (request.solver.seed,))
     fitting = fitter.advance(fitter.begin(problem.with_memory(model.starts(training))), len(problem.steps), {})
     policy = Policy(method.features, {node: fit.continuation for node, fit in fitting.fits.items()})
@@ -55,20 +53,20 @@ def value_own_paths(request: Request) -> Valuation:
         return Walk(problem.with_memory(model.starts(valuation)), None, rng)
 
     bound = Bound.of(_cash_flows(problem, policy, walk()), request.solver.confidence)
-    european = Problem.of(deal, european=True)
-    now = outlook.today.payoff >= bound.value
+    last_only, european, exercise = Problem.of(deal, european=True), None, None
+    if last_only.steps:
+        european = Bound.of(_cash_flows(last_only, policy.on_last_date(problem, last_only), walk())).estimate
+    if "exercise" in request.outputs:
+        now = outlook.today.payoff >= bound.value
+        exercise = exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0))
     findings = Findings(
-        european=Bound.of(_cash_flows(european, policy.on_last_date(problem, european), walk())).estimate
-        if european.steps
-        else None,
+        european=european,
         method=method,
         fitting=fitting,
         fits=1,
         valuation_paths=len(valuation),
         grids=(problem.time_steps,),
-        exercise=exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0))
-        if "exercise" in request.outputs
-        else None,
+        exercise=exercise,
     )
     return Valuation(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
 

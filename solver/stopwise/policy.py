@@ -58,11 +58,9 @@ class Policy:
         return Policy(self.features, {1: self.continuations[last]} if needed else {})
 
     def cut_off(self, payoff: Value) -> Value:
-        return (
-            payoff
-            if self.truncation is None or np.all(payoff == -np.inf)
-            else np.clip(payoff, -self.truncation, self.truncation)
-        )
+        if self.truncation is None or np.all(payoff == -np.inf):
+            return payoff
+        return np.clip(payoff, -self.truncation, self.truncation)
 
 
 def continuation(function: Function | Split, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:

@@ -38,7 +38,7 @@ def price(
     deal = Deal.of(parse(Request, request))
     check_deal(deal)
     job = Job(deal, executor or InProcess(), on_progress, began)
-    if deal.request.model.type == "paths":
+    if deal.on_own_paths:
         valuation: Valuation = job.run_one(partial(value_own_paths, deal.request))
         return report(job, valuation.outlook, valuation.price, valuation.findings)
     ticket = Ticket.of(deal.request)

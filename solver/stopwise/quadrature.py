@@ -82,12 +82,8 @@ def rule(
     normals[widened] *= by[:, None, None]
 
     anchors, anchor_weights = _anchors(normals, weights)
-    return (
-        np.concatenate(
-            [normals, np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))], 2, dtype=dtype
-        ),
-        np.concatenate([weights, anchor_weights], axis=1, dtype=dtype),
-    )
+    anchors = np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))
+    return np.concatenate([normals, anchors], 2, dtype=dtype), np.concatenate([weights, anchor_weights], 1, dtype=dtype)
 
 
 def _anchors(normals: Array, weights: Array) -> tuple[Array, Array]:

@@ -43,9 +43,8 @@ def regress(
 
 
 def _subset(sample: Sample, part: Array) -> Sample:
-    return Sample(
-        sample.features[:, part], sample.target[part], None if sample.weights is None else sample.weights[part]
-    )
+    weights = None if sample.weights is None else sample.weights[part]
+    return Sample(sample.features[:, part], sample.target[part], weights)
 
 
 def _best_lookahead(design: Design, gram: Array, weights: Value, target: Array, extras: Array) -> tuple[Array, int]:

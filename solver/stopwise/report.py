@@ -40,7 +40,7 @@ class Findings:
 
 def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Result:
     deal, perpetual = job.deal, job.deal.style == "perpetual"
-    wanted, own_paths = tolerance(deal, bracket.centre), deal.request.model.type == "paths"
+    wanted, own_paths = tolerance(deal, bracket.centre), deal.on_own_paths
     converged = bracket.half_width <= wanted
     theory = Theory(
         residual=residual_bound(found.fitting, found.tally) if found.tally and not perpetual else None,
@@ -91,9 +91,8 @@ def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | 
 def _lookaheads(job: Job, found: Findings) -> list[int]:
     """By decision date. Today's date and the last have no regression, and show 0."""
     chosen = {fit.date: fit.lookahead for fit in found.fitting.fits.values() if fit.date is not None}
-    count = (
-        max(chosen, default=0) + 2 if job.deal.grid_order else len(job.deal.decisions) - (job.deal.style == "perpetual")
-    )
+    deal = job.deal
+    count = max(chosen, default=0) + 2 if deal.grid_order else len(deal.decisions) - (deal.style == "perpetual")
     return [chosen.get(date, 0) for date in range(count)]
 
 
@@ -115,7 +114,7 @@ def _settings(job: Job, found: Findings, wanted: float) -> Solver:
 
 def _why_not(job: Job, bracket: Bracket, wanted: float) -> str:
     shortfall = f"The half-width is {bracket.half_width:.3g}, above the tolerance of {wanted:.3g}"
-    if job.deal.request.model.type == "paths":
+    if job.deal.on_own_paths:
         return f"{shortfall}: only more paths can narrow it."
     if job.out_of_time:
         return f"{shortfall}: max_seconds ran out."

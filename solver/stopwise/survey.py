@@ -16,7 +16,12 @@ from stopwise.sampling import Tilt
 _RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12, 14, 17])
 """Drifts that are tried along each direction, in standard deviations over the horizon."""
 _RARE = 2.0
+"""Payoffs that peak this far out, or further, are rare."""
 _NEGLIGIBLE = 1e-4
+"""A peak below this share of the highest is left to chance."""
+_RARE_SHARE, _SPARE_SHARE, _TAIL_SHARE, _GUARD_SHARE = 0.6, 0.15, 0.8, 0.2
+"""The shares of paths that are tilted: to rare payoffs that matter, to those that hardly do, to train a spline's tails,
+and to check them."""
 _PILOT_PATHS = 128
 _OUTSHONE = 0.02
 """A drift is dropped if it shows less than this share of what plain paths already do."""
@@ -64,18 +69,17 @@ def _search(problem: Problem, method: Method, frame: Frame, lines: Array) -> Sur
         peaks &= scores > 0.5 * scores.max(0)
     peaks &= scores > _OUTSHONE * seen
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
-    training = valuation = Tilt.of(rare, 0.6 if scores[peaks].sum() > 0.2 * seen else 0.15, horizon)
+    training = valuation = Tilt.of(rare, _RARE_SHARE if scores[peaks].sum() > 0.2 * seen else _SPARE_SHARE, horizon)
     if len(method.features) == 1 and len(directions) and not problem.perpetual and not model.states:
         # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
         reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)
         if method.space.local:
-            training = Tilt.of(np.outer([*reach, *-reach], directions[0]), 0.8, horizon)
-        valuation = valuation or Tilt.of(np.outer([2.0, -2.0], directions[0]), 0.2, horizon)
+            training = Tilt.of(np.outer([*reach, *-reach], directions[0]), _TAIL_SHARE, horizon)
+        valuation = valuation or Tilt.of(np.outer([_RARE, -_RARE], directions[0]), _GUARD_SHARE, horizon)
     reached = np.append(True, np.tile(_RADII, len(directions)) <= np.linalg.norm(rare, axis=1).max(initial=0) + 6)
     extreme = bool(log_range[reached].max() > 25)
-    return Survey(
-        frame, rare, training, valuation, abs(float(noisy.mean() / 2 if pilot else values[0])), swing, extreme
-    )
+    central = abs(float(noisy.mean() / 2 if pilot else values[0]))
+    return Survey(frame, rare, training, valuation, central, swing, extreme)
 
 
 def _frame(problem: Problem) -> tuple[Frame, Array]:

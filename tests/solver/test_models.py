@@ -19,6 +19,7 @@ from tests.solver.deals import (
     mean_reverting,
     merton,
     on,
+    price,
     refusal,
     script,
     swaption,
@@ -92,6 +93,14 @@ def test_a_merton_european_matches_its_series_however_rare_the_jumps(intensity, 
 def test_a_merton_bermudan_matches_induction(intensity, strike):
     truth = references.bermudan("put", 100, strike, 0.15, 0.05, times(), jumps=(intensity, -0.9, 0.45), points=2**17)
     assert_holds(certain(merton(jump_intensity=intensity), vanilla("put", strike), relative_tolerance=2e-3), truth)
+
+
+def test_an_early_jump_lands_where_the_fit_was_trained():
+    """If it did not, rare large residuals would hide from the standard error, and intervals would fall short."""
+    model = merton(spot=105, volatility=0.19, rate=-0.008, jump_intensity=0.23, jump_mean=-0.37, jump_volatility=0.33)
+    truth = references.bermudan("put", 105, 100, 0.19, -0.008, times(1.35, 52), jumps=(0.23, -0.37, 0.33), points=2**16)
+    results = [price(model, vanilla(exercise=bermudan(1.35, 52)), seed=seed) for seed in range(24)]
+    assert max(abs(result.price - truth) / result.interval.half_width for result in results) < 2.2
 
 
 def test_a_mean_reverting_price_may_be_negative():

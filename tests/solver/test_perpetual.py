@@ -67,6 +67,14 @@ def test_heston_with_a_steady_variance_is_black_scholes():
     assert_holds(result, references.perpetual_put(100, 100, 0.3, 0.2, 0.25), 2e-3)
 
 
+@pytest.mark.parametrize("settings", [{}, {"iteration": "lspe", "hedge": False}])
+def test_an_exchange_of_two_assets_is_a_put_in_units_of_one(settings):
+    model = black_scholes([100, 100], [0.2, 0.25], 0.2, dividend_yield=[0.15, 0.2], correlation=0.2)
+    result = certain(model, script("max(S[1] - S[0], 0)", perpetual(0.5)), relative_tolerance=0.02, **settings)
+    truth = references.perpetual_put(100, 100, (0.2**2 + 0.25**2 - 2 * 0.2 * 0.2 * 0.25) ** 0.5, 0.2, 0.5, 0.15)
+    assert_holds(result, truth, converged=None if settings else True)
+
+
 def test_running_costs_under_the_stationary_law():
     result = certain(mean_reverting(), script("S - 20", perpetual(), running="-0.15"))
     assert_holds(result, sale_value(0.1, 0.25, -0.15), 1e-4)

@@ -8,6 +8,8 @@ from stopwise.survey import drifted_payoffs
 
 _UNFORESEEN = 0.07
 """This share of the extrapolated distance always stays in the interval: three grids can agree by accident."""
+_NEXT_TERM = -0.55, 2.05
+"""The interval keeps from and to these multiples of what the next term is seen to leave."""
 
 
 def leverage(order: float) -> float:
@@ -16,7 +18,7 @@ def leverage(order: float) -> float:
 
 
 def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, between_dates: float) -> Bracket:
-    """Removes a bias in step^order, and keeps in the interval from -1/2 to 2 times what the next term is seen to leave.
+    """Removes a bias in step^order, and keeps in the interval what the next term may leave.
 
     That term is taken to go as step^(order + 1/2). If the bias in truth falls faster or slower than assumed, the
     extrapolations from the two pairs of grids disagree, and the interval widens with them.
@@ -25,8 +27,9 @@ def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, b
     limit = fine * (1 + lever) + middle * -lever
     earlier = (1 + lever) * middle.centre - lever * coarse.centre
     remainder = (limit.centre - earlier) * leverage(order + 0.5)
-    margin = 1.3 * abs(remainder) + _UNFORESEEN * lever * abs(fine.centre - middle.centre) + between_dates
-    return (limit + Bracket.exactly(0.75 * remainder)).widened(margin)
+    (least, most), distance = _NEXT_TERM, lever * abs(fine.centre - middle.centre)
+    margin = (most - least) / 2 * abs(remainder) + _UNFORESEEN * distance + between_dates
+    return (limit + Bracket.exactly((most + least) / 2 * remainder)).widened(margin)
 
 
 def between_dates(problem: Problem) -> float:

@@ -117,10 +117,8 @@ class Bracket:
         return Bracket(lower * factor, upper * factor, abs(factor) * self.discretisation, factor * self.lean)
 
     def widened(self, margin: float) -> "Bracket":
-        lower, upper = (
-            replace(self.lower, value=self.lower.value - margin),
-            replace(self.upper, value=self.upper.value + margin),
-        )
+        lower = replace(self.lower, value=self.lower.value - margin)
+        upper = replace(self.upper, value=self.upper.value + margin)
         return Bracket(lower, upper, self.discretisation + margin, self.lean)
 
     def at_least(self, floor: float) -> "Bracket":

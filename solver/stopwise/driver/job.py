@@ -43,7 +43,7 @@ class Job:
         return invalid("/solver/max_seconds", f"max_seconds, {seconds:g}, passed before there was any interval")
 
     def interval(self, bracket: Bracket) -> Interval:
-        covers: Any = "policy_value" if self.deal.request.model.type == "paths" else "price"
+        covers: Any = "policy_value" if self.deal.on_own_paths else "price"
         return Interval(
             low=bracket.low, high=bracket.high, confidence=self.deal.request.solver.confidence, covers=covers
         )

@@ -18,12 +18,17 @@ from stopwise.driver.tasks import Slice, Ticket
 from stopwise.executor import Task
 from stopwise.lookahead import DateFit, Fitting
 from stopwise.policy import Policy
+from stopwise.spec import invalid
 
 _MOST_TASKS = 64
 _FIRST_ROUND_SECONDS = 1.0
 """No round is longer than this, or than half of the work before it, so that progress shows."""
 _WORTH_REFITTING = 0.85
 """With settings pinned, refits stop once one leaves more than this share of the squared residual."""
+_STEADY_SPREAD = 0.9
+"""Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
+_LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
+"""A round is cut into enough tasks to keep several workers busy, none so small that it is mostly overhead."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +113,8 @@ class Ladder:
         each = costs.replicate(plan.points)
         seconds = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
         replicates = min(plan.replicates - done, max(int(seconds / each), LEAST_REPLICATES // 2))
-        # Enough tasks to keep several workers busy, none so small that it is mostly overhead.
-        worth = replicates * each / max(12 * costs.overhead, 0.03)
-        count = min(2 * ceil(max(replicates * each / TASK_SECONDS, min(worth, 8)) / 2), replicates, _MOST_TASKS)
+        worth = min(replicates * each / max(_LEAST_TASK_OVERHEADS * costs.overhead, _LEAST_TASK_SECONDS), _BUSY_WORKERS)
+        count = min(2 * ceil(max(replicates * each / TASK_SECONDS, worth) / 2), replicates, _MOST_TASKS)
         count = 1 if replicates * each < costs.overhead else count
         self.seconds += replicates * each
         self.tasks_made += count
@@ -142,15 +146,17 @@ class Ladder:
         tally = reduce(Tally.__add__, [earlier, *tallies] if earlier else tallies)
         if len(tally.bounds) < 4:  # time ran out
             return
+        if not np.isfinite(tally.bounds).all():
+            pinned = ", ".join(pinned_settings(self.deal))
+            advice = f"free these settings: {pinned}" if pinned else "the contract's amounts are too extreme"
+            raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
         allowance = self._rounding(self._fit)
         if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not self.deal.model.states:
             # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
-            samples = len(tally.bounds) * max(
-                root_points(self._plan.points), PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
-            )
+            later = PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
+            samples = len(tally.bounds) * max(root_points(self._plan.points), later)
             allowance += self.outlook.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
-        # Stopping when the interval looks narrow favours runs that underestimate their spread, so it may not fall far.
-        floors = 0.9 * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
+        floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
         confidence = self.deal.request.solver.confidence
         lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
         bracket = Bracket(lower, upper)

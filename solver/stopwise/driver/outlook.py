@@ -51,7 +51,7 @@ class Outlook:
     @staticmethod
     def of(problem: Problem) -> "Outlook":
         deal, today = problem.deal, Today.of(problem)
-        if today.settled is not None or deal.request.model.type == "paths":
+        if today.settled is not None or deal.on_own_paths:
             return Outlook(today, Sampling.plain(deal.model.drivers))
         method = choose(deal, problem.resolution, 0)
         found = survey(problem, method)

@@ -23,6 +23,14 @@ _AIM = 0.92
 _SERIAL = 2.0
 """A fit runs on one worker while others wait, so its seconds count this many times."""
 _GUESS_POINTS = 32
+_SPLINE_NOISE, _SPLINE_MISFIT = 0.05, 4e-4
+_RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.8, 3e-4, 0.006
+"""Typical of a first fit, as shares of the payoff's swing: one child's noise, and the misfit for each feature.
+
+A ridge fit's misfit for each feature itself grows with their number, up to a limit.
+"""
+_GAP_SHARE = 0.01
+"""Half the duality gap, against a path's standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +78,12 @@ class Errors:
     @staticmethod
     def guessed(swing: float, method: Method, costs: Costs) -> "Errors":
         """What the lowest effort has typically given, against how much the payoff swings."""
-        count = len(method.features)
-        noise = (0.05 if count == 1 else 0.8) * _GUESS_POINTS**-costs.convergence
-        misfit = (4e-4 if count == 1 else count * min(3e-4 * count, 0.006)) * (costs.dates > 0)
+        count, fitted = len(method.features), costs.dates > 0
+        noise = (_SPLINE_NOISE if count == 1 else _RIDGE_NOISE) * _GUESS_POINTS**-costs.convergence
+        misfit = fitted * (_SPLINE_MISFIT if count == 1 else count * min(_RIDGE_MISFIT * count, _MOST_MISFIT))
         deviation = swing * np.hypot(noise, misfit)
-        margin = 2.1 * deviation / sqrt(PATHS_PER_REPLICATE)
-        return Errors(_GUESS_POINTS, 0, noise**2 / (noise**2 + misfit**2), margin, 0.01 * deviation * (costs.dates > 0))
+        margin = 2.1 * deviation / sqrt(PATHS_PER_REPLICATE)  # Student's quantile, with some skew
+        return Errors(_GUESS_POINTS, 0, noise**2 / (noise**2 + misfit**2), margin, fitted * _GAP_SHARE * deviation)
 
 
 def options_from(problem: Problem, frame: Frame, effort: int, count: int) -> list[Option]:

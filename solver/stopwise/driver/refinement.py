@@ -21,6 +21,15 @@ from stopwise.spec.base import MAX_DATES
 
 _GRID_SHARE = 0.5
 """Once a grid's bias takes more than this share of the tolerance, a finer grid is added."""
+_LADDER_SHARE, _BIAS_SHARE = 0.7, 0.4
+"""Of the tolerance, for the bounds and for the measured bias. They are independent, so they add as squares."""
+_ADDING_UP = 1.4
+"""The errors of two grids, weighted as the extrapolation does, add up to about this many times the finest one's."""
+_TIGHTENINGS = (1.0, 0.7, 0.45)
+"""If every grid meets its share and the whole still misses, the shares shrink by these in turn."""
+_COARSEST_SLACK = 1.5
+_OWN_ERRORS = 0.6
+"""About this share of the grids' half-widths can pass for a bias between them."""
 
 
 class Worker(Protocol):
@@ -55,12 +64,8 @@ class Refinement(ABC):
             if holding := self._combine():
                 price = to_price(holding, self.deal, self.outlook.today)
                 # A finer grid starts out wide. If time runs out before it narrows, the earlier interval stands.
-                if (
-                    not found
-                    or not job.bracket
-                    or found[1] is self.ladders
-                    or price.half_width < job.bracket.half_width
-                ):
+                same_grids = not found or found[1] is self.ladders
+                if same_grids or not job.bracket or price.half_width < job.bracket.half_width:
                     found, job.bracket = (holding, self.ladders), price
                 if price.half_width <= tolerance(self.deal, price.centre):
                     break
@@ -95,10 +100,8 @@ class Refinement(ABC):
         if not finest.best or 2 * finest.best.fit.steps > MAX_DATES:
             return False
         outlook = replace(self.outlook, effort=min(finest.best.fit.options[0].effort, 4), points=finest.best.points)
-        self.ladders = [
-            *self.ladders[1:],
-            Ladder(self.deal, replace(finest.ticket, level=finest.ticket.level + 1), outlook),
-        ]
+        finer = Ladder(self.deal, replace(finest.ticket, level=finest.ticket.level + 1), outlook)
+        self.ladders = [*self.ladders[1:], finer]
         return True
 
 
@@ -131,7 +134,8 @@ class _BiasedSteps(Refinement):
         if self._bias.least > _GRID_SHARE * wanted and self._add_grid():
             return _round((self.ladders[0], inf))
         # The bias belongs to a policy, so it is measured closely only once the policy is good enough to keep.
-        if batches := _round((ladder, 0.7 * wanted), (self._bias, inf)) or _round((self._bias, 0.4 * wanted)):
+        narrowing = _round((ladder, _LADDER_SHARE * wanted), (self._bias, inf))
+        if batches := narrowing or _round((self._bias, _BIAS_SHARE * wanted)):
             return batches
         assert self._bias.bracket
         left = wanted - self._bias.bracket.discretisation
@@ -151,11 +155,11 @@ class _ContinuousExercise(Refinement):
         holding, lever = self._combine(), leverage(self.deal.grid_order or 1)
         # The two finest grids share what the bias leaves of the tolerance. The coarsest only checks them.
         taken = min(holding.discretisation, _GRID_SHARE * wanted) if holding else 0.0
-        each = (wanted - taken) / (1.4 * (1 + lever)) if holding else inf
+        each = (wanted - taken) / (_ADDING_UP * (1 + lever)) if holding else inf
         if holding and holding.discretisation - lever * self._errors() > _GRID_SHARE * wanted:
             self._add_grid()
-        for tightening in (1.0, 0.7, 0.45):
-            targets = [tightening * each * share for share in (1.0, 1.0, 1.5)]
+        for tightening in _TIGHTENINGS:
+            targets = [tightening * each * share for share in (1.0, 1.0, _COARSEST_SLACK)]
             if batches := _round(*zip(reversed(self.ladders), targets, strict=True)):
                 return batches
         # Narrower intervals on these grids would not help, or cannot be had.
@@ -163,7 +167,7 @@ class _ContinuousExercise(Refinement):
 
     def _errors(self) -> float:
         """How much of the bias seen on three grids could be their own errors."""
-        return 0.6 * sum(ladder.best.bracket.half_width for ladder in self.ladders if ladder.best)
+        return _OWN_ERRORS * sum(ladder.best.bracket.half_width for ladder in self.ladders if ladder.best)
 
     def _combine(self) -> Bracket | None:
         coarse, middle, fine = (ladder.best for ladder in self.ladders)
@@ -177,6 +181,6 @@ def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
 
     Today's decision is taken after any extrapolation: on coarse grids it can hide how the value converges.
     """
-    free = deal.waiting_is_free and deal.request.model.type != "paths"
+    free = deal.waiting_is_free and not deal.on_own_paths
     best = holding.at_least(max(today.payoff, 0.0 if free else -inf))
     return (best + Bracket.exactly(today.paid)) * deal.script.sign

@@ -108,8 +108,6 @@ def european(ticket: Ticket, sampling: Sampling, policy: Policy) -> Estimate:
     rule = policy.on_last_date(ticket.problem(), problem)
     dimension = max(len(step.transitions) for step in problem.steps) * problem.deal.model.drivers
     points = 32 if dimension <= 16 else 8 if dimension <= 256 else 2
-    return Bound.of(
-        lower_bound(
-            problem, sampling, rule, _EUROPEAN_REPLICATES, points, PATHS_PER_REPLICATE, stream(ticket.seed, OUTPUTS)
-        ).sum(0)
-    ).estimate
+    rng = stream(ticket.seed, OUTPUTS)
+    parts = lower_bound(problem, sampling, rule, _EUROPEAN_REPLICATES, points, PATHS_PER_REPLICATE, rng)
+    return Bound.of(parts.sum(0)).estimate

@@ -8,6 +8,7 @@ from stopwise.expressions.tree import COMPARISONS, Node, operation
 
 _KINKED = COMPARISONS | {"max", "min", "abs"}
 _MARKET = frozenset({"spot", "factor", "discount"})
+_PRICE_OPERATIONS = ("spot", "geometric", "prod", "sum", "mean", "highest", "lowest", "power_means")
 
 
 def is_nonnegative(node: Node) -> bool:
@@ -21,6 +22,17 @@ def is_nonnegative(node: Node) -> bool:
         return all(map(is_nonnegative, node.args[1:]))
     keeps_sign = ("+", "*", "/", "min", "and", "or", "index", "sum", "mean", "prod", "highest", "lowest")
     return node.op in keeps_sign and all(map(is_nonnegative, node.args))
+
+
+def is_price(node: Node) -> bool:
+    """Whether the node is positive wherever the spots are, and moves in proportion to itself."""
+    if node.op in ("ranked", "index"):
+        return is_price(node.args[0])
+    if node.op in ("*", "/"):  # by positive constants
+        scalings = [arg for arg in node.args if arg.op == "constant" and np.all(arg.value > 0)]
+        return len(scalings) == 1 and any(map(is_price, node.args))
+    keeps_sign = node.op in _PRICE_OPERATIONS or (node.op == "dot" and bool(np.all(node.value > 0)))
+    return keeps_sign and all(map(is_price, node.args))
 
 
 def moves_with_market(node: Node) -> bool:

@@ -85,9 +85,8 @@ class BlackScholes(Model):
         """Mean and variance of each log return."""
         variance = np.array([max(curve.between(start, end), 0) for curve in self.variances])
         paid_out = np.array([curve.between(start, end) for curve in self.yields])
-        return (self.rate.between(start, end) - paid_out - variance / 2) + np.zeros(self.assets), variance + np.zeros(
-            self.assets
-        )
+        drift, by_asset = self.rate.between(start, end) - paid_out - variance / 2, np.zeros(self.assets)
+        return drift + by_asset, variance + by_asset
 
     def _curves(self, kind: Callable[..., Accrual], given: Any, clock: Clock, pointer: str) -> list[Accrual]:
         """One curve that serves all assets, or one for each."""

@@ -84,9 +84,8 @@ def _surprise(
     if (sparse := dispersion > _SWITCH).any():
         alive = 2 / (dispersion + 1)  # the chance that the next variance is above zero
         size = mean / alive / vol
-        tail = np.maximum(exponential + np.log(alive).astype(dtype), 0) * size.astype(dtype) - (mean / vol).astype(
-            dtype
-        )
+        above_zero = np.maximum(exponential + np.log(alive).astype(dtype), 0)
+        tail = above_zero * size.astype(dtype) - (mean / vol).astype(dtype)
         surprise = np.where(sparse, tail, surprise)
         tail_correction = np.log(1 - alive + alive / (1 - exposure * size)) - exposure * mean / vol
         correction = np.where(sparse, tail_correction, correction)

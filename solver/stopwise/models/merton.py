@@ -101,9 +101,8 @@ class Merton(Model):
     def log_moments(self, years: float) -> tuple[Array, Array]:
         given, (drift, variance) = self.given, self._between_jumps(0, years)
         jumps = given.jump_intensity * (given.jump_mean**2 + given.jump_volatility**2)
-        return np.array([drift / years + given.jump_intensity * given.jump_mean]), np.array(
-            [[variance / years + jumps]]
-        )
+        mean = drift / years + given.jump_intensity * given.jump_mean
+        return np.array([mean]), np.array([[variance / years + jumps]])
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         require_flat({"dividend_yield": [self.dividend_yield], "volatility": [self.variance]})

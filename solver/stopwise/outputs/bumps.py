@@ -135,11 +135,9 @@ def _one_sided(bump: Bump) -> Weights:
 
 
 def _shifted(value: Any, size: float) -> Any:
-    return (
-        value.model_copy(update={"values": [each + size for each in value.values]})
-        if isinstance(value, Curve)
-        else value + size
-    )
+    if isinstance(value, Curve):
+        return value.model_copy(update={"values": [each + size for each in value.values]})
+    return value + size
 
 
 def _one_shifted(values: list[Any], index: int, size: float) -> list[Any]:

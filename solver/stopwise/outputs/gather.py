@@ -84,25 +84,18 @@ def _extrapolated(wanted: list[Difference], grids: list[list[Valued]], order: fl
 def _exercise(run: Revaluation) -> ExerciseReport:
     problem, rng = run.ticket.problem(natural=True), stream(run.ticket.seed, OUTPUTS, 2)
     deal, policy, head_start = problem.deal, run.policy, max(HEAD_START * problem.horizon, 1e-3)
+    on_splines = run.fit and run.fit.fitting.fits and run.fit.method.space.local
     if problem.perpetual:
         head_start = deal.lifetime
-    elif (
-        run.fit
-        and run.fit.fitting.fits
-        and run.fit.method.space.local
-        and deal.model.positive
-        and not pinned_settings(deal)
-    ):
+    elif on_splines and deal.model.positive and not pinned_settings(deal):
         # A price needs values only where paths go, but a boundary may lie well beyond. A spline is cheap to fit again.
         head_start, method = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
         starts = deal.model.scatter(rng.uniform(-_REACH, _REACH, (deal.model.drivers, method.paths, 1)), head_start)
         sampling = replace(run.sampling, dtype=np.float64)
-        policy = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS)).policy(
-            problem.with_memory(starts)
-        )
+        fitter = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS))
+        policy = fitter.policy(problem.with_memory(starts))
     found = regions(problem, policy, Walk(problem.starts(101, float), None, rng), head_start)
     dates = problem.resolution if problem.perpetual else problem.time_steps
     paths = min(max(_EXERCISE_VALUES // max(dates * deal.model.factors, 1), 4096), 1 << 16)
-    return exercise_report(
-        problem, run.policy, Walk(problem.starts(paths, run.sampling.dtype), None, rng), run.exercise_now, found
-    )
+    walk = Walk(problem.starts(paths, run.sampling.dtype), None, rng)
+    return exercise_report(problem, run.policy, walk, run.exercise_now, found)

@@ -1,7 +1,7 @@
 """Greeks, as differences of the hedged lower bound between moved markets, on the same random numbers.
 
-The policy is nearly the best one, so keeping it in a moved market changes the price only to second
-order. The children integrate over each step, which smooths barriers and digitals, so their Greeks need no special care.
+The policy is nearly the best one, so keeping it in a moved market changes the price only to second order. The children
+integrate over each step, which smooths barriers and digitals.
 """
 
 from collections import defaultdict
@@ -92,11 +92,8 @@ class Revaluation:
         if self.exercise_now or self.policy is None:
             values[0] = today.payoff if self.exercise_now else today.settled or 0.0
         else:
-            policy = (
-                _refitted(problem, sampling, self.fit)
-                if self.refit and self.fit and bump and bump.changes_moves
-                else self.policy
-            )
+            fit = self.fit if self.refit and bump and bump.changes_moves else None
+            policy = _refitted(problem, sampling, fit) if fit else self.policy
             rng = stream(self.ticket.seed, OUTPUTS, 1, self.ticket.level)
             values = lower_bound(problem, sampling, policy, self.replicates, self.points, paths, rng)
         values[0] += today.paid
@@ -106,15 +103,12 @@ class Revaluation:
 def _refitted(problem: Problem, sampling: Sampling, fit: Slice) -> Policy:
     """New weights on the same functions and paths. They take up the bump's effect, which would otherwise be noise."""
     method, (option, *_) = replace(fit.method, space=Frozen(fit.method.space)), fit.options
-    bases, points = (
-        {node: each.basis for node, each in fit.fitting.fits.items()},
-        option.costs.training_points(option.effort),
-    )
+    bases = {node: each.basis for node, each in fit.fitting.fits.items()}
+    points = option.costs.training_points(option.effort)
     seed = (problem.deal.request.solver.seed, 0, option.effort)
     if problem.perpetual:
-        return Policy(
-            method.features, {0: iterate(problem, sampling, method, points, seed, bases[0]).fits[0].continuation}
-        )
+        fitting = iterate(problem, sampling, method, points, seed, bases[0])
+        return Policy(method.features, {0: fitting.fits[0].continuation})
     return LookAhead(problem, sampling, method, points, seed).policy(warm=bases)
 
 
@@ -133,11 +127,8 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference], boost:
         points = min(max(base.points, 32), costs.most_points)
         while points > 32 and _LEAST_REPLICATES * costs.replicate(points, 4) > budget:
             points //= 2
-        paths = PATHS_PER_REPLICATE
-        while (
-            paths > (4 if deal.model.assets > 1 else 16)
-            and 2 * _LEAST_REPLICATES * costs.replicate(points, paths) > budget
-        ):
+        paths, fewest = PATHS_PER_REPLICATE, 4 if deal.model.assets > 1 else 16
+        while paths > fewest and 2 * _LEAST_REPLICATES * costs.replicate(points, paths) > budget:
             paths //= 2
         replicates = int(boost * max(budget / costs.replicate(points, paths), _LEAST_REPLICATES))
         base = replace(base, points=points, paths=paths, replicates=replicates)

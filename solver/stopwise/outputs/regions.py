@@ -73,7 +73,7 @@ def _held_today(problem: Problem, policy: Policy | None, state: Array) -> Array:
     """Today has no fit of its own, so children give its continuation values. The caller's own paths have none."""
     if policy is None:
         return flat(problem.last_continuation(problem.scope(0, state)))
-    if problem.deal.request.model.type == "paths":
+    if problem.deal.on_own_paths:
         return np.full(state.shape[1], np.inf)
     children = Children(problem, Sampling.plain(problem.deal.model.drivers), 1, 1, _CHILDREN, np.random.default_rng(0))
     return children.expect(problem.step(0), state, np.zeros(state.shape[1], int), policy.valuation(problem, 1))

@@ -31,7 +31,8 @@ class Clamped:
 def minimiser(basis: Basis, gram: Array, free: Array, features: Array, bound: float | None) -> Function:
     """The function with the least squared error; given a bound, among a convex set that stays within it everywhere.
 
-    `free` solves the normal equations.
+    `free` is the minimiser with no bound.
+
     Functions that are nonnegative and sum to 1 keep each coefficient within ±bound. Others are held constant beyond
     the sample's cube, and keep Σ |coefficient| x sup |function| ≤ bound.
     """

@@ -12,6 +12,7 @@ from stopwise.spec.solver import BasisSpec
 
 Function = Callable[[Array], Array]
 """From features [feature, point] to values [point]. It must pickle."""
+_CHUNK_POINTS = 2048
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,15 @@ class Onward:
     features: Array
     weights: Array
 
-    def mean(self, values: Array) -> Array:
-        """[function, point], from [function, point x child]."""
-        return np.vecdot(values.reshape(len(values), *self.weights.shape), self.weights.astype(values.dtype))
+    def mean(self, functions: Callable[[Array], Array]) -> Array:
+        """Of functions that take features to [function, point]. A few points at a time keep the arrays in cache."""
+        chunks = 1 + self.weights.size // _CHUNK_POINTS
+        features = np.array_split(self.features.reshape(len(self.features), *self.weights.shape), chunks, axis=1)
+        means = [
+            np.vecdot(functions(part.reshape(len(part), -1)).reshape(-1, *weights.shape), weights)
+            for part, weights in zip(features, np.array_split(self.weights, chunks), strict=True)
+        ]
+        return np.concatenate(means, axis=1)
 
 
 @dataclass(frozen=True)

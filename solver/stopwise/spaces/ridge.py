@@ -77,7 +77,10 @@ class Hyperbolas(Basis):
 
 
 def _functions(directions: Array, inputs: Array) -> Array:
-    return np.concatenate([np.sqrt(np.square(directions @ inputs) + 1), inputs], dtype=float)
+    units = directions @ inputs
+    np.square(units, out=units)
+    units += 1
+    return np.concatenate([np.sqrt(units, out=units), inputs], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -113,9 +116,8 @@ class Ridges(Space):
         varies = Cube.around(features).per_width() > 0
         scale = np.divide(1, features.std(1, keepdims=True, dtype=float), out=np.zeros(varies.shape), where=varies)
         centre = features.mean(1, keepdims=True, dtype=float).astype(features.dtype)
-        start = Hyperbolas(
-            centre, scale.astype(features.dtype), np.zeros((self.units, self.features + 1), features.dtype)
-        )
+        level = np.zeros((self.units, self.features + 1), features.dtype)
+        start = Hyperbolas(centre, scale.astype(features.dtype), level)
         inputs, directions, steps, damping = start.inputs(features), start.directions[:0], self.steps, 1e-5
         if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == len(inputs):
             directions, damping = previous.directions[: self.units], previous.damping
@@ -171,7 +173,7 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
     def project(trial: Array) -> tuple[Array, Array, Array]:
         functions = _functions(trial, inputs)
         if onward:
-            functions -= onward.mean(_functions(trial, onward.features))
+            functions -= onward.mean(partial(_functions, trial))
         functions = functions if emphasis is None else functions * emphasis
         coefficients = _damped(functions @ functions.T, functions @ target, _SHRINKAGE * count)
         return functions, coefficients, target - coefficients @ functions
@@ -188,10 +190,8 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
         emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
         np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
         if onward:
-            later = slopes(onward.features)
-            for index, row in enumerate(onward.features):
-                weighted = replace(onward, weights=onward.weights * row.reshape(count, -1))
-                by_direction[:, index] -= weighted.mean(later) * (1 if emphasis is None else emphasis)
+            later = onward.mean(lambda at: slopes(at)[:, None] * at)
+            jacobian[: directions.size] -= later if emphasis is None else later * emphasis
         jacobian[directions.size :] = functions
         gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
         for _ in range(5):

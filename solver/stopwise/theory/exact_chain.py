@@ -61,11 +61,8 @@ def solve_finite(problem: Problem, method: Method, fitting: Fitting) -> tuple[fl
         if node in fitting.fits:
             functions = _functions(problem, method, fitting.fits[node].basis, node)
             estimate, best = _project(target, functions, law), _project(held, functions, law)
-        optimal, fitted, greedy = (
-            np.maximum(payoffs, held),
-            np.maximum(payoffs, estimate),
-            np.where(payoffs >= estimate, payoffs, followed),
-        )
+        optimal, fitted = np.maximum(payoffs, held), np.maximum(payoffs, estimate)
+        greedy = np.where(payoffs >= estimate, payoffs, followed)
         squares += np.square([held - best, optimal - greedy, target - estimate, held]) @ law
     error, loss, residual, size = np.sqrt(squares / last).tolist()
     discount = max(

@@ -23,7 +23,7 @@ def residual_bound(fitting: Fitting, tally: Tally) -> ResidualBound:
 
 def egloff_bound(deal: Deal, method: Method, fitting: Fitting, accuracy: float) -> EgloffBound | None:
     solver, fits = deal.request.solver, [fit for _, fit in sorted(fitting.fits.items())]
-    if not fits or not (deal.model.drivers or deal.request.model.type == "paths"):
+    if not fits or not (deal.model.drivers or deal.on_own_paths):
         return None
     payoffs = solver.truncation or max(fitting.last_payoffs[0], *(fit.largest_payoff for fit in fits))
     beta = max(payoffs, solver.basis.bound or max(fit.largest_fitted for fit in fits)) or deal.scale or 1.0
