@@ -24,6 +24,8 @@ from stopwise.summaries import summaries
 
 _WIDE_VARIANCE = 0.5
 """Beyond this variance of a log price over the contract's life, prices enter by their logarithms."""
+_WIDE_PERPETUAL_VARIANCE = 4.0
+"""Over 1 / rate years. It is higher since exercise ends the paths that rise far."""
 _MOST_LEADS = 6
 _MOST_ASSETS_FOR_PAYOFF = 4
 """With more, the extremes' own kinks limit the fit, and the payoff as a feature only costs time."""
@@ -132,15 +134,15 @@ def _either_side(deal: Deal) -> list[Node]:
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
     variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
-    wide = variance >= _WIDE_VARIANCE or deal.style == "perpetual"
+    # With no last date, a discounted price solves Q = FQ by itself, so only a payoff that grows settles its weight.
+    grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
+    wide = not grows or variance >= (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE)
     if not deal.model.positive or not wide or not _learns_directions(deal):
         return nodes
     # A sum is affine in the prices, but not in their logarithms.
     nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])
     prices = [node for node in nodes if is_price(node)]
     logarithms = [operation("log", node) if node in prices else node for node in nodes]
-    # With no last date, a discounted price solves Q = FQ by itself, so nothing would settle its weight.
-    grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
     return logarithms + sorted(prices, key=lambda node: node.size)[: int(grows)]
 
 
