@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# pip compiles what it copies, but not sources that it installs in place, and every start would pay for that.
+COMPILE := $(BIN)/python -m compileall -q solver service client
 
 .PHONY: serve test lint openapi constraints wheel
 
@@ -32,8 +34,10 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
+	$(COMPILE)
 	touch $@ .venv/installed

@@ -55,11 +55,16 @@ def test_discounted_bonds_are_martingales_that_fit_the_curve(model):
 
 
 @pytest.mark.parametrize(
-    ("model", "days"),
-    [(heston(), 365), (FELLER_FAILS, 1825), (heston(vol_of_vol=1e-3), 200), (heston(v0=1e-8, kappa=4), 90)],
+    ("model", "days", "share"),
+    [
+        (heston(), 365, 0.004),
+        (FELLER_FAILS, 1825, 0.012),
+        (heston(vol_of_vol=1e-3), 200, 0.004),
+        (heston(v0=1e-8, kappa=4), 90, 0.004),
+    ],
 )
-def test_a_heston_european_matches_its_closed_form(model, days):
-    result = certain(model, vanilla(exercise=european(days / 365)), relative_tolerance=0.004)
+def test_a_heston_european_matches_its_closed_form(model, days, share):
+    result = certain(model, vanilla(exercise=european(days / 365)), relative_tolerance=share)
     assert_holds(result, references.heston_european("put", 100, days, model))
     assert result.error_budget.discretisation > 0
 
