@@ -162,7 +162,7 @@ def describe(request):
     return f"{contract['exercise']['style']} `{' '.join(filter(None, [contract['type'], *terms]))}` under {under}"
 
 
-def report(server, count=330, first=0):
+def report(server, count=440, first=0):
     runs = []
     for seed in range(first, first + count):
         family, request = draw(seed)

@@ -30,6 +30,8 @@ _MOST_LEADS = 6
 _MOST_ASSETS_FOR_PAYOFF = 4
 """With more, the extremes' own kinks limit the fit, and the payoff as a feature only costs time."""
 _MOST_ROUNDED_KINKS = 2
+_LONGEST_SUBSTITUTED = 300
+"""In characters: substituting multiplies the sizes of two expressions."""
 
 
 @dataclass(frozen=True)
@@ -124,11 +126,11 @@ def _either_side(deal: Deal) -> list[Node]:
     One may exercise just before an event or just after. The kinks of that choice meet in a corner, which ridges lack.
     """
     payoff = deal.script.payoff.root
-    changes = ({row: formula.root for row, formula in event.assign} for event in deal.script.events)
-    after = {node.text: node for change in changes if (node := substituted(payoff, change)) is not payoff}
-    if not deal.grid_order or not after:
+    if not deal.grid_order or len(payoff.text) > _LONGEST_SUBSTITUTED:
         return []
-    return [operation("max" if deal.script.sign > 0 else "min", payoff, *islice(after.values(), _MOST_LEADS))]
+    changes = ({row: formula.root for row, formula in event.assign} for event in deal.script.events)
+    after = list(islice((node for each in changes if (node := substituted(payoff, each)) is not payoff), _MOST_LEADS))
+    return [operation("max" if deal.script.sign > 0 else "min", payoff, *after)] if after else []
 
 
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:

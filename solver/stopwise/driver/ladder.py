@@ -52,6 +52,8 @@ class Ladder:
         self.fits_made = self.tasks_made = 0
         self.seconds = 0.0
         """Nominal seconds of work so far."""
+        self.beside_a_fit = False
+        """Whether another grid is being fitted. Each of its slices waits for the round, so rounds stay short."""
         self._effort: int | None = outlook.effort
         """Of the fit in progress."""
         self._fitting: Fitting | None = None
@@ -112,6 +114,7 @@ class Ladder:
         costs, done = plan.option.costs, len(self._latest.tally.bounds) if self._latest else 0
         each = costs.replicate(plan.points)
         seconds = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
+        seconds = TASK_SECONDS if self.beside_a_fit and done else seconds
         replicates = min(plan.replicates - done, max(int(seconds / each), LEAST_REPLICATES // 2))
         worth = min(replicates * each / max(_LEAST_TASK_OVERHEADS * costs.overhead, _LEAST_TASK_SECONDS), _BUSY_WORKERS)
         count = min(2 * ceil(max(replicates * each / TASK_SECONDS, worth) / 2), replicates, _MOST_TASKS)

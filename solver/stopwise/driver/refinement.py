@@ -158,6 +158,8 @@ class _ContinuousExercise(Refinement):
         each = (wanted - taken) / (_ADDING_UP * (1 + lever)) if holding else inf
         if holding and holding.discretisation - lever * self._errors() > _GRID_SHARE * wanted:
             self._add_grid()
+        for ladder in self.ladders:
+            ladder.beside_a_fit = any(other.is_fitting for other in self.ladders)
         for tightening in _TIGHTENINGS:
             targets = [tightening * each * share for share in (1.0, 1.0, _COARSEST_SLACK)]
             if batches := _round(*zip(reversed(self.ladders), targets, strict=True)):
