@@ -33,6 +33,12 @@ def check_deal(deal: Deal) -> Size:
     time_steps = dates + 4 * int(deal.horizon / model.longest_step if model.longest_step else 0)
     if time_steps > 2 * MAX_DATES or time_steps * model.factors > 4 * _MOST_STEP_NORMALS:
         raise invalid("/contract", f"{time_steps} time steps of {model.factors} factors are more than can be priced")
+    if deal.style == "perpetual" and (decisions := deal.lifetime / deal.horizon) > 2 * MAX_DATES:
+        raise invalid(
+            "/contract/exercise/every",
+            f"At this rate a path passes {decisions:.3g} decisions on average, and the limit is {2 * MAX_DATES}: "
+            "rate x every is too small",
+        )
     if deal.horizon < 0:
         deal.clock.warnings.append("The contract lies wholly in the past, and is worth 0.")
     given = training_paths(deal)

@@ -121,6 +121,7 @@ def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int |
             if deal.style == "perpetual":  # its states are few, and each weight needs ten of them
                 units = min(units, 48, max(_MOST_PERPETUAL_STATES // (10 * (count + 1)), _UNITS[0]))
             return Ridges(count, getattr(basis, "units", None) or units, _STEPS[effort])
+    room = room if deal.style == "perpetual" or count > 1 or not hedge else min(room, _POLICY_BYTES // (32 * steps))
     return _piecewise(basis, features, steps, effort, room, hedge, not hedge and basis is deal.request.solver.basis)
 
 
@@ -149,7 +150,7 @@ def _piecewise(
     count, smooth = len(features), isinstance(basis, spec.SplineBasis)
     degree = basis.degree if basis.degree is not None else (3 if smooth else 2) if count <= 3 else 1
     if count == 1 and hedge:  # the value bends on the scale of one step's move
-        functions = min((14 + 3.5 * sqrt(steps)) * 1.45**effort, _POLICY_BYTES / (32 * steps), 1000)
+        functions = min((14 + 3.5 * sqrt(steps)) * 1.45**effort, 1000)
     else:
         functions = min((16 if count == 1 else 64) * 1.6**effort, 1000)
     per_axis = min(functions, room) ** (1 / count)

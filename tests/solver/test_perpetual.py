@@ -142,6 +142,7 @@ def test_the_bounds_follow_their_formulas():
     ("model", "contract", "words"),
     [
         (black_scholes(rate=0), PUT, "needs discounting"),
+        (black_scholes(rate=1e-9), PUT, "rate x every is too small"),
         (black_scholes(), vanilla("call", exercise=perpetual()), "dividend_yield above 0"),
         (black_scholes(dividend_yield=0.05), script("S ** 3", perpetual()), "grows like S ** 3"),
         (black_scholes(rate={"times": [1, 2], "values": [0.03, 0.04]}), PUT, "does not change with time"),
