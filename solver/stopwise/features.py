@@ -135,11 +135,12 @@ def _either_side(deal: Deal) -> list[Node]:
 
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
+    if not deal.model.positive or not _learns_directions(deal):
+        return nodes
     variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
     # With no last date, a discounted price solves Q = FQ by itself, so only a payoff that grows settles its weight.
     grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
-    wide = not grows or variance >= (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE)
-    if not deal.model.positive or not wide or not _learns_directions(deal):
+    if grows and variance < (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE):
         return nodes
     # A sum is affine in the prices, but not in their logarithms.
     nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])

@@ -146,6 +146,19 @@ def test_the_reduction_of_a_finite_horizon_has_the_weights_of_lookahead_0(seed, 
         assert weights[date] @ exact.basis == pytest.approx(held, abs=1e-6)
 
 
+def test_a_payoff_cannot_grow_too_fast_on_finitely_many_states():
+    model = {
+        "type": "markov_chain",
+        "transition": [[0.5, 0.5], [0.3, 0.7]],
+        "values": [1, 2],
+        "initial": 0,
+        "rate": 0.1,
+    }
+    result = certain(model, script("exp(S)", perpetual(1)), basis={"type": "polynomial", "degree": 1})
+    half = 0.5 * np.exp(-0.1)  # it is best to wait for the higher state
+    assert_holds(result, half * np.exp(2) / (1 - half))
+
+
 def test_bad_chains_are_refused():
     model, contract = chain([[0.5, 0.5], [0.2, 0.8]], [1, 2], 0.9), script("S", on(1, 2))
     assert "/model/transition/1" in refusal(model | {"transition": [[0.5, 0.5], [0.2, 0.7]]}, contract)
