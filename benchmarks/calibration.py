@@ -12,15 +12,12 @@ from scipy.stats import binom
 import stopwise
 from benchmarks.harness import table
 from tests import references
-from tests.solver.deals import black_scholes
+from tests.solver import deals
+from tests.solver.deals import black_scholes, vanilla
 
 CONFIDENCES = (0.95, 0.99)
 REFERENCE_ERROR = 2e-7
 """Of the references themselves, as a share of their value."""
-
-
-def vanilla(right, **exercise):
-    return {"type": "vanilla", "right": right, "strike": 100, "exercise": exercise}
 
 
 def dates(rng):
@@ -37,7 +34,7 @@ def market(rng):
 def bermudan(rng):
     (right, spot, volatility, rate, paid), (exercise, times) = market(rng), dates(rng)
     truth = references.bermudan(right, spot, 100, volatility, rate, times, paid)
-    return black_scholes(spot, volatility, rate, dividend_yield=paid), vanilla(right, **exercise), truth
+    return black_scholes(spot, volatility, rate, dividend_yield=paid), vanilla(right, 100, exercise), truth
 
 
 def baskets(rng):
@@ -70,7 +67,7 @@ def american(rng):
     truth = references.american(right, spot, 100, volatility, rate, days, paid)
     return (
         black_scholes(spot, volatility, rate, dividend_yield=paid),
-        vanilla(right, style="american", expiry=days / 365),
+        vanilla(right, 100, deals.american(days / 365)),
         truth,
     )
 
@@ -93,7 +90,7 @@ def heston(rng):
         if days[1:]
         else references.heston_european(right, 100, days[0], model)
     )
-    return model, vanilla(right, style="bermudan", dates=[day / 365 for day in days]), truth
+    return model, vanilla(right, 100, deals.on(*(day / 365 for day in days))), truth
 
 
 def jumps(rng):
@@ -103,7 +100,7 @@ def jumps(rng):
     model = black_scholes(
         spot, volatility / 2, rate, dividend_yield=paid, jump_intensity=law[0], jump_mean=law[1], jump_volatility=law[2]
     )
-    return model | {"type": "merton"}, vanilla("put", **exercise), truth
+    return model | {"type": "merton"}, vanilla("put", 100, exercise), truth
 
 
 def far_out(rng):
@@ -112,7 +109,7 @@ def far_out(rng):
     distance = rng.uniform(2, 5) * volatility / 2 * np.sqrt(times[-1])
     spot = 100 * np.exp(distance if right == "put" else -distance)
     truth = references.bermudan(right, spot, 100, volatility / 2, rate / 4, times, paid / 4, points=2**16)
-    return black_scholes(spot, volatility / 2, rate / 4, dividend_yield=paid / 4), vanilla(right, **exercise), truth
+    return black_scholes(spot, volatility / 2, rate / 4, dividend_yield=paid / 4), vanilla(right, 100, exercise), truth
 
 
 def perpetual(rng):
@@ -123,7 +120,7 @@ def perpetual(rng):
     )
     return (
         black_scholes(spot, volatility, rate, dividend_yield=paid),
-        vanilla(right, style="perpetual", every=every),
+        vanilla(right, 100, deals.perpetual(every)),
         references.perpetual_put(*mirrored),
     )
 

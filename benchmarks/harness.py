@@ -23,8 +23,8 @@ def timed_price(server, request, **solver):
 
 def median_price(server, request, runs, **solver):
     """Of so many seeds, the one that took the median time."""
-    timed = [timed_price(server, request, seed=seed, **solver) for seed in range(runs)]
-    return sorted(timed, key=lambda run: run[1])[runs // 2]
+    results = [timed_price(server, request, seed=seed, **solver) for seed in range(runs)]
+    return sorted(results, key=lambda run: run[1])[runs // 2]
 
 
 def table(header, rows):

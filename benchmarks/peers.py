@@ -22,10 +22,13 @@ def max_call(assets, volatility=0.2):
     return {"model": model, "contract": basket("max", "call", 100, bermudan(3, 9))}
 
 
+def sampling(paths, seed):
+    return {"requiredSamples": paths, "nCalibrationSamples": paths // 4, "antitheticVariate": True, "seed": seed}
+
+
 def their_put(paths, seed):
     """QuantLib's regression engines take every time step as an exercise date, so they get one step for each."""
-    options = {"requiredSamples": paths, "nCalibrationSamples": paths // 4, "antitheticVariate": True, "seed": seed}
-    engine = ql.MCAmericanEngine(process(36, 0.2, 0.06), "pr", timeSteps=50, polynomOrder=4, **options)
+    engine = ql.MCAmericanEngine(process(36, 0.2, 0.06), "pr", timeSteps=50, polynomOrder=4, **sampling(paths, seed))
     return references.value("put", 40, ql.AmericanExercise(TODAY, TODAY + 365), engine)
 
 
@@ -38,8 +41,7 @@ def their_max_call(exercise, engine):
 def their_regression(assets, degree):
     def value(paths, seed):
         market = ql.StochasticProcessArray([process(100, 0.2, 0.05, 0.1)] * assets, np.eye(assets).tolist())
-        options = {"requiredSamples": paths, "nCalibrationSamples": paths // 4, "antitheticVariate": True, "seed": seed}
-        engine = ql.MCAmericanBasketEngine(market, "pr", timeSteps=9, polynomOrder=degree, **options)
+        engine = ql.MCAmericanBasketEngine(market, "pr", timeSteps=9, polynomOrder=degree, **sampling(paths, seed))
         return their_max_call(ql.AmericanExercise(TODAY, TODAY + 3 * 365), engine)
 
     return value

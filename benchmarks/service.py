@@ -15,6 +15,7 @@ from statistics import median, quantiles
 import psutil
 
 import stopwise
+from benchmarks.harness import timed
 from stopwise.executor import InProcess
 from stopwise_service.engines.dispatcher import Dispatcher
 from stopwise_service.engines.pool import Pool
@@ -32,17 +33,11 @@ def serving():
         yield server
 
 
-def timed(action, *arguments, **options):
-    started = time.perf_counter()
-    value = action(*arguments, **options)
-    return time.perf_counter() - started, value
-
-
 def spaced(count, pause, action, *arguments):
     """The seconds that each of `count` calls takes."""
     for _ in range(count):
         time.sleep(pause)
-        yield timed(action, *arguments)[0]
+        yield timed(action, *arguments)[1]
 
 
 def seeded(seed):
@@ -78,11 +73,11 @@ class CountingRounds(InProcess):
 def overhead():
     with serving() as server:
         calls = [timed(price, server, seeded(seed)) for seed in range(200)]
-    outside = median(seconds - result["seconds"] for seconds, result in calls)
+    outside = median(seconds - result["seconds"] for result, seconds in calls)
     with Pool(WORKERS) as pool, Dispatcher(pool).share() as share:
-        round_trip = median(timed(share.map, [int] * WORKERS, math.inf)[0] for _ in range(1000))
+        round_trip = median(timed(share.map, [int] * WORKERS, math.inf)[1] for _ in range(1000))
     stopwise.price(MONTHLY_PUT, executor := CountingRounds())
-    print(f"A put through HTTP: {median(seconds for seconds, _ in calls) * 1e3:.1f} ms (median of 200)")
+    print(f"A put through HTTP: {median(seconds for _, seconds in calls) * 1e3:.1f} ms (median of 200)")
     print(f"  HTTP and store: {outside * 1e3:.1f} ms; pool: {executor.rounds} rounds of {round_trip * 1e3:.2f} ms")
     print(f"  added in all: {(outside + executor.rounds * round_trip) * 1e3:.1f} ms")
 
@@ -97,7 +92,7 @@ def saturation():
         print(f"A put behind them: median {median(puts):.2f} s, worst of 20 {max(puts):.2f} s")
         for job in reversed(long_jobs):
             server.http.post(f"{job}/cancel")
-        idle, _ = timed(eventually, lambda: all(worker.status() == "sleeping" for worker in server.workers()))
+        _, idle = timed(eventually, lambda: all(worker.status() == "sleeping" for worker in server.workers()))
         print(f"From cancelling them until the workers are idle: {idle:.2f} s")
 
 
@@ -120,10 +115,10 @@ def book(rows=2000):
     trades = [changed(MONTHLY_PUT, "model", spot=32 + 12 * row / rows) for row in range(rows)]
     with serving() as server:
         busy, memory, puts = busy_seconds(server), [], []
-        accepted, answer = timed(server.http.post, "/v1/batches", json=trades)
+        answer, accepted = timed(server.http.post, "/v1/batches", json=trades)
         location, batch = answer.headers["Location"], answer.json()
         while not batch["finished_at"]:
-            puts.append(timed(price, server, MONTHLY_PUT)[0])
+            puts.append(timed(price, server, MONTHLY_PUT)[1])
             memory.append(megabytes(server))
             batch = server.http.get(f"{location}?limit=0", headers={"Prefer": "wait=2"}).json()
         busy = (busy_seconds(server) - busy) / WORKERS * batch["rows_per_second"] / rows
@@ -144,8 +139,8 @@ def paths(count=100_000, dates=50):
     with serving() as server:
         for form, body in bodies.items():
             calls = [timed(server.http.post, "/v1/price", **body) for _ in range(3)]
-            total = median(seconds for seconds, _ in calls)
-            solving = median(answer.raise_for_status().json()["seconds"] for _, answer in calls)
+            total = median(seconds for _, seconds in calls)
+            solving = median(answer.raise_for_status().json()["seconds"] for answer, _ in calls)
             print(f"{count:,} paths of {dates} dates as {form}: {total:.2f} s, {solving:.2f} s of it solving")
 
 

@@ -58,7 +58,8 @@ class Costs:
         if self.convergence > 1.95 and self.dimension >= 8:
             return 16
         # In very many dimensions children are dear, and their noise falls no faster than the paths average it away.
-        return min(16 << (effort + (self.dimension > 2) + 1) // 3, 32 if self.dimension > 200 else 128)
+        points = 16 << (effort + (self.dimension > 2) + 1) // 3
+        return min(points, 32) if self.dimension > 200 else points
 
     @property
     def most_points(self) -> int:

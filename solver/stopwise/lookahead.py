@@ -193,7 +193,7 @@ class LookAhead:
             options = self._lookaheads(node)
             extras = np.array([ledger.ahead(node + 1, each) for each in options]) / visit.deflator
             sample = Sample(self.method.features(scope), one_step, visit.deflator if self.method.hedge else None)
-            if self.method.hedge:
+            if self.method.hedge and not self.method.space.convex:  # only learned directions are searched for
                 to_today = float(np.mean(np.square(visit.deflator) / visit.likelihood)) * len(problem.steps)
                 sample = replace(sample, worthwhile=_WORTHWHILE * ledger.misfit / (to_today or 1))
             inside = (payoff > 0) + np.zeros(len(one_step), bool) if solver.regress_on == "in_the_money" else None
@@ -214,9 +214,8 @@ class LookAhead:
             )
         value = np.maximum(payoff, held)
         sums = (ledger.sums[0] + visit.deflator * (one_step - value), *ledger.sums[: self._reach])
-        return fit, replace(
-            ledger, value=value, sums=sums, misfit=ledger.misfit + (fit.residual_variance if fit else 0)
-        ).ending(problem.exercises(payoff, held), node)
+        misfit = ledger.misfit + (fit.residual_variance if fit else 0)
+        return fit, replace(ledger, value=value, sums=sums, misfit=misfit).ending(problem.exercises(payoff, held), node)
 
     def _lookaheads(self, node: int) -> list[int | None]:
         """The look-aheads to choose among, shortest first; None is the full one."""

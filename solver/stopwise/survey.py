@@ -71,9 +71,9 @@ def _search(problem: Problem, method: Method, frame: Frame, lines: Array) -> Sur
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
     training = valuation = Tilt.of(rare, _RARE_SHARE if scores[peaks].sum() > 0.2 * seen else _SPARE_SHARE, horizon)
     if len(method.features) == 1 and len(directions) and not problem.perpetual and not model.states:
-        # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
-        reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)
         if method.space.local:
+            # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
+            reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)
             training = Tilt.of(np.outer([*reach, *-reach], directions[0]), _TAIL_SHARE, horizon)
         valuation = valuation or Tilt.of(np.outer([_RARE, -_RARE], directions[0]), _GUARD_SHARE, horizon)
     reached = np.append(True, np.tile(_RADII, len(directions)) <= np.linalg.norm(rare, axis=1).max(initial=0) + 6)

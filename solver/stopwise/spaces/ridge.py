@@ -69,18 +69,20 @@ class Hyperbolas(Basis):
         values = coefficients[count:] @ inputs
         chunk = min(_SMALL_PRODUCT // self.directions.size, (1 << 17) // count)
         for start in range(0, len(values), chunk):
-            units = self.directions @ inputs[:, start : start + chunk]
-            np.square(units, out=units)
-            units += 1
-            values[start : start + chunk] += coefficients[:count] @ np.sqrt(units, out=units)
+            units = _hyperbolas(self.directions, inputs[:, start : start + chunk])
+            values[start : start + chunk] += coefficients[:count] @ units
         return values
 
 
-def _functions(directions: Array, inputs: Array) -> Array:
+def _hyperbolas(directions: Array, inputs: Array) -> Array:
     units = directions @ inputs
     np.square(units, out=units)
     units += 1
-    return np.concatenate([np.sqrt(units, out=units), inputs], dtype=float)
+    return np.sqrt(units, out=units)
+
+
+def _functions(directions: Array, inputs: Array) -> Array:
+    return np.concatenate([_hyperbolas(directions, inputs), inputs], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -183,11 +185,11 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
         return arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(at.dtype)
 
     functions, coefficients, residual = project(directions)
+    emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
     jacobian = np.empty((directions.size + len(functions), count), np.float32)
     by_direction = jacobian[: directions.size].reshape(units, -1, count)
     for _ in range(steps if sample.worthwhile is None else _MOST_STEPS * steps):
         before = residual @ residual
-        emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
         np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
         if onward:
             later = onward.mean(lambda at: slopes(at)[:, None] * at)
