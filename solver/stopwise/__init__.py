@@ -7,13 +7,17 @@ from stopwise.spec import InvalidRequest, Request, Result
 from stopwise.version import __version__
 
 if TYPE_CHECKING:
+    from stopwise.methods.regression.theory.egloff import bounds
     from stopwise.pricing import check, price
-    from stopwise.theory.egloff import bounds
 
 __all__ = ["InvalidRequest", "Request", "Result", "__version__", "bounds", "check", "price"]
 
 # Loaded on first use, so that the SDK can import the request types without NumPy and SciPy.
-_HOMES = {"price": "stopwise.pricing", "check": "stopwise.pricing", "bounds": "stopwise.theory.egloff"}
+_HOMES = {
+    "price": "stopwise.pricing",
+    "check": "stopwise.pricing",
+    "bounds": "stopwise.methods.regression.theory.egloff",
+}
 
 
 def __getattr__(name: str) -> Any:

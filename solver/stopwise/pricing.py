@@ -5,18 +5,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from stopwise.checks import Size, check_deal
-from stopwise.deal import Deal
-from stopwise.driver import tasks
-from stopwise.driver.intervals import Bracket
-from stopwise.driver.job import Job
-from stopwise.driver.outlook import Outlook
-from stopwise.driver.refinement import Refinement, to_price
-from stopwise.driver.tasks import Ticket
 from stopwise.executor import Executor, InProcess
-from stopwise.outputs.gather import gather
-from stopwise.own_paths import Valuation, value_own_paths
-from stopwise.report import Findings, report
+from stopwise.methods.regression.checks import Size, check_deal
+from stopwise.methods.regression.driver import tasks
+from stopwise.methods.regression.driver.intervals import Bracket
+from stopwise.methods.regression.driver.job import Job
+from stopwise.methods.regression.driver.outlook import Outlook
+from stopwise.methods.regression.driver.refinement import Refinement, to_price
+from stopwise.methods.regression.driver.tasks import Ticket
+from stopwise.methods.regression.outputs.gather import gather
+from stopwise.methods.regression.own_paths import Valuation, value_own_paths
+from stopwise.methods.regression.report import Findings, report
+from stopwise.problem.deal import Deal
 from stopwise.spec import Progress, Request, Result, parse
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
-from stopwise.perpetual.fixed_point import Projection
-from stopwise.perpetual.sample import Successors
+from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
+from stopwise.methods.regression.fit.perpetual.sample import Successors
 from tests.solver.deals import american, assert_holds, bermudan, certain, on, perpetual, price, refusal, script
 
 SEEDS = st.integers(0, 2**32)

@@ -117,7 +117,7 @@ def test_the_settings_reported_can_be_sent_back():
 
 
 def test_a_fit_cut_into_slices_is_as_good(monkeypatch):
-    monkeypatch.setattr("stopwise.driver.tasks.TASK_SECONDS", 0.002)
+    monkeypatch.setattr("stopwise.methods.regression.driver.tasks.TASK_SECONDS", 0.002)
     result = certain(black_scholes(36, rate=0.06), vanilla("put", 40, bermudan(count=50)), tolerance=5e-4)
     assert_holds(result, references.bermudan("put", 36, 40, 0.2, 0.06, times(count=50)))
     assert result.diagnostics.fits == 1

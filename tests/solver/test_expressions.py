@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopwise import InvalidRequest
-from stopwise.clock import Clock
+from stopwise.contracts.expressions.analysis import is_nonnegative
+from stopwise.contracts.expressions.evaluate import Scope, ranked
 from stopwise.contracts.script import Writer
-from stopwise.expressions.analysis import is_nonnegative
-from stopwise.expressions.evaluate import Scope, ranked
+from stopwise.market.clock import Clock
 from stopwise.models import MODELS
 from stopwise.spec import BlackScholes
 

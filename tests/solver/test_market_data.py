@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stopwise
-from stopwise.calendars import tenor_dates, year_fraction
+from stopwise.market.calendars import tenor_dates, year_fraction
 from tests import references
 from tests.references import TODAY
 from tests.solver.deals import (

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from stopwise.driver.intervals import Bound
-from stopwise.quadrature import rule, widths
+from stopwise.methods.regression.driver.intervals import Bound
+from stopwise.methods.regression.sampling.quadrature import rule, widths
 from tests.references import norm
 
 

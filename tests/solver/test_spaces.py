@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from stopwise.spaces.design import dense
-from stopwise.spaces.least_squares import minimiser, solve
-from stopwise.spaces.linear import Span
-from stopwise.spaces.piecewise import Piecewise
-from stopwise.spaces.polynomial import Polynomials
-from stopwise.spaces.protocol import Cube, Sample
-from stopwise.spaces.ridge import Ridges
+from stopwise.methods.regression.fit.spaces.design import dense
+from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solve
+from stopwise.methods.regression.fit.spaces.linear import Span
+from stopwise.methods.regression.fit.spaces.piecewise import Piecewise
+from stopwise.methods.regression.fit.spaces.polynomial import Polynomials
+from stopwise.methods.regression.fit.spaces.protocol import Cube, Sample
+from stopwise.methods.regression.fit.spaces.ridge import Ridges
 from tests.solver.deals import (
     MAX_CALL,
     MAX_CALL_VALUE,

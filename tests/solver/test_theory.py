@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stopwise
-from stopwise.driver import tasks
 from stopwise.executor import run
+from stopwise.methods.regression.driver import tasks
+from stopwise.methods.regression.theory.egloff import Theorem, ln_propagated_error
 from stopwise.spec import Request, parse
-from stopwise.theory.egloff import Theorem, ln_propagated_error
 from tests import references
 from tests.solver.deals import MAX_CALL, bermudan, black_scholes, price, times, vanilla
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from stopwise.clock import Clock
 from stopwise.contracts.callable_note import callable_note
 from stopwise.contracts.options import asian, basket, vanilla
 from stopwise.contracts.script import Script
 from stopwise.contracts.swaption import swaption
 from stopwise.contracts.user_script import user_script
+from stopwise.market.clock import Clock
 from stopwise.models.protocol import Model
 
 TEMPLATES: dict[str, Callable[[Any, Model, Clock], Script]] = {

@@ -1,8 +1,8 @@
 """A worst-of note with conditional coupons and a knock-in put, which the issuer may redeem."""
 
 from stopwise import spec
-from stopwise.clock import SAME_TIME, Clock
 from stopwise.contracts.script import Event, Script, Writer, require_assets
+from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 

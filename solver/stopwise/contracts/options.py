@@ -1,8 +1,8 @@
 """Calls and puts: on one asset, on a basket, and on a running mean."""
 
 from stopwise import spec
-from stopwise.clock import Clock, distinct
 from stopwise.contracts.script import Script, Writer, option_payoff, require_assets
+from stopwise.market.clock import Clock, distinct
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 

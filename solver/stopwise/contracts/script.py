@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stopwise.expressions.parser import FUNCTIONS, Vocabulary
-from stopwise.expressions.tree import Formula, constant, leaf
+from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
+from stopwise.contracts.expressions.tree import Formula, constant, leaf
 from stopwise.models.inputs import each
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid

@@ -4,9 +4,9 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 from stopwise import spec
-from stopwise.calendars import year_fraction
-from stopwise.clock import SAME_TIME, Clock
 from stopwise.contracts.script import Script, Writer
+from stopwise.market.calendars import year_fraction
+from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 from stopwise.spec.times import Time

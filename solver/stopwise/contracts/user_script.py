@@ -1,8 +1,8 @@
 """A contract written by the user in the contract language."""
 
 from stopwise import spec
-from stopwise.clock import SAME_TIME, Clock
 from stopwise.contracts.script import Event, Script, Writer
+from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 

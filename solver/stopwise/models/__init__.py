@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from stopwise.clock import Clock
+from stopwise.market.clock import Clock
 from stopwise.models.black_scholes import BlackScholes
 from stopwise.models.heston import Heston
 from stopwise.models.hull_white import HullWhite

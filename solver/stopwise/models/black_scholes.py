@@ -8,8 +8,8 @@ import numpy as np
 
 from stopwise import spec
 from stopwise.arrays import Array, Value, column
-from stopwise.clock import SAME_TIME, Clock
-from stopwise.curves import Accrual, rate_curve, variance_curve
+from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.curves import Accrual, rate_curve, variance_curve
 from stopwise.models.inputs import Correlator, correlation_matrix, each
 from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
 from stopwise.spec import invalid

@@ -10,10 +10,10 @@ from scipy.special import exprel, gammaincinv, log_ndtr
 
 from stopwise import spec
 from stopwise.arrays import Array, Value, column
-from stopwise.clock import Clock
-from stopwise.curves import rate_curve
-from stopwise.expressions.parser import Vocabulary
-from stopwise.expressions.tree import Node, constant, leaf, operation
+from stopwise.contracts.expressions.parser import Vocabulary
+from stopwise.contracts.expressions.tree import Node, constant, leaf, operation
+from stopwise.market.clock import Clock
+from stopwise.market.curves import rate_curve
 from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
 from stopwise.spec import invalid
 

@@ -12,9 +12,9 @@ from scipy.special import exprel
 
 from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
-from stopwise.clock import Clock
-from stopwise.curves import rate_curve
-from stopwise.expressions.tree import Node, leaf
+from stopwise.contracts.expressions.tree import Node, leaf
+from stopwise.market.clock import Clock
+from stopwise.market.curves import rate_curve
 from stopwise.models.inputs import correlation_matrix, each, square_root
 from stopwise.models.protocol import Lines, Model, Transition
 

@@ -8,9 +8,9 @@ from scipy.special import ndtr
 
 from stopwise import spec
 from stopwise.arrays import Array, Value
-from stopwise.clock import SAME_TIME, Clock
-from stopwise.curves import rate_curve
-from stopwise.expressions.tree import Node, leaf
+from stopwise.contracts.expressions.tree import Node, leaf
+from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.curves import rate_curve
 from stopwise.models.protocol import Draw, Lines, Measure, Model, Transition
 from stopwise.spec import invalid
 

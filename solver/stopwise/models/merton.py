@@ -8,8 +8,8 @@ from scipy.special import gammaln, ndtr, xlogy
 
 from stopwise import spec
 from stopwise.arrays import Array, Value
-from stopwise.clock import Clock
-from stopwise.curves import rate_curve, variance_curve
+from stopwise.market.clock import Clock
+from stopwise.market.curves import rate_curve, variance_curve
 from stopwise.models.protocol import Draw, Measure, Model, Transition, lebesgue, require_flat
 
 _JUMPS_PER_PATH = 0.7

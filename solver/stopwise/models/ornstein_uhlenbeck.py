@@ -8,8 +8,8 @@ from scipy.special import exprel, ndtri
 
 from stopwise import spec
 from stopwise.arrays import Array, Value
-from stopwise.clock import Clock
-from stopwise.curves import rate_curve
+from stopwise.market.clock import Clock
+from stopwise.market.curves import rate_curve
 from stopwise.models.protocol import Lines, Measure, Model, Transition
 from stopwise.spec import invalid
 

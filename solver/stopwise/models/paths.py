@@ -6,8 +6,8 @@ import numpy as np
 
 from stopwise import spec
 from stopwise.arrays import Array, Value
-from stopwise.clock import SAME_TIME, Clock
-from stopwise.curves import rate_curve
+from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.curves import rate_curve
 from stopwise.models.protocol import Lines, Model, Transition
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_ASSETS

@@ -8,8 +8,8 @@ from math import exp
 import numpy as np
 
 from stopwise.arrays import Array, Value
-from stopwise.curves import Accrual
-from stopwise.expressions.tree import Node, leaf
+from stopwise.contracts.expressions.tree import Node, leaf
+from stopwise.market.curves import Accrual
 from stopwise.spec import invalid
 
 Draw = Callable[[int, float], tuple[Array, Array]]

@@ -1,0 +1,182 @@
+"""Evaluates trees on whole arrays of paths."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+
+from stopwise.arrays import Array, Value, column, mix
+from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node
+from stopwise.market.clock import SAME_TIME
+from stopwise.spec import invalid
+
+_SORTING_NETWORK_LIMIT = 100
+"""Up to this many rows x ranks, passes of min and max beat a transposed sort."""
+
+
+class Market(Protocol):
+    """What expressions can ask of a model."""
+
+    def spots(self, state: Array) -> Array: ...
+
+    def bond(self, time: float, maturity: Value, state: Array) -> Value: ...
+
+
+class Scope:
+    """The values of expressions on one date, each computed once. Vectors have the asset as their first axis."""
+
+    def __init__(
+        self, market: Market, time: float, factors: Array, memory: Sequence[Value] = (), strict: bool = True
+    ) -> None:
+        self.market, self.time, self.factors, self.memory, self.strict = market, time, factors, memory, strict
+        self._known: dict[str, Value] = {}
+
+    def checked(self, formula: Formula, alive: Value = 1.0) -> Value:
+        """The formula's value, which must be finite wherever the contract is alive."""
+        value = self(formula.root)
+        if np.isfinite(value).all():
+            return value
+        if self.strict and np.any(~np.isfinite(value) & (alive != 0)):
+            shown = formula.source if len(formula.source) < 200 else formula.source[:200] + "..."
+            raise invalid(formula.pointer, f"{shown} is NaN or infinite on a path at time {self.time:g}")
+        return np.nan_to_num(value, posinf=0, neginf=0)
+
+    def __call__(self, node: Node) -> Value:
+        if node.op == "constant":
+            return node.value.reshape(-1, 1, 1) if node.size else node.value
+        value = self._known.get(node.text)
+        if value is None:
+            value = self._compute(node)
+            value = self._known[node.text] = value if getattr(value, "ndim", 0) else float(value)
+        return value
+
+    def _compute(self, node: Node) -> Value:
+        op, args = node.op, [self(arg) for arg in node.args]
+        if node.size and node.random and op != "discount":  # vectors of constants and of times are in float64
+            args = [arg.astype(self.factors.dtype, copy=False) if getattr(arg, "ndim", 0) else arg for arg in args]
+        if op in _ELEMENTWISE:
+            return reduce(_ELEMENTWISE[op], args) if len(args) > 1 else _ELEMENTWISE[op](args[0])
+        if op in _ON_VECTOR:
+            value = _ON_VECTOR[op](args[0], node.value)
+            return value if node.random else value.item()
+        match op:
+            case "spot":
+                return self.market.spots(self.factors) if node.size else self.market.spots(self.factors)[0]
+            case "factor":
+                return self.factors[node.value]
+            case "state":
+                return self.memory[node.value]
+            case "time":
+                return self.time
+            case "discount":
+                return self.market.bond(self.time, args[0], self.factors) * self._nan_where(
+                    args[0] < self.time - SAME_TIME
+                )
+            case "if":
+                return self._choose(node.args[0], args[0], args[1], args[2])
+            case "not":
+                return self._choose(node.args[0], args[0], 0.0, 1.0)
+            case "and":
+                return reduce(lambda first, second: self._choose(node, first, second, first), args)
+            case "or":
+                return reduce(lambda first, second: self._choose(node, first, first, second), args)
+        assert op in COMPARISONS
+        return self._compare(node, *args)
+
+    def _compare(self, node: Node, left: Value, right: Value) -> Value:
+        if any(arg.op == "time" for arg in node.args):
+            left, right = np.where(abs(left - right) <= SAME_TIME, 0.0, left - right), 0.0
+        holds = np.asarray(_COMPARE[node.op](left, right), self.factors.dtype)
+        return holds * self._nan_where(np.isnan(left) | np.isnan(right)) if node.partial else holds
+
+    def _choose(self, node: Node, condition: Value, if_true: Value, if_false: Value) -> Value:
+        """A NaN in the branch not taken is dropped, and one in the condition is kept."""
+        if isinstance(condition, float):
+            return condition if np.isnan(condition) else if_true if condition else if_false
+        chosen = np.asarray(np.where(condition != 0, if_true, if_false), self.factors.dtype)
+        return chosen * self._nan_where(np.isnan(condition)) if node.partial else chosen
+
+    def _nan_where(self, undefined: Value) -> Value:
+        return np.where(undefined, np.nan, 1).astype(self.factors.dtype) if np.any(undefined) else 1.0
+
+
+def ranked(vector: Array, count: int) -> Array:
+    """The `count` largest rows on each path, largest first; or for a negative count the smallest, smallest first."""
+    if len(vector) * abs(count) > _SORTING_NETWORK_LIMIT:
+        by_path = np.ascontiguousarray(vector.reshape(len(vector), -1).T)
+        by_path.sort()
+        kept = by_path[:, : -count - 1 : -1] if count > 0 else by_path[:, :-count]
+        return kept.T.reshape(-1, *vector.shape[1:])
+    better, worse = (np.maximum, np.minimum) if count > 0 else (np.minimum, np.maximum)
+    ranks = np.empty((abs(count), *vector.shape[1:]), vector.dtype)
+    for seen, row in enumerate(vector):
+        for rank in ranks[:seen]:
+            passed_over = worse(rank, row)
+            better(rank, row, out=rank)
+            row = passed_over
+        if seen < len(ranks):
+            ranks[seen] = row
+    return ranks
+
+
+def _local_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
+    """√(xᵀ C x), for a covariance given as common loadings and a diagonal remainder."""
+    loadings, own = covariance
+    return np.sqrt(np.square(mix(loadings, vector)).sum(0) + mix(own, np.square(vector)))
+
+
+def _power_means(vector: Array, recipe: tuple[int, list[Array]]) -> Array:
+    """(Σ w x^p)^(1/p) for p = ±1, ±2, ±4 and so on, each with its own rows of weights: ever sharper soft extremes."""
+    side, weights = recipe
+    tiny = np.finfo(vector.dtype).tiny  # a dividend can take a spot to zero
+    extreme = (vector.max(0) if side > 0 else vector.min(0)) + tiny
+    powers = vector * (1 / extreme) if side > 0 else extreme / (vector + tiny)
+    sums, roots = [], []
+    for doublings, rows in enumerate(weights):
+        if doublings:
+            np.square(powers, out=powers)
+        if len(rows):
+            sums.append(mix(rows, powers))
+            roots += [side * 0.5**doublings] * len(rows)
+    means = np.log(np.concatenate(sums) + tiny)
+    means *= column(np.array(roots), means)
+    np.exp(means, out=means)
+    return np.multiply(means, extreme, out=means)
+
+
+_ELEMENTWISE: dict[str, Callable[..., Value]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "**": np.power,
+    "neg": np.negative,
+    "max": np.maximum,
+    "min": np.minimum,
+    "exp": np.exp,
+    "log": np.log,
+    "sqrt": np.sqrt,
+    "abs": np.abs,
+}
+_COMPARE: dict[str, Callable[..., Value]] = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+_ON_VECTOR: dict[str, Callable[[Array, Value], Value]] = {
+    "index": lambda vector, row: vector[row],
+    "sum": lambda vector, _: vector.sum(0),
+    "mean": lambda vector, _: vector.sum(0) / len(vector),
+    "prod": lambda vector, _: vector.prod(0, dtype=float),  # twenty prices would overflow float32
+    "highest": lambda vector, _: vector.max(0),
+    "lowest": lambda vector, _: vector.min(0),
+    "dot": lambda vector, weights: mix(weights, vector),
+    "geometric": lambda vector, powers: np.exp(mix(powers, np.log(vector))),
+    "ranked": ranked,
+    "power_means": _power_means,
+    "local_volatility": _local_volatility,
+}

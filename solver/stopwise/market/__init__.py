@@ -1,0 +1,1 @@
+"""What is observed today: dates, calendars and curves."""

@@ -1,0 +1,68 @@
+"""Term structures of rates, yields and volatilities."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import pairwise
+
+from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.spec import Curve, invalid
+
+
+@dataclass(frozen=True)
+class Accrual:
+    """A quantity that accrues at a constant speed between pillars: -ln(discount factor), or total variance.
+
+    The first and last speeds go on beyond the ends.
+    """
+
+    times: tuple[float, ...]
+    totals: tuple[float, ...]
+
+    def __call__(self, time: float) -> float:
+        right = min(max(bisect_right(self.times, time), 1), len(self.times) - 1)
+        speed = (self.totals[right] - self.totals[right - 1]) / (self.times[right] - self.times[right - 1])
+        return self.totals[right - 1] + speed * (time - self.times[right - 1])
+
+    def between(self, start: float, end: float) -> float:
+        return self(end) - self(start)
+
+    @property
+    def flat(self) -> bool:
+        speed = self.totals[-1] / self.times[-1]
+        return all(abs(total - speed * time) < 1e-12 for time, total in zip(self.times, self.totals, strict=True))
+
+
+def rate_curve(rate: float | Curve, clock: Clock, pointer: str) -> Accrual:
+    """Zero rates, interpolated log-linearly in the discount factor."""
+    pillars = _pillars(rate, clock, pointer)
+    return Accrual((0.0, *pillars), (0.0, *(value * time for time, value in pillars.items())))
+
+
+def variance_curve(volatility: float | Curve, clock: Clock, pointer: str) -> Accrual:
+    """Implied volatilities, interpolated linearly in total variance."""
+    pillars = _pillars(volatility, clock, pointer)
+    totals = [0.0]
+    for index, (time, value) in enumerate(pillars.items()):
+        if value < 0:
+            raise invalid(f"{pointer}/values/{index}", "A volatility cannot be negative")
+        if value**2 * time < totals[-1] * (1 - 1e-12):
+            raise invalid(
+                f"{pointer}/values/{index}",
+                f"Total variance falls at pillar {index} (time {time:g}), from {totals[-1]:g} to {value**2 * time:g}",
+            )
+        totals.append(max(value**2 * time, totals[-1]))
+    return Accrual((0.0, *pillars), tuple(totals))
+
+
+def _pillars(curve: float | Curve, clock: Clock, pointer: str) -> dict[float, float]:
+    if not isinstance(curve, Curve):
+        return {1.0: curve}
+    if len(curve.values) != len(curve.times):
+        raise invalid(pointer + "/values", f"There are {len(curve.values)} values for {len(curve.times)} times")
+    times = clock.times(curve.times, pointer + "/times")
+    if times[0] == 0 and len(times) > 1:
+        clock.warnings.append(f"{pointer}: the pillar at time 0 has no effect, as nothing has accrued by then.")
+    for index, (earlier, later) in enumerate(pairwise([-2 * SAME_TIME if len(times) > 1 else 0.0, *times])):
+        if later - earlier <= SAME_TIME:
+            raise invalid(f"{pointer}/times/{index}", "Pillars must rise, and lie after today")
+    return {time: value for time, value in zip(times, curve.values, strict=True) if time > 0}

@@ -1,0 +1,1 @@
+"""The ways to price a problem."""

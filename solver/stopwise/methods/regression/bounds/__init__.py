@@ -1,0 +1,1 @@
+"""Bounds the price on fresh paths, whatever the quality of the fit."""

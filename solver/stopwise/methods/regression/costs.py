@@ -1,0 +1,80 @@
+"""What work costs, in nominal seconds of one core. Plans use these, never the clock, so that results repeat.
+
+The numbers here are fitted to profiles. A poor one can cost time, but never changes what an interval covers.
+"""
+
+from dataclasses import dataclass
+
+from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.problem.stopping import Problem
+
+TASK_SECONDS = 0.25
+"""Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
+PATHS_PER_REPLICATE = 32
+_PER_DATE = 2.5e-4
+"""Python's own seconds for taking any number of paths past one date."""
+
+
+def root_points(points: int) -> int:
+    """Today's one state gets more children than a later one, in each replicate."""
+    return min(8 * points, 1 << 13)
+
+
+@dataclass(frozen=True)
+class Costs:
+    dates: int
+    """The dates that a path is expected to pass."""
+    child: float
+    dimension: int
+    """The most normals in one step."""
+    root_share: float
+    """The cost of the first step against that of an average one."""
+    convergence: float
+    """The children's noise falls as their number to minus this power."""
+    longest: int
+    """The dates that the longest path of a task passes."""
+
+    @staticmethod
+    def of(problem: Problem, method: Method, frame: Frame) -> "Costs":
+        deal = problem.deal
+        legs = [max(len(step.transitions), 1) for step in problem.steps]
+        mean_legs = sum(legs) / len(legs)
+        terms = sum(max(part.size, 1) for part in deal.script.payoff.root.walk() if part.random)
+        market = (deal.model.factors * 0.6 + deal.model.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
+        sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in method.features.nodes)
+        sorting = 3 * deal.model.assets * sorts
+        nanoseconds = 3 + market + sorting + 0.3 * terms + len(method.features) + method.space.nanoseconds
+        dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
+        effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
+        convergence = min(0.55 + 1.8 / effective, 2.0)
+        normals, longest = max(legs) * deal.model.drivers, dates * (6 if problem.perpetual else 1)
+        return Costs(dates, nanoseconds * 1e-9, normals, legs[0] / mean_legs, convergence, longest)
+
+    def training_points(self, effort: int) -> int:
+        """Children for each training path: enough that their noise does not limit the fit."""
+        if self.dimension <= 1:
+            return 8 << max(effort - 3, 0)
+        if self.convergence > 1.95 and self.dimension >= 8:
+            return 16
+        # In very many dimensions children are dear, and their noise falls no faster than the paths average it away.
+        points = 16 << (effort + (self.dimension > 2) + 1) // 3
+        return min(points, 32) if self.dimension > 200 else points
+
+    @property
+    def most_points(self) -> int:
+        """As many children as keep one replicate's tables within memory."""
+        return max(4, min(1024, 1 << ((1 << 19) // max(self.dimension, 1)).bit_length() - 1))
+
+    def fit_date(self, method: Method, points: int) -> float:
+        per_path = (method.hedge * 1.3 * points + 3) * self.child + method.space.fitting_nanoseconds() * 1e-9
+        return 3 * _PER_DATE + method.paths * per_path + method.space.size**3 * 1e-10
+
+    def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
+        root = root_points(points) * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
+        return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
+
+    @property
+    def overhead(self) -> float:
+        """Of one certifying task, however few its paths."""
+        return 1e-3 + _PER_DATE * self.longest

@@ -1,0 +1,127 @@
+"""From estimates to an interval, and how narrow it has to be."""
+
+from dataclasses import dataclass, replace
+from math import hypot, sqrt
+
+import numpy as np
+from scipy.special import stdtrit
+
+from stopwise.arrays import Array
+from stopwise.problem.deal import Deal
+from stopwise.spec import Estimate
+
+DEFAULT_RELATIVE_TOLERANCE = 1e-3
+FINEST_DEFAULT = 1e-6
+_SKEW_UNDERSTATED = 1.5
+"""A small sample shows less skew than its law has, and least when it has missed the tail."""
+
+
+def tolerance(deal: Deal, price: float) -> float:
+    solver = deal.request.solver
+    if solver.tolerance is None and solver.relative_tolerance is None:
+        return max(DEFAULT_RELATIVE_TOLERANCE * abs(price), FINEST_DEFAULT * deal.scale)
+    return max(solver.tolerance or 0, (solver.relative_tolerance or 0) * abs(price))
+
+
+@dataclass(frozen=True)
+class Bound:
+    """One end's estimate, and how far below and above it the truth may lie."""
+
+    value: float
+    std_error: float = 0.0
+    below: float = 0.0
+    above: float = 0.0
+
+    @staticmethod
+    def of(samples: Array, confidence: float = 0.95, least_deviation: float = 0.0, allowance: float = 0.0) -> "Bound":
+        """Student's interval, lengthened on the side of the samples' skew by the first Edgeworth term.
+
+        Rare large terms, when they do show, are what skews a sample; those that have not shown lie on the same side.
+        """
+        count, centred = len(samples), samples - samples.mean()
+        deviation = sqrt(centred @ centred / (count - 1))
+        quantile = float(stdtrit(count - 1, (1 + confidence) / 2))
+        skew = float(np.mean((centred / deviation) ** 3)) if deviation else 0.0
+        lean = _SKEW_UNDERSTATED * (2 * quantile**2 + 1) * skew / (6 * sqrt(count))
+        error = max(deviation, least_deviation) / sqrt(count)
+        below, above = (error * (quantile + max(side, 0)) + allowance for side in (-lean, lean))
+        return Bound(float(samples.mean()), error, below, above)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(value=self.value + 0.0, std_error=self.std_error)  # the sum turns -0.0 into 0.0
+
+    def __add__(self, other: "Bound") -> "Bound":
+        """Of independent estimates."""
+        errors = map(hypot, (self.std_error, self.below, self.above), (other.std_error, other.below, other.above))
+        return Bound(self.value + other.value, *errors)
+
+    def __mul__(self, factor: float) -> "Bound":
+        below, above = (self.below, self.above) if factor >= 0 else (self.above, self.below)
+        return Bound(factor * self.value, abs(factor) * self.std_error, abs(factor) * below, abs(factor) * above)
+
+    def at_least(self, floor: float) -> "Bound":
+        low, value, high = (max(each, floor) for each in (self.value - self.below, self.value, self.value + self.above))
+        return Bound(value, self.std_error if high > floor else 0.0, value - low, high - value)
+
+
+@dataclass(frozen=True)
+class Bracket:
+    """A lower and an upper bound. The true value is between them, give or take their errors."""
+
+    lower: Bound
+    upper: Bound
+    discretisation: float = 0.0
+    """How far each bound has been moved outward for the grid's bias."""
+    lean: float = 0.0
+    """The best estimate less the midpoint of the bounds."""
+
+    @staticmethod
+    def exactly(value: float) -> "Bracket":
+        return Bracket(Bound(value), Bound(value))
+
+    @property
+    def low(self) -> float:
+        return self.lower.value - self.lower.below
+
+    @property
+    def high(self) -> float:
+        return self.upper.value + self.upper.above
+
+    @property
+    def centre(self) -> float:
+        return min(max((self.lower.value + self.upper.value) / 2 + self.lean, self.lower.value), self.upper.value)
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+    @property
+    def sampling(self) -> float:
+        return (self.lower.below + self.upper.above) / 2
+
+    @property
+    def half_gap(self) -> float:
+        return max(self.half_width - self.sampling - self.discretisation, 0.0)
+
+    def __add__(self, other: "Bracket") -> "Bracket":
+        return Bracket(
+            self.lower + other.lower,
+            self.upper + other.upper,
+            self.discretisation + other.discretisation,
+            self.lean + other.lean,
+        )
+
+    def __mul__(self, factor: float) -> "Bracket":
+        lower, upper = (self.lower, self.upper) if factor >= 0 else (self.upper, self.lower)
+        return Bracket(lower * factor, upper * factor, abs(factor) * self.discretisation, factor * self.lean)
+
+    def widened(self, margin: float) -> "Bracket":
+        lower = replace(self.lower, value=self.lower.value - margin)
+        upper = replace(self.upper, value=self.upper.value + margin)
+        return Bracket(lower, upper, self.discretisation + margin, self.lean)
+
+    def at_least(self, floor: float) -> "Bracket":
+        lower, upper = self.lower.at_least(floor), self.upper.at_least(floor)
+        lean = max(self.centre, floor) - (lower.value + upper.value) / 2
+        return Bracket(lower, upper, min(self.discretisation, (upper.value - lower.value) / 2), lean)

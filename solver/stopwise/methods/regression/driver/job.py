@@ -1,0 +1,57 @@
+"""Runs one request's tasks on an executor, against its deadline."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from stopwise.executor import Executor, Task
+from stopwise.methods.regression.driver.intervals import Bracket, tolerance
+from stopwise.problem.deal import Deal
+from stopwise.spec import Interval, InvalidRequest, Progress, invalid
+
+
+class Job:
+    def __init__(
+        self, deal: Deal, executor: Executor, on_progress: Callable[[Progress], None] | None, began: float
+    ) -> None:
+        self.deal, self.executor, self.on_progress, self.began = deal, executor, on_progress, began
+        self.out_of_time = False
+        self.bracket: Bracket | None = None
+        """The price's interval so far."""
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.began
+
+    def run(
+        self, stage: Literal["fitting", "certifying", "outputs"], tasks: Sequence[Task], overtime: float = 1.0
+    ) -> list[Any]:
+        """The results of the tasks; only of the first few if `overtime` x max_seconds pass."""
+        if self.on_progress:
+            self.on_progress(self._progress(stage))
+        results = self.executor.map(tasks, self.began + overtime * self.deal.request.solver.max_seconds)
+        self.out_of_time |= len(results) < len(tasks)
+        return results
+
+    def run_one(self, task: Task) -> Any:
+        if not (results := self.run("fitting", [task])):
+            raise self.too_little_time()
+        return results[0]
+
+    def too_little_time(self) -> InvalidRequest:
+        seconds = self.deal.request.solver.max_seconds
+        return invalid("/solver/max_seconds", f"max_seconds, {seconds:g}, passed before there was any interval")
+
+    def interval(self, bracket: Bracket) -> Interval:
+        covers: Any = "policy_value" if self.deal.on_own_paths else "price"
+        return Interval(
+            low=bracket.low, high=bracket.high, confidence=self.deal.request.solver.confidence, covers=covers
+        )
+
+    def _progress(self, stage: Any) -> Progress:
+        if not self.bracket:
+            return Progress(stage=stage, seconds=self.seconds)
+        price, interval = self.bracket.centre, self.interval(self.bracket)
+        return Progress(
+            stage=stage, price=price, interval=interval, tolerance=tolerance(self.deal, price), seconds=self.seconds
+        )

@@ -1,0 +1,181 @@
+"""Narrows the interval on one grid, a round of tasks at a time."""
+
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+
+from stopwise.executor import Task
+from stopwise.methods.regression.bounds.dual import Tally
+from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs, root_points
+from stopwise.methods.regression.driver import tasks
+from stopwise.methods.regression.driver.intervals import Bound, Bracket
+from stopwise.methods.regression.driver.outlook import Outlook, rounding
+from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, plan
+from stopwise.methods.regression.driver.tasks import Slice, Ticket
+from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.problem.deal import Deal
+from stopwise.spec import invalid
+
+_MOST_TASKS = 64
+_FIRST_ROUND_SECONDS = 1.0
+"""No round is longer than this, or than half of the work before it, so that progress shows."""
+_WORTH_REFITTING = 0.85
+"""With settings pinned, refits stop once one leaves more than this share of the squared residual."""
+_STEADY_SPREAD = 0.9
+"""Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
+_LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
+"""A round is cut into enough tasks to keep several workers busy, none so small that it is mostly overhead."""
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """An interval for the value of not exercising today, and what it rests on."""
+
+    bracket: Bracket
+    fit: Slice
+    policy: Policy
+    points: int
+    tally: Tally
+
+
+class Ladder:
+    """Call `next_round`, run its tasks, hand their results to `absorb`, and repeat."""
+
+    def __init__(self, deal: Deal, ticket: Ticket, outlook: Outlook) -> None:
+        self.deal, self.ticket, self.outlook = deal, ticket, outlook
+        self.best: Certificate | None = None
+        self.policy: Policy | None = None
+        self.fits_made = self.tasks_made = 0
+        self.seconds = 0.0
+        """Nominal seconds of work so far."""
+        self.beside_a_fit = False
+        """Whether another grid is being fitted. Each of its slices waits for the round, so rounds stay short."""
+        self._effort: int | None = outlook.effort
+        """Of the fit in progress."""
+        self._fitting: Fitting | None = None
+        self._dates: dict[int, DateFit] = {}
+        self._fit: Slice | None = None
+        self._latest: Certificate | None = None
+        self._plan: Plan | None = None
+        self._misfits: dict[int, float] = {}
+
+    @property
+    def is_fitting(self) -> bool:
+        return self._effort is not None
+
+    @property
+    def costs(self) -> Costs:
+        assert self._fit
+        return self._fit.options[0].costs
+
+    def next_round(self, target: float) -> list[Task]:
+        """Tasks that work towards this half-width. None are left once it is met, or out of reach."""
+        if not self.is_fitting and self._latest:
+            if self.best and self.best.bracket.half_width <= target:
+                return []
+            self._replan(self._latest, target)
+        if self._effort is not None:
+            warm = {node: fit.basis for node, fit in self._fit.fitting.fits.items()} if self._fit else {}
+            return [partial(tasks.fit, self.ticket, self.outlook.sampling, self._effort, self._fitting, warm)]
+        return self._certifying(self._plan) if self._plan else []
+
+    def absorb(self, results: list[Any]) -> None:
+        if results and self.is_fitting:
+            self._absorb_slice(results[0])
+        elif results:
+            self._absorb_tallies(results)
+
+    def _replan(self, latest: Certificate, target: float) -> None:
+        errors, effort = Errors.measured(latest.points, latest.tally, latest.bracket), latest.fit.options[0].effort
+        self._misfits[effort] = errors.misfit
+        gain, options = self._gain(), latest.fit.options
+        if gain > _WORTH_REFITTING and pinned_settings(self.deal):
+            options = options[:1]
+        attainable = target > 1.2 * self._rounding(latest.fit)
+        self._plan = plan(options, errors, target, (gain * GAIN_PER_FIT) ** 0.5) if attainable else None
+        if self._plan and self._plan.option is not options[0]:
+            self._effort, self._latest = self._plan.option.effort, None
+        elif self._plan and self._plan.points != latest.points:
+            self._latest = None
+
+    def _gain(self) -> float:
+        """What the last refit left of the misfit, for each level of effort."""
+        if len(self._misfits) < 2:
+            return GAIN_PER_FIT
+        (lower, before), (higher, after) = list(self._misfits.items())[-2:]
+        return min(max((after / (before or 1)) ** (1 / (higher - lower)), GAIN_PER_FIT), 1.5)
+
+    def _certifying(self, plan: Plan) -> list[Task]:
+        assert self.policy
+        costs, done = plan.option.costs, len(self._latest.tally.bounds) if self._latest else 0
+        each = costs.replicate(plan.points)
+        seconds = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
+        seconds = TASK_SECONDS if self.beside_a_fit and done else seconds
+        replicates = min(plan.replicates - done, max(int(seconds / each), LEAST_REPLICATES // 2))
+        worth = min(replicates * each / max(_LEAST_TASK_OVERHEADS * costs.overhead, _LEAST_TASK_SECONDS), _BUSY_WORKERS)
+        count = min(2 * ceil(max(replicates * each / TASK_SECONDS, worth) / 2), replicates, _MOST_TASKS)
+        count = 1 if replicates * each < costs.overhead else count
+        self.seconds += replicates * each
+        self.tasks_made += count
+        certify = partial(tasks.certify, self.ticket, self.outlook.sampling, self.policy, plan.points)
+        return [partial(certify, ceil(replicates / count), self.tasks_made - index) for index in range(count)]
+
+    def _absorb_slice(self, piece: Slice) -> None:
+        self._dates |= piece.fitting.fits
+        if piece.fitting.node > 1:  # the next slice needs only the nearest fit
+            nearest = sorted(self._dates)[:1]
+            self._fitting = replace(piece.fitting, fits={node: self._dates[node] for node in nearest})
+            return
+        dates, self._dates, self._fitting, self._effort = self._dates, {}, None, None
+        residual = sqrt(sum(fit.residual_variance for fit in dates.values()))
+        self.policy = Policy(piece.method.features, {node: fit.continuation for node, fit in dates.items()}, residual)
+        self._fit, self.fits_made = replace(piece, fitting=replace(piece.fitting, fits=dates)), self.fits_made + 1
+        option = piece.options[0]
+        self.seconds += option.fit_seconds
+        # A forecast for a fit not yet measured is not worth many replicates.
+        wanted = self._plan or self.outlook
+        points, replicates = min(wanted.points, option.costs.most_points), min(wanted.replicates, 3 * LEAST_REPLICATES)
+        self._plan = Plan(option, points, replicates)
+
+    def _absorb_tallies(self, tallies: list[Tally]) -> None:
+        assert self._fit
+        assert self._plan
+        assert self.policy
+        earlier = self._latest.tally if self._latest else None
+        tally = reduce(Tally.__add__, [earlier, *tallies] if earlier else tallies)
+        if len(tally.bounds) < 4:  # time ran out
+            return
+        if not np.isfinite(tally.bounds).all():
+            pinned = ", ".join(pinned_settings(self.deal))
+            advice = f"free these settings: {pinned}" if pinned else "the contract's amounts are too extreme"
+            raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
+        allowance = self._rounding(self._fit)
+        if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not self.deal.model.states:
+            # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
+            later = PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
+            samples = len(tally.bounds) * max(root_points(self._plan.points), later)
+            allowance += self.outlook.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
+        floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
+        confidence = self.deal.request.solver.confidence
+        lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
+        bracket = Bracket(lower, upper)
+        previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
+        if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
+            self.best = self._latest
+
+    def _rounding(self, fit: Slice) -> float:
+        return rounding(self.outlook.sampling.dtype, self.outlook.magnitude, fit.options[0].costs.dates)
+
+
+def pinned_settings(deal: Deal) -> list[str]:
+    """The settings given that can hold a fit back."""
+    solver = deal.request.solver
+    pinned = [name for name in ("paths", "truncation") if getattr(solver, name) is not None]
+    pinned += ["basis"] * (solver.basis.type != "auto" or solver.basis.bound is not None)
+    pinned += ["hedge"] * (solver.hedge is False) + ["lookahead"] * (solver.lookahead != "auto")
+    pinned += ["regress_on"] * (solver.regress_on == "in_the_money")
+    return pinned + ["iteration"] * (solver.iteration not in (None, "least_squares"))

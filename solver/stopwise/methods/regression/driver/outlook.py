@@ -1,0 +1,79 @@
+"""What the driver needs to know of a deal before it plans anything."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from stopwise.methods.regression.driver.intervals import tolerance
+from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Errors, Plan, options_from, plan
+from stopwise.methods.regression.driver.survey import survey
+from stopwise.methods.regression.fit.estimator import choose, hedged
+from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.problem.stopping import Problem
+
+_ROUNDING_SHARE = 0.1
+"""Paths are in float32 while its rounding would take no more than this share of the tolerance."""
+_FIRST_EFFORTS = 4
+"""The first fit is one of this many lowest, so that a rough interval comes early."""
+
+
+@dataclass(frozen=True)
+class Today:
+    """What is known without simulating, to the decider."""
+
+    paid: float
+    payoff: float
+    """-∞ if one cannot exercise today."""
+    settled: float | None
+    """The value of not exercising today, where nothing comes after today."""
+
+    @staticmethod
+    def of(problem: Problem) -> "Today":
+        scope, paid = problem.scope(0, problem.opening.state), _number(problem.opening.flows)
+        if not _number(problem.opening.alive):
+            return Today(paid, -np.inf, 0.0)
+        settled = None if problem.steps else _number(problem.last_continuation(scope))
+        return Today(paid, _number(problem.payoff(0, scope)), settled)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    today: Today
+    sampling: Sampling
+    effort: int = 0
+    points: int = 0
+    replicates: int = 0
+    """The first attempt: a guess at what the tolerance needs."""
+    magnitude: float = 0.0
+    """The size of the numbers whose rounding limits the accuracy."""
+
+    @staticmethod
+    def of(problem: Problem) -> "Outlook":
+        deal, today = problem.deal, Today.of(problem)
+        if today.settled is not None or deal.on_own_paths:
+            return Outlook(today, Sampling.plain(deal.model.drivers))
+        method = choose(deal, problem.resolution, 0)
+        found = survey(problem, method)
+        magnitude = max(deal.scale, found.central, found.swing)
+        # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
+        amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
+        accuracy = max(tolerance(deal, max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
+        options = options_from(problem, found.frame, 0, _FIRST_EFFORTS)
+        if len(method.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
+            options = options[2 if len(found.rare_drifts) else 1 :] or options
+        first = plan(options, Errors.guessed(found.swing, method, options[0].costs), accuracy)
+        first = first or Plan(options[0], min(32, options[0].costs.most_points), LEAST_REPLICATES)
+        single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
+        dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
+        sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
+        return Outlook(today, sampling, first.option.effort, first.points, first.replicates, magnitude)
+
+
+def rounding(dtype: type, magnitude: float, dates: int) -> float:
+    """An allowance for the rounding that averaging does not remove."""
+    return max(float(np.finfo(dtype).eps), 1e-14) * magnitude * (1 + sqrt(dates) / 2)
+
+
+def _number(value: float) -> float:
+    return float(np.ravel(value)[0])

@@ -1,0 +1,129 @@
+"""Chooses the cheapest way to a narrower interval: more replicates, more children, or a better fit."""
+
+from dataclasses import dataclass
+from math import ceil, inf, sqrt
+
+import numpy as np
+
+from stopwise.methods.regression.bounds.dual import Tally
+from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs
+from stopwise.methods.regression.driver.intervals import Bracket
+from stopwise.methods.regression.fit.estimator import TOP_EFFORT, Method, choose
+from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.problem.stopping import Problem
+from stopwise.spec import InvalidRequest
+
+LEAST_REPLICATES = 32
+GAIN_PER_FIT = 0.45
+"""What a refit at the next effort is expected to leave of the squared residual."""
+_GAP_POWER = 0.7
+"""The duality gap goes about as this power of the squared residual."""
+_AIM = 0.92
+"""Plans aim this far inside the target, since just missing it costs another round."""
+_SERIAL = 2.0
+"""A fit runs on one worker while others wait, so its seconds count this many times."""
+_GUESS_POINTS = 32
+_SPLINE_NOISE, _SPLINE_MISFIT = 0.05, 4e-4
+_RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.8, 3e-4, 0.006
+"""Typical of a first fit, as shares of the payoff's swing: one child's noise, and the misfit for each feature.
+
+A ridge fit's misfit for each feature itself grows with their number, up to a limit.
+"""
+_GAP_SHARE = 0.01
+"""Half the duality gap, against a path's standard deviation."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A fit, what it takes to make, and what certifying it costs."""
+
+    effort: int
+    fit_seconds: float
+    costs: Costs
+
+
+@dataclass(frozen=True)
+class Plan:
+    option: Option
+    points: int
+    replicates: int
+    """In all, with those already run if the fit and the points stay."""
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Where an interval's width comes from, with one fit and so many children."""
+
+    points: int
+    replicates: int
+    """Run so far."""
+    noise_share: float
+    """Of the squared residuals, the part that is the children's noise. The rest is the fit's."""
+    margin: float
+    """The sampling half-width of one replicate."""
+    half_gap: float
+    misfit: float = 0.0
+    """A path's squared residuals, less the children's noise."""
+
+    @staticmethod
+    def measured(points: int, tally: Tally, bracket: Bracket) -> "Errors":
+        done = len(tally.bounds)
+        paths = done * PATHS_PER_REPLICATE
+        residual, noise = tally.probed / paths
+        misfit, noise = max(residual - noise, 0.05 * residual), noise + PATHS_PER_REPLICATE * float(np.var(tally.roots))
+        share = noise / (noise + misfit) if noise + misfit else 1.0
+        return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap, misfit)
+
+    @staticmethod
+    def guessed(swing: float, method: Method, costs: Costs) -> "Errors":
+        """What the lowest effort has typically given, against how much the payoff swings."""
+        count, fitted = len(method.features), costs.dates > 0
+        noise = (_SPLINE_NOISE if count == 1 else _RIDGE_NOISE) * _GUESS_POINTS**-costs.convergence
+        misfit = fitted * (_SPLINE_MISFIT if count == 1 else count * min(_RIDGE_MISFIT * count, _MOST_MISFIT))
+        deviation = swing * np.hypot(noise, misfit)
+        margin = 2.1 * deviation / sqrt(PATHS_PER_REPLICATE)  # Student's quantile, with some skew
+        return Errors(_GUESS_POINTS, 0, noise**2 / (noise**2 + misfit**2), margin, fitted * _GAP_SHARE * deviation)
+
+
+def options_from(problem: Problem, frame: Frame, effort: int, count: int) -> list[Option]:
+    """The fit at this effort, and the next ones that differ from it."""
+    options, known = list[Option](), None
+    for higher in range(effort, TOP_EFFORT + 1):
+        try:
+            method = choose(problem.deal, problem.resolution, higher)
+        except InvalidRequest:  # too large to fit
+            break
+        if (method.space, method.paths) != known:
+            known, costs = (method.space, method.paths), Costs.of(problem, method, frame)
+            dates = (10 if method.space.convex else 80) if problem.perpetual else costs.dates
+            options.append(Option(higher, dates * costs.fit_date(method, costs.training_points(higher)), costs))
+        if len(options) == count or not options[0].costs.dates:
+            break
+    return options
+
+
+def plan(options: list[Option], errors: Errors, target: float, gain: float = GAIN_PER_FIT) -> Plan | None:
+    """The cheapest plan expected to meet the target, or else the boldest that helps; None if nothing would.
+
+    The first option is the fit that `errors` speaks of, and each next one is expected to leave `gain` of its misfit.
+    """
+    points, share, costs = errors.points, errors.noise_share, options[0].costs
+
+    def forecast(refits: int, tried: int) -> Plan:
+        left = share * (points / tried) ** (2 * costs.convergence) + (1 - share) * gain**refits
+        room, option = _AIM * target - errors.half_gap * left**_GAP_POWER, options[refits]
+        if room <= 0:
+            return Plan(option, tried, LEAST_REPLICATES, inf)
+        kept = errors.replicates if (refits, tried) == (0, points) else 0
+        needed = max(ceil(left * min(errors.margin / room, 1e8) ** 2), LEAST_REPLICATES, kept + kept // 4)
+        fitting = option.fit_seconds if refits or not errors.replicates else 0.0
+        return Plan(option, tried, needed, _SERIAL * fitting + (needed - kept) * option.costs.replicate(tried))
+
+    choices = sorted({min(max(int(points * factor), 8), costs.most_points) for factor in (0.25, 0.5, 1, 2, 4, 8)})
+    plans = [forecast(refits, tried) for refits in range(len(options)) for tried in choices]
+    if (best := min(plans, key=lambda each: each.seconds)).seconds < inf:
+        return best
+    if share > 0.5 and points < costs.most_points:
+        return Plan(options[0], min(4 * points, costs.most_points), LEAST_REPLICATES)
+    return Plan(options[-1], min(points, costs.most_points), LEAST_REPLICATES) if len(options) > 1 else None

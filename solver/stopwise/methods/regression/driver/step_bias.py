@@ -1,0 +1,87 @@
+"""Measures what a scheme's time steps do to the price.
+
+Under such a scheme, certifying paths take each step in several substeps, while their children take it whole, to stay
+in few dimensions. The bounds for the finer scheme are those bounds plus the sum, along the paths, of how much the
+substeps change each E V̂. That sum is measured here, from the same parents and normals, so few paths are enough.
+"""
+
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from stopwise.arrays import BIAS, Array, stream
+from stopwise.executor import Task
+from stopwise.methods.regression.bounds.primal import holding_on
+from stopwise.methods.regression.costs import TASK_SECONDS
+from stopwise.methods.regression.driver.intervals import Bound, Bracket
+from stopwise.methods.regression.driver.ladder import Certificate, Ladder
+from stopwise.methods.regression.driver.tasks import Ticket
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.children import Children
+from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.problem.stopping import SUBSTEPS
+
+_POINTS = 128
+_PATHS = 2
+"""In one replicate."""
+_NODES_PER_BLOCK = 12
+_MOST_BLOCKS = 32
+_FIRST_REPLICATES = 16
+_REMAINDER = 0.25, 0.4
+"""What the substeps leave of the bias, against what they remove, give or take: 1/15 at second order, 1/3 at first."""
+
+
+class StepBias:
+    """For one certificate's policy. Call `next_round` and `absorb` as on a ladder."""
+
+    def __init__(self, ladder: Ladder, certificate: Certificate) -> None:
+        self.ladder, self.policy = ladder, certificate.policy
+        self.bracket: Bracket | None = None
+        """What to add to the certificate's bounds."""
+        self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.options[0].costs.replicate(_POINTS, _PATHS)
+        self._samples, self._tasks_made = np.zeros(0), 0
+
+    @property
+    def least(self) -> float:
+        """What the bias will add to the half-width at the least, however long it is measured."""
+        return self.bracket.discretisation - _REMAINDER[1] * self.bracket.sampling if self.bracket else 0.0
+
+    def next_round(self, target: float) -> list[Task]:
+        if self.bracket and self.bracket.sampling <= target:
+            return []
+        growth = min(1.2 * (self.bracket.sampling / target) ** 2 - 1, 7) if self.bracket else 0
+        more = max(len(self._samples) * growth, _FIRST_REPLICATES)
+        size = ceil(min(more / 2, max(TASK_SECONDS / self._seconds, 2)))
+        numbers = range(self._tasks_made, self._tasks_made + min(ceil(more / size), 16))
+        self._tasks_made += len(numbers)
+        return [
+            partial(measure, self.ladder.ticket, self.ladder.outlook.sampling, self.policy, size, each)
+            for each in numbers
+        ]
+
+    def absorb(self, results: list[Any]) -> None:
+        self._samples = np.concatenate([self._samples, *results])
+        if len(self._samples) >= 4:
+            change, (left, doubt) = Bound.of(self._samples, self.ladder.deal.request.solver.confidence), _REMAINDER
+            self.bracket = (Bracket(change, change) * (1 + left)).widened(doubt * abs(change.value))
+
+
+def measure(ticket: Ticket, sampling: Sampling, policy: Policy, replicates: int, number: int) -> Array:
+    """Each replicate's estimate of that sum."""
+    cuts, seed = [ticket.problem().cut(1), ticket.problem().walked], (ticket.seed, BIAS, ticket.level, number)
+    sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
+    # A block errs alike on every node, so each serves only a few.
+    size = min(_PATHS << (cuts[1].resolution // _NODES_PER_BLOCK).bit_length(), _MOST_BLOCKS)
+    tables = [Children(cut, sampling, replicates, size, _POINTS, stream(*seed, 1)) for cut in cuts]
+    walk = Walk(cuts[1].starts(replicates * _PATHS, np.float64), sampling.valuation, stream(*seed))
+    changes = np.zeros(walk.drawn)
+    for node in chain([0], (node for node, _, _ in holding_on(cuts[1], policy, walk))):
+        if cuts[1].step(node).transitions:
+            blocks, value = tables[0].blocks_for(walk.ids, _PATHS, node), policy.valuation(cuts[1], node + 1)
+            whole, finer = (table.expect(table.problem.step(node), walk.state, blocks, value) for table in tables)
+            changes[walk.ids] += walk.deflator * (finer - whole)
+    return changes.reshape(replicates, _PATHS).mean(1)

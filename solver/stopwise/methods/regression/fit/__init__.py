@@ -1,0 +1,1 @@
+"""Fits the continuation values that make an exercise rule."""

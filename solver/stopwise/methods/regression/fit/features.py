@@ -1,0 +1,170 @@
+"""Derives what to regress on from the contract's own expressions, so that a script is as fast as a template."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.expressions.analysis import (
+    can_jump,
+    is_affine,
+    is_price,
+    kink_arguments,
+    kink_distances,
+    moves_with_market,
+)
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, operation, substituted
+from stopwise.methods.regression.fit.summaries import summaries
+from stopwise.problem.deal import Deal
+from stopwise.problem.stationarity import grows_with_spots
+
+_WIDE_VARIANCE = 0.5
+"""Beyond this variance of a log price over the contract's life, prices enter by their logarithms."""
+_WIDE_PERPETUAL_VARIANCE = 4.0
+"""Over 1 / rate years. It is higher since exercise ends the paths that rise far."""
+_MOST_LEADS = 6
+_MOST_ASSETS_FOR_PAYOFF = 4
+"""With more, the extremes' own kinks limit the fit, and the payoff as a feature only costs time."""
+_MOST_ROUNDED_KINKS = 2
+_LONGEST_SUBSTITUTED = 300
+"""In characters: substituting multiplies the sizes of two expressions."""
+
+
+@dataclass(frozen=True)
+class Features:
+    nodes: tuple[Node, ...]
+    logarithmic: tuple[bool, ...] = ()
+    """For each row, whether it is a price that moves in proportion to itself."""
+    formulas: tuple[Formula, ...] = ()
+    """The caller's own functions, if the nodes are theirs."""
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            f"{node.text}[{row}]" if node.size else node.text for node in self.nodes for row in range(node.size or 1)
+        ]
+
+    def __len__(self) -> int:
+        return sum(node.size or 1 for node in self.nodes)
+
+    def __call__(self, scope: Scope, alive: Value = 1.0) -> Array:
+        """[feature, point]."""
+        values = [scope.checked(formula, alive) for formula in self.formulas] or [
+            np.nan_to_num(scope(node), posinf=0, neginf=0) if node.partial and node.op != "geometric" else scope(node)
+            for node in self.nodes
+        ]
+        shape = scope.factors.shape[1:]
+        if len(values) == 1 and np.shape(values[0])[-2:] == shape:
+            return values[0].astype(scope.factors.dtype, copy=False).reshape(len(self), -1)
+        rows, row = np.empty((len(self), *shape), scope.factors.dtype), 0
+        for node, value in zip(self.nodes, values, strict=True):
+            rows[row : (row := row + (node.size or 1))] = value
+        return rows.reshape(len(rows), -1)
+
+
+def leads(deal: Deal) -> list[Node]:
+    """The quantities whose levels decide what the contract pays."""
+    found = {node.text: node for formula in deal.script.formulas() for node in kink_arguments(formula.root)}
+    return list(found.values())
+
+
+@lru_cache(maxsize=4)
+def derive(deal: Deal, detail: int = 0) -> Features:
+    """The features of a deal. With more `detail`, more of the state is let in."""
+    model, script = deal.model, deal.script
+    memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
+    memory = [node for node in memory if _is_random(node, deal)]
+    nodes = [*summaries(deal, detail), *model.hidden_features(), *memory]
+    if model.states:
+        nodes = nodes[1:] if deal.request.solver.basis.type == "auto" and not memory else nodes
+    if len(nodes) > 1 or (nodes and nodes[0].size):
+        nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
+        nodes += [*_kinked_payoff(deal), *_either_side(deal)] if _learns_directions(deal) else []
+    nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
+    if len(nodes) > 1 or nodes[0].size:
+        nodes = _tamed(nodes, deal)
+    proportional = [model.positive and is_price(node) for node in nodes for _ in range(node.size or 1)]
+    return Features(tuple(nodes), tuple(proportional))
+
+
+def _rounded_kinks(deal: Deal) -> Iterator[Node]:
+    """Under a random variance w: √(x² + 2w S² / π) for each x that kinks, which is about E|x| at the horizon.
+
+    No sum of a few ridges bends this way, sharply where the variance is low and gently where it is high.
+    """
+    model, variance = deal.model, deal.model.coming_variance(deal.horizon)
+    if variance is None or deal.style == "perpetual":
+        return
+    spot, factors = leaf("spot", "S"), np.repeat(model.start[:, None, None], 2, axis=1)
+    factors[0, 1] *= 1.01
+    scope = Scope(model, deal.horizon, factors, deal.script.opening)
+    for distance in kink_distances(deal.script.payoff.root):
+        if is_affine(distance, {"S"}) and (slope := np.ptp(scope(distance)) / np.ptp(factors[0])):
+            width = operation("*", operation("*", spot, spot), operation("*", variance, constant(2 / np.pi * slope**2)))
+            squares = operation("+", operation("*", distance, distance), width)
+            yield replace(operation("sqrt", squares, text=f"rounded |{distance.text}|"), partial=False)
+
+
+def _learns_directions(deal: Deal) -> bool:
+    return deal.request.solver.basis.type in ("auto", "ridge")
+
+
+def _kinked_payoff(deal: Deal) -> list[Node]:
+    """Values tend to the payoff as the last date nears, and ridges are slow to grow as sharp as its kinks."""
+    payoff = deal.script.payoff.root
+    helps = any(kink_distances(payoff)) and not can_jump(payoff) and deal.model.assets <= _MOST_ASSETS_FOR_PAYOFF
+    return [payoff] if helps else []
+
+
+def _either_side(deal: Deal) -> list[Node]:
+    """Under American exercise: the best of the payoff and what each event would turn it into.
+
+    One may exercise just before an event or just after. The kinks of that choice meet in a corner, which ridges lack.
+    """
+    payoff = deal.script.payoff.root
+    if not deal.grid_order or len(payoff.text) > _LONGEST_SUBSTITUTED:
+        return []
+    changes = ({row: formula.root for row, formula in event.assign} for event in deal.script.events)
+    after = list(islice((node for each in changes if (node := substituted(payoff, each)) is not payoff), _MOST_LEADS))
+    return [operation("max" if deal.script.sign > 0 else "min", payoff, *after)] if after else []
+
+
+def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
+    """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
+    if not deal.model.positive or not _learns_directions(deal):
+        return nodes
+    variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
+    # With no last date, a discounted price solves Q = FQ by itself, so only a payoff that grows settles its weight.
+    grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
+    if grows and variance < (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE):
+        return nodes
+    # A sum is affine in the prices, but not in their logarithms.
+    nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])
+    prices = [node for node in nodes if is_price(node)]
+    logarithms = [operation("log", node) if node in prices else node for node in nodes]
+    return logarithms + sorted(prices, key=lambda node: node.size)[: int(grows)]
+
+
+def _is_random(state: Node, deal: Deal) -> bool:
+    """Whether a state variable can differ between paths, as a count of fixings cannot."""
+    sources = {state.value}
+    assignments = [pair for event in deal.script.events for pair in event.assign]
+    while True:
+        feeding = [formula.root for row, formula in assignments if row in sources]
+        wider = sources | {part.value for root in feeding for part in root.walk() if part.op == "state"}
+        if wider == sources:
+            return any(map(moves_with_market, feeding))
+        sources = wider
+
+
+def _new_leads(deal: Deal, nodes: list[Node]) -> list[Node]:
+    """The leads that are not already affine in the features."""
+    known = {node.text for node in nodes}
+    for ranked in (node for node in nodes if node.op == "ranked"):
+        known.add(operation("highest" if ranked.value > 0 else "lowest", ranked.args[0]).text)
+    known |= {node.text for node in deal.script.vocabulary.names.values() if node.op == "state"}
+    return [lead for lead in leads(deal) if not is_affine(lead, known)][:_MOST_LEADS]

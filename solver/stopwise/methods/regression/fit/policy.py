@@ -1,0 +1,70 @@
+"""A fitted exercise rule, and the value function that goes with it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.methods.regression.fit.features import Features
+from stopwise.methods.regression.fit.spaces.protocol import Function
+from stopwise.methods.regression.sampling.children import Valuation
+from stopwise.problem.stopping import Problem
+
+
+@dataclass(frozen=True)
+class Split:
+    """One function where exercise pays something, and another where it does not."""
+
+    in_the_money: Function
+    elsewhere: Function
+
+
+@dataclass(frozen=True)
+class Policy:
+    features: Features
+    continuations: Mapping[int, Function | Split]
+    """q̂ by node. A perpetual problem has one, at 0."""
+    residual: float = 0.0
+    """The typical size of a path's summed Bellman residuals in training, in today's currency."""
+    truncation: float | None = None
+    """While fitting, payoffs are cut off at ± this."""
+
+    def values(self, problem: Problem, node: int, state: Array, alive: Value = 1.0) -> tuple[Value, Value]:
+        """The payoff f and the continuation value q̂."""
+        scope = problem.scope(node, state)
+        payoff = self.cut_off(problem.payoff(node, scope, alive))
+        if problem.is_last(node):
+            return payoff, problem.last_continuation(scope, alive)
+        if not (step := problem.step(node)).transitions:  # no time passes, so there is nothing to estimate
+            move = step.advance(state, ())
+            return payoff, move.flows + move.alive * self.value(problem, node + 1, move.state, alive * move.alive)
+        function = self.continuations[0 if problem.perpetual else node]
+        return payoff, continuation(function, self.features(scope, alive), payoff, state.shape[1:])
+
+    def value(self, problem: Problem, node: int, state: Array, alive: Value = 1.0) -> Value:
+        """V̂ = max(f, q̂)."""
+        payoff, held = self.values(problem, node, state, alive)
+        return np.maximum(payoff, held)
+
+    def valuation(self, problem: Problem, node: int) -> Valuation:
+        return partial(self.value, problem, node)
+
+    def on_last_date(self, problem: Problem, european: Problem) -> "Policy":
+        """This policy for the same contract with only its last decision. It needs a fit if flows follow that."""
+        last = max(problem.dates, default=0)
+        needed = len(european.steps) > 1 and last in self.continuations
+        return Policy(self.features, {1: self.continuations[last]} if needed else {})
+
+    def cut_off(self, payoff: Value) -> Value:
+        if self.truncation is None or np.all(payoff == -np.inf):
+            return payoff
+        return np.clip(payoff, -self.truncation, self.truncation)
+
+
+def continuation(function: Function | Split, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:
+    if isinstance(function, Split):
+        inside, outside = (part(features).reshape(shape) for part in (function.in_the_money, function.elsewhere))
+        return np.where(payoff > 0, inside, outside)
+    return function(features).reshape(shape)

@@ -1,0 +1,218 @@
+"""The features, and hyperbolas √(1 + (direction · x)²) along learned directions.
+
+A hyperbola is a rounded kink that grows linearly, as option values do, and it costs three passes over an array.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from stopwise.arrays import Array
+from stopwise.methods.regression.fit.spaces.design import Dense
+from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Sample, Space
+from stopwise.spec import RidgeBasis
+
+_SMALL_PRODUCT = 900_000
+"""BLAS multiplies matrices twice as fast while rows x inner length x columns stays below this."""
+_SHRINKAGE = 1e-8
+"""Keeps the weights small enough to sum in float32."""
+_CANDIDATES = 6
+"""New units are picked from this many times their number."""
+_SCREENING_PATHS = 2048
+_SHARPNESS = (-0.7, 1.0)
+"""The range of a new unit's log slope. Soft units sharpen easily, while sharp ones stay stuck."""
+_PATHS_PER_PARAMETER = 14
+_COLD_STEPS = 3
+"""How many times more steps a fit takes with no earlier directions to start from."""
+_MOST_STEPS = 6
+"""How many times more steps a date may take while they are worthwhile. Most dates stop after one."""
+_STALLED = 0.02
+"""A step that takes less than this share off the squared error is the last."""
+
+
+@dataclass(frozen=True)
+class Hyperbolas(Basis):
+    centre: Array
+    scale: Array
+    directions: Array
+    """[unit, standardised feature or 1]."""
+    damping: float = 1e-5
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return sum(self.directions.shape)
+
+    def inputs(self, features: Array) -> Array:
+        inputs = np.empty((len(features) + 1, features.shape[1]), features.dtype)
+        np.subtract(features, self.centre, out=inputs[:-1])
+        inputs[:-1] *= self.scale
+        inputs[-1] = 1
+        return inputs
+
+    def design(self, features: Array) -> Dense:
+        return Dense(_functions(self.directions, self.inputs(features)))
+
+    def function(self, coefficients: Array) -> Function:
+        return partial(self._evaluate, coefficients.astype(self.centre.dtype))
+
+    def suprema(self, cube: Cube) -> Array:
+        inputs = np.abs(self.inputs(np.hstack([cube.low, cube.high]))).max(1)
+        return np.concatenate([np.hypot(1, np.abs(self.directions) @ inputs), inputs])
+
+    def penalty(self, gram: Array) -> Array:
+        return _SHRINKAGE * gram[-1, -1] * np.eye(self.size)
+
+    def _evaluate(self, coefficients: Array, features: Array) -> Array:
+        inputs, count = self.inputs(features), len(self.directions)
+        values = coefficients[count:] @ inputs
+        chunk = min(_SMALL_PRODUCT // self.directions.size, (1 << 17) // count)
+        for start in range(0, len(values), chunk):
+            units = _hyperbolas(self.directions, inputs[:, start : start + chunk])
+            values[start : start + chunk] += coefficients[:count] @ units
+        return values
+
+
+def _hyperbolas(directions: Array, inputs: Array) -> Array:
+    units = directions @ inputs
+    np.square(units, out=units)
+    units += 1
+    return np.sqrt(units, out=units)
+
+
+def _functions(directions: Array, inputs: Array) -> Array:
+    return np.concatenate([_hyperbolas(directions, inputs), inputs], dtype=float)
+
+
+@dataclass(frozen=True)
+class Ridges(Space):
+    features: int
+    units: int
+    steps: int
+    """Levenberg-Marquardt steps at each date."""
+
+    convex = False
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        return self.units + self.features + 1
+
+    @property
+    def parameters(self) -> int:
+        return self.units * (self.features + 1) + self.size
+
+    @property
+    def nanoseconds(self) -> float:  # type: ignore[override]
+        return self.units * (0.65 + 0.035 * self.features) + 0.6 * self.features
+
+    @property
+    def paths_per_function(self) -> int:  # type: ignore[override]
+        return _PATHS_PER_PARAMETER * self.parameters // self.size
+
+    def fitting_nanoseconds(self) -> float:
+        return (self.steps + 0.5) * (self.parameters**2 / 70 + self.parameters + 4 * self.size)
+
+    def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
+        features = sample.features
+        varies = Cube.around(features).per_width() > 0
+        scale = np.divide(1, features.std(1, keepdims=True, dtype=float), out=np.zeros(varies.shape), where=varies)
+        centre = features.mean(1, keepdims=True, dtype=float).astype(features.dtype)
+        level = np.zeros((self.units, self.features + 1), features.dtype)
+        start = Hyperbolas(centre, scale.astype(features.dtype), level)
+        inputs, directions, steps, damping = start.inputs(features), start.directions[:0], self.steps, 1e-5
+        if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == len(inputs):
+            directions, damping = previous.directions[: self.units], previous.damping
+        else:
+            steps *= _COLD_STEPS
+        if not (size := sample.target.std()):
+            return previous if isinstance(previous, Hyperbolas) and previous.size == self.size else start
+        if len(directions) < self.units:
+            directions = _add_units(directions, self.units, inputs, sample.target, rng)
+        onward = sample.onward and replace(sample.onward, features=start.inputs(sample.onward.features))
+        worthwhile = None if sample.worthwhile is None else sample.worthwhile / size**2
+        standardised = Sample(inputs, sample.target / size, start.weights(sample), onward, worthwhile)
+        learned = _learn(directions, standardised, steps, damping)
+        return Hyperbolas(start.centre, start.scale, *learned)
+
+    def spec(self, bound: float | None) -> RidgeBasis:
+        return RidgeBasis(units=self.units, bound=bound)
+
+
+def _add_units(directions: Array, units: int, inputs: Array, target: Array, rng: np.random.Generator) -> Array:
+    """Picks units one by one, each the best for what the others leave, from many that bend at random points."""
+    count, inputs, target = _CANDIDATES * units, inputs[:, :_SCREENING_PATHS], target[:_SCREENING_PATHS]
+    slopes = rng.standard_normal((count, len(inputs) - 1))
+    # A kink in the payoff lies along one feature, or across the target's overall slope.
+    slopes[::3] = np.eye(len(inputs) - 1)[rng.integers(len(inputs) - 1, size=len(slopes[::3]))] + 0.1 * slopes[::3]
+    overall = _damped((inputs @ inputs.T).astype(float), inputs @ target, 1e-3 * len(target))[:-1]
+    slopes[1::3] = overall / (np.linalg.norm(overall) or 1) + 0.1 * slopes[1::3]
+    along = slopes @ inputs[:-1]
+    sharpness = np.exp(rng.uniform(*_SHARPNESS, count)) / np.maximum(along.std(1), 0.1)
+    bends = along[np.arange(count), rng.integers(len(target), size=count)]
+    candidates = (np.column_stack([slopes, -bends]) * sharpness[:, None]).astype(directions.dtype)
+    functions = _functions(np.concatenate([candidates, directions]), inputs)
+    gram, moment, chosen = functions @ functions.T, functions @ target, []
+    floor = 1e-6 * gram.diagonal() + 1e-12
+    for pick in [*range(len(gram) - 1, count - 1, -1), *[-1] * (units - len(directions))]:
+        if pick < 0:
+            chosen.append(pick := int(np.argmax((np.square(moment) / (np.abs(gram.diagonal()) + floor))[:count])))
+        share = gram[pick] / (abs(gram[pick, pick]) + floor[pick] / 100)
+        gram, moment = gram - np.outer(share, gram[pick]), moment - share * moment[pick]
+    return np.concatenate([directions, candidates[chosen]])
+
+
+def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tuple[Array, float]:
+    """Levenberg-Marquardt on the directions, with the linear weights solved for exactly after each move.
+
+    The sample's features are the standardised inputs.
+    """
+    inputs, weights, onward = sample.features, sample.weights, sample.onward
+    count, units = len(sample.target), len(directions)
+    emphasis = None if weights is None else np.sqrt(weights / weights.mean())
+    target = sample.target if emphasis is None else sample.target * emphasis
+
+    def project(trial: Array) -> tuple[Array, Array, Array]:
+        functions = _functions(trial, inputs)
+        if onward:
+            functions -= onward.mean(partial(_functions, trial))
+        functions = functions if emphasis is None else functions * emphasis
+        coefficients = _damped(functions @ functions.T, functions @ target, _SHRINKAGE * count)
+        return functions, coefficients, target - coefficients @ functions
+
+    def slopes(at: Array) -> Array:
+        arguments = directions @ at
+        return arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(at.dtype)
+
+    functions, coefficients, residual = project(directions)
+    emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
+    jacobian = np.empty((directions.size + len(functions), count), np.float32)
+    by_direction = jacobian[: directions.size].reshape(units, -1, count)
+    for _ in range(steps if sample.worthwhile is None else _MOST_STEPS * steps):
+        before = residual @ residual
+        np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
+        if onward:
+            later = onward.mean(lambda at: slopes(at)[:, None] * at)
+            jacobian[: directions.size] -= later if emphasis is None else later * emphasis
+        jacobian[directions.size :] = functions
+        gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
+        for _ in range(5):
+            move = _damped(gram, gradient, damping * count)[: directions.size]
+            trial = directions + move.reshape(directions.shape).astype(directions.dtype)
+            better = project(trial)
+            if better[2] @ better[2] < residual @ residual:
+                directions, (functions, coefficients, residual), damping = trial, better, damping / 3
+                break
+            damping *= 6
+        gain = before - residual @ residual
+        if sample.worthwhile is not None and gain <= max(count * sample.worthwhile, _STALLED * before):
+            break
+    return directions, min(max(damping, 1e-7), 1e-3)
+
+
+def _damped(gram: Array, gradient: Array, damping: float) -> Array:
+    """Solves (gram + damping I) x = gradient; 0 where rounding has left the matrix indefinite."""
+    damped = gram.copy()
+    damped.flat[:: len(gram) + 1] += damping
+    _, solution, failed = dposv(damped.T, gradient.astype(float), overwrite_a=True)
+    return np.zeros(len(gram)) if failed else solution

@@ -1,0 +1,112 @@
+"""Sums up many spots in the few features that a contract's maxima, minima, sums and products depend on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.contracts.expressions.analysis import is_price
+from stopwise.contracts.expressions.tree import Node, leaf, operation
+from stopwise.problem.deal import Deal
+
+_FEW_ASSETS = 3
+"""Up to this many assets enter a sum's regression one by one. More are summed up by its volatility and drift."""
+_MOST_RAW_ASSETS = 12
+_COMMON_FACTORS = 3
+
+
+def summaries(deal: Deal, detail: int) -> Iterator[Node]:
+    """With more `detail`, more of the spots are let in one by one."""
+    model = deal.model
+    spots = leaf("spot", "S", size=model.assets)
+    if model.assets == 1:
+        yield spots
+        return
+    parts = {part.text: part for formula in deal.script.formulas() for part in formula.root.walk() if part.random}
+    for part in parts.values():
+        if part.args and part.args[0].size == model.assets and not part.size and model.assets:
+            yield from _summary(part, deal, detail)
+    picked = [part for part in parts.values() if part.op == "index" and part.args[0].op == "spot"]
+    yield from picked[: _MOST_RAW_ASSETS << detail]
+    # Cash dividends, and paths from an unknown model, can undo what a summary relies on.
+    if model.assets and model.assets <= _MOST_RAW_ASSETS and detail and not (model.drops_keep_ratios and model.drivers):
+        yield spots
+
+
+def _summary(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
+    """What the future of a reduction over the assets depends on."""
+    vector = reduction.args[0]
+    if reduction.op in ("highest", "lowest"):
+        yield from _extreme(reduction, deal, detail)
+    elif reduction.op in ("sum", "mean", "dot"):
+        yield from _total(reduction, deal, detail)
+    elif reduction.op == "geometric":
+        yield reduction
+    elif reduction.op == "prod" and vector.op == "spot" and deal.model.positive:
+        yield _geometric_mean(vector)
+    elif reduction.op == "prod":
+        yield vector if vector.size <= _MOST_RAW_ASSETS else reduction
+
+
+def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
+    """A maximum or minimum is followed by the assets that could take its place.
+
+    Power means weigh them all at once, each power for a different time ahead, far more cheaply than a sort.
+    """
+    vector, count, side = reduction.args[0], reduction.args[0].size, 1 if reduction.op == "highest" else -1
+    drift, covariance = deal.model.log_moments(deal.lifetime)
+    variance = np.diag(covariance)
+    unlike = np.ptp(drift) + np.ptp(variance) + np.ptp(covariance[np.triu_indices(count, 1)]) > 1e-9
+    few = count <= (_MOST_RAW_ASSETS if detail else _MOST_RAW_ASSETS // 2)
+    if raw := few and (unlike or not deal.model.drops_keep_ratios):
+        yield vector
+    if count == 2 or not is_price(vector) or not deal.model.positive or not variance.any():
+        yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))
+        return
+    yield _ranked(vector, 2 * side) if (unlike or detail) and count <= _MOST_RAW_ASSETS else reduction
+    # Assets overtake one another only by the part of their moves that they do not share.
+    apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
+    softest = int(np.clip(np.round(np.log2((0.7 if count <= 8 else 1.4) / max(apart, 1e-3))), 0, 8))
+    horizons = np.array([[0.1], [0.5]] if unlike else [[0.0]]) * deal.lifetime
+    weights = [np.zeros((0, count))] * (softest + bool(raw))
+    for doublings in range(len(weights), softest + (3 if unlike else 4) + bool(detail)):
+        # Each asset counts as E[S^p] says, but no further out than it is likely to get.
+        reach = np.minimum(2**doublings * variance * horizons / 2, 1.3 * np.sqrt(variance * horizons))
+        exponents = 2**doublings * (side * drift * horizons + reach)
+        weights.append(np.exp(np.maximum(exponents - exponents.max(1, keepdims=True), -30)))
+    size = sum(map(len, weights))
+    yield operation("power_means", vector, value=(side, weights), size=size, text=f"soft {reduction.text}")
+
+
+def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
+    """A weighted sum moves with its own volatility and drift, which depend on how it is made up."""
+    vector, count = reduction.args[0], reduction.args[0].size
+    if count <= _FEW_ASSETS or (detail and count <= _MOST_RAW_ASSETS) or not deal.model.drivers:
+        yield vector if count <= _MOST_RAW_ASSETS else reduction
+    if count <= _FEW_ASSETS or not deal.model.drivers:
+        return
+    drift, covariance = deal.model.log_moments(deal.lifetime)
+    weights = reduction.value if reduction.op == "dot" else np.ones(count)
+    loadings = _factorised(covariance * np.outer(weights, weights))
+    yield reduction
+    yield operation("local_volatility", vector, value=loadings, size=0, text=f"volatility of {reduction.text}")
+    if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
+        yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
+
+
+def _geometric_mean(spots: Node) -> Node:
+    return operation("geometric", spots, value=np.full(spots.size, 1 / spots.size), text="geometric mean of S")
+
+
+def _ranked(vector: Node, count: int) -> Node:
+    name = "highest" if count > 0 else "lowest"
+    return operation("ranked", vector, value=count, size=abs(count), text=f"{name} of {vector.text}")
+
+
+def _factorised(covariance: Array) -> tuple[Array, Array]:
+    """A few common loadings and a diagonal that together come close to the covariance."""
+    values, vectors = np.linalg.eigh(covariance)
+    loadings = (vectors * np.sqrt(np.maximum(values, 0)))[:, -_COMMON_FACTORS:].T
+    if len(values) <= 2 * _COMMON_FACTORS:
+        return (vectors * np.sqrt(np.maximum(values, 0))).T, np.zeros(len(values))
+    return loadings, np.maximum(np.diag(covariance) - np.square(loadings).sum(0), 0)

@@ -1,0 +1,78 @@
+"""Prices on the caller's own paths: fits on some and values on the rest. With no children there is no upper bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.arrays import TRAINING, Array, stream
+from stopwise.methods.regression.bounds.following import follow
+from stopwise.methods.regression.checks import holdout, training_paths
+from stopwise.methods.regression.driver.intervals import Bound, Bracket
+from stopwise.methods.regression.driver.outlook import Outlook
+from stopwise.methods.regression.driver.refinement import to_price
+from stopwise.methods.regression.fit.estimator import choose
+from stopwise.methods.regression.fit.lookahead import LookAhead
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.outputs.exercise import exercise_report
+from stopwise.methods.regression.outputs.regions import regions
+from stopwise.methods.regression.report import Findings
+from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.models.paths import Paths
+from stopwise.problem.deal import Deal
+from stopwise.problem.stopping import Problem
+from stopwise.spec import Request
+
+_EFFORT = 1
+
+
+@dataclass(frozen=True)
+class Valuation:
+    outlook: Outlook
+    price: Bracket
+    findings: Findings
+
+
+def value_own_paths(request: Request) -> Valuation:
+    """The whole job as one task, since the paths are large and the work on them is short."""
+    deal = Deal.of(request)
+    model, problem, rng = deal.model, Problem.of(deal), stream(request.solver.seed, TRAINING)
+    assert isinstance(model, Paths)
+    outlook = Outlook.of(problem)
+    if outlook.today.settled is not None:
+        return Valuation(outlook, to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today), Findings())
+    method = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
+    # Files are often sorted, or made in antithetic halves, so the split is at random.
+    shuffled, held_out = rng.permutation(model.count), round(model.count * holdout(deal))
+    training = np.sort(shuffled[held_out:][: method.paths])
+    valuation = np.sort(shuffled[:held_out] if held_out else shuffled)
+    fitter = LookAhead(problem, outlook.sampling, method, 0, (request.solver.seed,))
+    fitting = fitter.advance(fitter.begin(problem.with_memory(model.starts(training))), len(problem.steps), {})
+    policy = Policy(method.features, {node: fit.continuation for node, fit in fitting.fits.items()})
+
+    def walk() -> Walk:
+        return Walk(problem.with_memory(model.starts(valuation)), None, rng)
+
+    bound = Bound.of(_cash_flows(problem, policy, walk()), request.solver.confidence)
+    last_only, european, exercise = Problem.of(deal, european=True), None, None
+    if last_only.steps:
+        european = Bound.of(_cash_flows(last_only, policy.on_last_date(problem, last_only), walk())).estimate
+    if "exercise" in request.outputs:
+        now = outlook.today.payoff >= bound.value
+        exercise = exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0))
+    findings = Findings(
+        european=european,
+        method=method,
+        fitting=fitting,
+        fits=1,
+        valuation_paths=len(valuation),
+        grids=(problem.time_steps,),
+        exercise=exercise,
+    )
+    return Valuation(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
+
+
+def _cash_flows(problem: Problem, policy: Policy, walk: Walk) -> Array:
+    totals = np.zeros(walk.drawn)
+    for passage in follow(problem, policy, walk):
+        totals[passage.ids] += passage.paid
+    return totals

@@ -1,0 +1,123 @@
+"""Writes the result of a run."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from stopwise.methods.regression.bounds.dual import Tally
+from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
+from stopwise.methods.regression.driver.intervals import Bracket, tolerance
+from stopwise.methods.regression.driver.job import Job
+from stopwise.methods.regression.driver.ladder import pinned_settings
+from stopwise.methods.regression.driver.outlook import Outlook
+from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.lookahead import Fitting
+from stopwise.methods.regression.theory.of_a_run import egloff_bound, residual_bound
+from stopwise.spec import Estimate, Result, Solver
+from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
+from stopwise.spec.theory import Theory, VanRoyBound
+from stopwise.version import __version__
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a run found besides the price's interval. Most is missing where there was nothing to simulate."""
+
+    european: Estimate | None = None
+    """Of the decider's value of not exercising today."""
+    method: Method | None = None
+    fitting: Fitting = field(default_factory=lambda: Fitting(1, ()))
+    tally: Tally | None = None
+    van_roy: VanRoyBound | None = None
+    fits: int = 0
+    points: int = 0
+    valuation_paths: int = 0
+    grids: tuple[int, ...] = ()
+    greeks: Greeks | None = None
+    exercise: ExerciseReport | None = None
+
+
+def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Result:
+    deal, perpetual = job.deal, job.deal.style == "perpetual"
+    wanted, own_paths = tolerance(deal, bracket.centre), deal.on_own_paths
+    converged = bracket.half_width <= wanted
+    theory = Theory(
+        residual=residual_bound(found.fitting, found.tally) if found.tally and not perpetual else None,
+        egloff=egloff_bound(deal, found.method, found.fitting, wanted) if found.method and not perpetual else None,
+        van_roy=found.van_roy,
+    )
+    replicates = len(found.tally.bounds) if found.tally else found.valuation_paths
+    diagnostics = Diagnostics(
+        features=found.method.features.names if found.method and found.fitting.fits else [],
+        lookahead=_lookaheads(job, found),
+        fits=found.fits,
+        children=found.points,
+        replicates=replicates,
+        valuation_paths=found.valuation_paths or replicates * PATHS_PER_REPLICATE,
+        grids=list(found.grids),
+        precision="float32" if outlook.sampling.dtype is np.float32 else "float64",
+    )
+    return Result(
+        price=bracket.centre + 0.0,  # never -0.0
+        interval=job.interval(bracket),
+        converged=converged,
+        lower_bound=bracket.lower.estimate,
+        upper_bound=None if own_paths else bracket.upper.estimate,
+        error_budget=ErrorBudget(
+            sampling=bracket.sampling, duality_gap=bracket.half_gap, discretisation=bracket.discretisation
+        ),
+        european=None if perpetual else _european(job, outlook, bracket, found.european),
+        theory=theory,
+        greeks=found.greeks,
+        exercise=found.exercise,
+        solver=_settings(job, found, wanted),
+        diagnostics=diagnostics,
+        year_fractions=deal.clock.year_fractions,
+        warnings=[*deal.clock.warnings, *([] if converged else [_why_not(job, bracket, wanted)])],
+        seconds=job.seconds,
+        version=__version__,
+    )
+
+
+def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
+    if len(job.deal.decisions) <= 1 or outlook.today.settled is not None:
+        return Estimate(value=bracket.centre + 0.0, std_error=bracket.lower.std_error)
+    return holding and Estimate(
+        value=job.deal.script.sign * (holding.value + outlook.today.paid), std_error=holding.std_error
+    )
+
+
+def _lookaheads(job: Job, found: Findings) -> list[int]:
+    """By decision date. Today's date and the last have no regression, and show 0."""
+    chosen = {fit.date: fit.lookahead for fit in found.fitting.fits.values() if fit.date is not None}
+    deal = job.deal
+    count = max(chosen, default=0) + 2 if deal.grid_order else len(deal.decisions) - (deal.style == "perpetual")
+    return [chosen.get(date, 0) for date in range(count)]
+
+
+def _settings(job: Job, found: Findings, wanted: float) -> Solver:
+    deal, solver = job.deal, job.deal.request.solver
+    used: dict[str, Any] = {}
+    if solver.tolerance is None and solver.relative_tolerance is None:
+        used["tolerance"] = min(wanted, 1e15) or None
+    if found.method and found.fitting.fits:
+        used |= {"paths": found.method.paths, "hedge": found.method.hedge, "regress_on": solver.regress_on or "all"}
+        if not (deal.model.states and solver.basis.type == "auto"):  # a chain's indicators have no name of their own
+            used["basis"] = found.method.space.spec(solver.basis.bound)
+        if deal.style == "perpetual":
+            used["iteration"] = solver.iteration or "least_squares"
+        elif solver.lookahead == "auto" and deal.style != "american":
+            used["lookahead"] = _lookaheads(job, found)
+    return solver.model_copy(update=used)
+
+
+def _why_not(job: Job, bracket: Bracket, wanted: float) -> str:
+    shortfall = f"The half-width is {bracket.half_width:.3g}, above the tolerance of {wanted:.3g}"
+    if job.deal.on_own_paths:
+        return f"{shortfall}: only more paths can narrow it."
+    if job.out_of_time:
+        return f"{shortfall}: max_seconds ran out."
+    if pinned := pinned_settings(job.deal):
+        return f"{shortfall}, which is out of reach with these settings pinned: {', '.join(pinned)}."
+    return f"{shortfall}, which is beyond the finest fit, grid and floating point that the solver has."

@@ -1,0 +1,1 @@
+"""Draws paths, and the children that estimate one-step expectations along them."""

@@ -1,0 +1,92 @@
+"""One-step conditional expectations, estimated without bias from each path's children."""
+
+from collections.abc import Callable, Hashable, Iterator
+from math import ceil, log2
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.methods.regression.sampling.quadrature import rule, widths
+from stopwise.problem.step import Move, Step
+from stopwise.problem.stopping import Problem
+
+_CHUNK_BYTES = 1 << 19
+"""Children are valued in chunks whose state stays in cache."""
+_CHUNK_POINTS = 1 << 15
+_BETWEEN_DATES = 0.15
+"""The share of a step's variance put down to the shape of the path, rather than to where it ends."""
+
+Valuation = Callable[[Array, Value], Value]
+"""The value of each child, from its state and whether it is alive."""
+
+
+class Children:
+    """Blocks of children, in independent groups of `size`, which serve every step of a problem."""
+
+    def __init__(
+        self, problem: Problem, sampling: Sampling, groups: int, size: int, points: int, rng: np.random.Generator
+    ) -> None:
+        self.problem, self.sampling, self.points, self.rng = problem, sampling, points, rng
+        self.groups, self.size, self.blocks = groups, size, groups * size
+        self._rules: dict[Hashable, tuple[Array, Array]] = {}
+        self._table: tuple[Hashable, list[Array], Array] | None = None
+
+    def blocks_for(self, paths: Array, per_group: int, node: int) -> Array:
+        """Each path's block on a node. A group's paths take its blocks in turn, and move on by one at each node."""
+        return paths // per_group * self.size + (paths + node) % self.size
+
+    def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
+        """E[flows + deflator x value] over the step, for each parent, from the block of children given to it."""
+        means = []
+        for move, weights in self.moves(step, parents, blocks):
+            worth = value(move.state, move.alive)
+            if isinstance(move.deflator, float) and isinstance(move.alive, float):
+                mean = _average(worth, weights) * move.deflator
+            else:
+                mean = _average(worth * (move.deflator * move.alive), weights)
+            pays = not isinstance(move.flows, float) or move.flows
+            means.append(mean + _average(move.flows, weights) if pays else mean)
+        return np.concatenate(means)
+
+    def moves(self, step: Step, parents: Array, blocks: Array) -> Iterator[tuple[Move, Array]]:
+        """The children of successive chunks of parents, with their weights."""
+        if self._table is None or self._table[0] != step.key:
+            self._table = step.key, *step.children(lambda dimension, share: self._draw(step, dimension, share))
+        _, shocks, weights = self._table
+        points = min(_CHUNK_POINTS, max(_CHUNK_BYTES // (len(parents) * parents.itemsize), 1024))
+        chunks = -(-len(blocks) * weights.shape[1] // points)
+        size = -(-len(blocks) // chunks)
+        for start in range(0, len(blocks), size):
+            chosen = blocks[start : start + size]
+            move = step.advance(parents[:, start : start + size], (each.take(chosen, axis=1) for each in shocks))
+            yield move, weights.take(chosen, axis=0)
+
+    def _draw(self, step: Step, dimension: int, share: float) -> tuple[Array, Array]:
+        frame, drivers = self.sampling.frame, len(self.sampling.frame.order)
+        points = max(2, 1 << int(self.points * share - 1).bit_length())
+        framed = 0 < drivers <= dimension
+        # Rare payoffs pull children out further, the longer the step. Rounding lets like steps share a rule.
+        reach = 2 ** ceil(log2(step.years / self.problem.horizon) - 0.1) if len(self.sampling.rare_drifts) else 0
+        key = dimension, points, reach
+        if key not in self._rules:
+            shares = np.full(dimension, 1.0 / max(dimension, 1))
+            if framed:
+                shares[:drivers] = frame.shares * (1 if dimension == drivers else 1 - _BETWEEN_DATES)
+                shares[drivers:] *= _BETWEEN_DATES
+            wide = widths(shares, points)
+            if reach and dimension:
+                drifts = frame.to_coordinates(self.sampling.rare_drifts.T[..., None])[..., 0]
+                spread = np.square(drifts).mean(1) * reach
+                wide[:drivers] = np.hypot(wide[:drivers], np.sqrt(spread if framed else spread.sum()))
+            normals, weights = rule(wide, self.groups, self.size, points, self.rng, self.sampling.dtype)
+            if framed and drivers > 1:
+                normals[:drivers] = frame.to_normals(normals[:drivers])
+            self._rules[key] = normals, weights
+        return self._rules[key]
+
+
+def _average(values: Value, weights: Array) -> Array:
+    if np.shape(values) != weights.shape:
+        values = np.broadcast_to(values, weights.shape)
+    return np.vecdot(values, weights).astype(float)

@@ -1,0 +1,108 @@
+"""Draws the paths of a stopping problem, tilted towards where its value lies."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from stopwise.arrays import Array, Value, flat
+from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.problem.step import Move, Step
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """A mixture of constant drifts for the normals, each in standard deviations over the whole horizon.
+
+    The likelihood ratio of the whole mixture goes into the deflator, which leaves the stopping problem the same.
+    The first drift is zero, which bounds that ratio.
+    """
+
+    drifts: Array
+    shares: Array
+    horizon: float
+
+    @staticmethod
+    def of(drifts: Array, share: float, horizon: float) -> "Tilt | None":
+        """These drifts [drift, normal] with this share of the paths between them."""
+        if not len(drifts):
+            return None
+        return Tilt(
+            np.vstack([0 * drifts[0], drifts]), np.array([1 - share, *[share / len(drifts)] * len(drifts)]), horizon
+        )
+
+    def likelihood(self, motion: Array, elapsed: float) -> Array:
+        """The true density over the mixture's, by Girsanov's theorem."""
+        log_shares = np.log(self.shares) - np.vecdot(self.drifts, self.drifts) * (elapsed / 2)
+        return 1 / np.exp(np.dot(self.drifts, motion) + log_shares[:, None]).sum(0)
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample a problem well. No choice here can bias an estimate."""
+
+    dtype: type
+    frame: Frame
+    rare_drifts: Array
+    """Where the payoffs lie that plain paths would seldom reach: [drift, normal]."""
+    training: Tilt | None = None
+    valuation: Tilt | None = None
+
+    @staticmethod
+    def plain(drivers: int) -> "Sampling":
+        return Sampling(np.float64, Frame.even(drivers), np.zeros((0, drivers)))
+
+
+class Walk:
+    """Paths on their way through a problem. Each keeps its own random numbers when others are dropped."""
+
+    def __init__(self, state: Array, tilt: Tilt | None, rng: np.random.Generator) -> None:
+        self.state, self.tilt, self.rng = state, tilt, rng
+        self.drawn = state.shape[1]
+        self.ids = np.arange(self.drawn)
+        self.likelihood = np.ones(self.drawn)
+        self.deflator = np.ones(self.drawn)
+        """From today to the current node, with the likelihood ratio in it."""
+        if tilt:
+            self.component = np.asarray(tilt.shares.cumsum()[:-1].searchsorted(rng.random(self.drawn)))
+            self.motion, self.elapsed = np.zeros((tilt.drifts.shape[1], self.drawn)), 0.0
+            """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
+
+    def advance(self, step: Step) -> Move:
+        """Moves the paths on. The flows come back flat and deflated to today, and so does the new deflator."""
+        self.state, flows, deflator, alive = step.advance(self.state, self._shocks(step))
+        weight = self.deflator
+        if self.tilt:
+            likelihood = self.tilt.likelihood(self.motion, self.elapsed)
+            weight, self.likelihood = weight * likelihood / self.likelihood, likelihood
+        self.deflator = weight * flat(deflator)
+        return Move(self.state, weight * flat(flows), self.deflator, flat(alive))
+
+    def keep(self, chosen: Array) -> None:
+        """Drops all but the paths at these positions."""
+        self._copy_from(chosen)
+        self.ids, self.deflator = self.ids[chosen], self.deflator[chosen]
+
+    def revive(self, alive: Value) -> None:
+        """Restarts each ended path from a living one, so that later dates keep a full sample."""
+        if np.ndim(alive) and alive.any() and not alive.all():
+            self._copy_from(np.where(alive, self.ids, self.rng.choice(np.flatnonzero(alive), self.drawn)))
+
+    def _copy_from(self, chosen: Array) -> None:
+        self.state, self.likelihood = self.state.take(chosen, axis=1), self.likelihood[chosen]
+        if self.tilt:
+            self.component, self.motion = self.component[chosen], self.motion.take(chosen, axis=1)
+
+    def _shocks(self, step: Step) -> Iterator[Array]:
+        for leg in step.legs:
+            if leg.transition:
+                normals = self.rng.standard_normal((step.model.drivers, self.drawn), self.state.dtype)
+                normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
+                if self.tilt:
+                    share = leg.years / self.tilt.horizon
+                    tilted = normals[: len(self.motion)]  # any further normals only shape the path within the leg
+                    tilted += (self.tilt.drifts.T * sqrt(share)).take(self.component, axis=1)
+                    self.motion += sqrt(share) * tilted
+                    self.elapsed += share
+                yield leg.transition.shocks(normals[..., None])

@@ -1,0 +1,117 @@
+"""Finite chains solved exactly, beside the exact fixed point of the approximation."""
+
+from math import sqrt
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from stopwise.arrays import Array, flat
+from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.lookahead import Fitting
+from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
+from stopwise.methods.regression.fit.perpetual.sample import Successors
+from stopwise.methods.regression.fit.spaces.design import dense
+from stopwise.methods.regression.fit.spaces.protocol import Basis
+from stopwise.models.markov_chain import MarkovChain, Move
+from stopwise.models.protocol import Measure
+from stopwise.problem.step import Leg, Step
+from stopwise.problem.stopping import Problem
+from stopwise.spec.theory import ExactChain
+
+_EXACT = 1e-9
+"""A basis counts as exact if its error is no more than this share of the values."""
+
+
+def solve_perpetual(problem: Problem, method: Method, basis: Basis, measure: Measure) -> ExactChain:
+    states, law = _states(problem), measure.weights / measure.weights.sum()
+    operator, flows = _step(problem, problem.step(0))
+    payoffs, functions = _payoffs(problem, 0), _functions(problem, method, basis, 0)
+    following = Successors(states[:, :, 0], payoffs, csr_array(operator), flows)
+
+    def policy_value(holds: Array) -> Array:
+        return np.linalg.solve(np.eye(len(law)) - operator * holds[:, None], np.where(holds, flows, payoffs))
+
+    values, holds = payoffs, np.zeros(len(law), bool)
+    while (wider := holds | (flows + operator @ values > payoffs)).sum() > holds.sum():  # Howard's policy iteration
+        values, holds = policy_value(wider), wider
+    optimal = flows + operator @ values
+    greedy = policy_value(Projection(functions, functions, law, following).fixed_point() @ functions > payoffs)
+    error, discount = _norm(optimal - _project(optimal, functions, law), law), float(operator[0].sum())
+    today = int(problem.opening.state[1, 0, 0])
+    return _report(
+        problem, values[today], greedy[today], error, _norm(values - greedy, law), discount, _norm(optimal, law)
+    )
+
+
+def solve_finite(problem: Problem, method: Method, fitting: Fitting) -> tuple[float, float, ExactChain]:
+    """The largest discount factor of a step, the residual, and the solution, by backward induction."""
+    last, today = len(problem.steps), int(problem.opening.state[1, 0, 0])
+    laws = [np.eye(problem.deal.model.states)[today]]
+    for step in problem.steps:
+        reached = laws[-1] @ _step(problem, step)[0]
+        laws.append(reached / (reached.sum() or 1))
+    optimal = fitted = greedy = np.maximum(
+        _payoffs(problem, last), flat(problem.last_continuation(problem.scope(last, _states(problem))))
+    )
+    squares = np.zeros(4)
+    for node in range(last - 1, -1, -1):
+        (operator, flows), payoffs, law = _step(problem, problem.steps[node]), _payoffs(problem, node), laws[node]
+        held, target, followed = (flows + operator @ values for values in (optimal, fitted, greedy))
+        estimate, best = target, held
+        if node in fitting.fits:
+            functions = _functions(problem, method, fitting.fits[node].basis, node)
+            estimate, best = _project(target, functions, law), _project(held, functions, law)
+        optimal, fitted = np.maximum(payoffs, held), np.maximum(payoffs, estimate)
+        greedy = np.where(payoffs >= estimate, payoffs, followed)
+        squares += np.square([held - best, optimal - greedy, target - estimate, held]) @ law
+    error, loss, residual, size = np.sqrt(squares / last).tolist()
+    discount = max(
+        problem.deal.model.discount(node.time, node.time + step.years)
+        for node, step in zip(problem.nodes, problem.steps, strict=False)
+    )
+    return discount, residual, _report(problem, optimal[today], greedy[today], error, loss, discount, size)
+
+
+def _report(
+    problem: Problem, value: float, greedy: float, error: float, loss: float, discount: float, size: float
+) -> ExactChain:
+    paid, sign = float(np.ravel(problem.opening.flows)[0]), problem.deal.script.sign
+    return ExactChain(
+        value=sign * (value + paid),
+        approximate_value=sign * (greedy + paid),
+        approximation_error=error,
+        loss=loss,
+        ratio=(1 - discount) * loss / error if error > _EXACT * size and discount < 1 else None,
+    )
+
+
+def _states(problem: Problem) -> Array:
+    assert isinstance(problem.deal.model, MarkovChain)
+    return problem.with_memory(problem.deal.model.every_state())
+
+
+def _payoffs(problem: Problem, node: int) -> Array:
+    return flat(problem.payoff(node, problem.scope(node, _states(problem)))) + np.zeros(problem.deal.model.states)
+
+
+def _functions(problem: Problem, method: Method, basis: Basis, node: int) -> Array:
+    return dense(basis.design(method.features(problem.scope(node, _states(problem)))).matrix())
+
+
+def _step(problem: Problem, step: Step) -> tuple[Array, Array]:
+    """The step's discounted transition matrix among the living, and the flows expected from each state."""
+    operator, flows = np.eye(step.model.states), np.zeros(step.model.states)
+    for leg in step.legs:
+        if isinstance(leg.transition, Move):
+            operator = operator @ (leg.transition.discount * leg.transition.chances)
+        settled = Step(step.model, step.sign, (Leg(None, 0.0, leg.instant),)).advance(_states(problem), ())
+        flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.alive)
+    return operator, flows
+
+
+def _project(values: Array, functions: Array, law: Array) -> Array:
+    return np.linalg.lstsq((functions * np.sqrt(law)).T, values * np.sqrt(law))[0] @ functions
+
+
+def _norm(values: Array, law: Array) -> float:
+    return sqrt(law @ np.square(values))

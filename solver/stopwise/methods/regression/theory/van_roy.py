@@ -1,0 +1,59 @@
+"""The infinite-horizon bounds of Van Roy, "On regression-based stopping times"."""
+
+from dataclasses import replace
+from math import sqrt
+
+import numpy as np
+
+from stopwise.arrays import OUTPUTS, stream
+from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.lookahead import Fitting
+from stopwise.methods.regression.fit.perpetual.sample import OCCUPATION, Successors, children_of, measure_of
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.methods.regression.theory.exact_chain import solve_finite, solve_perpetual
+from stopwise.problem.stopping import Problem
+from stopwise.spec.theory import ExactChain, VanRoyBound
+
+_POINTS = 32
+_MOST_STATES = 2048
+
+
+def van_roy(
+    problem: Problem, sampling: Sampling, method: Method, fitting: Fitting, seed: tuple[int, ...]
+) -> VanRoyBound | None:
+    """For a perpetual problem; and for a finite chain with any horizon, by the paper's reduction."""
+    model = problem.deal.model
+    if not problem.perpetual:
+        if not model.states or any(node.op == "state" for node in method.features.nodes) or problem.deal.script.opening:
+            return None
+        discount, residual, solved = solve_finite(problem, method, fitting)
+        return _bounds(discount, discount, "the chain's law on each decision date, all dates alike", residual, solved)
+    rng, function = stream(seed[0], OUTPUTS, *seed[1:]), fitting.fits[0].continuation
+    assert callable(function)
+    measure = measure_of(problem, replace(method, paths=min(method.paths, _MOST_STATES)), rng)
+    states, policy = problem.with_memory(measure.factors), Policy(method.features, {})
+    following = Successors.of(
+        problem, policy, children_of(problem, replace(sampling, dtype=np.float64), states, _POINTS, rng)
+    )
+    errors = following.apply(function(following.features)) - function(method.features(problem.scope(0, states)))
+    residual = sqrt(np.average(np.square(errors), weights=measure.weights))
+    discount = model.discount(0, problem.horizon)
+    if measure.name == OCCUPATION:
+        return _bounds(discount, sqrt(discount), OCCUPATION + ", in which √alpha stands for alpha", residual, None)
+    exact = solve_perpetual(problem, method, fitting.fits[0].basis, measure) if model.states else None
+    return _bounds(discount, discount, measure.name, residual, exact)
+
+
+def _bounds(discount: float, alpha: float, measure: str, residual: float, exact: ExactChain | None) -> VanRoyBound:
+    contracts = alpha < 1
+    return VanRoyBound(
+        discount=discount,
+        measure=measure,
+        loss_factor=(sqrt(1 - alpha**2) + alpha + alpha**2) / (1 - alpha) if contracts else None,
+        error_factor=1 / sqrt(1 - alpha**2) if contracts else None,
+        residual=residual,
+        least_approximation_error=residual / (1 + alpha),
+        policy_loss=residual * min(2 / (1 - alpha), 1 / (1 - alpha) ** 2) if contracts else None,
+        exact=exact,
+    )

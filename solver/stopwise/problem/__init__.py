@@ -1,0 +1,1 @@
+"""A request compiled to one stopping problem, which every method reads."""

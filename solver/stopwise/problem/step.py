@@ -1,0 +1,96 @@
+"""One step of a stopping problem: everything from one decision to the next."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import idct
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.models.protocol import Draw, Model, Transition
+from stopwise.problem.timeline import Instant
+
+
+class Move(NamedTuple):
+    """Where a step leads. Flows are to the decider, and they and the deflator are as of the step's start."""
+
+    state: Array
+    flows: Value
+    deflator: Value
+    alive: Value
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A move of the market over so many years, if any, and then an instant."""
+
+    transition: Transition | None
+    years: float
+    instant: Instant
+
+
+@dataclass(frozen=True)
+class Step:
+    model: Model
+    sign: int
+    legs: tuple[Leg, ...]
+
+    @cached_property
+    def transitions(self) -> list[Transition]:
+        return [leg.transition for leg in self.legs if leg.transition]
+
+    @cached_property
+    def years(self) -> float:
+        return sum(leg.years for leg in self.legs)
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Steps with the same key can share their children's shocks."""
+        return tuple(transition.key or id(transition) for transition in self.transitions)
+
+    def children(self, draw: Draw) -> tuple[list[Array], Array]:
+        """The shocks of each transition [..., block, child], and the weights [block, child]."""
+        drivers, count = self.model.drivers, len(self.transitions)
+        if count == 1:
+            shocks, weights = self.transitions[0].children(draw, drivers)
+            return [shocks], weights
+        normals, weights = draw(count * drivers, 1.0)
+        # A cosine transform gives a rule's first and best coordinates the broadest shapes of the path.
+        by_leg = idct(normals.reshape(count, drivers, *weights.shape), axis=0, norm="ortho")
+        return [transition.shocks(each) for transition, each in zip(self.transitions, by_leg, strict=True)], weights
+
+    def advance(self, state: Array, shocks: Iterable[Array], strict: bool = True) -> Move:
+        """Takes a state through the step, given the shocks of each transition in turn."""
+        factors, memory, upcoming = state[: self.model.factors], list(state[self.model.factors :]), iter(shocks)
+        flows: Value = 0.0
+        deflator: Value = 1.0
+        alive: Value = 1.0
+        for leg in self.legs:
+            if leg.transition:
+                factors, discount = leg.transition.apply(factors, next(upcoming))
+                deflator = deflator * discount
+            time = leg.instant.time
+            if leg.instant.drop:
+                factors = self.model.drop(time, factors)
+            scope = Scope(self.model, time, factors, memory, strict)
+            for event, paid_at in leg.instant.events:
+                if event.pay:
+                    lag = 1.0 if paid_at is None else self.model.bond(time, paid_at, factors)
+                    flows = flows + self.sign * deflator * alive * lag * scope.checked(event.pay, alive)
+                elif event.stop_if:
+                    alive = alive * np.asarray(scope.checked(event.stop_if, alive) == 0, state.dtype)
+                else:
+                    memory = memory.copy()
+                    for row, formula in event.assign:
+                        memory[row] = scope.checked(formula, alive)
+                    scope = Scope(self.model, time, factors, memory, strict)
+        if not memory:
+            return Move(factors, flows, deflator, alive)
+        moved = np.empty((len(state), *factors.shape[1:]), state.dtype)
+        moved[: len(factors)] = factors
+        for row, value in enumerate(memory, len(factors)):
+            moved[row] = value
+        return Move(moved, flows, deflator, alive)

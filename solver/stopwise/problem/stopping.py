@@ -1,0 +1,143 @@
+"""The stopping problem: all that the algorithms see of a contract and its model.
+
+Nodes are numbered from 0, which is today. Every later node is a decision, or a waypoint of a time-stepping scheme, or
+the end of the flows. Payoffs and flows are to the decider, who maximises them, in the currency of their own date.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.script import Event
+from stopwise.problem.deal import Deal
+from stopwise.problem.step import Leg, Move, Step
+from stopwise.problem.timeline import Instant, instants
+
+SUBSTEPS = 4
+
+
+@dataclass(frozen=True)
+class Problem:
+    deal: Deal
+    level: int
+    nodes: tuple[Instant, ...]
+    steps: tuple[Step, ...]
+    opening: Move
+    """Today's state after today's events, and what they paid."""
+
+    @staticmethod
+    def of(
+        deal: Deal, level: int = 0, *, european: bool = False, natural: bool = False, early: float = 0.0
+    ) -> "Problem":
+        """The problem on the grid of this level.
+
+        With `european` only the last decision is kept. With `natural`, rare moves are not made more likely, so that
+        paths can be counted. The market starts to move `early` years before today.
+        """
+        model, script, lifetime = deal.model, deal.script, np.inf if natural else deal.lifetime
+        laid = instants(deal, level, european)
+        state = np.concatenate([model.start, script.opening])[:, None, None]
+        opening = Step(model, script.sign, (Leg(None, 0.0, laid[0]),)).advance(state, ())
+        nodes, steps, legs, time = [laid[0]], [], list[Leg](), -early
+        for instant in laid[1:]:
+            if not legs and script.running and nodes[-1].decision:
+                legs.append(Leg(None, 0.0, Instant(nodes[-1].time, events=((Event([], pay=script.running), None),))))
+            years = instant.time - time
+            legs.append(Leg(model.transition(time, instant.time, lifetime) if years else None, years, instant))
+            time = instant.time
+            if instant.decision or instant.waypoint or instant is laid[-1]:
+                nodes.append(instant)
+                steps.append(Step(model, script.sign, tuple(legs)))
+                legs = []
+        return Problem(deal, level, tuple(nodes), tuple(steps), opening)
+
+    @cached_property
+    def walked(self) -> "Problem":
+        """The problem that certifying paths follow: with substeps, unless finer grids remove a scheme's bias."""
+        return self.cut(SUBSTEPS) if self.deal.model.longest_step and not self.deal.grid_order else self
+
+    def cut(self, substeps: int) -> "Problem":
+        """The same nodes, with each time step taken in so many, from as many normals as `SUBSTEPS` need."""
+        model = self.deal.model
+        return Problem.of(replace(self.deal, model=model.cut_finer(substeps, model.drivers + SUBSTEPS - 1)), self.level)
+
+    @cached_property
+    def perpetual(self) -> bool:
+        """Whether the one step repeats for ever."""
+        return self.deal.style == "perpetual"
+
+    @cached_property
+    def horizon(self) -> float:
+        return self.nodes[-1].time
+
+    @cached_property
+    def waiting_is_free(self) -> bool:
+        return self.deal.waiting_is_free
+
+    @property
+    def time_steps(self) -> int:
+        return sum(len(step.transitions) for step in self.steps)
+
+    @property
+    def resolution(self) -> int:
+        """How many times shorter a step is than the span of time that the fits must cover."""
+        return ceil(6 * self.deal.lifetime / self.horizon) if self.perpetual else len(self.steps)
+
+    @cached_property
+    def survival(self) -> float:
+        """The chance that a simulated path outlives a step.
+
+        A perpetual contract's paths end at random, at the rate of discount, and those that go on are spared that
+        discount. The problem stays the same, and no horizon is cut off.
+        """
+        return self.deal.model.discount(0, self.horizon) if self.perpetual else 1.0
+
+    def lifetimes(self, paths: int, rng: np.random.Generator) -> Array:
+        """The node on reaching which each path ends by that chance."""
+        return rng.geometric(1 - self.survival, paths) if self.perpetual else np.full(paths, len(self.nodes))
+
+    @cached_property
+    def dates(self) -> dict[int, int]:
+        """For each node that is a decision, how many decisions come before it."""
+        return {node: date for date, node in enumerate(node for node, at in enumerate(self.nodes) if at.decision)}
+
+    def is_last(self, node: int) -> bool:
+        return node == len(self.steps) and not self.perpetual
+
+    def step(self, node: int) -> Step:
+        return self.steps[0 if self.perpetual else node]
+
+    def is_decision(self, node: int) -> bool:
+        return self.perpetual or self.nodes[node].decision
+
+    def starts(self, paths: int, dtype: type) -> Array:
+        return np.repeat(self.opening.state.astype(dtype), paths, axis=1)
+
+    def with_memory(self, factors: Array) -> Array:
+        """A state of these factors and today's memory."""
+        memory = self.opening.state[len(factors) :].astype(factors.dtype)
+        return np.concatenate([factors, np.broadcast_to(memory, (len(memory), *factors.shape[1:]))])
+
+    def scope(self, node: int, state: Array, strict: bool = True) -> Scope:
+        instant, model = self.nodes[0 if self.perpetual else node], self.deal.model
+        return Scope(model, instant.time + instant.nudge, state[: model.factors], list(state[model.factors :]), strict)
+
+    def payoff(self, node: int, scope: Scope, alive: Value = 1.0) -> Value:
+        """What exercise pays; -∞ where there is no decision."""
+        if not self.is_decision(node):
+            return -np.inf
+        payoff = scope.checked(self.deal.script.payoff, alive)
+        return payoff if self.deal.script.sign > 0 else -payoff
+
+    def last_continuation(self, scope: Scope, alive: Value = 1.0) -> Value:
+        """What not exercising pays on the last node."""
+        script = self.deal.script
+        return script.sign * scope.checked(script.running, alive) if script.running and self.nodes[-1].decision else 0.0
+
+    def exercises(self, payoff: Value, continuation: Value) -> Value:
+        """The greedy rule. It leaves a payoff of 0 alone where waiting is provably worth as much."""
+        return (payoff >= continuation) & (payoff > 0) if self.waiting_is_free else payoff >= continuation
