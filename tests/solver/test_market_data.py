@@ -1,13 +1,9 @@
-from datetime import date, timedelta
 from math import exp, sqrt
 
 import pytest
 import QuantLib as ql
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import stopwise
-from stopwise.market.calendars import tenor_dates, year_fraction
 from tests import references
 from tests.references import TODAY
 from tests.solver.deals import (
@@ -22,51 +18,6 @@ from tests.solver.deals import (
     script,
     vanilla,
 )
-
-DAY_COUNTS = {
-    "ACT/365F": ql.Actual365Fixed(),
-    "ACT/360": ql.Actual360(),
-    "30/360": ql.Thirty360(ql.Thirty360.BondBasis),
-}
-CALENDARS = {"TARGET": ql.TARGET(), "NYSE": ql.UnitedStates(ql.UnitedStates.NYSE), "weekends": ql.WeekendsOnly()}
-ROLLS = {
-    "none": ql.Unadjusted,
-    "following": ql.Following,
-    "modified_following": ql.ModifiedFollowing,
-    "preceding": ql.Preceding,
-    "modified_preceding": ql.ModifiedPreceding,
-}
-DATES = st.dates(date(2027, 1, 1), date(2045, 1, 1))
-MONTH_ENDS = DATES.map(lambda day: day.replace(day=1) - timedelta(1))
-
-
-@settings(max_examples=200, deadline=None, derandomize=True)
-@given(DATES | MONTH_ENDS, DATES | MONTH_ENDS, st.sampled_from(list(DAY_COUNTS)))
-def test_day_counts_match_quantlib(start, end, name):
-    truth = DAY_COUNTS[name].yearFraction(ql.Date.from_date(start), ql.Date.from_date(end))
-    assert year_fraction(start, end, name) == pytest.approx(truth, abs=1e-12)
-
-
-@settings(max_examples=60, deadline=None, derandomize=True)
-@given(
-    DATES | MONTH_ENDS,
-    st.sampled_from(["2W", "1M", "3M", "1Y"]),
-    st.sampled_from(list(CALENDARS)),
-    st.sampled_from(list(ROLLS)),
-)
-def test_schedules_match_quantlib(start, tenor, calendar, roll):
-    end = start + timedelta(1000)
-    ends = map(ql.Date.from_date, (start, end))
-    truth = ql.Schedule(
-        *ends, ql.Period(tenor), CALENDARS[calendar], ROLLS[roll], ROLLS[roll], ql.DateGeneration.Forward, False
-    )
-    assert sorted(set(tenor_dates(start, end, tenor, calendar, roll))) == [day.to_date() for day in truth]
-
-
-def test_daily_schedules_count_business_days():
-    days = tenor_dates(date(2027, 1, 4), date(2027, 12, 31), "1D", "NYSE+TARGET", "following")
-    both = ql.JointCalendar(CALENDARS["NYSE"], CALENDARS["TARGET"])
-    assert days == [day.to_date() for day in both.businessDayList(TODAY, ql.Date(31, 12, 2027))]
 
 
 def test_the_result_echoes_its_year_fractions_and_names_past_dates():

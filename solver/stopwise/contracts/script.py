@@ -7,6 +7,7 @@ from typing import Any
 
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, constant, leaf
+from stopwise.market.clock import Clock
 from stopwise.models.inputs import each
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
@@ -37,6 +38,8 @@ class Script:
     opening: tuple[float, ...] = ()
     events: tuple[Event, ...] = ()
     running: Formula | None = None
+    warnings: tuple[str, ...] = ()
+    """Of terms that are valid, but probably not what was meant."""
 
     def flows(self) -> list[Formula]:
         """Everything that is paid other than on exercise."""
@@ -59,12 +62,15 @@ class Writer:
         constants: Mapping[str, Any],
         state: Mapping[str, float] | None = None,
         initial_spot: float | list[float] | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self.state = dict(state or {})
         names = {**model.names(), "t": leaf("time", "t")}
         if model.assets:
-            given = model.start[: model.assets].tolist() if initial_spot is None else initial_spot
-            names["S0"] = constant([spot for spot, _ in each(given, model.assets, "/contract/initial_spot")], "S0")
+            spots = model.start[: model.assets].tolist()
+            if initial_spot is not None:
+                spots = [spot for spot, _ in each(initial_spot, model.assets, "/contract/initial_spot")]
+            names["S0"] = constant(spots, "S0")
         elif initial_spot is not None:
             raise invalid("/contract/initial_spot", "This model has rates alone, and no spot")
         own = {name: ("constants", constant(value, name)) for name, value in constants.items()}
@@ -76,7 +82,7 @@ class Writer:
             if name in names or name in FUNCTIONS or keyword.iskeyword(name):
                 raise invalid(f"/contract/{where}/{name}", f"The language already has the name {name}")
             names[name] = node
-        self.vocabulary = Vocabulary(names, model.positive)
+        self.vocabulary = Vocabulary(names, model.positive, clock)
 
     def formula(self, source: str, pointer: str = "/contract") -> Formula:
         return self.vocabulary.parse(source, pointer)

@@ -1,19 +1,23 @@
 """A contract written by the user in the contract language."""
 
+from datetime import date
+from typing import cast
+
 from stopwise import spec
 from stopwise.contracts.script import Event, Script, Writer
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
+from stopwise.spec.times import Time
 
 MAX_EVENT_RUNS = 200_000
 
 
 def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
-    for name, value in given.constants.items():
-        if isinstance(value, list) and model.assets and len(value) != model.assets:
-            raise invalid(f"/contract/constants/{name}", f"There are {len(value)} values for {model.assets} assets")
-    write = Writer(model, given.constants, given.state, given.initial_spot)
+    constants = {
+        name: _constant(value, model, clock, f"/contract/constants/{name}") for name, value in given.constants.items()
+    }
+    write = Writer(model, constants, given.state, given.initial_spot, clock)
     payoff = write.formula(given.payoff, "/contract/payoff")
     events, runs = [], 0
     for index, event in enumerate(given.events):
@@ -22,6 +26,17 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
             raise invalid("/contract/events", f"Over all their dates, events may run at most {MAX_EVENT_RUNS} times")
     running = write.formula(given.running, "/contract/running") if given.running else None
     return write.script(payoff, 0, sign=1 if given.by == "holder" else -1, events=tuple(events), running=running)
+
+
+def _constant(value: Time | list[Time], model: Model, clock: Clock, pointer: str) -> float | list[float]:
+    """With dates in years, as `t` is."""
+    if not isinstance(value, list):
+        return clock.time(value, pointer) if isinstance(value, date) else value
+    if any(isinstance(each, date) for each in value):
+        return clock.times(value, pointer)
+    if model.assets and len(value) != model.assets:
+        raise invalid(pointer, f"There are {len(value)} values for {model.assets} assets")
+    return cast(list[float], value)
 
 
 def _event(given: spec.Event, write: Writer, clock: Clock, pointer: str) -> Event:
@@ -41,7 +56,8 @@ def _event(given: spec.Event, write: Writer, clock: Clock, pointer: str) -> Even
 def _payment_times(given: spec.Event, clock: Clock, pointer: str) -> dict[float, float] | None:
     if given.paid_at is None:
         return None
-    fixings, pointer = clock.year_fractions[pointer + "/at"], pointer + "/paid_at"
+    fixings = clock.times(clock.entries(given.at, pointer + "/at"), pointer + "/at")
+    pointer += "/paid_at"
     payments = clock.times(clock.entries(given.paid_at, pointer), pointer)
     if len(payments) != len(fixings) or len(set(fixings)) != len(fixings):
         raise invalid(pointer, f"There must be one payment date for each of {len(fixings)} different fixings")

@@ -1,77 +1,118 @@
-"""Day counts, business days and schedules by tenor."""
+"""Business days: those of a market, or those on which a country's banks settle."""
 
-from datetime import date
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from dateutil.relativedelta import relativedelta
-
-from stopwise.spec.times import DayCount, Roll
+from dateutil.easter import easter
+from dateutil.relativedelta import MO, relativedelta
 
 _MARKET_ALIASES = {"TARGET": "ECB"}
-_YEARS_PER_UNIT = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
-_STEPS = {
-    "D": relativedelta(days=1),
-    "W": relativedelta(weeks=1),
-    "M": relativedelta(months=1),
-    "Y": relativedelta(years=1),
+_SATURDAY, _SUNDAY = 5, 6
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """How a country's banking holidays follow from the lists of the `holidays` package."""
+
+    region: str | None = None
+    """That of the financial centre."""
+    categories: tuple[str, ...] = ("public",)
+    also_closed: Callable[[int], Iterable[date]] = lambda year: ()
+    still_open: Callable[[int], Iterable[date]] = lambda year: ()
+
+
+def _monday(year: int, month: int, nth: int) -> date:
+    return date(year, month, 1) + relativedelta(weekday=MO(nth))
+
+
+def _canadian_bank_holidays(year: int) -> list[date]:
+    """The August civic holiday, and Family Day since 2008."""
+    return [_monday(year, 8, 1), *([_monday(year, 2, 3)] if year >= 2008 else [])]
+
+
+def _monday_after_anzac_day(year: int) -> set[date]:
+    """Sydney sometimes takes it off, but payments settle while Melbourne is open."""
+    monday = date(year, 4, 25) + relativedelta(weekday=MO)
+    return {monday} - {date(year, 4, 25), easter(year) + timedelta(1)}
+
+
+def _christmas_eve(year: int) -> list[date]:
+    return [date(year, 12, 24)]
+
+
+SETTLEMENT = {
+    "AU": Settlement("NSW", ("public", "bank"), still_open=_monday_after_anzac_day),
+    "CA": Settlement(None, ("government",), _canadian_bank_holidays),
+    "CH": Settlement("ZH", ("public", "optional"), lambda year: [date(year, 1, 2)]),
+    "DE": Settlement("HE", also_closed=_christmas_eve),
+    "GB": Settlement("ENG"),
+    "HK": Settlement(None, ("public", "optional")),
+    "IT": Settlement(),
+    "JP": Settlement(None, ("public", "bank")),
+    "NO": Settlement(also_closed=_christmas_eve),
+    "NZ": Settlement("WGN"),
+    "SE": Settlement(None, ("public", "de_facto")),
+    "US": Settlement(still_open=lambda year: [date(2021, 6, 18)]),  # Juneteenth became law the day before
 }
+"""The countries whose banking calendars are tested."""
 
 
-def year_fraction(start: date, end: date, day_count: DayCount) -> float:
-    """Years from `start` to `end`. 30/360 is the bond basis of ISDA 2006, section 4.16(f)."""
-    if day_count != "30/360":
-        return (end - start).days / (360 if day_count == "ACT/360" else 365)
-    first = min(start.day, 30)
-    last = min(end.day, 30) if first == 30 else end.day
-    return (360 * (end.year - start.year) + 30 * (end.month - start.month) + last - first) / 360
+@lru_cache(maxsize=64)
+def business_days(calendar: str, first_year: int, last_year: int) -> np.busdaycalendar:
+    """The days open in every calendar of a name such as `TARGET+GB`. Raises ValueError on an unknown name or year."""
+    names = _names(calendar)
+    if not names:
+        return np.busdaycalendar()
+    closed = [_closed_days(name, year) for name in names for year in range(first_year, last_year + 1)]
+    # Weekends are among the closed days, because they differ by country and have changed over the years.
+    return np.busdaycalendar("1111111", np.concatenate(closed))
 
 
-def tenor_years(tenor: str) -> float:
-    return int(tenor[:-1]) * _YEARS_PER_UNIT[tenor[-1].upper()]
+def untested_countries(calendar: str) -> list[str]:
+    """The countries in a calendar's name for which only the public lists of holidays are known."""
+    return [name for name in _names(calendar) if _country(name) not in (None, *SETTLEMENT)]
 
 
-def tenor_dates(start: date, end: date, tenor: str, calendar: str | None, roll: Roll) -> list[date]:
-    """`start`, the dates whole tenors after it, and `end`, each rolled. Raises ValueError on an unknown calendar."""
-    count, unit = int(tenor[:-1]), tenor[-1].upper()
-    business = _business_days(calendar or "weekends", start.year, end.year)
-    if unit == "D" and calendar:
-        days = np.arange(np.datetime64(start) + 1, np.datetime64(end))
-        inner = days[np.is_busday(days, busdaycal=business)][count - 1 :: count].tolist()
-    else:
-        step = _STEPS[unit]
-        # Counting each date from the start keeps the 31st from drifting to the 28th.
-        inner = []
-        while (following := start + step * (count * (len(inner) + 1))) < end:
-            inner.append(following)
-    dates = [start, *inner, end]
-    if roll == "none":
-        return dates
-    convention: Any = roll.replace("_", "")
-    return np.busday_offset(np.array(dates, "datetime64[D]"), 0, convention, busdaycal=business).tolist()
+def _names(calendar: str) -> list[str]:
+    return sorted({name.strip().upper() for name in calendar.split("+")} - {"WEEKENDS"})
 
 
-@lru_cache(maxsize=32)
-def _business_days(calendar: str, first_year: int, last_year: int) -> np.busdaycalendar:
-    names = {name.strip().upper() for name in calendar.split("+")} - {"WEEKENDS"}
-    weekend, closed = set[int]() if names else {5, 6}, set[date]()
-    for name in sorted(names):
-        found = _holidays(name, range(first_year - 1, last_year + 2))
-        weekend |= found.weekend
-        closed |= set(found)
-    return np.busdaycalendar([day not in weekend for day in range(7)], sorted(closed))
+def _country(name: str) -> str | None:
+    return getattr(_source(name), "country", None)
 
 
-def _holidays(name: str, years: range) -> Any:
+@lru_cache(maxsize=64)
+def _source(name: str) -> Any:
     import holidays  # slow to load, and most requests name no calendar
 
     for lookup in (holidays.financial_holidays, holidays.country_holidays):
         try:
-            found = lookup(_MARKET_ALIASES.get(name, name), years=years)
+            return lookup(_MARKET_ALIASES.get(name, name))
         except (NotImplementedError, TypeError):
             continue
-        if years[1] < found.start_year or years[-2] > found.end_year:
-            raise ValueError(f"The holidays of {name} are known only from {found.start_year} to {found.end_year}")
-        return found
     raise ValueError(f"There is no calendar {name!r}: use weekends, a market such as NYSE or TARGET, or a country code")
+
+
+@lru_cache(maxsize=2048)
+def _closed_days(name: str, year: int) -> np.ndarray:
+    """One year's holidays and weekends."""
+    source, country = _source(name), _country(name)
+    if not source.start_year <= year <= source.end_year:
+        raise ValueError(f"The holidays of {name} are known only from {source.start_year} to {source.end_year}")
+    has_bank_list = country and "bank" in source.supported_categories
+    rules = SETTLEMENT.get(country or "") or Settlement(None, ("public", "bank") if has_bank_list else ("public",))
+    # The package only warns where its tables of lunar holidays run out.
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as gaps:
+        listed = type(source)(years=year, subdiv=rules.region, categories=rules.categories)
+    if any(gap.category is UserWarning for gap in gaps) or not listed:
+        raise ValueError(f"The holidays of {name} are not known for {year}")
+    holidays = {*listed, *rules.also_closed(year)} - {*rules.still_open(year)}
+    # Where the law makes Sunday the only day of rest, banks still do not settle on Saturday.
+    weekend = {_SATURDAY, _SUNDAY} if listed.weekend == {_SUNDAY} else listed.weekend
+    days = np.arange(np.datetime64(f"{year:04}-01-01"), np.datetime64(f"{year + 1:04}-01-01"))
+    return days[~np.is_busday(days, [weekday not in weekend for weekday in range(7)], sorted(holidays))]

@@ -1,17 +1,20 @@
 """Turns the times and schedules of a request into years from now."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import date
-from math import ceil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 
-from stopwise.market.calendars import tenor_dates, tenor_years, year_fraction
+from stopwise.market.day_counts import year_fraction
+from stopwise.market.schedules import ScheduleError, tenor_dates, tenor_times, tenor_years
 from stopwise.spec import EvenSchedule, TenorSchedule, invalid
 from stopwise.spec.base import MAX_DATES, MAX_YEARS
 from stopwise.spec.times import DayCount, Schedule, Time
 
 SAME_TIME = 1e-9
 """Two times this many years apart, or less, are one date."""
+MOMENT = 10 * SAME_TIME
+"""A third of a second, in years: it puts two times in order, with room for a decision just after or before each."""
+_DAY = timedelta(1)
 
 
 def distinct(times: Iterable[float]) -> list[float]:
@@ -23,68 +26,85 @@ def distinct(times: Iterable[float]) -> list[float]:
     return kept
 
 
-@dataclass
+@dataclass(frozen=True)
 class Clock:
-    """Reads one request's times, and notes what the result must echo and warn of."""
+    """Reads times as years from today. A later date always gets a later time.
+
+    Months of 30 days give a 31st the year fraction of a day next to it. One of the two keeps that fraction as its time,
+    and the other lies a `MOMENT` away, on its own side.
+    """
 
     today: date | None
     day_count: DayCount
-    year_fractions: dict[str, list[float]] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    named: frozenset[date] = frozenset()
+    """The request's dates, where some may share a fraction. A 31st keeps its fraction if it alone is among them."""
 
-    def years(self, time: Time, pointer: str) -> float:
+    @property
+    def has_ties(self) -> bool:
+        """Whether two dates can have one year fraction."""
+        return self.day_count.startswith("30")
+
+    def naming(self, times: Iterable[Time]) -> "Clock":
+        return replace(self, named=frozenset(time for time in times if isinstance(time, date)))
+
+    def fraction(self, time: Time, pointer: str) -> float:
+        """The years to a time, by the day count alone."""
         if isinstance(time, date):
-            time = year_fraction(self._today(pointer), time, self.day_count)
+            time = year_fraction(self.today or self._today(pointer), time, self.day_count)
         if abs(time) > MAX_YEARS:
             raise invalid(pointer, f"Times must lie within {MAX_YEARS} years of today")
         return 0.0 if abs(time) <= SAME_TIME else time
 
     def time(self, time: Time, pointer: str) -> float:
-        return self.times([time], pointer)[0]
+        """Where a time lies on the timeline."""
+        years = self.fraction(time, pointer)
+        return years + self._tie_break(time, years) if isinstance(time, date) and self.has_ties else years
 
-    def times(self, times: list[Time], pointer: str) -> list[float]:
+    def times(self, times: Sequence[Time], pointer: str) -> list[float]:
         """In the order given."""
-        self.year_fractions[pointer] = [self.years(time, pointer) for time in times]
-        return self.year_fractions[pointer]
+        return [self.time(time, pointer) for time in times]
 
     def upcoming(self, schedule: Schedule, pointer: str) -> list[float]:
-        """The dates of a schedule from now on, in order. Past ones are named in a warning."""
-        entries = self.entries(schedule, pointer)
-        times = self.times(entries, pointer)
-        if past := [str(entry) for entry, time in zip(entries, times, strict=True) if time < 0]:
-            shown = past if len(past) <= 12 else [*past[:6], "...", *past[-6:]]
-            self.warnings.append(f"{pointer}: dropped as past: {', '.join(shown)}.")
-        return distinct(time for time in times if time >= 0)
+        """The times of a schedule from now on, in order."""
+        return distinct([time for time in self.times(self.entries(schedule, pointer), pointer) if time >= 0])
 
     def entries(self, schedule: Schedule, pointer: str, with_start: bool = False) -> list[Time]:
         """A schedule as a list, of dates where it was given in dates."""
         if isinstance(schedule, list):
             return schedule
-        start, end = self.years(schedule.start, pointer + "/start"), self.years(schedule.end, pointer + "/end")
-        if end <= start:
+        opens, closes = schedule.start or 0.0, schedule.end
+        if self.time(closes, pointer + "/end") <= self.time(opens, pointer + "/start"):
             raise invalid(pointer + "/end", "A schedule must end after it starts")
+        start, end = self.fraction(opens, pointer), self.fraction(closes, pointer)
         if isinstance(schedule, EvenSchedule):
-            entries: list[Time] = [start + (end - start) * step / schedule.count for step in range(schedule.count)]
-            entries.append(end)
-        else:
-            entries = self._by_tenor(schedule, start, end, pointer)
-        return entries if with_start else entries[1:]
-
-    def _by_tenor(self, schedule: TenorSchedule, start: float, end: float, pointer: str) -> list[Time]:
-        step = tenor_years(schedule.every)
-        if (end - start) / step > MAX_DATES:
+            inner = [start + (end - start) * step / schedule.count for step in range(1, schedule.count)]
+            ends: tuple[Time, Time] = (opens, closes) if self.has_ties else (start, end)  # a date keeps its order
+            return [*ends[:with_start], *inner, ends[1]]
+        if (end - start) / tenor_years(schedule.every) > MAX_DATES:
             raise invalid(pointer + "/every", f"This makes more than the limit of {MAX_DATES} dates")
-        roll = schedule.roll or ("modified_following" if schedule.calendar else "none")
-        in_years = not isinstance(schedule.start, date) and not isinstance(schedule.end, date)
-        if in_years and not schedule.calendar and roll == "none":
-            return [*(start + step * count for count in range(ceil((end - start - SAME_TIME) / step))), end]
-        first = self._today(pointer) if schedule.start == 0 else schedule.start
-        if not isinstance(first, date) or not isinstance(schedule.end, date):
-            raise invalid(pointer, "With a date, a calendar or a roll, both `start` and `end` must be dates")
         try:
-            return list(dict.fromkeys(tenor_dates(first, schedule.end, schedule.every, schedule.calendar, roll)))
-        except (ValueError, OverflowError) as error:
-            raise invalid(pointer + ("/calendar" if schedule.calendar else "/end"), str(error)) from None
+            return self._by_tenor(schedule, opens, pointer, with_start)
+        except ScheduleError as error:
+            raise invalid(f"{pointer}/{error.field}", str(error)) from None
+
+    def _by_tenor(self, schedule: TenorSchedule, start: Time, pointer: str, with_start: bool) -> list[Time]:
+        end, needs_dates = schedule.end, schedule.calendar or schedule.convention != "none"
+        if not isinstance(start, date) and not isinstance(end, date) and not needs_dates:
+            return [*tenor_times(schedule, start, end, SAME_TIME)[0 if with_start else 1 :]]
+        start = self._today(pointer) if start == 0 else start
+        if not isinstance(start, date) or not isinstance(end, date):
+            raise invalid(pointer, "With a date, a calendar or a roll, both `start` and `end` must be dates")
+        return [*tenor_dates(schedule, start, end, with_start)]
+
+    def _tie_break(self, day: date, years: float) -> float:
+        if 1 < day.day < 30 or day == self.today or day in (date.min, date.max):
+            return 0.0
+        for twin in (day - _DAY, day + _DAY):
+            if year_fraction(self._today(""), twin, self.day_count) == years:
+                the_31st, other = (day, twin) if day.day == 31 else (twin, day)
+                keeper = the_31st if the_31st in self.named and other not in self.named else other
+                return MOMENT * (day - twin).days if twin in (keeper, self.today) else 0.0
+        return 0.0
 
     def _today(self, pointer: str) -> date:
         if self.today is None:

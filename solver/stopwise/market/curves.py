@@ -60,8 +60,6 @@ def _pillars(curve: float | Curve, clock: Clock, pointer: str) -> dict[float, fl
     if len(curve.values) != len(curve.times):
         raise invalid(pointer + "/values", f"There are {len(curve.values)} values for {len(curve.times)} times")
     times = clock.times(curve.times, pointer + "/times")
-    if times[0] == 0 and len(times) > 1:
-        clock.warnings.append(f"{pointer}: the pillar at time 0 has no effect, as nothing has accrued by then.")
     for index, (earlier, later) in enumerate(pairwise([-2 * SAME_TIME if len(times) > 1 else 0.0, *times])):
         if later - earlier <= SAME_TIME:
             raise invalid(f"{pointer}/times/{index}", "Pillars must rise, and lie after today")

@@ -100,7 +100,4 @@ class BlackScholes(Model):
             if (dividend.asset or 0) >= self.assets:
                 raise invalid(f"/model/dividends/{index}/asset", f"Assets are numbered from 0 to {self.assets - 1}")
         times = clock.times([dividend.time for dividend in dividends], "/model/dividends") if dividends else []
-        dated = list(zip(times, dividends, strict=True))
-        if past := [str(dividend.time) for time, dividend in dated if time <= 0]:
-            clock.warnings.append(f"/model/dividends: the spot is taken as already ex those of {', '.join(past[:12])}.")
-        return [(time, dividend) for time, dividend in dated if time > 0]
+        return [(time, dividend) for time, dividend in zip(times, dividends, strict=True) if time > 0]

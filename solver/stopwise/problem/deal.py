@@ -1,15 +1,19 @@
 """A request, checked and compiled: its model, its script and its exercise rights, all in years."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 import numpy as np
 
-from stopwise import spec
 from stopwise.contracts import TEMPLATES
+from stopwise.contracts.exercise import Window, exercise_rights
 from stopwise.contracts.expressions.analysis import has_ridge, is_nonnegative
+from stopwise.contracts.expressions.switching import switching_times
 from stopwise.contracts.script import Script
 from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.request_times import TimeReport, clock_of, time_report
 from stopwise.models import MODELS
 from stopwise.models.protocol import Model
 from stopwise.problem.stationarity import check_perpetual
@@ -27,15 +31,32 @@ class Deal:
     clock: Clock
     decisions: list[float]
     """The exercise dates; under American exercise, the two ends of the window; if perpetual, 0 and the first date."""
+    windows: tuple[Window, ...] = ()
+    """Under American exercise, when one may exercise, in order. There are several if blackouts cut the window."""
 
     @staticmethod
     def of(request: Request) -> "Deal":
-        clock = Clock(request.valuation_date, request.day_count)
+        clock = clock_of(request)
         model = MODELS[request.model.type](request.model, clock)
         script = TEMPLATES[request.contract.type](request.contract, model, clock)
-        deal = Deal(request, model, script, clock, _decisions(request, clock))
+        deal = Deal(request, model, script, clock, *exercise_rights(request.contract.exercise, clock))
         deal._check()
         return deal
+
+    @property
+    def year_fractions(self) -> dict[str, list[float]]:
+        """What each time of the request came to, by its pointer."""
+        return self._time_report.year_fractions
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Of the market and the contract, whatever method prices them."""
+        worthless = ("The contract lies wholly in the past, and is worth 0.",) if self.horizon < 0 else ()
+        return (*self._time_report.warnings, *self.script.warnings, *worthless)
+
+    @cached_property
+    def _time_report(self) -> TimeReport:
+        return time_report(self.request, self.clock)
 
     @property
     def style(self) -> str:
@@ -49,6 +70,19 @@ class Deal:
     @property
     def event_times(self) -> list[float]:
         return [time for event in self.script.events for time in event.times]
+
+    @cached_property
+    def switching_times(self) -> list[float]:
+        """Under continuous exercise, when the payoff jumps, kinks or peaks because of `t`, in order."""
+        if not self.script.payoff.root.timed or not self.windows:
+            return []
+        times = switching_times(self.script.payoff, self.decisions[0], self.decisions[-1])
+        return [time for time in times if self.may_exercise(time, time)]
+
+    def may_exercise(self, start: float, end: float) -> bool:
+        """Whether one American window holds all the times from `start` to `end`."""
+        latest = bisect_right(self.windows, (start + SAME_TIME, inf)) - 1
+        return latest >= 0 and end <= self.windows[latest][1] + SAME_TIME
 
     @cached_property
     def horizon(self) -> float:
@@ -93,19 +127,3 @@ class Deal:
             raise invalid("/model/rate", "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
         if variance > _LARGEST_EXPONENT and self.model.positive:
             raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
-
-
-def _decisions(request: Request, clock: Clock) -> list[float]:
-    match request.contract.exercise:
-        case spec.European(expiry=expiry):
-            return clock.upcoming([expiry], _EXERCISE + "/expiry")
-        case spec.Bermudan(dates=dates):
-            return clock.upcoming(dates, _EXERCISE + "/dates")
-        case spec.Perpetual(every=every):
-            return [0.0, every]
-        case spec.American(expiry=expiry, start=start):
-            opens = max(clock.time(start, _EXERCISE + "/start"), 0.0)
-            closes = clock.upcoming([expiry], _EXERCISE + "/expiry")
-            if closes and opens > closes[0] + SAME_TIME:
-                raise invalid(_EXERCISE + "/start", "The window must open no later than the expiry")
-            return [opens, *closes] if closes and closes[0] - opens > SAME_TIME else closes

@@ -5,10 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import ceil
 
-import numpy as np
-
-from stopwise.contracts.expressions.analysis import time_thresholds
-from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.script import Event
 from stopwise.market.clock import SAME_TIME, distinct
 from stopwise.problem.deal import Deal
@@ -39,12 +35,13 @@ def instants(deal: Deal, level: int = 0, european: bool = False) -> list[Instant
     """Every instant up to the last flow. With `european`, only the last decision is kept."""
     decisions = deal.decisions[-1:] if european else deal.decisions
     american = deal.style == "american" and len(decisions) > 1
-    jumps = _payoff_jumps(deal) if american else []
+    jumps = deal.switching_times if american else []
     times = [time for time in (*deal.event_times, *deal.model.drop_times) if time <= deal.horizon + SAME_TIME]
-    times = distinct([0.0, *decisions, *times, *jumps])
+    edges = [time for window in deal.windows for time in window] if american else []
+    times = distinct([0.0, *decisions, *times, *jumps, *edges])
     if american:
         window = [time for time in times if decisions[0] - SAME_TIME <= time <= decisions[-1] + SAME_TIME]
-        decisions = _refined(window, level)
+        decisions = [time for time in _refined(window, level) if deal.may_exercise(time, time)]
         times = distinct([*times, *decisions])
 
     def place(time: float) -> int:
@@ -56,15 +53,15 @@ def instants(deal: Deal, level: int = 0, european: bool = False) -> list[Instant
             if place(time) < len(times):
                 events[place(time)].append((event, event.paid_at[time] if event.paid_at else None))
     drops, decided, jumping = ({*map(place, group)} for group in (deal.model.drop_times, decisions, jumps))
-    first, last = min(decided, default=0), max(decided, default=0)
     laid = []
     for index, time in enumerate(times):
         instant = Instant(time, index in drops, tuple(events[index]), index in decided)
         # Under American exercise one may also act in the moment before anything changes, or just after.
-        if american and first < index <= last and (instant.drop or instant.events or index in jumping):
+        changes = instant.drop or instant.events or index in jumping
+        if american and changes and deal.may_exercise(time - _HAIR, time):
             laid.append(Instant(time, decision=True, nudge=-_HAIR))
         laid.append(instant)
-        if index in jumping and 0 < index < last:
+        if index in jumping and index and deal.may_exercise(time, time + _HAIR):
             laid.append(replace(instant, drop=False, events=(), nudge=_HAIR))
     if not deal.model.longest_step:
         return laid
@@ -77,7 +74,7 @@ def _with_time_steps(laid: list[Instant], deal: Deal, level: int, waypoints: boo
     for earlier, later in pairwise(laid):
         years = later.time - earlier.time
         # Inside an American window, the dates themselves halve at each level.
-        halvings = 0 if deal.grid_order and earlier.decision and later.decision and waypoints else level
+        halvings = 0 if deal.grid_order and deal.may_exercise(earlier.time, later.time) and waypoints else level
         count = max(ceil(years / longest - 1e-9), 1) << halvings if years else 1
         for instant in [*(Instant(earlier.time + years * step / count) for step in range(1, count)), later]:
             far = instant.time - fitted > 0.49 * longest / 2**level or count > 1
@@ -94,10 +91,3 @@ def _refined(breaks: list[float], level: int) -> list[float]:
         steps = ceil(COARSEST_STEPS * (end - start) - 1e-6 * (end - start)) << level
         times += [opens + length * (start + (end - start) * step / steps) ** _GRADING for step in range(1, steps)]
     return times
-
-
-def _payoff_jumps(deal: Deal) -> list[float]:
-    """The times in the exercise window at which a comparison with `t` changes the payoff."""
-    scope = Scope(deal.model, 0.0, np.zeros((1, 1, 1)))
-    times = [float(time) for node in time_thresholds(deal.script.payoff.root) for time in np.ravel(scope(node))]
-    return [time for time in times if deal.decisions[0] <= time <= deal.decisions[-1]]

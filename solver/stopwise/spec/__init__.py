@@ -36,7 +36,7 @@ from stopwise.spec.solver import (
     SplineBasis,
 )
 from stopwise.spec.theory import Bounds
-from stopwise.spec.times import Curve, EvenSchedule, TenorSchedule
+from stopwise.spec.times import Curve, DateRange, EvenSchedule, TenorSchedule
 
 __all__ = [
     "American",
@@ -49,6 +49,7 @@ __all__ = [
     "BoundsRequest",
     "CallableNote",
     "Curve",
+    "DateRange",
     "Dividend",
     "Estimate",
     "European",

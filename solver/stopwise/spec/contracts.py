@@ -7,11 +7,11 @@ from pydantic import Field
 from stopwise.spec.base import (
     MAX_ASSETS,
     MAX_DATES,
-    ONE_OR_LIST,
     PER_ASSET,
     Amount,
     AsList,
     AsNumber,
+    AsText,
     Flag,
     Integer,
     Number,
@@ -19,8 +19,10 @@ from stopwise.spec.base import (
     Rate,
     Spec,
     Spots,
+    by_shape,
+    json_shape,
 )
-from stopwise.spec.times import DayCount, Schedule, Time
+from stopwise.spec.times import Date, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
 
 MAX_EXPRESSION_LENGTH = 10_000
 MAX_NAMES = 100
@@ -28,12 +30,17 @@ MAX_EVENTS = 2_000
 
 Expression = Annotated[str, Field(min_length=1, max_length=MAX_EXPRESSION_LENGTH)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
-Constant = Annotated[Annotated[Amount, AsNumber] | Annotated[list[Amount], PER_ASSET, AsList], ONE_OR_LIST]
+Scalar = Annotated[Annotated[Amount, AsNumber] | Annotated[Date, AsText], by_shape(json_shape, "a number or a date")]
+Constant = Annotated[
+    Annotated[Amount, AsNumber] | Annotated[Date, AsText] | Annotated[list[Scalar], PER_ASSET, AsList],
+    by_shape(json_shape, "a number, a date or a list of them"),
+]
 Level = Annotated[Number, Field(ge=0, le=100)]
 Right = Literal["call", "put"]
 
 RIGHT = "A call pays the underlying less the strike; a put, the reverse."
 STRIKE = "In currency units."
+BLACKOUTS = "Ranges in which one may not exercise."
 INITIAL = "The spots when the trade was struck, if not today's."
 
 
@@ -41,7 +48,7 @@ class European(Spec):
     """Exercise at expiry only."""
 
     style: Literal["european"] = "european"
-    expiry: Time = Field(description="Years from now, or an ISO date.")
+    expiry: Expiry = Field(description="Years from now, or an ISO date.")
 
 
 class Bermudan(Spec):
@@ -49,14 +56,19 @@ class Bermudan(Spec):
 
     style: Literal["bermudan"] = "bermudan"
     dates: Schedule = Field(description="Past dates are dropped, with a warning.")
+    blackouts: DateRanges = Field(default=[], description=BLACKOUTS)
 
 
 class American(Spec):
     """Exercise at any instant from `start` to `expiry`, including just before a dividend."""
 
     style: Literal["american"] = "american"
-    expiry: Time = Field(description="Years from now, or an ISO date.")
+    expiry: Expiry = Field(description="Years from now, or an ISO date.")
     start: Time = Field(default=0.0, description="When the window opens.")
+    windows: Annotated[DateRanges, Field(min_length=1)] | None = Field(
+        default=None, description="If given, one may exercise only within these ranges."
+    )
+    blackouts: DateRanges = Field(default=[], description=BLACKOUTS)
 
 
 class Perpetual(Spec):
@@ -101,7 +113,7 @@ class Asian(Spec):
     type: Literal["asian"] = "asian"
     right: Right = Field(description=RIGHT)
     strike: Amount = Field(description=STRIKE)
-    fixings: Schedule = Field(description="When the spot is added to the mean.")
+    fixings: WholeSchedule = Field(description="When the spot is added to the mean.")
     past_fixings: list[Amount] = Field(default=[], max_length=MAX_DATES, description="Spots already fixed.")
     exercise: Exercise
 
@@ -113,7 +125,7 @@ class Swaption(Spec):
     side: Literal["payer", "receiver"] = Field(description="Of the fixed leg.")
     notional: PositiveAmount = Field(description="In currency units.")
     fixed_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
-    schedule: Schedule = Field(description="Period boundaries. Here a schedule's `start` is the first of them.")
+    schedule: Periods = Field(description="Period boundaries. Here a schedule's `start` is the first of them.")
     day_count: DayCount | None = Field(default=None, description="Of the fixed leg; by default the request's.")
     notice_days: Integer = Field(
         default=0, ge=0, le=3660, description="A period is entered only if it starts this many calendar days later."
@@ -151,7 +163,7 @@ class Event(Spec):
     )
     pay: Expression | None = Field(default=None, description="An amount paid to the holder.")
     stop_if: Expression | None = Field(default=None, description="A condition that ends the contract.")
-    paid_at: Schedule | None = Field(
+    paid_at: WholeSchedule | None = Field(
         default=None, description="For `pay`: when each amount fixed `at` is paid, one time for each."
     )
 
@@ -163,7 +175,9 @@ class Script(Spec):
     payoff: Expression = Field(description="Paid on exercise, which ends the contract.")
     by: Literal["holder", "issuer"] = Field(default="holder", description="Who decides: to maximise, or to minimise.")
     constants: dict[Name, Constant] = Field(
-        default={}, max_length=MAX_NAMES + MAX_ASSETS, description="Numbers, or lists with one number per asset."
+        default={},
+        max_length=MAX_NAMES + MAX_ASSETS,
+        description="Numbers, ISO dates, lists with one number per asset, or lists of dates.",
     )
     state: dict[Name, Amount] = Field(default={}, max_length=MAX_NAMES, description="Opening values of the state.")
     events: list[Event] = Field(default=[], max_length=MAX_EVENTS, description="On one date they run in this order.")

@@ -1,6 +1,7 @@
 """Times, schedules and curves."""
 
 from datetime import date
+from enum import Enum
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, Tag
@@ -11,12 +12,15 @@ from stopwise.spec.base import (
     AsList,
     AsNumber,
     AsText,
+    Flag,
     Integer,
     Number,
     Spec,
     by_shape,
     json_shape,
 )
+
+MAX_RANGES = 2_000
 
 
 def _iso_date(value: Any) -> Any:
@@ -31,13 +35,26 @@ def _iso_date(value: Any) -> Any:
     return value
 
 
+class Role(Enum):
+    """Marks a field that holds times, so that the result shows its year fractions and warns of what is past."""
+
+    TIMES = "all of them count, past or not"
+    UPCOMING = "past ones are dropped"
+    PERIODS = "boundaries of periods, so a schedule's start is the first"
+    PILLARS = "those of a curve"
+    DIVIDENDS = "today's is already paid"
+
+
 Date = Annotated[date, BeforeValidator(_iso_date)]
 Years = Annotated[Number, Field(ge=-MAX_YEARS, le=MAX_YEARS)]
 Time = Annotated[
-    Annotated[Years, AsNumber] | Annotated[Date, AsText], by_shape(json_shape, "years from now or an ISO date")
+    Annotated[Years, AsNumber] | Annotated[Date, AsText],
+    by_shape(json_shape, "years from now or an ISO date"),
+    Role.TIMES,
 ]
+Expiry = Annotated[Time, Role.UPCOMING]
 Times = Annotated[list[Time], Field(min_length=1, max_length=MAX_DATES, fail_fast=True)]
-DayCount = Literal["ACT/365F", "ACT/360", "30/360"]
+DayCount = Literal["ACT/365F", "ACT/360", "ACT/ACT", "30/360", "30E/360"]
 Roll = Literal["none", "following", "modified_following", "preceding", "modified_preceding"]
 
 
@@ -50,10 +67,10 @@ class EvenSchedule(Spec):
 
 
 class TenorSchedule(Spec):
-    """The dates one tenor apart after `start`, and `end`, each rolled to a business day."""
+    """The dates one tenor apart between `start` and `end`, and `end`, each rolled to a business day."""
 
-    start: Time = Field(default=0.0, description="Where the tenors are counted from; not itself one of the dates.")
-    end: Time = Field(description="The last date. A shorter last period ends here.")
+    start: Time | None = Field(default=None, description="By default today; not itself one of the dates.")
+    end: Time = Field(description="The last date.")
     every: str = Field(
         pattern=r"^[1-9][0-9]{0,3}[DWMYdwmy]$",
         description="Tenor, such as `1D`, `2W`, `3M` or `1Y`. With a calendar, `D` counts business days.",
@@ -61,11 +78,28 @@ class TenorSchedule(Spec):
     calendar: str | None = Field(
         default=None,
         max_length=100,
-        description="`weekends`, a market (`NYSE`, `TARGET`) or a country (`US`, `GB`); join several with `+`.",
+        description="`weekends`, a market (`NYSE`, `TARGET`) or a country's banks (`US`, `GB`); join several with `+`.",
     )
     roll: Roll | None = Field(
         default=None, description="Where a holiday moves to. With a calendar the default is `modified_following`."
     )
+    direction: Literal["forward", "backward"] | None = Field(
+        default=None, description="Count `forward` from `start`, or `backward` from `end`: the default with no `start`."
+    )
+    end_of_month: Flag | None = Field(
+        default=None, description="Whether the dates between are month ends. By default they are if both ends are."
+    )
+    stub: Literal["short", "long"] = Field(
+        default="short", description="A broken period stands alone if `short`, and joins the next to it if `long`."
+    )
+
+    @property
+    def backward(self) -> bool:
+        return self.direction == "backward" if self.direction else self.start is None
+
+    @property
+    def convention(self) -> Roll:
+        return self.roll or ("modified_following" if self.calendar else "none")
 
 
 def _schedule_shape(value: Any) -> str:
@@ -78,13 +112,26 @@ def _schedule_shape(value: Any) -> str:
 Schedule = Annotated[
     Annotated[Times, AsList] | Annotated[EvenSchedule, Tag("<even>")] | Annotated[TenorSchedule, Tag("<tenor>")],
     by_shape(_schedule_shape, "a list of times, {end, count} or {start, end, every}"),
+    Role.UPCOMING,
 ]
+WholeSchedule = Annotated[Schedule, Role.TIMES]
+Periods = Annotated[Schedule, Role.PERIODS]
+
+
+class DateRange(Spec):
+    """From `start` to `end`, both included."""
+
+    start: Time = Field(description="The first time: years from now, or an ISO date.")
+    end: Time = Field(description="The last time.")
+
+
+DateRanges = Annotated[list[DateRange], Field(max_length=MAX_RANGES, fail_fast=True)]
 
 
 class Curve(Spec):
     """Zero rates or implied volatilities at pillars. The last forward rate or variance goes on for ever."""
 
-    times: Times = Field(description="Pillars, rising and after now: years or ISO dates.")
+    times: Annotated[Times, Role.PILLARS] = Field(description="Pillars, rising and after now: years or ISO dates.")
     values: list[Annotated[Number, Field(ge=-5, le=10)]] = Field(
         min_length=1, max_length=MAX_DATES, description="One per pillar, per year; 0.05 is 5%."
     )

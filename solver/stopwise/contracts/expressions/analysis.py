@@ -99,12 +99,3 @@ def is_affine(node: Node, terms: Container[str]) -> bool:
     divided = node.op == "/" and not node.args[1].random
     linear = node.op in ("+", "-", "neg", "index", "sum", "mean", "dot")
     return (scaled or divided or linear) and all(is_affine(arg, terms) for arg in node.args)
-
-
-def time_thresholds(node: Node) -> Iterator[Node]:
-    """What `t` is compared with: the instants at which the expression can jump."""
-    for part in node.walk():
-        if part.op in COMPARISONS:
-            for side, other in (part.args, part.args[::-1]):
-                if side.op == "time" and not any(each.random or each.op == "time" for each in other.walk()):
-                    yield other

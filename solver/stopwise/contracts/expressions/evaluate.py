@@ -7,7 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from stopwise.arrays import Array, Value, column, mix
-from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node
+from stopwise.contracts.expressions.switching import holds_at
+from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node
 from stopwise.market.clock import SAME_TIME
 from stopwise.spec import invalid
 
@@ -85,9 +86,11 @@ class Scope:
         return self._compare(node, *args)
 
     def _compare(self, node: Node, left: Value, right: Value) -> Value:
+        if node.timed and not node.random and {arg.op for arg in node.args} != {"time", "constant"}:
+            return holds_at(node, self.time)
         if any(arg.op == "time" for arg in node.args):
             left, right = np.where(abs(left - right) <= SAME_TIME, 0.0, left - right), 0.0
-        holds = np.asarray(_COMPARE[node.op](left, right), self.factors.dtype)
+        holds = np.asarray(COMPARE[node.op](left, right), self.factors.dtype)
         return holds * self._nan_where(np.isnan(left) | np.isnan(right)) if node.partial else holds
 
     def _choose(self, node: Node, condition: Value, if_true: Value, if_false: Value) -> Value:
@@ -158,14 +161,6 @@ _ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "log": np.log,
     "sqrt": np.sqrt,
     "abs": np.abs,
-}
-_COMPARE: dict[str, Callable[..., Value]] = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
 }
 _ON_VECTOR: dict[str, Callable[[Array, Value], Value]] = {
     "index": lambda vector, row: vector[row],

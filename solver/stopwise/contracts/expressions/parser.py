@@ -1,16 +1,20 @@
 """Reads an expression into a tree, through an allow-list of Python's syntax."""
 
 import ast
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import pairwise
 from typing import NoReturn
 
 import numpy as np
 
-from stopwise.contracts.expressions.tree import Formula, Node, constant, operation
+from stopwise.contracts.expressions.tree import Formula, Node, constant, is_truth, operation
+from stopwise.market.clock import Clock
 from stopwise.spec import invalid
 
 MAX_DEPTH = 100
@@ -27,6 +31,7 @@ _OPERATORS = {
     ast.NotEq: "!=",
 }
 _REDUCTION = {"max": "highest", "min": "lowest", "sum": "sum", "mean": "mean", "prod": "prod"}
+_UNQUOTED_DATE = re.compile(r"""(?<![\w.'"])[12]\d{3}-[01]\d-[0-3]\d(?![\w.'"])""")
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,14 @@ class Vocabulary:
 
     names: Mapping[str, Node]
     positive_spots: bool
+    clock: Clock | None = None
+    """Reads the dates in expressions."""
 
     def parse(self, source: str, pointer: str) -> Formula:
         """One number per path, or an `InvalidRequest` that gives the column."""
         reader = _Reader(self, source, pointer)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                syntax = ast.parse(reader.line, mode="eval").body
+            syntax = _syntax(reader.line)
         except SyntaxError as error:
             reader.fail((error.offset or len(reader.line) + 1) - 1, f"This is not a valid expression ({error.msg})")
         except (RecursionError, MemoryError, ValueError):
@@ -52,6 +58,13 @@ class Vocabulary:
         return Formula(root, pointer, source)
 
 
+@lru_cache(maxsize=64)
+def _syntax(line: str) -> ast.expr:
+    """Cached, since every trade of a template has the same words."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(line, mode="eval").body
+
+
 class _Reader:
     def __init__(self, vocabulary: Vocabulary, source: str, pointer: str) -> None:
         self.vocabulary, self.pointer = vocabulary, pointer
@@ -59,6 +72,8 @@ class _Reader:
         self.indent = len(source) - len(self.line)
         if "#" in self.line:  # Python would drop the rest unread
             self.fail(self.line.index("#"), "Expressions cannot hold comments")
+        if unquoted := _UNQUOTED_DATE.search(self.line):  # Python would subtract the month and the day
+            self.fail(unquoted.start(), f"Put a date in quotes: '{unquoted[0]}'")
 
     def fail(self, where: int | ast.expr, problem: str) -> NoReturn:
         offset = where if isinstance(where, int) else where.col_offset
@@ -77,6 +92,8 @@ class _Reader:
                 if abs(number) > 1e300:
                     self.fail(syntax, "The number is too large")
                 return constant(float(number))
+            case ast.Constant(value=str() as text) if self.vocabulary.clock:
+                return constant(self.vocabulary.clock.time(self._date(syntax, text), self.pointer))
             case ast.Name(id=name):
                 return self.vocabulary.names.get(name) or self._unknown(syntax, "name", name)
             case ast.BinOp(op=ast.Add() | ast.Sub()):
@@ -105,6 +122,12 @@ class _Reader:
                 return self._call(syntax, name, [self.read(arg, depth + 1) for arg in args])
         self.fail(syntax, "The contract language does not have this construct")
 
+    def _date(self, syntax: ast.expr, text: str) -> date:
+        try:
+            return date.fromisoformat(text)
+        except ValueError:
+            self.fail(syntax, "Text in quotes must be an ISO date, such as '2027-06-18'")
+
     def _sum(self, syntax: ast.expr, depth: int) -> Node:
         """A chain of + and - as one flat node, so that a long sum is not a deep one."""
         whole, terms = syntax, []
@@ -122,6 +145,8 @@ class _Reader:
             self.fail(syntax, "These vectors differ in length")
         if op == "neg" and args[0].op == "constant" and not args[0].size:
             return constant(-args[0].value)
+        if op in ("if", "not") and args[0].timed and not args[0].random and not is_truth(args[0]):
+            args = (operation("!=", args[0], constant(0.0)), *args[1:])  # so that it is 0 on a date, despite rounding
         return operation(op, *args)
 
     def _index(self, syntax: ast.expr, vector: Node, index: Node) -> Node:

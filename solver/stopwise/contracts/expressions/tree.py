@@ -1,12 +1,21 @@
 """The tree that expressions are parsed into."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
-COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+COMPARE: dict[str, Callable[..., Any]] = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
+COMPARISONS = frozenset(COMPARE)
 REDUCTIONS = frozenset({"sum", "mean", "prod", "highest", "lowest", "dot", "geometric"})
 _INFIX = COMPARISONS | {"+", "-", "*", "/", "**", "and", "or"}
 _PARTIAL = frozenset({"/", "**", "log", "sqrt", "discount", "geometric"})
@@ -29,6 +38,8 @@ class Node:
     """Whether the value can differ between paths."""
     partial: bool
     """Whether the value can be NaN."""
+    timed: bool = False
+    """Whether `t` is anywhere in it."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -46,14 +57,16 @@ class Formula:
 
 
 def constant(value: Any, name: str = "") -> Node:
-    if np.size(value) > 1:
-        return Node("constant", (), np.asarray(value, float), len(value), name or str(list(value)), False, False)
-    number = float(np.ravel(value)[0])
-    return Node("constant", (), number, 0, repr(number), False, not np.isfinite(number))
+    if not isinstance(value, float | int) and np.ndim(value):
+        if len(value) > 1:
+            return Node("constant", (), np.asarray(value, float), len(value), name or str(list(value)), False, False)
+        (value,) = value
+    number = float(value)
+    return Node("constant", (), number, 0, repr(number), False, not isfinite(number))
 
 
 def leaf(op: str, name: str, row: int = 0, size: int = 0) -> Node:
-    return Node(op, (), row, size if size > 1 else 0, name, op != "time", False)
+    return Node(op, (), row, size if size > 1 else 0, name, op != "time", False, op == "time")
 
 
 def operation(op: str, *args: Node, value: Any = None, size: int | None = None, text: str = "") -> Node:
@@ -70,6 +83,7 @@ def operation(op: str, *args: Node, value: Any = None, size: int | None = None, 
         text or f"{_SPELLING.get(op, op)}({', '.join(spelt)})",
         op == "discount" or any(arg.random for arg in args),
         (op in _PARTIAL and not _divides_by_constant(op, args)) or any(arg.partial for arg in args),
+        any(arg.timed for arg in args),
     )
 
 
@@ -83,6 +97,11 @@ def substituted(node: Node, states: Mapping[int, Node]) -> Node:
     # An operation's fixed parameter is in its old text alone.
     text = "" if node.value is None else f"{node.text} of {', '.join(arg.text for arg in args)}"
     return operation(node.op, *args, value=node.value, size=node.size, text=text)
+
+
+def is_truth(node: Node) -> bool:
+    """Whether it is 0 or 1, so that it changes only when a condition inside it does."""
+    return node.op in COMPARISONS or node.op == "not" or (node.op in ("and", "or") and all(map(is_truth, node.args)))
 
 
 def _divides_by_constant(op: str, args: tuple[Node, ...]) -> bool:

@@ -25,11 +25,11 @@ class Size:
 
 
 def check_deal(deal: Deal) -> Size:
-    """Raises `InvalidRequest`, and notes warnings on the deal's clock."""
-    _check_settings(deal)
+    """Raises `InvalidRequest`."""
+    check_settings(deal)
     model, solver = deal.model, deal.request.solver
-    dates = len({*deal.decisions, *deal.event_times, *model.drop_times})
-    dates += 8 * COARSEST_STEPS * (deal.style == "american")
+    dates = len({*deal.decisions, *deal.event_times, *model.drop_times, *deal.switching_times})
+    dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american")
     time_steps = dates + 4 * int(deal.horizon / model.longest_step if model.longest_step else 0)
     if time_steps > 2 * MAX_DATES or time_steps * model.factors > 4 * _MOST_STEP_NORMALS:
         raise invalid("/contract", f"{time_steps} time steps of {model.factors} factors are more than can be priced")
@@ -39,8 +39,6 @@ def check_deal(deal: Deal) -> Size:
             f"At this rate a path passes {decisions:.3g} decisions on average, and the limit is {2 * MAX_DATES}: "
             "rate x every is too small",
         )
-    if deal.horizon < 0:
-        deal.clock.warnings.append("The contract lies wholly in the past, and is worth 0.")
     given = training_paths(deal)
     method = choose(deal, max(dates, 1), 0, given)
     reach = solver.lookahead if isinstance(solver.lookahead, int) and solver.lookahead < dates else 8
@@ -67,8 +65,9 @@ def holdout(deal: Deal) -> float:
     return 0.5 if deal.request.solver.holdout is None else deal.request.solver.holdout
 
 
-def _check_settings(deal: Deal) -> None:
-    request, solver, warn = deal.request, deal.request.solver, deal.clock.warnings.append
+def check_settings(deal: Deal) -> list[str]:
+    """Raises `InvalidRequest`, or returns warnings of the settings."""
+    request, solver, warnings = deal.request, deal.request.solver, []
     own_paths, perpetual = deal.on_own_paths, deal.style == "perpetual"
     # By setting: whether it applies, why not, and the documented default, which is harmless to spell out.
     scopes = {
@@ -82,7 +81,7 @@ def _check_settings(deal: Deal) -> None:
         if not applies and (given := getattr(solver, name)) is not None:
             if given != default:
                 raise invalid(f"/solver/{name}", f"This setting does not apply here: {reason}")
-            warn(f"/solver/{name} has no effect: {reason}.")
+            warnings.append(f"/solver/{name} has no effect: {reason}.")
     if isinstance(solver.lookahead, list):
         dates = len(deal.decisions)
         if deal.style == "american":
@@ -94,6 +93,9 @@ def _check_settings(deal: Deal) -> None:
     if own_paths and "greeks" in request.outputs:
         raise invalid("/outputs", "Greeks need a model to move, and the caller's own paths are not one")
     if own_paths:
-        warn("The interval covers the value of the fitted policy, which may fall short of the best one's.")
+        warnings.append("The interval covers the value of the fitted policy, which may fall short of the best one's.")
     if own_paths and not holdout(deal):
-        warn("With holdout 0 the policy is valued in sample, on the paths it was fitted to, which flatters it.")
+        warnings.append(
+            "With holdout 0 the policy is valued in sample, on the paths it was fitted to, which flatters it."
+        )
+    return warnings

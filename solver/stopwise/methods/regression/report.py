@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stopwise.methods.regression.bounds.dual import Tally
+from stopwise.methods.regression.checks import check_settings
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
 from stopwise.methods.regression.driver.intervals import Bracket, tolerance
 from stopwise.methods.regression.driver.job import Job
@@ -73,11 +74,18 @@ def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Res
         exercise=found.exercise,
         solver=_settings(job, found, wanted),
         diagnostics=diagnostics,
-        year_fractions=deal.clock.year_fractions,
-        warnings=[*deal.clock.warnings, *([] if converged else [_why_not(job, bracket, wanted)])],
+        year_fractions=deal.year_fractions,
+        warnings=[*_warnings(job, found), *([] if converged else [_why_not(job, bracket, wanted)])],
         seconds=job.seconds,
         version=__version__,
     )
+
+
+def _warnings(job: Job, found: Findings) -> list[str]:
+    outputs = job.deal.request.outputs
+    unfinished = ("greeks" in outputs and not found.greeks) or ("exercise" in outputs and not found.exercise)
+    late = ["max_seconds ran out before all the outputs were computed."] if unfinished else []
+    return [*job.deal.warnings, *check_settings(job.deal), *late]
 
 
 def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | None) -> Estimate | None:

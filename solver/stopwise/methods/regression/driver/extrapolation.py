@@ -40,6 +40,11 @@ def between_dates(problem: Problem) -> float:
     """
     payoffs, _ = drifted_payoffs(problem, np.zeros((1, problem.deal.model.drivers)))
     times, values = np.array([node.time for node in problem.nodes]), payoffs[:-1, 0]
+    best_time = times[values.argmax()]
+    same_window = [problem.deal.may_exercise(*sorted((time, best_time))) for time in times]
+    if not any(same_window):
+        return 0.0
+    times, values = times[same_window], values[same_window]
     best = int(values.argmax())
     middle = min(max(best, 1), len(times) - 2)
     times, values = times[middle - 1 : middle + 2], values[middle - 1 : middle + 2]

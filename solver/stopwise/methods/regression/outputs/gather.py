@@ -55,8 +55,6 @@ def gather(
             again = _measure(job, bases, [wanted[place] for place in noisy], min(2 * max(needs.values()), _MOST_BOOST))
             for place, bound in zip(noisy, again or (), strict=False):
                 found[place] = bound
-    if (wanted and not found) or (not reports and "exercise" in deal.request.outputs):
-        deal.clock.warnings.append("max_seconds ran out before all the outputs were computed.")
     return greeks_from(wanted, found, deal) if found else None, reports[0][0] if reports else None
 
 

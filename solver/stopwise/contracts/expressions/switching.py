@@ -1,0 +1,128 @@
+"""The times at which an expression jumps, kinks or turns because of `t`.
+
+A grid of dates steps over whatever happens between them, so these times must be among its dates. They are the zeros of
+functions of time alone. Ranges of time are cut up until interval arithmetic shows that they hold no zero, or until they
+are as short as float64 allows. Unlike sampling, that cannot miss a narrow window.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.expressions.enclosure import Ranges
+from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node, is_truth, operation
+from stopwise.market.clock import SAME_TIME
+from stopwise.spec import invalid
+
+_PARTS = 64
+"""A range is cut in up to so many at once: NumPy's time goes on calls, so few wide rounds beat many narrow ones."""
+_MOST_VALUES = 1 << 18
+"""Ranges x rows in one round, which bounds the memory."""
+
+
+def switching_times(formula: Formula, start: float, end: float) -> list[float]:
+    """In order, from `start` to `end`."""
+    if not formula.root.timed:
+        return []
+    found: list[float] = []
+    with np.errstate(all="ignore"):
+        for gap in {gap.text: gap for gap in _gaps(formula.root)}.values():
+            if (zeros := _zeros(gap, start, end)) is None:
+                raise invalid(
+                    formula.pointer,
+                    f"The times at which {gap.text[:200]} changes sign cannot be told apart: write it more simply",
+                )
+            found += zeros
+        # A smooth peak can be as narrow as a window. A slope that is 0 throughout, up to rounding, has none.
+        for curve in {curve.text: curve for curve in _curves(formula.root)}.values():
+            found += _zeros(curve, start, end, of_slope=True) or []
+    inside = [time for time in found if start - SAME_TIME <= time <= end + SAME_TIME]
+    return [min(max(time, start), end) for time in _middles(np.sort(inside), 1.5 * SAME_TIME)]
+
+
+@lru_cache(maxsize=4096)
+def holds_at(condition: Node, time: float) -> Value:
+    """A comparison of time alone. Its sides count as equal on the date on which they meet, as 12 t and 1 do at 1/12."""
+    with np.errstate(all="ignore"):
+        holds = Ranges(np.array([time]), SAME_TIME, instants=True)(condition).centre
+    return np.reshape(holds, (-1, 1, 1)) if condition.size else holds.item()
+
+
+def _of_time_alone(node: Node) -> bool:
+    return node.timed and not node.random
+
+
+def _gaps(node: Node) -> Iterator[Node]:
+    """Functions of time alone at whose zeros the node may jump or kink."""
+    if not node.timed:
+        return
+    certain = [arg for arg in node.args if not arg.random]
+    if node.op in COMPARISONS or node.op in ("max", "min"):
+        yield from _differences(certain, node.op)
+    elif node.op in ("highest", "lowest") and certain:
+        if not is_truth(certain[0]):
+            yield operation("-", certain[0], node)
+    elif node.op in ("abs", "not", "if", "and", "or"):
+        tested = node.args[:-1] if node.op in ("and", "or") else node.args[:1]
+        yield from (arg for arg in tested if _of_time_alone(arg) and not is_truth(arg))
+    for arg in node.args:
+        yield from _gaps(arg)
+
+
+def _differences(rivals: list[Node], op: str) -> Iterator[Node]:
+    """Between each of the rivals and the best of those before it."""
+    if len(rivals) < 2 or all(map(is_truth, rivals)):
+        return
+    for place, rival in enumerate(rivals[1:], 1):
+        best = operation(op, *rivals[:place]) if place > 1 else rivals[0]
+        if best.timed or rival.timed:
+            yield operation("-", best, rival)
+
+
+def _curves(node: Node) -> Iterator[Node]:
+    """The largest parts that depend on time alone, where they may have a turning point."""
+    if node.random:
+        for arg in node.args:
+            yield from _curves(arg) if arg.timed else ()
+    elif not is_truth(node) and any(_bends(part) for part in node.walk()):
+        yield node
+
+
+def _bends(node: Node) -> bool:
+    if node.op == "*":
+        return all(arg.timed and not is_truth(arg) for arg in node.args)
+    return node.args[1].timed if node.op == "/" else node.timed and node.op in ("**", "exp", "log", "sqrt", "prod")
+
+
+def _zeros(node: Node, start: float, end: float, of_slope: bool = False) -> list[float] | None:
+    """Where the node, or its slope, reaches or leaves 0. None if those times are too many to separate."""
+    if node.op == "-" and {arg.op for arg in node.args} == {"time", "constant"}:  # `t` against a date
+        return [float(time) for arg in node.args if arg.op == "constant" for time in np.ravel(arg.value)]
+    most = _MOST_VALUES // max(max(part.size for part in node.walk()), 8)
+    centres, radius = np.array([(start + end) / 2]), (end - start) / 2 + SAME_TIME
+    resolution = 4 * np.spacing(max(end, 1.0))
+    while len(centres) and radius > resolution:
+        if (parts := min(_PARTS, most // len(centres), int(radius / resolution) + 1)) < 2:
+            break
+        radius /= parts
+        centres = (centres[:, None] + radius * np.arange(1 - parts, parts, 2)).ravel()
+        ranges = Ranges(centres, radius + resolution)  # they overlap, so that rounding leaves no gap between them
+        f = ranges.tightened(ranges(node))
+        open_question = (f.slope if of_slope else f.value).may_cross_zero & ~f.undefined
+        centres = centres[np.atleast_2d(open_question | np.zeros(len(centres), bool)).any(0)]
+    if len(centres) and radius > SAME_TIME:
+        return None
+    return [_tidy(time) for time in _middles(centres, SAME_TIME)]
+
+
+def _middles(times: Array, gap: float) -> list[float]:
+    """One time for each run of rising times that lie no more than `gap` apart."""
+    runs = np.split(times, np.flatnonzero(np.diff(times) > gap) + 1)
+    return [float(run[0] + run[-1]) / 2 for run in runs if len(run)]
+
+
+def _tidy(time: float) -> float:
+    """3.5, where the search ended a last digit away."""
+    return short if abs((short := round(time, 10)) - time) <= 16 * np.spacing(max(time, 1.0)) else time
