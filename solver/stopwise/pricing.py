@@ -1,28 +1,22 @@
-"""The library's entry points. Data goes one way: request -> problem -> policy -> replicates -> result."""
+"""The library's entry points. Data goes one way: request -> deal -> valuation -> result."""
 
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from stopwise.executor import Executor, InProcess
-from stopwise.methods.regression.checks import Size, check_deal
-from stopwise.methods.regression.driver import tasks
-from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.job import Job
-from stopwise.methods.regression.driver.outlook import Outlook
-from stopwise.methods.regression.driver.refinement import Refinement, to_price
-from stopwise.methods.regression.driver.tasks import Ticket
-from stopwise.methods.regression.outputs.gather import gather
-from stopwise.methods.regression.own_paths import Valuation, value_own_paths
-from stopwise.methods.regression.report import Findings, report
+from stopwise.methods.choice import candidates
+from stopwise.methods.job import Job
+from stopwise.methods.protocol import Size
+from stopwise.outputs.report import Valuation, report
 from stopwise.problem.deal import Deal
-from stopwise.spec import Progress, Request, Result, parse
+from stopwise.spec import Progress, Request, Result, invalid, parse
 
 
 def check(request: Request | Mapping[str, Any]) -> Size:
-    """Validates a request without simulating, and says how large it is. Raises `InvalidRequest`."""
-    return check_deal(Deal.of(parse(Request, request)))
+    """Validates a request without pricing it, and says how large it is. Raises `InvalidRequest`."""
+    deal = Deal.of(parse(Request, request))
+    return candidates(deal)[0].size(deal)
 
 
 def price(
@@ -36,43 +30,26 @@ def price(
     """
     began = time.monotonic()
     deal = Deal.of(parse(Request, request))
-    check_deal(deal)
     job = Job(deal, executor or InProcess(), on_progress, began)
-    if deal.on_own_paths:
-        valuation: Valuation = job.run_one(partial(value_own_paths, deal.request))
-        return report(job, valuation.outlook, valuation.price, valuation.findings)
-    ticket = Ticket.of(deal.request)
-    outlook: Outlook = job.run_one(partial(tasks.look, ticket))
-    if outlook.today.settled is None:
-        found = _simulate(job, ticket, outlook)
-    else:
-        job.bracket = to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today)
-        now = outlook.today.payoff > outlook.today.settled
-        greeks, exercise = gather(job, ticket, outlook.sampling, [], now)
-        found = Findings(greeks=greeks, exercise=exercise)
-    assert job.bracket
-    return report(job, outlook, job.bracket, found)
+    method, valuation = _narrowest(job)
+    return report(deal, method, valuation, job.seconds)
 
 
-def _simulate(job: Job, ticket: Ticket, outlook: Outlook) -> Findings:
-    refinement = Refinement.of(job, ticket, outlook)
-    holding, ladders = refinement.run()
-    finest, best = ladders[-1], ladders[-1].best
-    assert best
-    now = outlook.today.payoff >= holding.lower.value and (outlook.today.payoff > 0 or not job.deal.waiting_is_free)
-    greeks, exercise = gather(job, ticket, outlook.sampling, ladders, now)
-    return Findings(
-        european=refinement.european,
-        method=best.fit.method,
-        fitting=best.fit.fitting,
-        tally=best.tally,
-        van_roy=best.fit.van_roy,
-        fits=finest.fits_made,
-        points=best.points,
-        grids=tuple(ladder.best.fit.steps for ladder in ladders if ladder.best),
-        greeks=greeks,
-        exercise=exercise,
-    )
+def _narrowest(job: Job) -> tuple[str, Valuation]:
+    """Hands over from one method to the next until the tolerance is met."""
+    found: dict[str, Valuation] = {}
+    for method in candidates(job.deal):
+        if valuation := method.price(job):
+            found[method.name] = valuation
+            if valuation.price.half_width <= job.deal.tolerance(valuation.price.centre):
+                return method.name, valuation
+        if job.out_of_time:
+            break
+    if found:
+        return min(found.items(), key=lambda each: each[1].price.half_width)
+    if job.out_of_time:
+        raise job.too_little_time()
+    raise invalid("/solver/method", f"The {method.name} method found no interval that it can vouch for")
 
 
 def warm_up() -> None:
@@ -81,4 +58,4 @@ def warm_up() -> None:
         model = {"type": "black_scholes", "spot": spot, "volatility": 0.2, "rate": 0.05}
         exercise = {"style": "bermudan", "dates": {"end": 1, "count": dates}}
         contract = {"type": "basket", "aggregate": "min", "right": "put", "strike": 100, "exercise": exercise}
-        price({"model": model, "contract": contract})
+        price({"model": model, "contract": contract, "solver": {"method": "regression"}})

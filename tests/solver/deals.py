@@ -69,7 +69,12 @@ def times(end=1, count=12):
 
 
 def price(model, contract, outputs=(), today=None, **solver):
-    request = {"model": model, "contract": contract, "solver": solver, "outputs": list(outputs)}
+    request = {
+        "model": model,
+        "contract": contract,
+        "solver": {"method": "regression"} | solver,
+        "outputs": list(outputs),
+    }
     return stopwise.price(request | ({"valuation_date": today} if today else {}))
 
 

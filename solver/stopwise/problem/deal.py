@@ -1,9 +1,11 @@
 """A request, checked and compiled: its model, its script and its exercise rights, all in years."""
 
+import pickle
 from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from stopwise.models.protocol import Model
 from stopwise.problem.stationarity import check_perpetual
 from stopwise.spec import Request, invalid
 
+DEFAULT_RELATIVE_TOLERANCE = 1e-3
+FINEST_DEFAULT = 1e-6
+"""The finest default tolerance, as a share of the largest spot, strike or notional."""
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
 
@@ -42,6 +47,17 @@ class Deal:
         deal = Deal(request, model, script, clock, *exercise_rights(request.contract.exercise, clock))
         deal._check()
         return deal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A deal travels to a worker as its request, and is compiled there once for all its tasks."""
+        return _compiled, (pickle.dumps(self.request),)
+
+    def tolerance(self, price: float) -> float:
+        """The half-width that is asked for, at this price."""
+        solver = self.request.solver
+        if solver.tolerance is None and solver.relative_tolerance is None:
+            return max(DEFAULT_RELATIVE_TOLERANCE * abs(price), FINEST_DEFAULT * self.scale)
+        return max(solver.tolerance or 0, (solver.relative_tolerance or 0) * abs(price))
 
     @property
     def year_fractions(self) -> dict[str, list[float]]:
@@ -127,3 +143,8 @@ class Deal:
             raise invalid("/model/rate", "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
         if variance > _LARGEST_EXPONENT and self.model.positive:
             raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
+
+
+@lru_cache(maxsize=4)
+def _compiled(request: bytes) -> Deal:
+    return Deal.of(pickle.loads(request))

@@ -10,10 +10,10 @@ from stopwise.spec.theory import Report, Theory
 
 
 class Estimate(Report):
-    """A Monte Carlo estimate."""
+    """A number that is known to within an error."""
 
     value: float
-    std_error: float = Field(description="In the units of the value.")
+    std_error: float = Field(description="In the units of the value. It stands for all of the error, bias included.")
 
 
 class Interval(Report):
@@ -124,10 +124,13 @@ class Result(Report):
         return result_html(self)
 
 
+Stage = Literal["fitting", "certifying", "outputs"]
+
+
 class Progress(Report):
     """How far a running job is."""
 
-    stage: Literal["fitting", "certifying", "outputs"]
+    stage: Stage
     price: float | None = Field(default=None, description="The best estimate so far.")
     interval: Interval | None = Field(default=None, description="The narrowest interval so far.")
     tolerance: float | None = Field(default=None, description="The half-width being worked towards.")

@@ -110,6 +110,10 @@ class Solver(Spec):
     max_seconds: Number = Field(
         default=60.0, gt=0, le=604_800, description="Then return the interval reached, with `converged: false`."
     )
+    method: Literal["auto", "regression", "grid", "boundary"] = Field(
+        default="auto",
+        description="`auto` takes the fastest that can price the request. Each setting below selects `regression`.",
+    )
     lookahead: Lookahead = Field(
         default="auto",
         description='Egloff\'s w: 0 is Tsitsiklis-Van Roy, "full" Longstaff-Schwartz; or one per exercise date.',
@@ -130,3 +134,10 @@ class Solver(Spec):
     iteration: Iteration | None = Field(
         default=None, description="How a perpetual contract's fixed point is found; by default `least_squares`."
     )
+
+    def regression_settings(self) -> list[str]:
+        """The names of the regression's settings that are pinned."""
+        pinned = ["lookahead"] * (self.lookahead != "auto")
+        pinned += ["basis"] * (self.basis.type != "auto" or self.basis.bound is not None)
+        optional = ("paths", "truncation", "hedge", "regress_on", "holdout", "iteration")
+        return pinned + [name for name in optional if getattr(self, name) is not None]

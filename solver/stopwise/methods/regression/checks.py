@@ -1,27 +1,15 @@
 """Checks that the solver's settings make sense for the deal, and sizes the job."""
 
-from dataclasses import dataclass
-
+from stopwise.methods.protocol import Size
 from stopwise.methods.regression.fit.estimator import choose, regression_bytes
+from stopwise.methods.regression.time_grid import COARSEST_STEPS
 from stopwise.problem.deal import Deal
-from stopwise.problem.timeline import COARSEST_STEPS
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_DATES
 
 _WORKER_BYTES = 160 << 20
 """A worker's libraries, and the fixed budgets of its tables and training paths."""
 _MOST_STEP_NORMALS = 1 << 20
-
-
-@dataclass(frozen=True)
-class Size:
-    """How large a job is, before any refinement."""
-
-    assets: int
-    dates: int
-    paths: int
-    memory_bytes: int
-    """The estimated peak of one worker."""
 
 
 def check_deal(deal: Deal) -> Size:

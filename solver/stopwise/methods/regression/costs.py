@@ -5,9 +5,9 @@ The numbers here are fitted to profiles. A poor one can cost time, but never cha
 
 from dataclasses import dataclass
 
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.sampling.quadrature import Frame
-from stopwise.problem.stopping import Problem
 
 TASK_SECONDS = 0.25
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""

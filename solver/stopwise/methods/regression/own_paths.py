@@ -7,6 +7,7 @@ import numpy as np
 from stopwise.arrays import TRAINING, Array, stream
 from stopwise.methods.regression.bounds.following import follow
 from stopwise.methods.regression.checks import holdout, training_paths
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.outlook import Outlook
 from stopwise.methods.regression.driver.refinement import to_price
@@ -19,27 +20,26 @@ from stopwise.methods.regression.report import Findings
 from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.models.paths import Paths
 from stopwise.problem.deal import Deal
-from stopwise.problem.stopping import Problem
 from stopwise.spec import Request
 
 _EFFORT = 1
 
 
 @dataclass(frozen=True)
-class Valuation:
+class PolicyValue:
     outlook: Outlook
     price: Bracket
     findings: Findings
 
 
-def value_own_paths(request: Request) -> Valuation:
+def value_own_paths(request: Request) -> PolicyValue:
     """The whole job as one task, since the paths are large and the work on them is short."""
     deal = Deal.of(request)
     model, problem, rng = deal.model, Problem.of(deal), stream(request.solver.seed, TRAINING)
     assert isinstance(model, Paths)
     outlook = Outlook.of(problem)
     if outlook.today.settled is not None:
-        return Valuation(outlook, to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today), Findings())
+        return PolicyValue(outlook, to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today), Findings())
     method = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
     # Files are often sorted, or made in antithetic halves, so the split is at random.
     shuffled, held_out = rng.permutation(model.count), round(model.count * holdout(deal))
@@ -68,7 +68,7 @@ def value_own_paths(request: Request) -> Valuation:
         grids=(problem.time_steps,),
         exercise=exercise,
     )
-    return Valuation(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
+    return PolicyValue(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
 
 
 def _cash_flows(problem: Problem, policy: Policy, walk: Walk) -> Array:

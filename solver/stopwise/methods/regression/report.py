@@ -1,24 +1,24 @@
-"""Writes the result of a run."""
+"""Gathers what a run of the regression found."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.checks import check_settings
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
-from stopwise.methods.regression.driver.intervals import Bracket, tolerance
-from stopwise.methods.regression.driver.job import Job
+from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.ladder import pinned_settings
 from stopwise.methods.regression.driver.outlook import Outlook
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.theory.of_a_run import egloff_bound, residual_bound
-from stopwise.spec import Estimate, Result, Solver
+from stopwise.outputs.report import Valuation
+from stopwise.spec import Estimate
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
 from stopwise.spec.theory import Theory, VanRoyBound
-from stopwise.version import __version__
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,9 @@ class Findings:
     exercise: ExerciseReport | None = None
 
 
-def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Result:
+def valuation(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Valuation:
     deal, perpetual = job.deal, job.deal.style == "perpetual"
-    wanted, own_paths = tolerance(deal, bracket.centre), deal.on_own_paths
-    converged = bracket.half_width <= wanted
+    wanted, own_paths = deal.tolerance(bracket.centre), deal.on_own_paths
     theory = Theory(
         residual=residual_bound(found.fitting, found.tally) if found.tally and not perpetual else None,
         egloff=egloff_bound(deal, found.method, found.fitting, wanted) if found.method and not perpetual else None,
@@ -59,10 +58,8 @@ def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Res
         grids=list(found.grids),
         precision="float32" if outlook.sampling.dtype is np.float32 else "float64",
     )
-    return Result(
-        price=bracket.centre + 0.0,  # never -0.0
-        interval=job.interval(bracket),
-        converged=converged,
+    return Valuation(
+        price=bracket,
         lower_bound=bracket.lower.estimate,
         upper_bound=None if own_paths else bracket.upper.estimate,
         error_budget=ErrorBudget(
@@ -72,12 +69,10 @@ def report(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Res
         theory=theory,
         greeks=found.greeks,
         exercise=found.exercise,
-        solver=_settings(job, found, wanted),
+        settings=_settings(job, found),
         diagnostics=diagnostics,
-        year_fractions=deal.year_fractions,
-        warnings=[*_warnings(job, found), *([] if converged else [_why_not(job, bracket, wanted)])],
-        seconds=job.seconds,
-        version=__version__,
+        warnings=_warnings(job, found),
+        limit=_limit(job),
     )
 
 
@@ -85,7 +80,7 @@ def _warnings(job: Job, found: Findings) -> list[str]:
     outputs = job.deal.request.outputs
     unfinished = ("greeks" in outputs and not found.greeks) or ("exercise" in outputs and not found.exercise)
     late = ["max_seconds ran out before all the outputs were computed."] if unfinished else []
-    return [*job.deal.warnings, *check_settings(job.deal), *late]
+    return [*check_settings(job.deal), *late]
 
 
 def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
@@ -104,11 +99,9 @@ def _lookaheads(job: Job, found: Findings) -> list[int]:
     return [chosen.get(date, 0) for date in range(count)]
 
 
-def _settings(job: Job, found: Findings, wanted: float) -> Solver:
+def _settings(job: Job, found: Findings) -> dict[str, Any]:
     deal, solver = job.deal, job.deal.request.solver
     used: dict[str, Any] = {}
-    if solver.tolerance is None and solver.relative_tolerance is None:
-        used["tolerance"] = min(wanted, 1e15) or None
     if found.method and found.fitting.fits:
         used |= {"paths": found.method.paths, "hedge": found.method.hedge, "regress_on": solver.regress_on or "all"}
         if not (deal.model.states and solver.basis.type == "auto"):  # a chain's indicators have no name of their own
@@ -117,15 +110,14 @@ def _settings(job: Job, found: Findings, wanted: float) -> Solver:
             used["iteration"] = solver.iteration or "least_squares"
         elif solver.lookahead == "auto" and deal.style != "american":
             used["lookahead"] = _lookaheads(job, found)
-    return solver.model_copy(update=used)
+    return used
 
 
-def _why_not(job: Job, bracket: Bracket, wanted: float) -> str:
-    shortfall = f"The half-width is {bracket.half_width:.3g}, above the tolerance of {wanted:.3g}"
+def _limit(job: Job) -> str:
     if job.deal.on_own_paths:
-        return f"{shortfall}: only more paths can narrow it."
+        return "only more paths can narrow it"
     if job.out_of_time:
-        return f"{shortfall}: max_seconds ran out."
+        return "max_seconds ran out"
     if pinned := pinned_settings(job.deal):
-        return f"{shortfall}, which is out of reach with these settings pinned: {', '.join(pinned)}."
-    return f"{shortfall}, which is beyond the finest fit, grid and floating point that the solver has."
+        return f"it is out of reach with these settings pinned: {', '.join(pinned)}"
+    return "it is beyond the finest fit, grid and floating point that the solver has"

@@ -14,10 +14,10 @@ import numpy as np
 from stopwise.arrays import Array, Value, flat, upright
 from stopwise.methods.regression.bounds.primal import batches, blocks_per_replicate, first_step
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
-from stopwise.problem.stopping import Problem
 
 _FAR_BEHIND = 4.0
 """A stopped path whose best date leads by this many typical residuals is unlikely to find a better one."""

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array, flat
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.paths import Walk
-from stopwise.problem.stopping import Problem
 
 
 class Passage(NamedTuple):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.survey import drifted_payoffs
-from stopwise.problem.stopping import Problem
 
 _UNFORESEEN = 0.07
 """This share of the extrapolated distance always stays in the interval: three grids can agree by accident."""

@@ -7,20 +7,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from stopwise.arrays import Array
-from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 
-DEFAULT_RELATIVE_TOLERANCE = 1e-3
-FINEST_DEFAULT = 1e-6
 _SKEW_UNDERSTATED = 1.5
 """A small sample shows less skew than its law has, and least when it has missed the tail."""
-
-
-def tolerance(deal: Deal, price: float) -> float:
-    solver = deal.request.solver
-    if solver.tolerance is None and solver.relative_tolerance is None:
-        return max(DEFAULT_RELATIVE_TOLERANCE * abs(price), FINEST_DEFAULT * deal.scale)
-    return max(solver.tolerance or 0, (solver.relative_tolerance or 0) * abs(price))
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,11 @@ from math import sqrt
 
 import numpy as np
 
-from stopwise.methods.regression.driver.intervals import tolerance
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Errors, Plan, options_from, plan
 from stopwise.methods.regression.driver.survey import survey
 from stopwise.methods.regression.fit.estimator import choose, hedged
 from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.problem.stopping import Problem
 
 _ROUNDING_SHARE = 0.1
 """Paths are in float32 while its rounding would take no more than this share of the tolerance."""
@@ -58,7 +57,7 @@ class Outlook:
         magnitude = max(deal.scale, found.central, found.swing)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
-        accuracy = max(tolerance(deal, max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
+        accuracy = max(deal.tolerance(max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
         options = options_from(problem, found.frame, 0, _FIRST_EFFORTS)
         if len(method.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
             options = options[2 if len(found.rare_drifts) else 1 :] or options

@@ -7,10 +7,10 @@ import numpy as np
 
 from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.fit.estimator import TOP_EFFORT, Method, choose
 from stopwise.methods.regression.sampling.quadrature import Frame
-from stopwise.problem.stopping import Problem
 from stopwise.spec import InvalidRequest
 
 LEAST_REPLICATES = 32

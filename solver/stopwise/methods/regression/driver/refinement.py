@@ -7,10 +7,10 @@ from math import inf
 from typing import Any, Protocol
 
 from stopwise.executor import Task
+from stopwise.methods.job import Job
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.extrapolation import extrapolate, leverage
-from stopwise.methods.regression.driver.intervals import Bracket, tolerance
-from stopwise.methods.regression.driver.job import Job
+from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.ladder import Ladder
 from stopwise.methods.regression.driver.outlook import Outlook, Today
 from stopwise.methods.regression.driver.step_bias import StepBias
@@ -56,8 +56,8 @@ class Refinement(ABC):
             return _ContinuousExercise(job, ticket, outlook, range(1, 4))
         return (_BiasedSteps if job.deal.model.longest_step else _ExactGrid)(job, ticket, outlook, range(1))
 
-    def run(self) -> tuple[Bracket, list[Ladder]]:
-        """The value of not exercising today, and the ladders behind it."""
+    def run(self) -> tuple[Bracket, list[Ladder]] | None:
+        """The value of not exercising today, and the ladders behind it; None if time ran out first."""
         job, wanted, found = self.job, inf, None
         while not job.out_of_time and (batches := self._next_round(wanted)):
             self._run_round(batches)
@@ -67,12 +67,10 @@ class Refinement(ABC):
                 same_grids = not found or found[1] is self.ladders
                 if same_grids or not job.bracket or price.half_width < job.bracket.half_width:
                     found, job.bracket = (holding, self.ladders), price
-                if price.half_width <= tolerance(self.deal, price.centre):
+                if price.half_width <= self.deal.tolerance(price.centre):
                     break
                 # While the interval is wide, a price near 0 says little of what a relative tolerance will ask.
-                wanted = tolerance(self.deal, max(abs(price.centre), price.half_width / 4))
-        if not found:
-            raise job.too_little_time()
+                wanted = self.deal.tolerance(max(abs(price.centre), price.half_width / 4))
         return found
 
     @abstractmethod

@@ -17,13 +17,13 @@ from stopwise.arrays import BIAS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.primal import holding_on
 from stopwise.methods.regression.costs import TASK_SECONDS
+from stopwise.methods.regression.discrete import SUBSTEPS
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.ladder import Certificate, Ladder
 from stopwise.methods.regression.driver.tasks import Ticket
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
-from stopwise.problem.stopping import SUBSTEPS
 
 _POINTS = 128
 _PATHS = 2

@@ -7,11 +7,11 @@ import numpy as np
 
 from stopwise.arrays import SURVEY, Array, flat, stream
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.features import leads
 from stopwise.methods.regression.sampling.paths import Tilt
 from stopwise.methods.regression.sampling.quadrature import Frame
-from stopwise.problem.stopping import Problem
 
 _RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12, 14, 17])
 """Drifts that are tried along each direction, in standard deviations over the horizon."""

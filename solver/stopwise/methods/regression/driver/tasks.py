@@ -8,6 +8,7 @@ from stopwise.arrays import CERTIFYING, OUTPUTS, stream
 from stopwise.methods.regression.bounds.dual import Certifier, Tally
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.extrapolation import between_dates
 from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.outlook import Outlook
@@ -20,7 +21,6 @@ from stopwise.methods.regression.fit.spaces.protocol import Basis
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.van_roy import van_roy
 from stopwise.problem.deal import Deal
-from stopwise.problem.stopping import Problem
 from stopwise.spec import Estimate, Request
 from stopwise.spec.theory import VanRoyBound
 

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import FITTING, TRAINING, Array, Value, flat, stream
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.policy import Policy, Split, continuation
 from stopwise.methods.regression.fit.projection import regress
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sample
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
-from stopwise.problem.stopping import Problem
 
 _CANDIDATES = (0, 2, 8)
 """The look-aheads that `auto` tries at each date, besides the full one."""

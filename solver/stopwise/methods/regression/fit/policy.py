@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from stopwise.arrays import Array, Value
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.features import Features
 from stopwise.methods.regression.fit.spaces.protocol import Function
 from stopwise.methods.regression.sampling.children import Valuation
-from stopwise.problem.stopping import Problem
 
 
 @dataclass(frozen=True)

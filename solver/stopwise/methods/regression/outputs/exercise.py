@@ -5,10 +5,10 @@ from itertools import takewhile
 import numpy as np
 
 from stopwise.methods.regression.bounds.following import follow
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.outputs.regions import Regions
 from stopwise.methods.regression.sampling.paths import Walk
-from stopwise.problem.stopping import Problem
 from stopwise.spec.result import ExerciseDate, ExerciseReport
 
 _PERPETUAL_LIFETIMES = 10

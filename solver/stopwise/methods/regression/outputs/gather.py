@@ -9,9 +9,9 @@ import numpy as np
 
 from stopwise.arrays import OUTPUTS, stream
 from stopwise.executor import Task
+from stopwise.methods.job import Job
 from stopwise.methods.regression.driver.extrapolation import leverage
 from stopwise.methods.regression.driver.intervals import Bound
-from stopwise.methods.regression.driver.job import Job
 from stopwise.methods.regression.driver.ladder import Ladder, pinned_settings
 from stopwise.methods.regression.driver.tasks import Ticket
 from stopwise.methods.regression.fit.estimator import choose

@@ -15,6 +15,7 @@ from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.ladder import Ladder, pinned_settings
 from stopwise.methods.regression.driver.outlook import Today
@@ -27,7 +28,6 @@ from stopwise.methods.regression.outputs.bumps import Bump, Difference, flows_ju
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.problem.deal import Deal
-from stopwise.problem.stopping import Problem
 from stopwise.spec import Estimate
 from stopwise.spec.result import Greeks
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from stopwise.arrays import Array, flat
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
-from stopwise.problem.stopping import Problem
 from stopwise.spec.result import Band
 
 _POINTS = 801

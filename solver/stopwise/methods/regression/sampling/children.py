@@ -6,10 +6,10 @@ from math import ceil, log2
 import numpy as np
 
 from stopwise.arrays import Array, Value
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import rule, widths
 from stopwise.problem.step import Move, Step
-from stopwise.problem.stopping import Problem
 
 _CHUNK_BYTES = 1 << 19
 """Children are valued in chunks whose state stays in cache."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stopwise.arrays import Array, flat
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
@@ -15,7 +16,6 @@ from stopwise.methods.regression.fit.spaces.protocol import Basis
 from stopwise.models.markov_chain import MarkovChain, Move
 from stopwise.models.protocol import Measure
 from stopwise.problem.step import Leg, Step
-from stopwise.problem.stopping import Problem
 from stopwise.spec.theory import ExactChain
 
 _EXACT = 1e-9

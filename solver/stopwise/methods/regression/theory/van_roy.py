@@ -6,13 +6,13 @@ from math import sqrt
 import numpy as np
 
 from stopwise.arrays import OUTPUTS, stream
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.perpetual.sample import OCCUPATION, Successors, children_of, measure_of
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.exact_chain import solve_finite, solve_perpetual
-from stopwise.problem.stopping import Problem
 from stopwise.spec.theory import ExactChain, VanRoyBound
 
 _POINTS = 32

@@ -6,13 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from stopwise.arrays import Array
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.models.protocol import Measure
 from stopwise.problem.step import Move
-from stopwise.problem.stopping import Problem
 
 _WINDOW_LIFETIMES = 4
 """A window covers the paths of this many times 1 / rate years."""

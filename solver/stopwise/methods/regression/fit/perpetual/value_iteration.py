@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stopwise.arrays import TRAINING, Array, flat, stream
+from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Method
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
@@ -23,7 +24,6 @@ from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solv
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Onward, Sample
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.models.protocol import Measure
-from stopwise.problem.stopping import Problem
 
 _RESHAPINGS = 10
 """How often learned directions are moved to follow the fixed point."""

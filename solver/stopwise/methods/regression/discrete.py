@@ -13,9 +13,10 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.script import Event
+from stopwise.methods.regression.time_grid import time_grid
 from stopwise.problem.deal import Deal
 from stopwise.problem.step import Leg, Move, Step
-from stopwise.problem.timeline import Instant, instants
+from stopwise.problem.timeline import Instant
 
 SUBSTEPS = 4
 
@@ -39,7 +40,7 @@ class Problem:
         paths can be counted. The market starts to move `early` years before today.
         """
         model, script, lifetime = deal.model, deal.script, np.inf if natural else deal.lifetime
-        laid = instants(deal, level, european)
+        laid = time_grid(deal, level, european)
         state = np.concatenate([model.start, script.opening])[:, None, None]
         opening = Step(model, script.sign, (Leg(None, 0.0, laid[0]),)).advance(state, ())
         nodes, steps, legs, time = [laid[0]], [], list[Leg](), -early

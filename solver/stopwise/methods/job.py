@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from stopwise.executor import Executor, Task
-from stopwise.methods.regression.driver.intervals import Bracket, tolerance
+from stopwise.outputs.report import PriceInterval, interval_of
 from stopwise.problem.deal import Deal
-from stopwise.spec import Interval, InvalidRequest, Progress, invalid
+from stopwise.spec import InvalidRequest, Progress, invalid
+from stopwise.spec.result import Stage
 
 
 class Job:
@@ -16,16 +17,14 @@ class Job:
     ) -> None:
         self.deal, self.executor, self.on_progress, self.began = deal, executor, on_progress, began
         self.out_of_time = False
-        self.bracket: Bracket | None = None
+        self.bracket: PriceInterval | None = None
         """The price's interval so far."""
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self.began
 
-    def run(
-        self, stage: Literal["fitting", "certifying", "outputs"], tasks: Sequence[Task], overtime: float = 1.0
-    ) -> list[Any]:
+    def run(self, stage: Stage, tasks: Sequence[Task], overtime: float = 1.0) -> list[Any]:
         """The results of the tasks; only of the first few if `overtime` x max_seconds pass."""
         if self.on_progress:
             self.on_progress(self._progress(stage))
@@ -42,16 +41,10 @@ class Job:
         seconds = self.deal.request.solver.max_seconds
         return invalid("/solver/max_seconds", f"max_seconds, {seconds:g}, passed before there was any interval")
 
-    def interval(self, bracket: Bracket) -> Interval:
-        covers: Any = "policy_value" if self.deal.on_own_paths else "price"
-        return Interval(
-            low=bracket.low, high=bracket.high, confidence=self.deal.request.solver.confidence, covers=covers
-        )
-
-    def _progress(self, stage: Any) -> Progress:
+    def _progress(self, stage: Stage) -> Progress:
         if not self.bracket:
             return Progress(stage=stage, seconds=self.seconds)
-        price, interval = self.bracket.centre, self.interval(self.bracket)
+        price, interval = self.bracket.centre, interval_of(self.deal, self.bracket)
         return Progress(
-            stage=stage, price=price, interval=interval, tolerance=tolerance(self.deal, price), seconds=self.seconds
+            stage=stage, price=price, interval=interval, tolerance=self.deal.tolerance(price), seconds=self.seconds
         )

@@ -1,0 +1,24 @@
+"""Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
+
+from stopwise.methods.protocol import Method
+from stopwise.methods.regression.method import Regression
+from stopwise.problem.deal import Deal
+from stopwise.spec import invalid
+
+REGRESSION = Regression()
+METHODS: dict[str, Method] = {method.name: method for method in (REGRESSION,)}
+"""From the fastest to the most general."""
+
+
+def candidates(deal: Deal) -> list[Method]:
+    """In the order to try them. Raises `InvalidRequest` if a pinned method cannot take the deal."""
+    solver = deal.request.solver
+    pinned = solver.regression_settings()
+    if solver.method == "auto":
+        return [REGRESSION] if pinned else [method for method in METHODS.values() if method.suits(deal)]
+    method = METHODS[solver.method]
+    if pinned and method is not REGRESSION:
+        raise invalid(f"/solver/{pinned[0]}", f"This is a setting of the regression, and the method is {method.name}")
+    if reason := method.refusal(deal):
+        raise invalid("/solver/method", f"The {method.name} method cannot price this request: {reason}")
+    return [method]

@@ -1,0 +1,48 @@
+"""What a method of pricing is: which deals it takes, and how it prices one or many to their tolerances."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stopwise.methods.job import Job
+from stopwise.outputs.report import Valuation
+from stopwise.problem.deal import Deal
+
+
+@dataclass(frozen=True)
+class Size:
+    """How large a job is, before any refinement."""
+
+    assets: int
+    dates: int
+    paths: int
+    memory_bytes: int
+    """The estimated peak of one worker."""
+
+
+class Method(ABC):
+    name: str
+    """As in `solver.method`."""
+
+    @abstractmethod
+    def refusal(self, deal: Deal) -> str | None:
+        """Why the method cannot take the deal; None if it can."""
+
+    def suits(self, deal: Deal) -> bool:
+        """Whether `auto` should try it, ahead of the more general methods. It depends on the deal alone."""
+        return not self.refusal(deal)
+
+    @abstractmethod
+    def size(self, deal: Deal) -> Size:
+        """Raises `InvalidRequest` if the deal or its settings are beyond the method."""
+
+    @abstractmethod
+    def price(self, job: Job) -> Valuation | None:
+        """Works towards the deal's tolerance. None if it found no interval that it can vouch for."""
+
+    def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
+        """Prices together, in this process, the deals that gain from it, to the same bits as `price` gives.
+
+        The rest come back as None, to be priced one by one.
+        """
+        return [None] * len(deals)

@@ -1,0 +1,53 @@
+"""The times that paths step through: the contract's own, dates within an American window, and a scheme's steps."""
+
+from dataclasses import replace
+from itertools import pairwise
+from math import ceil
+
+from stopwise.problem.deal import Deal
+from stopwise.problem.timeline import Instant, instants
+
+COARSEST_STEPS = 8
+"""Steps in the coarsest grid for American exercise. Each level doubles them."""
+_GRADING = 1.5
+"""Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular near the boundary."""
+
+
+def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instant]:
+    """Each level halves every step of the one before. With `european`, only the last decision is kept."""
+    laid = _with_exercise_dates(instants(deal, european), level)
+    if not deal.model.longest_step:
+        return laid
+    return _with_time_steps(laid, deal, level, waypoints=not european and deal.style != "perpetual")
+
+
+def _with_exercise_dates(laid: list[Instant], level: int) -> list[Instant]:
+    """Stands Bermudan dates in for continuous exercise."""
+    spans = [(earlier.time, later.time) for earlier, later in pairwise(laid) if earlier.window]
+    if not spans:
+        return laid
+    opens, length = spans[0][0], spans[-1][1] - spans[0][0]
+    refined = laid[:1]
+    for earlier, later in pairwise(laid):
+        if earlier.window and later.time > earlier.time:
+            start, end = (((instant.time - opens) / length) ** (1 / _GRADING) for instant in (earlier, later))
+            steps = ceil(COARSEST_STEPS * (end - start) - 1e-6 * (end - start)) << level
+            times = (opens + length * (start + (end - start) * step / steps) ** _GRADING for step in range(1, steps))
+            refined += [Instant(time, decision=True, window=True) for time in times]
+        refined.append(later)
+    return refined
+
+
+def _with_time_steps(laid: list[Instant], deal: Deal, level: int, waypoints: bool) -> list[Instant]:
+    """Adds the time steps that the model's scheme needs: twice as many at each level."""
+    longest, stepped, fitted = deal.model.longest_step or 1.0, laid[:1], 0.0
+    for earlier, later in pairwise(laid):
+        years = later.time - earlier.time
+        # Inside an American window, the dates themselves halve at each level.
+        halvings = 0 if earlier.window and waypoints else level
+        count = max(ceil(years / longest - 1e-9), 1) << halvings if years else 1
+        for instant in [*(Instant(earlier.time + years * step / count) for step in range(1, count)), later]:
+            far = instant.time - fitted > 0.49 * longest / 2**level or count > 1
+            fitted = instant.time if far or instant.decision else fitted
+            stepped.append(replace(instant, waypoint=far and waypoints))
+    return stepped

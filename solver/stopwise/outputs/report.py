@@ -1,0 +1,113 @@
+"""Writes a method's valuation as a result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from stopwise.problem.deal import Deal
+from stopwise.spec import Estimate, Interval, Result
+from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
+from stopwise.spec.theory import Theory
+from stopwise.version import __version__
+
+
+class PriceInterval(Protocol):
+    """A best estimate, between two ends that hold the true value."""
+
+    @property
+    def low(self) -> float: ...
+
+    @property
+    def centre(self) -> float: ...
+
+    @property
+    def high(self) -> float: ...
+
+    @property
+    def half_width(self) -> float: ...
+
+
+class Enclosure(NamedTuple):
+    """The interval of a method that does not sample."""
+
+    low: float
+    centre: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+
+@dataclass(frozen=True)
+class Valuation:
+    """What a method found, in today's currency and to the holder."""
+
+    price: PriceInterval
+    lower_bound: Estimate
+    upper_bound: Estimate | None
+    error_budget: ErrorBudget
+    european: Estimate | None
+    theory: Theory
+    diagnostics: Diagnostics
+    greeks: Greeks | None = None
+    exercise: ExerciseReport | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The solver's settings that the method chose."""
+    warnings: Sequence[str] = ()
+    limit: str = ""
+    """What keeps the interval from narrowing, as the end of a sentence."""
+
+    @staticmethod
+    def deterministic(
+        price: Enclosure, european: Estimate | None, theory: Theory, grids: list[int], **more: Any
+    ) -> "Valuation":
+        """Without sampling, the bounds are the interval's ends, and all of its width is discretisation."""
+        lower, upper = (Estimate(value=end + 0.0, std_error=0.0) for end in (price.low, price.high))
+        budget = ErrorBudget(sampling=0.0, duality_gap=0.0, discretisation=price.half_width)
+        work = Diagnostics(
+            features=[],
+            lookahead=[],
+            fits=0,
+            children=0,
+            replicates=0,
+            valuation_paths=0,
+            grids=grids,
+            precision="float64",
+        )
+        return Valuation(price, lower, upper, budget, european, theory, work, **more)
+
+
+def interval_of(deal: Deal, price: PriceInterval) -> Interval:
+    covers: Any = "policy_value" if deal.on_own_paths else "price"
+    return Interval(
+        low=price.low + 0.0, high=price.high + 0.0, confidence=deal.request.solver.confidence, covers=covers
+    )
+
+
+def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
+    solver, half_width, wanted = deal.request.solver, found.price.half_width, deal.tolerance(found.price.centre)
+    settings = {**found.settings, "method": method}
+    if solver.tolerance is None and solver.relative_tolerance is None:
+        settings["tolerance"] = min(wanted, 1e15) or None
+    warnings = [*deal.warnings, *found.warnings]
+    if half_width > wanted:
+        warnings.append(f"The half-width is {half_width:.3g}, above the tolerance of {wanted:.3g}: {found.limit}.")
+    return Result(
+        price=found.price.centre + 0.0,  # never -0.0
+        interval=interval_of(deal, found.price),
+        converged=half_width <= wanted,
+        lower_bound=found.lower_bound,
+        upper_bound=found.upper_bound,
+        error_budget=found.error_budget,
+        european=found.european,
+        theory=found.theory,
+        greeks=found.greeks,
+        exercise=found.exercise,
+        solver=solver.model_copy(update=settings),
+        diagnostics=found.diagnostics,
+        year_fractions=deal.year_fractions,
+        warnings=warnings,
+        seconds=seconds,
+        version=__version__,
+    )
