@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator
 
 from stopwise.spec import Result
-from stopwise.spec.display import cause, named_greeks
+from stopwise.spec.display import cause, named_greeks, pillar
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books.spelling import DecimalMark
 
@@ -46,6 +46,7 @@ def _figures(result: Result) -> Iterator[tuple[str, Cell]]:
         yield "european", result.european.value
     for name, estimate in named_greeks(result.greeks):
         yield from [(name, estimate.value), (f"{name}.std_error", estimate.std_error)]
+        yield from ((f"{name}.{field}", value) for field, value in pillar(estimate).items())
     if exercise := result.exercise:
         yield "exercise_now", exercise.exercise_now
         yield "exercise_probability", exercise.probability

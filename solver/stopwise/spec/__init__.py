@@ -24,7 +24,7 @@ from stopwise.spec.models import (
     OrnsteinUhlenbeck,
     Paths,
 )
-from stopwise.spec.request import BoundsRequest, Request
+from stopwise.spec.request import BoundsRequest, GreekSettings, Request
 from stopwise.spec.result import Estimate, Interval, Progress, Result
 from stopwise.spec.solver import (
     AutoBasis,
@@ -57,6 +57,7 @@ __all__ = [
     "Event",
     "ExpressionsBasis",
     "FieldError",
+    "GreekSettings",
     "Heston",
     "HullWhite",
     "Interval",

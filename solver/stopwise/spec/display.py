@@ -89,10 +89,19 @@ def headline(result: "Result") -> str:
 
 
 def named_greeks(greeks: "Greeks | None") -> Iterator[tuple[str, "Estimate"]]:
-    """Each by a flat name: `delta` on one asset, and `delta.0`, `delta.1` on several."""
+    """Each by a flat name: `delta` on one asset, `delta.0` on several, and `cross_gamma.0.1` once for each pair."""
     for name, value in greeks or ():
         estimates = value if isinstance(value, list) else [value] if value else []
-        yield from ((f"{name}.{index}" if len(estimates) > 1 else name, each) for index, each in enumerate(estimates))
+        for index, each in enumerate(estimates):
+            if isinstance(each, list):
+                yield from ((f"{name}.{index}.{other}", each[other]) for other in range(index + 1, len(each)))
+            else:
+                yield f"{name}.{index}" if len(estimates) > 1 else name, each
+
+
+def pillar(estimate: "Estimate") -> dict[str, float]:
+    """The fields that say which pillar a bucket is for. Other Greeks have none."""
+    return estimate.model_dump(exclude={"value", "std_error"}, exclude_none=True)
 
 
 def result_text(result: "Result") -> str:
@@ -106,8 +115,7 @@ def result_html(result: "Result") -> str:
 def _result_tables(result: "Result") -> Iterator[Table]:
     yield Table(list(_summary(result)))
     if result.greeks:
-        rows = [[name, *_with_error(estimate)] for name, estimate in named_greeks(result.greeks)]
-        yield Table(rows, ["Greek", "Value", "Std error"], numeric=range(1, 3))
+        yield _greeks_table(result.greeks)
     if result.exercise and result.exercise.dates:
         yield _exercise_table(result.exercise)
 
@@ -132,6 +140,14 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
 
 def _with_error(estimate: "Estimate") -> tuple[str, str]:
     return figure(estimate.value, estimate.std_error), figure(estimate.std_error, estimate.std_error)
+
+
+def _greeks_table(greeks: "Greeks") -> Table:
+    rows = []
+    for name, estimate in named_greeks(greeks):
+        where = ", ".join(f"{field} {value:.4g}" for field, value in pillar(estimate).items())
+        rows.append([f"{name} ({where})" if where else name, *_with_error(estimate)])
+    return Table(rows, ["Greek", "Value", "Std error"], numeric=range(1, 3))
 
 
 def _exercise_table(exercise: "ExerciseReport") -> Table:

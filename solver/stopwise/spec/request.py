@@ -2,13 +2,28 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from stopwise.spec.base import Integer, Number, PositiveAmount, Spec
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.models import ModelSpec
 from stopwise.spec.solver import Solver
 from stopwise.spec.times import Date, DayCount
+
+GreekName = Literal["delta", "gamma", "vega", "rho", "theta", "cross_gamma", "correlation", "curve", "vega_buckets"]
+
+
+class GreekSettings(Spec):
+    """Which Greeks to find, and how accurately."""
+
+    only: Annotated[list[GreekName], Field(min_length=1, max_length=20)] | None = Field(
+        default=None, description="By default, all that apply to the model."
+    )
+    relative_tolerance: Annotated[Number, Field(gt=0, le=1)] | None = Field(
+        default=None,
+        description="The standard error to reach, as a share of the largest Greek of the same name. "
+        "It holds for those listed in `only`, or else for delta, gamma, vega and rho.",
+    )
 
 
 class Request(Spec):
@@ -18,8 +33,16 @@ class Request(Spec):
     contract: ContractSpec = Field(description="What is paid, and when one may exercise.")
     solver: Solver = Field(default=Solver(), description="Accuracy and method.")
     outputs: list[Literal["greeks", "exercise"]] = Field(default=[], max_length=2, description="Extra results.")
+    greeks: GreekSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
+
+    @field_validator("greeks")
+    @classmethod
+    def _greeks_are_asked_for(cls, settings: GreekSettings | None, info: ValidationInfo) -> GreekSettings | None:
+        if settings and "greeks" not in info.data.get("outputs", ["greeks"]):
+            raise ValueError('these settings need "greeks" in `outputs`')
+        return settings
 
 
 class BoundsRequest(Spec):

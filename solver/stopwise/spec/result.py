@@ -40,15 +40,39 @@ class ErrorBudget(Report):
     discretisation: float = Field(description="What remains of exercise-grid and time-step bias after extrapolation.")
 
 
-class Greeks(Report):
-    """Sensitivities, per unit of the input: a vega of 38 is 0.38 for one point of volatility."""
+class Bucket(Estimate):
+    """The sensitivity to one pillar of a curve or a surface."""
 
-    delta: list[Estimate] = Field(description="By asset. Empty under models with no spot to move.")
-    gamma: list[Estimate] = Field(description="By asset.")
-    vega: list[Estimate] = Field(description="By asset, or by factor under `hull_white`. Under `heston`, to √v0.")
-    rho: Estimate = Field(description="To a parallel shift of the zero curve.")
-    theta: Estimate | None = Field(description="Per year that passes. Null where time moves only in whole steps.")
-    curve: list[Estimate] = Field(default=[], description="Under `hull_white`: to each pillar of the zero curve.")
+    time: float | None = Field(default=None, description="The pillar, in years. Null for an input that is one number.")
+    strike: float | None = Field(default=None, description="On a volatility surface.")
+    asset: int | None = Field(default=None, description="Whose volatility it is: the asset or factor, from 0.")
+
+
+class Greeks(Report):
+    """Sensitivities, per unit of the input: a vega of 38 is 0.38 for one point of volatility.
+
+    A `std_error` stands for all of the error, bias included. Those that were not asked for are empty or null.
+    """
+
+    delta: list[Estimate] = Field(default=[], description="By asset. Empty under models with no spot to move.")
+    gamma: list[Estimate] = Field(default=[], description="By asset.")
+    vega: list[Estimate] = Field(
+        default=[], description="By asset, or by factor under `hull_white`. Under `heston`, to √v0."
+    )
+    rho: Estimate | None = Field(default=None, description="To a parallel shift of the zero curve.")
+    theta: Estimate | None = Field(
+        default=None, description="Per year that passes. Null where time moves only in whole steps."
+    )
+    cross_gamma: list[list[Estimate]] = Field(
+        default=[], description="As [asset][asset], on 2 to 10 assets. Its diagonal is `gamma`."
+    )
+    correlation: list[list[Estimate]] = Field(
+        default=[], description="As [asset][asset], on 2 to 10 assets. Both entries of a pair move together."
+    )
+    curve: list[Bucket] = Field(default=[], description="To each pillar of the zero curve. They add up to `rho`.")
+    vega_buckets: list[Bucket] = Field(
+        default=[], description="To each pillar of each volatility curve or surface, by asset, then time, then strike."
+    )
 
 
 class Band(Report):

@@ -29,7 +29,7 @@ from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
-from stopwise.spec.result import Greeks
+from stopwise.spec.result import Bucket, Greeks
 
 _LEAST_REPLICATES = 16
 _LONGEST_REFIT = 3.0
@@ -168,5 +168,5 @@ def greeks_from(wanted: list[Difference], bounds: list[Bound], deal: Deal) -> Gr
         vega=found["vega"],
         rho=found["rho"][0],
         theta=found["theta"][0] if found["theta"] else timeless,
-        curve=found["curve"],
+        curve=[Bucket(**dict(each)) for each in found["curve"]],
     )
