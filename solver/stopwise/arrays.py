@@ -40,4 +40,4 @@ def stream(seed: int, *purpose: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=purpose)))
 
 
-SURVEY, TRAINING, FITTING, CERTIFYING, OUTPUTS, BIAS = range(6)
+PILOT, TRAINING, FITTING, CERTIFYING, OUTPUTS, BIAS = range(6)

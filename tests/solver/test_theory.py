@@ -10,6 +10,7 @@ import stopwise
 from stopwise.executor import run
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.theory.egloff import Theorem, ln_propagated_error
+from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
 from tests import references
 from tests.solver.deals import MAX_CALL, bermudan, black_scholes, price, times, vanilla
@@ -49,9 +50,9 @@ def test_the_residual_bound_holds_against_exact_induction(basis):
         Request,
         {"model": black_scholes(36, rate=0.06), "contract": vanilla("put", 40, bermudan(1, 8)), "solver": solver},
     )
-    result, ticket = stopwise.price(request), tasks.Ticket.of(request)
-    outlook = run(lambda: tasks.look(ticket))
-    fitted = run(lambda: tasks.fit(ticket, outlook.sampling, outlook.effort, None, {})).fitting.fits[1].continuation
+    result, deal = stopwise.price(request), Deal.of(request)
+    setup = run(lambda: tasks.set_up(deal))
+    fitted = run(lambda: tasks.fit(deal, 0, setup.sampling, setup.effort, None, {})).fitting.fits[1].continuation
     *_, (time, spots, exact), (_, _, today) = references.continuations(
         references.put(40), 36, 0.2, 0.06, list(times(1, 8))
     )

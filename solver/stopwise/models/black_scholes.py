@@ -41,8 +41,8 @@ class BlackScholes(Model):
         self.variances = self._curves(variance_curve, given.volatility, clock, "/model/volatility")
         self.correlation = correlation_matrix(given.correlation, self.assets)
         self.dividends = self._dividends(given.dividends, clock)
-        self.drop_times = tuple(time for time, _ in self.dividends)
-        self.drops_keep_ratios = all(each.amount is None and each.asset is None for _, each in self.dividends)
+        self.dividend_times = tuple(time for time, _ in self.dividends)
+        self.proportional_dividends = all(each.amount is None and each.asset is None for _, each in self.dividends)
 
     @cached_property
     def correlator(self) -> Correlator:
@@ -60,7 +60,7 @@ class BlackScholes(Model):
         deviation = np.sqrt(self._increments(0, years)[1])
         return column(self.start, normals) * Growth(0 * deviation, deviation, self.correlator, 1).shocks(normals)
 
-    def drop(self, time: float, factors: Array) -> Array:
+    def ex_dividend(self, time: float, factors: Array) -> Array:
         factors = factors.copy()
         for dividend in (dividend for when, dividend in self.dividends if abs(when - time) <= SAME_TIME):
             spots = factors if dividend.asset is None else factors[dividend.asset]

@@ -36,7 +36,7 @@ class Move(Transition):
             there = shocks[0].astype(int) - 1
             weight = self.chances[here, there]
         else:
-            there = np.searchsorted(self._ladder, here + shocks[0].astype(float), "right") - here * len(self.values)
+            there = np.searchsorted(self._cumulative, here + shocks[0].astype(float), "right") - here * len(self.values)
             there = np.minimum(there, len(self.values) - 1)
             weight = self.chances[here, there] / np.maximum(self.drawn[here, there], 1e-300)
         return np.stack([self.values[there], there], dtype=factors.dtype), self.discount * weight.astype(factors.dtype)
@@ -47,7 +47,7 @@ class Move(Transition):
         return weights.cumsum(1)[None], weights
 
     @cached_property
-    def _ladder(self) -> Array:
+    def _cumulative(self) -> Array:
         """Each row's cumulative chances, raised by the row's index: one sorted array serves all rows."""
         return (np.minimum(self.drawn.cumsum(1), 1) + np.arange(len(self.values))[:, None]).ravel()
 

@@ -68,9 +68,9 @@ class Model(ABC):
     """Roughly what one child's move costs, beyond a multiplication for each factor."""
     states: int = 0
     """For a model with finitely many states, how many. Its one hidden feature is then their index."""
-    drop_times: tuple[float, ...] = ()
+    dividend_times: tuple[float, ...] = ()
     """When the spots go ex-dividend."""
-    drops_keep_ratios: bool = True
+    proportional_dividends: bool = True
     """Whether every dividend takes the same share of every spot."""
 
     @property
@@ -96,8 +96,8 @@ class Model(ABC):
         """
         return self
 
-    def drop(self, time: float, factors: Array) -> Array:
-        """The factors just after one of the `drop_times`."""
+    def ex_dividend(self, time: float, factors: Array) -> Array:
+        """The factors just after one of the `dividend_times`."""
         return factors
 
     def spots(self, state: Array) -> Array:

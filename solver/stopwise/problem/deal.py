@@ -50,7 +50,15 @@ class Deal:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A deal travels to a worker as its request, and is compiled there once for all its tasks."""
-        return _compiled, (pickle.dumps(self.request),)
+        return _compiled, (self._pickled_request,)
+
+    @cached_property
+    def _pickled_request(self) -> bytes:
+        return pickle.dumps(self.request)
+
+    @property
+    def seed(self) -> int:
+        return self.request.solver.seed
 
     def tolerance(self, price: float) -> float:
         """The half-width that is asked for, at this price."""

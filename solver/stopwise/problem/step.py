@@ -73,8 +73,8 @@ class Step:
                 factors, discount = leg.transition.apply(factors, next(upcoming))
                 deflator = deflator * discount
             time = leg.instant.time
-            if leg.instant.drop:
-                factors = self.model.drop(time, factors)
+            if leg.instant.dividend:
+                factors = self.model.ex_dividend(time, factors)
             scope = Scope(self.model, time, factors, memory, strict)
             for event, paid_at in leg.instant.events:
                 if event.pay:

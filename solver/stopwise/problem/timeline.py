@@ -15,7 +15,7 @@ class Instant:
     """What happens at one time, in this order. Several instants may share a time."""
 
     time: float
-    drop: bool = False
+    dividend: bool = False
     events: tuple[tuple[Event, float | None], ...] = ()
     """Each event, with the time of its payment if that lags."""
     decision: bool = False
@@ -32,7 +32,7 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
     decisions = deal.decisions[-1:] if european else deal.decisions
     american = deal.style == "american" and len(decisions) > 1
     jumps = deal.switching_times if american else []
-    times = [time for time in (*deal.event_times, *deal.model.drop_times) if time <= deal.horizon + SAME_TIME]
+    times = [time for time in (*deal.event_times, *deal.model.dividend_times) if time <= deal.horizon + SAME_TIME]
     edges = [time for window in deal.windows for time in window] if american else []
     times = distinct([0.0, *decisions, *times, *jumps, *edges])
     if american:
@@ -46,17 +46,17 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
         for time in event.times:
             if place(time) < len(times):
                 events[place(time)].append((event, event.paid_at[time] if event.paid_at else None))
-    drops, decided, jumping = ({*map(place, group)} for group in (deal.model.drop_times, decisions, jumps))
+    dividends, decided, jumping = ({*map(place, group)} for group in (deal.model.dividend_times, decisions, jumps))
     laid = []
     for index, time in enumerate(times):
-        instant = Instant(time, index in drops, tuple(events[index]), index in decided)
+        instant = Instant(time, index in dividends, tuple(events[index]), index in decided)
         if american and index + 1 < len(times) and deal.may_exercise(time, times[index + 1]):
             instant = replace(instant, window=True)
         # Under American exercise one may also act in the moment before anything changes, or just after.
-        changes = instant.drop or instant.events or index in jumping
+        changes = instant.dividend or instant.events or index in jumping
         if american and changes and deal.may_exercise(time - _HAIR, time):
             laid.append(Instant(time, decision=True, nudge=-_HAIR))
         laid.append(instant)
         if index in jumping and index and deal.may_exercise(time, time + _HAIR):
-            laid.append(replace(instant, drop=False, events=(), nudge=_HAIR))
+            laid.append(replace(instant, dividend=False, events=(), nudge=_HAIR))
     return laid

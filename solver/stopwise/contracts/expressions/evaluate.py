@@ -123,7 +123,7 @@ def ranked(vector: Array, count: int) -> Array:
     return ranks
 
 
-def _local_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
+def _basket_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
     """√(xᵀ C x), for a covariance given as common loadings and a diagonal remainder."""
     loadings, own = covariance
     return np.sqrt(np.square(mix(loadings, vector)).sum(0) + mix(own, np.square(vector)))
@@ -173,5 +173,5 @@ _ON_VECTOR: dict[str, Callable[[Array, Value], Value]] = {
     "geometric": lambda vector, powers: np.exp(mix(powers, np.log(vector))),
     "ranked": ranked,
     "power_means": _power_means,
-    "local_volatility": _local_volatility,
+    "basket_volatility": _basket_volatility,
 }

@@ -16,7 +16,7 @@ def check_deal(deal: Deal) -> Size:
     """Raises `InvalidRequest`."""
     check_settings(deal)
     model, solver = deal.model, deal.request.solver
-    dates = len({*deal.decisions, *deal.event_times, *model.drop_times, *deal.switching_times})
+    dates = len({*deal.decisions, *deal.event_times, *model.dividend_times, *deal.switching_times})
     dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american")
     time_steps = dates + 4 * int(deal.horizon / model.longest_step if model.longest_step else 0)
     if time_steps > 2 * MAX_DATES or time_steps * model.factors > 4 * _MOST_STEP_NORMALS:
@@ -28,12 +28,12 @@ def check_deal(deal: Deal) -> Size:
             "rate x every is too small",
         )
     given = training_paths(deal)
-    method = choose(deal, max(dates, 1), 0, given)
+    estimator = choose(deal, max(dates, 1), 0, given)
     reach = solver.lookahead if isinstance(solver.lookahead, int) and solver.lookahead < dates else 8
-    memory = _WORKER_BYTES + regression_bytes(deal, method.space, method.paths) + 16 * method.paths * reach
+    memory = _WORKER_BYTES + regression_bytes(deal, estimator.space, estimator.paths) + 16 * estimator.paths * reach
     if given:
         memory += 4 * deal.request.model.values.nbytes + 48 * given * dates  # type: ignore[union-attr]
-    return Size(max(model.assets, 1), dates, getattr(model, "count", method.paths), memory)
+    return Size(max(model.assets, 1), dates, getattr(model, "count", estimator.paths), memory)
 
 
 def training_paths(deal: Deal) -> int | None:

@@ -6,7 +6,7 @@ The numbers here are fitted to profiles. A poor one can cost time, but never cha
 from dataclasses import dataclass
 
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.sampling.quadrature import Frame
 
 TASK_SECONDS = 0.25
@@ -36,15 +36,15 @@ class Costs:
     """The dates that the longest path of a task passes."""
 
     @staticmethod
-    def of(problem: Problem, method: Method, frame: Frame) -> "Costs":
+    def of(problem: Problem, estimator: Estimator, frame: Frame) -> "Costs":
         deal = problem.deal
         legs = [max(len(step.transitions), 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
         terms = sum(max(part.size, 1) for part in deal.script.payoff.root.walk() if part.random)
         market = (deal.model.factors * 0.6 + deal.model.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
-        sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in method.features.nodes)
+        sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in estimator.features.nodes)
         sorting = 3 * deal.model.assets * sorts
-        nanoseconds = 3 + market + sorting + 0.3 * terms + len(method.features) + method.space.nanoseconds
+        nanoseconds = 3 + market + sorting + 0.3 * terms + len(estimator.features) + estimator.space.nanoseconds
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
         effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
         convergence = min(0.55 + 1.8 / effective, 2.0)
@@ -66,9 +66,9 @@ class Costs:
         """As many children as keep one replicate's tables within memory."""
         return max(4, min(1024, 1 << ((1 << 19) // max(self.dimension, 1)).bit_length() - 1))
 
-    def fit_date(self, method: Method, points: int) -> float:
-        per_path = (method.hedge * 1.3 * points + 3) * self.child + method.space.fitting_nanoseconds() * 1e-9
-        return 3 * _PER_DATE + method.paths * per_path + method.space.size**3 * 1e-10
+    def fit_date(self, estimator: Estimator, points: int) -> float:
+        per_path = (estimator.hedge * 1.3 * points + 3) * self.child + estimator.space.fitting_nanoseconds() * 1e-9
+        return 3 * _PER_DATE + estimator.paths * per_path + estimator.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
         root = root_points(points) * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))

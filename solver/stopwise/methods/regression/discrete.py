@@ -5,7 +5,7 @@ the end of the flows. Payoffs and flows are to the decider, who maximises them, 
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import ceil
 
 import numpy as np
@@ -142,3 +142,9 @@ class Problem:
     def exercises(self, payoff: Value, continuation: Value) -> Value:
         """The greedy rule. It leaves a payoff of 0 alone where waiting is provably worth as much."""
         return (payoff >= continuation) & (payoff > 0) if self.waiting_is_free else payoff >= continuation
+
+
+@lru_cache(maxsize=6)
+def discretised(deal: Deal, level: int = 0, *, european: bool = False, natural: bool = False) -> Problem:
+    """`Problem.of`, built once in a worker for all the tasks of a job."""
+    return Problem.of(deal, level, european=european, natural=natural)

@@ -1,4 +1,4 @@
-"""Regression as a method: survey the problem, fit and certify until the tolerance is met, then add the outputs."""
+"""Regression as a method: make a pilot run, fit and certify until the tolerance is met, then add the outputs."""
 
 from functools import partial
 
@@ -7,9 +7,8 @@ from stopwise.methods.protocol import Method, Size
 from stopwise.methods.regression.checks import check_deal
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.outlook import Outlook
 from stopwise.methods.regression.driver.refinement import Refinement, to_price
-from stopwise.methods.regression.driver.tasks import Ticket
+from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.outputs.gather import gather
 from stopwise.methods.regression.own_paths import value_own_paths
 from stopwise.methods.regression.report import Findings, valuation
@@ -31,38 +30,37 @@ class Regression(Method):
         check_deal(deal)
         if deal.on_own_paths:
             own = job.run_one(partial(value_own_paths, deal.request))
-            return valuation(job, own.outlook, own.price, own.findings)
-        ticket = Ticket.of(deal.request)
-        if not (looked := job.run("fitting", [partial(tasks.look, ticket)])):
+            return valuation(job, own.setup, own.price, own.findings)
+        if not (set_up := job.run("fitting", [partial(tasks.set_up, deal)])):
             return None
-        outlook: Outlook = looked[0]
-        if outlook.today.settled is None:
-            return _simulate(job, ticket, outlook)
-        job.bracket = price = to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today)
-        now = outlook.today.payoff > outlook.today.settled
-        greeks, exercise = gather(job, ticket, outlook.sampling, [], now)
-        return valuation(job, outlook, price, Findings(greeks=greeks, exercise=exercise))
+        setup: Setup = set_up[0]
+        if setup.today.settled is None:
+            return _simulate(job, setup)
+        job.bracket = price = to_price(Bracket.exactly(setup.today.settled), deal, setup.today)
+        now = setup.today.payoff > setup.today.settled
+        greeks, exercise = gather(job, setup.sampling, [], now)
+        return valuation(job, setup, price, Findings(greeks=greeks, exercise=exercise))
 
 
-def _simulate(job: Job, ticket: Ticket, outlook: Outlook) -> Valuation | None:
-    refinement = Refinement.of(job, ticket, outlook)
+def _simulate(job: Job, setup: Setup) -> Valuation | None:
+    refinement = Refinement.of(job, setup)
     if not (refined := refinement.run()):
         return None
-    holding, ladders = refined
-    finest, best = ladders[-1], ladders[-1].best
+    holding, runs = refined
+    finest, best = runs[-1], runs[-1].best
     assert best
-    now = outlook.today.payoff >= holding.lower.value and (outlook.today.payoff > 0 or not job.deal.waiting_is_free)
-    greeks, exercise = gather(job, ticket, outlook.sampling, ladders, now)
+    now = setup.today.payoff >= holding.lower.value and (setup.today.payoff > 0 or not job.deal.waiting_is_free)
+    greeks, exercise = gather(job, setup.sampling, runs, now)
     found = Findings(
         european=refinement.european,
-        method=best.fit.method,
+        estimator=best.fit.estimator,
         fitting=best.fit.fitting,
         tally=best.tally,
         van_roy=best.fit.van_roy,
         fits=finest.fits_made,
         points=best.points,
-        grids=tuple(ladder.best.fit.steps for ladder in ladders if ladder.best),
+        grids=tuple(run.best.fit.steps for run in runs if run.best),
         greeks=greeks,
         exercise=exercise,
     )
-    return valuation(job, outlook, to_price(holding, job.deal, outlook.today), found)
+    return valuation(job, setup, to_price(holding, job.deal, setup.today), found)

@@ -9,8 +9,8 @@ from stopwise.methods.regression.bounds.following import follow
 from stopwise.methods.regression.checks import holdout, training_paths
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
-from stopwise.methods.regression.driver.outlook import Outlook
 from stopwise.methods.regression.driver.refinement import to_price
+from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import LookAhead
 from stopwise.methods.regression.fit.policy import Policy
@@ -27,7 +27,7 @@ _EFFORT = 1
 
 @dataclass(frozen=True)
 class PolicyValue:
-    outlook: Outlook
+    setup: Setup
     price: Bracket
     findings: Findings
 
@@ -37,17 +37,17 @@ def value_own_paths(request: Request) -> PolicyValue:
     deal = Deal.of(request)
     model, problem, rng = deal.model, Problem.of(deal), stream(request.solver.seed, TRAINING)
     assert isinstance(model, Paths)
-    outlook = Outlook.of(problem)
-    if outlook.today.settled is not None:
-        return PolicyValue(outlook, to_price(Bracket.exactly(outlook.today.settled), deal, outlook.today), Findings())
-    method = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
+    setup = Setup.of(problem)
+    if setup.today.settled is not None:
+        return PolicyValue(setup, to_price(Bracket.exactly(setup.today.settled), deal, setup.today), Findings())
+    estimator = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
     # Files are often sorted, or made in antithetic halves, so the split is at random.
     shuffled, held_out = rng.permutation(model.count), round(model.count * holdout(deal))
-    training = np.sort(shuffled[held_out:][: method.paths])
+    training = np.sort(shuffled[held_out:][: estimator.paths])
     valuation = np.sort(shuffled[:held_out] if held_out else shuffled)
-    fitter = LookAhead(problem, outlook.sampling, method, 0, (request.solver.seed,))
+    fitter = LookAhead(problem, setup.sampling, estimator, 0, (request.solver.seed,))
     fitting = fitter.advance(fitter.begin(problem.with_memory(model.starts(training))), len(problem.steps), {})
-    policy = Policy(method.features, {node: fit.continuation for node, fit in fitting.fits.items()})
+    policy = Policy(estimator.features, {node: fit.continuation for node, fit in fitting.fits.items()})
 
     def walk() -> Walk:
         return Walk(problem.with_memory(model.starts(valuation)), None, rng)
@@ -57,18 +57,18 @@ def value_own_paths(request: Request) -> PolicyValue:
     if last_only.steps:
         european = Bound.of(_cash_flows(last_only, policy.on_last_date(problem, last_only), walk())).estimate
     if "exercise" in request.outputs:
-        now = outlook.today.payoff >= bound.value
+        now = setup.today.payoff >= bound.value
         exercise = exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0))
     findings = Findings(
         european=european,
-        method=method,
+        estimator=estimator,
         fitting=fitting,
         fits=1,
         valuation_paths=len(valuation),
         grids=(problem.time_steps,),
         exercise=exercise,
     )
-    return PolicyValue(outlook, to_price(Bracket(bound, bound), deal, outlook.today), findings)
+    return PolicyValue(setup, to_price(Bracket(bound, bound), deal, setup.today), findings)
 
 
 def _cash_flows(problem: Problem, policy: Policy, walk: Walk) -> Array:

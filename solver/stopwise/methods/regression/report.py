@@ -10,9 +10,9 @@ from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.checks import check_settings
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.ladder import pinned_settings
-from stopwise.methods.regression.driver.outlook import Outlook
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.driver.primal_dual import pinned_settings
+from stopwise.methods.regression.driver.setup import Setup
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.theory.of_a_run import egloff_bound, residual_bound
 from stopwise.outputs.report import Valuation
@@ -27,7 +27,7 @@ class Findings:
 
     european: Estimate | None = None
     """Of the decider's value of not exercising today."""
-    method: Method | None = None
+    estimator: Estimator | None = None
     fitting: Fitting = field(default_factory=lambda: Fitting(1, ()))
     tally: Tally | None = None
     van_roy: VanRoyBound | None = None
@@ -39,24 +39,26 @@ class Findings:
     exercise: ExerciseReport | None = None
 
 
-def valuation(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> Valuation:
+def valuation(job: Job, setup: Setup, bracket: Bracket, found: Findings) -> Valuation:
     deal, perpetual = job.deal, job.deal.style == "perpetual"
     wanted, own_paths = deal.tolerance(bracket.centre), deal.on_own_paths
     theory = Theory(
         residual=residual_bound(found.fitting, found.tally) if found.tally and not perpetual else None,
-        egloff=egloff_bound(deal, found.method, found.fitting, wanted) if found.method and not perpetual else None,
+        egloff=egloff_bound(deal, found.estimator, found.fitting, wanted)
+        if found.estimator and not perpetual
+        else None,
         van_roy=found.van_roy,
     )
     replicates = len(found.tally.bounds) if found.tally else found.valuation_paths
     diagnostics = Diagnostics(
-        features=found.method.features.names if found.method and found.fitting.fits else [],
+        features=found.estimator.features.names if found.estimator and found.fitting.fits else [],
         lookahead=_lookaheads(job, found),
         fits=found.fits,
         children=found.points,
         replicates=replicates,
         valuation_paths=found.valuation_paths or replicates * PATHS_PER_REPLICATE,
         grids=list(found.grids),
-        precision="float32" if outlook.sampling.dtype is np.float32 else "float64",
+        precision="float32" if setup.sampling.dtype is np.float32 else "float64",
     )
     return Valuation(
         price=bracket,
@@ -65,7 +67,7 @@ def valuation(job: Job, outlook: Outlook, bracket: Bracket, found: Findings) -> 
         error_budget=ErrorBudget(
             sampling=bracket.sampling, duality_gap=bracket.half_gap, discretisation=bracket.discretisation
         ),
-        european=None if perpetual else _european(job, outlook, bracket, found.european),
+        european=None if perpetual else _european(job, setup, bracket, found.european),
         theory=theory,
         greeks=found.greeks,
         exercise=found.exercise,
@@ -83,11 +85,11 @@ def _warnings(job: Job, found: Findings) -> list[str]:
     return [*check_settings(job.deal), *late]
 
 
-def _european(job: Job, outlook: Outlook, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
-    if len(job.deal.decisions) <= 1 or outlook.today.settled is not None:
+def _european(job: Job, setup: Setup, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
+    if len(job.deal.decisions) <= 1 or setup.today.settled is not None:
         return Estimate(value=bracket.centre + 0.0, std_error=bracket.lower.std_error)
     return holding and Estimate(
-        value=job.deal.script.sign * (holding.value + outlook.today.paid), std_error=holding.std_error
+        value=job.deal.script.sign * (holding.value + setup.today.paid), std_error=holding.std_error
     )
 
 
@@ -102,10 +104,14 @@ def _lookaheads(job: Job, found: Findings) -> list[int]:
 def _settings(job: Job, found: Findings) -> dict[str, Any]:
     deal, solver = job.deal, job.deal.request.solver
     used: dict[str, Any] = {}
-    if found.method and found.fitting.fits:
-        used |= {"paths": found.method.paths, "hedge": found.method.hedge, "regress_on": solver.regress_on or "all"}
+    if found.estimator and found.fitting.fits:
+        used |= {
+            "paths": found.estimator.paths,
+            "hedge": found.estimator.hedge,
+            "regress_on": solver.regress_on or "all",
+        }
         if not (deal.model.states and solver.basis.type == "auto"):  # a chain's indicators have no name of their own
-            used["basis"] = found.method.space.spec(solver.basis.bound)
+            used["basis"] = found.estimator.space.spec(solver.basis.bound)
         if deal.style == "perpetual":
             used["iteration"] = solver.iteration or "least_squares"
         elif solver.lookahead == "auto" and deal.style != "american":

@@ -111,14 +111,14 @@ class Certifier:
                 break
             walk.deflator = walk.deflator / problem.survival
             going = (lifetimes[walk.ids] > node) & (alive != 0)
-            payoff, held = map(flat, policy.values(problem, node, walk.state, upright(alive)))
-            held = held + np.zeros(len(going))
-            value = np.maximum(payoff, held)
+            payoff, continuation = map(flat, policy.values(problem, node, walk.state, upright(alive)))
+            continuation = continuation + np.zeros(len(going))
+            value = np.maximum(payoff, continuation)
             # The dual may skip a date only where exercise provably cannot be best.
             shortfall = np.where(payoff > 0, payoff - value, -np.inf) if problem.waiting_is_free else payoff - value
             on_exercise = accounts.earned + np.where(going, walk.deflator * shortfall, 0)
-            accounts.offer(walk.ids, on_exercise, ~going | problem.exercises(payoff, held))
-            behind = accounts.best - accounts.earned - walk.deflator * (held - value)
+            accounts.offer(walk.ids, on_exercise, ~going | problem.exercises(payoff, continuation))
+            behind = accounts.best - accounts.earned - walk.deflator * (continuation - value)
             going[accounts.thinned(behind > _FAR_BEHIND * policy.residual * walk.likelihood, luck[walk.ids])] = False
             kept = np.flatnonzero(going)
             if not len(kept):
@@ -126,14 +126,14 @@ class Certifier:
             if len(kept) < len(going):
                 walk.keep(kept)
                 accounts.keep(kept)
-                held, value = held[kept], value[kept]
+                continuation, value = continuation[kept], value[kept]
             moves = problem.step(node).transitions
-            expected = self._expect(node, walk, children, held, accounts, tally) if moves else held
+            expected = self._expect(node, walk, children, continuation, accounts, tally) if moves else continuation
             accounts.earned += walk.deflator * (expected - value)
         return accounts.estimates
 
     def _expect(
-        self, node: int, walk: Walk, children: Children, held: Array, accounts: _Accounts, tally: Tally
+        self, node: int, walk: Walk, children: Children, continuation: Array, accounts: _Accounts, tally: Tally
     ) -> Array:
         """E V̂ at the next node."""
         paths, blocks = len(walk.ids), children.blocks_for(walk.ids, PATHS_PER_REPLICATE, node)
@@ -144,9 +144,9 @@ class Certifier:
             np.concatenate([blocks, (blocks[probes] + children.size + 1) % children.blocks]),
             self.policy.valuation(self.problem, node + 1),
         )
-        residuals = walk.deflator * (means[:paths] - held)
+        residuals = walk.deflator * (means[:paths] - continuation)
         squares = (accounts.weight / walk.likelihood) @ np.square(residuals)
         tally.residuals[0 if self.problem.perpetual else node] += squares
-        first, again = residuals[probes], walk.deflator[probes] * (means[paths:] - held[probes])
+        first, again = residuals[probes], walk.deflator[probes] * (means[paths:] - continuation[probes])
         tally.probed[...] += np.array([first @ first + again @ again, (first - again) @ (first - again)]) * _PROBED / 2
         return means[:paths]

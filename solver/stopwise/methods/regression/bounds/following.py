@@ -34,9 +34,9 @@ def follow(problem: Problem, policy: Policy, walk: Walk) -> Iterator[Passage]:
                 walk.keep(np.flatnonzero(move.alive * np.ones(len(walk.ids))))
             if not len(walk.ids):
                 return
-        payoff, held = map(flat, policy.values(problem, node, walk.state))
-        exercised = problem.exercises(payoff, held) & np.ones(len(walk.ids), bool)
-        settled = np.where(exercised, payoff, held if problem.is_last(node) else 0.0)
+        payoff, continuation = map(flat, policy.values(problem, node, walk.state))
+        exercised = problem.exercises(payoff, continuation) & np.ones(len(walk.ids), bool)
+        settled = np.where(exercised, payoff, continuation if problem.is_last(node) else 0.0)
         yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(exercised.sum()))
         walk.keep(np.flatnonzero(~exercised))
         if problem.is_last(node) or not len(walk.ids):

@@ -51,14 +51,14 @@ def holding_on(problem: Problem, policy: Policy, walk: Walk) -> Iterator[tuple[i
             return
         alive = walk.advance(problem.step(node - 1)).alive
         walk.deflator = walk.deflator / problem.survival
-        payoff, held = map(flat, policy.values(problem, node, walk.state, upright(alive)))
-        going = np.logical_not(problem.exercises(payoff, held)) & (lifetimes[walk.ids] > node) & (alive != 0)
-        held = held + np.zeros(len(going))
-        value, kept = np.maximum(payoff, held), np.flatnonzero(going)
+        payoff, continuation = map(flat, policy.values(problem, node, walk.state, upright(alive)))
+        going = np.logical_not(problem.exercises(payoff, continuation)) & (lifetimes[walk.ids] > node) & (alive != 0)
+        continuation = continuation + np.zeros(len(going))
+        value, kept = np.maximum(payoff, continuation), np.flatnonzero(going)
         if not len(kept):
             return
         walk.keep(kept)
-        yield node, held[kept], value[kept]
+        yield node, continuation[kept], value[kept]
 
 
 def lower_bound(

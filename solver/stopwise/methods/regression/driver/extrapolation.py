@@ -4,7 +4,7 @@ import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.survey import drifted_payoffs
+from stopwise.methods.regression.driver.pilot import drifted_payoffs
 
 _UNFORESEEN = 0.07
 """This share of the extrapolated distance always stays in the interval: three grids can agree by accident."""

@@ -9,7 +9,7 @@ from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.fit.estimator import TOP_EFFORT, Method, choose
+from stopwise.methods.regression.fit.estimator import TOP_EFFORT, Estimator, choose
 from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.spec import InvalidRequest
 
@@ -25,7 +25,7 @@ _SERIAL = 2.0
 _GUESS_POINTS = 32
 _SPLINE_NOISE, _SPLINE_MISFIT = 0.05, 4e-4
 _RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.8, 3e-4, 0.006
-"""Typical of a first fit, as shares of the payoff's swing: one child's noise, and the misfit for each feature.
+"""Typical of a first fit, as shares of the payoff's dispersion: one child's noise, and the misfit for each feature.
 
 A ridge fit's misfit for each feature itself grows with their number, up to a limit.
 """
@@ -34,7 +34,7 @@ _GAP_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class Option:
+class Candidate:
     """A fit, what it takes to make, and what certifying it costs."""
 
     effort: int
@@ -44,7 +44,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Plan:
-    option: Option
+    candidate: Candidate
     points: int
     replicates: int
     """In all, with those already run if the fit and the points stay."""
@@ -76,54 +76,56 @@ class Errors:
         return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap, misfit)
 
     @staticmethod
-    def guessed(swing: float, method: Method, costs: Costs) -> "Errors":
+    def guessed(dispersion: float, estimator: Estimator, costs: Costs) -> "Errors":
         """What the lowest effort has typically given, against how much the payoff swings."""
-        count, fitted = len(method.features), costs.dates > 0
+        count, fitted = len(estimator.features), costs.dates > 0
         noise = (_SPLINE_NOISE if count == 1 else _RIDGE_NOISE) * _GUESS_POINTS**-costs.convergence
         misfit = fitted * (_SPLINE_MISFIT if count == 1 else count * min(_RIDGE_MISFIT * count, _MOST_MISFIT))
-        deviation = swing * np.hypot(noise, misfit)
+        deviation = dispersion * np.hypot(noise, misfit)
         margin = 2.1 * deviation / sqrt(PATHS_PER_REPLICATE)  # Student's quantile, with some skew
         return Errors(_GUESS_POINTS, 0, noise**2 / (noise**2 + misfit**2), margin, fitted * _GAP_SHARE * deviation)
 
 
-def options_from(problem: Problem, frame: Frame, effort: int, count: int) -> list[Option]:
+def candidates_from(problem: Problem, frame: Frame, effort: int, count: int) -> list[Candidate]:
     """The fit at this effort, and the next ones that differ from it."""
-    options, known = list[Option](), None
+    candidates, known = list[Candidate](), None
     for higher in range(effort, TOP_EFFORT + 1):
         try:
-            method = choose(problem.deal, problem.resolution, higher)
+            estimator = choose(problem.deal, problem.resolution, higher)
         except InvalidRequest:  # too large to fit
             break
-        if (method.space, method.paths) != known:
-            known, costs = (method.space, method.paths), Costs.of(problem, method, frame)
-            dates = (10 if method.space.convex else 80) if problem.perpetual else costs.dates
-            options.append(Option(higher, dates * costs.fit_date(method, costs.training_points(higher)), costs))
-        if len(options) == count or not options[0].costs.dates:
+        if (estimator.space, estimator.paths) != known:
+            known, costs = (estimator.space, estimator.paths), Costs.of(problem, estimator, frame)
+            dates = (10 if estimator.space.convex else 80) if problem.perpetual else costs.dates
+            candidates.append(
+                Candidate(higher, dates * costs.fit_date(estimator, costs.training_points(higher)), costs)
+            )
+        if len(candidates) == count or not candidates[0].costs.dates:
             break
-    return options
+    return candidates
 
 
-def plan(options: list[Option], errors: Errors, target: float, gain: float = GAIN_PER_FIT) -> Plan | None:
+def plan(candidates: list[Candidate], errors: Errors, target: float, gain: float = GAIN_PER_FIT) -> Plan | None:
     """The cheapest plan expected to meet the target, or else the boldest that helps; None if nothing would.
 
-    The first option is the fit that `errors` speaks of, and each next one is expected to leave `gain` of its misfit.
+    The first candidate is the fit that `errors` speaks of, and each next one is expected to leave `gain` of its misfit.
     """
-    points, share, costs = errors.points, errors.noise_share, options[0].costs
+    points, share, costs = errors.points, errors.noise_share, candidates[0].costs
 
     def forecast(refits: int, tried: int) -> Plan:
         left = share * (points / tried) ** (2 * costs.convergence) + (1 - share) * gain**refits
-        room, option = _AIM * target - errors.half_gap * left**_GAP_POWER, options[refits]
+        room, candidate = _AIM * target - errors.half_gap * left**_GAP_POWER, candidates[refits]
         if room <= 0:
-            return Plan(option, tried, LEAST_REPLICATES, inf)
+            return Plan(candidate, tried, LEAST_REPLICATES, inf)
         kept = errors.replicates if (refits, tried) == (0, points) else 0
         needed = max(ceil(left * min(errors.margin / room, 1e8) ** 2), LEAST_REPLICATES, kept + kept // 4)
-        fitting = option.fit_seconds if refits or not errors.replicates else 0.0
-        return Plan(option, tried, needed, _SERIAL * fitting + (needed - kept) * option.costs.replicate(tried))
+        fitting = candidate.fit_seconds if refits or not errors.replicates else 0.0
+        return Plan(candidate, tried, needed, _SERIAL * fitting + (needed - kept) * candidate.costs.replicate(tried))
 
     choices = sorted({min(max(int(points * factor), 8), costs.most_points) for factor in (0.25, 0.5, 1, 2, 4, 8)})
-    plans = [forecast(refits, tried) for refits in range(len(options)) for tried in choices]
+    plans = [forecast(refits, tried) for refits in range(len(candidates)) for tried in choices]
     if (best := min(plans, key=lambda each: each.seconds)).seconds < inf:
         return best
     if share > 0.5 and points < costs.most_points:
-        return Plan(options[0], min(4 * points, costs.most_points), LEAST_REPLICATES)
-    return Plan(options[-1], min(points, costs.most_points), LEAST_REPLICATES) if len(options) > 1 else None
+        return Plan(candidates[0], min(4 * points, costs.most_points), LEAST_REPLICATES)
+    return Plan(candidates[-1], min(points, costs.most_points), LEAST_REPLICATES) if len(candidates) > 1 else None

@@ -11,17 +11,16 @@ from stopwise.methods.job import Job
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.extrapolation import extrapolate, leverage
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.ladder import Ladder
-from stopwise.methods.regression.driver.outlook import Outlook, Today
+from stopwise.methods.regression.driver.primal_dual import PrimalDual
+from stopwise.methods.regression.driver.setup import Setup, Today
 from stopwise.methods.regression.driver.step_bias import StepBias
-from stopwise.methods.regression.driver.tasks import Ticket
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 from stopwise.spec.base import MAX_DATES
 
 _GRID_SHARE = 0.5
 """Once a grid's bias takes more than this share of the tolerance, a finer grid is added."""
-_LADDER_SHARE, _BIAS_SHARE = 0.7, 0.4
+_BOUNDS_SHARE, _BIAS_SHARE = 0.7, 0.4
 """Of the tolerance, for the bounds and for the measured bias. They are independent, so they add as squares."""
 _ADDING_UP = 1.4
 """The errors of two grids, weighted as the extrapolation does, add up to about this many times the finest one's."""
@@ -42,31 +41,31 @@ Round = list[tuple[Worker, list[Task]]]
 
 
 class Refinement(ABC):
-    """Holds a ladder for each grid in use, the finest last."""
+    """Holds a primal-dual run for each grid in use, the finest last."""
 
-    def __init__(self, job: Job, ticket: Ticket, outlook: Outlook, levels: range) -> None:
-        self.job, self.deal, self.outlook = job, job.deal, outlook
-        self.ladders = [Ladder(self.deal, replace(ticket, level=level), outlook) for level in levels]
+    def __init__(self, job: Job, setup: Setup, levels: range) -> None:
+        self.job, self.deal, self.setup = job, job.deal, setup
+        self.runs = [PrimalDual(self.deal, level, setup) for level in levels]
         self.european: Estimate | None = None
         self._wants_european = self.deal.style != "perpetual" and len(self.deal.decisions) > 1
 
     @staticmethod
-    def of(job: Job, ticket: Ticket, outlook: Outlook) -> "Refinement":
+    def of(job: Job, setup: Setup) -> "Refinement":
         if job.deal.grid_order:
-            return _ContinuousExercise(job, ticket, outlook, range(1, 4))
-        return (_BiasedSteps if job.deal.model.longest_step else _ExactGrid)(job, ticket, outlook, range(1))
+            return _ContinuousExercise(job, setup, range(1, 4))
+        return (_BiasedSteps if job.deal.model.longest_step else _ExactGrid)(job, setup, range(1))
 
-    def run(self) -> tuple[Bracket, list[Ladder]] | None:
-        """The value of not exercising today, and the ladders behind it; None if time ran out first."""
+    def run(self) -> tuple[Bracket, list[PrimalDual]] | None:
+        """The value of not exercising today, and the runs behind it; None if time ran out first."""
         job, wanted, found = self.job, inf, None
         while not job.out_of_time and (batches := self._next_round(wanted)):
             self._run_round(batches)
             if holding := self._combine():
-                price = to_price(holding, self.deal, self.outlook.today)
+                price = to_price(holding, self.deal, self.setup.today)
                 # A finer grid starts out wide. If time runs out before it narrows, the earlier interval stands.
-                same_grids = not found or found[1] is self.ladders
+                same_grids = not found or found[1] is self.runs
                 if same_grids or not job.bracket or price.half_width < job.bracket.half_width:
-                    found, job.bracket = (holding, self.ladders), price
+                    found, job.bracket = (holding, self.runs), price
                 if price.half_width <= self.deal.tolerance(price.centre):
                     break
                 # While the interval is wide, a price near 0 says little of what a relative tolerance will ask.
@@ -81,10 +80,10 @@ class Refinement(ABC):
     def _combine(self) -> Bracket | None: ...
 
     def _run_round(self, batches: Round) -> None:
-        finest, first = self.ladders[-1], list[Task]()
+        finest, first = self.runs[-1], list[Task]()
         if self._wants_european and finest.policy:
-            first.append(partial(tasks.european, finest.ticket, self.outlook.sampling, finest.policy))
-        stage: Any = "fitting" if any(ladder.is_fitting for ladder in self.ladders) else "certifying"
+            first.append(partial(tasks.european, self.deal, finest.level, self.setup.sampling, finest.policy))
+        stage: Any = "fitting" if any(run.is_fitting for run in self.runs) else "certifying"
         results = self.job.run(stage, [*first, *(task for _, batch in batches for task in batch)])
         if first and results:
             self.european, self._wants_european = results.pop(0), False
@@ -94,12 +93,12 @@ class Refinement(ABC):
 
     def _add_grid(self) -> bool:
         """Swaps the coarsest grid for one finer than any, if there can be one."""
-        finest = self.ladders[-1]
+        finest = self.runs[-1]
         if not finest.best or 2 * finest.best.fit.steps > MAX_DATES:
             return False
-        outlook = replace(self.outlook, effort=min(finest.best.fit.options[0].effort, 4), points=finest.best.points)
-        finer = Ladder(self.deal, replace(finest.ticket, level=finest.ticket.level + 1), outlook)
-        self.ladders = [*self.ladders[1:], finer]
+        setup = replace(self.setup, effort=min(finest.best.fit.candidates[0].effort, 4), points=finest.best.points)
+        finer = PrimalDual(self.deal, finest.level + 1, setup)
+        self.runs = [*self.runs[1:], finer]
         return True
 
 
@@ -111,10 +110,10 @@ class _ExactGrid(Refinement):
     """The contract's own dates, under a model that is simulated exactly."""
 
     def _next_round(self, wanted: float) -> Round:
-        return _round((self.ladders[0], wanted))
+        return _round((self.runs[0], wanted))
 
     def _combine(self) -> Bracket | None:
-        best = self.ladders[0].best
+        best = self.runs[0].best
         return best.bracket if best else None
 
 
@@ -124,25 +123,25 @@ class _BiasedSteps(Refinement):
     _bias: StepBias | None = None
 
     def _next_round(self, wanted: float) -> Round:
-        ladder = self.ladders[0]
-        if not ladder.best:
-            return _round((ladder, inf))
-        if not self._bias or self._bias.policy is not ladder.best.policy:
-            self._bias = StepBias(ladder, ladder.best)
+        run = self.runs[0]
+        if not run.best:
+            return _round((run, inf))
+        if not self._bias or self._bias.policy is not run.best.policy:
+            self._bias = StepBias(run, run.best)
         if self._bias.least > _GRID_SHARE * wanted and self._add_grid():
-            return _round((self.ladders[0], inf))
+            return _round((self.runs[0], inf))
         # The bias belongs to a policy, so it is measured closely only once the policy is good enough to keep.
-        narrowing = _round((ladder, _LADDER_SHARE * wanted), (self._bias, inf))
+        narrowing = _round((run, _BOUNDS_SHARE * wanted), (self._bias, inf))
         if batches := narrowing or _round((self._bias, _BIAS_SHARE * wanted)):
             return batches
         assert self._bias.bracket
         left = wanted - self._bias.bracket.discretisation
         if left < _GRID_SHARE * wanted and self._add_grid():
-            return _round((self.ladders[0], inf))
-        return _round((ladder, 0.75 * left), (self._bias, 0.5 * left)) if left > 0 else []
+            return _round((self.runs[0], inf))
+        return _round((run, 0.75 * left), (self._bias, 0.5 * left)) if left > 0 else []
 
     def _combine(self) -> Bracket | None:
-        best, bias = self.ladders[0].best, self._bias
+        best, bias = self.runs[0].best, self._bias
         return best.bracket + bias.bracket if best and bias and bias.bracket and bias.policy is best.policy else None
 
 
@@ -156,21 +155,21 @@ class _ContinuousExercise(Refinement):
         each = (wanted - taken) / (_ADDING_UP * (1 + lever)) if holding else inf
         if holding and holding.discretisation - lever * self._errors() > _GRID_SHARE * wanted:
             self._add_grid()
-        for ladder in self.ladders:
-            ladder.beside_a_fit = any(other.is_fitting for other in self.ladders)
+        for run in self.runs:
+            run.beside_a_fit = any(other.is_fitting for other in self.runs)
         for tightening in _TIGHTENINGS:
             targets = [tightening * each * share for share in (1.0, 1.0, _COARSEST_SLACK)]
-            if batches := _round(*zip(reversed(self.ladders), targets, strict=True)):
+            if batches := _round(*zip(reversed(self.runs), targets, strict=True)):
                 return batches
         # Narrower intervals on these grids would not help, or cannot be had.
-        return _round((self.ladders[-1], inf)) if self._errors() < wanted and self._add_grid() else []
+        return _round((self.runs[-1], inf)) if self._errors() < wanted and self._add_grid() else []
 
     def _errors(self) -> float:
         """How much of the bias seen on three grids could be their own errors."""
-        return _OWN_ERRORS * sum(ladder.best.bracket.half_width for ladder in self.ladders if ladder.best)
+        return _OWN_ERRORS * sum(run.best.bracket.half_width for run in self.runs if run.best)
 
     def _combine(self) -> Bracket | None:
-        coarse, middle, fine = (ladder.best for ladder in self.ladders)
+        coarse, middle, fine = (run.best for run in self.runs)
         if not (coarse and middle and fine and self.deal.grid_order):
             return None
         return extrapolate(coarse.bracket, middle.bracket, fine.bracket, self.deal.grid_order, fine.fit.between_dates)

@@ -17,13 +17,13 @@ from stopwise.arrays import BIAS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.primal import holding_on
 from stopwise.methods.regression.costs import TASK_SECONDS
-from stopwise.methods.regression.discrete import SUBSTEPS
+from stopwise.methods.regression.discrete import SUBSTEPS, discretised
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
-from stopwise.methods.regression.driver.ladder import Certificate, Ladder
-from stopwise.methods.regression.driver.tasks import Ticket
+from stopwise.methods.regression.driver.primal_dual import Certificate, PrimalDual
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.problem.deal import Deal
 
 _POINTS = 128
 _PATHS = 2
@@ -36,13 +36,13 @@ _REMAINDER = 0.25, 0.4
 
 
 class StepBias:
-    """For one certificate's policy. Call `next_round` and `absorb` as on a ladder."""
+    """For one certificate's policy. Call `next_round` and `absorb` as on a `PrimalDual`."""
 
-    def __init__(self, ladder: Ladder, certificate: Certificate) -> None:
-        self.ladder, self.policy = ladder, certificate.policy
+    def __init__(self, run: PrimalDual, certificate: Certificate) -> None:
+        self.run, self.policy = run, certificate.policy
         self.bracket: Bracket | None = None
         """What to add to the certificate's bounds."""
-        self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.options[0].costs.replicate(_POINTS, _PATHS)
+        self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.candidates[0].costs.replicate(_POINTS, _PATHS)
         self._samples, self._tasks_made = np.zeros(0), 0
 
     @property
@@ -59,20 +59,21 @@ class StepBias:
         numbers = range(self._tasks_made, self._tasks_made + min(ceil(more / size), 16))
         self._tasks_made += len(numbers)
         return [
-            partial(measure, self.ladder.ticket, self.ladder.outlook.sampling, self.policy, size, each)
+            partial(measure, self.run.deal, self.run.level, self.run.setup.sampling, self.policy, size, each)
             for each in numbers
         ]
 
     def absorb(self, results: list[Any]) -> None:
         self._samples = np.concatenate([self._samples, *results])
         if len(self._samples) >= 4:
-            change, (left, doubt) = Bound.of(self._samples, self.ladder.deal.request.solver.confidence), _REMAINDER
+            change, (left, doubt) = Bound.of(self._samples, self.run.deal.request.solver.confidence), _REMAINDER
             self.bracket = (Bracket(change, change) * (1 + left)).widened(doubt * abs(change.value))
 
 
-def measure(ticket: Ticket, sampling: Sampling, policy: Policy, replicates: int, number: int) -> Array:
+def measure(deal: Deal, level: int, sampling: Sampling, policy: Policy, replicates: int, number: int) -> Array:
     """Each replicate's estimate of that sum."""
-    cuts, seed = [ticket.problem().cut(1), ticket.problem().walked], (ticket.seed, BIAS, ticket.level, number)
+    problem, seed = discretised(deal, level), (deal.seed, BIAS, level, number)
+    cuts = [problem.cut(1), problem.walked]
     sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
     # A block errs alike on every node, so each serves only a few.
     size = min(_PATHS << (cuts[1].resolution // _NODES_PER_BLOCK).bit_length(), _MOST_BLOCKS)

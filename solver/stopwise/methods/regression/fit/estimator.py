@@ -33,7 +33,7 @@ _NOISY_PATHS = 8
 
 
 @dataclass(frozen=True)
-class Method:
+class Estimator:
     """One way to fit a policy."""
 
     features: Features
@@ -46,8 +46,8 @@ def hedged(deal: Deal) -> bool:
     return deal.request.solver.hedge is not False and not deal.on_own_paths
 
 
-def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) -> Method:
-    """The method for a problem with so many steps. `given_paths` are all that there are."""
+def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) -> Estimator:
+    """The estimator for a problem with so many steps. `given_paths` are all that there are."""
     solver, hedge = deal.request.solver, hedged(deal)
     paths = solver.paths or given_paths
     features = _features(deal, effort)
@@ -63,7 +63,7 @@ def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) 
             paths = min(2 * paths, _MOST_PERPETUAL_STATES)
         paths = max(min(-(-paths // 64) * 64, _affordable_paths(deal, space)), space.size)
     _check_size(deal, space, paths)
-    return Method(features, space, paths, hedge)
+    return Estimator(features, space, paths, hedge)
 
 
 def regression_bytes(deal: Deal, space: Space, paths: int) -> int:

@@ -16,8 +16,8 @@ import numpy as np
 
 from stopwise.arrays import FITTING, TRAINING, Array, Value, flat, stream
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
-from stopwise.methods.regression.fit.policy import Policy, Split, continuation
+from stopwise.methods.regression.fit.estimator import Estimator
+from stopwise.methods.regression.fit.policy import Policy, Split, continuation_values
 from stopwise.methods.regression.fit.projection import regress
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sample
 from stopwise.methods.regression.sampling.children import Children
@@ -35,7 +35,7 @@ _WORTHWHILE = 0.03
 
 
 @dataclass(frozen=True)
-class Ledger:
+class CashFlows:
     """What each path earns beyond its fitted values, from one node on, deflated to today."""
 
     value: Array
@@ -48,12 +48,12 @@ class Ledger:
     misfit: float = 0.0
     """The sum of the fits' residual variances."""
 
-    def ending(self, where: Value, node: int) -> "Ledger":
+    def ending(self, where: Value, node: int) -> "CashFlows":
         stop, total = np.where(where, node, self.stop), np.where(where, self.sums[0], self.sum_at_stop)
         return replace(self, stop=stop, sum_at_stop=total)
 
     def ahead(self, node: int, lookahead: int | None) -> Array:
-        """The residuals of `lookahead` dates from `node`, which is this ledger's, or of all of them."""
+        """The residuals of `lookahead` dates from `node`, where these sums start, or of all of them."""
         if lookahead == 0:
             return np.zeros(len(self.stop))
         if lookahead is None or lookahead >= len(self.sums):
@@ -87,7 +87,7 @@ class Fitting:
     node: int
     checkpoints: tuple[tuple[int, Walk], ...]
     """The training paths at some earlier nodes, from which a slice simulates its own."""
-    ledger: Ledger | None = None
+    cash_flows: CashFlows | None = None
     fits: dict[int, DateFit] = field(default_factory=dict)
     last_payoffs: tuple[float, float] = (0.0, 0.0)
     """`largest_payoff` and `cut_off` on the last node."""
@@ -108,27 +108,27 @@ class _Visit(NamedTuple):
 class LookAhead:
     problem: Problem
     sampling: Sampling
-    method: Method
+    estimator: Estimator
     points: int
     """Children for each path, if hedged."""
     seed: tuple[int, ...]
 
     def begin(self, starts: Array | None = None) -> Fitting:
         problem, rng, dtype = self.problem, stream(self.seed[0], TRAINING, *self.seed[1:]), self.sampling.dtype
-        model, paths = problem.deal.model, self.method.paths
+        model, paths = problem.deal.model, self.estimator.paths
         weights, years = np.ones(paths), HEAD_START * problem.horizon
-        if starts is None and self.method.hedge:
+        if starts is None and self.estimator.hedge:
             normals: Array = rng.standard_normal((model.drivers, paths, 1)).astype(dtype)
             starts, weights = problem.with_memory(model.scatter(normals, years)), model.scatter_weights(normals, years)
         starts = problem.starts(paths, dtype) if starts is None else starts
-        walk = Walk(starts, self.sampling.training if self.method.hedge else None, rng)
+        walk = Walk(starts, self.sampling.training if self.estimator.hedge else None, rng)
         walk.deflator = weights
         return Fitting(len(problem.steps), ((0, walk),))
 
     def policy(self, starts: Array | None = None, warm: dict[int, Basis] | None = None) -> Policy:
         """The whole fit at once."""
         fits = self.advance(self.begin(starts), len(self.problem.steps), warm or {}).fits
-        return Policy(self.method.features, {node: fit.continuation for node, fit in fits.items()})
+        return Policy(self.estimator.features, {node: fit.continuation for node, fit in fits.items()})
 
     def advance(self, fitting: Fitting, span: int, warm: dict[int, Basis]) -> Fitting:
         """Fits the next `span` nodes. `warm` holds bases from an earlier fit to start from."""
@@ -136,21 +136,21 @@ class LookAhead:
         visits, walk, checkpoints = self._simulate(fitting, first)
         rng = stream(self.seed[0], FITTING, *self.seed[1:], first)
         children = Children(self.problem, self.sampling, self._groups, _PATHS_PER_BLOCK, self.points, rng)
-        fits, ledger, last_payoffs = dict(fitting.fits), fitting.ledger, fitting.last_payoffs
+        fits, cash_flows, last_payoffs = dict(fitting.fits), fitting.cash_flows, fitting.last_payoffs
         continuations = {node: fit.continuation for node, fit in fits.items()}
-        policy = Policy(self.method.features, continuations, truncation=self.problem.deal.request.solver.truncation)
-        if ledger is None:
-            ledger, last_payoffs = self._last_ledger(policy, walk)
+        policy = Policy(self.estimator.features, continuations, truncation=self.problem.deal.request.solver.truncation)
+        if cash_flows is None:
+            cash_flows, last_payoffs = self._last_cash_flows(policy, walk)
         latest = fits[min(fits)].basis if fits else None
         for node in range(fitting.node - 1, first - 1, -1):
             # An earlier fit's basis is the better start, unless it must grow and the neighbour's has grown already.
             start = max(filter(None, (warm.get(node), latest)), key=lambda basis: basis.size, default=None)
-            fit, ledger = self._fit_node(node, visits.pop(), ledger, policy, children, start)
+            fit, cash_flows = self._fit_node(node, visits.pop(), cash_flows, policy, children, start)
             if fit:
                 fits[node], continuations[node], latest = fit, fit.continuation, fit.basis
         if first == 1:
             return Fitting(1, (), None, fits, last_payoffs)
-        return Fitting(first, checkpoints, ledger, fits, last_payoffs)
+        return Fitting(first, checkpoints, cash_flows, fits, last_payoffs)
 
     def _simulate(self, fitting: Fitting, first: int) -> tuple[list[_Visit], Walk, tuple[tuple[int, Walk], ...]]:
         """The slice's paths. Checkpoints at halving distances keep both the memory and the repeated work small."""
@@ -167,55 +167,63 @@ class LookAhead:
                 visits.append(_Visit(*before, move.flows, move.deflator, move.alive))
         return visits, walk, tuple(checkpoints)
 
-    def _last_ledger(self, policy: Policy, walk: Walk) -> tuple[Ledger, tuple[float, float]]:
+    def _last_cash_flows(self, policy: Policy, walk: Walk) -> tuple[CashFlows, tuple[float, float]]:
         last, zeros = len(self.problem.steps), np.zeros(walk.drawn)
         value = flat(policy.value(self.problem, last, walk.state)) + zeros
         payoff = flat(self.problem.payoff(last, self.problem.scope(last, walk.state)))
         sizes = float(np.abs(value).max()), _cut_off(payoff, policy, walk.deflator, walk.likelihood)
-        return Ledger(value, (zeros,), np.full(walk.drawn, last), zeros), sizes
+        return CashFlows(value, (zeros,), np.full(walk.drawn, last), zeros), sizes
 
     def _fit_node(
-        self, node: int, visit: _Visit, ledger: Ledger, policy: Policy, children: Children, previous: Basis | None
-    ) -> tuple[DateFit | None, Ledger]:
+        self,
+        node: int,
+        visit: _Visit,
+        cash_flows: CashFlows,
+        policy: Policy,
+        children: Children,
+        previous: Basis | None,
+    ) -> tuple[DateFit | None, CashFlows]:
         problem, step, solver = self.problem, self.problem.step(node), self.problem.deal.request.solver
         if np.ndim(visit.alive) or not visit.alive:
-            ledger = ledger.ending(visit.alive == 0, node + 1)
+            cash_flows = cash_flows.ending(visit.alive == 0, node + 1)
         scope = problem.scope(node, visit.state)
         uncut = flat(problem.payoff(node, scope))
         payoff, fit = policy.cut_off(uncut), None
-        if self.method.hedge and step.transitions:
-            blocks = (np.arange(self.method.paths) + children.rng.integers(children.blocks)) % children.blocks
+        if self.estimator.hedge and step.transitions:
+            blocks = (np.arange(self.estimator.paths) + children.rng.integers(children.blocks)) % children.blocks
             one_step = children.expect(step, visit.state, blocks, policy.valuation(problem, node + 1))
         else:
-            one_step = (visit.flows + visit.next_deflator * visit.alive * ledger.value) / visit.deflator
-        held = one_step
+            one_step = (visit.flows + visit.next_deflator * visit.alive * cash_flows.value) / visit.deflator
+        continuation = one_step
         if step.transitions:
             options = self._lookaheads(node)
-            extras = np.array([ledger.ahead(node + 1, each) for each in options]) / visit.deflator
-            sample = Sample(self.method.features(scope), one_step, visit.deflator if self.method.hedge else None)
-            if self.method.hedge and not self.method.space.convex:  # only learned directions are searched for
+            extras = np.array([cash_flows.ahead(node + 1, each) for each in options]) / visit.deflator
+            sample = Sample(self.estimator.features(scope), one_step, visit.deflator if self.estimator.hedge else None)
+            if self.estimator.hedge and not self.estimator.space.convex:  # only learned directions are searched for
                 to_today = float(np.mean(np.square(visit.deflator) / visit.likelihood)) * len(problem.steps)
-                sample = replace(sample, worthwhile=_WORTHWHILE * ledger.misfit / (to_today or 1))
+                sample = replace(sample, worthwhile=_WORTHWHILE * cash_flows.misfit / (to_today or 1))
             inside = (payoff > 0) + np.zeros(len(one_step), bool) if solver.regress_on == "in_the_money" else None
             function, basis, choice = regress(
-                self.method, sample, extras, inside, solver.basis.bound, previous, children.rng
+                self.estimator, sample, extras, inside, solver.basis.bound, previous, children.rng
             )
-            held = continuation(function, sample.features, payoff, one_step.shape).astype(float)
+            continuation = continuation_values(function, sample.features, payoff, one_step.shape).astype(float)
             longest = len(problem.steps) - node - 1
             fit = DateFit(
                 function,
                 basis,
                 problem.dates.get(node),
                 min(longest if (lookahead := options[choice]) is None else lookahead, longest),
-                float(np.mean(np.square((one_step - held) * visit.deflator) / visit.likelihood)),
+                float(np.mean(np.square((one_step - continuation) * visit.deflator) / visit.likelihood)),
                 float(np.abs(payoff).max()) if problem.is_decision(node) else 0.0,
-                float(np.abs(held).max()),
+                float(np.abs(continuation).max()),
                 _cut_off(uncut, policy, visit.deflator, visit.likelihood),
             )
-        value = np.maximum(payoff, held)
-        sums = (ledger.sums[0] + visit.deflator * (one_step - value), *ledger.sums[: self._reach])
-        misfit = ledger.misfit + (fit.residual_variance if fit else 0)
-        return fit, replace(ledger, value=value, sums=sums, misfit=misfit).ending(problem.exercises(payoff, held), node)
+        value = np.maximum(payoff, continuation)
+        sums = (cash_flows.sums[0] + visit.deflator * (one_step - value), *cash_flows.sums[: self._reach])
+        misfit = cash_flows.misfit + (fit.residual_variance if fit else 0)
+        return fit, replace(cash_flows, value=value, sums=sums, misfit=misfit).ending(
+            problem.exercises(payoff, continuation), node
+        )
 
     def _lookaheads(self, node: int) -> list[int | None]:
         """The look-aheads to choose among, shortest first; None is the full one."""
@@ -232,7 +240,7 @@ class LookAhead:
         """Of blocks of children. Each slice makes them anew, so where they are large, more paths share one."""
         normals = max(len(step.transitions) for step in self.problem.steps) * self.problem.deal.model.drivers
         affordable = max(_TABLE_VALUES // max(normals * self.points * _PATHS_PER_BLOCK, 1), _LEAST_GROUPS)
-        return min(-(-self.method.paths // _PATHS_PER_BLOCK**2), affordable)
+        return min(-(-self.estimator.paths // _PATHS_PER_BLOCK**2), affordable)
 
     @property
     def _reach(self) -> int:

@@ -41,12 +41,12 @@ class Policy:
             move = step.advance(state, ())
             return payoff, move.flows + move.alive * self.value(problem, node + 1, move.state, alive * move.alive)
         function = self.continuations[0 if problem.perpetual else node]
-        return payoff, continuation(function, self.features(scope, alive), payoff, state.shape[1:])
+        return payoff, continuation_values(function, self.features(scope, alive), payoff, state.shape[1:])
 
     def value(self, problem: Problem, node: int, state: Array, alive: Value = 1.0) -> Value:
         """V̂ = max(f, q̂)."""
-        payoff, held = self.values(problem, node, state, alive)
-        return np.maximum(payoff, held)
+        payoff, continuation = self.values(problem, node, state, alive)
+        return np.maximum(payoff, continuation)
 
     def valuation(self, problem: Problem, node: int) -> Valuation:
         return partial(self.value, problem, node)
@@ -63,7 +63,7 @@ class Policy:
         return np.clip(payoff, -self.truncation, self.truncation)
 
 
-def continuation(function: Function | Split, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:
+def continuation_values(function: Function | Split, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:
     if isinstance(function, Split):
         inside, outside = (part(features).reshape(shape) for part in (function.in_the_money, function.elsewhere))
         return np.where(payoff > 0, inside, outside)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stopwise.arrays import Array, Value
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.policy import Split
 from stopwise.methods.regression.fit.spaces.design import Design, compact
 from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solve
@@ -13,7 +13,7 @@ from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sam
 
 
 def regress(
-    method: Method,
+    estimator: Estimator,
     sample: Sample,
     extras: Array,
     in_the_money: Array | None,
@@ -25,7 +25,7 @@ def regress(
 
     def fit(part: Sample, extras: Array) -> tuple[Function, Basis, int]:
         shaping = part if len(extras) > 1 else replace(part, target=part.target + extras[0])
-        basis = method.space.basis(shaping, previous, rng)
+        basis = estimator.space.basis(shaping, previous, rng)
         design = compact(basis.design(part.features))
         weights = basis.weights(part)
         gram = design.gram(weights)

@@ -29,7 +29,12 @@ def summaries(deal: Deal, detail: int) -> Iterator[Node]:
     picked = [part for part in parts.values() if part.op == "index" and part.args[0].op == "spot"]
     yield from picked[: _MOST_RAW_ASSETS << detail]
     # Cash dividends, and paths from an unknown model, can undo what a summary relies on.
-    if model.assets and model.assets <= _MOST_RAW_ASSETS and detail and not (model.drops_keep_ratios and model.drivers):
+    if (
+        model.assets
+        and model.assets <= _MOST_RAW_ASSETS
+        and detail
+        and not (model.proportional_dividends and model.drivers)
+    ):
         yield spots
 
 
@@ -58,7 +63,7 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     variance = np.diag(covariance)
     unlike = np.ptp(drift) + np.ptp(variance) + np.ptp(covariance[np.triu_indices(count, 1)]) > 1e-9
     few = count <= (_MOST_RAW_ASSETS if detail else _MOST_RAW_ASSETS // 2)
-    if raw := few and (unlike or not deal.model.drops_keep_ratios):
+    if raw := few and (unlike or not deal.model.proportional_dividends):
         yield vector
     if count == 2 or not is_price(vector) or not deal.model.positive or not variance.any():
         yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))
@@ -89,7 +94,7 @@ def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     weights = reduction.value if reduction.op == "dot" else np.ones(count)
     loadings = _factorised(covariance * np.outer(weights, weights))
     yield reduction
-    yield operation("local_volatility", vector, value=loadings, size=0, text=f"volatility of {reduction.text}")
+    yield operation("basket_volatility", vector, value=loadings, size=0, text=f"volatility of {reduction.text}")
     if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
         yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
 

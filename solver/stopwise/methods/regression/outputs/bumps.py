@@ -103,7 +103,7 @@ def differences(deal: Deal) -> Iterator[Difference]:
         for pillar in range(len(given.rate.values)) if isinstance(given.rate, Curve) else [None]:
             yield Difference("curve", *[_slope(replace(parallel, index=pillar))] * 2)
     if model.continuous and deal.style != "perpetual" and deal.horizon > 0:
-        soonest = min(time for time in (*deal.event_times, *model.drop_times, *deal.decisions) if time > 0)
+        soonest = min(time for time in (*deal.event_times, *model.dividend_times, *deal.decisions) if time > 0)
         back = Bump("time", None, -min(stretch * _TIME_BUMP * life, soonest / 2))
         yield Difference("theta", _one_sided(back * 0.5), {back: 1 / back.size, None: -1 / back.size})
 

@@ -17,7 +17,7 @@ _PERPETUAL_DATES = 2000
 
 
 def exercise_report(problem: Problem, policy: Policy | None, walk: Walk, now: bool, regions: Regions) -> ExerciseReport:
-    """Counts the paths of `walk`, which must be drawn with no tilt."""
+    """Counts the paths of `walk`, which must be drawn without importance sampling."""
     times = [node.time for node in problem.nodes]
     if problem.perpetual:
         dates = min(int(_PERPETUAL_LIFETIMES * problem.deal.lifetime / problem.horizon) + 1, _PERPETUAL_DATES)

@@ -10,10 +10,10 @@ import numpy as np
 from stopwise.arrays import OUTPUTS, stream
 from stopwise.executor import Task
 from stopwise.methods.job import Job
+from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.extrapolation import leverage
 from stopwise.methods.regression.driver.intervals import Bound
-from stopwise.methods.regression.driver.ladder import Ladder, pinned_settings
-from stopwise.methods.regression.driver.tasks import Ticket
+from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import HEAD_START, LookAhead
 from stopwise.methods.regression.outputs.bumps import Difference, differences
@@ -41,11 +41,11 @@ _OVERTIME = 1.5
 
 
 def gather(
-    job: Job, ticket: Ticket, sampling: Sampling, ladders: list[Ladder], now: bool
+    job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool
 ) -> tuple[Greeks | None, ExerciseReport | None]:
-    """`now` is whether exercising today is best. There are no ladders if nothing comes after today."""
+    """`now` is whether exercising today is best. There are no runs if nothing comes after today."""
     deal = job.deal
-    bases = [Revaluation.of(ladder, now) for ladder in reversed(ladders)] or [Revaluation(ticket, sampling, now)]
+    bases = [Revaluation.of(run, now) for run in reversed(runs)] or [Revaluation(deal, 0, sampling, now)]
     reports = _run(job, [[partial(_exercise, bases[0])]]) if "exercise" in deal.request.outputs else None
     wanted = list(differences(deal)) if "greeks" in deal.request.outputs else []
     found = _measure(job, bases, wanted, 1.0) if wanted else None
@@ -87,17 +87,17 @@ def _extrapolated(wanted: list[Difference], grids: list[list[Valued]], order: fl
 
 
 def _exercise(run: Revaluation) -> ExerciseReport:
-    problem, rng = run.ticket.problem(natural=True), stream(run.ticket.seed, OUTPUTS, 2)
+    problem, rng = discretised(run.deal, run.level, natural=True), stream(run.deal.seed, OUTPUTS, 2)
     deal, policy, head_start = problem.deal, run.policy, max(HEAD_START * problem.horizon, 1e-3)
-    on_splines = run.fit and run.fit.fitting.fits and run.fit.method.space.local
+    on_splines = run.fit and run.fit.fitting.fits and run.fit.estimator.space.local
     if problem.perpetual:
         head_start = deal.lifetime
     elif on_splines and deal.model.positive and not pinned_settings(deal):
         # A price needs values only where paths go, but a boundary may lie well beyond. A spline is cheap to fit again.
-        head_start, method = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
-        starts = deal.model.scatter(rng.uniform(-_REACH, _REACH, (deal.model.drivers, method.paths, 1)), head_start)
+        head_start, estimator = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
+        starts = deal.model.scatter(rng.uniform(-_REACH, _REACH, (deal.model.drivers, estimator.paths, 1)), head_start)
         sampling = replace(run.sampling, dtype=np.float64)
-        fitter = LookAhead(run.ticket.problem(), sampling, method, 16, (run.ticket.seed, OUTPUTS))
+        fitter = LookAhead(discretised(deal, run.level), sampling, estimator, 16, (run.deal.seed, OUTPUTS))
         policy = fitter.policy(problem.with_memory(starts))
     found = regions(problem, policy, Walk(problem.starts(101, float), None, rng), head_start)
     dates = problem.resolution if problem.perpetual else problem.time_steps

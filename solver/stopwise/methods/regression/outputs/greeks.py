@@ -15,11 +15,11 @@ from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS
-from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.discrete import Problem, discretised
 from stopwise.methods.regression.driver.intervals import Bound
-from stopwise.methods.regression.driver.ladder import Ladder, pinned_settings
-from stopwise.methods.regression.driver.outlook import Today
-from stopwise.methods.regression.driver.tasks import Slice, Ticket
+from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
+from stopwise.methods.regression.driver.setup import Today
+from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import LookAhead
 from stopwise.methods.regression.fit.perpetual.value_iteration import iterate
 from stopwise.methods.regression.fit.policy import Policy
@@ -55,11 +55,12 @@ Valued = dict[Bump | None, Array]
 class Revaluation:
     """Values moved markets. With no policy, today's decision settles the contract."""
 
-    ticket: Ticket
+    deal: Deal
+    level: int
     sampling: Sampling
     exercise_now: bool
     policy: Policy | None = None
-    fit: Slice | None = None
+    fit: Fit | None = None
     seconds: float = 0.0
     """The nominal work that the price took on this grid."""
     points: int = 0
@@ -69,22 +70,22 @@ class Revaluation:
     """Whether the fit's weights are found again wherever a bump changes how the market moves."""
 
     @staticmethod
-    def of(ladder: Ladder, exercise_now: bool) -> "Revaluation":
-        best = ladder.best
+    def of(run: PrimalDual, exercise_now: bool) -> "Revaluation":
+        best = run.best
         assert best
         return Revaluation(
-            ladder.ticket, ladder.outlook.sampling, exercise_now, best.policy, best.fit, ladder.seconds, best.points
+            run.deal, run.level, run.setup.sampling, exercise_now, best.policy, best.fit, run.seconds, best.points
         )
 
     def __call__(self, markets: Markets) -> Valued:
         return {bump: self._replicates(bump, self.paths if whole else 0) for bump, whole in markets}
 
     def _replicates(self, bump: Bump | None, paths: int) -> Array:
-        problem, sampling = self.ticket.problem(), self.sampling
+        problem, sampling = discretised(self.deal, self.level), self.sampling
         if bump:
             deal = Deal.of(bump.applied(problem.deal))
-            problem = Problem.of(deal, self.ticket.level, early=-bump.size if bump.field == "time" else 0.0)
-        if not len(sampling.rare_drifts):  # a tilt that only guards the tails is not worth its time here
+            problem = Problem.of(deal, self.level, early=-bump.size if bump.field == "time" else 0.0)
+        if not len(sampling.rare_drifts):  # drifts that only guard the tails are not worth their time here
             sampling = replace(sampling, valuation=None)
         if (drivers := problem.deal.model.drivers) != len(sampling.frame.order):  # from no volatility to some
             sampling = replace(sampling, frame=Frame.even(drivers), rare_drifts=np.zeros((0, drivers)), valuation=None)
@@ -94,22 +95,22 @@ class Revaluation:
         else:
             fit = self.fit if self.refit and bump and bump.changes_moves else None
             policy = _refitted(problem, sampling, fit) if fit else self.policy
-            rng = stream(self.ticket.seed, OUTPUTS, 1, self.ticket.level)
+            rng = stream(self.deal.seed, OUTPUTS, 1, self.level)
             values = lower_bound(problem, sampling, policy, self.replicates, self.points, paths, rng)
         values[0] += today.paid
         return problem.deal.script.sign * values
 
 
-def _refitted(problem: Problem, sampling: Sampling, fit: Slice) -> Policy:
+def _refitted(problem: Problem, sampling: Sampling, fit: Fit) -> Policy:
     """New weights on the same functions and paths. They take up the bump's effect, which would otherwise be noise."""
-    method, (option, *_) = replace(fit.method, space=Frozen(fit.method.space)), fit.options
+    estimator, (candidate, *_) = replace(fit.estimator, space=Frozen(fit.estimator.space)), fit.candidates
     bases = {node: each.basis for node, each in fit.fitting.fits.items()}
-    points = option.costs.training_points(option.effort)
-    seed = (problem.deal.request.solver.seed, 0, option.effort)
+    points = candidate.costs.training_points(candidate.effort)
+    seed = (problem.deal.request.solver.seed, 0, candidate.effort)
     if problem.perpetual:
-        fitting = iterate(problem, sampling, method, points, seed, bases[0])
-        return Policy(method.features, {0: fitting.fits[0].continuation})
-    return LookAhead(problem, sampling, method, points, seed).policy(warm=bases)
+        fitting = iterate(problem, sampling, estimator, points, seed, bases[0])
+        return Policy(estimator.features, {0: fitting.fits[0].continuation})
+    return LookAhead(problem, sampling, estimator, points, seed).policy(warm=bases)
 
 
 def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference], boost: float) -> list[Task]:
@@ -122,7 +123,7 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference], boost:
     if (fit := base.fit) and not base.exercise_now:
         least = _LEAST_SECONDS_ACROSS_JUMPS if flows_jump(deal) else _LEAST_SECONDS
         seconds = max(_SHARE_OF_PRICE * base.seconds, least) * min(deal.model.assets or 1, _MOST_SHARES)
-        costs, budget = fit.options[0].costs, seconds / len(whole)
+        costs, budget = fit.candidates[0].costs, seconds / len(whole)
         # Second differences magnify the children's noise, so few paths get many children, while the budget allows.
         points = min(max(base.points, 32), costs.most_points)
         while points > 32 and _LEAST_REPLICATES * costs.replicate(points, 4) > budget:
@@ -133,7 +134,10 @@ def revaluations(deal: Deal, base: Revaluation, wanted: list[Difference], boost:
         replicates = int(boost * max(budget / costs.replicate(points, paths), _LEAST_REPLICATES))
         base = replace(base, points=points, paths=paths, replicates=replicates)
         each = costs.overhead + replicates * costs.replicate(points, paths)
-        fitting, simple = fit.options[0].fit_seconds, deal.model.assets <= _MOST_REFITTED_ASSETS and deal.model.drivers
+        fitting, simple = (
+            fit.candidates[0].fit_seconds,
+            deal.model.assets <= _MOST_REFITTED_ASSETS and deal.model.drivers,
+        )
         if simple and fit.fitting.fits and not pinned_settings(deal) and fitting < _LONGEST_REFIT:
             base, each = replace(base, refit=True), each + fitting
     size = max(1, min(int(TASK_SECONDS / each), ceil(len(markets) / (2 if each < 0.02 else 4))))

@@ -47,11 +47,14 @@ def regions(problem: Problem, policy: Policy | None, walk: Walk, head_start: flo
 
 def _bands(problem: Problem, policy: Policy | None, node: int, axis: Array, state: Array) -> list[Band]:
     if policy and (node or problem.perpetual):
-        payoff, held = map(flat, policy.values(problem, node, state))
+        payoff, continuation = map(flat, policy.values(problem, node, state))
     else:
-        payoff, held = flat(problem.payoff(0, problem.scope(0, state))), _held_today(problem, policy, state)
-    advantage = payoff - held + np.zeros(len(axis))
-    exercises = problem.exercises(payoff, held) & np.ones(len(axis), bool)
+        payoff, continuation = (
+            flat(problem.payoff(0, problem.scope(0, state))),
+            _continuation_today(problem, policy, state),
+        )
+    advantage = payoff - continuation + np.zeros(len(axis))
+    exercises = problem.exercises(payoff, continuation) & np.ones(len(axis), bool)
 
     def edge(index: int) -> float | None:
         """Where the advantage crosses zero between this point and the one before."""
@@ -69,7 +72,7 @@ def _bands(problem: Problem, policy: Policy | None, node: int, axis: Array, stat
     return [Band(low=edge(start), high=edge(end)) for start, end in runs if advantage[start:end].max() >= least]
 
 
-def _held_today(problem: Problem, policy: Policy | None, state: Array) -> Array:
+def _continuation_today(problem: Problem, policy: Policy | None, state: Array) -> Array:
     """Today has no fit of its own, so children give its continuation values. The caller's own paths have none."""
     if policy is None:
         return flat(problem.last_continuation(problem.scope(0, state)))

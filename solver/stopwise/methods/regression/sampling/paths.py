@@ -12,7 +12,7 @@ from stopwise.problem.step import Move, Step
 
 
 @dataclass(frozen=True)
-class Tilt:
+class DriftMixture:
     """A mixture of constant drifts for the normals, each in standard deviations over the whole horizon.
 
     The likelihood ratio of the whole mixture goes into the deflator, which leaves the stopping problem the same.
@@ -24,11 +24,11 @@ class Tilt:
     horizon: float
 
     @staticmethod
-    def of(drifts: Array, share: float, horizon: float) -> "Tilt | None":
+    def of(drifts: Array, share: float, horizon: float) -> "DriftMixture | None":
         """These drifts [drift, normal] with this share of the paths between them."""
         if not len(drifts):
             return None
-        return Tilt(
+        return DriftMixture(
             np.vstack([0 * drifts[0], drifts]), np.array([1 - share, *[share / len(drifts)] * len(drifts)]), horizon
         )
 
@@ -46,8 +46,8 @@ class Sampling:
     frame: Frame
     rare_drifts: Array
     """Where the payoffs lie that plain paths would seldom reach: [drift, normal]."""
-    training: Tilt | None = None
-    valuation: Tilt | None = None
+    training: DriftMixture | None = None
+    valuation: DriftMixture | None = None
 
     @staticmethod
     def plain(drivers: int) -> "Sampling":
@@ -57,24 +57,24 @@ class Sampling:
 class Walk:
     """Paths on their way through a problem. Each keeps its own random numbers when others are dropped."""
 
-    def __init__(self, state: Array, tilt: Tilt | None, rng: np.random.Generator) -> None:
-        self.state, self.tilt, self.rng = state, tilt, rng
+    def __init__(self, state: Array, mixture: DriftMixture | None, rng: np.random.Generator) -> None:
+        self.state, self.mixture, self.rng = state, mixture, rng
         self.drawn = state.shape[1]
         self.ids = np.arange(self.drawn)
         self.likelihood = np.ones(self.drawn)
         self.deflator = np.ones(self.drawn)
         """From today to the current node, with the likelihood ratio in it."""
-        if tilt:
-            self.component = np.asarray(tilt.shares.cumsum()[:-1].searchsorted(rng.random(self.drawn)))
-            self.motion, self.elapsed = np.zeros((tilt.drifts.shape[1], self.drawn)), 0.0
+        if mixture:
+            self.component = np.asarray(mixture.shares.cumsum()[:-1].searchsorted(rng.random(self.drawn)))
+            self.motion, self.elapsed = np.zeros((mixture.drifts.shape[1], self.drawn)), 0.0
             """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
 
     def advance(self, step: Step) -> Move:
         """Moves the paths on. The flows come back flat and deflated to today, and so does the new deflator."""
         self.state, flows, deflator, alive = step.advance(self.state, self._shocks(step))
         weight = self.deflator
-        if self.tilt:
-            likelihood = self.tilt.likelihood(self.motion, self.elapsed)
+        if self.mixture:
+            likelihood = self.mixture.likelihood(self.motion, self.elapsed)
             weight, self.likelihood = weight * likelihood / self.likelihood, likelihood
         self.deflator = weight * flat(deflator)
         return Move(self.state, weight * flat(flows), self.deflator, flat(alive))
@@ -91,7 +91,7 @@ class Walk:
 
     def _copy_from(self, chosen: Array) -> None:
         self.state, self.likelihood = self.state.take(chosen, axis=1), self.likelihood[chosen]
-        if self.tilt:
+        if self.mixture:
             self.component, self.motion = self.component[chosen], self.motion.take(chosen, axis=1)
 
     def _shocks(self, step: Step) -> Iterator[Array]:
@@ -99,10 +99,10 @@ class Walk:
             if leg.transition:
                 normals = self.rng.standard_normal((step.model.drivers, self.drawn), self.state.dtype)
                 normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
-                if self.tilt:
-                    share = leg.years / self.tilt.horizon
+                if self.mixture:
+                    share = leg.years / self.mixture.horizon
                     tilted = normals[: len(self.motion)]  # any further normals only shape the path within the leg
-                    tilted += (self.tilt.drifts.T * sqrt(share)).take(self.component, axis=1)
+                    tilted += (self.mixture.drifts.T * sqrt(share)).take(self.component, axis=1)
                     self.motion += sqrt(share) * tilted
                     self.elapsed += share
                 yield leg.transition.shocks(normals[..., None])

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from stopwise.arrays import Array, flat
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
 from stopwise.methods.regression.fit.perpetual.sample import Successors
@@ -22,10 +22,10 @@ _EXACT = 1e-9
 """A basis counts as exact if its error is no more than this share of the values."""
 
 
-def solve_perpetual(problem: Problem, method: Method, basis: Basis, measure: Measure) -> ExactChain:
+def solve_perpetual(problem: Problem, estimator: Estimator, basis: Basis, measure: Measure) -> ExactChain:
     states, law = _states(problem), measure.weights / measure.weights.sum()
     operator, flows = _step(problem, problem.step(0))
-    payoffs, functions = _payoffs(problem, 0), _functions(problem, method, basis, 0)
+    payoffs, functions = _payoffs(problem, 0), _functions(problem, estimator, basis, 0)
     following = Successors(states[:, :, 0], payoffs, csr_array(operator), flows)
 
     def policy_value(holds: Array) -> Array:
@@ -43,7 +43,7 @@ def solve_perpetual(problem: Problem, method: Method, basis: Basis, measure: Mea
     )
 
 
-def solve_finite(problem: Problem, method: Method, fitting: Fitting) -> tuple[float, float, ExactChain]:
+def solve_finite(problem: Problem, estimator: Estimator, fitting: Fitting) -> tuple[float, float, ExactChain]:
     """The largest discount factor of a step, the residual, and the solution, by backward induction."""
     last, today = len(problem.steps), int(problem.opening.state[1, 0, 0])
     laws = [np.eye(problem.deal.model.states)[today]]
@@ -56,14 +56,14 @@ def solve_finite(problem: Problem, method: Method, fitting: Fitting) -> tuple[fl
     squares = np.zeros(4)
     for node in range(last - 1, -1, -1):
         (operator, flows), payoffs, law = _step(problem, problem.steps[node]), _payoffs(problem, node), laws[node]
-        held, target, followed = (flows + operator @ values for values in (optimal, fitted, greedy))
-        estimate, best = target, held
+        continuation, target, followed = (flows + operator @ values for values in (optimal, fitted, greedy))
+        estimate, best = target, continuation
         if node in fitting.fits:
-            functions = _functions(problem, method, fitting.fits[node].basis, node)
-            estimate, best = _project(target, functions, law), _project(held, functions, law)
-        optimal, fitted = np.maximum(payoffs, held), np.maximum(payoffs, estimate)
+            functions = _functions(problem, estimator, fitting.fits[node].basis, node)
+            estimate, best = _project(target, functions, law), _project(continuation, functions, law)
+        optimal, fitted = np.maximum(payoffs, continuation), np.maximum(payoffs, estimate)
         greedy = np.where(payoffs >= estimate, payoffs, followed)
-        squares += np.square([held - best, optimal - greedy, target - estimate, held]) @ law
+        squares += np.square([continuation - best, optimal - greedy, target - estimate, continuation]) @ law
     error, loss, residual, size = np.sqrt(squares / last).tolist()
     discount = max(
         problem.deal.model.discount(node.time, node.time + step.years)
@@ -94,8 +94,8 @@ def _payoffs(problem: Problem, node: int) -> Array:
     return flat(problem.payoff(node, problem.scope(node, _states(problem)))) + np.zeros(problem.deal.model.states)
 
 
-def _functions(problem: Problem, method: Method, basis: Basis, node: int) -> Array:
-    return dense(basis.design(method.features(problem.scope(node, _states(problem)))).matrix())
+def _functions(problem: Problem, estimator: Estimator, basis: Basis, node: int) -> Array:
+    return dense(basis.design(estimator.features(problem.scope(node, _states(problem)))).matrix())
 
 
 def _step(problem: Problem, step: Step) -> tuple[Array, Array]:

@@ -4,7 +4,7 @@ from math import log, sqrt
 
 from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.theory.egloff import LN10, Theorem, ln_propagated_error
 from stopwise.problem.deal import Deal
@@ -21,14 +21,14 @@ def residual_bound(fitting: Fitting, tally: Tally) -> ResidualBound:
     return ResidualBound(continuation_error=sum(by_date), policy_loss=2 * sum(by_date), by_date=by_date)
 
 
-def egloff_bound(deal: Deal, method: Method, fitting: Fitting, accuracy: float) -> EgloffBound | None:
+def egloff_bound(deal: Deal, estimator: Estimator, fitting: Fitting, accuracy: float) -> EgloffBound | None:
     solver, fits = deal.request.solver, [fit for _, fit in sorted(fitting.fits.items())]
     if not fits or not (deal.model.drivers or deal.on_own_paths):
         return None
     payoffs = solver.truncation or max(fitting.last_payoffs[0], *(fit.largest_payoff for fit in fits))
     beta = max(payoffs, solver.basis.bound or max(fit.largest_fitted for fit in fits)) or deal.scale or 1.0
-    d, w, n = max(fit.dimension for fit in fits), max(fit.lookahead for fit in fits), method.paths
-    theorem, m, k = Theorem(d, w, beta), len(method.features), getattr(solver.basis, "smoothness", None) or 2
+    d, w, n = max(fit.dimension for fit in fits), max(fit.lookahead for fit in fits), estimator.paths
+    theorem, m, k = Theorem(d, w, beta), len(estimator.features), getattr(solver.basis, "smoothness", None) or 2
     return EgloffBound(
         vc_dimension=d,
         lookahead=w,
@@ -44,14 +44,14 @@ def egloff_bound(deal: Deal, method: Method, fitting: Fitting, accuracy: float) 
             in_probability=d * beta * beta * max(log(beta), 0) / n, almost_surely=beta * beta * log(n) / n
         ),
         rate=Rate(smoothness=k, dimensions=m, degree=n ** (1 / (m + 2 * k)), rate=log(n) * n ** (-2 * k / (2 * k + m))),
-        assumptions=_assumptions(deal, method, d),
+        assumptions=_assumptions(deal, estimator, d),
     )
 
 
-def _assumptions(deal: Deal, method: Method, dimension: int) -> list[Assumption]:
-    solver, convex = deal.request.solver, method.space.convex
+def _assumptions(deal: Deal, estimator: Estimator, dimension: int) -> list[Assumption]:
+    solver, convex = deal.request.solver, estimator.space.convex
     departures = {
-        "the targets are hedged": method.hedge,
+        "the targets are hedged": estimator.hedge,
         "paths in and out of the money are fitted apart": solver.regress_on == "in_the_money",
         "the directions are only a local minimum": not convex,
     }

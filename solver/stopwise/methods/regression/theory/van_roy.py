@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise.arrays import OUTPUTS, stream
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.perpetual.sample import OCCUPATION, Successors, children_of, measure_of
 from stopwise.methods.regression.fit.policy import Policy
@@ -20,28 +20,32 @@ _MOST_STATES = 2048
 
 
 def van_roy(
-    problem: Problem, sampling: Sampling, method: Method, fitting: Fitting, seed: tuple[int, ...]
+    problem: Problem, sampling: Sampling, estimator: Estimator, fitting: Fitting, seed: tuple[int, ...]
 ) -> VanRoyBound | None:
     """For a perpetual problem; and for a finite chain with any horizon, by the paper's reduction."""
     model = problem.deal.model
     if not problem.perpetual:
-        if not model.states or any(node.op == "state" for node in method.features.nodes) or problem.deal.script.opening:
+        if (
+            not model.states
+            or any(node.op == "state" for node in estimator.features.nodes)
+            or problem.deal.script.opening
+        ):
             return None
-        discount, residual, solved = solve_finite(problem, method, fitting)
+        discount, residual, solved = solve_finite(problem, estimator, fitting)
         return _bounds(discount, discount, "the chain's law on each decision date, all dates alike", residual, solved)
     rng, function = stream(seed[0], OUTPUTS, *seed[1:]), fitting.fits[0].continuation
     assert callable(function)
-    measure = measure_of(problem, replace(method, paths=min(method.paths, _MOST_STATES)), rng)
-    states, policy = problem.with_memory(measure.factors), Policy(method.features, {})
+    measure = measure_of(problem, replace(estimator, paths=min(estimator.paths, _MOST_STATES)), rng)
+    states, policy = problem.with_memory(measure.factors), Policy(estimator.features, {})
     following = Successors.of(
         problem, policy, children_of(problem, replace(sampling, dtype=np.float64), states, _POINTS, rng)
     )
-    errors = following.apply(function(following.features)) - function(method.features(problem.scope(0, states)))
+    errors = following.apply(function(following.features)) - function(estimator.features(problem.scope(0, states)))
     residual = sqrt(np.average(np.square(errors), weights=measure.weights))
     discount = model.discount(0, problem.horizon)
     if measure.name == OCCUPATION:
         return _bounds(discount, sqrt(discount), OCCUPATION + ", in which √alpha stands for alpha", residual, None)
-    exact = solve_perpetual(problem, method, fitting.fits[0].basis, measure) if model.states else None
+    exact = solve_perpetual(problem, estimator, fitting.fits[0].basis, measure) if model.states else None
     return _bounds(discount, discount, measure.name, residual, exact)
 
 

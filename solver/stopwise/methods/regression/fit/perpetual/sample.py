@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from stopwise.arrays import Array
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling
@@ -65,18 +65,18 @@ def draw_shocks(problem: Problem, paths: int, rng: np.random.Generator) -> list[
     return [each.shocks(rng.standard_normal((drivers, paths, 1))) for each in problem.step(0).transitions]
 
 
-def measure_of(problem: Problem, method: Method, rng: np.random.Generator) -> Measure:
+def measure_of(problem: Problem, estimator: Estimator, rng: np.random.Generator) -> Measure:
     """The model's invariant measure.
 
     A window in several dimensions is mostly corners that no path visits, and learned directions would be spent there.
     They are fitted where paths go instead. That measure μ has αμP ≤ μ, so F still contracts in it, by √α.
     """
-    model, paths = problem.deal.model, method.paths
+    model, paths = problem.deal.model, estimator.paths
     strata = np.array([rng.permutation(paths) for _ in range(model.factors)])
     measure = model.invariant(
         ((strata + rng.random(strata.shape)) / paths)[..., None], _WINDOW_LIFETIMES * problem.deal.lifetime
     )
-    return _occupation(problem, paths, rng) if measure.cut_off and not method.space.convex else measure
+    return _occupation(problem, paths, rng) if measure.cut_off and not estimator.space.convex else measure
 
 
 def _occupation(problem: Problem, paths: int, rng: np.random.Generator) -> Measure:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stopwise.arrays import TRAINING, Array, flat, stream
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
 from stopwise.methods.regression.fit.perpetual.online import ITERATIONS
@@ -45,14 +45,14 @@ class Windowed:
 
 
 def iterate(
-    problem: Problem, sampling: Sampling, method: Method, points: int, seed: tuple[int, ...], basis: Basis | None
+    problem: Problem, sampling: Sampling, estimator: Estimator, points: int, seed: tuple[int, ...], basis: Basis | None
 ) -> Fitting:
     """Learned directions, if any, start from `basis`, and take turns with the fixed point of the linear weights."""
     solver, rng = problem.deal.request.solver, stream(seed[0], TRAINING, *seed[1:])
-    measure, online = measure_of(problem, method, rng), ITERATIONS.get(solver.iteration or "")
-    states, weights, following = _sample(problem, sampling, method, measure, points, bool(online), rng)
-    features = method.features(problem.scope(0, states))
-    cube, windowed = Cube.around(features), measure.cut_off and not method.space.local
+    measure, online = measure_of(problem, estimator, rng), ITERATIONS.get(solver.iteration or "")
+    states, weights, following = _sample(problem, sampling, estimator, measure, points, bool(online), rng)
+    features = estimator.features(problem.scope(0, states))
+    cube, windowed = Cube.around(features), measure.cut_off and not estimator.space.local
     inside = cube.contains(following.features) if windowed else np.ones(len(following.payoffs))
     discount = problem.deal.model.discount(0, problem.horizon)
     targets = following.apply(np.zeros(len(following.payoffs)))
@@ -61,8 +61,8 @@ def iterate(
 
     sample, holding = Sample(features, targets, weights), None
     payoffs, weighed = flat(problem.payoff(0, problem.scope(0, states))), weights
-    for _ in range(1 if method.space.convex else _RESHAPINGS):
-        basis = method.space.basis(sample, basis, rng)
+    for _ in range(1 if estimator.space.convex else _RESHAPINGS):
+        basis = estimator.space.basis(sample, basis, rng)
         there = basis.design(following.features).matrix()
         there = there * inside if windowed else there
         here = basis.design(features).matrix()
@@ -70,9 +70,9 @@ def iterate(
         coefficients = online(projection, discount) if online else projection.fixed_point(holding)
         if not np.abs(coefficients).max() < _DIVERGED:  # any policy gives a true interval, if it stays finite
             coefficients = np.zeros(len(coefficients))
-        held = coefficients @ there
-        targets, holding = following.apply(held), held > following.payoffs
-        if not method.space.convex:
+        continuation = coefficients @ there
+        targets, holding = following.apply(continuation), continuation > following.payoffs
+        if not estimator.space.convex:
             exercised = payoffs > np.maximum(targets, coefficients @ here)
             weights = weighed * np.where(exercised, _EXERCISED_WEIGHT, 1)
             onward = Onward(following.features, (following.operator.data * holding).reshape(len(weights), -1))
@@ -94,7 +94,7 @@ def iterate(
 def _sample(
     problem: Problem,
     sampling: Sampling,
-    method: Method,
+    estimator: Estimator,
     measure: Measure,
     points: int,
     online: bool,
@@ -104,13 +104,13 @@ def _sample(
     deal, factors, weights = problem.deal, measure.factors, measure.weights / measure.weights.mean()
     if online:
         problem = Problem.of(deal, natural=True) if deal.model.states else problem
-        (factors, shocks), weights = trajectory(problem, measure, method.paths, rng), np.ones(method.paths)
+        (factors, shocks), weights = trajectory(problem, measure, estimator.paths, rng), np.ones(estimator.paths)
     else:
         shocks = draw_shocks(problem, len(weights), rng)
     states = problem.with_memory(factors)
-    if method.hedge or (deal.model.states and not online):
+    if estimator.hedge or (deal.model.states and not online):
         moves = children_of(problem, replace(sampling, dtype=np.float64), states, points, rng)
     else:
         moves = one_move(problem, states, shocks)
-    policy = Policy(method.features, {}, truncation=deal.request.solver.truncation)
+    policy = Policy(estimator.features, {}, truncation=deal.request.solver.truncation)
     return states, weights, Successors.of(problem, policy, moves)

@@ -1,16 +1,16 @@
-"""A quick look at a problem before any fit: which directions matter, where its value lies, and how large it is."""
+"""The pilot run, before any fit: which directions matter, where its value lies, and how large it is."""
 
 from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
 
-from stopwise.arrays import SURVEY, Array, flat, stream
+from stopwise.arrays import PILOT, Array, flat, stream
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.estimator import Method
+from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.features import leads
-from stopwise.methods.regression.sampling.paths import Tilt
+from stopwise.methods.regression.sampling.paths import DriftMixture
 from stopwise.methods.regression.sampling.quadrature import Frame
 
 _RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12, 14, 17])
@@ -31,55 +31,59 @@ _NUDGE = 1e-3
 
 
 @dataclass(frozen=True)
-class Survey:
+class Pilot:
     frame: Frame
     rare_drifts: Array
-    training: Tilt | None
-    valuation: Tilt | None
+    training: DriftMixture | None
+    valuation: DriftMixture | None
     central: float
     """Roughly the size of the price: half of what foresight would earn on plain paths."""
-    swing: float
+    dispersion: float
     """The size of what shocks add to it, weighted by their likelihood."""
     extreme: bool
     """Whether the states that matter would leave the range of float32."""
 
 
-def survey(problem: Problem, method: Method) -> Survey:
+def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
     frame, lines = _frame(problem)
-    found = _search(problem, method, frame, lines[:_FIRST_LINES])
+    found = _search(problem, estimator, frame, lines[:_FIRST_LINES])
     # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
-    return _search(problem, method, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
+    return _search(problem, estimator, frame, lines) if len(lines) > _FIRST_LINES and len(found.rare_drifts) else found
 
 
-def _search(problem: Problem, method: Method, frame: Frame, lines: Array) -> Survey:
+def _search(problem: Problem, estimator: Estimator, frame: Frame, lines: Array) -> Pilot:
     model, horizon, directions = problem.deal.model, problem.horizon, np.vstack([lines, -lines])
     drifts = (directions[:, None] * _RADII[:, None]).reshape(len(directions) * len(_RADII), model.drivers)
-    pilot = _PILOT_PATHS if model.drivers else 0
-    payoffs, state = drifted_payoffs(problem, np.vstack([np.zeros(model.drivers), drifts]), pilot)
+    plain_paths = _PILOT_PATHS if model.drivers else 0
+    payoffs, state = drifted_payoffs(problem, np.vstack([np.zeros(model.drivers), drifts]), plain_paths)
     values, spots = np.nan_to_num(payoffs[1:].max(0), neginf=0), np.abs(state[: model.assets, : len(drifts) + 1, 0])
     values, noisy = np.split(values, [len(drifts) + 1])
     log_range = np.abs(np.log(np.where(spots > 0, spots, 1))).max(0, initial=0)
     scores = np.abs(values[1:] - values[0]).reshape(-1, len(_RADII)) * np.exp(-np.square(_RADII) / 2)
     # Some value comes from noise itself, as when a variance must stay up, and no constant drift shows it.
-    seen = float(np.abs(noisy - noisy.mean()).mean()) if pilot else 0.0
-    padded, swing = np.pad(scores, ((0, 0), (1, 1))), max(float(scores.max(initial=0)), seen)
-    peaks = (scores > padded[:, :-2]) & (scores >= padded[:, 2:]) & (scores > _NEGLIGIBLE * swing) & (_RADII >= _RARE)
-    if swing and _RADII[scores.max(0).argmax()] < _RARE:
+    seen = float(np.abs(noisy - noisy.mean()).mean()) if plain_paths else 0.0
+    padded, dispersion = np.pad(scores, ((0, 0), (1, 1))), max(float(scores.max(initial=0)), seen)
+    peaks = (
+        (scores > padded[:, :-2]) & (scores >= padded[:, 2:]) & (scores > _NEGLIGIBLE * dispersion) & (_RADII >= _RARE)
+    )
+    if dispersion and _RADII[scores.max(0).argmax()] < _RARE:
         # Most of the value is in plain sight. A slower way to the same payoffs is no rare event; only larger ones are.
         peaks &= scores > 0.5 * scores.max(0)
     peaks &= scores > _OUTSHONE * seen
     rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
-    training = valuation = Tilt.of(rare, _RARE_SHARE if scores[peaks].sum() > 0.2 * seen else _SPARE_SHARE, horizon)
-    if len(method.features) == 1 and len(directions) and not problem.perpetual and not model.states:
-        if method.space.local:
+    training = valuation = DriftMixture.of(
+        rare, _RARE_SHARE if scores[peaks].sum() > 0.2 * seen else _SPARE_SHARE, horizon
+    )
+    if len(estimator.features) == 1 and len(directions) and not problem.perpetual and not model.states:
+        if estimator.space.local:
             # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
             reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)
-            training = Tilt.of(np.outer([*reach, *-reach], directions[0]), _TAIL_SHARE, horizon)
-        valuation = valuation or Tilt.of(np.outer([_RARE, -_RARE], directions[0]), _GUARD_SHARE, horizon)
+            training = DriftMixture.of(np.outer([*reach, *-reach], directions[0]), _TAIL_SHARE, horizon)
+        valuation = valuation or DriftMixture.of(np.outer([_RARE, -_RARE], directions[0]), _GUARD_SHARE, horizon)
     reached = np.append(True, np.tile(_RADII, len(directions)) <= np.linalg.norm(rare, axis=1).max(initial=0) + 6)
     extreme = bool(log_range[reached].max() > 25)
-    central = abs(float(noisy.mean() / 2 if pilot else values[0]))
-    return Survey(frame, rare, training, valuation, central, swing, extreme)
+    central = abs(float(noisy.mean() / 2 if plain_paths else values[0]))
+    return Pilot(frame, rare, training, valuation, central, dispersion, extreme)
 
 
 def _frame(problem: Problem) -> tuple[Frame, Array]:
@@ -116,7 +120,7 @@ def _slopes(problem: Problem) -> tuple[list[Array], Array]:
     """In one jump to a middle date, the gradients in the normals: of each lead at some probes, and of each factor."""
     model, drivers = problem.deal.model, problem.deal.model.drivers
     time = problem.nodes[len(problem.nodes) // 2].time or problem.horizon
-    probes = stream(0, SURVEY).standard_normal((drivers, _PROBES if drivers <= 100 else 6, 1))
+    probes = stream(0, PILOT).standard_normal((drivers, _PROBES if drivers <= 100 else 6, 1))
     probes[:, 0] = 0
     normals = probes + _NUDGE * np.eye(drivers, drivers + 1, 1)[:, None]
     transition = model.transition(0, time, np.inf)
@@ -136,7 +140,7 @@ def drifted_payoffs(problem: Problem, drifts: Array, plain: int = 0) -> tuple[Ar
 
     Returns what exercise on each node would bring in all, with a last row for never exercising; and the last state.
     """
-    count, rng = len(drifts) + plain, stream(0, SURVEY)
+    count, rng = len(drifts) + plain, stream(0, PILOT)
     state, paid, deflator, totals = problem.starts(count, float), np.zeros(count), np.ones(count), []
 
     def normals(years: float) -> Array:

@@ -6,8 +6,8 @@ from math import sqrt
 import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Errors, Plan, options_from, plan
-from stopwise.methods.regression.driver.survey import survey
+from stopwise.methods.regression.driver.pilot import pilot_run
+from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Errors, Plan, candidates_from, plan
 from stopwise.methods.regression.fit.estimator import choose, hedged
 from stopwise.methods.regression.sampling.paths import Sampling
 
@@ -37,7 +37,7 @@ class Today:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Setup:
     today: Today
     sampling: Sampling
     effort: int = 0
@@ -48,25 +48,25 @@ class Outlook:
     """The size of the numbers whose rounding limits the accuracy."""
 
     @staticmethod
-    def of(problem: Problem) -> "Outlook":
+    def of(problem: Problem) -> "Setup":
         deal, today = problem.deal, Today.of(problem)
         if today.settled is not None or deal.on_own_paths:
-            return Outlook(today, Sampling.plain(deal.model.drivers))
-        method = choose(deal, problem.resolution, 0)
-        found = survey(problem, method)
-        magnitude = max(deal.scale, found.central, found.swing)
+            return Setup(today, Sampling.plain(deal.model.drivers))
+        estimator = choose(deal, problem.resolution, 0)
+        found = pilot_run(problem, estimator)
+        magnitude = max(deal.scale, found.central, found.dispersion)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
-        accuracy = max(deal.tolerance(max(found.central, found.swing * 2 / 3, today.payoff)) / amplified, 1e-300)
-        options = options_from(problem, found.frame, 0, _FIRST_EFFORTS)
-        if len(method.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
-            options = options[2 if len(found.rare_drifts) else 1 :] or options
-        first = plan(options, Errors.guessed(found.swing, method, options[0].costs), accuracy)
-        first = first or Plan(options[0], min(32, options[0].costs.most_points), LEAST_REPLICATES)
+        accuracy = max(deal.tolerance(max(found.central, found.dispersion * 2 / 3, today.payoff)) / amplified, 1e-300)
+        candidates = candidates_from(problem, found.frame, 0, _FIRST_EFFORTS)
+        if len(estimator.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
+            candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
+        first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
+        first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
-        return Outlook(today, sampling, first.option.effort, first.points, first.replicates, magnitude)
+        return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude)
 
 
 def rounding(dtype: type, magnitude: float, dates: int) -> float:

@@ -12,9 +12,9 @@ from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs, root_points
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
-from stopwise.methods.regression.driver.outlook import Outlook, rounding
 from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, plan
-from stopwise.methods.regression.driver.tasks import Slice, Ticket
+from stopwise.methods.regression.driver.setup import Setup, rounding
+from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.problem.deal import Deal
@@ -36,17 +36,20 @@ class Certificate:
     """An interval for the value of not exercising today, and what it rests on."""
 
     bracket: Bracket
-    fit: Slice
+    fit: Fit
     policy: Policy
     points: int
     tally: Tally
 
 
-class Ladder:
-    """Call `next_round`, run its tasks, hand their results to `absorb`, and repeat."""
+class PrimalDual:
+    """Fits and certifies a policy on the time grid of one level.
 
-    def __init__(self, deal: Deal, ticket: Ticket, outlook: Outlook) -> None:
-        self.deal, self.ticket, self.outlook = deal, ticket, outlook
+    Call `next_round`, run its tasks, hand their results to `absorb`, and repeat.
+    """
+
+    def __init__(self, deal: Deal, level: int, setup: Setup) -> None:
+        self.deal, self.level, self.setup = deal, level, setup
         self.best: Certificate | None = None
         self.policy: Policy | None = None
         self.fits_made = self.tasks_made = 0
@@ -54,11 +57,11 @@ class Ladder:
         """Nominal seconds of work so far."""
         self.beside_a_fit = False
         """Whether another grid is being fitted. Each of its slices waits for the round, so rounds stay short."""
-        self._effort: int | None = outlook.effort
+        self._effort: int | None = setup.effort
         """Of the fit in progress."""
         self._fitting: Fitting | None = None
         self._dates: dict[int, DateFit] = {}
-        self._fit: Slice | None = None
+        self._fit: Fit | None = None
         self._latest: Certificate | None = None
         self._plan: Plan | None = None
         self._misfits: dict[int, float] = {}
@@ -70,7 +73,7 @@ class Ladder:
     @property
     def costs(self) -> Costs:
         assert self._fit
-        return self._fit.options[0].costs
+        return self._fit.candidates[0].costs
 
     def next_round(self, target: float) -> list[Task]:
         """Tasks that work towards this half-width. None are left once it is met, or out of reach."""
@@ -80,7 +83,7 @@ class Ladder:
             self._replan(self._latest, target)
         if self._effort is not None:
             warm = {node: fit.basis for node, fit in self._fit.fitting.fits.items()} if self._fit else {}
-            return [partial(tasks.fit, self.ticket, self.outlook.sampling, self._effort, self._fitting, warm)]
+            return [partial(tasks.fit, self.deal, self.level, self.setup.sampling, self._effort, self._fitting, warm)]
         return self._certifying(self._plan) if self._plan else []
 
     def absorb(self, results: list[Any]) -> None:
@@ -90,15 +93,15 @@ class Ladder:
             self._absorb_tallies(results)
 
     def _replan(self, latest: Certificate, target: float) -> None:
-        errors, effort = Errors.measured(latest.points, latest.tally, latest.bracket), latest.fit.options[0].effort
+        errors, effort = Errors.measured(latest.points, latest.tally, latest.bracket), latest.fit.candidates[0].effort
         self._misfits[effort] = errors.misfit
-        gain, options = self._gain(), latest.fit.options
+        gain, candidates = self._gain(), latest.fit.candidates
         if gain > _WORTH_REFITTING and pinned_settings(self.deal):
-            options = options[:1]
+            candidates = candidates[:1]
         attainable = target > 1.2 * self._rounding(latest.fit)
-        self._plan = plan(options, errors, target, (gain * GAIN_PER_FIT) ** 0.5) if attainable else None
-        if self._plan and self._plan.option is not options[0]:
-            self._effort, self._latest = self._plan.option.effort, None
+        self._plan = plan(candidates, errors, target, (gain * GAIN_PER_FIT) ** 0.5) if attainable else None
+        if self._plan and self._plan.candidate is not candidates[0]:
+            self._effort, self._latest = self._plan.candidate.effort, None
         elif self._plan and self._plan.points != latest.points:
             self._latest = None
 
@@ -111,7 +114,7 @@ class Ladder:
 
     def _certifying(self, plan: Plan) -> list[Task]:
         assert self.policy
-        costs, done = plan.option.costs, len(self._latest.tally.bounds) if self._latest else 0
+        costs, done = plan.candidate.costs, len(self._latest.tally.bounds) if self._latest else 0
         each = costs.replicate(plan.points)
         seconds = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
         seconds = TASK_SECONDS if self.beside_a_fit and done else seconds
@@ -121,10 +124,10 @@ class Ladder:
         count = 1 if replicates * each < costs.overhead else count
         self.seconds += replicates * each
         self.tasks_made += count
-        certify = partial(tasks.certify, self.ticket, self.outlook.sampling, self.policy, plan.points)
+        certify = partial(tasks.certify, self.deal, self.level, self.setup.sampling, self.policy, plan.points)
         return [partial(certify, ceil(replicates / count), self.tasks_made - index) for index in range(count)]
 
-    def _absorb_slice(self, piece: Slice) -> None:
+    def _absorb_slice(self, piece: Fit) -> None:
         self._dates |= piece.fitting.fits
         if piece.fitting.node > 1:  # the next slice needs only the nearest fit
             nearest = sorted(self._dates)[:1]
@@ -132,14 +135,19 @@ class Ladder:
             return
         dates, self._dates, self._fitting, self._effort = self._dates, {}, None, None
         residual = sqrt(sum(fit.residual_variance for fit in dates.values()))
-        self.policy = Policy(piece.method.features, {node: fit.continuation for node, fit in dates.items()}, residual)
+        self.policy = Policy(
+            piece.estimator.features, {node: fit.continuation for node, fit in dates.items()}, residual
+        )
         self._fit, self.fits_made = replace(piece, fitting=replace(piece.fitting, fits=dates)), self.fits_made + 1
-        option = piece.options[0]
-        self.seconds += option.fit_seconds
+        candidate = piece.candidates[0]
+        self.seconds += candidate.fit_seconds
         # A forecast for a fit not yet measured is not worth many replicates.
-        wanted = self._plan or self.outlook
-        points, replicates = min(wanted.points, option.costs.most_points), min(wanted.replicates, 3 * LEAST_REPLICATES)
-        self._plan = Plan(option, points, replicates)
+        wanted = self._plan or self.setup
+        points, replicates = (
+            min(wanted.points, candidate.costs.most_points),
+            min(wanted.replicates, 3 * LEAST_REPLICATES),
+        )
+        self._plan = Plan(candidate, points, replicates)
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
         assert self._fit
@@ -158,7 +166,7 @@ class Ladder:
             # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
             later = PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
             samples = len(tally.bounds) * max(root_points(self._plan.points), later)
-            allowance += self.outlook.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
+            allowance += self.setup.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
         floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
         confidence = self.deal.request.solver.confidence
         lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
@@ -167,8 +175,8 @@ class Ladder:
         if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
             self.best = self._latest
 
-    def _rounding(self, fit: Slice) -> float:
-        return rounding(self.outlook.sampling.dtype, self.outlook.magnitude, fit.options[0].costs.dates)
+    def _rounding(self, fit: Fit) -> float:
+        return rounding(self.setup.sampling.dtype, self.setup.magnitude, fit.candidates[0].costs.dates)
 
 
 def pinned_settings(deal: Deal) -> list[str]:
