@@ -56,7 +56,7 @@ def _in_box(gram: Array, free: Array, bound: float) -> Array:
     from scipy.optimize import lsq_linear  # slow to load, and few requests have a bound
 
     root = _root(gram)
-    return bound * lsq_linear(root, root @ free / bound, (-1, 1), estimator="bvls", tol=1e-13).x
+    return bound * lsq_linear(root, root @ free / bound, (-1, 1), method="bvls", tol=1e-13).x
 
 
 def _in_ball(gram: Array, free: Array, radii: Array) -> Array:
