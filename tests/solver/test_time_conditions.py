@@ -55,7 +55,7 @@ def ranges(*pairs):
         ("S * ((t if t < 2 else t - 2) > 1.999)", [1.999, 2, 3.999]),
         ("S if max(0, 0.003 - abs(t - 3.5)) else 0", [3.497, 3.5, 3.503]),
         ("(t - 1) and S", [1]),
-        ("max(S - 100, 50 - 1000 * t, 1000 * t - 4000, 0)", [0.05, 2.025, 4]),
+        ("max(S - 100, 50 - 1000 * t, 1000 * t - 4000, 0)", [0.05, 4]),
         ("S * exp(-((t - 3.5) / 0.5) ** 2)", [3.5]),
         ("S / (1 + 1e6 * (t - 2) * (t - 2))", [2]),
         ("S * (exp(t) > 3) * (2 ** t < 9)", [log(3), log(9, 2)]),
@@ -75,6 +75,31 @@ def test_switching_times_through_vectors(payoff):
     found = switching(payoff, constants={"days": ["2027-03-18", "2028-01-04"]})
     wanted = [0.1999, 0.2, 0.2001, *([0.6] if "min" in payoff else []), 0.9999, 1, 1.0001]
     assert found == pytest.approx(wanted, abs=1e-11)
+
+
+def test_the_nearest_of_several_dates_changes_half_way():
+    found = switching("S * (min((t - days) ** 2) < 1e-8)", constants={"days": ["2027-03-18", "2028-01-04"]})
+    assert found == pytest.approx([0.1999, 0.2001, 0.6, 0.9999, 1.0001], abs=1e-11)
+
+
+def test_state_that_the_market_never_touches_counts_as_time():
+    events = [{"at": [1, 2], "set": {"last": "t", "count": "count + 1", "peak": "max(peak, S)", "copy": "peak"}}]
+    terms = {"state": {"last": -1, "count": 0, "peak": 0, "copy": 3}, "events": events}
+    assert switching("S * (0.1 < t - last < 0.1 + count / 1000)", **terms) == pytest.approx([1.1, 1.101, 2.1, 2.102])
+    assert switching("S * (t < copy)", **terms) == []
+
+
+@pytest.mark.parametrize(
+    ("payoff", "terms", "truth"),
+    [
+        ("max(150 - S, 0) * (t > 0)", {}, 50),
+        ("max(150 - S, 0) * (0 < t < 1e-4)", {}, 50),
+        ("10 * exp(-((t - 0.3) / 1e-4) ** 2)", {}, 10 * exp(-0.05 * 0.3)),
+        ("10 * (abs(t - day) < 1e-4)", {"state": {"day": 0.3}}, 10 * exp(-0.05 * 0.2999)),
+    ],
+)
+def test_the_best_moment_is_found(payoff, terms, truth):
+    assert_holds(certain(black_scholes(), script(payoff, american(), **terms), max_seconds=5), truth)
 
 
 LEVELS = st.integers(1, 499).map(lambda hundredths: hundredths / 100)

@@ -12,9 +12,9 @@ import numpy as np
 from stopwise.contracts import TEMPLATES
 from stopwise.contracts.exercise import Window, exercise_rights
 from stopwise.contracts.expressions.analysis import has_ridge, is_nonnegative
-from stopwise.contracts.expressions.switching import switching_times
 from stopwise.contracts.script import Script
-from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.contracts.switching import payoff_switching_times
+from stopwise.market.clock import MOMENT, SAME_TIME, Clock
 from stopwise.market.request_times import TimeReport, clock_of, time_report
 from stopwise.models import MODELS
 from stopwise.models.protocol import Model
@@ -100,7 +100,9 @@ class Deal:
         """Under continuous exercise, when the payoff jumps, kinks or peaks because of `t`, in order."""
         if not self.script.payoff.root.timed or not self.windows:
             return []
-        times = switching_times(self.script.payoff, self.decisions[0], self.decisions[-1])
+        found = payoff_switching_times(self.script, self.model, self.decisions[0], self.decisions[-1])
+        # Today has one decision alone, so a jump today is seen from a moment later.
+        times = [time if time > SAME_TIME else MOMENT for time in found]
         return [time for time in times if self.may_exercise(time, time)]
 
     def may_exercise(self, start: float, end: float) -> bool:

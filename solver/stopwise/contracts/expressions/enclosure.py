@@ -15,6 +15,7 @@ from stopwise.market.clock import SAME_TIME
 
 _ROUNDING = 1e-14
 """The relative error that a few operations in float64 leave in a time."""
+_EXTREMES = {"max": "max", "min": "min", "highest": "max", "lowest": "min"}
 
 
 class Interval(NamedTuple):
@@ -74,6 +75,25 @@ class Ranges:
         low, high = np.fmax(f.value.low, f.centre - reach), np.fmin(f.value.high, f.centre + reach)
         return f._replace(value=Interval(np.minimum(low, high), np.maximum(low, high)))
 
+    def may_vanish(self, node: Node) -> Value:
+        """For each range, whether the node may reach or leave 0 in it."""
+        f = self.tightened(self(node))
+        return f.value.may_cross_zero & ~f.undefined
+
+    def may_turn(self, node: Node) -> Value:
+        """Whether its slope may."""
+        return self(node).slope.may_cross_zero & ~self(node).undefined
+
+    def may_change_winner(self, node: Node) -> Value:
+        """For a maximum or a minimum, whether another of its candidates may take over."""
+        op, (best, *rivals) = _EXTREMES[node.op], self._rows(node) if len(node.args) == 1 else map(self, node.args)
+        in_doubt: Value = np.False_
+        for rival in rivals:
+            lead = self._lead(op, best, rival)
+            in_doubt = lead.may_cross_zero | (in_doubt & (lead.low >= 0))
+            best = self._extreme(op, best, rival)
+        return in_doubt & ~best.undefined
+
     def _enclose(self, node: Node, args: list[Enclosure]) -> Enclosure:
         match node.op:
             case "constant":
@@ -97,15 +117,19 @@ class Ranges:
                 return reduce(lambda f, g: self._choose(f, g, _constant(0.0)), args)
             case "or":
                 return reduce(lambda f, g: self._choose(f, f, g), args)
-        return self._compare(node.op, *args) if node.op in COMPARISONS else self._over_rows(node, args[0])
+        return self._compare(node.op, *args) if node.op in COMPARISONS else self._over_rows(node)
 
-    def _over_rows(self, node: Node, vector: Enclosure) -> Enclosure:
-        size = node.args[0].size
-        rows = [_row(vector, row, size) for row in ([node.value] if node.op == "index" else range(size))]
-        if node.op in ("highest", "lowest"):
-            return reduce(lambda f, g: self._extreme("max" if node.op == "highest" else "min", f, g), rows)
+    def _rows(self, node: Node) -> list[Enclosure]:
+        """Those that the node takes of its one argument, a vector."""
+        vector, size = self(node.args[0]), node.args[0].size
+        return [_row(vector, row, size) for row in ([node.value] if node.op == "index" else range(size))]
+
+    def _over_rows(self, node: Node) -> Enclosure:
+        rows = self._rows(node)
+        if node.op in _EXTREMES:
+            return reduce(lambda f, g: self._extreme(_EXTREMES[node.op], f, g), rows)
         if node.op in ("dot", "mean"):
-            weights = node.value if node.op == "dot" else [1 / size] * size
+            weights = node.value if node.op == "dot" else [1 / len(rows)] * len(rows)
             rows = [_product(_constant(weight), row) for weight, row in zip(weights, rows, strict=True)]
         return reduce(_product if node.op == "prod" else _sum, rows)
 
@@ -129,10 +153,14 @@ class Ranges:
             condition.undefined | ((false | if_true.undefined) & (true | if_false.undefined)),
         )
 
+    def _lead(self, op: str, f: Enclosure, g: Enclosure) -> Interval:
+        """By how much f beats g."""
+        lead = _difference(f, g) if op == "max" else _difference(g, f)
+        return (lead if self.instants else self.tightened(lead)).value
+
     def _extreme(self, op: str, f: Enclosure, g: Enclosure) -> Enclosure:
         pick = np.maximum if op == "max" else np.minimum
-        lead = _difference(f, g) if op == "max" else _difference(g, f)
-        low, high = (lead if self.instants else self.tightened(lead)).value
+        low, high = self._lead(op, f, g)
         return Enclosure(
             pick(f.centre, g.centre),
             Interval(pick(f.value.low, g.value.low), pick(f.value.high, g.value.high)),

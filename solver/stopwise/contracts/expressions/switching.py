@@ -5,7 +5,7 @@ functions of time alone. Ranges of time are cut up until interval arithmetic sho
 are as short as float64 allows. Unlike sampling, that cannot miss a narrow window.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -18,8 +18,12 @@ from stopwise.spec import invalid
 
 _PARTS = 64
 """A range is cut in up to so many at once: NumPy's time goes on calls, so few wide rounds beat many narrow ones."""
-_MOST_VALUES = 1 << 18
-"""Ranges x rows in one round, which bounds the memory."""
+_MOST_RANGES = 1 << 15
+_MOST_VALUES = 1 << 21
+"""Ranges x values in the tree, in one round. Each takes about 50 bytes."""
+
+Question = Callable[[Ranges, Node], Value]
+"""Whether something may happen to a node, for each range."""
 
 
 def switching_times(formula: Formula, start: float, end: float) -> list[float]:
@@ -28,16 +32,16 @@ def switching_times(formula: Formula, start: float, end: float) -> list[float]:
         return []
     found: list[float] = []
     with np.errstate(all="ignore"):
-        for gap in {gap.text: gap for gap in _gaps(formula.root)}.values():
-            if (zeros := _zeros(gap, start, end)) is None:
+        for node, question in {(node.text, asked): (node, asked) for node, asked in _breaks(formula.root)}.values():
+            if (times := _search(node, question, start, end)) is None:
                 raise invalid(
                     formula.pointer,
-                    f"The times at which {gap.text[:200]} changes sign cannot be told apart: write it more simply",
+                    f"The times at which {node.text[:200]} switches are too many, or cannot be told apart",
                 )
-            found += zeros
+            found += times
         # A smooth peak can be as narrow as a window. A slope that is 0 throughout, up to rounding, has none.
         for curve in {curve.text: curve for curve in _curves(formula.root)}.values():
-            found += _zeros(curve, start, end, of_slope=True) or []
+            found += _search(curve, Ranges.may_turn, start, end) or []
     inside = [time for time in found if start - SAME_TIME <= time <= end + SAME_TIME]
     return [min(max(time, start), end) for time in _middles(np.sort(inside), 1.5 * SAME_TIME)]
 
@@ -50,35 +54,23 @@ def holds_at(condition: Node, time: float) -> Value:
     return np.reshape(holds, (-1, 1, 1)) if condition.size else holds.item()
 
 
-def _of_time_alone(node: Node) -> bool:
-    return node.timed and not node.random
-
-
-def _gaps(node: Node) -> Iterator[Node]:
-    """Functions of time alone at whose zeros the node may jump or kink."""
+def _breaks(node: Node) -> Iterator[tuple[Node, Question]]:
+    """Functions of time alone, each with what must happen to it for the node to jump or kink."""
     if not node.timed:
         return
-    certain = [arg for arg in node.args if not arg.random]
-    if node.op in COMPARISONS or node.op in ("max", "min"):
-        yield from _differences(certain, node.op)
-    elif node.op in ("highest", "lowest") and certain:
-        if not is_truth(certain[0]):
-            yield operation("-", certain[0], node)
+    certain = list({arg.text: arg for arg in node.args if not arg.random}.values())
+    varying = [arg for arg in certain if arg.timed and not is_truth(arg)]
+    if varying and len(certain) == 2 and (node.op in COMPARISONS or node.op in ("max", "min")):
+        yield operation("-", *certain), Ranges.may_vanish
+    elif varying and len(certain) > 2 and node.op in ("max", "min"):
+        yield operation(node.op, *certain), Ranges.may_change_winner
+    elif varying and node.op in ("highest", "lowest"):
+        yield node, Ranges.may_change_winner
     elif node.op in ("abs", "not", "if", "and", "or"):
         tested = node.args[:-1] if node.op in ("and", "or") else node.args[:1]
-        yield from (arg for arg in tested if _of_time_alone(arg) and not is_truth(arg))
+        yield from ((arg, Ranges.may_vanish) for arg in tested if arg.timed and not arg.random and not is_truth(arg))
     for arg in node.args:
-        yield from _gaps(arg)
-
-
-def _differences(rivals: list[Node], op: str) -> Iterator[Node]:
-    """Between each of the rivals and the best of those before it."""
-    if len(rivals) < 2 or all(map(is_truth, rivals)):
-        return
-    for place, rival in enumerate(rivals[1:], 1):
-        best = operation(op, *rivals[:place]) if place > 1 else rivals[0]
-        if best.timed or rival.timed:
-            yield operation("-", best, rival)
+        yield from _breaks(arg)
 
 
 def _curves(node: Node) -> Iterator[Node]:
@@ -96,11 +88,11 @@ def _bends(node: Node) -> bool:
     return node.args[1].timed if node.op == "/" else node.timed and node.op in ("**", "exp", "log", "sqrt", "prod")
 
 
-def _zeros(node: Node, start: float, end: float, of_slope: bool = False) -> list[float] | None:
-    """Where the node, or its slope, reaches or leaves 0. None if those times are too many to separate."""
-    if node.op == "-" and {arg.op for arg in node.args} == {"time", "constant"}:  # `t` against a date
+def _search(node: Node, question: Question, start: float, end: float) -> list[float] | None:
+    """The times at which the answer stays yes, however short the range. None if they are too many to separate."""
+    if question is Ranges.may_vanish and node.op == "-" and {arg.op for arg in node.args} == {"time", "constant"}:
         return [float(time) for arg in node.args if arg.op == "constant" for time in np.ravel(arg.value)]
-    most = _MOST_VALUES // max(max(part.size for part in node.walk()), 8)
+    most = min(_MOST_RANGES, _MOST_VALUES // sum({part.text: part.size or 1 for part in node.walk()}.values()))
     centres, radius = np.array([(start + end) / 2]), (end - start) / 2 + SAME_TIME
     resolution = 4 * np.spacing(max(end, 1.0))
     while len(centres) and radius > resolution:
@@ -109,9 +101,7 @@ def _zeros(node: Node, start: float, end: float, of_slope: bool = False) -> list
         radius /= parts
         centres = (centres[:, None] + radius * np.arange(1 - parts, parts, 2)).ravel()
         ranges = Ranges(centres, radius + resolution)  # they overlap, so that rounding leaves no gap between them
-        f = ranges.tightened(ranges(node))
-        open_question = (f.slope if of_slope else f.value).may_cross_zero & ~f.undefined
-        centres = centres[np.atleast_2d(open_question | np.zeros(len(centres), bool)).any(0)]
+        centres = centres[np.atleast_2d(question(ranges, node) | np.zeros(len(centres), bool)).any(0)]
     if len(centres) and radius > SAME_TIME:
         return None
     return [_tidy(time) for time in _middles(centres, SAME_TIME)]
