@@ -210,7 +210,9 @@ def test_blackouts_remove_bermudan_dates():
 def test_no_decision_lies_in_a_blackout():
     model = black_scholes(dividends=[{"time": time, "amount": 1} for time in (0.3, 0.4, 0.5)])
     built = deal(vanilla(exercise=american(blackouts=ranges((0, 0.1), (0.3, 0.5), (0.9, 1)))), model)
-    times = np.array([instant.time + instant.nudge for instant in instants(built, 2) if instant.decision])
+    laid = instants(built)
+    assert [instant.time for instant in laid if instant.window] == pytest.approx([0.1, 0.5])
+    times = np.array([instant.time + instant.nudge for instant in laid if instant.decision])
     assert np.all(((times > 0.1) & (times < 0.3)) | ((times > 0.5) & (times < 0.9)))
     assert [times[0], times[times < 0.3][-1], times[times > 0.5][0], times[-1]] == pytest.approx([0.1, 0.3, 0.5, 0.9])
 

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from stopwise.contracts.script import Event
-from stopwise.market.clock import SAME_TIME, distinct
+from stopwise.market.clock import MOMENT, SAME_TIME, distinct
 from stopwise.problem.deal import Deal
 
 _HAIR = 3 * SAME_TIME
@@ -50,7 +50,9 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
     laid = []
     for index, time in enumerate(times):
         instant = Instant(time, index in dividends, tuple(events[index]), index in decided)
-        if american and index + 1 < len(times) and deal.may_exercise(time, times[index + 1]):
+        # Times a moment apart are only in order: there is no room between them.
+        roomy = index + 1 < len(times) and times[index + 1] - time > 2 * MOMENT
+        if american and roomy and deal.may_exercise(time, times[index + 1]):
             instant = replace(instant, window=True)
         # Under American exercise one may also act in the moment before anything changes, or just after.
         changes = instant.dividend or instant.events or index in jumping
