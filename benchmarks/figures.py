@@ -11,7 +11,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import calibration, interfaces, peers, random_requests, sizes
+from benchmarks import coverage, interfaces, peers, random_requests, sizes
 from benchmarks.harness import DOCS
 from tests.servers import Server
 
@@ -27,7 +27,7 @@ SECTIONS = {
     "regression": peers.regression_engines,
     "grids": peers.grid_engines,
     "records": sizes.records,
-    "coverage": lambda _: calibration.report(),
+    "coverage": lambda _: coverage.report(),
     "random": random_requests.report,
     "scaling": sizes.scaling,
     "greeks": sizes.greeks,

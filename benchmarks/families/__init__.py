@@ -1,0 +1,9 @@
+"""Families of random contracts whose true values are known independently.
+
+To add one, write a function from a random generator to a `Case`, and mark it with `@family`.
+"""
+
+from benchmarks.families import exotic, extreme, plain  # noqa: F401  # importing them lists their families
+from benchmarks.families.case import FAMILIES, Case
+
+__all__ = ["FAMILIES", "Case"]
