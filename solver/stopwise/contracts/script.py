@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
-from stopwise.contracts.expressions.tree import Formula, constant, leaf
+from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf
 from stopwise.market.clock import Clock
 from stopwise.models.inputs import each
 from stopwise.models.protocol import Model
@@ -65,7 +65,7 @@ class Writer:
         clock: Clock | None = None,
     ) -> None:
         self.state = dict(state or {})
-        names = {**model.names(), "t": leaf("time", "t")}
+        names = market_names(model)
         if model.assets:
             spots = model.start[: model.assets].tolist()
             if initial_spot is not None:
@@ -99,6 +99,13 @@ class Writer:
 
     def script(self, payoff: Formula, scale: float, **parts: Any) -> Script:
         return Script(payoff, self.vocabulary, abs(scale), opening=tuple(self.state.values()), **parts)
+
+
+def market_names(model: Model) -> dict[str, Node]:
+    """What expressions may read of the market, and the time."""
+    spots = {"S": leaf("spot", "S", size=model.assets)} if model.assets else {}
+    factors = {name: leaf("factor", name, row) for name, row in model.observables.items()}
+    return {**spots, **factors, "t": leaf("time", "t")}
 
 
 def option_payoff(right: str, underlying: str) -> str:

@@ -1,11 +1,17 @@
 """Term structures of rates, yields and volatilities."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import heappop, heappush
 from itertools import pairwise
+
+import numpy as np
 
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.spec import Curve, invalid
+
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,9 +33,16 @@ class Accrual:
         return self(end) - self(start)
 
     @property
+    def pillars(self) -> list[float]:
+        """The times at which the speed changes."""
+        speeds = np.diff(self.totals) / np.diff(self.times)
+        changes = np.abs(np.diff(speeds)) > 1e-9 * np.abs(speeds).max()
+        return [time for time, changed in zip(self.times[1:-1], changes, strict=True) if changed]
+
+    @property
     def flat(self) -> bool:
         speed = self.totals[-1] / self.times[-1]
-        return all(abs(total - speed * time) < 1e-12 for time, total in zip(self.times, self.totals, strict=True))
+        return all(abs(total - speed * time) < _ROUNDING for time, total in zip(self.times, self.totals, strict=True))
 
 
 def rate_curve(rate: float | Curve, clock: Clock, pointer: str) -> Accrual:
@@ -52,6 +65,32 @@ def variance_curve(volatility: float | Curve, clock: Clock, pointer: str) -> Acc
             )
         totals.append(max(value**2 * time, totals[-1]))
     return Accrual((0.0, *pillars), tuple(totals))
+
+
+def pillars_by_size(curves: list[Accrual], start: float, end: float) -> Iterator[tuple[float, float]]:
+    """The pillars between two times, each with how far its curve would be off without it, given those before it.
+
+    This is Douglas and Peucker's simplification of a line: the next pillar is the one furthest from its chord.
+    """
+    furthest: list[tuple[float, float, int, float, float]] = []
+
+    def search(number: int, left: float, right: float) -> None:
+        curve = curves[number]
+        # The speed goes on unchanged past the last pillar.
+        last = min(bisect_left(curve.times, right - SAME_TIME), len(curve.times) - 1)
+        inside = slice(bisect_right(curve.times, left + SAME_TIME), last)
+        if times := curve.times[inside]:
+            errors = np.abs(np.interp(times, (left, right), (curve(left), curve(right))) - curve.totals[inside])
+            heappush(furthest, (-float(errors.max()), times[errors.argmax()], number, left, right))
+
+    for number in range(len(curves)):
+        search(number, start, end)
+    while furthest:
+        error, time, number, left, right = heappop(furthest)
+        if -error > _ROUNDING:
+            yield time, -error
+            search(number, left, time)
+            search(number, time, right)
 
 
 def _pillars(curve: float | Curve, clock: Clock, pointer: str) -> dict[float, float]:

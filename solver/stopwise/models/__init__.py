@@ -1,4 +1,4 @@
-"""Models, one file each, behind the protocol of `Model`."""
+"""Models, one file each, behind the core protocol `Model` and its optional capabilities."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,7 @@ from stopwise.models.merton import Merton
 from stopwise.models.ornstein_uhlenbeck import OrnsteinUhlenbeck
 from stopwise.models.paths import Paths
 from stopwise.models.protocol import Model
+from stopwise.spec import Request
 
 MODELS: dict[str, Callable[[Any, Clock], Model]] = {
     "black_scholes": BlackScholes,
@@ -22,3 +23,7 @@ MODELS: dict[str, Callable[[Any, Clock], Model]] = {
     "markov_chain": MarkovChain,
     "paths": Paths,
 }
+
+
+def model_of(request: Request, clock: Clock) -> Model:
+    return MODELS[request.model.type](request.model, clock)

@@ -10,8 +10,19 @@ from stopwise import spec
 from stopwise.arrays import Array, Value, column
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve, variance_curve
+from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.models.capabilities import (
+    Dividends,
+    Exact,
+    Measure,
+    ProportionalSpots,
+    Sampled,
+    Stationary,
+    lebesgue,
+    require_flat,
+)
 from stopwise.models.inputs import Correlator, correlation_matrix, each
-from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
+from stopwise.models.protocol import Transition
 from stopwise.spec import invalid
 
 
@@ -32,13 +43,13 @@ class Growth(Transition):
         return factors * shocks, self.discount
 
 
-class BlackScholes(Model):
+class BlackScholes(Exact, Sampled, ProportionalSpots, Dividends, Stationary):
     def __init__(self, given: spec.BlackScholes, clock: Clock) -> None:
-        self.start = np.atleast_1d(np.array(given.spot, float))
+        self.given, self.start = given, np.atleast_1d(np.array(given.spot, float))
         self.assets = len(self.start)
         self.rate = rate_curve(given.rate, clock, "/model/rate")
-        self.yields = self._curves(rate_curve, given.dividend_yield, clock, "/model/dividend_yield")
-        self.variances = self._curves(variance_curve, given.volatility, clock, "/model/volatility")
+        self.yields = self._per_asset(rate_curve, given.dividend_yield, clock, "/model/dividend_yield")
+        self.variances = self._per_asset(variance_curve, given.volatility, clock, "/model/volatility")
         self.correlation = correlation_matrix(given.correlation, self.assets)
         self.dividends = self._dividends(given.dividends, clock)
         self.dividend_times = tuple(time for time, _ in self.dividends)
@@ -55,6 +66,16 @@ class BlackScholes(Model):
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         drift, variance = self._increments(start, end)
         return Growth(drift, np.sqrt(variance), self.correlator, self.discount(start, end))
+
+    def curves(self) -> list[Accrual]:
+        return [self.rate, *self.yields, *self.variances]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return [
+            *risk_factors("delta", "spot", self.given.spot, self.assets),
+            *risk_factors("vega", "volatility", self.given.volatility, self.assets),
+            *risk_factors("rho", "rate", self.given.rate),
+        ]
 
     def scatter(self, normals: Array, years: float) -> Array:
         deviation = np.sqrt(self._increments(0, years)[1])
@@ -88,7 +109,7 @@ class BlackScholes(Model):
         drift, by_asset = self.rate.between(start, end) - paid_out - variance / 2, np.zeros(self.assets)
         return drift + by_asset, variance + by_asset
 
-    def _curves(self, kind: Callable[..., Accrual], given: Any, clock: Clock, pointer: str) -> list[Accrual]:
+    def _per_asset(self, kind: Callable[..., Accrual], given: Any, clock: Clock, pointer: str) -> list[Accrual]:
         """One curve that serves all assets, or one for each."""
         count = self.assets if isinstance(given, list) else 1
         return [kind(value, clock, where) for value, where in each(given, count, pointer)]

@@ -1,8 +1,9 @@
 """Heston's stochastic variance, by Andersen's quadratic-exponential scheme (2008) with its martingale correction."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import exp, sqrt
+from types import MappingProxyType
 
 import numpy as np
 from scipy.fft import idct
@@ -10,11 +11,20 @@ from scipy.special import exprel, gammaincinv, log_ndtr
 
 from stopwise import spec
 from stopwise.arrays import Array, Value, column
-from stopwise.contracts.expressions.parser import Vocabulary
-from stopwise.contracts.expressions.tree import Node, constant, leaf, operation
 from stopwise.market.clock import Clock
-from stopwise.market.curves import rate_curve
-from stopwise.models.protocol import Measure, Model, Transition, lebesgue, require_flat
+from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.models.capabilities import (
+    Measure,
+    ProportionalSpots,
+    Sampled,
+    Stationary,
+    StochasticVariance,
+    TimeStepped,
+    lebesgue,
+    require_flat,
+)
+from stopwise.models.protocol import Model, Transition
 from stopwise.spec import invalid
 
 _SWITCH = 1.5
@@ -92,20 +102,26 @@ def _surprise(
     return surprise, np.nan_to_num(correction)
 
 
-class Heston(Model):
+class Heston(TimeStepped, Sampled, ProportionalSpots, StochasticVariance, Stationary):
     """Factors: the spot and the variance."""
 
     drivers = 2
     nanoseconds = 10.0
     substeps = 1
+    observables = MappingProxyType({"v": 1})
 
     def __init__(self, given: spec.Heston, clock: Clock) -> None:
         self.given, self.start = given, np.array([given.spot, given.v0])
         self.rate = rate_curve(given.rate, clock, "/model/rate")
         self.dividend_yield = rate_curve(given.dividend_yield, clock, "/model/dividend_yield")
-        # Short enough that the variance neither reverts nor moves by much of itself within a step.
-        level = max(given.v0, given.theta, 1e-3)
-        self.longest_step = min(0.3 / max(given.kappa, 1.5), max(2 * level / max(given.vol_of_vol, 0.1) ** 2, 0.04))
+        self.variance_level = max(given.v0, given.theta)
+
+    @property
+    def longest_step(self) -> float:
+        """Short enough that the variance neither reverts nor moves by much of itself within a step."""
+        reverting = 0.3 / max(self.given.kappa, 1.5)
+        diffusing = 2 * max(self.variance_level, 1e-3) / max(self.given.vol_of_vol, 0.1) ** 2
+        return min(reverting, max(diffusing, 0.04))
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         carry = self.rate.between(start, end) - self.dividend_yield.between(start, end)
@@ -116,27 +132,28 @@ class Heston(Model):
         finer.substeps, finer.drivers = substeps, drivers
         return finer
 
+    def curves(self) -> list[Accrual]:
+        return [self.rate, self.dividend_yield]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return [
+            *risk_factors("delta", "spot", self.given.spot),
+            *risk_factors("vega", "v0", self.given.v0, squared=True, is_state=True),
+            *risk_factors("rho", "rate", self.given.rate),
+        ]
+
     def scatter(self, normals: Array, years: float) -> Array:
-        level = max(self.given.v0, self.given.theta, 1e-6)
+        level = max(self.variance_level, 1e-6)
         deviation = np.sqrt([level * years, min(self.given.vol_of_vol**2 * years / level, 0.25)])
         return column(self.start, normals) * np.exp(column(deviation, normals) * normals)
 
-    def names(self) -> dict[str, Node]:
-        return {**super().names(), "v": leaf("factor", "v", row=1)}
-
-    def hidden_features(self) -> list[Node]:
-        # Values bend with the volatility more than with the variance, yet stay smooth at v = 0.
-        cushioned = operation("+", self.names()["v"], constant(max(self.given.v0, self.given.theta) / 4))
-        return [replace(operation("sqrt", cushioned), partial=False)]
-
-    def coming_variance(self, horizon: float) -> Node:
+    def expected_variance(self, horizon: float) -> str:
         kappa, theta, left = max(self.given.kappa, 1e-6), self.given.theta, f"max({horizon!r} - t, 0)"
         reverting = f"((1 - exp(-{kappa!r} * {left})) / {kappa!r})"
-        source = f"v * {reverting} + max({theta!r} * ({left} - {reverting}), 0)"
-        return Vocabulary({**self.names(), "t": leaf("time", "t")}, True).parse(source, "/model").root
+        return f"v * {reverting} + max({theta!r} * ({left} - {reverting}), 0)"
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
-        level = max(self.given.v0, self.given.theta)
+        level = self.variance_level
         return np.array([(self.rate(years) - self.dividend_yield(years)) / years - level / 2]), np.array([[level]])
 
     def invariant(self, uniforms: Array, years: float) -> Measure:

@@ -12,11 +12,15 @@ from scipy.special import exprel
 
 from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
-from stopwise.contracts.expressions.tree import Node, leaf
 from stopwise.market.clock import Clock
-from stopwise.market.curves import rate_curve
+from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.models.capabilities import (
+    Exact,
+    Sampled,
+)
 from stopwise.models.inputs import correlation_matrix, each, square_root
-from stopwise.models.protocol import Lines, Model, Transition
+from stopwise.models.protocol import Lines, Transition
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class ForwardStep(Transition):
         return column(self.decay, factors) * factors + shocks, np.exp(self.log_bond - mix(self.duration, factors))
 
 
-class HullWhite(Model):
+class HullWhite(Exact, Sampled):
     assets = 0
     positive = False
 
@@ -48,13 +52,22 @@ class HullWhite(Model):
         )
         self.covariance = correlation_matrix(given.correlation, count) * np.outer(volatility, volatility)
         self.rate = rate_curve(given.rate, clock, "/model/rate")
-        self.start, self.drivers = np.zeros(count), count
+        self.given, self.start, self.drivers = given, np.zeros(count), count
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         years, spread = end - start, self._variance(start)
         decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
         log_bond = float(-self.rate.between(start, end) - duration @ spread @ duration / 2)
         return ForwardStep(decay, decay * (spread @ duration), square_root(self._variance(years)), duration, log_bond)
+
+    def curves(self) -> list[Accrual]:
+        return [self.rate]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return [
+            *risk_factors("vega", "volatility", self.given.volatility, self.factors),
+            *risk_factors("rho", "rate", self.given.rate),
+        ]
 
     def scatter(self, normals: Array, years: float) -> Array:
         return mix(square_root(self._variance(years)), normals)
@@ -68,11 +81,12 @@ class HullWhite(Model):
             exponent = exponent - durations[..., factor].astype(state.dtype) * state[factor]
         return super().bond(time, maturity, state) * np.exp(exponent)
 
-    def names(self) -> dict[str, Node]:
-        return {}
+    @property
+    def hidden_factors(self) -> dict[str, int]:
+        return {f"rate factor {row}": row for row in range(self.factors)}
 
-    def hidden_features(self) -> list[Node]:
-        return [leaf("factor", f"rate factor {row}", row) for row in range(self.factors)]
+    def log_moments(self, years: float) -> tuple[Array, Array]:
+        return np.zeros(0), np.eye(0)
 
     def lines(self, time: float, years: float, normals: Array) -> Lines:
         """The factors move as they most likely do for each move of their sum."""

@@ -8,10 +8,17 @@ from scipy.special import ndtr
 
 from stopwise import spec
 from stopwise.arrays import Array, Value
-from stopwise.contracts.expressions.tree import Node, leaf
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.market.curves import rate_curve
-from stopwise.models.protocol import Draw, Lines, Measure, Model, Transition
+from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.models.capabilities import (
+    Exact,
+    FiniteStates,
+    Measure,
+    Sampled,
+    Stationary,
+)
+from stopwise.models.protocol import Draw, Lines, Transition
 from stopwise.spec import invalid
 
 
@@ -52,12 +59,11 @@ class Move(Transition):
         return (np.minimum(self.drawn.cumsum(1), 1) + np.arange(len(self.values))[:, None]).ravel()
 
 
-class MarkovChain(Model):
+class MarkovChain(Exact, Sampled, FiniteStates, Stationary):
     """Factors: the value, and the index of the state."""
 
     drivers = 1
     positive = False
-    continuous = False
 
     def __init__(self, given: spec.MarkovChain, clock: Clock) -> None:
         count = len(given.transition)
@@ -71,13 +77,13 @@ class MarkovChain(Model):
         self.matrix, self.values, self.step = np.array(given.transition), np.array(given.values), given.step
         self.rate = rate_curve(given.rate, clock, "/model/rate")
         self.start = self.every_state()[:, given.initial, 0]
-        self.states = count
+        self.given, self.states = given, count
         self._laws: dict[tuple[int, float], tuple[Array, Array]] = {}
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         moves = round((end - start) / self.step)
         if (moves, horizon) not in self._laws:
-            chances = np.linalg.matrix_power(self.matrix, moves)
+            chances = self.transition_matrix(end - start)
             evenly, share = (
                 (chances > 0) / (chances > 0).sum(1, keepdims=True),
                 0.5 * min(1, moves * self.step / horizon),
@@ -85,14 +91,31 @@ class MarkovChain(Model):
             self._laws[moves, horizon] = chances, (1 - share) * chances + share * evenly
         return Move(*self._laws[moves, horizon], self.values, self.discount(start, end))
 
+    def transition_matrix(self, years: float) -> Array:
+        return np.linalg.matrix_power(self.matrix, round(years / self.step))
+
     def every_state(self) -> Array:
         return np.stack([self.values, np.arange(len(self.values))])[..., None]
+
+    def curves(self) -> list[Accrual]:
+        return [self.rate]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return [*risk_factors("rho", "rate", self.given.rate)]
 
     def scatter(self, normals: Array, years: float) -> Array:
         return self.every_state()[:, np.arange(normals.shape[1]) % len(self.values)].astype(normals.dtype)
 
-    def hidden_features(self) -> list[Node]:
-        return [leaf("factor", "state index", row=1)]
+    @property
+    def hidden_factors(self) -> dict[str, int]:
+        return {"state index": 1}
+
+    def log_moments(self, years: float) -> tuple[Array, Array]:
+        """The values need not be prices, so they have no log returns: the scale is 1."""
+        return np.zeros(1), np.eye(1)
+
+    def growth_rate(self, power: float) -> float:
+        return 0.0
 
     def check_dates(self, times: list[float]) -> None:
         for time in times:

@@ -9,8 +9,18 @@ from scipy.special import gammaln, ndtr, xlogy
 from stopwise import spec
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import Clock
-from stopwise.market.curves import rate_curve, variance_curve
-from stopwise.models.protocol import Draw, Measure, Model, Transition, lebesgue, require_flat
+from stopwise.market.curves import Accrual, rate_curve, variance_curve
+from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.models.capabilities import (
+    Exact,
+    Measure,
+    ProportionalSpots,
+    Sampled,
+    Stationary,
+    lebesgue,
+    require_flat,
+)
+from stopwise.models.protocol import Draw, Transition
 
 _JUMPS_PER_PATH = 0.7
 """Paths are drawn with at least this many jumps on average, so that about half of them have one."""
@@ -66,7 +76,7 @@ class JumpDiffusion(Transition):
         return np.exp(xlogy(jumps, mean) - mean - gammaln(jumps + 1))
 
 
-class Merton(Model):
+class Merton(Exact, Sampled, ProportionalSpots, Stationary):
     drivers = 2
     nanoseconds = 15.0
 
@@ -87,6 +97,16 @@ class Merton(Model):
             drawn * years,
             self.discount(start, end),
         )
+
+    def curves(self) -> list[Accrual]:
+        return [self.rate, self.dividend_yield, self.variance]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return [
+            *risk_factors("delta", "spot", self.given.spot),
+            *risk_factors("vega", "volatility", self.given.volatility),
+            *risk_factors("rho", "rate", self.given.rate),
+        ]
 
     def scatter(self, normals: Array, years: float) -> Array:
         """However rare jumps are, a third of the points lie up to a few of them away: early dates need a fit there."""

@@ -9,8 +9,15 @@ from scipy.special import exprel, ndtri
 from stopwise import spec
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import Clock
-from stopwise.market.curves import rate_curve
-from stopwise.models.protocol import Lines, Measure, Model, Transition
+from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.models.capabilities import (
+    Exact,
+    Measure,
+    Sampled,
+    Stationary,
+)
+from stopwise.models.protocol import Lines, Transition
 from stopwise.spec import invalid
 
 
@@ -31,7 +38,7 @@ class Reversion(Transition):
         return self.decay * factors + noise, self.discount
 
 
-class OrnsteinUhlenbeck(Model):
+class OrnsteinUhlenbeck(Exact, Sampled, Stationary):
     def __init__(self, given: spec.OrnsteinUhlenbeck, clock: Clock) -> None:
         self.given, self.start = given, np.array([given.spot])
         self.rate = rate_curve(given.rate, clock, "/model/rate")
@@ -47,6 +54,16 @@ class OrnsteinUhlenbeck(Model):
         decay = exp(-self.given.reversion * (end - start))
         shift = (1 - decay) * self.centre
         return Reversion(decay, shift, self._deviation(end - start), self.given.log, self.discount(start, end))
+
+    def curves(self) -> list[Accrual]:
+        return [self.rate]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return [
+            *risk_factors("delta", "spot", self.given.spot),
+            *risk_factors("vega", "volatility", self.given.volatility),
+            *risk_factors("rho", "rate", self.given.rate),
+        ]
 
     def scatter(self, normals: Array, years: float) -> Array:
         return self._price(self.opening + self._deviation(years) * normals.sum(0, keepdims=True))

@@ -7,8 +7,13 @@ import numpy as np
 from stopwise import spec
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.market.curves import rate_curve
-from stopwise.models.protocol import Lines, Model, Transition
+from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.shifts import RiskFactor
+from stopwise.models.capabilities import (
+    Exact,
+    GivenPaths,
+)
+from stopwise.models.protocol import Lines, Transition
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_ASSETS
 
@@ -25,12 +30,11 @@ class Replay(Transition):
         return np.concatenate([spots, factors[-1:]]), self.discount
 
 
-class Paths(Model):
+class Paths(Exact, GivenPaths):
     """Factors: the spots, and the index of the path."""
 
     drivers = 0
     positive = False
-    continuous = False
 
     def __init__(self, given: spec.Paths, clock: Clock) -> None:
         self.values: Array = given.values if given.values.ndim == 3 else given.values[..., None]
@@ -50,11 +54,22 @@ class Paths(Model):
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         return Replay(self.values[:, np.abs(self.times - end).argmin()], self.discount(start, end))
 
-    def scatter(self, normals: Array, years: float) -> Array:
-        raise invalid("/solver/hedge", "Hedging needs a model to draw children from, and paths are not one")
+    def curves(self) -> list[Accrual]:
+        return [self.rate]
+
+    def risk_factors(self) -> list[RiskFactor]:
+        return []
+
+    @property
+    def hidden_factors(self) -> dict[str, int]:
+        """A path's index would tell its future."""
+        return {}
+
+    def log_moments(self, years: float) -> tuple[Array, Array]:
+        """The law is not known, so the assets count alike."""
+        return np.zeros(self.assets), np.eye(self.assets)
 
     def starts(self, paths: Array) -> Array:
-        """Today's factors on the paths with these indices."""
         return np.concatenate([self.values[paths, 0].T, paths[None]])[..., None]
 
     def lines(self, time: float, years: float, normals: Array) -> Lines:

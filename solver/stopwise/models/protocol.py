@@ -1,16 +1,16 @@
-"""What a model gives the algorithms, which never ask which model they have."""
+"""What every model gives the methods, which never ask which model they have."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
 from math import exp
+from types import MappingProxyType
 
 import numpy as np
 
 from stopwise.arrays import Array, Value
-from stopwise.contracts.expressions.tree import Node, leaf
+from stopwise.market.clock import distinct
 from stopwise.market.curves import Accrual
-from stopwise.spec import invalid
+from stopwise.market.shifts import RiskFactor
 
 Draw = Callable[[int, float], tuple[Array, Array]]
 """Given a dimension and a share of the usual size, a rule's normals [dimension, block, child] and weights."""
@@ -38,19 +38,11 @@ class Transition(ABC):
         return self.shocks(normals), weights
 
 
-@dataclass(frozen=True)
-class Measure:
-    """Weighted states that stand for an invariant measure."""
-
-    factors: Array
-    weights: Array
-    name: str
-    cut_off: bool = False
-    """Whether it is an infinite measure, cut off to the window that the states span."""
-
-
 class Model(ABC):
-    """A Markov process under the pricing measure. Its first `assets` factors are the spots."""
+    """A Markov process under the pricing measure. Its first `assets` factors are the spots.
+
+    Every model is either `Exact` or `TimeStepped`. Those, and all that only some models have, are in capabilities.py.
+    """
 
     start: Array
     """Today's factors."""
@@ -58,50 +50,59 @@ class Model(ABC):
     assets: int = 1
     drivers: int
     """Standard normals per transition; 0 if nothing is random."""
-    positive: bool = True
+    positive: bool
     """Whether the spots move in proportion to themselves, and so stay at or above 0."""
-    longest_step: float | None = None
-    """For a scheme with time-step bias: the years that the coarsest grid may step at once."""
-    continuous: bool = True
-    """Whether the model is defined between dates, as American exercise needs."""
-    nanoseconds: float = 0.0
-    """Roughly what one child's move costs, beyond a multiplication for each factor."""
-    states: int = 0
-    """For a model with finitely many states, how many. Its one hidden feature is then their index."""
-    dividend_times: tuple[float, ...] = ()
-    """When the spots go ex-dividend."""
-    proportional_dividends: bool = True
-    """Whether every dividend takes the same share of every spot."""
-
-    @property
-    def factors(self) -> int:
-        return len(self.start)
+    observables: Mapping[str, int] = MappingProxyType({})
+    """The factors besides the spots that expressions may read: the row of each, by its name."""
 
     @abstractmethod
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         """The move between two times. Rare moves should show on paths that last `horizon` years."""
 
+    @property
     @abstractmethod
-    def scatter(self, normals: Array, years: float) -> Array:
-        """Factors around today's, about as spread out as after so many years. Training paths start there."""
+    def longest_step(self) -> float | None:
+        """The years that the coarsest time grid may step at once; None if steps of any length are exact."""
 
-    def scatter_weights(self, normals: Array, years: float) -> Array:
-        """How much each of those points matters, where some lie further out than paths often get."""
-        return np.ones(normals.shape[1])
+    @abstractmethod
+    def curves(self) -> list[Accrual]:
+        """Every term structure that the model reads. A surface is stood for by its variance at the money."""
 
-    def cut_finer(self, substeps: int, drivers: int) -> "Model":
-        """For a scheme with time-step bias: the model that takes each step in so many, from this many normals.
+    @abstractmethod
+    def risk_factors(self) -> list[RiskFactor]:
+        """The inputs that Greeks and ladders shift: the spots, the volatilities and the rate curve."""
 
-        The added normals shape the path within a step. With the others the same, the two models move nearly alike.
+    @abstractmethod
+    def log_moments(self, years: float) -> tuple[Array, Array]:
+        """Roughly the mean and covariance, per year, of the spots' log returns. They set scales, never values."""
+
+    @abstractmethod
+    def lines(self, time: float, years: float, normals: Array) -> Lines:
+        """Lines through today's factors, to report exercise regions at `time` along.
+
+        Their points lie the given numbers of standard deviations out, as those are after so many years.
         """
-        return self
 
-    def ex_dividend(self, time: float, factors: Array) -> Array:
-        """The factors just after one of the `dividend_times`."""
-        return factors
+    @property
+    def factors(self) -> int:
+        return len(self.start)
+
+    @property
+    def hidden_factors(self) -> dict[str, int]:
+        """What the future depends on besides the spots: the row of each, by its name."""
+        return {f"factor {row}": row for row in range(self.assets, self.factors)}
+
+    @property
+    def pillars(self) -> list[float]:
+        """The times at which any of the curves changes speed, in order."""
+        return distinct([time for curve in self.curves() for time in curve.pillars])
 
     def spots(self, state: Array) -> Array:
         return state[: self.assets]
+
+    def deviations(self, years: float) -> Array:
+        """About how far each spot moves in so many years, in currency units."""
+        return self.start[: self.assets] * np.sqrt(np.diag(self.log_moments(years)[1]) * years)
 
     def bond(self, time: float, maturity: Value, state: Array) -> Value:
         """The value at `time` of 1 paid at `maturity`."""
@@ -110,68 +111,3 @@ class Model(ABC):
 
     def discount(self, start: float, end: float) -> float:
         return exp(-self.rate.between(start, end))
-
-    def names(self) -> dict[str, Node]:
-        """What expressions may read of the market."""
-        return {"S": leaf("spot", "S", size=self.assets)}
-
-    def hidden_features(self) -> list[Node]:
-        """What the future depends on besides the spots."""
-        return []
-
-    def coming_variance(self, horizon: float) -> Node | None:
-        """Where it is random: the expected variance of the one log spot, from now until the horizon."""
-        return None
-
-    def log_moments(self, years: float) -> tuple[Array, Array]:
-        """Mean and covariance, per year, of the log returns of several assets. Features are ranked by them."""
-        return np.zeros(self.assets), np.eye(self.assets)
-
-    def deviations(self, years: float) -> Array:
-        """About how far each spot moves in so many years, in currency units."""
-        return self.start[: self.assets] * np.sqrt(np.diag(self.log_moments(years)[1]) * years)
-
-    def check_dates(self, times: list[float]) -> None:  # noqa: B027  # most models take any date
-        """Refuses dates on which the model is not defined."""
-
-    def lines(self, time: float, years: float, normals: Array) -> Lines:
-        """Lines through today's factors, to report exercise regions at `time` along.
-
-        Their points lie the given numbers of standard deviations out, as those are after so many years.
-        """
-        drift, covariance = self.log_moments(years)
-        moves = np.exp(drift.mean() * time + np.sqrt(max(np.diag(covariance).max(), 1e-4) * years) * normals)
-        names = {"S[0], with all spots moved in proportion": self.assets, "S[0], with the other spots as today": 1}
-        found: Lines = {}
-        for name, moved in (names if self.assets > 1 else {"S": 1}).items():
-            factors = np.repeat(self.start[:, None], len(normals), axis=1)
-            factors[:moved] *= moves
-            found[name] = factors[0], factors
-        return found
-
-    def invariant(self, uniforms: Array, years: float) -> Measure:
-        """A sample of an invariant measure, from one uniform per factor, that covers so many years of paths."""
-        raise invalid("/contract/exercise/style", "This model changes with time, so it has no perpetual contracts")
-
-    def growth_rate(self, power: float) -> float:
-        """The long-run rate per year at which the fastest E[S^power] grows."""
-        return 0.0
-
-
-def require_flat(curves: dict[str, list[Accrual]]) -> None:
-    for name, group in curves.items():
-        if not all(curve.flat for curve in group):
-            raise invalid(f"/model/{name}", f"A perpetual contract needs a {name} that does not change with time")
-
-
-def lebesgue(uniforms: Array, spots: Array, drift: Array, variance: Array, years: float) -> Measure:
-    """Lebesgue measure in the log spots, which independent increments leave invariant, cut off to a window."""
-    reach = np.maximum(3 * np.sqrt(variance * years), 0.1)
-    low = (spots * np.exp(np.maximum(np.minimum(drift * years, 0) - reach, -30)))[:, None, None]
-    high = (spots * np.exp(np.minimum(np.maximum(drift * years, 0) + reach, 30)))[:, None, None]
-    return Measure(
-        low * (high / low) ** uniforms,
-        np.ones(uniforms.shape[1]),
-        f"Lebesgue measure in ln S, cut off to [{low.min():.4g}, {high.max():.4g}]",
-        cut_off=True,
-    )

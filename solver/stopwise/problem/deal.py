@@ -2,7 +2,7 @@
 
 import pickle
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
@@ -15,8 +15,15 @@ from stopwise.contracts.expressions.analysis import has_ridge, is_nonnegative
 from stopwise.contracts.script import Script
 from stopwise.contracts.switching import payoff_switching_times
 from stopwise.market.clock import MOMENT, SAME_TIME, Clock
+from stopwise.market.curves import pillars_by_size
 from stopwise.market.request_times import TimeReport, clock_of, time_report
-from stopwise.models import MODELS
+from stopwise.market.shifts import Shift
+from stopwise.models import model_of
+from stopwise.models.capabilities import (
+    DiscreteTime,
+    Dividends,
+    GivenPaths,
+)
 from stopwise.models.protocol import Model
 from stopwise.problem.stationarity import check_perpetual
 from stopwise.spec import Request, invalid
@@ -26,6 +33,9 @@ FINEST_DEFAULT = 1e-6
 """The finest default tolerance, as a share of the largest spot, strike or notional."""
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
+_FEW_PILLARS, _MOST_PILLARS, _SPIKE = 32, 256, 5e-4
+"""Each pillar costs every time grid a step. Past the first few, one is kept only if it moves a curve's total variance
+or accrued rate by `_SPIKE`, as an earnings day with a move of 2.2% does. Steps across the rest still accrue them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +52,20 @@ class Deal:
     @staticmethod
     def of(request: Request) -> "Deal":
         clock = clock_of(request)
-        model = MODELS[request.model.type](request.model, clock)
+        model = model_of(request, clock)
         script = TEMPLATES[request.contract.type](request.contract, model, clock)
         deal = Deal(request, model, script, clock, *exercise_rights(request.contract.exercise, clock))
+        deal._check()
+        return deal
+
+    def shifted(self, *shifts: Shift) -> "Deal":
+        """The same contract, with its terms as struck, in a shifted market. Only the model is built again."""
+        request = self.request
+        for shift in shifts:
+            request = shift.applied(request)
+        if any(shift.factor.path[:1] not in ((), ("model",)) for shift in shifts):
+            return Deal.of(request)
+        deal = replace(self, request=request, model=model_of(request, self.clock))
         deal._check()
         return deal
 
@@ -89,7 +110,7 @@ class Deal:
     @property
     def on_own_paths(self) -> bool:
         """Whether the caller's own paths stand in for a model, so that no fresh sample can be drawn."""
-        return self.request.model.type == "paths"
+        return isinstance(self.model, GivenPaths)
 
     @property
     def event_times(self) -> list[float]:
@@ -104,6 +125,23 @@ class Deal:
         # Today has one decision alone, so a jump today is seen from a moment later.
         times = [time if time > SAME_TIME else MOMENT for time in found]
         return [time for time in times if self.may_exercise(time, time)]
+
+    @property
+    def dividend_times(self) -> tuple[float, ...]:
+        return self.model.dividend_times if isinstance(self.model, Dividends) else ()
+
+    @cached_property
+    def pillar_times(self) -> list[float]:
+        """Under continuous exercise, the curves' pillars that a time grid must not step over, in order."""
+        if not self.windows:
+            return []
+        kept: set[float] = set()
+        for time, error in pillars_by_size(self.model.curves(), self.decisions[0], self.decisions[-1]):
+            if len(kept) >= _MOST_PILLARS or (len(kept) >= _FEW_PILLARS and error < _SPIKE):
+                break
+            if self.may_exercise(time, time):
+                kept.add(time)
+        return sorted(kept)
 
     def may_exercise(self, start: float, end: float) -> bool:
         """Whether one American window holds all the times from `start` to `end`."""
@@ -121,10 +159,11 @@ class Deal:
         """The years over which paths matter."""
         return 1 / self.model.rate(1) if self.style == "perpetual" else max(self.horizon, SAME_TIME)
 
-    @property
+    @cached_property
     def scale(self) -> float:
         """The largest spot, strike or notional."""
-        return max(self.script.scale, float(np.max(np.abs(getattr(self.request.model, "spot", 1.0)))))
+        spots = [abs(factor.level) for factor in self.model.risk_factors() if factor.greek == "delta"]
+        return max(self.script.scale, max(spots, default=1.0))
 
     @property
     def waiting_is_free(self) -> bool:
@@ -142,11 +181,12 @@ class Deal:
     def _check(self) -> None:
         if self.style == "american" and self.script.running:
             raise invalid("/contract/running", "American exercise has no dates to pay `running` on: use an event")
-        if self.style == "american" and not self.model.continuous:
+        if self.style == "american" and isinstance(self.model, DiscreteTime):
             raise invalid(_EXERCISE + "/style", "This model has no values between its dates: use bermudan exercise")
         if self.style == "perpetual":
             check_perpetual(self.model, self.script)
-        self.model.check_dates(sorted({*self.decisions, *self.event_times}))
+        if isinstance(self.model, DiscreteTime):
+            self.model.check_dates(sorted({*self.decisions, *self.event_times}))
         horizon = max(self.horizon, 1e-6)
         variance = np.diag(self.model.log_moments(horizon)[1]).max(initial=0) * horizon
         if abs(self.model.rate(horizon)) > _LARGEST_EXPONENT:

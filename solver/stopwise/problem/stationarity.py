@@ -5,7 +5,11 @@ import numpy as np
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.contracts.script import Script
-from stopwise.models.protocol import Model, require_flat
+from stopwise.models.capabilities import (
+    Stationary,
+    require_flat,
+)
+from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 
 
@@ -15,6 +19,8 @@ def check_perpetual(model: Model, script: Script) -> None:
         raise invalid("/model/rate", "A perpetual contract needs discounting: the rate must be above 0")
     if script.events:
         raise invalid("/contract/exercise/style", "A perpetual contract cannot have dated events or fixings")
+    if not isinstance(model, Stationary):
+        raise invalid("/contract/exercise/style", "This model changes with time, so it has no perpetual contracts")
     model.invariant(np.full((model.factors, 1, 1), 0.5), 1.0)
     for formula in script.formulas():
         if any(part.op in ("time", "discount") for part in formula.root.walk()):

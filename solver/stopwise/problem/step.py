@@ -10,6 +10,9 @@ from scipy.fft import idct
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.models.capabilities import (
+    Dividends,
+)
 from stopwise.models.protocol import Draw, Model, Transition
 from stopwise.problem.timeline import Instant
 
@@ -73,7 +76,7 @@ class Step:
                 factors, discount = leg.transition.apply(factors, next(upcoming))
                 deflator = deflator * discount
             time = leg.instant.time
-            if leg.instant.dividend:
+            if leg.instant.dividend and isinstance(self.model, Dividends):
                 factors = self.model.ex_dividend(time, factors)
             scope = Scope(self.model, time, factors, memory, strict)
             for event, paid_at in leg.instant.events:

@@ -32,9 +32,10 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
     decisions = deal.decisions[-1:] if european else deal.decisions
     american = deal.style == "american" and len(decisions) > 1
     jumps = deal.switching_times if american else []
-    times = [time for time in (*deal.event_times, *deal.model.dividend_times) if time <= deal.horizon + SAME_TIME]
+    times = [time for time in (*deal.event_times, *deal.dividend_times) if time <= deal.horizon + SAME_TIME]
     edges = [time for window in deal.windows for time in window] if american else []
-    times = distinct([0.0, *decisions, *times, *jumps, *edges])
+    pillars = deal.pillar_times if american else []
+    times = distinct([0.0, *decisions, *times, *jumps, *edges, *pillars])
     if american:
         decisions = [time for time in times if deal.may_exercise(time, time)]
 
@@ -46,7 +47,7 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
         for time in event.times:
             if place(time) < len(times):
                 events[place(time)].append((event, event.paid_at[time] if event.paid_at else None))
-    dividends, decided, jumping = ({*map(place, group)} for group in (deal.model.dividend_times, decisions, jumps))
+    dividends, decided, jumping = ({*map(place, group)} for group in (deal.dividend_times, decisions, jumps))
     laid = []
     for index, time in enumerate(times):
         instant = Instant(time, index in dividends, tuple(events[index]), index in decided)

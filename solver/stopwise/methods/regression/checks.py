@@ -3,6 +3,7 @@
 from stopwise.methods.protocol import Size
 from stopwise.methods.regression.fit.estimator import choose, regression_bytes
 from stopwise.methods.regression.time_grid import COARSEST_STEPS
+from stopwise.models.capabilities import GivenPaths
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_DATES
@@ -16,7 +17,7 @@ def check_deal(deal: Deal) -> Size:
     """Raises `InvalidRequest`."""
     check_settings(deal)
     model, solver = deal.model, deal.request.solver
-    dates = len({*deal.decisions, *deal.event_times, *model.dividend_times, *deal.switching_times})
+    dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.switching_times, *deal.pillar_times})
     dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american")
     time_steps = dates + 4 * int(deal.horizon / model.longest_step if model.longest_step else 0)
     if time_steps > 2 * MAX_DATES or time_steps * model.factors > 4 * _MOST_STEP_NORMALS:
@@ -33,14 +34,15 @@ def check_deal(deal: Deal) -> Size:
     memory = _WORKER_BYTES + regression_bytes(deal, estimator.space, estimator.paths) + 16 * estimator.paths * reach
     if given:
         memory += 4 * deal.request.model.values.nbytes + 48 * given * dates  # type: ignore[union-attr]
-    return Size(max(model.assets, 1), dates, getattr(model, "count", estimator.paths), memory)
+    paths = model.count if isinstance(model, GivenPaths) else estimator.paths
+    return Size(max(model.assets, 1), dates, paths, memory)
 
 
 def training_paths(deal: Deal) -> int | None:
     """How many of the caller's own paths the fit takes; None under a model."""
-    solver, count = deal.request.solver, getattr(deal.model, "count", None)
-    if count is None:
+    if not isinstance(deal.model, GivenPaths):
         return None
+    solver, count = deal.request.solver, deal.model.count
     held_out = round(count * holdout(deal))
     if (held_out if holdout(deal) else count) < 2 or held_out == count:
         raise invalid("/solver/holdout", f"Of {count} paths, this leaves too few to fit on or to value on")

@@ -41,7 +41,7 @@ class Costs:
         legs = [max(len(step.transitions), 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
         terms = sum(max(part.size, 1) for part in deal.script.payoff.root.walk() if part.random)
-        market = (deal.model.factors * 0.6 + deal.model.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
+        market = (deal.model.factors * 0.6 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
         sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in estimator.features.nodes)
         sorting = 3 * deal.model.assets * sorts
         nanoseconds = 3 + market + sorting + 0.3 * terms + len(estimator.features) + estimator.space.nanoseconds

@@ -14,6 +14,10 @@ from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.script import Event
 from stopwise.methods.regression.time_grid import time_grid
+from stopwise.models.capabilities import (
+    Sampled,
+    TimeStepped,
+)
 from stopwise.problem.deal import Deal
 from stopwise.problem.step import Leg, Move, Step
 from stopwise.problem.timeline import Instant
@@ -64,7 +68,14 @@ class Problem:
     def cut(self, substeps: int) -> "Problem":
         """The same nodes, with each time step taken in so many, from as many normals as `SUBSTEPS` need."""
         model = self.deal.model
+        assert isinstance(model, TimeStepped)
         return Problem.of(replace(self.deal, model=model.cut_finer(substeps, model.drivers + SUBSTEPS - 1)), self.level)
+
+    @property
+    def sampled(self) -> Sampled:
+        """The model, wherever fresh paths are drawn from it."""
+        assert isinstance(self.deal.model, Sampled)
+        return self.deal.model
 
     @cached_property
     def perpetual(self) -> bool:

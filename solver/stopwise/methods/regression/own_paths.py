@@ -18,7 +18,9 @@ from stopwise.methods.regression.outputs.exercise import exercise_report
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.report import Findings
 from stopwise.methods.regression.sampling.paths import Walk
-from stopwise.models.paths import Paths
+from stopwise.models.capabilities import (
+    GivenPaths,
+)
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request
 
@@ -36,7 +38,7 @@ def value_own_paths(request: Request) -> PolicyValue:
     """The whole job as one task, since the paths are large and the work on them is short."""
     deal = Deal.of(request)
     model, problem, rng = deal.model, Problem.of(deal), stream(request.solver.seed, TRAINING)
-    assert isinstance(model, Paths)
+    assert isinstance(model, GivenPaths)
     setup = Setup.of(problem)
     if setup.today.settled is not None:
         return PolicyValue(setup, to_price(Bracket.exactly(setup.today.settled), deal, setup.today), Findings())

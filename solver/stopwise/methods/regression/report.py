@@ -15,6 +15,9 @@ from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.theory.of_a_run import egloff_bound, residual_bound
+from stopwise.models.capabilities import (
+    FiniteStates,
+)
 from stopwise.outputs.report import Valuation
 from stopwise.spec import Estimate
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
@@ -110,7 +113,9 @@ def _settings(job: Job, found: Findings) -> dict[str, Any]:
             "hedge": found.estimator.hedge,
             "regress_on": solver.regress_on or "all",
         }
-        if not (deal.model.states and solver.basis.type == "auto"):  # a chain's indicators have no name of their own
+        if not (
+            isinstance(deal.model, FiniteStates) and solver.basis.type == "auto"
+        ):  # a chain's indicators have no name of their own
             used["basis"] = found.estimator.space.spec(solver.basis.bound)
         if deal.style == "perpetual":
             used["iteration"] = solver.iteration or "least_squares"

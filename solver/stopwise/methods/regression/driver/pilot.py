@@ -12,6 +12,9 @@ from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.features import leads
 from stopwise.methods.regression.sampling.paths import DriftMixture
 from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.models.capabilities import (
+    FiniteStates,
+)
 
 _RADII = np.array([0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12, 14, 17])
 """Drifts that are tried along each direction, in standard deviations over the horizon."""
@@ -70,11 +73,12 @@ def _search(problem: Problem, estimator: Estimator, frame: Frame, lines: Array) 
         # Most of the value is in plain sight. A slower way to the same payoffs is no rare event; only larger ones are.
         peaks &= scores > 0.5 * scores.max(0)
     peaks &= scores > _OUTSHONE * seen
-    rare = drifts[peaks.ravel()] if not problem.perpetual and not model.states else drifts[:0]
+    drifts_apply = not problem.perpetual and not isinstance(model, FiniteStates)
+    rare = drifts[peaks.ravel()] if drifts_apply else drifts[:0]
     training = valuation = DriftMixture.of(
         rare, _RARE_SHARE if scores[peaks].sum() > 0.2 * seen else _SPARE_SHARE, horizon
     )
-    if len(estimator.features) == 1 and len(directions) and not problem.perpetual and not model.states:
+    if len(estimator.features) == 1 and len(directions) and drifts_apply:
         if estimator.space.local:
             # A spline knows only where it has been trained, and in one dimension the tails are cheap to visit.
             reach = np.arange(2.0, max(np.linalg.norm(rare, axis=1).max(initial=0) + 3, 4.1), 2)

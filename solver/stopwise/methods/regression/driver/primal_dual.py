@@ -17,6 +17,9 @@ from stopwise.methods.regression.driver.setup import Setup, rounding
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
+from stopwise.models.capabilities import (
+    FiniteStates,
+)
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
@@ -162,7 +165,7 @@ class PrimalDual:
             advice = f"free these settings: {pinned}" if pinned else "the contract's amounts are too extreme"
             raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
         allowance = self._rounding(self._fit)
-        if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not self.deal.model.states:
+        if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not isinstance(self.deal.model, FiniteStates):
             # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
             later = PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
             samples = len(tally.bounds) * max(root_points(self._plan.points), later)

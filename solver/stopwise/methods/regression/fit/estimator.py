@@ -10,6 +10,9 @@ from stopwise.methods.regression.fit.spaces.piecewise import Piecewise
 from stopwise.methods.regression.fit.spaces.polynomial import Polynomials
 from stopwise.methods.regression.fit.spaces.protocol import Space
 from stopwise.methods.regression.fit.spaces.ridge import Ridges
+from stopwise.models.capabilities import (
+    FiniteStates,
+)
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
@@ -110,7 +113,7 @@ def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int |
             return Span(tuple(functions))
         case spec.PolynomialBasis():
             return _polynomials(basis, count, effort, paths, room)
-        case spec.AutoBasis() if deal.model.states and count == 1:
+        case spec.AutoBasis() if isinstance(deal.model, FiniteStates) and count == 1:
             return Piecewise((False,), 0, deal.model.states, smooth=False, smoothing=1e-18)
         case spec.AutoBasis() if room < count + 5:
             return Polynomials(count, 2 if count == 1 and paths and paths > 3 else int((paths or 0) > count), False)

@@ -17,8 +17,15 @@ from stopwise.contracts.expressions.analysis import (
     moves_with_market,
 )
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.parser import Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, operation, substituted
+from stopwise.contracts.script import market_names
 from stopwise.methods.regression.fit.summaries import summaries
+from stopwise.models.capabilities import (
+    FiniteStates,
+    StochasticVariance,
+)
+from stopwise.models.protocol import Model
 from stopwise.problem.deal import Deal
 from stopwise.problem.stationarity import grows_with_spots
 
@@ -78,8 +85,8 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     model, script = deal.model, deal.script
     memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
     memory = [node for node in memory if _is_random(node, deal)]
-    nodes = [*summaries(deal, detail), *model.hidden_features(), *memory]
-    if model.states:
+    nodes = [*summaries(deal, detail), *_hidden_features(model), *memory]
+    if isinstance(model, FiniteStates):
         nodes = nodes[1:] if deal.request.solver.basis.type == "auto" and not memory else nodes
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
@@ -91,14 +98,25 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     return Features(tuple(nodes), tuple(proportional))
 
 
+def _hidden_features(model: Model) -> list[Node]:
+    """The factors besides the spots."""
+    nodes = {row: leaf("factor", name, row) for name, row in model.hidden_factors.items()}
+    if isinstance(model, StochasticVariance):
+        # Values bend with the volatility more than with the variance, yet stay smooth at v = 0.
+        cushioned = operation("+", market_names(model)["v"], constant(model.variance_level / 4))
+        nodes[model.observables["v"]] = replace(operation("sqrt", cushioned), partial=False)
+    return list(nodes.values())
+
+
 def _rounded_kinks(deal: Deal) -> Iterator[Node]:
     """Under a random variance w: √(x² + 2w S² / π) for each x that kinks, which is about E|x| at the horizon.
 
     No sum of a few ridges bends this way, sharply where the variance is low and gently where it is high.
     """
-    model, variance = deal.model, deal.model.coming_variance(deal.horizon)
-    if variance is None or deal.style == "perpetual":
+    model = deal.model
+    if not isinstance(model, StochasticVariance) or deal.style == "perpetual":
         return
+    variance = Vocabulary(market_names(model), True).parse(model.expected_variance(deal.horizon), "/model").root
     spot, factors = leaf("spot", "S"), np.repeat(model.start[:, None, None], 2, axis=1)
     factors[0, 1] *= 1.01
     scope = Scope(model, deal.horizon, factors, deal.script.opening)

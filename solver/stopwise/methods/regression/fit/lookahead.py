@@ -119,7 +119,10 @@ class LookAhead:
         weights, years = np.ones(paths), HEAD_START * problem.horizon
         if starts is None and self.estimator.hedge:
             normals: Array = rng.standard_normal((model.drivers, paths, 1)).astype(dtype)
-            starts, weights = problem.with_memory(model.scatter(normals, years)), model.scatter_weights(normals, years)
+            starts, weights = (
+                problem.with_memory(problem.sampled.scatter(normals, years)),
+                problem.sampled.scatter_weights(normals, years),
+            )
         starts = problem.starts(paths, dtype) if starts is None else starts
         walk = Walk(starts, self.sampling.training if self.estimator.hedge else None, rng)
         walk.deflator = weights

@@ -7,6 +7,9 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import is_price
 from stopwise.contracts.expressions.tree import Node, leaf, operation
+from stopwise.models.capabilities import (
+    Dividends,
+)
 from stopwise.problem.deal import Deal
 
 _FEW_ASSETS = 3
@@ -29,13 +32,13 @@ def summaries(deal: Deal, detail: int) -> Iterator[Node]:
     picked = [part for part in parts.values() if part.op == "index" and part.args[0].op == "spot"]
     yield from picked[: _MOST_RAW_ASSETS << detail]
     # Cash dividends, and paths from an unknown model, can undo what a summary relies on.
-    if (
-        model.assets
-        and model.assets <= _MOST_RAW_ASSETS
-        and detail
-        and not (model.proportional_dividends and model.drivers)
-    ):
+    if model.assets and model.assets <= _MOST_RAW_ASSETS and detail and not (_keeps_ratios(deal) and model.drivers):
         yield spots
+
+
+def _keeps_ratios(deal: Deal) -> bool:
+    """Whether dividends leave the ratios of the spots as they are."""
+    return not isinstance(deal.model, Dividends) or deal.model.proportional_dividends
 
 
 def _summary(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
@@ -63,7 +66,7 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     variance = np.diag(covariance)
     unlike = np.ptp(drift) + np.ptp(variance) + np.ptp(covariance[np.triu_indices(count, 1)]) > 1e-9
     few = count <= (_MOST_RAW_ASSETS if detail else _MOST_RAW_ASSETS // 2)
-    if raw := few and (unlike or not deal.model.proportional_dividends):
+    if raw := few and (unlike or not _keeps_ratios(deal)):
         yield vector
     if count == 2 or not is_price(vector) or not deal.model.positive or not variance.any():
         yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))

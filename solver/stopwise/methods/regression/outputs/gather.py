@@ -95,7 +95,9 @@ def _exercise(run: Revaluation) -> ExerciseReport:
     elif on_splines and deal.model.positive and not pinned_settings(deal):
         # A price needs values only where paths go, but a boundary may lie well beyond. A spline is cheap to fit again.
         head_start, estimator = 2 * problem.horizon, choose(deal, problem.resolution, _REGION_EFFORT)
-        starts = deal.model.scatter(rng.uniform(-_REACH, _REACH, (deal.model.drivers, estimator.paths, 1)), head_start)
+        starts = problem.sampled.scatter(
+            rng.uniform(-_REACH, _REACH, (deal.model.drivers, estimator.paths, 1)), head_start
+        )
         sampling = replace(run.sampling, dtype=np.float64)
         fitter = LookAhead(discretised(deal, run.level), sampling, estimator, 16, (run.deal.seed, OUTPUTS))
         policy = fitter.policy(problem.with_memory(starts))

@@ -13,6 +13,7 @@ import numpy as np
 
 from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
+from stopwise.market.shifts import TIME, Shift
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS
 from stopwise.methods.regression.discrete import Problem, discretised
@@ -24,9 +25,12 @@ from stopwise.methods.regression.fit.lookahead import LookAhead
 from stopwise.methods.regression.fit.perpetual.value_iteration import iterate
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.fit.spaces.protocol import Frozen
-from stopwise.methods.regression.outputs.bumps import Bump, Difference, flows_jump
+from stopwise.methods.regression.outputs.bumps import Difference, flows_jump
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.models.capabilities import (
+    DiscreteTime,
+)
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 from stopwise.spec.result import Bucket, Greeks
@@ -45,9 +49,9 @@ _MOST_SHARES = 3
 _AIMS = {"delta": 0.002, "gamma": 0.012, "vega": 0.004, "rho": 0.008}
 """Standard errors to stay within, as shares of the values."""
 
-Markets = list[tuple[Bump | None, bool]]
+Markets = list[tuple[Shift | None, bool]]
 """Each with whether its residuals are needed."""
-Valued = dict[Bump | None, Array]
+Valued = dict[Shift | None, Array]
 """Each market's replicates."""
 
 
@@ -80,11 +84,13 @@ class Revaluation:
     def __call__(self, markets: Markets) -> Valued:
         return {bump: self._replicates(bump, self.paths if whole else 0) for bump, whole in markets}
 
-    def _replicates(self, bump: Bump | None, paths: int) -> Array:
+    def _replicates(self, bump: Shift | None, paths: int) -> Array:
         problem, sampling = discretised(self.deal, self.level), self.sampling
         if bump:
-            deal = Deal.of(bump.applied(problem.deal))
-            problem = Problem.of(deal, self.level, early=-bump.size if bump.field == "time" else 0.0)
+            deal = self.deal.shifted(bump)
+            solver = deal.request.solver.model_copy(update={"lookahead": 0})  # a refit must not choose afresh
+            deal = replace(deal, request=deal.request.model_copy(update={"solver": solver}))
+            problem = Problem.of(deal, self.level, early=-bump.size if bump.factor == TIME else 0.0)
         if not len(sampling.rare_drifts):  # drifts that only guard the tails are not worth their time here
             sampling = replace(sampling, valuation=None)
         if (drivers := problem.deal.model.drivers) != len(sampling.frame.order):  # from no volatility to some
@@ -93,7 +99,7 @@ class Revaluation:
         if self.exercise_now or self.policy is None:
             values[0] = today.payoff if self.exercise_now else today.settled or 0.0
         else:
-            fit = self.fit if self.refit and bump and bump.changes_moves else None
+            fit = self.fit if self.refit and bump and not bump.factor.is_state else None
             policy = _refitted(problem, sampling, fit) if fit else self.policy
             rng = stream(self.deal.seed, OUTPUTS, 1, self.level)
             values = lower_bound(problem, sampling, policy, self.replicates, self.points, paths, rng)
@@ -165,7 +171,7 @@ def greeks_from(wanted: list[Difference], bounds: list[Bound], deal: Deal) -> Gr
     for difference, bound in zip(wanted, bounds, strict=True):
         found[difference.greek].append(bound.estimate)
     # Seen from one decision date, a perpetual contract is the same as from the next.
-    timeless = Estimate(value=0.0, std_error=0.0) if deal.model.continuous else None
+    timeless = None if isinstance(deal.model, DiscreteTime) else Estimate(value=0.0, std_error=0.0)
     return Greeks(
         delta=found["delta"],
         gamma=found["gamma"],

@@ -13,8 +13,10 @@ from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
 from stopwise.methods.regression.fit.perpetual.sample import Successors
 from stopwise.methods.regression.fit.spaces.design import dense
 from stopwise.methods.regression.fit.spaces.protocol import Basis
-from stopwise.models.markov_chain import MarkovChain, Move
-from stopwise.models.protocol import Measure
+from stopwise.models.capabilities import (
+    FiniteStates,
+    Measure,
+)
 from stopwise.problem.step import Leg, Step
 from stopwise.spec.theory import ExactChain
 
@@ -46,7 +48,7 @@ def solve_perpetual(problem: Problem, estimator: Estimator, basis: Basis, measur
 def solve_finite(problem: Problem, estimator: Estimator, fitting: Fitting) -> tuple[float, float, ExactChain]:
     """The largest discount factor of a step, the residual, and the solution, by backward induction."""
     last, today = len(problem.steps), int(problem.opening.state[1, 0, 0])
-    laws = [np.eye(problem.deal.model.states)[today]]
+    laws = [np.eye(_chain(problem).states)[today]]
     for step in problem.steps:
         reached = laws[-1] @ _step(problem, step)[0]
         laws.append(reached / (reached.sum() or 1))
@@ -85,13 +87,17 @@ def _report(
     )
 
 
+def _chain(problem: Problem) -> FiniteStates:
+    assert isinstance(problem.deal.model, FiniteStates)
+    return problem.deal.model
+
+
 def _states(problem: Problem) -> Array:
-    assert isinstance(problem.deal.model, MarkovChain)
-    return problem.with_memory(problem.deal.model.every_state())
+    return problem.with_memory(_chain(problem).every_state())
 
 
 def _payoffs(problem: Problem, node: int) -> Array:
-    return flat(problem.payoff(node, problem.scope(node, _states(problem)))) + np.zeros(problem.deal.model.states)
+    return flat(problem.payoff(node, problem.scope(node, _states(problem)))) + np.zeros(_chain(problem).states)
 
 
 def _functions(problem: Problem, estimator: Estimator, basis: Basis, node: int) -> Array:
@@ -100,10 +106,12 @@ def _functions(problem: Problem, estimator: Estimator, basis: Basis, node: int) 
 
 def _step(problem: Problem, step: Step) -> tuple[Array, Array]:
     """The step's discounted transition matrix among the living, and the flows expected from each state."""
-    operator, flows = np.eye(step.model.states), np.zeros(step.model.states)
+    chain = _chain(problem)
+    operator, flows = np.eye(chain.states), np.zeros(chain.states)
     for leg in step.legs:
-        if isinstance(leg.transition, Move):
-            operator = operator @ (leg.transition.discount * leg.transition.chances)
+        if leg.transition:
+            discount = chain.discount(leg.instant.time - leg.years, leg.instant.time)
+            operator = operator @ (discount * chain.transition_matrix(leg.years))
         settled = Step(step.model, step.sign, (Leg(None, 0.0, leg.instant),)).advance(_states(problem), ())
         flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.alive)
     return operator, flows

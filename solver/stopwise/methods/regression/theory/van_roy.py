@@ -13,6 +13,9 @@ from stopwise.methods.regression.fit.perpetual.sample import OCCUPATION, Success
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.exact_chain import solve_finite, solve_perpetual
+from stopwise.models.capabilities import (
+    FiniteStates,
+)
 from stopwise.spec.theory import ExactChain, VanRoyBound
 
 _POINTS = 32
@@ -26,7 +29,7 @@ def van_roy(
     model = problem.deal.model
     if not problem.perpetual:
         if (
-            not model.states
+            not isinstance(model, FiniteStates)
             or any(node.op == "state" for node in estimator.features.nodes)
             or problem.deal.script.opening
         ):
@@ -45,7 +48,9 @@ def van_roy(
     discount = model.discount(0, problem.horizon)
     if measure.name == OCCUPATION:
         return _bounds(discount, sqrt(discount), OCCUPATION + ", in which √alpha stands for alpha", residual, None)
-    exact = solve_perpetual(problem, estimator, fitting.fits[0].basis, measure) if model.states else None
+    exact = (
+        solve_perpetual(problem, estimator, fitting.fits[0].basis, measure) if isinstance(model, FiniteStates) else None
+    )
     return _bounds(discount, discount, measure.name, residual, exact)
 
 

@@ -11,7 +11,10 @@ from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.models.protocol import Measure
+from stopwise.models.capabilities import (
+    Measure,
+    Stationary,
+)
 from stopwise.problem.step import Move
 
 _WINDOW_LIFETIMES = 4
@@ -72,6 +75,7 @@ def measure_of(problem: Problem, estimator: Estimator, rng: np.random.Generator)
     They are fitted where paths go instead. That measure μ has αμP ≤ μ, so F still contracts in it, by √α.
     """
     model, paths = problem.deal.model, estimator.paths
+    assert isinstance(model, Stationary)
     strata = np.array([rng.permutation(paths) for _ in range(model.factors)])
     measure = model.invariant(
         ((strata + rng.random(strata.shape)) / paths)[..., None], _WINDOW_LIFETIMES * problem.deal.lifetime
@@ -81,7 +85,7 @@ def measure_of(problem: Problem, estimator: Estimator, rng: np.random.Generator)
 
 def _occupation(problem: Problem, paths: int, rng: np.random.Generator) -> Measure:
     """Each path's state at an exponential time, from scattered starts, in at most a few dozen strides."""
-    model, lifetime = problem.deal.model, problem.deal.lifetime
+    model, lifetime = problem.sampled, problem.deal.lifetime
     stride = max(problem.horizon, lifetime / 8)
     strides = rng.geometric(-np.expm1(-stride / lifetime), paths)
     factors = model.scatter(rng.standard_normal((model.drivers, paths, 1)), max(stride, lifetime / 2))

@@ -23,7 +23,10 @@ from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solve
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Onward, Sample
 from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.models.protocol import Measure
+from stopwise.models.capabilities import (
+    FiniteStates,
+    Measure,
+)
 
 _RESHAPINGS = 10
 """How often learned directions are moved to follow the fixed point."""
@@ -103,12 +106,12 @@ def _sample(
     """States from the measure, or from one trajectory if `online`, with their weights and where they lead."""
     deal, factors, weights = problem.deal, measure.factors, measure.weights / measure.weights.mean()
     if online:
-        problem = Problem.of(deal, natural=True) if deal.model.states else problem
+        problem = Problem.of(deal, natural=True) if isinstance(deal.model, FiniteStates) else problem
         (factors, shocks), weights = trajectory(problem, measure, estimator.paths, rng), np.ones(estimator.paths)
     else:
         shocks = draw_shocks(problem, len(weights), rng)
     states = problem.with_memory(factors)
-    if estimator.hedge or (deal.model.states and not online):
+    if estimator.hedge or (isinstance(deal.model, FiniteStates) and not online):
         moves = children_of(problem, replace(sampling, dtype=np.float64), states, points, rng)
     else:
         moves = one_move(problem, states, shocks)

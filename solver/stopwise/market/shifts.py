@@ -1,0 +1,146 @@
+"""Risk factors, and the one definition of a shift: for Greeks, for ladders and for solving."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from math import sqrt
+from typing import Any, Literal
+
+from stopwise.spec import Curve, Request, invalid
+from stopwise.spec.times import Time
+
+Greek = Literal["delta", "vega", "rho", "theta", "curve", "vega_buckets"]
+Path = tuple[str | int, ...]
+"""The parts of a JSON pointer."""
+
+
+@dataclass(frozen=True)
+class RiskFactor:
+    """An input that a price is sensitive to: a number, or a whole curve or surface, which then moves in parallel."""
+
+    greek: Greek
+    """The name of the first derivative by it."""
+    label: str
+    level: float
+    """Today's value; of a curve, at its first pillar."""
+    path: Path
+    """From the request to the field."""
+    index: int | None = None
+    """Which of `count` assets or factors; None moves the whole field."""
+    count: int = 1
+    node: Path = ()
+    """From a curve or surface to the one value that moves."""
+    pillar: Time | None = None
+    """That value's time, as the request gave it."""
+    squared: bool = False
+    """Whether the field holds the factor's square, as a variance does a volatility's."""
+    is_state: bool = False
+    """Whether it only sets today's state, so that later values, as functions of the state, stay the same."""
+    curve: Curve | None = field(default=None, compare=False, repr=False)
+
+    def buckets(self) -> list["RiskFactor"]:
+        """One factor for each pillar of a rate or volatility curve. A flat one is its own single bucket."""
+        bucket = replace(self, greek="curve" if self.greek == "rho" else "vega_buckets", curve=None)
+        if self.curve is None:
+            return [bucket]
+        return [
+            replace(bucket, label=f"{self.label} at {time}", level=level, node=("values", place), pillar=time)
+            for place, (time, level) in enumerate(zip(self.curve.times, self.curve.values, strict=True))
+        ]
+
+
+TIME = RiskFactor("theta", "time", 0.0, (), is_state=True)
+"""Shifting it changes no field: a method starts the market that many years later."""
+
+
+def risk_factors(greek: Greek, name: str, value: Any, count: int = 1, **traits: bool) -> Iterator[RiskFactor]:
+    """One for each of `count` assets or factors, from a model's field that has one value for all, or one for each."""
+    several = count > 1 or isinstance(value, list)
+    for index, each in enumerate(value if isinstance(value, list) else [value] * count):
+        level = next(_numbers(each))
+        yield RiskFactor(
+            greek,
+            f"{name}[{index}]" if several else name,
+            sqrt(level) if traits.get("squared") else level,
+            ("model", name),
+            index if several else None,
+            count,
+            squared=traits.get("squared", False),
+            is_state=traits.get("is_state", greek == "delta"),
+            curve=each if isinstance(each, Curve) else None,
+        )
+
+
+def whole_fields(factors: Iterable[RiskFactor]) -> list[RiskFactor]:
+    """The same inputs, with all the assets of each field moving together."""
+    by_path = {factor.path: factor for factor in factors}
+    return [replace(factor, index=None, label=str(path[-1])) for path, factor in by_path.items()]
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Adds `size` to a risk factor; or if `relative`, multiplies it by 1 + size."""
+
+    factor: RiskFactor
+    size: float
+    relative: bool = False
+
+    def __mul__(self, multiple: float) -> "Shift":
+        return replace(self, size=multiple * self.size)
+
+    def applied(self, request: Request) -> Request:
+        """The request in the shifted market, not validated again. The contract's terms stay as they were struck."""
+        factor = self.factor
+        if not factor.path:
+            return request
+        if factor.greek == "delta" and dict(request.contract).get("initial_spot", 0) is None:
+            request = _updated(request, ("contract", "initial_spot"), lambda _: _at(request, factor.path))
+        return _updated(request, factor.path, self._moved_field)
+
+    def _moved_field(self, value: Any) -> Any:
+        factor = self.factor
+        if factor.index is None:
+            return _updated(value, factor.node, self._moved)
+        each = value if isinstance(value, list) else [value] * factor.count
+        return _updated(each, (factor.index, *factor.node), self._moved)
+
+    def _moved(self, value: Any) -> Any:
+        """Every number of a list, curve or surface."""
+        if isinstance(value, list):
+            return [self._moved(each) for each in value]
+        if isinstance(value, float | int):
+            return self._moved_number(sqrt(value)) ** 2 if self.factor.squared else self._moved_number(value)
+        return None if value is None else _updated(value, ("values",), self._moved)
+
+    def _moved_number(self, level: float) -> float:
+        pointer = "".join(f"/{part}" for part in self.factor.path)
+        if self.relative and level <= 0:
+            name = self.factor.label
+            raise invalid(pointer, f"This shift moves the {name} by a share of itself, so it needs a positive {name}")
+        moved = level * (1 + self.size) if self.relative else level + self.size
+        if moved < 0 and self.factor.greek in ("vega", "vega_buckets"):
+            raise invalid(pointer, f"A shift of {self.size:g} takes the volatility {level:g} below 0")
+        return moved
+
+
+def _at(value: Any, path: Path) -> Any:
+    for part in path:
+        value = value[part] if isinstance(value, list | dict) else getattr(value, str(part))  # type: ignore[index]
+    return value
+
+
+def _updated(value: Any, path: Path, change: Callable[[Any], Any]) -> Any:
+    """A copy, with what lies at the end of the path changed."""
+    if not path:
+        return change(value)
+    key, changed = path[0], _updated(_at(value, path[:1]), path[1:], change)
+    if isinstance(value, list):
+        return [changed if place == key else each for place, each in enumerate(value)]
+    return value | {key: changed} if isinstance(value, dict) else value.model_copy(update={key: changed})
+
+
+def _numbers(value: Any) -> Iterator[float]:
+    if isinstance(value, float | int):
+        yield value
+    elif value is not None:
+        for each in value if isinstance(value, list) else value.values:
+            yield from _numbers(each)
