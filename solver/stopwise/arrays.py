@@ -35,6 +35,13 @@ def upright(value: Value) -> Value:
     return value[:, None] if getattr(value, "ndim", 0) else value
 
 
+def times(left: Value, right: Value) -> Value:
+    """Their product, with no pass over an array where the other is the number 1."""
+    if isinstance(left, float) and left == 1:
+        return right
+    return left if isinstance(right, float) and right == 1 else left * right
+
+
 def stream(seed: int, *purpose: int) -> np.random.Generator:
     """Random numbers that depend on the seed and their purpose alone, never on who draws them or when."""
     return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=purpose)))

@@ -11,10 +11,13 @@ from scipy.sparse import csr_array
 
 from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
 from stopwise.methods.regression.fit.perpetual.sample import Successors
+from stopwise.problem.decision import Stopping
 from tests.solver.deals import american, assert_holds, bermudan, certain, on, perpetual, price, refusal, script
 
 SEEDS = st.integers(0, 2**32)
 DISCOUNTS = st.sampled_from([0.3, 0.7, 0.9, 0.98])
+
+STOPPING = Stopping(waiting_is_free=False)
 
 
 class Chain:
@@ -46,7 +49,7 @@ class Chain:
 
     def fixed_point(self):
         """The solver's."""
-        following = Successors(self.basis, self.payoffs, csr_array(self.alpha * self.matrix), 0 * self.law)
+        following = Successors(self.basis, self.payoffs, csr_array(self.alpha * self.matrix), 0 * self.law, STOPPING)
         return Projection(self.basis, self.basis, self.law, following).fixed_point() @ self.basis
 
     def request(self, exercise):
@@ -136,7 +139,7 @@ def test_the_reduction_of_a_finite_horizon_has_the_weights_of_lookahead_0(seed, 
     laws = [starts @ np.linalg.matrix_power(exact.matrix, date) for date in range(dates)]
     basis = block_diag(*[exact.basis] * (dates - 1), np.eye(count))
     costs = np.where(np.arange(dates * count) < (dates - 1) * count, 0, -1e3)
-    following = Successors(basis, np.tile(exact.payoffs, dates), csr_array(alpha * matrix), costs)
+    following = Successors(basis, np.tile(exact.payoffs, dates), csr_array(alpha * matrix), costs, STOPPING)
     weights = Projection(basis, basis, np.concatenate(laws), following).fixed_point()[:-count].reshape(dates - 1, -1)
 
     held = np.full(count, -np.inf)

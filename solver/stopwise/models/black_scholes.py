@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stopwise import spec
-from stopwise.arrays import Array, Value, column
+from stopwise.arrays import Array, column
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve, variance_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
@@ -22,7 +22,7 @@ from stopwise.models.capabilities import (
     require_flat,
 )
 from stopwise.models.inputs import Correlator, correlation_matrix, each
-from stopwise.models.protocol import Transition
+from stopwise.models.protocol import Moved, Transition
 from stopwise.spec import invalid
 
 
@@ -39,8 +39,8 @@ class Growth(Transition):
         growth += column(self.drift, moves)
         return np.exp(growth, out=growth)
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
-        return factors * shocks, self.discount
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        return Moved(factors * shocks, self.discount)
 
 
 class BlackScholes(Exact, Sampled, ProportionalSpots, Dividends, Stationary):

@@ -24,7 +24,7 @@ from stopwise.models.capabilities import (
     lebesgue,
     require_flat,
 )
-from stopwise.models.protocol import Model, Transition
+from stopwise.models.protocol import Model, Moved, Transition
 from stopwise.spec import invalid
 
 _SWITCH = 1.5
@@ -53,7 +53,7 @@ class QuadraticExponential(Transition):
         of_variance = idct(normals[1 : 1 + self.substeps], axis=0, norm="ortho") if self.substeps > 1 else normals[1:2]
         return np.concatenate([normals[:1], of_variance, -log_ndtr(-of_variance)])
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+    def apply(self, factors: Array, shocks: Array) -> Moved:
         variance = factors[1]
         log_return: Value = self.carry
         own: Value = 0.0
@@ -61,7 +61,7 @@ class QuadraticExponential(Transition):
             variance, correlated, independent = self._substep(variance, shocks[step], shocks[step + self.substeps])
             log_return, own = log_return + correlated, own + independent
         log_return += np.sqrt(own) * shocks[0] - own / 2
-        return np.stack([factors[0] * np.exp(log_return), variance]), self.discount
+        return Moved(np.stack([factors[0] * np.exp(log_return), variance]), self.discount)
 
     def _substep(self, variance: Array, normal: Array, exponential: Array) -> tuple[Array, Array, Array]:
         """The next variance, the log return that comes with it, and the variance of the rest of that return."""

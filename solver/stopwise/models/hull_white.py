@@ -20,7 +20,7 @@ from stopwise.models.capabilities import (
     Sampled,
 )
 from stopwise.models.inputs import correlation_matrix, each, square_root
-from stopwise.models.protocol import Lines, Transition
+from stopwise.models.protocol import Lines, Moved, Transition
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,10 @@ class ForwardStep(Transition):
     def shocks(self, normals: Array) -> Array:
         return mix(self.root, normals) + column(self.shift, normals)
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
-        return column(self.decay, factors) * factors + shocks, np.exp(self.log_bond - mix(self.duration, factors))
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        return Moved(
+            column(self.decay, factors) * factors + shocks, np.exp(self.log_bond - mix(self.duration, factors))
+        )
 
 
 class HullWhite(Exact, Sampled):

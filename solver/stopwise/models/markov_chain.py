@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from stopwise import spec
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
@@ -18,12 +18,12 @@ from stopwise.models.capabilities import (
     Sampled,
     Stationary,
 )
-from stopwise.models.protocol import Draw, Lines, Transition
+from stopwise.models.protocol import Draw, Lines, Moved, Transition
 from stopwise.spec import invalid
 
 
 @dataclass(frozen=True)
-class Move(Transition):
+class ChainStep(Transition):
     """Paths follow `drawn`, which visits rare states more often than `chances` does, and are weighted back.
 
     A shock is a uniform that picks the next state; or, for a child, 1 + the index of that state.
@@ -37,7 +37,7 @@ class Move(Transition):
     def shocks(self, normals: Array) -> Array:
         return np.minimum(ndtr(normals), 1 - np.finfo(normals.dtype).epsneg)
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+    def apply(self, factors: Array, shocks: Array) -> Moved:
         here = factors[1].astype(int)
         if shocks.flat[0] >= 1:
             there = shocks[0].astype(int) - 1
@@ -46,7 +46,9 @@ class Move(Transition):
             there = np.searchsorted(self._cumulative, here + shocks[0].astype(float), "right") - here * len(self.values)
             there = np.minimum(there, len(self.values) - 1)
             weight = self.chances[here, there] / np.maximum(self.drawn[here, there], 1e-300)
-        return np.stack([self.values[there], there], dtype=factors.dtype), self.discount * weight.astype(factors.dtype)
+        return Moved(
+            np.stack([self.values[there], there], dtype=factors.dtype), self.discount, weight.astype(factors.dtype)
+        )
 
     def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
         _, weights = draw(0, 1.0)
@@ -89,7 +91,7 @@ class MarkovChain(Exact, Sampled, FiniteStates, Stationary):
                 0.5 * min(1, moves * self.step / horizon),
             )
             self._laws[moves, horizon] = chances, (1 - share) * chances + share * evenly
-        return Move(*self._laws[moves, horizon], self.values, self.discount(start, end))
+        return ChainStep(*self._laws[moves, horizon], self.values, self.discount(start, end))
 
     def transition_matrix(self, years: float) -> Array:
         return np.linalg.matrix_power(self.matrix, round(years / self.step))

@@ -20,7 +20,7 @@ from stopwise.models.capabilities import (
     lebesgue,
     require_flat,
 )
-from stopwise.models.protocol import Draw, Transition
+from stopwise.models.protocol import Draw, Moved, Transition
 
 _JUMPS_PER_PATH = 0.7
 """Paths are drawn with at least this many jumps on average, so that about half of them have one."""
@@ -51,8 +51,8 @@ class JumpDiffusion(Transition):
         jumps = np.searchsorted(drawn.cumsum()[:-1], ndtr(normals[1].astype(float)))
         return self._shocks(jumps, normals[0], (chances / np.maximum(drawn, 1e-300))[jumps])
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
-        return factors * shocks[:1], self.discount * shocks[1]
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        return Moved(factors * shocks[:1], self.discount, shocks[1])
 
     def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
         if self.expected_jumps > _FEW_JUMPS:

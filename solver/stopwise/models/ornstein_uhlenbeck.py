@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import exprel, ndtri
 
 from stopwise import spec
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array
 from stopwise.market.clock import Clock
 from stopwise.market.curves import Accrual, rate_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
@@ -17,7 +17,7 @@ from stopwise.models.capabilities import (
     Sampled,
     Stationary,
 )
-from stopwise.models.protocol import Lines, Transition
+from stopwise.models.protocol import Lines, Moved, Transition
 from stopwise.spec import invalid
 
 
@@ -31,11 +31,11 @@ class Reversion(Transition):
     logarithmic: bool
     discount: float
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+    def apply(self, factors: Array, shocks: Array) -> Moved:
         noise = self.deviation * shocks.sum(0) + self.shift  # there is one driver, or none
         if self.logarithmic:
-            return np.exp(self.decay * np.log(factors) + noise), self.discount
-        return self.decay * factors + noise, self.discount
+            return Moved(np.exp(self.decay * np.log(factors) + noise), self.discount)
+        return Moved(self.decay * factors + noise, self.discount)
 
 
 class OrnsteinUhlenbeck(Exact, Sampled, Stationary):

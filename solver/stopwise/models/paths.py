@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stopwise import spec
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve
 from stopwise.market.shifts import RiskFactor
@@ -13,7 +13,7 @@ from stopwise.models.capabilities import (
     Exact,
     GivenPaths,
 )
-from stopwise.models.protocol import Lines, Transition
+from stopwise.models.protocol import Lines, Moved, Transition
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_ASSETS
 
@@ -25,9 +25,9 @@ class Replay(Transition):
     spots: Array
     discount: float
 
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
+    def apply(self, factors: Array, shocks: Array) -> Moved:
         spots = self.spots[factors[-1, :, 0].astype(int)].T[..., None]
-        return np.concatenate([spots, factors[-1:]]), self.discount
+        return Moved(np.concatenate([spots, factors[-1:]]), self.discount)
 
 
 class Paths(Exact, GivenPaths):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from math import exp
 from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,15 @@ Lines = dict[str, tuple[Array, Array]]
 """By the name of a quantity: its rising values, and the factors [factor, point] that go with them."""
 
 
+class Moved(NamedTuple):
+    """Where a transition leads."""
+
+    factors: Array
+    discount: Value
+    likelihood: Value = 1.0
+    """The model's density over that of the shocks, where rare moves are drawn more often than they happen."""
+
+
 class Transition(ABC):
     """The move of the model's factors from one time to a later one."""
 
@@ -29,8 +39,8 @@ class Transition(ABC):
         return normals
 
     @abstractmethod
-    def apply(self, factors: Array, shocks: Array) -> tuple[Array, Value]:
-        """The new factors, and the deflator: the discount factor, times a likelihood ratio if the move is tilted."""
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        """Moves the factors [factor, path, child] by shocks from `shocks` or `children`."""
 
     def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
         """Shocks and weights that average any function of the move without bias."""

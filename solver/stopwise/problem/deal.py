@@ -25,6 +25,7 @@ from stopwise.models.capabilities import (
     GivenPaths,
 )
 from stopwise.models.protocol import Model
+from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.stationarity import check_perpetual
 from stopwise.spec import Request, invalid
 
@@ -170,6 +171,10 @@ class Deal:
         """Whether never exercising is provably worth at least 0 to the decider, so a payoff of 0 is never best."""
         flows = self.script.flows()
         return not flows or (self.script.sign > 0 and all(is_nonnegative(flow.root) for flow in flows))
+
+    @cached_property
+    def decision(self) -> Decision:
+        return Stopping(self.waiting_is_free)
 
     @property
     def grid_order(self) -> float | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import idct
 
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array, Value, times
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.models.capabilities import (
     Dividends,
@@ -18,12 +18,21 @@ from stopwise.problem.timeline import Instant
 
 
 class Move(NamedTuple):
-    """Where a step leads. Flows are to the decider, and they and the deflator are as of the step's start."""
+    """Where a step leads."""
 
     state: Array
     flows: Value
-    deflator: Value
-    alive: Value
+    """To the decider, as of the step's start, each with the three weights as they stood when it was paid."""
+    discount: Value
+    likelihood: Value
+    """The model's density over that of the shocks."""
+    survival: Value
+    """The chance, from 0 to 1, that the contract outlives the step along this path."""
+
+    @property
+    def deflator(self) -> Value:
+        """What turns a value at the step's end into one at its start, if the contract lives."""
+        return times(self.discount, self.likelihood)
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,14 @@ class Step:
         """Takes a state through the step, given the shocks of each transition in turn."""
         factors, memory, upcoming = state[: self.model.factors], list(state[self.model.factors :]), iter(shocks)
         flows: Value = 0.0
-        deflator: Value = 1.0
-        alive: Value = 1.0
+        discount: Value = 1.0
+        likelihood: Value = 1.0
+        survival: Value = 1.0
         for leg in self.legs:
             if leg.transition:
-                factors, discount = leg.transition.apply(factors, next(upcoming))
-                deflator = deflator * discount
+                moved = leg.transition.apply(factors, next(upcoming))
+                factors = moved.factors
+                discount, likelihood = times(discount, moved.discount), times(likelihood, moved.likelihood)
             time = leg.instant.time
             if leg.instant.dividend and isinstance(self.model, Dividends):
                 factors = self.model.ex_dividend(time, factors)
@@ -82,18 +93,19 @@ class Step:
             for event, paid_at in leg.instant.events:
                 if event.pay:
                     lag = 1.0 if paid_at is None else self.model.bond(time, paid_at, factors)
-                    flows = flows + self.sign * deflator * alive * lag * scope.checked(event.pay, alive)
+                    weight = self.sign * times(discount, likelihood) * survival
+                    flows = flows + weight * lag * scope.checked(event.pay, survival)
                 elif event.stop_if:
-                    alive = alive * np.asarray(scope.checked(event.stop_if, alive) == 0, state.dtype)
+                    survival = survival * np.asarray(scope.checked(event.stop_if, survival) == 0, state.dtype)
                 else:
                     memory = memory.copy()
                     for row, formula in event.assign:
-                        memory[row] = scope.checked(formula, alive)
+                        memory[row] = scope.checked(formula, survival)
                     scope = Scope(self.model, time, factors, memory, strict)
         if not memory:
-            return Move(factors, flows, deflator, alive)
-        moved = np.empty((len(state), *factors.shape[1:]), state.dtype)
-        moved[: len(factors)] = factors
+            return Move(factors, flows, discount, likelihood, survival)
+        after = np.empty((len(state), *factors.shape[1:]), state.dtype)
+        after[: len(factors)] = factors
         for row, value in enumerate(memory, len(factors)):
-            moved[row] = value
-        return Move(moved, flows, deflator, alive)
+            after[row] = value
+        return Move(after, flows, discount, likelihood, survival)

@@ -19,6 +19,7 @@ from stopwise.models.capabilities import (
     TimeStepped,
 )
 from stopwise.problem.deal import Deal
+from stopwise.problem.decision import Decision
 from stopwise.problem.step import Leg, Move, Step
 from stopwise.problem.timeline import Instant
 
@@ -86,9 +87,9 @@ class Problem:
     def horizon(self) -> float:
         return self.nodes[-1].time
 
-    @cached_property
-    def waiting_is_free(self) -> bool:
-        return self.deal.waiting_is_free
+    @property
+    def decision(self) -> Decision:
+        return self.deal.decision
 
     @property
     def time_steps(self) -> int:
@@ -100,7 +101,7 @@ class Problem:
         return ceil(6 * self.deal.lifetime / self.horizon) if self.perpetual else len(self.steps)
 
     @cached_property
-    def survival(self) -> float:
+    def chance_to_go_on(self) -> float:
         """The chance that a simulated path outlives a step.
 
         A perpetual contract's paths end at random, at the rate of discount, and those that go on are spared that
@@ -110,7 +111,7 @@ class Problem:
 
     def lifetimes(self, paths: int, rng: np.random.Generator) -> Array:
         """The node on reaching which each path ends by that chance."""
-        return rng.geometric(1 - self.survival, paths) if self.perpetual else np.full(paths, len(self.nodes))
+        return rng.geometric(1 - self.chance_to_go_on, paths) if self.perpetual else np.full(paths, len(self.nodes))
 
     @cached_property
     def dates(self) -> dict[int, int]:
@@ -149,10 +150,6 @@ class Problem:
         """What not exercising pays on the last node."""
         script = self.deal.script
         return script.sign * scope.checked(script.running, alive) if script.running and self.nodes[-1].decision else 0.0
-
-    def exercises(self, payoff: Value, continuation: Value) -> Value:
-        """The greedy rule. It leaves a payoff of 0 alone where waiting is provably worth as much."""
-        return (payoff >= continuation) & (payoff > 0) if self.waiting_is_free else payoff >= continuation
 
 
 @lru_cache(maxsize=6)

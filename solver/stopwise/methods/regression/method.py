@@ -49,7 +49,7 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     holding, runs = refined
     finest, best = runs[-1], runs[-1].best
     assert best
-    now = setup.today.payoff >= holding.lower.value and (setup.today.payoff > 0 or not job.deal.waiting_is_free)
+    now = bool(job.deal.decision.exercises(setup.today.payoff, holding.lower.value))
     greeks, exercise = gather(job, setup.sampling, runs, now)
     found = Findings(
         european=refinement.european,

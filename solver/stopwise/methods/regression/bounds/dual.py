@@ -7,11 +7,11 @@ the price (Rogers 2002; Haugh and Kogan 2004). Both are computed as today's E VÌ
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import count
 
 import numpy as np
 
-from stopwise.arrays import Array, Value, flat, upright
+from stopwise.arrays import Array, Value
+from stopwise.methods.regression.bounds.following import visits
 from stopwise.methods.regression.bounds.primal import batches, blocks_per_replicate, first_step
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
 from stopwise.methods.regression.discrete import Problem
@@ -104,32 +104,23 @@ class Certifier:
         blocks = blocks_per_replicate(problem, PATHS_PER_REPLICATE)
         children = Children(problem, self.sampling, replicates, blocks, self.points, rng)
         accounts, lifetimes, luck = _Accounts(total), problem.lifetimes(total, rng), rng.random(total)
-        for node in count(1):
-            alive = walk.advance(problem.walked.step(node - 1)).alive
-            if problem.is_last(node):
-                accounts.offer(walk.ids, accounts.earned, True)
-                break
-            walk.deflator = walk.deflator / problem.survival
-            going = (lifetimes[walk.ids] > node) & (alive != 0)
-            payoff, continuation = map(flat, policy.values(problem, node, walk.state, upright(alive)))
-            continuation = continuation + np.zeros(len(going))
-            value = np.maximum(payoff, continuation)
-            # The dual may skip a date only where exercise provably cannot be best.
-            shortfall = np.where(payoff > 0, payoff - value, -np.inf) if problem.waiting_is_free else payoff - value
-            on_exercise = accounts.earned + np.where(going, walk.deflator * shortfall, 0)
-            accounts.offer(walk.ids, on_exercise, ~going | problem.exercises(payoff, continuation))
+        for node, payoff, continuation, value, alive, exercises in visits(problem.walked, policy, walk, lifetimes):
+            regret = np.where(alive, walk.deflator * problem.decision.regret(payoff, value), 0)
+            accounts.offer(walk.ids, accounts.earned - regret, exercises | ~alive)
             behind = accounts.best - accounts.earned - walk.deflator * (continuation - value)
-            going[accounts.thinned(behind > _FAR_BEHIND * policy.residual * walk.likelihood, luck[walk.ids])] = False
-            kept = np.flatnonzero(going)
-            if not len(kept):
-                break
-            if len(kept) < len(going):
+            far_behind = behind > _FAR_BEHIND * policy.residual * walk.likelihood
+            alive[accounts.thinned(far_behind, luck[walk.ids])] = False
+            if not alive.all():
+                kept = np.flatnonzero(alive)
                 walk.keep(kept)
                 accounts.keep(kept)
                 continuation, value = continuation[kept], value[kept]
-            moves = problem.step(node).transitions
-            expected = self._expect(node, walk, children, continuation, accounts, tally) if moves else continuation
+            expected = continuation
+            if len(walk.ids) and problem.step(node).transitions:
+                expected = self._expect(node, walk, children, continuation, accounts, tally)
             accounts.earned += walk.deflator * (expected - value)
+        # On the last node VÌ‚ is what is paid, so stopping there has no regret.
+        accounts.offer(walk.ids, accounts.earned, True)
         return accounts.estimates
 
     def _expect(

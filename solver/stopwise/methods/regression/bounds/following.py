@@ -1,4 +1,4 @@
-"""Follows a policy along plain paths, with no hedge, until each one ends."""
+"""Follows a policy along paths."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,10 +7,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import Array, flat
+from stopwise.arrays import Array, Value, flat, upright
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.paths import Walk
+
+
+class Visit(NamedTuple):
+    """What a policy makes of the paths on one node."""
+
+    node: int
+    payoff: Value
+    continuation: Array
+    """q̂."""
+    value: Array
+    """V̂, the Bellman operator on those two."""
+    alive: Array
+    exercises: Array
+
+    @staticmethod
+    def of(problem: Problem, policy: Policy, walk: Walk, node: int, alive: Value = 1.0) -> "Visit":
+        payoff, continuation = map(flat, policy.values(problem, node, walk.state, upright(alive)))
+        everywhere = np.ones(len(walk.ids), bool)
+        exercises = problem.decision.exercises(payoff, continuation) & everywhere
+        continuation = continuation + np.zeros(len(walk.ids))
+        value = problem.decision.value(payoff, continuation)
+        return Visit(node, payoff, continuation, value, everywhere & (alive != 0), exercises)
+
+
+def visits(problem: Problem, policy: Policy, walk: Walk, lifetimes: Array) -> Iterator[Visit]:
+    """Moves the walk to each node before the last, until the caller has dropped all its paths.
+
+    `lifetimes` are from `Problem.lifetimes`. The paths that outlive a step stand in for those that do not.
+    """
+    for node in count(1):
+        if problem.is_last(node) or not len(walk.ids):
+            return
+        alive = walk.advance(problem.step(node - 1)).alive
+        walk.deflator = walk.deflator / problem.chance_to_go_on
+        visit = Visit.of(problem, policy, walk, node, alive)
+        yield visit._replace(alive=visit.alive & (lifetimes[walk.ids] > node))
+
+
+def holding_on(problem: Problem, policy: Policy, walk: Walk) -> Iterator[tuple[int, Array, Array]]:
+    """Drops paths as they stop. Yields each node before the last, with q̂ and V̂ on the paths that are left."""
+    for visit in visits(problem, policy, walk, problem.lifetimes(walk.drawn, walk.rng)):
+        going = np.flatnonzero(visit.alive & ~visit.exercises)
+        walk.keep(going)
+        if len(going):
+            yield visit.node, visit.continuation[going], visit.value[going]
 
 
 class Passage(NamedTuple):
@@ -25,19 +70,19 @@ class Passage(NamedTuple):
 
 
 def follow(problem: Problem, policy: Policy, walk: Walk) -> Iterator[Passage]:
+    """The cash flows themselves, with no hedge. It goes leg by leg, to see when within a step a path ends."""
     for node in count(1):
         step = problem.step(node - 1)
         for leg in step.legs:
-            move = walk.advance(replace(step, legs=(leg,)))
-            yield Passage(node, leg.years, walk.ids, move.flows)
-            if not np.all(move.alive):
-                walk.keep(np.flatnonzero(move.alive * np.ones(len(walk.ids))))
+            stride = walk.advance(replace(step, legs=(leg,)))
+            yield Passage(node, leg.years, walk.ids, stride.flows)
+            if not np.all(stride.alive):
+                walk.keep(np.flatnonzero(stride.alive * np.ones(len(walk.ids))))
             if not len(walk.ids):
                 return
-        payoff, continuation = map(flat, policy.values(problem, node, walk.state))
-        exercised = problem.exercises(payoff, continuation) & np.ones(len(walk.ids), bool)
-        settled = np.where(exercised, payoff, continuation if problem.is_last(node) else 0.0)
-        yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(exercised.sum()))
-        walk.keep(np.flatnonzero(~exercised))
+        visit = Visit.of(problem, policy, walk, node)
+        settled = np.where(visit.exercises, visit.payoff, visit.continuation if problem.is_last(node) else 0.0)
+        yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(visit.exercises.sum()))
+        walk.keep(np.flatnonzero(~visit.exercises))
         if problem.is_last(node) or not len(walk.ids):
             return

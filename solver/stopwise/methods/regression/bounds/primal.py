@@ -1,11 +1,9 @@
 """The lower bound alone, which needs a path only while the policy holds on."""
 
-from collections.abc import Iterator
-from itertools import count
-
 import numpy as np
 
-from stopwise.arrays import Array, Value, flat, upright
+from stopwise.arrays import Array
+from stopwise.methods.regression.bounds.following import holding_on
 from stopwise.methods.regression.costs import root_points
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
@@ -41,24 +39,6 @@ def first_step(
     children = Children(problem, sampling, replicates, 1, root_points(points), rng)
     starts = problem.starts(replicates, sampling.dtype)
     return children.expect(problem.step(0), starts, np.arange(replicates), policy.valuation(problem, 1))
-
-
-def holding_on(problem: Problem, policy: Policy, walk: Walk) -> Iterator[tuple[int, Value, Value]]:
-    """Moves the walk on, dropping paths as they stop. Yields each node before the last, with q̂ and V̂ on those left."""
-    lifetimes = problem.lifetimes(walk.drawn, walk.rng)
-    for node in count(1):
-        if problem.is_last(node):
-            return
-        alive = walk.advance(problem.step(node - 1)).alive
-        walk.deflator = walk.deflator / problem.survival
-        payoff, continuation = map(flat, policy.values(problem, node, walk.state, upright(alive)))
-        going = np.logical_not(problem.exercises(payoff, continuation)) & (lifetimes[walk.ids] > node) & (alive != 0)
-        continuation = continuation + np.zeros(len(going))
-        value, kept = np.maximum(payoff, continuation), np.flatnonzero(going)
-        if not len(kept):
-            return
-        walk.keep(kept)
-        yield node, continuation[kept], value[kept]
 
 
 def lower_bound(

@@ -5,16 +5,12 @@ import numpy as np
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.pilot import drifted_payoffs
+from stopwise.methods.richardson import leverage, richardson
 
 _UNFORESEEN = 0.07
 """This share of the extrapolated distance always stays in the interval: three grids can agree by accident."""
 _NEXT_TERM = -0.55, 2.05
 """The interval keeps from and to these multiples of what the next term is seen to leave."""
-
-
-def leverage(order: float) -> float:
-    """The finest grid's remaining bias, as a multiple of its distance from the one before."""
-    return 1 / (2**order - 1)
 
 
 def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, between_dates: float) -> Bracket:
@@ -24,8 +20,8 @@ def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, b
     extrapolations from the two pairs of grids disagree, and the interval widens with them.
     """
     lever = leverage(order)
-    limit = fine * (1 + lever) + middle * -lever
-    earlier = (1 + lever) * middle.centre - lever * coarse.centre
+    limit = richardson(middle, fine, order)
+    earlier = richardson(coarse.centre, middle.centre, order)
     remainder = (limit.centre - earlier) * leverage(order + 0.5)
     (least, most), distance = _NEXT_TERM, lever * abs(fine.centre - middle.centre)
     margin = (most - least) / 2 * abs(remainder) + _UNFORESEEN * distance + between_dates

@@ -128,7 +128,7 @@ def _slopes(problem: Problem) -> tuple[list[Array], Array]:
     probes[:, 0] = 0
     normals = probes + _NUDGE * np.eye(drivers, drivers + 1, 1)[:, None]
     transition = model.transition(0, time, np.inf)
-    factors, _ = transition.apply(model.start[:, None, None], transition.shocks(normals))
+    factors = transition.apply(model.start[:, None, None], transition.shocks(normals)).factors
     scope = Scope(model, time, factors, problem.deal.script.opening)
     values = [
         np.nan_to_num(scope(lead) + np.zeros(factors.shape[1:]), posinf=0, neginf=0) for lead in leads(problem.deal)
@@ -155,8 +155,9 @@ def drifted_payoffs(problem: Problem, drifts: Array, plain: int = 0) -> tuple[Ar
         if node:
             step = problem.step(node - 1)
             shocks = (leg.transition.shocks(normals(leg.years)) for leg in step.legs if leg.transition)
-            state, flows, discount, alive = step.advance(state, shocks, strict=False)
-            paid, deflator = paid + deflator * flat(flows), deflator * flat(discount * alive)
+            move = step.advance(state, shocks, strict=False)
+            state, paid = move.state, paid + deflator * flat(move.flows)
+            deflator = deflator * flat(move.deflator * move.survival)
         payoff = flat(problem.payoff(node, problem.scope(node, state, strict=False)))
         totals.append(paid + deflator * payoff)
     return np.nan_to_num([*totals, paid], nan=-np.inf, posinf=-np.inf, neginf=-np.inf), state

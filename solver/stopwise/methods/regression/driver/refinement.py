@@ -9,11 +9,12 @@ from typing import Any, Protocol
 from stopwise.executor import Task
 from stopwise.methods.job import Job
 from stopwise.methods.regression.driver import tasks
-from stopwise.methods.regression.driver.extrapolation import extrapolate, leverage
+from stopwise.methods.regression.driver.extrapolation import extrapolate
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.driver.setup import Setup, Today
 from stopwise.methods.regression.driver.step_bias import StepBias
+from stopwise.methods.richardson import leverage
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 from stopwise.spec.base import MAX_DATES

@@ -30,7 +30,7 @@ class Today:
     @staticmethod
     def of(problem: Problem) -> "Today":
         scope, paid = problem.scope(0, problem.opening.state), _number(problem.opening.flows)
-        if not _number(problem.opening.alive):
+        if not _number(problem.opening.survival):
             return Today(paid, -np.inf, 0.0)
         settled = None if problem.steps else _number(problem.last_continuation(scope))
         return Today(paid, _number(problem.payoff(0, scope)), settled)

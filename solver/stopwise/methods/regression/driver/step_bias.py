@@ -15,7 +15,7 @@ import numpy as np
 
 from stopwise.arrays import BIAS, Array, stream
 from stopwise.executor import Task
-from stopwise.methods.regression.bounds.primal import holding_on
+from stopwise.methods.regression.bounds.following import holding_on
 from stopwise.methods.regression.costs import TASK_SECONDS
 from stopwise.methods.regression.discrete import SUBSTEPS, discretised
 from stopwise.methods.regression.driver.intervals import Bound, Bracket

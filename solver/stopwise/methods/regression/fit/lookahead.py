@@ -221,11 +221,11 @@ class LookAhead:
                 float(np.abs(continuation).max()),
                 _cut_off(uncut, policy, visit.deflator, visit.likelihood),
             )
-        value = np.maximum(payoff, continuation)
+        value = problem.decision.value(payoff, continuation)
         sums = (cash_flows.sums[0] + visit.deflator * (one_step - value), *cash_flows.sums[: self._reach])
         misfit = cash_flows.misfit + (fit.residual_variance if fit else 0)
         return fit, replace(cash_flows, value=value, sums=sums, misfit=misfit).ending(
-            problem.exercises(payoff, continuation), node
+            problem.decision.exercises(payoff, continuation), node
         )
 
     def _lookaheads(self, node: int) -> list[int | None]:

@@ -39,14 +39,13 @@ class Policy:
             return payoff, problem.last_continuation(scope, alive)
         if not (step := problem.step(node)).transitions:  # no time passes, so there is nothing to estimate
             move = step.advance(state, ())
-            return payoff, move.flows + move.alive * self.value(problem, node + 1, move.state, alive * move.alive)
+            return payoff, move.flows + move.survival * self.value(problem, node + 1, move.state, alive * move.survival)
         function = self.continuations[0 if problem.perpetual else node]
         return payoff, continuation_values(function, self.features(scope, alive), payoff, state.shape[1:])
 
     def value(self, problem: Problem, node: int, state: Array, alive: Value = 1.0) -> Value:
         """V̂ = max(f, q̂)."""
-        payoff, continuation = self.values(problem, node, state, alive)
-        return np.maximum(payoff, continuation)
+        return problem.decision.value(*self.values(problem, node, state, alive))
 
     def valuation(self, problem: Problem, node: int) -> Valuation:
         return partial(self.value, problem, node)

@@ -11,7 +11,6 @@ from stopwise.arrays import OUTPUTS, stream
 from stopwise.executor import Task
 from stopwise.methods.job import Job
 from stopwise.methods.regression.discrete import discretised
-from stopwise.methods.regression.driver.extrapolation import leverage
 from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
 from stopwise.methods.regression.fit.estimator import choose
@@ -28,6 +27,7 @@ from stopwise.methods.regression.outputs.greeks import (
 )
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.methods.richardson import richardson
 from stopwise.spec.result import ExerciseReport, Greeks
 
 _EXERCISE_VALUES = 1 << 21
@@ -83,7 +83,7 @@ def _measure(job: Job, bases: list[Revaluation], wanted: list[Difference], boost
 
 def _extrapolated(wanted: list[Difference], grids: list[list[Valued]], order: float) -> list[Bound]:
     fine, coarse = (estimates(wanted, results) for results in grids)
-    return [close * (1 + leverage(order)) + rough * -leverage(order) for close, rough in zip(fine, coarse, strict=True)]
+    return [richardson(rough, close, order) for close, rough in zip(fine, coarse, strict=True)]
 
 
 def _exercise(run: Revaluation) -> ExerciseReport:

@@ -54,7 +54,7 @@ def _bands(problem: Problem, policy: Policy | None, node: int, axis: Array, stat
             _continuation_today(problem, policy, state),
         )
     advantage = payoff - continuation + np.zeros(len(axis))
-    exercises = problem.exercises(payoff, continuation) & np.ones(len(axis), bool)
+    exercises = problem.decision.exercises(payoff, continuation) & np.ones(len(axis), bool)
 
     def edge(index: int) -> float | None:
         """Where the advantage crosses zero between this point and the one before."""

@@ -5,7 +5,7 @@ from math import ceil, log2
 
 import numpy as np
 
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array, Value, times
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import rule, widths
@@ -37,14 +37,11 @@ class Children:
         return paths // per_group * self.size + (paths + node) % self.size
 
     def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
-        """E[flows + deflator x value] over the step, for each parent, from the block of children given to it."""
+        """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
         means = []
         for move, weights in self.moves(step, parents, blocks):
-            worth = value(move.state, move.alive)
-            if isinstance(move.deflator, float) and isinstance(move.alive, float):
-                mean = _average(worth, weights) * move.deflator
-            else:
-                mean = _average(worth * (move.deflator * move.alive), weights)
+            worth, weight = value(move.state, move.survival), times(move.deflator, move.survival)
+            mean = _average(worth, weights) * weight if isinstance(weight, float) else _average(worth * weight, weights)
             pays = not isinstance(move.flows, float) or move.flows
             means.append(mean + _average(move.flows, weights) if pays else mean)
         return np.concatenate(means)

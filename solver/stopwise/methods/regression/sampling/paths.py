@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import Array, Value, flat
+from stopwise.arrays import Array, Value, flat, times
 from stopwise.methods.regression.sampling.quadrature import Frame
-from stopwise.problem.step import Move, Step
+from stopwise.problem.step import Step
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ class Sampling:
         return Sampling(np.float64, Frame.even(drivers), np.zeros((0, drivers)))
 
 
+class Stride(NamedTuple):
+    """One step of a walk, by path."""
+
+    flows: Array
+    """Deflated to today."""
+    deflator: Array
+    """From today to the step's end."""
+    alive: Value
+    """1, or 0 where the contract has ended."""
+
+
 class Walk:
     """Paths on their way through a problem. Each keeps its own random numbers when others are dropped."""
 
@@ -69,15 +81,17 @@ class Walk:
             self.motion, self.elapsed = np.zeros((mixture.drifts.shape[1], self.drawn)), 0.0
             """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
 
-    def advance(self, step: Step) -> Move:
-        """Moves the paths on. The flows come back flat and deflated to today, and so does the new deflator."""
-        self.state, flows, deflator, alive = step.advance(self.state, self._shocks(step))
-        weight = self.deflator
+    def advance(self, step: Step) -> Stride:
+        """Moves the paths on. A path that survives only in part goes on, with that part in its deflator."""
+        move, weight = step.advance(self.state, self._shocks(step)), self.deflator
         if self.mixture:
             likelihood = self.mixture.likelihood(self.motion, self.elapsed)
             weight, self.likelihood = weight * likelihood / self.likelihood, likelihood
-        self.deflator = weight * flat(deflator)
-        return Move(self.state, weight * flat(flows), self.deflator, flat(alive))
+        survival = flat(move.survival)
+        ended = survival == 0
+        self.state = move.state
+        self.deflator = times(weight * flat(move.deflator), survival + ended)
+        return Stride(weight * flat(move.flows), self.deflator, 1.0 - ended)
 
     def keep(self, chosen: Array) -> None:
         """Drops all but the paths at these positions."""

@@ -28,7 +28,7 @@ def solve_perpetual(problem: Problem, estimator: Estimator, basis: Basis, measur
     states, law = _states(problem), measure.weights / measure.weights.sum()
     operator, flows = _step(problem, problem.step(0))
     payoffs, functions = _payoffs(problem, 0), _functions(problem, estimator, basis, 0)
-    following = Successors(states[:, :, 0], payoffs, csr_array(operator), flows)
+    following = Successors(states[:, :, 0], payoffs, csr_array(operator), flows, problem.decision)
 
     def policy_value(holds: Array) -> Array:
         return np.linalg.solve(np.eye(len(law)) - operator * holds[:, None], np.where(holds, flows, payoffs))
@@ -52,7 +52,7 @@ def solve_finite(problem: Problem, estimator: Estimator, fitting: Fitting) -> tu
     for step in problem.steps:
         reached = laws[-1] @ _step(problem, step)[0]
         laws.append(reached / (reached.sum() or 1))
-    optimal = fitted = greedy = np.maximum(
+    optimal = fitted = greedy = problem.decision.value(
         _payoffs(problem, last), flat(problem.last_continuation(problem.scope(last, _states(problem))))
     )
     squares = np.zeros(4)
@@ -63,7 +63,7 @@ def solve_finite(problem: Problem, estimator: Estimator, fitting: Fitting) -> tu
         if node in fitting.fits:
             functions = _functions(problem, estimator, fitting.fits[node].basis, node)
             estimate, best = _project(target, functions, law), _project(continuation, functions, law)
-        optimal, fitted = np.maximum(payoffs, continuation), np.maximum(payoffs, estimate)
+        optimal, fitted = problem.decision.value(payoffs, continuation), problem.decision.value(payoffs, estimate)
         greedy = np.where(payoffs >= estimate, payoffs, followed)
         squares += np.square([continuation - best, optimal - greedy, target - estimate, continuation]) @ law
     error, loss, residual, size = np.sqrt(squares / last).tolist()
@@ -113,7 +113,7 @@ def _step(problem: Problem, step: Step) -> tuple[Array, Array]:
             discount = chain.discount(leg.instant.time - leg.years, leg.instant.time)
             operator = operator @ (discount * chain.transition_matrix(leg.years))
         settled = Step(step.model, step.sign, (Leg(None, 0.0, leg.instant),)).advance(_states(problem), ())
-        flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.alive)
+        flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.survival)
     return operator, flows
 
 

@@ -69,7 +69,8 @@ def _approximate(projection: Projection, discount: float, gain: Callable[[int], 
             direction = gain((number + 1) * _BLOCK) @ here
             directions[place] = direction, 1 / max(np.linalg.eigvalsh(here.T @ direction)[-1], 1e-300)
         direction, stable = directions[place]
-        targets = flows + np.vecdot(weights, np.maximum(payoffs, there @ coefficients).reshape(weights.shape))
+        values = following.decision.value(payoffs, there @ coefficients)
+        targets = flows + np.vecdot(weights, values.reshape(weights.shape))
         step = min(_FORGETTING / ((1 - discount) * (number + 1) * _BLOCK), stable)
         coefficients = coefficients + step * (direction @ (targets - coefficients @ here))
         total = total + coefficients * (number >= (_PASSES - 1) * len(blocks))

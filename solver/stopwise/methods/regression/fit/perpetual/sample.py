@@ -15,6 +15,7 @@ from stopwise.models.capabilities import (
     Measure,
     Stationary,
 )
+from stopwise.problem.decision import Decision
 from stopwise.problem.step import Move
 
 _WINDOW_LIFETIMES = 4
@@ -31,21 +32,21 @@ class Successors:
     operator: csr_array
     """[state, successor]: weights times deflators."""
     flows: Array
+    decision: Decision
 
     @staticmethod
     def of(problem: Problem, policy: Policy, chunks: list[tuple[Move, Array]]) -> "Successors":
         state = np.concatenate([move.state for move, _ in chunks], axis=1)
-        weights = np.concatenate([weights * move.deflator for move, weights in chunks], dtype=float)
+        weights = np.concatenate([weights * move.deflator * move.survival for move, weights in chunks], dtype=float)
         flows = np.concatenate([(weights * move.flows).sum(1) for move, weights in chunks], dtype=float)
         scope = problem.scope(1, state)
         payoffs = np.broadcast_to(policy.cut_off(problem.payoff(1, scope)), weights.shape).ravel()
         rows = np.arange(0, weights.size + 1, weights.shape[1])
-        return Successors(
-            policy.features(scope), payoffs, csr_array((weights.ravel(), np.arange(weights.size), rows)), flows
-        )
+        operator = csr_array((weights.ravel(), np.arange(weights.size), rows))
+        return Successors(policy.features(scope), payoffs, operator, flows, problem.decision)
 
     def apply(self, continuations: Array) -> Array:
-        return self.flows + self.operator @ np.maximum(self.payoffs, continuations)
+        return self.flows + self.operator @ self.decision.value(self.payoffs, continuations)
 
     def paid(self, holding: Array) -> Array:
         """The part of FQ that does not depend on Q, for a policy that holds on at these successors."""
@@ -91,7 +92,8 @@ def _occupation(problem: Problem, paths: int, rng: np.random.Generator) -> Measu
     factors = model.scatter(rng.standard_normal((model.drivers, paths, 1)), max(stride, lifetime / 2))
     transition = model.transition(0, stride, np.inf)
     for taken in range(1, strides.max()):
-        moved, _ = transition.apply(factors, transition.shocks(rng.standard_normal((model.drivers, paths, 1))))
+        shocks = transition.shocks(rng.standard_normal((model.drivers, paths, 1)))
+        moved = transition.apply(factors, shocks).factors
         factors = np.where((strides > taken)[:, None], moved, factors)
     return Measure(factors, np.ones(paths), OCCUPATION)
 
@@ -114,5 +116,5 @@ def trajectory(problem: Problem, measure: Measure, length: int, rng: np.random.G
             factors = fresh[:, here]
         path[:, here] = factors
         for transition, each in zip(transitions, shocks, strict=True):
-            factors, _ = transition.apply(factors, each[:, here])
+            factors = transition.apply(factors, each[:, here]).factors
     return path, shocks
