@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from math import sqrt
 from typing import Any, Literal
 
+from stopwise.arrays import Array
 from stopwise.spec import Curve, Request, invalid
 from stopwise.spec.times import Time
 
-Greek = Literal["delta", "vega", "rho", "theta", "curve", "vega_buckets"]
+Greek = Literal["delta", "vega", "rho", "theta", "correlation", "curve", "vega_buckets"]
 Path = tuple[str | int, ...]
 """The parts of a JSON pointer."""
 
@@ -31,6 +32,10 @@ class RiskFactor:
     """From a curve or surface to the one value that moves."""
     pillar: Time | None = None
     """That value's time, as the request gave it."""
+    strike: float | None = None
+    """That value's strike, on a surface."""
+    pair: tuple[int, int] | None = None
+    """For a correlation, its two assets. Both of its entries in the matrix move."""
     squared: bool = False
     """Whether the field holds the factor's square, as a variance does a volatility's."""
     is_state: bool = False
@@ -70,6 +75,11 @@ def risk_factors(greek: Greek, name: str, value: Any, count: int = 1, **traits: 
         )
 
 
+def correlation_factor(matrix: Array, first: int, second: int) -> RiskFactor:
+    label, level = f"correlation[{first}][{second}]", float(matrix[first, second])
+    return RiskFactor("correlation", label, level, ("model", "correlation"), count=len(matrix), pair=(first, second))
+
+
 def whole_fields(factors: Iterable[RiskFactor]) -> list[RiskFactor]:
     """The same inputs, with all the assets of each field moving together."""
     by_path = {factor.path: factor for factor in factors}
@@ -98,6 +108,10 @@ class Shift:
 
     def _moved_field(self, value: Any) -> Any:
         factor = self.factor
+        if factor.pair:
+            assets = range(factor.count)
+            matrix = value if isinstance(value, list) else [[1.0 if i == j else value for j in assets] for i in assets]
+            return _updated(_updated(matrix, factor.pair, self._moved), factor.pair[::-1], self._moved)
         if factor.index is None:
             return _updated(value, factor.node, self._moved)
         each = value if isinstance(value, list) else [value] * factor.count

@@ -15,18 +15,18 @@ from stopwise.models.capabilities import (
     Dividends,
     Exact,
     Measure,
-    ProportionalSpots,
     Sampled,
     Stationary,
     lebesgue,
     require_flat,
 )
 from stopwise.models.inputs import Correlator, correlation_matrix, each
+from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
 from stopwise.models.protocol import Moved, Transition
 from stopwise.spec import invalid
 
 
-class Growth(Transition):
+class Growth(DiagonalTransition):
     """Multiplies each spot by exp(drift + deviation x correlated normal)."""
 
     def __init__(self, drift: Array, deviation: Array, correlator: Correlator, discount: float) -> None:
@@ -35,15 +35,24 @@ class Growth(Transition):
 
     def shocks(self, normals: Array) -> Array:
         moves = self.correlator(normals) if len(normals) else np.zeros((1, *normals.shape[1:]), normals.dtype)
-        growth = column(self.deviation, moves) * moves
-        growth += column(self.drift, moves)
+        growth = self.log_returns(moves, moves)
         return np.exp(growth, out=growth)
+
+    def log_returns(self, spots: Array, correlated: Array) -> Array:
+        log_returns = column(self.deviation, correlated) * correlated
+        log_returns += column(self.drift, correlated)
+        return log_returns
+
+    def slopes(self, spots: Array, correlated: Array, log_returns: Array) -> tuple[float, Array]:
+        return 0.0, column(self.deviation, correlated)
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
         return Moved(factors * shocks, self.discount)
 
 
-class BlackScholes(Exact, Sampled, ProportionalSpots, Dividends, Stationary):
+class BlackScholes(Exact, Sampled, Dividends, LogDiffusion, Stationary):
+    lognormal = True
+
     def __init__(self, given: spec.BlackScholes, clock: Clock) -> None:
         self.given, self.start = given, np.atleast_1d(np.array(given.spot, float))
         self.assets = len(self.start)
@@ -54,10 +63,6 @@ class BlackScholes(Exact, Sampled, ProportionalSpots, Dividends, Stationary):
         self.dividends = self._dividends(given.dividends, clock)
         self.dividend_times = tuple(time for time, _ in self.dividends)
         self.proportional_dividends = all(each.amount is None and each.asset is None for _, each in self.dividends)
-
-    @cached_property
-    def correlator(self) -> Correlator:
-        return Correlator.of(self.correlation)
 
     @cached_property
     def drivers(self) -> int:  # type: ignore[override]

@@ -2,11 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.market.curves import Accrual
+from stopwise.models.inputs import Correlator
 from stopwise.models.protocol import Lines, Model
 from stopwise.spec import invalid
 
@@ -65,6 +67,16 @@ class ProportionalSpots(Model):
             factors[:moved] *= moves
             found[name] = factors[0], factors
         return found
+
+
+class Correlated(Model):
+    """Its assets are driven by normals with the correlation matrix that the request gives."""
+
+    correlation: Array
+
+    @cached_property
+    def correlator(self) -> Correlator:
+        return Correlator.of(self.correlation)
 
 
 class Dividends(Model):

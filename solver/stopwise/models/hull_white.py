@@ -5,6 +5,7 @@ Then P(t, T) = P(0, T) / P(0, t) exp(-B·x - B·y B / 2), with B_i = (1 - exp(-a
 from date to date in the bond that matures on the next one, so a step's deflator is that bond's price.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,6 +46,8 @@ class ForwardStep(Transition):
 class HullWhite(Exact, Sampled):
     assets = 0
     positive = False
+    age = 0.0
+    """The years from when the model was fitted to the curve, with x = y = 0, until time 0."""
 
     def __init__(self, given: spec.HullWhite, clock: Clock) -> None:
         count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, given.volatility))
@@ -57,10 +60,15 @@ class HullWhite(Exact, Sampled):
         self.given, self.start, self.drivers = given, np.zeros(count), count
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
-        years, spread = end - start, self._variance(start)
+        years, spread = end - start, self._variance(self.age + start)
         decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
         log_bond = float(-self.rate.between(start, end) - duration @ spread @ duration / 2)
         return ForwardStep(decay, decay * (spread @ duration), square_root(self._variance(years)), duration, log_bond)
+
+    def started_earlier(self, years: float) -> "HullWhite":
+        earlier = copy(self)
+        earlier.age = years
+        return earlier
 
     def curves(self) -> list[Accrual]:
         return [self.rate]
@@ -77,7 +85,7 @@ class HullWhite(Exact, Sampled):
     def bond(self, time: float, maturity: Value, state: Array) -> Value:
         years = np.asarray(maturity, float) - time
         durations = years[..., None] * exprel(-self.reversion * years[..., None])
-        convexity = np.sum(durations @ self._variance(time) * durations, axis=-1) / 2
+        convexity = np.sum(durations @ self._variance(self.age + time) * durations, axis=-1) / 2
         exponent = -convexity.astype(state.dtype)
         for factor in range(self.factors):
             exponent = exponent - durations[..., factor].astype(state.dtype) * state[factor]

@@ -107,6 +107,10 @@ class Model(ABC):
         """The times at which any of the curves changes speed, in order."""
         return distinct([time for curve in self.curves() for time in curve.pillars])
 
+    def started_earlier(self, years: float) -> "Model":
+        """For theta: the model that would have been fitted that long ago, to the same forward rates date by date."""
+        return self
+
     def spots(self, state: Array) -> Array:
         return state[: self.assets]
 

@@ -44,6 +44,7 @@ class Problem:
         With `european` only the last decision is kept. With `natural`, rare moves are not made more likely, so that
         paths can be counted. The market starts to move `early` years before today.
         """
+        deal = replace(deal, model=deal.model.started_earlier(early)) if early else deal
         model, script, lifetime = deal.model, deal.script, np.inf if natural else deal.lifetime
         laid = time_grid(deal, level, european)
         state = np.concatenate([model.start, script.opening])[:, None, None]

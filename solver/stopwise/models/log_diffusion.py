@@ -1,0 +1,44 @@
+"""What a model offers so that all of its Greeks come from one sweep, however many assets and pillars it has."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.models.capabilities import Correlated, ProportionalSpots
+from stopwise.models.protocol import Transition
+
+
+class DiagonalTransition(Transition):
+    """Each asset's move depends on its own spot and its own correlated normal alone. Arrays are [asset, path, 1]."""
+
+    discount: float
+
+    @abstractmethod
+    def log_returns(self, spots: Array, correlated: Array) -> Array:
+        """ln(new spot / spot), from standard normals that already have the model's correlation."""
+
+    def slopes(self, spots: Array, correlated: Array, log_returns: Array) -> tuple[Value, Value]:
+        """The derivatives of those log returns by the log spots, and by the normals. Differences will do."""
+        step = float(np.finfo(spots.dtype).eps) ** 0.4
+        by_spot = self.log_returns(spots * (1 + step), correlated) - log_returns
+        by_normal = self.log_returns(spots, correlated + step) - log_returns
+        return by_spot / float(np.log1p(step)), by_normal / step
+
+
+class LogDiffusion(Correlated, ProportionalSpots):
+    """Its factors are the spots, and its transitions are `DiagonalTransition`s, which no shift of a spot changes.
+
+    Derivatives by its inputs need no code: they are differences of `log_returns` between shifted models, on a few
+    points for each span of time.
+    """
+
+    lognormal: bool
+    """Whether the log returns are exactly normal, with a law that does not depend on the spots."""
+
+    def quote_gradient(self, asset: int, time: float, spots: Array) -> Array | None:
+        """∂ ln(local volatility) / ∂ quote at this time: [quote, spot], in the order of the asset's vega buckets.
+
+        A model whose every shift is a calibration gives this, in place of one shifted model for each quote.
+        """
+        return None

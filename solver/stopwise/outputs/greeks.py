@@ -1,0 +1,141 @@
+"""What every method's Greeks share: which are wanted, how accurately, and their places in the result.
+
+A method takes `wanted(deal)`, finds an `Estimate` for each, refines while any of `shortfalls` is above 1, and returns
+`assemble`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from stopwise.market.shifts import TIME, RiskFactor, correlation_factor
+from stopwise.models.capabilities import Correlated, DiscreteTime
+from stopwise.problem.deal import Deal
+from stopwise.spec import Estimate
+from stopwise.spec.request import GreekName
+from stopwise.spec.result import Bucket, Greeks
+
+MOST_CROSSED_ASSETS = 10
+AIMS: Mapping[str, float] = {"delta": 0.002, "gamma": 0.012, "vega": 0.004, "rho": 0.008}
+"""By default, on one asset: standard errors to stay within, as shares of the values."""
+ZERO = Estimate(value=0.0, std_error=0.0)
+
+
+class Sensitivity(NamedTuple):
+    """One number among the Greeks: the derivative by `factor`, and for gamma and cross-gamma by `other` too."""
+
+    name: GreekName
+    factor: RiskFactor
+    other: RiskFactor | None = None
+
+
+def wanted(deal: Deal) -> list[Sensitivity]:
+    """All that the request asks for and the model has. Cross-gamma brings gamma along, which is its diagonal."""
+    if "greeks" not in deal.request.outputs:
+        return []
+    only = _only(deal)
+    names = only and {*only, *(["gamma"] if "cross_gamma" in only else [])}
+    return [each for each in _sensitivities(deal) if not names or each.name in names]
+
+
+def _sensitivities(deal: Deal) -> Iterator[Sensitivity]:
+    model, factors = deal.model, deal.model.risk_factors()
+    spots = [factor for factor in factors if factor.greek == "delta"]
+    yield from (Sensitivity(factor.greek, factor) for factor in factors)
+    yield from (Sensitivity("gamma", spot, spot) for spot in spots)
+    if not isinstance(model, DiscreteTime) and deal.style != "perpetual" and deal.horizon > 0:
+        yield Sensitivity("theta", TIME)
+    if isinstance(model, Correlated) and model.assets <= MOST_CROSSED_ASSETS:
+        for first, second in combinations(range(model.assets), 2):
+            yield Sensitivity("cross_gamma", spots[first], spots[second])
+            yield Sensitivity("correlation", correlation_factor(model.correlation, first, second))
+    for factor in factors:
+        if factor.curve or (factor.greek == "rho" and not model.assets and not isinstance(model, DiscreteTime)):
+            yield from (Sensitivity(bucket.greek, bucket) for bucket in factor.buckets())
+
+
+def tolerance(deal: Deal) -> float | None:
+    """The relative standard error that the request sets for the Greeks, if any."""
+    return deal.request.greeks.relative_tolerance if deal.request.greeks else None
+
+
+def aims(deal: Deal, default: Mapping[str, float] = AIMS) -> Mapping[str, float]:
+    """By name, the standard error to reach, as a share of the largest Greek of that name. Some names have no aim."""
+    asked = tolerance(deal)
+    return default if asked is None else dict.fromkeys(_only(deal) or AIMS, asked)
+
+
+def shortfalls(found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float]) -> dict[str, float]:
+    """By name, the largest error as a multiple of its aim. Greeks that cannot be told from zero have no aim."""
+    sizes, errors = defaultdict[str, float](float), defaultdict[str, float](float)
+    for each, estimate in found.items():
+        sizes[each.name] = max(sizes[each.name], abs(estimate.value))
+        errors[each.name] = max(errors[each.name], estimate.std_error)
+    return {
+        name: errors[name] / size / aim[name] for name, size in sizes.items() if name in aim and size > errors[name]
+    }
+
+
+def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
+    """The result's Greeks, from an estimate for each of `wanted`. Names that have no estimates stay empty."""
+    by_name = defaultdict[str, dict[Sensitivity, Estimate]](dict)
+    for each in wanted(deal):
+        if each in found:
+            by_name[each.name][each] = found[each]
+    fields: dict[str, Any] = {}
+    for name, estimates in by_name.items():
+        if name in ("rho", "theta"):
+            (fields[name],) = estimates.values()
+        elif name in ("curve", "vega_buckets"):
+            fields[name] = [_bucket(deal, each.factor, estimate) for each, estimate in estimates.items()]
+        elif name in ("cross_gamma", "correlation"):
+            diagonal = [*by_name["gamma"].values()] if name == "cross_gamma" else [ZERO] * deal.model.assets
+            fields[name] = _symmetric(diagonal, estimates)
+        else:
+            fields[name] = [*estimates.values()]
+    if not isinstance(deal.model, DiscreteTime) and (deal.style == "perpetual" or deal.horizon <= 0):
+        fields["theta"] = ZERO  # seen from one decision date, a perpetual contract is the same as from the next
+    only = _only(deal)
+    return Greeks(**{name: value for name, value in fields.items() if not only or name in only})
+
+
+def warnings(deal: Deal, greeks: Greeks | None) -> Iterator[str]:
+    """Of Greeks that were asked for by name and are missing, and of a tolerance that was set and missed."""
+    if greeks is None:
+        return
+    if missing := [name for name in dict.fromkeys(_only(deal) or ()) if not getattr(greeks, name)]:
+        yield f"These Greeks do not apply to this model and its inputs: {', '.join(missing)}."
+    for name, aim in aims(deal, {}).items():
+        estimates = _flattened(getattr(greeks, name))
+        error = max((each.std_error for each in estimates), default=0.0)
+        if error > aim * max((abs(each.value) for each in estimates), default=0.0):
+            yield f"The Greeks' tolerance was not met for {name}."
+
+
+def _only(deal: Deal) -> list[GreekName] | None:
+    return deal.request.greeks.only if deal.request.greeks else None
+
+
+def _flattened(value: Any) -> list[Estimate]:
+    return (
+        [each for part in value for each in _flattened(part)] if isinstance(value, list) else [value] if value else []
+    )
+
+
+def _bucket(deal: Deal, factor: RiskFactor, estimate: Estimate) -> Bucket:
+    return Bucket(
+        value=estimate.value,
+        std_error=estimate.std_error,
+        time=None if factor.pillar is None else deal.clock.fraction(factor.pillar, "/model"),
+        strike=factor.strike,
+        asset=(factor.index or 0) if factor.greek == "vega_buckets" else None,
+    )
+
+
+def _symmetric(diagonal: list[Estimate], pairs: Mapping[Sensitivity, Estimate]) -> list[list[Estimate]]:
+    matrix = [[estimate] * len(diagonal) for estimate in diagonal]
+    for each, estimate in pairs.items():
+        first, second = (each.factor.index or 0, each.other.index or 0) if each.other else each.factor.pair or (0, 0)
+        matrix[first][second] = matrix[second][first] = estimate
+    return matrix
