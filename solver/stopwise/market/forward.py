@@ -1,0 +1,67 @@
+"""An asset's forward curve, with continuous, proportional and cash dividends."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from math import exp
+from operator import mul
+from typing import NamedTuple
+
+from stopwise.market.clock import SAME_TIME
+from stopwise.market.curves import Accrual
+
+
+class Drop(NamedTuple):
+    """A dividend: at this time S becomes S (1 - fraction) - amount."""
+
+    time: float
+    amount: float
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Forward:
+    """Buehler's (2010) form of a price with dividends: S(t) = D(t) + A(t) X(t).
+
+    D is the value of the cash dividends still to come, and X a positive martingale that starts at 1. The forward is
+    then D + A. At a dividend's own time, both are ex-dividend.
+    """
+
+    spot: float
+    rate: Accrual
+    dividend_yield: Accrual
+    drops: tuple[Drop, ...]
+    """In order of time."""
+
+    def __call__(self, time: float) -> float:
+        return self.cash(time) + self.scale(time)
+
+    def cash(self, time: float) -> float:
+        """D(t)."""
+        return self._growth(time) * (self._cash_so_far[-1] - self._cash_so_far[self._paid(time)])
+
+    def scale(self, time: float) -> float:
+        """A(t)."""
+        return self._growth(time) * (self.spot - self._cash_so_far[-1])
+
+    def carry(self, start: float, end: float) -> float:
+        """The log growth of both between two times with no dividend between them."""
+        return self.rate.between(start, end) - self.dividend_yield.between(start, end)
+
+    def _paid(self, time: float) -> int:
+        return bisect_right(self.drops, time + SAME_TIME, key=lambda drop: drop.time)
+
+    def _growth(self, time: float) -> float:
+        return exp(self.carry(0, time)) * self._kept[self._paid(time)]
+
+    @cached_property
+    def _kept(self) -> list[float]:
+        """The share that proportional dividends leave, after each number of drops."""
+        return list(accumulate((1 - drop.fraction for drop in self.drops), mul, initial=1.0))
+
+    @cached_property
+    def _cash_so_far(self) -> list[float]:
+        """What the cash of each number of drops takes from today's spot."""
+        shares = zip(self.drops, self._kept[1:], strict=True)
+        return list(accumulate((drop.amount * exp(-self.carry(0, drop.time)) / kept for drop, kept in shares), initial=0.0))

@@ -1,0 +1,148 @@
+"""Finds the local volatility that reprices a surface, one expiry after another.
+
+As in Andreasen and Huge (2011), the unknown is the local volatility itself, so whatever is found is free of arbitrage,
+between the quotes and beyond them. From one expiry to the next, its log is a cubic spline in ln X. Gauss and Newton's
+method minimises the squared errors in implied volatility, plus a penalty on the spline's roughness, which keeps it from
+following the quotes' rounding. Every choice here is continuous in the inputs, so that differences between nearby
+markets are smooth.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import log, sqrt
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.market.splines import Spline
+from stopwise.market.surface import Smile
+from stopwise.market.surface_dupire import ForwardEquation
+
+TOLERANCE = 5e-4
+"""The largest error in implied volatility at which a quote counts as met."""
+_NOISE = 1e-4
+"""An error of this size costs as much as a second derivative of 1 in ln σ, over one deviation of ln X."""
+_CLOSE, _LEAST_NOISE = 2e-4, 2e-6
+"""Where an error is above the first, the quotes' roughness is real, and the noise is lowered, as far as the second."""
+_SMOOTHING = 0.1
+"""Where quotes cannot be met, this share of the worst miss is taken for noise."""
+_LEVELLING = 2.0
+"""Beyond the quotes, the slope of ln σ dies away over this many deviations."""
+_WINGS = np.array([0.6, 1.5, 3.0])
+"""Knots lie at the quotes, and this many deviations beyond the outermost."""
+_MOST_KNOTS = 32
+_LEAST_VEGA, _LEAST_PRICE = 1e-6, 1e-9
+"""Per √year, and absolute, in units of the forward. Quotes fade from the fit below these, five deviations out."""
+_LOG_BOUNDS = log(1e-4), log(30.0)
+_MOST_ITERATIONS, _LONGEST_STEP, _SAME_JACOBIAN = 40, 1.0, 0.03
+"""The last two are in ln σ: how far one iteration may go, and how far before the derivatives are taken again."""
+_CONVERGED = 1e-7
+"""In implied volatility."""
+
+
+@dataclass(frozen=True)
+class Period:
+    """The local volatility of X up to a smile's expiry, from the one before."""
+
+    smile: Smile
+    log_volatility: Spline
+    errors: Array
+    """The model's implied volatility less each quote; 0 where the option is too far out to have a price."""
+
+
+@lru_cache(maxsize=512)
+def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Period, ...]:
+    """One period for each smile; unless `through_arbitrage`, only up to the first that is not met."""
+    core = 0.7 * min(smile.at_the_money for smile in smiles)
+    # Local volatility in a wing is about twice the implied, and the edges lie six of its deviations out.
+    equation = ForwardEquation(core, min(12 * max(smile.deviations.max() for smile in smiles), 40.0))
+    prices, periods = np.zeros(len(equation.nodes)), list[Period]()
+    for smile in smiles:
+        fit = _Fit(equation, prices, smile, periods[-1] if periods else None)
+        if (worst := fit.run(noise := _NOISE)) > _CLOSE:
+            worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 3, _LEAST_NOISE))
+        if worst > TOLERANCE and through_arbitrage:
+            fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
+        periods.append(Period(smile, Spline(fit.knots, fit.values), fit.errors))
+        if worst > TOLERANCE and not through_arbitrage:
+            break
+        prices = fit.prices
+    return tuple(periods)
+
+
+class _Fit:
+    """One period's least squares. `values` are ln σ at the knots, and `prices` the equation's u at the expiry."""
+
+    def __init__(self, equation: ForwardEquation, opening: Array, smile: Smile, before: Period | None) -> None:
+        self.equation, self.opening, self.smile = equation, opening, smile
+        self.years = smile.time - (before.smile.time if before else 0.0)
+        self.knots = _knots(smile)
+        basis = Spline(self.knots, np.eye(len(self.knots)))
+        self.basis, self.roughness = basis(equation.nodes).T.copy(), _roughness(basis, smile.at_the_money)
+        self.reader, self.offset = equation.reader(smile.log_strikes)
+        self.quoted, slopes = smile.prices(smile.deviations)
+        self.priced = slopes > 10 * _LEAST_VEGA
+        # To first order, the error in the log price times this is the error in implied volatility.
+        self.to_volatility = (self.quoted + _LEAST_PRICE) / (np.hypot(slopes, _LEAST_VEGA) * sqrt(smile.time))
+        self.to_volatility *= slopes / np.hypot(slopes, _LEAST_VEGA)
+        self.values, self.prices, self.errors = _first_guess(self.knots, smile, before), opening, 0 * slopes
+
+    def run(self, noise: float) -> float:
+        """Minimises from the present values, and returns the worst error."""
+        roughness, moved = noise**2 * self.roughness, np.inf
+        misses = self._evaluate(self.values)
+        for _ in range(_MOST_ITERATIONS):
+            if moved > _SAME_JACOBIAN:
+                jacobian, moved = self._jacobian(), 0.0
+            gradient = jacobian.T @ misses + roughness @ self.values
+            hessian = jacobian.T @ jacobian + roughness + 1e-6 * noise**2 * np.eye(len(gradient))
+            step = -np.linalg.solve(hessian, gradient)
+            if (gain := -step @ gradient) < _CONVERGED**2:
+                break
+            start, cost = self.values, misses @ misses + self.values @ roughness @ self.values
+            step *= min(1, _LONGEST_STEP / np.abs(step).max())
+            for share in (1, 0.3, 0.1, 0.01, 0):
+                misses = self._evaluate(np.clip(start + share * step, *_LOG_BOUNDS))
+                if (saved := cost - misses @ misses - self.values @ roughness @ self.values) > 0:
+                    break
+            if saved <= 0 and not moved:
+                break
+            moved += np.abs(step).max() if saved > gain / 2 else np.inf
+        implied = self.smile.implied(np.where(self.priced, self.read, self.quoted))
+        self.errors = np.where(self.priced, implied - self.smile.volatilities, 0)
+        return float(np.abs(self.errors).max())
+
+    def _evaluate(self, values: Array) -> Array:
+        self.values, volatility = values, np.exp(np.clip(values @ self.basis, *_LOG_BOUNDS))
+        self.prices, self._derivatives = self.equation.advance(self.opening, volatility, self.years)
+        self.read = np.maximum(self.reader @ self.prices + self.offset, 0)
+        return np.asarray(self.to_volatility * np.log((self.read + _LEAST_PRICE) / (self.quoted + _LEAST_PRICE)))
+
+    def _jacobian(self) -> Array:
+        of_prices = self.reader @ self._derivatives(self.basis).T
+        return np.asarray(of_prices * (self.to_volatility / (self.read + _LEAST_PRICE))[:, None])
+
+
+def _knots(smile: Smile) -> Array:
+    inner, deviation = smile.log_strikes, smile.at_the_money
+    if len(inner) > _MOST_KNOTS:
+        inner = deviation * np.sinh(np.linspace(*np.arcsinh(inner[[0, -1]] / deviation), _MOST_KNOTS))
+    return np.concatenate([inner[0] - smile.deviations[0] * _WINGS[::-1], inner, inner[-1] + smile.deviations[-1] * _WINGS])
+
+
+def _roughness(basis: Spline, deviation: float) -> Array:
+    """The quadratic form of ∫ f''² + (f' / _LEVELLING)², with ln X measured in deviations."""
+    widths = np.diff(basis.knots)[:, None] / deviation
+    curvatures, slopes = basis.curvatures * deviation**2, np.diff(basis.values, axis=0) / widths
+    terms = [(curvatures[1:] + curvatures[:-1]) / 2, np.diff(curvatures, axis=0) / sqrt(12), slopes / _LEVELLING]
+    return np.asarray(sum(term.T @ (widths * term) for term in terms))
+
+
+def _first_guess(knots: Array, smile: Smile, before: Period | None) -> Array:
+    """The forward volatility at the money, with the smile's own shape."""
+    variance, years = smile.at_the_money**2, smile.time
+    if before:
+        variance, years = max(variance - before.smile.at_the_money**2, 0), years - before.smile.time
+    level = max(variance / years, 0.1 * smile.at_the_money**2 / smile.time)
+    shape = np.log(np.interp(knots, smile.log_strikes, smile.deviations) / smile.at_the_money)
+    return np.asarray(log(level) / 2 + 1.5 * shape)

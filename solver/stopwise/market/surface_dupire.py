@@ -1,0 +1,92 @@
+"""Dupire's forward equation, across a period in which the local volatility depends on the level alone.
+
+For a martingale X from 1, let v(t, k) be the price of the out-of-the-money option at the strike exp(k), and
+u = v exp(-k / 2). Then (2 / σ²) ∂u/∂t = ∂²u/∂k² - u / 4 + δ(k).
+
+Numerov's scheme makes this fourth order in k. There are no time steps: the solution is the inverse of its Laplace
+transform, on the contour of Trefethen, Weideman and Schmelzer (2006), "Talbot quadratures and rational approximations".
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.lapack import zgttrf, zgttrs
+
+from stopwise.arrays import Array
+
+_HALF_NODES = 128
+"""On each side of the money. The scheme's own error is then below half a basis point, four deviations out."""
+_CONTOUR_POINTS = 16
+"""The error falls as 3.89 to minus this power. Half of the points are conjugates of the rest."""
+_STENCIL = np.arange(-2, 4)
+"""Prices between nodes come from a polynomial through these neighbours."""
+
+
+def _talbot(count: int) -> tuple[Array, Array]:
+    """Points z and weights w, with f(t) = Re Σ w F(z / t) / t for a Laplace transform F."""
+    angle = np.pi * (2 * np.arange(count // 2) + 1) / count
+    points = count * (0.5017 * angle / np.tan(0.6407 * angle) - 0.6122 + 0.2645j * angle)
+    tangent = 0.5017 / np.tan(0.6407 * angle) - 0.5017 * 0.6407 * angle / np.sin(0.6407 * angle) ** 2 + 0.2645j
+    return points[:, None], -2j * np.exp(points) * tangent
+
+
+_POINTS, _WEIGHTS = _talbot(_CONTOUR_POINTS)
+
+
+class ForwardEquation:
+    """On nodes k = core x sinh(ξ), for evenly spaced ξ, out to ±reach, where u is taken as 0."""
+
+    def __init__(self, core: float, reach: float) -> None:
+        self.core, self.spacing = core, np.arcsinh(reach / core) / _HALF_NODES
+        edges = core * np.sinh(self.spacing * np.arange(-_HALF_NODES, _HALF_NODES + 1))
+        self.nodes = edges[1:-1]
+        left, right = np.diff(edges)[:-1], np.diff(edges)[1:]
+        # Each row is the equation integrated against a node's hat function, by a rule that is exact for quadratics.
+        below = (left**2 + left * right - right**2) / (12 * left)
+        above = (right**2 + left * right - left**2) / (12 * right)
+        self.mass = np.stack([below, (left + right) / 2 - below - above, above])
+        self.stiffness = np.stack([1 / left, -1 / left - 1 / right, 1 / right]) - self.mass / 4
+        self.mass[0, 0] = self.mass[2, -1] = self.stiffness[0, 0] = self.stiffness[2, -1] = 0
+
+    def advance(self, prices: Array, volatility: Array, years: float) -> tuple[Array, Callable[[Array], Array]]:
+        """u after so many years; and its derivatives [direction, node] along given changes of ln σ at the nodes."""
+        inertia, frequencies = 2 / np.square(volatility), _POINTS / years
+        weighted = self.mass * np.stack([np.roll(inertia, 1), inertia, np.roll(inertia, -1)])
+        # The systems for all the contour's points are solved as one, end to end.
+        below, diagonal, above = (frequencies * weighted[:, None] - self.stiffness[:, None]).reshape(3, -1)
+        factors = zgttrf(below[1:], diagonal, above[:-1])[:-1]
+
+        def solve(sources: Array) -> Array:
+            solved = zgttrs(*factors, sources.reshape(-1, diagonal.size).T, overwrite_b=True)[0]
+            return np.asarray(solved.T.reshape(sources.shape))
+
+        density = _times(self.stiffness, prices)
+        density[_HALF_NODES - 1] += 1
+        growth = solve(density / frequencies)
+
+        def derivatives(directions: Array) -> Array:
+            sources = _times(self.mass, 2 * frequencies * inertia * growth * directions[:, None])
+            return np.asarray((_WEIGHTS @ solve(sources)).real / years)
+
+        return prices + (_WEIGHTS @ growth).real / years, derivatives
+
+    def reader(self, strikes: Array) -> tuple[Array, Array]:
+        """A matrix and an offset that give u at these log strikes from u at the nodes."""
+        place = np.arcsinh(strikes / self.core) / self.spacing + _HALF_NODES - 1
+        place = np.clip(place, -_STENCIL[0], len(self.nodes) - 1 - _STENCIL[-1])
+        nearest, others = place.astype(int), ~np.eye(len(_STENCIL), dtype=bool)
+        distances = (place - nearest)[:, None, None] - _STENCIL
+        lagrange = np.prod(distances / np.where(others, _STENCIL[:, None] - _STENCIL, 1), axis=2, where=others)
+        matrix = np.zeros((len(strikes), len(self.nodes)))
+        np.put_along_axis(matrix, nearest[:, None] + _STENCIL, lagrange, axis=1)
+        # u has a kink at the money, so it is the call or the put that is interpolated.
+        intrinsic = np.maximum(np.where(strikes < 0, 2, -2)[:, None] * np.sinh(self.nodes / 2), 0)
+        return matrix, np.vecdot(matrix, intrinsic)
+
+
+def _times(bands: Array, vectors: Array) -> Array:
+    """A tridiagonal matrix, as its three bands by row, times vectors along the last axis."""
+    product = bands[1] * vectors
+    product[..., 1:] += bands[0, 1:] * vectors[..., :-1]
+    product[..., :-1] += bands[2, :-1] * vectors[..., 1:]
+    return np.asarray(product)
