@@ -59,3 +59,6 @@ def warm_up() -> None:
         exercise = {"style": "bermudan", "dates": {"end": 1, "count": dates}}
         contract = {"type": "basket", "aggregate": "min", "right": "put", "strike": 100, "exercise": exercise}
         price({"model": model, "contract": contract, "solver": {"method": "regression"}})
+    surface = {"times": [1], "strikes": [90, 110], "values": [[0.22, 0.18]]}
+    skewed = {"type": "local_volatility", "spot": [100, 100], "volatility": surface, "rate": 0.05}
+    price({"model": skewed, "contract": contract, "solver": {"method": "regression", "tolerance": 1}})

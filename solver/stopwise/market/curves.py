@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.spec import Curve, invalid
 
 _ROUNDING = 1e-12
@@ -43,6 +43,15 @@ class Accrual:
     def flat(self) -> bool:
         speed = self.totals[-1] / self.times[-1]
         return all(abs(total - speed * time) < _ROUNDING for time, total in zip(self.times, self.totals, strict=True))
+
+
+ZERO = Accrual((0.0, 1.0), (0.0, 0.0))
+
+
+def combined(*terms: tuple[float, Accrual]) -> Accrual:
+    """The sum of curves, each times its weight."""
+    times = distinct(time for _, curve in terms for time in curve.times)
+    return Accrual(tuple(times), tuple(sum(weight * curve(time) for weight, curve in terms) for time in times))
 
 
 def rate_curve(rate: float | Curve, clock: Clock, pointer: str) -> Accrual:

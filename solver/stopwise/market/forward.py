@@ -64,4 +64,6 @@ class Forward:
     def _cash_so_far(self) -> list[float]:
         """What the cash of each number of drops takes from today's spot."""
         shares = zip(self.drops, self._kept[1:], strict=True)
-        return list(accumulate((drop.amount * exp(-self.carry(0, drop.time)) / kept for drop, kept in shares), initial=0.0))
+        return list(
+            accumulate((drop.amount * exp(-self.carry(0, drop.time)) / kept for drop, kept in shares), initial=0.0)
+        )

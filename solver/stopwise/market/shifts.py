@@ -6,7 +6,7 @@ from math import sqrt
 from typing import Any, Literal
 
 from stopwise.arrays import Array
-from stopwise.spec import Curve, Request, invalid
+from stopwise.spec import Curve, LocalVolatility, Request, invalid
 from stopwise.spec.times import Time
 
 Greek = Literal["delta", "vega", "rho", "theta", "correlation", "curve", "vega_buckets"]
@@ -104,6 +104,8 @@ class Shift:
             return request
         if factor.greek == "delta" and dict(request.contract).get("initial_spot", 0) is None:
             request = _updated(request, ("contract", "initial_spot"), lambda _: _at(request, factor.path))
+        if isinstance(request.model, LocalVolatility):
+            request = request.model_copy(update={"model": _anchored(request.model)})
         return _updated(request, factor.path, self._moved_field)
 
     def _moved_field(self, value: Any) -> Any:
@@ -134,6 +136,20 @@ class Shift:
         if moved < 0 and self.factor.greek in ("vega", "vega_buckets"):
             raise invalid(pointer, f"A shift of {self.size:g} takes the volatility {level:g} below 0")
         return moved
+
+
+def _anchored(model: LocalVolatility) -> LocalVolatility:
+    """Its surfaces stay quoted at today's spots, and no arbitrage that a shift brings is refused.
+
+    A shift of the spot then holds the local volatility fixed, as a function of the time and the price.
+    """
+    spots = model.spot if isinstance(model.spot, list) else [model.spot]
+    surfaces = model.volatility if isinstance(model.volatility, list) else [model.volatility] * len(spots)
+    held = [
+        surface.model_copy(update={"spot": surface.spot or spot, "fit": True})
+        for surface, spot in zip(surfaces, spots, strict=True)
+    ]
+    return model.model_copy(update={"volatility": held})
 
 
 def _at(value: Any, path: Path) -> Any:

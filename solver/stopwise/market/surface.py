@@ -96,7 +96,9 @@ def smiles(surface: Surface, times: list[float], forward: Forward, pointer: str)
     levels = levels if isinstance(levels[0], list) else [levels] * len(times)
     for name, rows in (("values", surface.values), (axis, levels)):
         if len(rows) != len(times):
-            raise invalid(f"{pointer}/{name}", f"There are {len(rows)} rows for {len(times)} times: give [time][strike]")
+            raise invalid(
+                f"{pointer}/{name}", f"There are {len(rows)} rows for {len(times)} times: give [time][strike]"
+            )
     for row, (time, strikes, values) in enumerate(zip(times, levels, surface.values, strict=True)):
         if len(values) != len(strikes):
             detail = f"There are {len(values)} values for {len(strikes)} strikes: write null for a hole"

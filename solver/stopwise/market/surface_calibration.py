@@ -40,14 +40,16 @@ _CONVERGED = 1e-7
 """In implied volatility."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Period:
     """The local volatility of X up to a smile's expiry, from the one before."""
 
     smile: Smile
     log_volatility: Spline
+    priced: Array
+    """Which quotes are near enough to the money to have a price."""
     errors: Array
-    """The model's implied volatility less each quote; 0 where the option is too far out to have a price."""
+    """The model's implied volatility less each of those quotes, and 0 for the rest."""
 
 
 @lru_cache(maxsize=512)
@@ -63,7 +65,7 @@ def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Perio
             worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 3, _LEAST_NOISE))
         if worst > TOLERANCE and through_arbitrage:
             fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
-        periods.append(Period(smile, Spline(fit.knots, fit.values), fit.errors))
+        periods.append(Period(smile, Spline(fit.knots, fit.values), fit.priced, fit.errors))
         if worst > TOLERANCE and not through_arbitrage:
             break
         prices = fit.prices
@@ -126,8 +128,11 @@ class _Fit:
 def _knots(smile: Smile) -> Array:
     inner, deviation = smile.log_strikes, smile.at_the_money
     if len(inner) > _MOST_KNOTS:
-        inner = deviation * np.sinh(np.linspace(*np.arcsinh(inner[[0, -1]] / deviation), _MOST_KNOTS))
-    return np.concatenate([inner[0] - smile.deviations[0] * _WINGS[::-1], inner, inner[-1] + smile.deviations[-1] * _WINGS])
+        low, high = np.arcsinh(inner[[0, -1]] / deviation)
+        inner = deviation * np.sinh(np.linspace(low, high, _MOST_KNOTS))
+    return np.concatenate(
+        [inner[0] - smile.deviations[0] * _WINGS[::-1], inner, inner[-1] + smile.deviations[-1] * _WINGS]
+    )
 
 
 def _roughness(basis: Spline, deviation: float) -> Array:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from stopwise.market.clock import Clock
+from stopwise.market.curves import rate_curve
 from stopwise.models.black_scholes import BlackScholes
 from stopwise.models.heston import Heston
 from stopwise.models.hull_white import HullWhite
+from stopwise.models.local_volatility import LocalVolatility
 from stopwise.models.markov_chain import MarkovChain
 from stopwise.models.merton import Merton
 from stopwise.models.ornstein_uhlenbeck import OrnsteinUhlenbeck
@@ -16,6 +18,7 @@ from stopwise.spec import Request
 
 MODELS: dict[str, Callable[[Any, Clock], Model]] = {
     "black_scholes": BlackScholes,
+    "local_volatility": LocalVolatility,
     "heston": Heston,
     "merton": Merton,
     "ornstein_uhlenbeck": OrnsteinUhlenbeck,
@@ -26,4 +29,7 @@ MODELS: dict[str, Callable[[Any, Clock], Model]] = {
 
 
 def model_of(request: Request, clock: Clock) -> Model:
-    return MODELS[request.model.type](request.model, clock)
+    model = MODELS[request.model.type](request.model, clock)
+    if request.discount_spread:
+        model.spread = rate_curve(request.discount_spread, clock, "/discount_spread")
+    return model

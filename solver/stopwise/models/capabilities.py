@@ -10,7 +10,7 @@ from stopwise.arrays import Array
 from stopwise.market.curves import Accrual
 from stopwise.models.inputs import Correlator
 from stopwise.models.protocol import Lines, Model
-from stopwise.spec import invalid
+from stopwise.spec import SurfaceFit, invalid
 
 
 class Exact(Model):
@@ -28,9 +28,17 @@ class TimeStepped(Model):
     @abstractmethod
     def longest_step(self) -> float: ...
 
+    def longest_step_from(self, time: float) -> float:
+        return self.longest_step
+
+    @property
+    def breaks(self) -> list[float]:
+        """The times that no step may cross, in order."""
+        return []
+
     @abstractmethod
-    def cut_finer(self, substeps: int, drivers: int) -> Model:
-        """The model that takes each step in so many, from this many normals.
+    def cut_finer(self, substeps: int, most: int) -> Model:
+        """The model that takes each step in so many, from as many normals as the `most` substeps need.
 
         The added normals shape the path within a step. With the others the same, the two models move nearly alike.
         """
@@ -90,6 +98,18 @@ class Dividends(Model):
     @abstractmethod
     def ex_dividend(self, time: float, factors: Array) -> Array:
         """The factors just after one of the `dividend_times`."""
+
+
+class Calibrated(Model):
+    """It is fitted to quoted surfaces."""
+
+    @abstractmethod
+    def surface_fits(self) -> list[SurfaceFit]:
+        """By asset."""
+
+    @abstractmethod
+    def warnings(self) -> list[str]:
+        """Of quotes that it does not meet."""
 
 
 class StochasticVariance(Model):

@@ -12,18 +12,16 @@ from scipy.special import exprel, gammaincinv, log_ndtr
 from stopwise import spec
 from stopwise.arrays import Array, Value, column
 from stopwise.market.clock import Clock
-from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.curves import Accrual
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.models.capabilities import (
     Measure,
-    ProportionalSpots,
-    Sampled,
     Stationary,
     StochasticVariance,
     TimeStepped,
     lebesgue,
-    require_flat,
 )
+from stopwise.models.equity import Equity
 from stopwise.models.protocol import Model, Moved, Transition
 from stopwise.spec import invalid
 
@@ -43,6 +41,7 @@ class QuadraticExponential(Transition):
     years: float
     substeps: int
     carry: float
+    fx_drag: float
     discount: float
 
     @property
@@ -58,8 +57,10 @@ class QuadraticExponential(Transition):
         log_return: Value = self.carry
         own: Value = 0.0
         for step in range(1, 1 + self.substeps):
-            variance, correlated, independent = self._substep(variance, shocks[step], shocks[step + self.substeps])
-            log_return, own = log_return + correlated, own + independent
+            later, correlated, independent = self._substep(variance, shocks[step], shocks[step + self.substeps])
+            if self.fx_drag:  # a quanto's drift, by the trapezium rule
+                correlated = correlated - self.fx_drag * self.years / self.substeps * (variance**0.5 + later**0.5) / 2
+            variance, log_return, own = later, log_return + correlated, own + independent
         log_return += np.sqrt(own) * shocks[0] - own / 2
         return Moved(np.stack([factors[0] * np.exp(log_return), variance]), self.discount)
 
@@ -102,7 +103,7 @@ def _surprise(
     return surprise, np.nan_to_num(correction)
 
 
-class Heston(TimeStepped, Sampled, ProportionalSpots, StochasticVariance, Stationary):
+class Heston(TimeStepped, Equity, StochasticVariance, Stationary):
     """Factors: the spot and the variance."""
 
     drivers = 2
@@ -111,9 +112,8 @@ class Heston(TimeStepped, Sampled, ProportionalSpots, StochasticVariance, Statio
     observables = MappingProxyType({"v": 1})
 
     def __init__(self, given: spec.Heston, clock: Clock) -> None:
+        super().__init__(given, clock)
         self.given, self.start = given, np.array([given.spot, given.v0])
-        self.rate = rate_curve(given.rate, clock, "/model/rate")
-        self.dividend_yield = rate_curve(given.dividend_yield, clock, "/model/dividend_yield")
         self.variance_level = max(given.v0, given.theta)
 
     @property
@@ -124,16 +124,16 @@ class Heston(TimeStepped, Sampled, ProportionalSpots, StochasticVariance, Statio
         return min(reverting, max(diffusing, 0.04))
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
-        carry = self.rate.between(start, end) - self.dividend_yield.between(start, end)
-        return QuadraticExponential(self.given, end - start, self.substeps, carry, self.discount(start, end))
+        carry, discount = self.carry(start, end).item(), self.discount(start, end)
+        return QuadraticExponential(self.given, end - start, self.substeps, carry, self.fx_drags.item(), discount)
 
-    def cut_finer(self, substeps: int, drivers: int) -> Model:
+    def cut_finer(self, substeps: int, most: int) -> Model:
         finer = copy(self)
-        finer.substeps, finer.drivers = substeps, drivers
+        finer.substeps, finer.drivers = substeps, 1 + most
         return finer
 
     def curves(self) -> list[Accrual]:
-        return [self.rate, self.dividend_yield]
+        return [self.rate, *self.yields]
 
     def risk_factors(self) -> list[RiskFactor]:
         return [
@@ -154,10 +154,10 @@ class Heston(TimeStepped, Sampled, ProportionalSpots, StochasticVariance, Statio
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
         level = self.variance_level
-        return np.array([(self.rate(years) - self.dividend_yield(years)) / years - level / 2]), np.array([[level]])
+        return np.array([self.carry(0, years).item() / years - level / 2]), np.array([[level]])
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
-        require_flat({"dividend_yield": [self.dividend_yield]})
+        self._require_stationary()
         given = self.given
         if not given.kappa * given.theta * given.vol_of_vol:
             raise invalid("/model/kappa", "A perpetual contract needs kappa, theta and vol_of_vol above 0")
@@ -173,8 +173,8 @@ class Heston(TimeStepped, Sampled, ProportionalSpots, StochasticVariance, Statio
         pull = given.kappa - given.rho * given.vol_of_vol * power
         discriminant = pull**2 - given.vol_of_vol**2 * power * (power - 1)
         if power * (power - 1) == 0:
-            return power * (self.rate(1) - self.dividend_yield(1))
+            return power * self.carry(0, 1).item()
         if discriminant < 0 or pull + sqrt(discriminant) <= 0:
             return np.inf
         weight = power * (power - 1) / (pull + sqrt(discriminant))
-        return power * (self.rate(1) - self.dividend_yield(1)) + given.kappa * given.theta * weight
+        return power * self.carry(0, 1).item() + given.kappa * given.theta * weight

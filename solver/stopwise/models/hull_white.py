@@ -62,7 +62,7 @@ class HullWhite(Exact, Sampled):
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         years, spread = end - start, self._variance(self.age + start)
         decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
-        log_bond = float(-self.rate.between(start, end) - duration @ spread @ duration / 2)
+        log_bond = float(-self.discounting.between(start, end) - duration @ spread @ duration / 2)
         return ForwardStep(decay, decay * (spread @ duration), square_root(self._variance(years)), duration, log_bond)
 
     def started_earlier(self, years: float) -> "HullWhite":

@@ -9,17 +9,15 @@ from scipy.special import gammaln, ndtr, xlogy
 from stopwise import spec
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import Clock
-from stopwise.market.curves import Accrual, rate_curve, variance_curve
+from stopwise.market.curves import Accrual, variance_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.models.capabilities import (
     Exact,
     Measure,
-    ProportionalSpots,
-    Sampled,
     Stationary,
     lebesgue,
-    require_flat,
 )
+from stopwise.models.equity import Equity
 from stopwise.models.protocol import Draw, Moved, Transition
 
 _JUMPS_PER_PATH = 0.7
@@ -76,15 +74,14 @@ class JumpDiffusion(Transition):
         return np.exp(xlogy(jumps, mean) - mean - gammaln(jumps + 1))
 
 
-class Merton(Exact, Sampled, ProportionalSpots, Stationary):
+class Merton(Exact, Equity, Stationary):
     drivers = 2
     nanoseconds = 15.0
 
     def __init__(self, given: spec.Merton, clock: Clock) -> None:
-        self.given, self.start = given, np.array([given.spot])
-        self.rate = rate_curve(given.rate, clock, "/model/rate")
-        self.dividend_yield = rate_curve(given.dividend_yield, clock, "/model/dividend_yield")
-        self.variance = variance_curve(given.volatility, clock, "/model/volatility")
+        super().__init__(given, clock)
+        self.given, self.variance = given, variance_curve(given.volatility, clock, "/model/volatility")
+        self._fold_fx_drags([self.variance])  # the exchange rate has no part in the jumps
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         given, years = self.given, end - start
@@ -99,7 +96,7 @@ class Merton(Exact, Sampled, ProportionalSpots, Stationary):
         )
 
     def curves(self) -> list[Accrual]:
-        return [self.rate, self.dividend_yield, self.variance]
+        return [self.rate, *self.yields, self.variance]
 
     def risk_factors(self) -> list[RiskFactor]:
         return [
@@ -125,7 +122,7 @@ class Merton(Exact, Sampled, ProportionalSpots, Stationary):
         return np.array([mean]), np.array([[variance / years + jumps]])
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
-        require_flat({"dividend_yield": [self.dividend_yield], "volatility": [self.variance]})
+        self._require_stationary(volatility=[self.variance])
         drift, variance = self.log_moments(1)
         return lebesgue(uniforms, self.start, drift, variance[0], years)
 
@@ -136,7 +133,7 @@ class Merton(Exact, Sampled, ProportionalSpots, Stationary):
     def _between_jumps(self, start: float, end: float) -> tuple[float, float]:
         """Mean and variance of the log return without its jumps."""
         variance = max(self.variance.between(start, end), 0)
-        carry = self.rate.between(start, end) - self.dividend_yield.between(start, end)
+        carry = self.carry(start, end).item()
         return carry - variance / 2 - self._jump_growth(1) * (end - start), variance
 
     def _jump_growth(self, power: float) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import distinct
-from stopwise.market.curves import Accrual
+from stopwise.market.curves import ZERO, Accrual, combined
 from stopwise.market.shifts import RiskFactor
 
 Draw = Callable[[int, float], tuple[Array, Array]]
@@ -57,6 +57,8 @@ class Model(ABC):
     start: Array
     """Today's factors."""
     rate: Accrual
+    spread: Accrual = ZERO
+    """Added to the rate in discounting the contract's flows. No drift and no `bond` has it."""
     assets: int = 1
     drivers: int
     """Standard normals per transition; 0 if nothing is random."""
@@ -105,7 +107,7 @@ class Model(ABC):
     @property
     def pillars(self) -> list[float]:
         """The times at which any of the curves changes speed, in order."""
-        return distinct([time for curve in self.curves() for time in curve.pillars])
+        return distinct([time for curve in (*self.curves(), self.spread) for time in curve.pillars])
 
     def started_earlier(self, years: float) -> "Model":
         """For theta: the model that would have been fitted that long ago, to the same forward rates date by date."""
@@ -123,5 +125,15 @@ class Model(ABC):
         accrued = np.vectorize(self.rate, otypes=[float])(np.nan_to_num(maturity))
         return np.exp(self.rate(time) - accrued + 0 * maturity).astype(state.dtype)
 
+    @property
+    def discounting(self) -> Accrual:
+        """Today's curve for the contract's flows."""
+        return self.rate if self.spread is ZERO else combined((1, self.rate), (1, self.spread))
+
     def discount(self, start: float, end: float) -> float:
-        return exp(-self.rate.between(start, end))
+        """Of the contract's flows, on today's curve."""
+        return exp(-self.rate.between(start, end) - self.spread.between(start, end))
+
+    def deferred(self, time: float, paid_at: float, state: Array) -> Value:
+        """The value at `time` of 1 that the contract pays at `paid_at`."""
+        return self.bond(time, paid_at, state) * exp(-self.spread.between(time, paid_at))

@@ -104,6 +104,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         theory=found.theory,
         greeks=found.greeks,
         exercise=found.exercise,
+        surfaces=deal.surface_fits,
         solver=solver.model_copy(update=settings),
         diagnostics=found.diagnostics,
         year_fractions=deal.year_fractions,

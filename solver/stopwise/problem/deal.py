@@ -20,6 +20,7 @@ from stopwise.market.request_times import TimeReport, clock_of, time_report
 from stopwise.market.shifts import Shift
 from stopwise.models import model_of
 from stopwise.models.capabilities import (
+    Calibrated,
     DiscreteTime,
     Dividends,
     GivenPaths,
@@ -27,7 +28,7 @@ from stopwise.models.capabilities import (
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.stationarity import check_perpetual
-from stopwise.spec import Request, invalid
+from stopwise.spec import Request, SurfaceFit, invalid
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
@@ -98,7 +99,12 @@ class Deal:
     def warnings(self) -> tuple[str, ...]:
         """Of the market and the contract, whatever method prices them."""
         worthless = ("The contract lies wholly in the past, and is worth 0.",) if self.horizon < 0 else ()
-        return (*self._time_report.warnings, *self.script.warnings, *worthless)
+        misfits = self.model.warnings() if isinstance(self.model, Calibrated) else []
+        return (*self._time_report.warnings, *misfits, *self.script.warnings, *worthless)
+
+    @property
+    def surface_fits(self) -> list[SurfaceFit]:
+        return self.model.surface_fits() if isinstance(self.model, Calibrated) else []
 
     @cached_property
     def _time_report(self) -> TimeReport:
@@ -137,7 +143,9 @@ class Deal:
         if not self.windows:
             return []
         kept: set[float] = set()
-        for time, error in pillars_by_size(self.model.curves(), self.decisions[0], self.decisions[-1]):
+        for time, error in pillars_by_size(
+            [*self.model.curves(), self.model.spread], self.decisions[0], self.decisions[-1]
+        ):
             if len(kept) >= _MOST_PILLARS or (len(kept) >= _FEW_PILLARS and error < _SPIKE):
                 break
             if self.may_exercise(time, time):
@@ -158,7 +166,7 @@ class Deal:
     @cached_property
     def lifetime(self) -> float:
         """The years over which paths matter."""
-        return 1 / self.model.rate(1) if self.style == "perpetual" else max(self.horizon, SAME_TIME)
+        return 1 / self.model.discounting(1) if self.style == "perpetual" else max(self.horizon, SAME_TIME)
 
     @cached_property
     def scale(self) -> float:
@@ -194,8 +202,9 @@ class Deal:
             self.model.check_dates(sorted({*self.decisions, *self.event_times}))
         horizon = max(self.horizon, 1e-6)
         variance = np.diag(self.model.log_moments(horizon)[1]).max(initial=0) * horizon
-        if abs(self.model.rate(horizon)) > _LARGEST_EXPONENT:
-            raise invalid("/model/rate", "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
+        for pointer, curve in (("/model/rate", self.model.rate), ("/discount_spread", self.model.discounting)):
+            if abs(curve(horizon)) > _LARGEST_EXPONENT:
+                raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
         if variance > _LARGEST_EXPONENT and self.model.positive:
             raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
 

@@ -15,7 +15,9 @@ from stopwise.spec import invalid
 
 def check_perpetual(model: Model, script: Script) -> None:
     require_flat({"rate": [model.rate]})
-    if model.rate(1) <= 0:
+    if not model.spread.flat:
+        raise invalid("/discount_spread", "A perpetual contract needs a spread that does not change with time")
+    if model.discounting(1) <= 0:
         raise invalid("/model/rate", "A perpetual contract needs discounting: the rate must be above 0")
     if script.events:
         raise invalid("/contract/exercise/style", "A perpetual contract cannot have dated events or fixings")
@@ -26,7 +28,7 @@ def check_perpetual(model: Model, script: Script) -> None:
         if any(part.op in ("time", "discount") for part in formula.root.walk()):
             raise invalid(formula.pointer, "In a perpetual contract nothing may depend on the time")
         for power in _tail_powers(model, script, formula) if model.positive else ():
-            if (growth := model.growth_rate(power)) >= model.rate(1) * (1 - 1e-6):
+            if (growth := model.growth_rate(power)) >= model.discounting(1) * (1 - 1e-6):
                 raise invalid(
                     formula.pointer,
                     f"{formula.source} grows like S ** {power:g}, whose mean grows at {growth:.4g} a year, no slower "

@@ -92,7 +92,7 @@ class Step:
             scope = Scope(self.model, time, factors, memory, strict)
             for event, paid_at in leg.instant.events:
                 if event.pay:
-                    lag = 1.0 if paid_at is None else self.model.bond(time, paid_at, factors)
+                    lag = 1.0 if paid_at is None else self.model.deferred(time, paid_at, factors)
                     weight = self.sign * times(discount, likelihood) * survival
                     flows = flows + weight * lag * scope.checked(event.pay, survival)
                 elif event.stop_if:

@@ -19,13 +19,15 @@ from stopwise.spec.models import (
     Dividend,
     Heston,
     HullWhite,
+    LocalVolatility,
     MarkovChain,
     Merton,
     OrnsteinUhlenbeck,
     Paths,
+    Quanto,
 )
 from stopwise.spec.request import BoundsRequest, GreekSettings, Request
-from stopwise.spec.result import Estimate, Interval, Progress, Result
+from stopwise.spec.result import Estimate, Interval, Progress, Result, SurfaceFit
 from stopwise.spec.solver import (
     AutoBasis,
     ExpressionsBasis,
@@ -35,6 +37,7 @@ from stopwise.spec.solver import (
     Solver,
     SplineBasis,
 )
+from stopwise.spec.surfaces import Surface
 from stopwise.spec.theory import Bounds
 from stopwise.spec.times import Curve, DateRange, EvenSchedule, TenorSchedule
 
@@ -63,6 +66,7 @@ __all__ = [
     "Interval",
     "InvalidRequest",
     "LocalPolynomialBasis",
+    "LocalVolatility",
     "MarkovChain",
     "Merton",
     "OrnsteinUhlenbeck",
@@ -70,12 +74,15 @@ __all__ = [
     "Perpetual",
     "PolynomialBasis",
     "Progress",
+    "Quanto",
     "Request",
     "Result",
     "RidgeBasis",
     "Script",
     "Solver",
     "SplineBasis",
+    "Surface",
+    "SurfaceFit",
     "Swaption",
     "TenorSchedule",
     "Vanilla",

@@ -25,6 +25,7 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.surfaces import Surface
 from stopwise.spec.times import Curve, Time, Times
 
 MAX_STATES = 1_000
@@ -65,18 +66,53 @@ class Dividend(Spec):
     )
 
 
+class Quanto(Spec):
+    """An asset that is quoted in another currency than the one the contract pays in."""
+
+    asset: Annotated[Integer, Field(ge=0, lt=MAX_ASSETS)] | None = Field(
+        default=None, description="Index of the asset, from 0. By default, all."
+    )
+    rate: RateCurve = Field(description="The zero rate of the asset's own currency: a number or a curve.")
+    fx_volatility: Volatility = Field(description="Of the exchange rate, per √year.")
+    correlation: Correlation = Field(
+        description="Of the asset and the exchange rate, which is in the payoff's currency per unit of the asset's."
+    )
+
+
+Dividends = Annotated[list[Dividend], Field(max_length=MAX_DATES, description="Discrete dividends.")]
+Quantos = Annotated[list[Quanto], Field(max_length=MAX_ASSETS, description="Assets in other currencies.")]
+SPOTS = "Today's price, in currency units: one number, or one per asset."
+YIELDS = "Continuous yield per year: for all, or one each."
+CORRELATIONS = "One number for all pairs, or a matrix; may be singular."
+
+
 class BlackScholes(Spec):
     """Correlated geometric Brownian motions."""
 
     type: Literal["black_scholes"] = "black_scholes"
-    spot: Spots = Field(description="Today's price, in currency units: one number, or one per asset.")
+    spot: Spots = Field(description=SPOTS)
     volatility: VolatilityCurves = Field(description="Implied volatility per √year: for all assets, or one each.")
     rate: RateCurve = Field(description=RATE)
-    dividend_yield: RateCurves = Field(default=0.0, description="Continuous yield per year: for all, or one each.")
-    correlation: Correlations = Field(
-        default=0.0, description="One number for all pairs, or a matrix; may be singular."
-    )
-    dividends: list[Dividend] = Field(default=[], max_length=MAX_DATES, description="Discrete dividends.")
+    dividend_yield: RateCurves = Field(default=0.0, description=YIELDS)
+    correlation: Correlations = Field(default=0.0, description=CORRELATIONS)
+    dividends: Dividends = Field(default=[])
+    quanto: Quantos = Field(default=[])
+
+
+class LocalVolatility(Spec):
+    """Dupire's model: each asset's volatility depends on the time and its own price, so as to reprice a surface."""
+
+    type: Literal["local_volatility"] = "local_volatility"
+    spot: Spots = Field(description=SPOTS)
+    volatility: Annotated[
+        Annotated[Surface, AsObject] | Annotated[list[Surface], PER_ASSET, AsList],
+        by_shape(json_shape, "a surface {times, strikes, values}, or a list with one per asset"),
+    ] = Field(description="An implied volatility surface: for all assets, or one each.")
+    rate: RateCurve = Field(description=RATE)
+    dividend_yield: RateCurves = Field(default=0.0, description=YIELDS)
+    correlation: Correlations = Field(default=0.0, description=CORRELATIONS)
+    dividends: Dividends = Field(default=[])
+    quanto: Quantos = Field(default=[])
 
 
 class Heston(Spec):
@@ -91,6 +127,8 @@ class Heston(Spec):
     theta: Variance = Field(description="Long-run variance per year.")
     vol_of_vol: Volatility = Field(description="Volatility of the variance, per √year.")
     rho: Correlation = Field(description="Correlation of the spot and its variance.")
+    dividends: Dividends = Field(default=[])
+    quanto: Quantos = Field(default=[])
 
 
 class Merton(Spec):
@@ -104,6 +142,8 @@ class Merton(Spec):
     jump_intensity: Speed = Field(description="Expected jumps per year.")
     jump_mean: Annotated[Number, Field(ge=-10, le=3)] = Field(description="Mean of the log jump.")
     jump_volatility: Annotated[Number, Field(ge=0, le=3)] = Field(description="Standard deviation of the log jump.")
+    dividends: Dividends = Field(default=[])
+    quanto: Quantos = Field(default=[])
 
 
 class OrnsteinUhlenbeck(Spec):
@@ -200,5 +240,6 @@ class Paths(Spec):
 
 
 ModelSpec = Annotated[
-    BlackScholes | Heston | Merton | OrnsteinUhlenbeck | HullWhite | MarkovChain | Paths, Field(discriminator="type")
+    BlackScholes | LocalVolatility | Heston | Merton | OrnsteinUhlenbeck | HullWhite | MarkovChain | Paths,
+    Field(discriminator="type"),
 ]

@@ -6,7 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from stopwise.spec.base import Integer, Number, PositiveAmount, Spec
 from stopwise.spec.contracts import ContractSpec
-from stopwise.spec.models import ModelSpec
+from stopwise.spec.models import ModelSpec, RateCurve
 from stopwise.spec.solver import Solver
 from stopwise.spec.times import Date, DayCount
 
@@ -31,6 +31,9 @@ class Request(Spec):
 
     model: ModelSpec = Field(description="How the market moves.")
     contract: ContractSpec = Field(description="What is paid, and when one may exercise.")
+    discount_spread: RateCurve = Field(
+        default=0.0, description="Added to the rate in discounting the contract's flows: a number or a curve."
+    )
     solver: Solver = Field(default=Solver(), description="Accuracy and method.")
     outputs: list[Literal["greeks", "exercise"]] = Field(default=[], max_length=2, description="Extra results.")
     greeks: GreekSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")

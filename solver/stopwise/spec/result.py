@@ -115,6 +115,17 @@ class Diagnostics(Report):
     precision: Literal["float32", "float64"] = Field(description="Of the paths. Sums are always in float64.")
 
 
+class SurfaceFit(Report):
+    """How well the model reprices one asset's surface, at the quote that it misses by most."""
+
+    worst_error: float = Field(description="The model's implied volatility less the quote; 0.0001 is a basis point.")
+    time: float = Field(description="That quote's expiry, in years.")
+    strike: float = Field(description="Its strike, in currency units.")
+    worthless_quotes: int = Field(
+        description="How many lie over 4.6 deviations from the money. They hardly steer the fit, and are not checked."
+    )
+
+
 class Result(Report):
     """A price, and an interval that holds the true one."""
 
@@ -128,6 +139,7 @@ class Result(Report):
     theory: Theory
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")
     exercise: ExerciseReport | None = Field(default=None, description="If `outputs` asks.")
+    surfaces: list[SurfaceFit] = Field(default=[], description="By asset, under `local_volatility`.")
     solver: Solver = Field(description="The settings actually used; valid as a request's `solver`.")
     diagnostics: Diagnostics
     year_fractions: dict[str, list[float]] = Field(

@@ -71,7 +71,7 @@ class Problem:
         """The same nodes, with each time step taken in so many, from as many normals as `SUBSTEPS` need."""
         model = self.deal.model
         assert isinstance(model, TimeStepped)
-        return Problem.of(replace(self.deal, model=model.cut_finer(substeps, model.drivers + SUBSTEPS - 1)), self.level)
+        return Problem.of(replace(self.deal, model=model.cut_finer(substeps, SUBSTEPS)), self.level)
 
     @property
     def sampled(self) -> Sampled:

@@ -1,9 +1,12 @@
 """The times that paths step through: the contract's own, dates within an American window, and a scheme's steps."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
 
+from stopwise.market.clock import SAME_TIME
+from stopwise.models.capabilities import TimeStepped
 from stopwise.problem.deal import Deal
 from stopwise.problem.timeline import Instant, instants
 
@@ -16,9 +19,11 @@ _GRADING = 1.5
 def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instant]:
     """Each level halves every step of the one before. With `european`, only the last decision is kept."""
     laid = _with_exercise_dates(instants(deal, european), level)
-    if not deal.model.longest_step:
+    if not isinstance(deal.model, TimeStepped):
         return laid
-    return _with_time_steps(laid, deal, level, waypoints=not european and deal.style != "perpetual")
+    return _with_time_steps(
+        _with_breaks(laid, deal.model.breaks), deal.model, level, waypoints=not european and deal.style != "perpetual"
+    )
 
 
 def _with_exercise_dates(laid: list[Instant], level: int) -> list[Instant]:
@@ -38,11 +43,20 @@ def _with_exercise_dates(laid: list[Instant], level: int) -> list[Instant]:
     return refined
 
 
-def _with_time_steps(laid: list[Instant], deal: Deal, level: int, waypoints: bool) -> list[Instant]:
-    """Adds the time steps that the model's scheme needs: twice as many at each level."""
-    longest, stepped, fitted = deal.model.longest_step or 1.0, laid[:1], 0.0
+def _with_breaks(laid: list[Instant], breaks: list[float]) -> list[Instant]:
+    """Adds the times at which the model's coefficients change."""
+    broken = laid[:1]
     for earlier, later in pairwise(laid):
-        years = later.time - earlier.time
+        inside = breaks[bisect_right(breaks, earlier.time + SAME_TIME) : bisect_left(breaks, later.time - SAME_TIME)]
+        broken += [*(Instant(time, window=earlier.window) for time in inside), later]
+    return broken
+
+
+def _with_time_steps(laid: list[Instant], model: TimeStepped, level: int, waypoints: bool) -> list[Instant]:
+    """Adds the time steps that the model's scheme needs: twice as many at each level."""
+    stepped, fitted = laid[:1], 0.0
+    for earlier, later in pairwise(laid):
+        years, longest = later.time - earlier.time, model.longest_step_from(earlier.time)
         # Inside an American window, the dates themselves halve at each level.
         halvings = 0 if earlier.window and waypoints else level
         count = max(ceil(years / longest - 1e-9), 1) << halvings if years else 1

@@ -1,0 +1,106 @@
+"""One asset's local volatility, as a function of the time and the spot."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.market.curves import Accrual
+from stopwise.market.forward import Forward
+from stopwise.market.surface import smiles
+from stopwise.market.surface_calibration import TOLERANCE, Period, calibrate
+from stopwise.spec import Curve, InvalidRequest, SurfaceFit, invalid
+from stopwise.spec.surfaces import Surface
+
+_LEAST_SHARE = 0.01
+"""Keeps a shift well above the calibration's own noise, where two expiries have nearly the same variance."""
+
+
+@dataclass(frozen=True)
+class LocalSurface:
+    """The spot is D(t) + A(t) X(t), as in `Forward`, and X has a volatility for each period. The last goes on."""
+
+    given: Surface
+    forward: Forward
+    periods: tuple[Period, ...]
+
+    @staticmethod
+    def of(surface: Surface, times: list[float], forward: Forward, pointer: str) -> "LocalSurface":
+        quotes = smiles(surface, times, forward, pointer)
+        periods = calibrate(quotes, False)
+        if np.abs(periods[-1].errors).max() > TOLERANCE:
+            if not surface.fit:
+                raise _refusal(periods, surface, pointer)
+            periods = calibrate(quotes, True)
+        return LocalSurface(surface, forward, periods)
+
+    @cached_property
+    def expiries(self) -> list[float]:
+        return [period.smile.time for period in self.periods]
+
+    @cached_property
+    def variance(self) -> Accrual:
+        """The total implied variance at the money."""
+        totals = np.maximum.accumulate([period.smile.at_the_money**2 for period in self.periods])
+        return Accrual((0.0, *self.expiries), (0.0, *totals.tolist()))
+
+    @property
+    def least_volatility(self) -> float:
+        return min(min(period.smile.volatilities) for period in self.periods)
+
+    @property
+    def pillars(self) -> Curve:
+        """For each expiry, the level that a shift of its quotes is sized by.
+
+        Shifting them by a share of it moves the variance of the periods before and after by at most twice that share.
+        """
+        totals, levels = np.array(self.variance.totals), [self.least_volatility] * len(self.given.times)
+        between = np.diff(totals, append=np.inf)
+        shares = np.maximum(np.minimum(between[:-1], between[1:]) / totals[1:], _LEAST_SHARE)
+        for period, share in zip(self.periods, shares.tolist(), strict=True):
+            levels[period.smile.row] = share * min(period.smile.volatilities)
+        return Curve(times=self.given.times, values=levels)
+
+    def period(self, time: float) -> Period:
+        return self.periods[min(bisect_right(self.expiries, time), len(self.periods) - 1)]
+
+    def volatility(self, time: float, spots: Array) -> Array:
+        """Of the spot itself. The part of it that is dividends to come has none."""
+        risky = np.maximum(spots - self.forward.cash(time), np.finfo(float).tiny)
+        of_martingale = np.exp(self.period(time).log_volatility(np.log(risky) - np.log(self.forward.scale(time))))
+        return np.asarray(of_martingale * risky / np.maximum(spots, risky))
+
+    def report(self) -> SurfaceFit:
+        period = max(self.periods, key=lambda period: np.abs(period.errors).max())
+        worst, smile = np.abs(period.errors).argmax(), period.smile
+        return SurfaceFit(
+            worst_error=float(period.errors[worst]),
+            time=smile.time,
+            strike=smile.strikes[worst],
+            worthless_quotes=sum(int((~period.priced).sum()) for period in self.periods),
+        )
+
+
+def _refusal(periods: tuple[Period, ...], surface: Surface, pointer: str) -> InvalidRequest:
+    """Names the quote that the last period misses by most, and the trade that shows why."""
+    smile, errors = periods[-1].smile, periods[-1].errors
+    worst = int(np.abs(errors).argmax())
+    strikes = np.exp(smile.log_strikes)
+    calls = smile.prices(smile.deviations)[0] * np.sqrt(strikes) + np.maximum(1 - strikes, 0)
+    # Call prices are convex in the strike, from 1 at 0, and fall with it.
+    slopes = np.diff(calls, prepend=1) / np.diff(strikes, prepend=0)
+    if np.diff(slopes, append=0)[max(worst - 1, 0) : worst + 2].min() < 0:
+        cause = "A butterfly or a spread with its neighbours has a price below 0"
+    elif len(periods) > 1 and errors[worst] > 0:
+        earlier = surface.times[periods[-2].smile.row]
+        cause = f"It leaves no variance to come after the expiry {earlier}, as in a calendar spread priced below 0"
+    else:
+        cause = "It leaves next to no probability between it and its neighbours"
+    return invalid(
+        f"{pointer}/values/{smile.row}/{smile.columns[worst]}",
+        f"The surface has arbitrage at expiry {surface.times[smile.row]} and strike {smile.strikes[worst]:g}, quoted "
+        f"at {smile.volatilities[worst]:g}. {cause}. The best fit misses it by {abs(errors[worst]) * 1e4:.0f} basis "
+        "points: correct the quote, make it null, or set `fit` to smooth over it",
+    )
