@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from math import exp, log
+from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from stopwise.models.capabilities import Calibrated, TimeStepped
 from stopwise.models.equity import Equity
 from stopwise.models.inputs import Correlator, correlation_matrix, each
 from stopwise.models.lamperti import Table, lamperti
+from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
 from stopwise.models.protocol import Model, Moved, Transition
 from stopwise.spec import invalid
 
@@ -42,7 +43,7 @@ class AssetStep(NamedTuple):
 
 
 @dataclass(frozen=True)
-class HeunStep(Transition):
+class HeunStep(DiagonalTransition):
     """The first `correlator.drivers` normals give the Brownian increments. Any more shape the path between."""
 
     assets: tuple[AssetStep, ...]
@@ -64,24 +65,38 @@ class HeunStep(Transition):
         return np.concatenate([self.correlator(each) for each in by_substep])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        from stopwise.models.lamperti_kernel import heun
-
-        shape, years = np.broadcast_shapes(factors.shape[1:], shocks.shape[1:]), self.years / self.substeps
-        moved = np.empty((len(factors), *shape), factors.dtype)
-        for row, asset in enumerate(self.assets):
-            spots = _filled(factors[row], shape, factors.dtype)
-            risky = np.maximum(spots - asset.cash, 0) if asset.cash else spots
-            logs, growth = np.log(risky + np.finfo(spots.dtype).tiny), moved[row].reshape(-1)
-            growth[:] = 0
-            for normals in shocks[row :: len(self.assets)]:
-                normals = _filled(normals, shape, factors.dtype)
-                heun(*asset.tables[0], *asset.tables[1], logs, -asset.log_scale, normals, years, asset.fx_drag, growth)
-            growth += asset.carry
-            np.exp(growth, out=growth)
-            growth *= risky
+        moved = self._risky_log_returns(factors, shocks)
+        np.exp(moved, out=moved)
+        for spots, growth, asset in zip(factors, moved, self.assets, strict=True):
+            growth *= np.maximum(spots - asset.cash, 0) if asset.cash else spots
             if asset.cash:
                 growth += exp(asset.carry) * np.minimum(spots, asset.cash)
         return Moved(moved, self.discount)
+
+    def log_returns(self, spots: Array, correlated: Array) -> Array:
+        # With no normals for its shape, the path within the step is straight.
+        shocks = np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
+        log_returns = self._risky_log_returns(spots, shocks)
+        for spot, risky, asset in zip(spots, log_returns, self.assets, strict=True):
+            if asset.cash:
+                share = 1 - asset.cash / np.maximum(spot, asset.cash)
+                risky[...] = asset.carry + np.log1p(share * np.expm1(risky - asset.carry))
+        return log_returns
+
+    def _risky_log_returns(self, spots: Array, shocks: Array) -> Array:
+        """Of S - D."""
+        from stopwise.models.lamperti_kernel import heun
+
+        shape, years = np.broadcast_shapes(spots.shape[1:], shocks.shape[1:]), self.years / self.substeps
+        returns, tiny = np.zeros((len(spots), *shape), spots.dtype), np.finfo(spots.dtype).tiny
+        for row, asset in enumerate(self.assets):
+            (there, back), moved = asset.tables, returns[row].reshape(-1)
+            logs = _filled(np.log(np.maximum(spots[row] - asset.cash, tiny)), shape, spots.dtype)
+            for normals in shocks[row :: len(spots)]:
+                normals = _filled(normals, shape, spots.dtype)
+                heun(*there, *back, logs, -asset.log_scale, normals, years, asset.fx_drag, moved)
+            moved += asset.carry
+        return returns
 
 
 def _filled(values: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -91,13 +106,13 @@ def _filled(values: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
     )
 
 
-class LocalVolatility(TimeStepped, Equity, Calibrated):
+class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated):
+    lognormal = False
     substeps = 1
 
     def __init__(self, given: spec.LocalVolatility, clock: Clock) -> None:
         super().__init__(given, clock)
         self.given, self.correlation = given, correlation_matrix(given.correlation, self.assets)
-        self.correlator = Correlator.of(self.correlation)
         self.drivers, self.nanoseconds = self.correlator.drivers, 4.0 * self.assets
         quoted = each(given.volatility, self.assets, "/model/volatility")
         self.surfaces = [self._calibrated(asset, *surface, clock) for asset, surface in enumerate(quoted)]
