@@ -72,6 +72,11 @@ class Server:
         self.process.kill()
         self.process.wait()
 
+    def terminate(self, seconds=60):
+        """Stops it as a service manager does, and returns its exit code."""
+        self.process.terminate()
+        return self.process.wait(seconds)
+
     def workers(self):
         """The pool's processes, which are children of the process that they fork from."""
         return [worker for child in psutil.Process(self.process.pid).children() for worker in child.children()]

@@ -1,6 +1,5 @@
 """The server's life: it opens the store, serves, and drains when told to stop."""
 
-import asyncio
 import gc
 import logging
 import socket
@@ -10,9 +9,10 @@ import uvicorn
 import stopwise.pricing  # noqa: F401  # now, rather than during the first request
 from stopwise_service.api.app import create_app
 from stopwise_service.api.bodies import Bodies
-from stopwise_service.jobs import upkeep
 from stopwise_service.jobs.intake import Intake
 from stopwise_service.jobs.runner import Runner
+from stopwise_service.jobs.scheduler import Scheduler
+from stopwise_service.jobs.upkeep import Upkeep
 from stopwise_service.settings import unknown_variables
 
 KEEP_ALIVE_SECONDS = 75
@@ -26,7 +26,9 @@ class Server(uvicorn.Server):
     def __init__(self, runner: Runner) -> None:
         settings = runner.settings
         app = create_app()
-        app.state.runner, app.state.intake, app.state.bodies = runner, Intake(runner), Bodies(settings)
+        scheduler = Scheduler(runner)
+        app.state.runner, app.state.intake, app.state.bodies = runner, Intake(runner, scheduler), Bodies(settings)
+        self._upkeep = app.state.upkeep = Upkeep(runner, scheduler)
         config = uvicorn.Config(
             app,
             host=settings.host,
@@ -42,8 +44,8 @@ class Server(uvicorn.Server):
         self._runner = runner
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._upkeep.start()
         await super().startup(sockets)
-        self._upkeep = [asyncio.create_task(chore(self._runner)) for chore in (upkeep.patrol, upkeep.tend_database)]
         gc.freeze()  # or each full collection would stall the loop to walk the imported libraries
         for name in unknown_variables():
             log.warning("%s is not a setting, and has no effect", name)
@@ -55,6 +57,6 @@ class Server(uvicorn.Server):
         seconds = self._runner.settings.drain_seconds
         log.info("Stopping; running jobs have %g seconds to end, or until a second Ctrl-C", seconds)
         await self._runner.drain(seconds, hurry=lambda: self.force_exit)
-        for chore in self._upkeep:
-            chore.cancel()
+        self._upkeep.stop()
+        await self._runner.resign()
         await super().shutdown(sockets)

@@ -1,17 +1,32 @@
 """Everything that an operator can set. Each field is also the environment variable `STOPWISE_<NAME>`."""
 
 import os
+import re
 from ipaddress import ip_address
 from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, ByteSize, Field, FilePath, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    FilePath,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from stopwise.spec.base import MAX_ASSETS, MAX_DATES, MAX_PATHS
 
 PREFIX = "STOPWISE_"
 CLIENT_SETTINGS = ("url", "api_key")
+DEFAULT_PORT = 8000
+SERVICE_LINKS = re.compile(r"STOPWISE_(.+_)?(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT(_\d+_(TCP|UDP).*)?)")
+"""What Kubernetes sets in every pod for a Service named stopwise, STOPWISE_PORT=tcp://ADDRESS:PORT among them."""
 
 
 def _split(value: Any) -> Any:
@@ -25,13 +40,33 @@ def _default_database() -> str:
 _COMMA_SEPARATED = BeforeValidator(_split)
 
 
-class Settings(BaseSettings):
+class Limits(BaseModel):
+    """The settings that hold no secret, and so may travel to the workers."""
+
+    max_body: ByteSize = Field(default=ByteSize(256 << 20), gt=0)
+    max_upload_seconds: PositiveFloat = 120
+    max_json_depth: int = Field(default=32, ge=1, le=100)
+    max_assets: PositiveInt = MAX_ASSETS
+    max_dates: PositiveInt = MAX_DATES
+    max_paths: PositiveInt = MAX_PATHS
+    max_memory: ByteSize = Field(default=ByteSize(2 << 30), gt=0)
+    max_seconds: PositiveFloat = 3600
+    max_check_seconds: PositiveFloat = 5
+    max_queue: PositiveInt = 10_000
+    max_batch_rows: PositiveInt = 50_000
+    max_queued_rows: PositiveInt = 200_000
+
+
+class Settings(BaseSettings, Limits):
     model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, env_ignore_empty=True, allow_inf_nan=False)
 
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=1, le=65535)
+    port: int = Field(default=DEFAULT_PORT, ge=1, le=65535)
+    root_path: str = Field(default="", pattern=r"^(/[A-Za-z0-9._~-]+)*/?$")
     workers: PositiveInt | None = None
     database: str = Field(default_factory=_default_database, repr=False)
+    database_seconds: float = Field(default=10, gt=0, le=3600)
+    lease_seconds: float = Field(default=15, gt=0, le=3600)
     scheduler: str | None = None
     tls_ca_file: FilePath | None = None
     tls_cert: FilePath | None = None
@@ -45,17 +80,14 @@ class Settings(BaseSettings):
     drain_seconds: float = Field(default=20, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    max_body: ByteSize = Field(default=ByteSize(256 << 20), gt=0)
-    max_upload_seconds: PositiveFloat = 120
-    max_json_depth: int = Field(default=32, ge=1, le=100)
-    max_assets: PositiveInt = MAX_ASSETS
-    max_dates: PositiveInt = MAX_DATES
-    max_paths: PositiveInt = MAX_PATHS
-    max_memory: ByteSize = Field(default=ByteSize(2 << 30), gt=0)
-    max_seconds: PositiveFloat = 3600
-    max_queue: PositiveInt = 10_000
-    max_batch_rows: PositiveInt = 50_000
-    max_queued_rows: PositiveInt = 200_000
+    @property
+    def limits(self) -> Limits:
+        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _own_port(cls, port: Any) -> Any:
+        return DEFAULT_PORT if str(port).startswith("tcp://") else port  # see SERVICE_LINKS
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -78,7 +110,8 @@ class Settings(BaseSettings):
 def unknown_variables() -> list[str]:
     """Those in the environment that look like settings but are none, such as a misspelt limit."""
     known = {f"{PREFIX}{name.upper()}" for name in (*Settings.model_fields, *CLIENT_SETTINGS)}
-    return sorted(name for name in map(str.upper, os.environ) if name.startswith(PREFIX) and name not in known)
+    others = (name for name in map(str.upper, os.environ) if name.startswith(PREFIX) and name not in known)
+    return sorted(name for name in others if not SERVICE_LINKS.fullmatch(name))
 
 
 def _is_loopback(host: str) -> bool:

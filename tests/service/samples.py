@@ -87,3 +87,23 @@ def refusal(answer, status):
 def metric(server, name, **options):
     lines = server.http.get("/metrics", **options).text.splitlines()
     return float(next(line for line in lines if line.startswith(f"{name} ")).rpartition(" ")[2])
+
+
+def held_job(server, request, **options):
+    """The location of a job that is in the middle of its work, and the workers, which are suspended."""
+    eventually(lambda: metric(server, "stopwise_workers", **options) == server.settings["workers"])
+    workers = server.workers()
+    while True:
+        location = submit(server, request, **options)
+        for worker in workers:
+            worker.suspend()
+        if server.http.get(location, **options).json()["status"] == "running":
+            return location, workers
+        for worker in workers:
+            worker.resume()
+
+
+def events(lines):
+    for line in lines:
+        if line.startswith("event: "):
+            yield line.removeprefix("event: "), json.loads(next(lines).removeprefix("data: "))

@@ -13,6 +13,7 @@ from tests.service.samples import (
     PUT,
     bits,
     ended,
+    held_job,
     metric,
     npy,
     price,
@@ -22,17 +23,6 @@ from tests.service.samples import (
     until_running,
     upload,
 )
-
-
-def held_job(server, request):
-    """The location of a running job, and the suspended workers."""
-    eventually(lambda: metric(server, "stopwise_workers") == server.settings["workers"])
-    workers = server.workers()
-    for worker in workers:
-        worker.suspend()
-    location = submit(server, request)
-    until_running(server, location)
-    return location, workers
 
 
 def is_gone(process):
@@ -46,11 +36,14 @@ def test_acknowledged_work_survives_kill_9_and_no_process_does(start_server, ser
     victim = start_server()
     paths = upload(npy(simulated(2000)))
     job, (worker,) = held_job(victim, MAX_CALL)
-    uploaded = victim.http.post("/v1/jobs", **paths).headers["Location"]
+    uploaded = victim.http.post("/v1/jobs", **paths).headers[
+        "Location"
+    ]  # no worker checks it, and it is queued even so
     batch = victim.http.post("/v1/batches", json=[PUT] * 4).headers["Location"]
     family = psutil.Process(victim.process.pid).children(recursive=True)
     victim.kill()
-    worker.resume()
+    with suppress(psutil.NoSuchProcess):  # it may have been replaced by now
+        worker.resume()
     eventually(lambda: all(map(is_gone, family)))
 
     victim.start()
@@ -87,8 +80,8 @@ def test_killed_workers_cost_no_job_unless_it_keeps_happening(start_server, serv
 
 def test_sigterm_lets_running_jobs_end_and_keeps_the_rest(start_server):
     server = start_server(drain_seconds=3)
-    small, (worker,) = held_job(server, PUT)
     endless = submit(server, ENDLESS)
+    small, (worker,) = held_job(server, MAX_CALL)
     family = psutil.Process(server.process.pid).children(recursive=True)
     with ThreadPoolExecutor() as threads:
         waiter = threads.submit(ended, server, endless)

@@ -128,7 +128,9 @@ def test_logs_have_request_ids_and_neither_keys_nor_contracts(guarded):
     assert metric(guarded, 'stopwise_jobs_total{status="succeeded"}') == succeeded + 1
 
     log = guarded.log.read_text()
-    accepted, answered = (entry for entry in map(json.loads, log.splitlines()) if entry.get("request_id") == "trace-1")
+    *_, accepted, answered = (
+        entry for entry in map(json.loads, log.splitlines()) if entry.get("request_id") == "trace-1"
+    )
     assert (accepted["job_id"], answered["route"], answered["status"]) == (answer.json()["job_id"], "/v1/price", 200)
     assert "-secret" not in log
     assert "987654321" not in log

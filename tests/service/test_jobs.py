@@ -1,4 +1,3 @@
-import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +14,7 @@ from tests.service.samples import (
     bits,
     changed,
     ended,
+    events,
     metric,
     price,
     refusal,
@@ -35,12 +35,6 @@ def endless(server):
     yield start
     for location in reversed(locations):
         server.http.delete(location)
-
-
-def events(lines):
-    for line in lines:
-        if line.startswith("event: "):
-            yield line.removeprefix("event: "), json.loads(next(lines).removeprefix("data: "))
 
 
 def test_the_pool_gives_the_same_bits_as_the_library(server):

@@ -45,12 +45,12 @@ def test_only_what_ended_before_the_cutoff_expires(tmp_path):
     with Database(f"sqlite:///{tmp_path}/jobs.db") as database:
         store = Store(database)
         for name, finished_at in [("old", 1), ("recent", 3), ("open", None)]:
-            store.add_job(Submission("", id=name, created_at=0), request)
+            store.add_job(Submission("", id=name, created_at=0), request, 9)
             rows = [NewRow("{}", request, None, id=f"{name}-{row}") for row in (1, 2)]
-            store.add_batch(Submission("", id=name, created_at=0), rows)
-            store.end_job(f"{name}-1", Ending("succeeded", finished_at=1))
+            store.add_batch(Submission("", id=f"{name}-book", created_at=0), rows, 9)
+            store.cancel(f"{name}-1", Ending("cancelled", finished_at=1))
             for job_id in [name, f"{name}-2"] if finished_at else []:
-                store.end_job(job_id, Ending("succeeded", finished_at=finished_at))
+                store.cancel(job_id, Ending("cancelled", finished_at=finished_at))
         store.expire(cutoff=2)
         assert [job.id for job in store.page("", None, 9)] == ["open", "recent"]
-        assert [len(store.rows(name, 0, 9)) for name in ("old", "recent", "open")] == [0, 2, 2]
+        assert [len(store.rows(f"{name}-book", 0, 9)) for name in ("old", "recent", "open")] == [0, 2, 2]

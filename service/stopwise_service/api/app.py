@@ -13,7 +13,7 @@ from stopwise_service.api.observer import Observer
 
 
 def create_app() -> FastAPI:
-    """The routes alone. Serving them needs `state.runner`, `state.intake` and `state.bodies`."""
+    """The routes alone. Serving them needs `runner`, `intake`, `bodies` and `upkeep` in `state`."""
     app: FastAPI = FastAPIOffline(
         title="Stopwise",
         version=__version__,

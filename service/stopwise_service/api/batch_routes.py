@@ -66,7 +66,7 @@ async def submit_batch(
     batch = await caller.await_end(id, seconds, lambda: _find(caller, id))
     response = await _respond(caller, batch, query, http)
     response.status_code = 200 if batch.finished else 202
-    response.headers["Location"] = f"/v1/batches/{id}"
+    response.headers["Location"] = f"{caller.root}/v1/batches/{id}"
     return response
 
 
@@ -81,8 +81,7 @@ async def read_batch(
 
 async def _find(caller: Caller, id: BatchId) -> Batch:
     tally = await caller.find("batch", caller.runner.store.tally, id)
-    runs = [run for run in caller.runner.runs.values() if run.turn.batch_id == id]
-    return batch_summary(id, tally, runs, time.time())
+    return batch_summary(id, tally, time.time())
 
 
 OwnBatch = Annotated[Batch, Depends(_find)]
@@ -91,15 +90,15 @@ OwnBatch = Annotated[Batch, Depends(_find)]
 @router.post("/{id}/cancel", response_model=Batch)
 async def cancel_batch(caller: Caller, batch: OwnBatch) -> Response:
     """Cancels the rows that have not ended. The answer has the counts, and no items."""
-    await caller.runner.cancel_batch(batch.id)
+    await caller.runner.cancel(batch.id)
     return respond(await _find(caller, batch.id))
 
 
 @router.delete("/{id}", status_code=204)
 async def delete_batch(caller: Caller, batch: OwnBatch) -> None:
     """Cancels the batch, and forgets it."""
-    await caller.runner.cancel_batch(batch.id)
-    await asyncio.to_thread(caller.runner.store.forget, tables.batches, batch.id)
+    await caller.runner.cancel(batch.id)
+    await caller.runner.store.call(caller.runner.store.forget, tables.batches, batch.id)
 
 
 async def _submit(caller: Session, http: Request, query: Sending, idempotency_key: str | None) -> str:
@@ -110,8 +109,8 @@ async def _submit(caller: Session, http: Request, query: Sending, idempotency_ke
         rows = new_rows(book, caller.runner.settings)
         return Submission.of(caller.owner, idempotency_key, [body, options.model_dump_json().encode()]), rows
 
-    async with caller.bodies.read(http, JSON, CSV) as (media_type, body):
-        id = await caller.intake.add_batch(*await caller.bodies.parsing(accept))
+    async with caller.bodies.read(http, caller.owner, JSON, CSV) as (media_type, body):
+        id = await caller.intake.add_batch(*await caller.bodies.parsing(caller.owner, accept))
     log.info("Batch accepted", extra=fields(batch_id=id))
     return id
 
@@ -137,7 +136,7 @@ def _pages(caller: Session, batch: Batch, view: View) -> Iterator[list[Document]
     end = min(view.offset + view.limit, batch.counts.total)
     for offset in range(view.offset, end, ROWS_AT_ONCE):
         if rows := caller.runner.store.rows(batch.id, offset, min(ROWS_AT_ONCE, end - offset)):
-            yield [item_document(row, caller.runner.runs) for row in rows]
+            yield [item_document(row) for row in rows]
 
 
 def _json_pieces(batch: Batch, pages: Iterator[list[Document]]) -> Iterator[bytes]:

@@ -4,6 +4,8 @@ Routes do this themselves, since FastAPI would parse a body of any size or depth
 """
 
 import asyncio
+import math
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -19,13 +21,16 @@ from starlette.requests import ClientDisconnect
 from stopwise.spec import invalid
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.problems import Refusal
-from stopwise_service.settings import Settings
+from stopwise_service.settings import Limits
 
 JSON, CSV, MULTIPART = "application/json", "text/csv", "multipart/form-data"
 LARGE_BODY = 1 << 20
 LARGE_BODIES_AT_ONCE = 2
-"""The rest wait unread, so that many uploads cannot fill the memory."""
-PARSING_THREADS = 4
+"""For each owner. The rest wait unread, so that many uploads cannot fill the memory."""
+SMALL_BODY = 1 << 13
+"""One of this size is parsed in less time than it takes to wake a thread."""
+PARSING_THREADS = 2
+"""For each owner."""
 BYTES_PARSED = {b",": 32, b'"': 64, b"[": 128, b"{": 256, b":": 512}
 """Roughly what each of these characters leads to in memory. An unknown field costs most, through its error."""
 
@@ -34,17 +39,21 @@ Parsed = TypeVar("Parsed")
 
 
 class Bodies:
-    def __init__(self, limits: Settings) -> None:
+    def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._large = asyncio.Semaphore(LARGE_BODIES_AT_ONCE)
-        self._parsers = ThreadPoolExecutor(PARSING_THREADS, "parser")
+        self._large: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(LARGE_BODIES_AT_ONCE))
+        self._parsers: dict[str, ThreadPoolExecutor] = defaultdict(
+            lambda: ThreadPoolExecutor(PARSING_THREADS, "parser")
+        )
 
-    async def parsing(self, parse: Callable[[], Parsed]) -> Parsed:
-        """Runs off the event loop, and not in the threads that the store needs."""
-        return await asyncio.get_running_loop().run_in_executor(self._parsers, parse)
+    async def parsing(self, owner: str, parse: Callable[[], Parsed], size: float = math.inf) -> Parsed:
+        """Runs in the owner's own threads, unless the work is that of a few bytes."""
+        if size <= SMALL_BODY:
+            return parse()
+        return await asyncio.get_running_loop().run_in_executor(self._parsers[owner], parse)
 
     @asynccontextmanager
-    async def read(self, request: Request, *media_types: str) -> AsyncIterator[tuple[str, bytes]]:
+    async def read(self, request: Request, owner: str, *media_types: str) -> AsyncIterator[tuple[str, bytes]]:
         """The media type and the body. Stay in the block for as long as the body, or its parse, is held."""
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         if media_type not in media_types:
@@ -55,7 +64,7 @@ class Bodies:
         async with AsyncExitStack() as held:
             try:
                 async with asyncio.timeout(self._limits.max_upload_seconds):
-                    body = await self._receive(request, held)
+                    body = await self._receive(request, owner, held)
             except (TimeoutError, ClientDisconnect):
                 detail = f"The body did not arrive in time; {allowance(self._limits, 'max_upload_seconds')}"
                 raise Refusal(408, detail) from None
@@ -75,11 +84,11 @@ class Bodies:
         except ValueError as error:
             raise invalid("", f"The body is not valid JSON: {str(error)[:200]}") from None
 
-    async def _receive(self, request: Request, held: AsyncExitStack) -> bytes:
+    async def _receive(self, request: Request, owner: str, held: AsyncExitStack) -> bytes:
         chunks, size = [], 0
         async for chunk in request.stream():
             if size <= LARGE_BODY < size + len(chunk):
-                await held.enter_async_context(self._large)
+                await held.enter_async_context(self._large[owner])
             chunks.append(chunk)
             size += len(chunk)
             self._check_size(size)

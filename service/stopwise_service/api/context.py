@@ -40,10 +40,12 @@ class Session:
     intake: Intake
     bodies: Bodies
     owner: str
+    root: str
+    """The path under which a proxy offers the service, if any."""
 
     async def find(self, kind: str, read: Callable[[str, str], Found | None], id: str) -> Found:
         """The caller's own job or batch, as `read(owner, id)` gives it."""
-        found = await asyncio.to_thread(read, self.owner, id) if re.fullmatch("[0-9a-f]{32}", id) else None
+        found = await self.runner.store.call(read, self.owner, id) if re.fullmatch("[0-9a-f]{32}", id) else None
         if not found:
             raise Refusal(404, f"There is no such {kind}; it may have expired, or belong to another key")
         return found
@@ -62,7 +64,7 @@ class Session:
 
 async def _session(request: Request, owner: Annotated[str, Depends(owner_of)]) -> Session:
     state = request.app.state
-    return Session(state.runner, state.intake, state.bodies, owner)
+    return Session(state.runner, state.intake, state.bodies, owner, request.scope.get("root_path", ""))
 
 
 Caller = Annotated[Session, Depends(_session)]

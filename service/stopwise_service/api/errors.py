@@ -2,7 +2,6 @@
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from stopwise.spec import FieldError, InvalidRequest
@@ -10,8 +9,9 @@ from stopwise.spec.errors import MAX_ERRORS
 from stopwise.spec.jobs import Problem
 from stopwise_service.api.documents import PROBLEM_JSON
 from stopwise_service.problems import RETRY_SOON, Refusal, input_problem, problem
+from stopwise_service.store.database import DatabaseDown
 
-EXPECTED = (Refusal, InvalidRequest, RequestValidationError, HTTPException, exc.OperationalError, exc.TimeoutError)
+EXPECTED = (Refusal, InvalidRequest, RequestValidationError, HTTPException, DatabaseDown)
 
 
 async def explain(_: Request, error: Exception) -> Response:
@@ -25,8 +25,8 @@ async def explain(_: Request, error: Exception) -> Response:
             return _respond(input_problem([FieldError(pointer="", detail=fault) for fault in faults][:MAX_ERRORS]))
         case HTTPException():
             return _respond(problem(error.status_code, error.detail), dict(error.headers or {}))
-        case exc.OperationalError() | exc.TimeoutError():
-            return _respond(problem(503, "The database is out of reach, or its disk is full"), RETRY_SOON)
+        case DatabaseDown():
+            return _respond(problem(503, "The database is out of reach, read-only or full"), RETRY_SOON)
     return _respond(problem(500, "A fault in Stopwise. The server's log has it, under this answer's X-Request-ID"))
 
 

@@ -1,8 +1,9 @@
 """Single jobs."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterable
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Response
@@ -11,19 +12,20 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 
-from stopwise.spec import Request, Result, invalid, parse
+from stopwise.spec import Result, invalid, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
 from stopwise_service.api.context import Caller, IdempotencyKey, Prefer, Session, wait_seconds
 from stopwise_service.api.documents import PROBLEM_JSON, job_document, job_summary, respond
-from stopwise_service.jobs import limits
+from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.logs import fields
 from stopwise_service.npy import read_npy
 from stopwise_service.problems import Refusal
 from stopwise_service.store import tables
+from stopwise_service.store.database import DatabaseDown
 from stopwise_service.store.queries import Record
-from stopwise_service.store.records import StoredRequest, Submission
+from stopwise_service.store.records import Ending, StoredRequest, Submission
 
 PRICE_WAIT_SECONDS = 120
 JobId = Annotated[str, Path(description="The job's `id`.")]
@@ -46,29 +48,23 @@ class Paging(BaseModel, extra="forbid"):
 async def price(caller: Caller, http: HttpRequest, prefer: Prefer, idempotency_key: IdempotencyKey = None) -> Response:
     """Queues a job and waits for its result, by default for 120 seconds."""
     seconds = wait_seconds(prefer, PRICE_WAIT_SECONDS)
-    job = await _awaited(caller, await _submit(caller, http, idempotency_key), seconds)
-    if job.status == "succeeded":
-        return Response(job.result, media_type=JSON)
-    if job.status == "failed":
-        return Response(job.error, from_json(job.error)["status"], {"Location": _location(job)}, PROBLEM_JSON)
-    if job.status == "cancelled":
-        raise Refusal(409, "The job was cancelled")
-    return _respond(caller, job, 202)
+    return await _answer(caller, *await _submit(caller, http, "price", idempotency_key, awaited=True), seconds)
 
 
 @router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY)
 async def submit_job(caller: Caller, http: HttpRequest, idempotency_key: IdempotencyKey = None) -> Response:
     """Queues a job. From this answer on, it survives a crash of the server."""
-    return _respond(caller, await _find(caller, await _submit(caller, http, idempotency_key)), 202)
+    id, _ = await _submit(caller, http, "price", idempotency_key, awaited=False)
+    return _respond(caller, await _find(caller, id), 202)
 
 
 @router.get("/jobs")
 async def list_jobs(caller: Caller, paging: Annotated[Paging, Query()]) -> JobPage:
     """The caller's jobs, newest first. Rows of batches are not among them."""
     before = None if paging.cursor is None else int(paging.cursor)
-    jobs = await asyncio.to_thread(caller.runner.store.page, caller.owner, before, paging.limit + 1)
+    jobs = await caller.runner.store.call(caller.runner.store.page, caller.owner, before, paging.limit + 1)
     return JobPage(
-        items=[job_summary(job, caller.runner.runs.get(job.id)) for job in jobs[: paging.limit]],
+        items=[job_summary(job) for job in jobs[: paging.limit]],
         next_cursor=str(jobs[-2].position) if len(jobs) > paging.limit else None,
     )
 
@@ -90,57 +86,72 @@ OwnJob = Annotated[Record, Depends(_find)]
 async def follow_job(caller: Caller, job: OwnJob) -> AsyncIterable[ServerSentEvent]:
     """Server-sent events: `progress` as the interval narrows, then `done` with the job.
 
-    The stream ends without `done` if the server stops or the job is deleted.
+    The stream ends without `done` if the server stops or loses its database, or the job is deleted.
     """
-    runner = caller.runner
-    with runner.signals.listen(job.id, progress=True) as news:
-        current = await asyncio.to_thread(runner.store.job, caller.owner, job.id)
+    runner, store = caller.runner, caller.runner.store
+    with runner.signals.listen(job.id, progress=True) as news, suppress(DatabaseDown):
+        current = await store.call(store.job, caller.owner, job.id)
         if current and current.finished_at is None:
-            if news.empty() and job.id in runner.runs and (latest := runner.runs[job.id].progress):
-                news.put_nowait(latest)
+            if news.empty() and (latest := runner.progress(job.id)):
+                news.put_nowait(latest.model_dump_json())
+            sent = None
             while progress := await news.get():
-                yield ServerSentEvent(event="progress", raw_data=progress.model_dump_json())
-            current = await asyncio.to_thread(runner.store.job, caller.owner, job.id)
-    if current and current.finished_at is not None:
-        yield ServerSentEvent(event="done", raw_data=to_json(job_document(current, None)).decode())
+                if progress != sent:  # what another server reports is read again and again
+                    yield ServerSentEvent(event="progress", raw_data=(sent := progress))
+            current = await store.call(store.job, caller.owner, job.id)
+        if current and current.finished_at is not None:
+            yield ServerSentEvent(event="done", raw_data=to_json(job_document(current)).decode())
 
 
 @router.post("/jobs/{id}/cancel", response_model=Job)
 async def cancel_job(caller: Caller, job: OwnJob) -> Response:
     """Stops the job and frees its workers. A job that has already ended stays as it is."""
-    await caller.runner.cancel_job(job.id)
+    await caller.runner.cancel(job.id)
     return _respond(caller, await _find(caller, job.id))
 
 
 @router.delete("/jobs/{id}", status_code=204)
 async def delete_job(caller: Caller, job: OwnJob) -> None:
     """Cancels the job, and forgets it."""
-    await caller.runner.cancel_job(job.id)
-    await asyncio.to_thread(caller.runner.store.forget, tables.jobs, job.id)
+    await caller.runner.cancel(job.id)
+    await caller.runner.store.call(caller.runner.store.forget, tables.jobs, job.id)
 
 
-async def _submit(caller: Session, http: HttpRequest, idempotency_key: str | None) -> str:
-    async with caller.bodies.read(http, JSON, MULTIPART) as (media_type, body):
+async def _submit(
+    caller: Session, http: HttpRequest, kind: str, idempotency_key: str | None, awaited: bool
+) -> tuple[str, Ending | None]:
+    async with caller.bodies.read(http, caller.owner, JSON, MULTIPART) as (media_type, body):
         parts = [body] if media_type == JSON else await form_parts(http.headers, body, "request", "values")
-        accepted = await caller.bodies.parsing(lambda: _accept(caller, idempotency_key, *parts))
-        id = await caller.intake.add_job(*accepted)
+        accept = partial(_accept, caller, kind, idempotency_key, *parts)
+        submission, request = await caller.bodies.parsing(caller.owner, accept, len(body))
+        id, ending = await caller.intake.add_job(submission, request, awaited)
     log.info("Job accepted", extra=fields(job_id=id))
-    return id
+    return id, ending
 
 
 def _accept(
-    caller: Session, idempotency_key: str | None, text: bytes, npy: bytes | None = None
-) -> tuple[Submission, Request, StoredRequest]:
+    caller: Session, kind: str, idempotency_key: str | None, text: bytes, npy: bytes | None = None
+) -> tuple[Submission, StoredRequest]:
     data = caller.bodies.json(text)
     if npy is not None:
         model = data.get("model") if isinstance(data, dict) else None
         if not isinstance(model, dict) or model.get("type") != "paths" or "values" in model:
             raise invalid("/model", "Beside an uploaded file, the model must be of type `paths`, without `values`")
         model["values"] = read_npy(npy)
-    request = parse(Request, data)
-    limits.check(request, caller.runner.settings)
-    stored = StoredRequest.of(request)
-    return Submission.of(caller.owner, idempotency_key, [stored.text.encode(), stored.npy or b""]), request, stored
+    stored = StoredRequest.of(parse(KINDS[kind].request_type, data), kind)
+    return Submission.of(caller.owner, idempotency_key, [stored.text.encode(), stored.npy or b""]), stored
+
+
+async def _answer(caller: Session, id: str, ending: Ending | None, seconds: float) -> Response:
+    """The job's result or error, or the job itself if it does not end within the wait."""
+    job: Ending | Record = ending or await _awaited(caller, id, seconds)
+    if job.result:
+        return Response(job.result, media_type=JSON)
+    if job.error:
+        return Response(job.error, from_json(job.error)["status"], {"Location": _location(caller, id)}, PROBLEM_JSON)
+    if isinstance(job, Ending) or job.status == "cancelled":
+        raise Refusal(409, "The job was cancelled")
+    return _respond(caller, job, 202)
 
 
 async def _awaited(caller: Session, id: str, seconds: float) -> Record:
@@ -148,9 +159,9 @@ async def _awaited(caller: Session, id: str, seconds: float) -> Record:
 
 
 def _respond(caller: Session, job: Record, status: int = 200) -> Response:
-    document = job_document(job, caller.runner.runs.get(job.id))
-    return respond(document, status, _location(job) if status == 202 else None)
+    document = job_document(job, caller.runner.progress(job.id))
+    return respond(document, status, _location(caller, job.id) if status == 202 else None)
 
 
-def _location(job: Record) -> str:
-    return f"/v1/jobs/{job.id}"
+def _location(caller: Session, id: str) -> str:
+    return f"{caller.root}/v1/jobs/{id}"

@@ -1,6 +1,7 @@
 """The calculator, the probes and the web page."""
 
 import asyncio
+import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,9 @@ from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON
 from stopwise_service.api.context import Caller
 from stopwise_service.jobs.runner import Runner
+from stopwise_service.jobs.upkeep import PROBE_SECONDS
 from stopwise_service.problems import RETRY_SOON, Refusal
+from stopwise_service.store.database import DatabaseDown
 
 WEB = Path(__file__).parents[1] / "web"
 
@@ -32,8 +35,11 @@ class Health(BaseModel):
 @router.post("/v1/bounds", tags=["Theory"], openapi_extra=schema.BOUNDS_BODY)
 async def bounds(caller: Caller, http: Request) -> Bounds:
     """Egloff's Theorem 5.3 and Corollary 5.4, as a calculator."""
-    async with caller.bodies.read(http, JSON) as (_, body):
-        return await caller.bodies.parsing(lambda: stopwise.bounds(parse(BoundsRequest, caller.bodies.json(body))))
+    async with caller.bodies.read(http, caller.owner, JSON) as (_, body):
+        request = await caller.bodies.parsing(
+            caller.owner, lambda: parse(BoundsRequest, caller.bodies.json(body)), len(body)
+        )
+    return stopwise.bounds(request)
 
 
 @router.get("/healthz", tags=["Operations"])
@@ -48,14 +54,21 @@ async def readiness(http: Request) -> Health:
     runner: Runner = http.app.state.runner
     if runner.stopping or not runner.engine.workers:
         raise Refusal(503, "The server is stopping" if runner.stopping else "No worker is ready", RETRY_SOON)
-    await asyncio.to_thread(runner.store.ping)
+    await http.app.state.upkeep.probe()
     return Health()
 
 
 @router.get("/metrics", tags=["Operations"], response_class=PlainTextResponse)
 async def metrics(caller: Caller) -> Response:
     """Prometheus's text format."""
-    return Response(generate_latest(caller.runner.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    store, metrics = caller.runner.store, caller.runner.metrics
+    try:
+        jobs, rows = await asyncio.wait_for(store.call(store.queued), PROBE_SECONDS)
+    except (DatabaseDown, TimeoutError):  # the other metrics matter most just then
+        jobs = rows = math.nan
+    metrics.jobs_queued.set(jobs)
+    metrics.rows_queued.set(rows)
+    return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
 @router.get("/", include_in_schema=False)

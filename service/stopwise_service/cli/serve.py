@@ -1,7 +1,9 @@
 """`stopwise serve`."""
 
+import os
 import signal
 import sys
+import threading
 from contextlib import AbstractContextManager, ExitStack
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     from stopwise_service.settings import Settings
 
 BAD_SETTINGS = 2
+LAST_THREAD_SECONDS = 2
 EXTRAS = {"distributed": "cluster", "psycopg": "postgres"}
 
 
@@ -70,17 +73,27 @@ def _serve(settings: "Settings", engine: "Engine") -> None:
 
     from stopwise_service.jobs.runner import Runner
     from stopwise_service.server import Server
-    from stopwise_service.store.database import Database, DatabaseUnusable
+    from stopwise_service.store.database import Database, DatabaseDown, DatabaseUnusable
     from stopwise_service.store.queries import Store
 
     with ExitStack() as opened:
         try:
-            database = opened.enter_context(Database(settings.database))
+            database = opened.enter_context(Database(settings.database, settings.database_seconds))
         except CommandError as error:
             _refuse(f"The database belongs to a later version of Stopwise, or to another program: {error}")
-        except (DatabaseUnusable, SQLAlchemyError, OSError, ValueError) as error:
+        except (DatabaseDown, DatabaseUnusable, SQLAlchemyError, OSError, ValueError) as error:
             _refuse(f"Cannot use the database: {getattr(error, 'orig', error)}")
-        Server(Runner(Store(database), engine, settings)).run()
+        try:
+            Server(Runner(Store(database), engine, settings)).run()
+        finally:
+            _leave_soon(failed=isinstance(sys.exception(), Exception) or bool(getattr(sys.exception(), "code", 0)))
+
+
+def _leave_soon(failed: bool) -> None:
+    """Python waits for its threads, but one that reads a book or waits for a frozen database holds nothing of worth."""
+    timer = threading.Timer(LAST_THREAD_SECONDS, os._exit, [int(failed)])
+    timer.daemon = True
+    timer.start()
 
 
 def _refuse(message: str) -> NoReturn:

@@ -1,58 +1,84 @@
-"""Shares an engine between jobs, one task at a time.
+"""Shares an engine between owners, and an owner's part between its jobs, one task at a time.
 
-This is fair queueing on worker time. The clock reads what each job would have had if all had been served alike,
-and a free worker goes to the job that is furthest behind it.
+This is fair queueing on worker time, at two levels. A clock reads what each would have had if all had been served
+alike, and a free worker goes to the owner, and then to the job, that is furthest behind it.
 """
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from stopwise.executor import Task
 from stopwise_service.engines.base import Engine
 
+HEAD_START_SECONDS = 0.5
+"""Worker time for which a newcomer goes before all that is already running."""
+SHORTEST_SLEEP = 0.01
+"""A job's clock stands still while it has no worker, so one that is nearly out of time must not spin."""
+LONGEST_SLEEP = 0.25
+"""How often a job looks whether the engine has lost all its workers."""
+
 
 class Abandoned(Exception):
     """The job was told to stop."""
+
+
+@dataclass
+class _Account:
+    """One owner's worker time."""
+
+    seconds: float = 0.0
+    clock: float = 0.0
+    jobs: int = 0
 
 
 class Dispatcher:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.lock = threading.RLock()  # cancelling a future runs its callback, which takes the lock again
-        self.clock = 0.0
+        self._clock = 0.0
+        self._accounts: dict[str, _Account] = defaultdict(_Account)
         self._shares: list[Share] = []
 
     @contextmanager
-    def share(self, head_start: float = 0.0) -> Iterator["Share"]:
-        """An executor for one job, which goes first for `head_start` seconds of worker time."""
+    def share(self, owner: str = "", head_start: float = 0.0) -> Iterator["Share"]:
+        """An executor for one job, which goes before its owner's others for `head_start` seconds of worker time."""
         with self.lock:
-            share = Share(self, self.clock - head_start)
+            account = self._accounts[owner]
+            account.jobs += 1
+            share = Share(self, account, account.clock - head_start)
             self._shares.append(share)
         try:
             yield share
         finally:
             with self.lock:
+                account.jobs -= 1
                 self._shares.remove(share)
                 self.dispatch()
 
     def charge(self, share: "Share", seconds: float) -> None:
+        account = share.account
         share.seconds += seconds
-        self.clock += seconds / len(self._shares)
+        account.seconds += seconds
+        account.clock += seconds / max(account.jobs, 1)
+        self._clock = max(self._clock, account.seconds - seconds)
 
     def dispatch(self) -> None:
         """Fills the free workers. Call it with the lock held."""
+        for account in self._accounts.values():  # time that an owner had no use for earns only the head start
+            account.seconds = max(account.seconds, self._clock - HEAD_START_SECONDS)
         while (share := self._next_in_line()) is not None:
             share.start_task()
 
     def _next_in_line(self) -> "Share | None":
         free = self.engine.capacity - sum(share.in_flight for share in self._shares)
-        for share in sorted(self._shares, key=lambda share: share.rank):
+        for share in sorted(self._shares, key=lambda share: share.rank) if free > 0 else ():
             if free <= 0:
                 break
             if share.has_work:
@@ -63,9 +89,10 @@ class Dispatcher:
 
 
 class Share:
-    """One job's `Executor`."""
+    """One job's `Executor`. The time in which the job has no worker at all is added to its deadlines."""
 
-    def __init__(self, dispatcher: Dispatcher, joined_at: float) -> None:
+    def __init__(self, dispatcher: Dispatcher, account: _Account, joined_at: float) -> None:
+        self.account = account
         self.seconds = 0.0
         self._dispatcher = dispatcher
         self._joined_at = joined_at
@@ -74,10 +101,14 @@ class Share:
         self._running: dict[Future[Any], int] = {}
         self._results: dict[int, Any] = {}
         self._error: BaseException | None = None
+        self._abandoned = False
+        self._in_rounds = False
+        self._waited = 0.0
+        self._waiting_since: float | None = None
 
     @property
-    def rank(self) -> float:
-        return self._joined_at + self.seconds
+    def rank(self) -> tuple[float, float]:
+        return self.account.seconds, self._joined_at + self.seconds
 
     @property
     def in_flight(self) -> int:
@@ -85,52 +116,92 @@ class Share:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._waiting) and self._error is None
+        return bool(self._waiting) and self._error is None and not self._abandoned
 
     @property
     def between_rounds(self) -> bool:
-        return self.seconds > 0 and not self._waiting and not self._running
+        return self._in_rounds and not self._waiting and not self._running
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        self._in_rounds = True
+        return self._round(tasks, deadline)
+
+    def run(self, task: Task, seconds: float) -> Any:
+        """Runs a task that is no round of the solver's, and starts the job's clock afresh. Raises `TimeoutError`."""
+        self._in_rounds, self._waited = False, 0.0
+        try:
+            results = self._round([task], time.monotonic() + seconds)
+        finally:
+            self._waited = 0.0
+        if not results:
+            raise TimeoutError
+        return results[0]
+
+    def abandon(self) -> None:
+        """Makes `map` and `run` raise `Abandoned`, now and from now on. Any thread may call it."""
         with self._changed:
-            if time.monotonic() < deadline:
+            self._abandoned = True
+            self._changed.notify()
+
+    def start_task(self) -> None:
+        now = time.monotonic()
+        if self._waiting_since is not None:
+            self._waited += now - self._waiting_since
+            self._waiting_since = None
+        index, task = self._waiting.popleft()
+        future = self._dispatcher.engine.submit(task)
+        self._running[future] = index
+        future.add_done_callback(partial(self._task_ended, now))
+
+    def _round(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        with self._changed:
+            if self._seconds_left(deadline) > 0:
                 self._waiting.extend(enumerate(tasks))
-                self._dispatcher.dispatch()
-                self._changed.wait_for(self._round_is_over, min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+                self._dispatch()
+                while not self._round_is_over() and (left := self._seconds_left(deadline)) > 0:
+                    self._sleep(min(max(left, SHORTEST_SLEEP), LONGEST_SLEEP))
             self._waiting.clear()
+            self._waiting_since = None
             for future in list(self._running):
                 future.cancel()
             self._running.clear()
             results, self._results = self._results, {}
-        if self._error is not None:
-            raise self._error
+            error, self._error = self._error, None
+        if self._abandoned:
+            raise Abandoned
+        if error is not None:
+            raise error
         ready = next(index for index in range(len(tasks) + 1) if index not in results)
         return [results[index] for index in range(ready)]
 
-    def abandon(self) -> None:
-        """Makes `map` raise `Abandoned`, now and from now on. Any thread may call it."""
-        with self._changed:
-            self._error = Abandoned()
-            self._changed.notify()
+    def _sleep(self, seconds: float) -> None:
+        began = time.monotonic()
+        self._changed.wait(seconds)
+        if self._running and not self._dispatcher.engine.workers:
+            self._waited += time.monotonic() - began
 
-    def start_task(self) -> None:
-        index, task = self._waiting.popleft()
-        future = self._dispatcher.engine.submit(task)
-        self._running[future] = index
-        future.add_done_callback(partial(self._task_ended, time.monotonic()))
+    def _seconds_left(self, deadline: float) -> float:
+        return deadline + self._waited - (self._waiting_since or time.monotonic())
+
+    def _dispatch(self) -> None:
+        if self._waiting and not self._running:
+            self._waiting_since = time.monotonic()
+        self._dispatcher.dispatch()
 
     def _task_ended(self, started: float, future: Future[Any]) -> None:
         with self._changed:
-            if future.cancelled() or future not in self._running:
+            if future not in self._running:
+                return
+            self._dispatcher.charge(self, time.monotonic() - started)
+            if future.cancelled():
                 return
             index = self._running.pop(future)
-            self._dispatcher.charge(self, time.monotonic() - started)
             self._error = self._error or future.exception()
             if self._error is None:
                 self._results[index] = future.result()
-            self._dispatcher.dispatch()
+            self._dispatch()
             if self._round_is_over():
                 self._changed.notify()
 
     def _round_is_over(self) -> bool:
-        return self._error is not None or not (self._waiting or self._running)
+        return self._abandoned or self._error is not None or not (self._waiting or self._running)

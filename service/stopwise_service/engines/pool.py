@@ -1,6 +1,8 @@
 """Warm worker processes on this machine, each tended by one thread.
 
-`concurrent.futures` can neither stop a running task nor outlive a killed worker, and a service needs both.
+A service must stop one running task, and lose one worker, without disturbing the others. In `concurrent.futures`
+and loky a killed worker breaks the whole pool, and `multiprocessing.Pool` loses its task for good. Pebble can do both,
+but it neither runs a lost task again nor says when a worker has finished warming up.
 """
 
 import logging
@@ -34,7 +36,7 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "PYTHONSAFEPATH": "1",  # no imports from the working directory
 }
-PRELOAD = ["stopwise_service.cli", "stopwise.pricing", "scipy.stats"]
+PRELOAD = ["stopwise_service.cli", "stopwise_service.jobs.opening", "stopwise.pricing", "scipy.stats"]
 """Imported once, by the process that workers fork from, so that replacing a worker costs almost nothing."""
 
 log = logging.getLogger(__name__)

@@ -2,83 +2,114 @@
 
 import asyncio
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 
 from sqlalchemy import Table
 from sqlalchemy.exc import IntegrityError
 
-from stopwise.spec import Request, invalid
+from stopwise.spec import InvalidRequest, invalid
 from stopwise_service.books import Row
+from stopwise_service.engines.dispatcher import HEAD_START_SECONDS
 from stopwise_service.jobs.limits import allowance
+from stopwise_service.jobs.opening import Begun, admit
 from stopwise_service.jobs.runner import Runner
+from stopwise_service.jobs.scheduler import Scheduler
+from stopwise_service.jobs.turn import Lane, Turn
 from stopwise_service.problems import RETRY_SOON, Refusal, input_problem
-from stopwise_service.settings import Settings
+from stopwise_service.settings import Limits
 from stopwise_service.store import tables
-from stopwise_service.store.records import NewRow, StoredRequest, Submission
+from stopwise_service.store.queries import QueueFull
+from stopwise_service.store.records import Ending, NewRow, StoredRequest, Submission, Work
+
+SMALL_JOB_SECONDS = 0.01
+"""For so long the worker that checks a job goes on to solve it. Past that, more workers would have been faster."""
+ADMISSION_SECONDS = 2.0
+"""A job that no worker has checked by then is queued as it is, and checked when it runs."""
 
 
 class Intake:
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._arriving: Counter[str] = Counter()  # being written, and so not yet in the queue
+    def __init__(self, runner: Runner, scheduler: Scheduler) -> None:
+        self._runner, self._scheduler, self._store = runner, scheduler, runner.store
 
-    async def add_job(self, submission: Submission, request: Request, stored: StoredRequest) -> str:
-        """The job's id: the submission's, or an earlier one's with the same idempotency key."""
-        runner = self._runner
-        if earlier := await self._earlier(tables.jobs, submission):
-            return earlier
-        with self._room("max_queue", runner.queue.waiting_jobs, 1):
-            id = await self._write(tables.jobs, submission, lambda: runner.store.add_job(submission, stored))
-        if id == submission.id:
-            runner.queue.add_job(id)
-            runner.fill_lanes({id: request})
-        return id
+    async def add_job(self, submission: Submission, request: StoredRequest, awaited: bool) -> tuple[str, Ending | None]:
+        """The job's id, or an earlier one's with the same idempotency key, and its end if that has come already.
+
+        A small job whose caller is waiting takes one trip to a worker and one write.
+        """
+        self._refuse_if_stopping()
+        work = Work(submission.id, request)
+        outcome = await self._admit(submission.owner, work, SMALL_JOB_SECONDS if awaited else 0)
+        id = await self._once(tables.jobs, submission, "max_queue", partial(self._write_job, submission, work, outcome))
+        return id, outcome if isinstance(outcome, Ending) and id == submission.id else None
 
     async def add_batch(self, submission: Submission, rows: Sequence[NewRow]) -> str:
-        runner = self._runner
-        if earlier := await self._earlier(tables.batches, submission):
-            return earlier
-        with self._room("max_queued_rows", runner.queue.waiting_rows, len(rows)):
-            id = await self._write(tables.batches, submission, lambda: runner.store.add_batch(submission, rows))
-        if id == submission.id:
-            runner.queue.add_rows(id, (row.id for row in rows if row.request))
-            runner.fill_lanes()
+        self._refuse_if_stopping()
+        write = partial(self._store.call, self._store.add_batch, submission, rows, self._runner.limits.max_queued_rows)
+        id = await self._once(tables.batches, submission, "max_queued_rows", write)
+        self._runner.lane_freed.set()
         return id
 
-    @contextmanager
-    def _room(self, limit: str, waiting: int, count: int) -> Iterator[None]:
-        settings = self._runner.settings
+    def _refuse_if_stopping(self) -> None:
         if self._runner.stopping:
             raise Refusal(503, "The server is stopping", RETRY_SOON)
-        if waiting + self._arriving[limit] + count > getattr(settings, limit):
-            raise Refusal(429, f"The queue is full; {allowance(settings, limit)}", RETRY_SOON)
-        self._arriving[limit] += count
-        try:
-            yield
-        finally:
-            self._arriving[limit] -= count
 
-    async def _write(self, table: Table, submission: Submission, write: Callable[[], None]) -> str:
+    async def _admit(self, owner: str, work: Work, seconds: float) -> Ending | Begun | None:
+        runner = self._runner
+        if not runner.engine.workers:
+            return None
+        task = partial(admit, work, runner.limits, seconds)
+        with runner.dispatcher.share(owner, HEAD_START_SECONDS) as share:
+            try:
+                async with asyncio.timeout(ADMISSION_SECONDS):
+                    return await runner.in_thread(partial(share.run, task, runner.limits.max_check_seconds))
+            except InvalidRequest:
+                raise
+            except Exception:  # whatever it was, the job meets it again when it runs, and reports it
+                return None
+            finally:
+                share.abandon()
+
+    async def _write_job(self, submission: Submission, work: Work, outcome: Ending | Begun | None) -> None:
+        runner, store, owner = self._runner, self._store, submission.owner
+        lanes: list[Lane] = ["single", "trial"]
+        if isinstance(outcome, Ending):
+            await store.call(store.add_ended_job, submission, work.request, outcome)
+            runner.announce(work.id, outcome)
+        elif lane := next((each for each in lanes if self._scheduler.is_open(owner, each)), None):
+            runner.turns.add(turn := Turn(owner, lane, [work], begun=outcome))  # the lane is kept during the write
+            try:
+                await store.call(store.add_running_job, submission, work.request, runner.claims.holder, turn.started_at)
+            finally:
+                runner.turns.remove(turn)
+            runner.start(turn)
+        else:
+            await store.call(store.add_job, submission, work.request, runner.limits.max_queue)
+            self._scheduler.queued(owner, work.id)
+
+    async def _once(
+        self, table: Table, submission: Submission, limit: str, write: Callable[[], Awaitable[None]]
+    ) -> str:
         try:
-            await asyncio.to_thread(write)
-        except IntegrityError:
-            if twin := await self._earlier(table, submission):  # sent at the same moment
-                return twin
+            await write()
+        except (IntegrityError, QueueFull) as error:
+            if earlier := await self._earlier(table, submission):
+                return earlier
+            if isinstance(error, QueueFull):
+                raise Refusal(429, f"The queue is full; {allowance(self._runner.limits, limit)}", RETRY_SOON) from None
             raise
         return submission.id
 
     async def _earlier(self, table: Table, submission: Submission) -> str | None:
         if submission.idempotency_key is None:
             return None
-        earlier = await asyncio.to_thread(self._runner.store.earlier, table, submission.idempotency_key)
+        earlier = await self._store.call(self._store.earlier, table, submission.idempotency_key)
         if earlier is not None and earlier.fingerprint != submission.fingerprint:
             raise invalid("", "This Idempotency-Key was already used for a different request")
         return None if earlier is None else earlier.id
 
 
-def new_rows(book: Iterable[Row], limits: Settings) -> list[NewRow]:
+def new_rows(book: Iterable[Row], limits: Limits) -> list[NewRow]:
     """The book in the form that is stored. Ladders multiply it, so its size is checked as it grows."""
     rows: list[NewRow] = []
     size = 0

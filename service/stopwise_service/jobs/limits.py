@@ -4,10 +4,10 @@ from pydantic import ByteSize
 
 import stopwise
 from stopwise.spec import FieldError, InvalidRequest, Paths, Request
-from stopwise_service.settings import Settings
+from stopwise_service.settings import Limits
 
 
-def check(request: Request, limits: Settings) -> None:
+def check(request: Request, limits: Limits) -> None:
     """Raises `InvalidRequest` if the request is invalid, or too large for this server."""
     size = stopwise.check(request)
     own_paths = "/model/values" if isinstance(request.model, Paths) else None
@@ -27,14 +27,14 @@ def check(request: Request, limits: Settings) -> None:
         raise InvalidRequest(errors)
 
 
-def timed(request: Request, limits: Settings) -> Request:
+def timed(request: Request, limits: Limits) -> Request:
     """The request with the server's time limit, if it names none and the default is longer."""
     if "max_seconds" in request.solver.model_fields_set or request.solver.max_seconds <= limits.max_seconds:
         return request
     return request.model_copy(update={"solver": request.solver.model_copy(update={"max_seconds": limits.max_seconds})})
 
 
-def allowance(limits: Settings, setting: str) -> str:
+def allowance(limits: Limits, setting: str) -> str:
     return f"this server allows {show(getattr(limits, setting))} (STOPWISE_{setting.upper()})"
 
 

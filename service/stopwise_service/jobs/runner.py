@@ -1,143 +1,166 @@
-"""Starts jobs as lanes come free, and records their ends. It lives on the event loop; solving happens in threads."""
+"""Runs the turns that this server has claimed, and stores their ends. It lives on the event loop."""
 
 import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 
-from sqlalchemy.exc import OperationalError
-
-from stopwise.spec import Progress, Request
+from stopwise.spec import Progress
 from stopwise_service.engines.base import Engine
-from stopwise_service.engines.dispatcher import Abandoned, Dispatcher
-from stopwise_service.jobs.queue import Queue, Turn
-from stopwise_service.jobs.run import Run
+from stopwise_service.engines.dispatcher import HEAD_START_SECONDS, Dispatcher
+from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.signals import Signals
+from stopwise_service.jobs.turn import Lane, Turn
 from stopwise_service.logs import fields
 from stopwise_service.metrics import Metrics
 from stopwise_service.settings import Settings
+from stopwise_service.store.claims import Claims
+from stopwise_service.store.database import DatabaseDown
 from stopwise_service.store.queries import Store
 from stopwise_service.store.records import Ending
 
-HEAD_START_SECONDS = 0.5
-"""Worker time for which a new single job goes before all that is already running."""
-TRIAL_SECONDS = 1.0
-"""Worker time after which a job on trial is taken for a long one."""
-PATROL_SECONDS = 0.1
-RETRY_SECONDS = 1.0
+RETRY_SECONDS = 0.5
+DRAIN_POLL_SECONDS = 0.1
+RESIGN_SECONDS = 2
+"""For the last writes of a server that is stopping. If they are not made, its lease runs out instead."""
+MOST_ROWS_AT_ONCE = 512
 MAX_THREADS = 4096
 """Threads are made on demand, and the lanes are what bounds them."""
+Answer = TypeVar("Answer")
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
     def __init__(self, store: Store, engine: Engine, settings: Settings) -> None:
-        self.store, self.engine, self.settings = store, engine, settings
-        self.queue = Queue()
+        self.store, self.engine, self.settings, self.limits = store, engine, settings, settings.limits
+        self.claims = Claims(store.database, KINDS)
+        self.dispatcher = Dispatcher(engine)
         self.signals = Signals()
-        self.metrics = Metrics(self.queue, engine)
-        self.runs: dict[str, Run] = {}
+        self.turns: set[Turn] = set()
+        self.metrics = Metrics(engine, lambda: sum(len(turn.jobs) for turn in self.turns))
+        self.chunk_rows: dict[str, int] = {}
+        """By batch: how many rows to claim next, from how many the last chunk got through."""
+        self.lane_freed = asyncio.Event()
         self.stopping = False
-        self._dispatcher = Dispatcher(engine)
         self._threads = ThreadPoolExecutor(MAX_THREADS, "job")
-        self._tasks: set[asyncio.Task[None]] = set()
-        for job in store.open_jobs():
-            if job.batch_id is None:
-                self.queue.add_job(job.id)
-            else:
-                self.queue.add_rows(job.batch_id, [job.id])
+        self._tasks: set[asyncio.Task[Any]] = set()
 
-    def fill_lanes(self, in_hand: dict[str, Request] | None = None) -> None:
-        """Requests `in_hand` are checked ones, which save a read if their job starts now."""
-        # With no worker ready, a job's time would run out for nothing.
-        while self.engine.workers and not self.stopping and (turn := self.queue.next_turn(self.engine.capacity + 1)):
-            work = self._take_turn(turn, (in_hand or {}).get(turn.job_id))
-            task = asyncio.create_task(work, context=contextvars.Context())  # it belongs to no one HTTP request
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+    @property
+    def working(self) -> bool:
+        """Whether to take on jobs. With no worker ready, another server could run them sooner."""
+        return bool(self.engine.workers) and not self.stopping
 
-    def patrol(self) -> None:
-        """Acts on what no event announces: a trial that has run out, and workers that have come."""
-        for run in self.runs.values():
-            if run.turn.lane == "trial" and run.share.seconds > TRIAL_SECONDS:
-                run.turn.failed_trial = True
-                run.share.abandon()
-        self.fill_lanes()
+    def free(self, owner: str, lane: Lane) -> int:
+        """How many more turns may start in this lane. Each owner has lanes of its own."""
+        places = 1 if lane == "trial" else self.engine.capacity + 1
+        return self.working * places - sum(turn.owner == owner and turn.lane == lane for turn in self.turns)
 
-    async def cancel_job(self, job_id: str) -> None:
-        ending = self.runs[job_id].ending("cancelled") if job_id in self.runs else Ending("cancelled")
-        self._stop(job_id, await asyncio.to_thread(self.store.end_job, job_id, ending))
+    def progress(self, job_id: str) -> Progress | None:
+        """The latest, if the job is running here."""
+        return next((turn.progress for turn in self.turns if turn.id == job_id), None)
 
-    async def cancel_batch(self, batch_id: str) -> None:
-        self._stop(batch_id, await asyncio.to_thread(self.store.end_batch, batch_id, Ending("cancelled")))
+    def start(self, turn: Turn) -> None:
+        """Takes a turn whose claim is in the store."""
+        self.turns.add(turn)
+        self._spawn(self._take(turn))
+
+    async def in_thread(self, work: Callable[[], Answer]) -> Answer:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    async def cancel(self, id: str) -> None:
+        """Ends a job or a batch. Its workers are freed even if the database is down, and the end is stored later."""
+        progress = latest.model_dump_json() if (latest := self.progress(id)) else None
+        cancel = partial(self._cancel, id, Ending("cancelled", progress=progress))
+        try:
+            await cancel()
+        except DatabaseDown:
+            self._spawn(_insist(cancel, id))
+            raise
+        finally:
+            for turn in self.turns:
+                if turn.id == id:
+                    turn.abandon()
+
+    def announce(self, id: str, ending: Ending, batch_id: str | None = None) -> None:
+        self.signals.ended(id)
+        seconds = ending.finished_at - (ending.started_at or ending.finished_at)
+        self.metrics.jobs.labels(ending.status).inc()
+        self.metrics.job_seconds.observe(seconds)
+        facts = fields(job_id=id, batch_id=batch_id, status=ending.status, seconds=round(seconds, 4))
+        log.log(logging.DEBUG if batch_id else logging.INFO, "Job ended", extra=facts)
 
     async def drain(self, seconds: float, hurry: Callable[[], bool]) -> None:
-        """Gives running jobs that long to end. All others stay in the store, for the next start."""
+        """Gives running jobs that long to end, and leaves the rest in the queue."""
         self.stopping = True
         deadline = time.monotonic() + seconds
-        while self._tasks and time.monotonic() < deadline and not hurry():
-            await asyncio.wait(self._tasks, timeout=PATROL_SECONDS)
-        for run in self.runs.values():
-            run.share.abandon()
-        await asyncio.gather(*self._tasks)
+        while self.turns and time.monotonic() < deadline and not hurry():
+            await asyncio.sleep(DRAIN_POLL_SECONDS)
+        for turn in self.turns:
+            turn.abandon()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=RESIGN_SECONDS)
+
+    async def resign(self) -> None:
+        with suppress(DatabaseDown, TimeoutError):
+            await asyncio.wait_for(self.store.call(self.claims.resign), RESIGN_SECONDS)
         self.signals.close()
 
-    def _stop(self, id: str, cancelled: int) -> None:
-        self.queue.withdraw(id)
-        for run in self.runs.values():
-            if id in (run.turn.job_id, run.turn.batch_id):
-                run.share.abandon()
-        self.metrics.jobs.labels("cancelled").inc(cancelled)
+    async def _cancel(self, id: str, ending: Ending) -> None:
+        self.metrics.jobs.labels("cancelled").inc(await self.store.call(self.store.cancel, id, ending))
         self.signals.ended(id)
 
-    async def _take_turn(self, turn: Turn, request: Request | None) -> None:
-        try:
-            await self._finish(turn, request)
-        except Abandoned:
-            pass  # cancelled, or else still open in the store for a later turn
-        except Exception:
-            log.exception("A job's end was not stored; the next start runs it again", extra=fields(job_id=turn.job_id))
-        finally:
-            self.runs.pop(turn.job_id)
-            self.queue.leave(turn)
-        if turn.batch_id and not self.queue.has_rows(turn.batch_id):
-            self.signals.ended(turn.batch_id)
-        self.fill_lanes()
-
-    async def _finish(self, turn: Turn, request: Request | None) -> None:
-        ending = None
-        while True:
-            try:
-                ending = ending or await self._solve(turn, request)
-                if await asyncio.to_thread(self.store.end_job, turn.job_id, ending):
-                    self._announce(turn, ending)
-                return
-            except OperationalError:
-                if self.stopping:
-                    raise
-                log.warning("The database is out of reach; trying again", extra=fields(job_id=turn.job_id))
-                await asyncio.sleep(RETRY_SECONDS)
-
-    async def _solve(self, turn: Turn, request: Request | None) -> Ending:
+    async def _take(self, turn: Turn) -> None:
         loop = asyncio.get_running_loop()
 
         def report(progress: Progress) -> None:
-            if self.signals.is_followed(turn.job_id):  # waking the loop would slow every round
-                loop.call_soon_threadsafe(self.signals.progressed, turn.job_id, progress)
+            if turn.batch_id is None:
+                turn.progress = progress
+                if self.signals.is_followed(turn.id):  # waking the loop would slow every round
+                    loop.call_soon_threadsafe(self.signals.progressed, turn.id, progress.model_dump_json())
 
-        with self._dispatcher.share(0 if turn.batch_id else HEAD_START_SECONDS) as share:
-            run = self.runs[turn.job_id] = Run(turn, share, report)
-            if self.stopping:
-                raise Abandoned
-            return await loop.run_in_executor(self._threads, run.solve, self.store, self.settings, request)
+        try:
+            with self.dispatcher.share(turn.owner, 0 if turn.batch_id else HEAD_START_SECONDS) as turn.share:
+                await self.in_thread(partial(turn.run, turn.share, self.limits, report))
+            if turn.batch_id:
+                self.chunk_rows[turn.batch_id] = _next_chunk(turn)
+            settle = partial(self.store.call, self.claims.settle, turn.endings, turn.job_ids - turn.endings.keys())
+            for id in await _insist(settle, turn.id):
+                self.announce(id, turn.endings[id], turn.batch_id)
+        finally:
+            self.turns.remove(turn)
+            self.lane_freed.set()
 
-    def _announce(self, turn: Turn, ending: Ending) -> None:
-        self.signals.ended(turn.job_id)
-        seconds = ending.finished_at - self.runs[turn.job_id].started_at
-        self.metrics.jobs.labels(ending.status).inc()
-        self.metrics.job_seconds.observe(seconds)
-        facts = fields(job_id=turn.job_id, batch_id=turn.batch_id, status=ending.status, seconds=round(seconds, 4))
-        log.log(logging.DEBUG if turn.batch_id else logging.INFO, "Job ended", extra=facts)
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
+        task = asyncio.create_task(work, context=contextvars.Context())  # it belongs to no one HTTP request
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and task.exception():
+            log.error("A job's end was not stored; it will run again", exc_info=task.exception())
+
+
+def _next_chunk(turn: Turn) -> int:
+    """Twice the rows if all were small, and otherwise as many as were."""
+    done = len(turn.endings)
+    return min(max(2 * done if turn.all_small and done == len(turn.jobs) else done, 1), MOST_ROWS_AT_ONCE)
+
+
+async def _insist(write: Callable[[], Coroutine[Any, Any, Answer]], id: str) -> Answer:
+    """Makes the write, however long the database is down."""
+    warned = False
+    while True:
+        try:
+            return await write()
+        except DatabaseDown:
+            if not warned:
+                log.warning("The database is down; trying again until this end is stored", extra=fields(job_id=id))
+            warned = True
+            await asyncio.sleep(RETRY_SECONDS)

@@ -4,10 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stopwise.spec import Progress
-
-News = asyncio.Queue[Progress | None]
-"""Reports of progress, if asked for, and then None: it has ended, or the server is stopping."""
+News = asyncio.Queue[str | None]
+"""Reports of progress as JSON, if asked for, and then None: it has ended, or the server is stopping."""
 
 
 class Signals:
@@ -31,10 +29,14 @@ class Signals:
             if not listeners[id]:
                 del listeners[id]
 
+    @property
+    def ids(self) -> set[str]:
+        return {*self._waiters, *self._followers}
+
     def is_followed(self, id: str) -> bool:
         return id in self._followers
 
-    def progressed(self, id: str, progress: Progress) -> None:
+    def progressed(self, id: str, progress: str) -> None:
         for news in self._followers.get(id, ()):
             news.put_nowait(progress)
 
@@ -44,5 +46,5 @@ class Signals:
 
     def close(self) -> None:
         self._closed = True
-        for id in self._waiters | self._followers:
+        for id in self.ids:
             self.ended(id)

@@ -1,41 +1,57 @@
-"""Opens the database for one server alone, and brings its schema up to date."""
+"""Opens the database, brings its schema up to date, and turns every failure of it into `DatabaseDown`."""
 
+import asyncio
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from alembic import command
 from alembic.config import Config
 from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, create_engine, event, make_url, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
 
-ADVISORY_LOCK = int.from_bytes(b"stopwise")
+CONNECTIONS = 10
+BULK_SECONDS = 600
+"""Allowed to a statement that touches a whole book, or the whole database."""
+Answer = TypeVar("Answer")
 
 
 class DatabaseUnusable(Exception):
     """The server cannot run on this database; the message says why."""
 
 
+class DatabaseDown(Exception):
+    """The database is out of reach, frozen, read-only or full. A write may or may not have been made."""
+
+
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, seconds: float = 10) -> None:
+        """`seconds` is how long the database may take to answer."""
         address = _address(url)
-        self._is_sqlite = address.get_backend_name() == "sqlite"
+        self.shared = address.get_backend_name() == "postgresql"
+        """Whether other servers may be using it."""
+        self._seconds = seconds
         # Parameters hold contracts, which must stay out of error messages.
-        self._engine = create_engine(address, hide_parameters=True, pool_pre_ping=not self._is_sqlite)
-        self._writer = threading.Lock()  # SQLite would make a second writer sleep and retry
-        self._claim: Connection | None = None
+        options: dict[str, Any] = {"hide_parameters": True, "pool_size": CONNECTIONS, "pool_timeout": seconds}
+        if self.shared:
+            from stopwise_service.store.postgres import postgres_engine
+
+            self._engine = postgres_engine(address, seconds, **options)
+        else:
+            self._engine = create_engine(address, **options)
+        self._writer = nullcontext() if self.shared else threading.Lock()  # SQLite would sleep and retry
+        self._threads = ThreadPoolExecutor(CONNECTIONS, "store")
         self._resources = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as resources:
             resources.callback(self._engine.dispose)
-            resources.callback(self._drop_claim)
-            if self._is_sqlite:
+            if not self.shared:
                 resources.enter_context(self._own_file())
-            self.keep_claim()
             self._migrate()
             self._resources = resources.pop_all()
         return self
@@ -43,35 +59,34 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        return self._engine.connect()
+    async def call(self, query: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Runs a blocking query off the event loop."""
+        asked = time.monotonic()
+
+        def run() -> Answer:
+            if time.monotonic() - asked > self._seconds:  # or callers would wait out each other's time-outs
+                raise DatabaseDown("no connection came free")
+            return query(*arguments)
+
+        return await asyncio.get_running_loop().run_in_executor(self._threads, run)
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """A transaction that is on disk when the block ends."""
-        with self._writer, self._engine.begin() as connection:
+    def reading(self) -> Iterator[Connection]:
+        with _failures(), self._engine.connect() as connection:
             yield connection
 
-    def keep_claim(self) -> None:
-        """Holds PostgreSQL's lock. It goes with its connection, so it has to be taken again after an outage."""
-        if self._is_sqlite:
-            return
-        try:
-            if self._claim is not None:
-                self._claim.execute(text("SELECT 1"))
-                return
-        except DBAPIError:
-            self._drop_claim()
-        claim = self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-        if not claim.scalar(text("SELECT pg_try_advisory_lock(:lock)"), {"lock": ADVISORY_LOCK}):
-            claim.close()
-            raise self._in_use()
-        self._claim = claim
+    @contextmanager
+    def writing(self, bulk: bool = False) -> Iterator[Connection]:
+        """A transaction that is on disk when the block ends."""
+        with self._writer, self.reading() as connection, self._patience(connection, bulk), connection.begin():
+            yield connection
 
-    def _drop_claim(self) -> None:
-        if self._claim is not None:
-            self._claim.close()
-            self._claim = None
+    def _patience(self, connection: Connection, bulk: bool) -> AbstractContextManager[None]:
+        if not (bulk and self.shared):
+            return nullcontext()
+        from stopwise_service.store.postgres import patience
+
+        return patience(connection, BULK_SECONDS)
 
     def _own_file(self) -> AbstractContextManager[Any]:
         file = Path(str(self._engine.url.database)).resolve()
@@ -82,19 +97,35 @@ class Database:
         try:
             return FileLock(f"{file}.lock").acquire(blocking=False)
         except Timeout:
-            raise self._in_use() from None
-
-    def _in_use(self) -> DatabaseUnusable:
-        return DatabaseUnusable(f"Another server is using {self._engine.url}. Stop it, or give this one a --database")
+            raise DatabaseUnusable(
+                f"Another server is using {self._engine.url}. Stop it, or give this one a --database. "
+                "Servers can share only PostgreSQL"
+            ) from None
 
     def _migrate(self) -> None:
         config = Config()
         config.set_main_option("script_location", "stopwise_service.store:migrations")
-        with self.writing() as connection:
-            if self._is_sqlite:  # its driver would commit each schema change on its own
-                connection.exec_driver_sql("BEGIN")
+        with self.writing(bulk=True) as connection:
+            if self.shared:
+                from stopwise_service.store.postgres import lock_schema
+
+                if not lock_schema(connection):
+                    raise DatabaseUnusable("A server of version 0.1.0 is using it, and cannot share it. Stop that one")
+            else:
+                connection.exec_driver_sql("BEGIN")  # its driver would commit each schema change on its own
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+@contextmanager
+def _failures() -> Iterator[None]:
+    try:
+        yield
+    except exc.IntegrityError:
+        raise
+    except (exc.DBAPIError, exc.TimeoutError) as error:
+        # Later lines of a driver's message may quote a statement's values.
+        raise DatabaseDown(str(getattr(error, "orig", error)).partition("\n")[0]) from error
 
 
 def _address(url: str) -> URL:

@@ -1,16 +1,31 @@
-"""Every query. Each call blocks, and is one transaction."""
+"""Jobs and batches as their callers see them. Each method blocks, and is one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Executable, Row, Table, bindparam, case, delete, func, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Row,
+    Table,
+    bindparam,
+    case,
+    delete,
+    func,
+    insert,
+    or_,
+    select,
+    update,
+)
 
 from stopwise_service.store.database import Database
 from stopwise_service.store.records import Ending, NewRow, StoredRequest, Submission
-from stopwise_service.store.tables import batches, jobs, paths
+from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, paths
 
 Record = Row[*tuple[Any, ...]]
 MAX_ECHOED_REQUEST = 1_000_000
+ROWS_A_STATEMENT = 1000
 
 _OPEN = jobs.c.finished_at.is_(None)
 _SINGLE = jobs.c.batch_id.is_(None)
@@ -19,68 +34,76 @@ _ECHO = case((func.length(jobs.c.request) <= MAX_ECHOED_REQUEST, jobs.c.request)
 
 # Built once, because every price goes through these and building a statement costs more than running it.
 _ADD_JOB = insert(jobs)
-_END_JOB = update(jobs).where(jobs.c.id == bindparam("job"), _OPEN)
-_DROP_PATHS = delete(paths).where(paths.c.job_id == bindparam("job"))
-_LOAD = select(jobs.c.request, jobs.c.origin, paths.c.npy).outerjoin(paths).where(jobs.c.id == bindparam("job"), _OPEN)
 _READ_JOB = select(*_SUMMARY, _ECHO, *jobs.c["progress", "result", "error"]).where(
     jobs.c.id == bindparam("job"), jobs.c.owner == bindparam("owner"), _SINGLE
 )
 
 
+class QueueFull(Exception):
+    """The owner has as much waiting as is allowed."""
+
+
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.call = database.call
 
-    def add_job(self, submission: Submission, request: StoredRequest) -> None:
+    def add_job(self, submission: Submission, request: StoredRequest, most_queued: int) -> None:
         with self.database.writing() as connection:
-            connection.execute(_ADD_JOB, vars(submission) | {"status": "queued", "request": request.text})
-            if request.npy is not None:
-                connection.execute(insert(paths), {"job_id": submission.id, "npy": request.npy})
+            _make_room(connection, submission.owner, _SINGLE, most_queued - 1)
+            _add_job(connection, submission, request, {"status": "queued"})
 
-    def add_batch(self, submission: Submission, rows: Sequence[NewRow]) -> None:
+    def add_running_job(self, submission: Submission, request: StoredRequest, holder: str, started_at: float) -> None:
+        """Stores and claims it in one write."""
+        state = {"status": "running", "holder": holder, "started_at": started_at}
+        with self.database.writing() as connection:
+            _add_job(connection, submission, request, state)
+
+    def add_ended_job(self, submission: Submission, request: StoredRequest, ending: Ending) -> None:
+        with self.database.writing() as connection:
+            _add_job(connection, submission, StoredRequest(request.text, None, request.kind), vars(ending))
+
+    def add_batch(self, submission: Submission, rows: Sequence[NewRow], most_queued: int) -> None:
         shared = {"owner": submission.owner, "batch_id": submission.id, "created_at": submission.created_at}
-        values = [
-            {
-                **shared,
-                "id": row.id,
-                "origin": row.origin,
-                "request": row.request and row.request.text,
-                "error": row.error,
-                "status": "queued" if row.request else "failed",
-                "finished_at": None if row.request else submission.created_at,
-            }
-            for row in rows
-        ]
-        arrays = [{"job_id": row.id, "npy": row.request.npy} for row in rows if row.request and row.request.npy]
         with self.database.writing() as connection:
+            _make_room(connection, submission.owner, jobs.c.batch_id.is_not(None), most_queued - len(rows))
             connection.execute(insert(batches), vars(submission))
-            connection.execute(_ADD_JOB, values)
-            if arrays:
-                connection.execute(insert(paths), arrays)
+            for start in range(0, len(rows), ROWS_A_STATEMENT):
+                some = rows[start : start + ROWS_A_STATEMENT]
+                connection.execute(_ADD_JOB, [shared | _row_values(row, submission.created_at) for row in some])
+            for row in rows:
+                if row.request and row.request.npy:
+                    connection.execute(insert(paths), {"job_id": row.id, "npy": row.request.npy})
 
     def earlier(self, table: Table, idempotency_key: str) -> Record | None:
         return self._one(select(table.c.id, table.c.fingerprint).where(table.c.idempotency_key == idempotency_key))
 
-    def open_jobs(self) -> Sequence[Record]:
-        return self._all(select(jobs.c.id, jobs.c.batch_id).where(_OPEN).order_by(jobs.c.position))
+    def cancel(self, id: str, ending: Ending) -> int:
+        """Ends a job, or the rows of a batch, whichever server holds them. Counts those that were still open."""
+        named = or_(jobs.c.id == id, jobs.c.batch_id == id)
+        # Rows are locked in order of position everywhere, so that two writers never wait for each other.
+        still_open = select(jobs.c.position).where(named, _OPEN).order_by(jobs.c.position).with_for_update()
+        values = {name: value for name, value in vars(ending).items() if value is not None} | {"holder": None}
+        with self.database.writing(bulk=self._any(batches, batches.c.id == id)) as connection:
+            ended = connection.execute(update(jobs).where(jobs.c.position.in_(still_open)).values(values)).rowcount
+            connection.execute(delete(paths).where(paths.c.job_id.in_(select(jobs.c.id).where(named))))
+            return ended
 
-    def load(self, job_id: str) -> tuple[StoredRequest, str | None] | None:
-        """The request and origin of a job that has not ended."""
-        found = self._one(_LOAD, job=job_id)
-        return None if found is None else (StoredRequest(found.request, found.npy), found.origin)
+    def unfinished(self, ids: Collection[str]) -> dict[str, str | None]:
+        """Those of these jobs and batches that have not ended, and each job's progress."""
+        queued = select(jobs.c.id).where(jobs.c.owner == batches.c.owner, jobs.c.batch_id == batches.c.id, QUEUED)
+        running = select(func.coalesce(jobs.c.batch_id, "")).where(RUNNING)
+        open_batches = select(batches.c.id).where(
+            batches.c.id.in_(ids), or_(queued.exists(), batches.c.id.in_(running))
+        )
+        found = self._all(select(*jobs.c["id", "progress", "finished_at"]).where(jobs.c.id.in_(ids)))
+        open_jobs = {job.id: job.progress for job in found if job.finished_at is None}
+        return open_jobs | {batch.id: None for batch in self._all(open_batches)}
 
-    def end_job(self, job_id: str, ending: Ending) -> bool:
-        """Says whether this was the job's end: only the first counts."""
-        with self.database.writing() as connection:
-            connection.execute(_DROP_PATHS, {"job": job_id})
-            return connection.execute(_END_JOB, vars(ending) | {"job": job_id}).rowcount > 0
-
-    def end_batch(self, batch_id: str, ending: Ending) -> int:
-        """Ends the rows that are still open, and counts them."""
-        in_batch = jobs.c.batch_id == batch_id
-        with self.database.writing() as connection:
-            connection.execute(delete(paths).where(paths.c.job_id.in_(select(jobs.c.id).where(in_batch))))
-            return connection.execute(update(jobs).where(in_batch, _OPEN), vars(ending)).rowcount
+    def queued(self) -> Record:
+        """How many `jobs` and `rows` are waiting, over all owners."""
+        rows = func.count(jobs.c.batch_id)
+        return self._all(select((func.count() - rows).label("jobs"), rows.label("rows")).where(QUEUED))[0]
 
     def job(self, owner: str, job_id: str) -> Record | None:
         return self._one(_READ_JOB, job=job_id, owner=owner)
@@ -116,12 +139,14 @@ class Store:
         self._delete(jobs, _SINGLE, jobs.c.finished_at < cutoff)
         self._delete(batches, batches.c.created_at < cutoff, ~still_kept.exists())
 
-    def ping(self) -> None:
-        self._one(select(1))
-
     def _delete(self, table: Table, *conditions: ColumnElement[bool]) -> None:
-        with self.database.writing() as connection:
-            connection.execute(delete(table).where(*conditions))
+        if self._any(table, *conditions):
+            with self.database.writing(bulk=True) as connection:
+                connection.execute(delete(table).where(*conditions))
+
+    def _any(self, table: Table, *conditions: ColumnElement[bool]) -> bool:
+        """Asked before a bulk write, this also finds a frozen database within the usual time."""
+        return self._one(select(table.c.id).where(*conditions).limit(1)) is not None
 
     def _one(self, query: Executable, **parameters: str) -> Record | None:
         return next(iter(self._all(query, **parameters)), None)
@@ -129,3 +154,22 @@ class Store:
     def _all(self, query: Executable, **parameters: str) -> Sequence[Record]:
         with self.database.reading() as connection:
             return connection.execute(query, parameters).all()
+
+
+def _make_room(connection: Connection, owner: str, kind: ColumnElement[bool], most: int) -> None:
+    waiting = connection.execute(select(func.count()).where(jobs.c.owner == owner, kind, QUEUED)).scalar_one()
+    if waiting > most:
+        raise QueueFull
+
+
+def _add_job(connection: Connection, submission: Submission, request: StoredRequest, state: dict[str, Any]) -> None:
+    connection.execute(_ADD_JOB, vars(submission) | {"kind": request.kind, "request": request.text} | state)
+    if request.npy is not None:
+        connection.execute(insert(paths), {"job_id": submission.id, "npy": request.npy})
+
+
+def _row_values(row: NewRow, now: float) -> dict[str, Any]:
+    values = {"id": row.id, "origin": row.origin, "error": row.error}
+    if row.request is None:
+        return values | {"kind": "price", "request": None, "status": "failed", "finished_at": now}
+    return values | {"kind": row.request.kind, "request": row.request.text, "status": "queued", "finished_at": None}

@@ -6,10 +6,15 @@ import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from stopwise.spec import Paths, Request, parse
+from pydantic import BaseModel
+
+from stopwise.spec import Paths, parse
 from stopwise.spec.jobs import Status
 from stopwise_service.npy import read_npy, write_npy
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 def new_id() -> str:
@@ -22,19 +27,22 @@ class StoredRequest:
 
     text: str
     npy: bytes | None = None
+    kind: str = "price"
+    """Its key in `jobs.kinds.KINDS`."""
 
     @classmethod
-    def of(cls, request: Request) -> "StoredRequest":
-        if not isinstance(request.model, Paths):
-            return cls(request.model_dump_json(exclude_unset=True))
+    def of(cls, request: BaseModel, kind: str = "price") -> "StoredRequest":
+        model = getattr(request, "model", None)
+        if not isinstance(model, Paths):
+            return cls(request.model_dump_json(exclude_unset=True), None, kind)
         text = request.model_dump_json(exclude_unset=True, exclude={"model": {"values"}})
-        return cls(text, write_npy(request.model.values))
+        return cls(text, write_npy(model.values), kind)
 
-    def restore(self) -> Request:
+    def restore(self, request_type: type[Parsed]) -> Parsed:
         data = json.loads(self.text)
         if self.npy is not None:
             data["model"]["values"] = read_npy(self.npy)
-        return parse(Request, data)
+        return parse(request_type, data)
 
     @property
     def size(self) -> int:
@@ -66,6 +74,16 @@ class NewRow:
     request: StoredRequest | None
     error: str | None
     id: str = field(default_factory=new_id)
+
+
+@dataclass(frozen=True)
+class Work:
+    """A job or a row, with all that running it takes."""
+
+    id: str
+    request: StoredRequest
+    origin: str | None = None
+    """For a row, JSON that says where in its book it was."""
 
 
 @dataclass(frozen=True)

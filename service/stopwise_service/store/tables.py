@@ -1,8 +1,12 @@
 """The schema as it is now. Change it together with a new file in `migrations/versions`."""
 
-from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text, text
 
 metadata = MetaData()
+
+# Literals, since a database does not match a statement's parameters with a partial index.
+QUEUED = text("status = 'queued'")
+RUNNING = text("status = 'running'")
 
 # Times are Unix seconds, and documents are JSON text.
 batches = Table(
@@ -15,7 +19,7 @@ batches = Table(
     Column("created_at", Double, nullable=False),
 )
 
-# A row of a batch is a job with a `batch_id`. No job is stored as running, so a restart has nothing to repair.
+# A row of a batch is a job with a `batch_id`. A job is `running` exactly when a server is its `holder`.
 jobs = Table(
     "jobs",
     metadata,
@@ -34,6 +38,10 @@ jobs = Table(
     Column("error", Text),
     Column("result", Text),
     Column("request", Text),
+    Column("kind", Text, nullable=False, server_default="price"),
+    Column("holder", Text),
+    Index("jobs_queued", "owner", "batch_id", "position", sqlite_where=QUEUED, postgresql_where=QUEUED),
+    Index("jobs_running", "holder", sqlite_where=RUNNING, postgresql_where=RUNNING),
     Index("jobs_by_batch", "batch_id", "position"),
     Index("jobs_by_owner", "owner", "batch_id", "position"),
     Index("jobs_by_end", "finished_at"),
@@ -45,4 +53,12 @@ paths = Table(
     metadata,
     Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("npy", LargeBinary, nullable=False),
+)
+
+# One lease covers all that a server holds, so renewing it is one write however many rows are running.
+leases = Table(
+    "leases",
+    metadata,
+    Column("holder", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False),
 )

@@ -1,0 +1,32 @@
+"""The kinds of job. The store, the queue and the workers know a request only through its kind's entry here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+import stopwise
+from stopwise.executor import Executor
+from stopwise.spec import Progress, Request, Result
+from stopwise_service.jobs.limits import check, timed
+from stopwise_service.settings import Limits
+
+OnProgress = Callable[[Progress], None]
+
+
+@dataclass(frozen=True)
+class Kind:
+    request_type: type[BaseModel]
+    check: Callable[[Any, Limits], None]
+    """Raises `InvalidRequest` if the request is invalid or too large. It runs in a worker."""
+    solve: Callable[[Any, Limits, Executor, OnProgress], BaseModel]
+    """Leaves all heavy work to the executor. Given the same results, it must ask for the same tasks."""
+
+
+def _price(request: Request, limits: Limits, executor: Executor, on_progress: OnProgress) -> Result:
+    return stopwise.price(timed(request, limits), executor, on_progress)
+
+
+KINDS = {"price": Kind(Request, check, _price)}
+"""The keys are stored with the jobs, and so never change."""

@@ -1,0 +1,124 @@
+"""A job's first trip to a worker, which checks it, and solves it there and then if it is small.
+
+A worker can be stopped and a server's thread cannot, so nothing is built from a request in the server before a worker
+has shown that it takes little time. A job that proves long comes back with the results of its tasks so far, and the
+server carries on from them.
+"""
+
+import json
+import pickle
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from stopwise.executor import Executor, Task
+from stopwise.spec import InvalidRequest, Progress
+from stopwise.spec.jobs import Problem
+from stopwise_service.books import locate
+from stopwise_service.jobs.kinds import KINDS, OnProgress
+from stopwise_service.problems import input_problem
+from stopwise_service.settings import Limits
+from stopwise_service.store.records import Ending, Work
+
+
+@dataclass
+class Begun:
+    """A job that has passed its check."""
+
+    results: list[bytes] = field(default_factory=list)
+    """Of its first tasks, pickled before the solver could change them."""
+    seconds: float = 0.0
+    """What those took."""
+
+
+def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
+    """Raises `InvalidRequest` if the job fails its check. Then solves it, starting no task after `seconds`."""
+    kind = KINDS[work.request.kind]
+    request = work.request.restore(kind.request_type)
+    kind.check(request, limits)
+    if not seconds or work.request.npy:  # the caller's own paths are one long task
+        return Begun()
+    executor = _ForAMoment(seconds)
+    try:
+        return solve(work, request, limits, executor, lambda _: None)
+    except _NotSmall:
+        return Begun(executor.results, time.monotonic() - executor.began)
+
+
+def open_rows(rows: Sequence[Work], limits: Limits, seconds: float) -> list[Ending | Begun]:
+    """The leading rows' outcomes: as many as `seconds` allow, and up to the first that is not small."""
+    until = time.monotonic() + seconds
+    outcomes: list[Ending | Begun] = []
+    for row in rows:
+        try:
+            outcomes.append(admit(row, limits, seconds))
+        except InvalidRequest as error:
+            outcomes.append(failure(refusal(row, error), time.time()))
+        if isinstance(outcomes[-1], Begun) or time.monotonic() > until:
+            break
+    return outcomes
+
+
+def solve(
+    work: Work, request: BaseModel, limits: Limits, executor: Executor, on_progress: OnProgress, spent: float = 0.0
+) -> Ending:
+    """`spent` is the seconds that went before, in the job's opening."""
+    started_at = time.time()
+    latest: Progress | None = None
+
+    def progressed(progress: Progress) -> None:
+        nonlocal latest
+        on_progress(latest := progress)
+
+    try:
+        result = KINDS[work.request.kind].solve(request, limits, executor, progressed)
+    except InvalidRequest as error:
+        return failure(refusal(work, error), started_at)
+    ours = {"job_id": None if work.origin else work.id, "seconds": getattr(result, "seconds", 0.0) + spent}
+    result = result.model_copy(update={name: ours[name] for name in ours.keys() & type(result).model_fields})
+    return Ending("succeeded", started_at, latest.model_dump_json() if latest else None, result.model_dump_json())
+
+
+def failure(problem: Problem, started_at: float) -> Ending:
+    return Ending("failed", started_at, error=problem.model_dump_json())
+
+
+def refusal(work: Work, error: InvalidRequest) -> Problem:
+    return input_problem(locate(error.errors, json.loads(work.origin)["place"]) if work.origin else error.errors)
+
+
+class Resumed:
+    """An `Executor` that answers a job's first tasks from its opening, and passes on the rest."""
+
+    def __init__(self, begun: Begun, executor: Executor) -> None:
+        self._results, self._seconds, self._executor = begun.results, begun.seconds, executor
+
+    def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        known, self._results = self._results[: len(tasks)], self._results[len(tasks) :]
+        rest = tasks[len(known) :]
+        return [*map(pickle.loads, known), *(self._executor.map(rest, deadline - self._seconds) if rest else [])]
+
+
+class _NotSmall(BaseException):
+    """No `Exception`, so that a solver which recovers from its own errors lets it by."""
+
+
+class _ForAMoment:
+    """An `Executor` inside a worker."""
+
+    def __init__(self, seconds: float) -> None:
+        self.began = time.monotonic()
+        self.results: list[bytes] = []
+        self._until = self.began + seconds
+
+    def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        results = []
+        for task in tasks:
+            if time.monotonic() > min(self._until, deadline):
+                raise _NotSmall
+            results.append(task())
+            self.results.append(pickle.dumps(results[-1], pickle.HIGHEST_PROTOCOL))
+        return results

@@ -1,0 +1,99 @@
+"""One claim's time on this server: a single job, or a chunk of a batch's rows."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+from stopwise.spec import InvalidRequest, Progress, invalid
+from stopwise_service.engines.base import WorkerLost
+from stopwise_service.engines.dispatcher import Abandoned, Share
+from stopwise_service.jobs.kinds import KINDS
+from stopwise_service.jobs.limits import allowance
+from stopwise_service.jobs.opening import Begun, Resumed, admit, failure, open_rows, refusal, solve
+from stopwise_service.logs import fields
+from stopwise_service.problems import problem
+from stopwise_service.settings import Limits
+from stopwise_service.store.records import Ending, Work
+
+CHUNK_SECONDS = 0.1
+"""For so long a worker goes on from row to row of a chunk. Those that it does not reach go back to the queue."""
+
+Lane = Literal["single", "trial", "rows"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Turn:
+    owner: str
+    lane: Lane
+    jobs: Sequence[Work]
+    batch_id: str | None = None
+    begun: Begun | None = None
+    """For a single job that was checked on its way in."""
+    started_at: float = field(default_factory=time.time)
+    share: Share | None = None
+    """Once the claim is in the store, and the work has started."""
+    progress: Progress | None = None
+    endings: dict[str, Ending] = field(default_factory=dict)
+    all_small: bool = True
+    """Whether every job that ended did so in its first trip to a worker."""
+
+    @property
+    def id(self) -> str:
+        """What its caller knows it by."""
+        return self.batch_id or self.jobs[0].id
+
+    @property
+    def job_ids(self) -> set[str]:
+        return {job.id for job in self.jobs}
+
+    def abandon(self) -> None:
+        if self.share:
+            self.share.abandon()
+
+    def run(self, share: Share, limits: Limits, report: Callable[[Progress], None]) -> None:
+        """Blocks, and fills `endings`. Jobs that are not among them afterwards have yet to run."""
+        with suppress(Abandoned):
+            for job, outcome in zip(self.jobs, self._open(share, limits), strict=False):
+                if not isinstance(outcome, Ending):
+                    self.all_small = False
+                    outcome = replace(_drive(job, outcome, share, limits, report), started_at=self.started_at)
+                self.endings[job.id] = outcome
+
+    def _open(self, share: Share, limits: Limits) -> Sequence[Ending | Begun | None]:
+        if self.batch_id is None:
+            return [self.begun]
+        try:
+            return share.run(partial(open_rows, self.jobs, limits, CHUNK_SECONDS), limits.max_check_seconds)
+        except Abandoned:
+            raise
+        except Exception:  # a row hung, or broke its worker: one by one, it fails alone
+            return [None] * len(self.jobs)
+
+
+def _drive(job: Work, begun: Begun | None, share: Share, limits: Limits, report: Callable[[Progress], None]) -> Ending:
+    """Runs the solver in this thread, and its tasks on the workers."""
+    try:
+        begun = begun or _check(job, share, limits)
+        request = job.request.restore(KINDS[job.request.kind].request_type)
+        return solve(job, request, limits, Resumed(begun, share), report, begun.seconds)
+    except Abandoned:
+        raise
+    except InvalidRequest as error:
+        return failure(refusal(job, error), time.time())
+    except Exception as error:
+        log.error("A job failed through no fault of its input", exc_info=error, extra=fields(job_id=job.id))
+        detail = str(error) if isinstance(error, WorkerLost) else f"The solver failed: {error!r}"
+        return failure(problem(500, detail), time.time())
+
+
+def _check(job: Work, share: Share, limits: Limits) -> Begun:
+    try:
+        return share.run(partial(admit, job, limits, 0), limits.max_check_seconds)
+    except TimeoutError:
+        raise invalid("", f"This request takes too long to check; {allowance(limits, 'max_check_seconds')}") from None

@@ -1,0 +1,148 @@
+"""One server's hold on jobs. Each method blocks, is one transaction, and works on many rows at once.
+
+A server claims jobs with `FOR UPDATE SKIP LOCKED`, and keeps them for as long as it renews its lease. Whoever finds a
+lease expired puts its jobs back in the queue. Only a job's holder can end it, so a server that wakes from a pause
+overwrites nothing. Procrastinate and PgQueuer work likewise, but neither runs on SQLite or takes turns between owners.
+"""
+
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    bindparam,
+    delete,
+    extract,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
+
+from stopwise_service.store.database import Database
+from stopwise_service.store.records import Ending, StoredRequest, Work, new_id
+from stopwise_service.store.tables import QUEUED, RUNNING, jobs, leases, paths
+
+_BACK_IN_QUEUE = {"status": "queued", "holder": None, "started_at": None, "progress": None}
+_NAMED: BindParameter[list[str]] = bindparam("ids", expanding=True)
+_LOCK = select(jobs.c.id, jobs.c.holder).where(jobs.c.id.in_(_NAMED)).order_by(jobs.c.position).with_for_update()
+_CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
+_READ_PATHS = select(paths.c.job_id, paths.c.npy).where(paths.c.job_id.in_(_NAMED))
+_DROP_PATHS = delete(paths).where(paths.c.job_id.in_(_NAMED))
+_FIRST_OWNER = select(jobs.c.owner).where(QUEUED).order_by(jobs.c.owner).limit(1)
+_NEXT_OWNER = _FIRST_OWNER.where(jobs.c.owner > bindparam("after"))
+_NEXT_BATCH = (
+    select(jobs.c.batch_id)
+    .where(QUEUED, jobs.c.owner == bindparam("owner"), jobs.c.batch_id > bindparam("after"))
+    .order_by(jobs.c.batch_id)
+    .limit(1)
+)
+
+
+class Claims:
+    def __init__(self, database: Database, kinds: Collection[str]) -> None:
+        """Jobs of other `kinds` are left to the later version that stored them."""
+        self.holder = new_id()
+        self._database = database
+        self._known = jobs.c.kind.in_(list(kinds))
+
+    def renew(self, seconds: float) -> None:
+        lease = {"holder": self.holder, "expires_at": self._now() + seconds}
+        with self._database.writing() as connection:
+            if not connection.execute(update(leases).where(leases.c.holder == self.holder).values(lease)).rowcount:
+                connection.execute(insert(leases).values(lease))
+
+    def reclaim(self) -> int:
+        """Puts back the jobs of servers that are gone, and counts them. On SQLite, every other server is gone."""
+        others = leases.c.holder != self.holder
+        with self._database.writing() as connection:
+            connection.execute(
+                delete(leases).where(others, *([leases.c.expires_at < self._now()] if self._database.shared else []))
+            )
+            gone = jobs.c.holder.not_in(select(leases.c.holder)) & (jobs.c.holder != self.holder)
+            return _put_back(connection, gone)
+
+    def resign(self) -> None:
+        with self._database.writing() as connection:
+            _put_back(connection, jobs.c.holder == self.holder)
+            connection.execute(delete(leases).where(leases.c.holder == self.holder))
+
+    def owners(self) -> list[str]:
+        """Those with anything queued. Stepping through the index keeps this quick however long the queue."""
+        owners: list[str] = []
+        with self._database.reading() as connection:
+            owner = connection.scalar(_FIRST_OWNER)
+            while owner is not None:
+                owners.append(owner)
+                owner = connection.scalar(_NEXT_OWNER, {"after": owner})
+        return owners
+
+    def next_batch(self, owner: str, after: str) -> str | None:
+        """The owner's batch with queued rows that follows this one, going round in a ring."""
+        with self._database.reading() as connection:
+            found = (connection.scalar(_NEXT_BATCH, {"owner": owner, "after": each}) for each in (after, ""))
+            return next(filter(None, found), None)
+
+    def claim(self, owner: str, batch_id: str | None, most: int) -> list[Work]:
+        """The first queued rows of the batch, or with no batch the owner's first single jobs."""
+        return self._claim(self._line(owner, batch_id).limit(most))
+
+    def claim_job(self, id: str) -> list[Work]:
+        """That job, if it is still queued."""
+        return self._claim(select(jobs.c.position).where(jobs.c.id == id, jobs.c.status == "queued"))
+
+    def held(self) -> set[str]:
+        with self._database.reading() as connection:
+            return set(connection.scalars(select(jobs.c.id).where(RUNNING, jobs.c.holder == self.holder)))
+
+    def report(self, progress: Mapping[str, str]) -> None:
+        self._change({id: {"progress": text} for id, text in progress.items()}, {})
+
+    def settle(self, endings: Mapping[str, Ending], unfinished: Collection[str] = ()) -> set[str]:
+        """Ends these jobs and puts those back, as far as this server still holds them. Returns the ids that ended."""
+        ends = {id: vars(ending) | {"holder": None} for id, ending in endings.items()}
+        return self._change(dict.fromkeys(unfinished, _BACK_IN_QUEUE), ends)
+
+    def _change(self, staying: Mapping[str, dict[str, Any]], ending: Mapping[str, dict[str, Any]]) -> set[str]:
+        with self._database.writing() as connection:
+            found = connection.execute(_LOCK, {"ids": [*staying, *ending]})
+            held = {job.id for job in found if job.holder == self.holder}
+            for changes in (staying, ending):
+                if values := [change | {"job": id} for id, change in changes.items() if id in held]:
+                    connection.execute(_CHANGE, values)
+            if ended := held.intersection(ending):
+                connection.execute(_DROP_PATHS, {"ids": list(ended)})
+        return ended
+
+    def _line(self, owner: str, batch_id: str | None) -> Any:
+        line = select(jobs.c.position).where(QUEUED, jobs.c.owner == owner, jobs.c.batch_id == batch_id, self._known)
+        return line.order_by(jobs.c.batch_id, jobs.c.position)
+
+    def _claim(self, positions: Any) -> list[Work]:
+        # As a subquery, PostgreSQL might run it more than once, and so claim past its limit.
+        chosen = positions.with_for_update(skip_locked=True).cte("chosen", nesting=True)
+        claim = (
+            update(jobs)
+            .where(jobs.c.position.in_(select(chosen.c.position)))
+            .values(status="running", holder=self.holder, started_at=time.time())
+            .returning(*jobs.c["position", "id", "kind", "request", "origin"])
+        )
+        with self._database.writing() as connection:
+            found = sorted(connection.execute(claim), key=lambda job: job.position)
+            files = connection.execute(_READ_PATHS, {"ids": [job.id for job in found]}).all() if found else []
+        npy = {file.job_id: file.npy for file in files}
+        return [Work(job.id, StoredRequest(job.request, npy.get(job.id), job.kind), job.origin) for job in found]
+
+    def _now(self) -> ColumnElement[Any]:
+        """By the database's clock, since the servers' own may differ."""
+        return extract("epoch", func.now()) if self._database.shared else literal(time.time())
+
+
+def _put_back(connection: Connection, condition: ColumnElement[bool]) -> int:
+    # What is locked now is being ended or cancelled, or else is found the next time.
+    free = select(jobs.c.position).where(RUNNING, condition).with_for_update(skip_locked=True)
+    return connection.execute(update(jobs).where(jobs.c.position.in_(free)).values(_BACK_IN_QUEUE)).rowcount
