@@ -51,7 +51,7 @@ class Limits(BaseModel):
     max_paths: PositiveInt = MAX_PATHS
     max_memory: ByteSize = Field(default=ByteSize(2 << 30), gt=0)
     max_seconds: PositiveFloat = 3600
-    max_check_seconds: PositiveFloat = 5
+    max_check_seconds: PositiveFloat = 10
     max_queue: PositiveInt = 10_000
     max_batch_rows: PositiveInt = 50_000
     max_queued_rows: PositiveInt = 200_000

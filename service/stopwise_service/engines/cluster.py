@@ -27,7 +27,7 @@ class Cluster:
         files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
         self._security = Security(**{name: str(path) for name, path in files.items() if path})
         self._address = address
-        self.workers = 0
+        self._threads = 0
         self._client: Any = None
         self._closed = threading.Event()
         self._loop = asyncio.new_event_loop()
@@ -40,6 +40,10 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
         self._thread.join()
+
+    @property
+    def workers(self) -> int:
+        return self._threads if self._threads and self._client.status == "running" else 0
 
     @property
     def capacity(self) -> int:
@@ -55,10 +59,10 @@ class Cluster:
                 async with Client(self._address, asynchronous=True, **options) as self._client:
                     while not self._closed.is_set():
                         threads = await asyncio.wait_for(self._client.nthreads(), CONNECT_SECONDS)
-                        self.workers = sum(threads.values())
+                        self._threads = sum(threads.values())
                         await asyncio.sleep(PATROL_SECONDS)
             except Exception as error:
-                self.workers = 0
+                self._threads = 0
                 log.warning("No connection to the Dask scheduler: %r", error.__cause__ or error)
                 await asyncio.sleep(PATROL_SECONDS)
 
@@ -70,7 +74,7 @@ class Cluster:
             except KilledWorker:
                 raise WorkerLost from None
             except Exception:
-                if self.workers and self._client.status == "running":
+                if self.workers:
                     raise
                 await asyncio.sleep(PATROL_SECONDS)  # the scheduler is gone, and the task with it
             else:
