@@ -6,6 +6,7 @@ constant, as for a lognormal or a shifted lognormal price, the scheme is exact.
 """
 
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +45,24 @@ class Table(NamedTuple):
         return np.asarray(np.polynomial.polynomial.polyval(place - cell, self.cells[cell, :4].T, tensor=False))
 
 
+class Tables(NamedTuple):
+    """Both tables of each asset, laid end to end for the kernel."""
+
+    axes: Array
+    """By asset and table: its origin, its density, where its cells start, and how many follow the first."""
+    coefficients: Array
+
+
+@lru_cache(maxsize=64)
+def lamperti(log_volatilities: tuple[Spline, ...]) -> Tables:
+    tables = [table for spline in log_volatilities for table in _transform(spline)]
+    firsts = accumulate((len(table.cells) for table in tables), initial=0)
+    axes = [(*table[:2], first, len(table.cells) - 1) for table, first in zip(tables, firsts, strict=False)]
+    return Tables(np.reshape(axes, (-1, 2, 4)), np.concatenate([table.cells.ravel() for table in tables]))
+
+
 @lru_cache(maxsize=1024)
-def lamperti(log_volatility: Spline) -> tuple[Table, Table]:
+def _transform(log_volatility: Spline) -> tuple[Table, Table]:
     """The tables of y by k, and of k by y."""
 
     def coefficients(k: Array) -> tuple[Array, Array]:

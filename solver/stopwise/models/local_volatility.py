@@ -2,14 +2,14 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from math import exp, log, sqrt
-from typing import NamedTuple
+from functools import cache
+from math import sqrt
 
 import numpy as np
 from scipy.fft import idct
 
 from stopwise import spec
-from stopwise.arrays import Array, column
+from stopwise.arrays import Array, column, mix
 from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual
 from stopwise.market.forward import Drop, Forward
@@ -20,7 +20,7 @@ from stopwise.market.surface_calibration import TOLERANCE
 from stopwise.models.capabilities import Calibrated, TimeStepped
 from stopwise.models.equity import Equity
 from stopwise.models.inputs import Correlator, correlation_matrix, each
-from stopwise.models.lamperti import Table, lamperti
+from stopwise.models.lamperti import Tables, lamperti
 from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
 from stopwise.models.protocol import Model, Moved, Transition
 from stopwise.spec import invalid
@@ -30,23 +30,17 @@ _LONGEST_STEP, _STEPS_PER_EXPIRY = 0.25, 3
 _LARGEST_CARRY = 100
 
 
-class AssetStep(NamedTuple):
-    """One asset's part of a step. See `Forward` for D and A."""
-
-    tables: tuple[Table, Table]
-    cash: float
-    """D at the start."""
-    log_scale: float
-    """ln A at the start."""
-    carry: float
-    fx_drag: float
-
-
 @dataclass(frozen=True)
 class HeunStep(DiagonalTransition):
     """The first `correlator.drivers` normals give the Brownian increments. Any more shape the path between."""
 
-    assets: tuple[AssetStep, ...]
+    tables: Tables
+    cash: Array
+    """D at the start, by asset. See `Forward` for D and A."""
+    offsets: Array
+    """-ln A at the start."""
+    carry: Array
+    fx_drags: Array
     correlator: Correlator
     years: float
     substeps: int
@@ -61,49 +55,49 @@ class HeunStep(DiagonalTransition):
         normals = normals[: self.substeps * self.correlator.drivers]
         if self.substeps == 1:
             return self.correlator(normals)
-        by_substep = idct(normals.reshape(self.substeps, -1, *normals.shape[1:]), axis=0, norm="ortho")
-        return np.concatenate([self.correlator(each) for each in by_substep])
+        by_substep = mix(_cosines(self.substeps), normals.reshape(self.substeps, -1, *normals.shape[1:]))
+        return self.correlator(by_substep.swapaxes(0, 1)).swapaxes(0, 1).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        moved = self._risky_log_returns(factors, shocks)
+        risky = self._risky(factors)
+        moved = self._martingale_returns(risky, shocks)
+        moved += column(self.carry, moved)
         np.exp(moved, out=moved)
-        for spots, growth, asset in zip(factors, moved, self.assets, strict=True):
-            growth *= np.maximum(spots - asset.cash, 0) if asset.cash else spots
-            if asset.cash:
-                growth += exp(asset.carry) * np.minimum(spots, asset.cash)
+        moved *= risky
+        if risky is not factors:
+            moved += column(np.exp(self.carry), moved) * (factors - risky)
         return Moved(moved, self.discount)
 
     def log_returns(self, spots: Array, correlated: Array) -> Array:
         # With no normals for its shape, the path within the step is straight.
-        shocks = np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
-        log_returns = self._risky_log_returns(spots, shocks)
-        for spot, risky, asset in zip(spots, log_returns, self.assets, strict=True):
-            if asset.cash:
-                share = 1 - asset.cash / np.maximum(spot, asset.cash)
-                risky[...] = asset.carry + np.log1p(share * np.expm1(risky - asset.carry))
-        return log_returns
+        risky, shocks = self._risky(spots), np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
+        returns = self._martingale_returns(risky, shocks)
+        if risky is not spots:
+            returns = np.log1p(risky / np.maximum(spots, np.finfo(spots.dtype).tiny) * np.expm1(returns))
+        return returns + column(self.carry, returns)
 
-    def _risky_log_returns(self, spots: Array, shocks: Array) -> Array:
-        """Of S - D."""
+    def _risky(self, spots: Array) -> Array:
+        """S - D."""
+        return np.maximum(spots - column(self.cash, spots), 0) if self.cash.any() else spots
+
+    def _martingale_returns(self, risky: Array, shocks: Array) -> Array:
+        """The change of ln X."""
         from stopwise.models.lamperti_kernel import heun
 
-        shape, years = np.broadcast_shapes(spots.shape[1:], shocks.shape[1:]), self.years / self.substeps
-        returns, tiny = np.zeros((len(spots), *shape), spots.dtype), np.finfo(spots.dtype).tiny
-        for row, asset in enumerate(self.assets):
-            (there, back), moved = asset.tables, returns[row].reshape(-1)
-            logs = _filled(np.log(np.maximum(spots[row] - asset.cash, tiny)), shape, spots.dtype)
-            for normals in shocks[row :: len(spots)]:
-                normals = _filled(normals, shape, spots.dtype)
-                heun(*there, *back, logs, -asset.log_scale, normals, years, asset.fx_drag, moved)
-            moved += asset.carry
-        return returns
+        assets, shape = len(risky), np.broadcast_shapes(risky.shape[1:], shocks.shape[1:])
+        logs = np.add(risky, np.finfo(risky.dtype).tiny, out=np.empty((assets, *shape), risky.dtype))
+        np.log(logs, out=logs)
+        shocks = shocks if shocks.shape[1:] == shape else np.broadcast_to(shocks, (len(shocks), *shape))
+        # In one layout, the kernel is compiled once for each precision.
+        normals = np.require(shocks, logs.dtype, ["C", "W"]).reshape(self.substeps, assets, -1)
+        heun(*self.tables, self.offsets, self.fx_drags, self.years / self.substeps, logs.reshape(assets, -1), normals)
+        return logs
 
 
-def _filled(values: Array, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    """Flat and contiguous, so that the kernel is compiled once for each precision."""
-    return np.require(values if values.shape == shape else np.broadcast_to(values, shape), dtype, ["C", "W"]).reshape(
-        -1
-    )
+@cache
+def _cosines(count: int) -> Array:
+    """An orthogonal matrix whose first column is even."""
+    return np.asarray(idct(np.eye(count), axis=0, norm="ortho"))
 
 
 class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated):
@@ -135,17 +129,17 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated):
         return distinct([*super().pillars, *self.breaks])
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
-        assets = tuple(
-            AssetStep(
-                lamperti(surface.period((start + end) / 2).log_volatility),
-                surface.forward.cash(start),
-                log(surface.forward.scale(start)),
-                surface.forward.carry(start, end),
-                fx_drag,
-            )
-            for surface, fx_drag in zip(self.surfaces, self.fx_drags.tolist(), strict=True)
+        return HeunStep(
+            lamperti(tuple(surface.period((start + end) / 2).log_volatility for surface in self.surfaces)),
+            np.array([surface.forward.cash(start) for surface in self.surfaces]),
+            -np.log([surface.forward.scale(start) for surface in self.surfaces]),
+            self.carry(start, end),
+            self.fx_drags,
+            self.correlator,
+            end - start,
+            self.substeps,
+            self.discount(start, end),
         )
-        return HeunStep(assets, self.correlator, end - start, self.substeps, self.discount(start, end))
 
     def cut_finer(self, substeps: int, most: int) -> Model:
         finer = copy(self)

@@ -131,11 +131,12 @@ class _BiasedSteps(Refinement):
             self._bias = StepBias(run, run.best)
         if self._bias.least > _GRID_SHARE * wanted and self._add_grid():
             return _round((self.runs[0], inf))
+        if not self._bias.bracket:
+            return _round((self._bias, inf))
         # The bias belongs to a policy, so it is measured closely only once the policy is good enough to keep.
-        narrowing = _round((run, _BOUNDS_SHARE * wanted), (self._bias, inf))
-        if batches := narrowing or _round((self._bias, _BIAS_SHARE * wanted)):
+        room = max(_BOUNDS_SHARE * wanted, wanted - 2 * self._bias.bracket.half_width)
+        if batches := _round((run, room)) or _round((self._bias, _BIAS_SHARE * wanted)):
             return batches
-        assert self._bias.bracket
         left = wanted - self._bias.bracket.discretisation
         if left < _GRID_SHARE * wanted and self._add_grid():
             return _round((self.runs[0], inf))

@@ -17,7 +17,7 @@ from stopwise.arrays import BIAS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.following import holding_on
 from stopwise.methods.regression.costs import TASK_SECONDS
-from stopwise.methods.regression.discrete import SUBSTEPS, discretised
+from stopwise.methods.regression.discrete import SUBSTEPS, Problem, discretised
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.primal_dual import Certificate, PrimalDual
 from stopwise.methods.regression.fit.policy import Policy
@@ -25,7 +25,8 @@ from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.problem.deal import Deal
 
-_POINTS = 128
+_POINTS, _LEAST_POINTS = 128, 16
+"""Children for steps of one or two legs, and for those of many, where each leg is short and its bias small."""
 _PATHS = 2
 """In one replicate."""
 _NODES_PER_BLOCK = 12
@@ -42,7 +43,8 @@ class StepBias:
         self.run, self.policy = run, certificate.policy
         self.bracket: Bracket | None = None
         """What to add to the certificate's bounds."""
-        self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.candidates[0].costs.replicate(_POINTS, _PATHS)
+        problem = discretised(run.deal, run.level)
+        self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.candidates[0].costs.replicate(_points(problem), _PATHS)
         self._samples, self._tasks_made = np.zeros(0), 0
 
     @property
@@ -70,6 +72,10 @@ class StepBias:
             self.bracket = (Bracket(change, change) * (1 + left)).widened(doubt * abs(change.value))
 
 
+def _points(problem: Problem) -> int:
+    return max(_POINTS >> (problem.time_steps // (3 * len(problem.steps))).bit_length(), _LEAST_POINTS)
+
+
 def measure(deal: Deal, level: int, sampling: Sampling, policy: Policy, replicates: int, number: int) -> Array:
     """Each replicate's estimate of that sum."""
     problem, seed = discretised(deal, level), (deal.seed, BIAS, level, number)
@@ -77,7 +83,7 @@ def measure(deal: Deal, level: int, sampling: Sampling, policy: Policy, replicat
     sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
     # A block errs alike on every node, so each serves only a few.
     size = min(_PATHS << (cuts[1].resolution // _NODES_PER_BLOCK).bit_length(), _MOST_BLOCKS)
-    tables = [Children(cut, sampling, replicates, size, _POINTS, stream(*seed, 1)) for cut in cuts]
+    tables = [Children(cut, sampling, replicates, size, _points(problem), stream(*seed, 1)) for cut in cuts]
     walk = Walk(cuts[1].starts(replicates * _PATHS, np.float64), sampling.valuation, stream(*seed))
     changes = np.zeros(walk.drawn)
     for node in chain([0], (node for node, _, _ in holding_on(cuts[1], policy, walk))):
