@@ -149,6 +149,8 @@ class GivenPaths(DiscreteTime):
     """It is a fixed sample of paths, of a law that is not known."""
 
     count: int
+    values: Array
+    """The spots [path, time, asset]."""
 
     @abstractmethod
     def starts(self, paths: Array) -> Array:

@@ -32,8 +32,8 @@ def check_deal(deal: Deal) -> Size:
     estimator = choose(deal, max(dates, 1), 0, given)
     reach = solver.lookahead if isinstance(solver.lookahead, int) and solver.lookahead < dates else 8
     memory = _WORKER_BYTES + regression_bytes(deal, estimator.space, estimator.paths) + 16 * estimator.paths * reach
-    if given:
-        memory += 4 * deal.request.model.values.nbytes + 48 * given * dates  # type: ignore[union-attr]
+    if given and isinstance(model, GivenPaths):
+        memory += 4 * model.values.nbytes + 48 * given * dates
     paths = model.count if isinstance(model, GivenPaths) else estimator.paths
     return Size(max(model.assets, 1), dates, paths, memory)
 

@@ -22,6 +22,7 @@ from stopwise.problem.deal import Deal
 from stopwise.problem.decision import Decision
 from stopwise.problem.step import Leg, Move, Step
 from stopwise.problem.timeline import Instant
+from stopwise.spec import Solver
 
 SUBSTEPS = 4
 
@@ -89,6 +90,10 @@ class Problem:
         return self.nodes[-1].time
 
     @property
+    def settings(self) -> Solver:
+        return self.deal.request.solver
+
+    @property
     def decision(self) -> Decision:
         return self.deal.decision
 
@@ -122,8 +127,12 @@ class Problem:
     def is_last(self, node: int) -> bool:
         return node == len(self.steps) and not self.perpetual
 
+    def like(self, node: int) -> int:
+        """The node that stands for this one: itself, or 0 where the one step repeats for ever."""
+        return 0 if self.perpetual else node
+
     def step(self, node: int) -> Step:
-        return self.steps[0 if self.perpetual else node]
+        return self.steps[self.like(node)]
 
     def is_decision(self, node: int) -> bool:
         return self.perpetual or self.nodes[node].decision
@@ -137,7 +146,7 @@ class Problem:
         return np.concatenate([factors, np.broadcast_to(memory, (len(memory), *factors.shape[1:]))])
 
     def scope(self, node: int, state: Array, strict: bool = True) -> Scope:
-        instant, model = self.nodes[0 if self.perpetual else node], self.deal.model
+        instant, model = self.nodes[self.like(node)], self.deal.model
         return Scope(model, instant.time + instant.nudge, state[: model.factors], list(state[model.factors :]), strict)
 
     def payoff(self, node: int, scope: Scope, alive: Value = 1.0) -> Value:

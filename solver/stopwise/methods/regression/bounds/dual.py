@@ -1,8 +1,14 @@
 """Primal and dual bounds on fresh paths.
 
-The martingale M sums V̂_(t+1) - E_t V̂_(t+1), each expectation estimated from children. For any policy, the mean of
-payoff - M at its stopping time is at most the price, and the mean of the pathwise maximum of payoff - M is at least
-the price (Rogers 2002; Haugh and Kogan 2004). Both are computed as today's E V̂_1 plus sums of Bellman residuals.
+The martingale M sums V̂_(t+1) - E_t V̂_(t+1), each expectation estimated from children. For any stopping time τ,
+
+    E[f_τ - M_τ]  ≤  price  ≤  E[max_t (f_t - M_t)]        (Rogers 2002; Haugh and Kogan 2004).
+
+With the Bellman residuals ε_s = E_s V̂_(s+1) - V̂_s, and all amounts deflated to today,
+
+    f_t - M_t  =  E V̂_1  +  Σ ε_s over 0 < s < t  -  (V̂_t - f_t).
+
+The first term is nearly all of the price and needs no path. The last, the regret, is 0 where the policy exercises.
 """
 
 from dataclasses import dataclass
@@ -20,8 +26,8 @@ from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 
 _FAR_BEHIND = 4.0
-"""A stopped path whose best date leads by this many typical residuals is unlikely to find a better one."""
-_SURVIVAL = 1 / 8
+"""A stopped path whose running maximum leads by this many typical residuals is unlikely to raise it again."""
+_ROULETTE = 1 / 8
 """Only this share of such paths go on, with their weight raised to match, which keeps the upper bound unbiased."""
 _PROBED = 8
 """One path in this many gets a second block of children, which shows how much of its residual is their noise."""
@@ -45,35 +51,41 @@ class Tally:
         return Tally(bounds, roots, self.residuals + other.residuals, self.probed + other.probed)
 
 
-class _Accounts:
-    """Each path's lower and upper estimate, less E V̂_1, and the running figures of the paths still going."""
+class _Pathwise:
+    """The two estimates on each path, less E V̂_1, and the running figures of the paths still going."""
 
     def __init__(self, paths: int) -> None:
-        self.estimates = np.zeros((2, paths))
-        self.earned = np.zeros(paths)
-        """The sum of the residuals so far."""
-        self.best = np.full(paths, -np.inf)
-        """The most that exercise on any date so far gave."""
+        self.lower, self.upper = np.zeros(paths), np.zeros(paths)
+        self.residuals = np.zeros(paths)
+        """Σ ε so far."""
+        self.maximum = np.full(paths, -np.inf)
+        """The largest f - M so far."""
         self.weight = np.ones(paths)
+        """Raised on the paths that have won at roulette."""
         self.holding = np.ones(paths, bool)
+        """Whether the policy has yet to stop."""
 
-    def offer(self, ids: Array, on_exercise: Array, stops: Value) -> None:
-        """The lower estimate is settled where the policy stops. The upper gathers each rise of the running maximum."""
+    def record(self, ids: Array, regret: Value, stops: Value) -> None:
+        """Takes in f - M on one node."""
         stopping = np.flatnonzero(stops & self.holding)
-        self.estimates[0, ids[stopping]], self.holding[stopping] = self.earned[stopping], False
-        rising = np.flatnonzero(on_exercise > self.best)
-        before, self.best[rising] = self.best[rising], on_exercise[rising]
-        rises = self.best[rising] - np.where(before > -np.inf, before, 0)
-        self.estimates[1, ids[rising]] += self.weight[rising] * rises
+        self.lower[ids[stopping]] = self.residuals[stopping]
+        self.holding[stopping] = False
+        # The maximum is gathered rise by rise, so that roulette can weigh the later rises alone.
+        hedged_payoff = self.residuals - regret
+        rising = np.flatnonzero(hedged_payoff > self.maximum)
+        before = self.maximum[rising]
+        rises = hedged_payoff[rising] - np.where(before > -np.inf, before, 0)
+        self.upper[ids[rising]] += self.weight[rising] * rises
+        self.maximum[rising] = hedged_payoff[rising]
 
-    def thinned(self, far_behind: Array, luck: Array) -> Array:
+    def roulette(self, far_behind: Array, uniforms: Array) -> Array:
         """Plays Russian roulette, once, with stopped paths that are far behind. Returns those that lost."""
         players = np.flatnonzero(far_behind & ~self.holding & (self.weight == 1))
-        self.weight[players] = 1 / _SURVIVAL
-        return players[luck[players] > _SURVIVAL]
+        self.weight[players] = 1 / _ROULETTE
+        return players[uniforms[players] > _ROULETTE]
 
     def keep(self, kept: Array) -> None:
-        self.earned, self.best = self.earned[kept], self.best[kept]
+        self.residuals, self.maximum = self.residuals[kept], self.maximum[kept]
         self.weight, self.holding = self.weight[kept], self.holding[kept]
 
 
@@ -91,53 +103,59 @@ class Certifier:
     def _batch(self, replicates: int, rng: np.random.Generator) -> Tally:
         problem = self.problem
         roots = first_step(problem, self.sampling, self.policy, replicates, self.points, rng)
-        tally = Tally(np.column_stack([roots, roots]), roots, np.zeros(len(problem.steps)), np.zeros(2))
-        if not problem.is_last(1):
-            estimates = self._walk(replicates, tally, rng)
-            tally.bounds[...] += estimates.reshape(2, replicates, -1).mean(2).T
-        return tally
+        if problem.is_last(1):
+            return Tally(np.column_stack([roots, roots]), roots, np.zeros(len(problem.steps)), np.zeros(2))
+        paths, squares, probed = self._walk(replicates, rng)
+        lower = roots + paths.lower.reshape(replicates, -1).mean(1)
+        upper = roots + paths.upper.reshape(replicates, -1).mean(1)
+        return Tally(np.column_stack([lower, upper]), roots, squares, probed)
 
-    def _walk(self, replicates: int, tally: Tally, rng: np.random.Generator) -> Array:
-        """The paths' estimates [lower or upper, path]. Their residuals are added to the tally."""
+    def _walk(self, replicates: int, rng: np.random.Generator) -> tuple[_Pathwise, Array, Array]:
+        """The paths' estimates, and a tally's `residuals` and `probed`."""
         problem, policy, total = self.problem, self.policy, replicates * PATHS_PER_REPLICATE
         walk = Walk(problem.starts(total, self.sampling.dtype), self.sampling.valuation, rng)
         blocks = blocks_per_replicate(problem, PATHS_PER_REPLICATE)
         children = Children(problem, self.sampling, replicates, blocks, self.points, rng)
-        accounts, lifetimes, luck = _Accounts(total), problem.lifetimes(total, rng), rng.random(total)
+        paths, lifetimes, uniforms = _Pathwise(total), problem.lifetimes(total, rng), rng.random(total)
+        squares, probed = np.zeros(len(problem.steps)), np.zeros(2)
         for node, payoff, continuation, value, alive, exercises in visits(problem.walked, policy, walk, lifetimes):
             regret = np.where(alive, walk.deflator * problem.decision.regret(payoff, value), 0)
-            accounts.offer(walk.ids, accounts.earned - regret, exercises | ~alive)
-            behind = accounts.best - accounts.earned - walk.deflator * (continuation - value)
-            far_behind = behind > _FAR_BEHIND * policy.residual * walk.likelihood
-            alive[accounts.thinned(far_behind, luck[walk.ids])] = False
+            paths.record(walk.ids, regret, exercises | ~alive)
+
+            lead = paths.maximum - paths.residuals - walk.deflator * (continuation - value)
+            far_behind = lead > _FAR_BEHIND * policy.residual * walk.likelihood
+            alive[paths.roulette(far_behind, uniforms[walk.ids])] = False
             if not alive.all():
                 kept = np.flatnonzero(alive)
                 walk.keep(kept)
-                accounts.keep(kept)
+                paths.keep(kept)
                 continuation, value = continuation[kept], value[kept]
-            expected = continuation
-            if len(walk.ids) and problem.step(node).transitions:
-                expected = self._expect(node, walk, children, continuation, accounts, tally)
-            accounts.earned += walk.deflator * (expected - value)
-        # On the last node V̂ is what is paid, so stopping there has no regret.
-        accounts.offer(walk.ids, accounts.earned, True)
-        return accounts.estimates
 
-    def _expect(
-        self, node: int, walk: Walk, children: Children, continuation: Array, accounts: _Accounts, tally: Tally
-    ) -> Array:
-        """E V̂ at the next node."""
-        paths, blocks = len(walk.ids), children.blocks_for(walk.ids, PATHS_PER_REPLICATE, node)
-        probes = np.flatnonzero(accounts.holding & (walk.ids % _PROBED == node % _PROBED))
+            expected = continuation  # exact where no time passes
+            if len(walk.ids) and problem.step(node).transitions:
+                probes = np.flatnonzero(paths.holding & (walk.ids % _PROBED == node % _PROBED))
+                expected, again = self._expect(node, walk, children, probes)
+                errors = walk.deflator * (expected - continuation)
+                squares[problem.like(node)] += (paths.weight / walk.likelihood) @ np.square(errors)
+                probed += _residual_and_noise(errors[probes], walk.deflator[probes] * (again - continuation[probes]))
+            paths.residuals += walk.deflator * (expected - value)
+        paths.record(walk.ids, 0.0, True)  # on the last node, V̂ is what is paid
+        return paths, squares, probed
+
+    def _expect(self, node: int, walk: Walk, children: Children, probes: Array) -> list[Array]:
+        """E_t V̂_(t+1) on every path, and once more on the probed ones, from an independent block of children."""
+        blocks = children.blocks_for(walk.ids, PATHS_PER_REPLICATE, node)
+        in_next_group = (blocks[probes] + children.size + 1) % children.blocks
         means = children.expect(
             self.problem.step(node),
             np.concatenate([walk.state, walk.state.take(probes, axis=1)], axis=1),
-            np.concatenate([blocks, (blocks[probes] + children.size + 1) % children.blocks]),
+            np.concatenate([blocks, in_next_group]),
             self.policy.valuation(self.problem, node + 1),
         )
-        residuals = walk.deflator * (means[:paths] - continuation)
-        squares = (accounts.weight / walk.likelihood) @ np.square(residuals)
-        tally.residuals[0 if self.problem.perpetual else node] += squares
-        first, again = residuals[probes], walk.deflator[probes] * (means[paths:] - continuation[probes])
-        tally.probed[...] += np.array([first @ first + again @ again, (first - again) @ (first - again)]) * _PROBED / 2
-        return means[:paths]
+        return [means[: len(blocks)], means[len(blocks) :]]
+
+
+def _residual_and_noise(first: Array, second: Array) -> Array:
+    """Sums of squares, scaled up to all paths. Two estimates of one residual differ only by their children's noise."""
+    difference = first - second
+    return np.array([first @ first + second @ second, difference @ difference]) * _PROBED / 2

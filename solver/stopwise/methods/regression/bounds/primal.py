@@ -1,4 +1,6 @@
-"""The lower bound alone, which needs a path only while the policy holds on."""
+"""The lower bound alone, E V̂_1 + E Σ ε_s over s < τ in the notation of dual.py. A path is needed only until τ."""
+
+from math import ceil
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from stopwise.methods.regression.sampling.paths import Sampling, Walk
 
 _TABLE_VALUES = 1 << 20
 _MOST_REPLICATES = 512
+"""A batch has at most that many numbers in its table of children, and this many replicates."""
 _MANY_DATES = 24
 
 
@@ -26,9 +29,12 @@ def blocks_per_replicate(problem: Problem, paths: int) -> int:
 def batches(problem: Problem, replicates: int, points: int, paths: int) -> list[int]:
     """Splits replicates so that the tables of children stay small."""
     model = problem.deal.model
-    first, *later = (max(len(step.transitions), 1) * max(model.factors, model.drivers) for step in problem.steps)
-    widest = max(first * root_points(points), max(later, default=first) * points * blocks_per_replicate(problem, paths))
-    parts = -(-replicates // max(1, min(_TABLE_VALUES // widest, _MOST_REPLICATES)))
+    per_transition = max(model.factors, model.drivers)
+    first, *later = (max(len(step.transitions), 1) * per_transition for step in problem.steps)
+    at_root = first * root_points(points)
+    on_paths = max(later, default=first) * points * blocks_per_replicate(problem, paths)
+    per_batch = max(1, min(_TABLE_VALUES // max(at_root, on_paths), _MOST_REPLICATES))
+    parts = ceil(replicates / per_batch)
     return [len(part) for part in np.array_split(range(replicates), parts)]
 
 
@@ -63,14 +69,14 @@ def lower_bound(
     residuals = []
     for size in batches(problem, replicates, points, paths) if paths else ():
         walk = Walk(problem.starts(size * paths, sampling.dtype), sampling.valuation, for_paths.spawn(1)[0])
-        children = Children(
-            problem, sampling, size, blocks_per_replicate(problem, paths), points, for_children.spawn(1)[0]
-        )
-        earned = np.zeros(size * paths)
-        for node, expected, value in holding_on(problem, policy, walk):
+        blocks = blocks_per_replicate(problem, paths)
+        children = Children(problem, sampling, size, blocks, points, for_children.spawn(1)[0])
+        sums = np.zeros(size * paths)
+        for node, continuation, value in holding_on(problem, policy, walk):
+            expected = continuation  # exact where no time passes
             if (step := problem.step(node)).transitions:
-                blocks = children.blocks_for(walk.ids, paths, node)
-                expected = children.expect(step, walk.state, blocks, policy.valuation(problem, node + 1))
-            earned[walk.ids] += walk.deflator * (expected - value)
-        residuals.append(earned.reshape(size, paths).mean(1))
+                chosen = children.blocks_for(walk.ids, paths, node)
+                expected = children.expect(step, walk.state, chosen, policy.valuation(problem, node + 1))
+            sums[walk.ids] += walk.deflator * (expected - value)
+        residuals.append(sums.reshape(size, paths).mean(1))
     return np.stack([np.concatenate(roots), np.concatenate(residuals or [np.zeros(replicates)])])

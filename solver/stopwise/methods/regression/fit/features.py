@@ -86,8 +86,8 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
     memory = [node for node in memory if _is_random(node, deal)]
     nodes = [*summaries(deal, detail), *_hidden_features(model), *memory]
-    if isinstance(model, FiniteStates):
-        nodes = nodes[1:] if deal.request.solver.basis.type == "auto" and not memory else nodes
+    if isinstance(model, FiniteStates) and deal.request.solver.basis.type == "auto" and not memory:
+        nodes = _hidden_features(model)  # the state's index tells all
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
         nodes += [*_kinked_payoff(deal), *_either_side(deal)] if _learns_directions(deal) else []

@@ -40,7 +40,7 @@ class Policy:
         if not (step := problem.step(node)).transitions:  # no time passes, so there is nothing to estimate
             move = step.advance(state, ())
             return payoff, move.flows + move.survival * self.value(problem, node + 1, move.state, alive * move.survival)
-        function = self.continuations[0 if problem.perpetual else node]
+        function = self.continuations[problem.like(node)]
         return payoff, continuation_values(function, self.features(scope, alive), payoff, state.shape[1:])
 
     def value(self, problem: Problem, node: int, state: Array, alive: Value = 1.0) -> Value:

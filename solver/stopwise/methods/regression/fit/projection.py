@@ -15,29 +15,32 @@ from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sam
 def regress(
     estimator: Estimator,
     sample: Sample,
-    extras: Array,
+    residuals: Array,
     in_the_money: Array | None,
     bound: float | None,
     previous: Basis | None,
     rng: np.random.Generator,
 ) -> tuple[Function | Split, Basis, int]:
-    """Fits the sample's one-step target plus one row of `extras`, and says which. The last row looks furthest."""
+    """Fits the sample's one-step target plus one row of `residuals`, and says which.
 
-    def fit(part: Sample, extras: Array) -> tuple[Function, Basis, int]:
-        shaping = part if len(extras) > 1 else replace(part, target=part.target + extras[0])
+    Each row is what one look-ahead adds to that target, and the last looks furthest.
+    """
+
+    def fit(part: Sample, residuals: Array) -> tuple[Function, Basis, int]:
+        shaping = part if len(residuals) > 1 else replace(part, target=part.target + residuals[0])
         basis = estimator.space.basis(shaping, previous, rng)
         design = compact(basis.design(part.features))
         weights = basis.weights(part)
         gram = design.gram(weights)
         gram += basis.penalty(gram)
-        free, choice = _best_lookahead(design, gram, 1.0 if weights is None else weights, part.target, extras)
+        free, choice = _best_lookahead(design, gram, 1.0 if weights is None else weights, part.target, residuals)
         return minimiser(basis, gram, free, part.features, bound), basis, choice
 
     if in_the_money is None or in_the_money.all() or not in_the_money.any():
-        return fit(sample, extras)
+        return fit(sample, residuals)
     # The paths out of the money get a fit of their own: the hedge and short look-aheads need values there too.
     (inside, basis, choice), (outside, _, _) = (
-        fit(_subset(sample, part), extras[:, part]) for part in (in_the_money, ~in_the_money)
+        fit(_subset(sample, part), residuals[:, part]) for part in (in_the_money, ~in_the_money)
     )
     return Split(inside, outside), basis, choice
 
@@ -47,22 +50,23 @@ def _subset(sample: Sample, part: Array) -> Sample:
     return Sample(sample.features[:, part], sample.target[part], weights)
 
 
-def _best_lookahead(design: Design, gram: Array, weights: Value, target: Array, extras: Array) -> tuple[Array, int]:
+def _best_lookahead(design: Design, gram: Array, weights: Value, target: Array, residuals: Array) -> tuple[Array, int]:
     """The coefficients of the look-ahead whose fit best predicts the full cash flow on held-out paths, and its row.
 
     Let a be the fit of what a look-ahead adds to the one-step target, and m the true mean of what the full one adds.
     The squared error |a - m|² is |a|² - 2 a·m and a constant. For a·m, each half's fit is scored against the other
     half's cash flows, whose noise it has not seen.
     """
-    count, added = len(extras) - 1, extras[1:]  # given a choice, the first look-ahead is 0, which adds nothing
-    signs = 1.0 - 2 * (np.arange(len(target)) & 1)
-    moments = design.project(np.concatenate([added, added * signs, target + extras[:1]]) * weights)
+    count, added = len(residuals) - 1, residuals[1:]  # given a choice, the first look-ahead is 0, which adds nothing
+    half = 1.0 - 2 * (np.arange(len(target)) & 1)  # +1 on one half of the paths, and -1 on the other
+    moments = design.project(np.concatenate([added, added * half, target + residuals[:1]]) * weights)
     fits = solve(gram, moments)
+    shortest = fits[:, -1]
     if not count:
-        return fits[:, -1], 0
-    # Those cross terms are what the halves' sum gives, less what their difference does.
+        return shortest, 0
+    # With the halves' fits a₁ and a₂, 2 (a₁·m₂ + a₂·m₁) = (a₁ + a₂)·(m₁ + m₂) - (a₁ - a₂)·(m₁ - m₂).
     products = moments.T @ fits
-    total, noise = products[:count, :count], products[count:-1, count:-1]
-    errors = total.diagonal() - 2 * (total[-1] - noise[-1])
-    best = int(errors.argmin())
-    return (fits[:, -1] + fits[:, best], best + 1) if errors[best] < 0 else (fits[:, -1], 0)
+    of_sums, of_differences = products[:count, :count], products[count:-1, count:-1]
+    excess_errors = of_sums.diagonal() - 2 * (of_sums[-1] - of_differences[-1])
+    best = int(excess_errors.argmin())
+    return (shortest + fits[:, best], best + 1) if excess_errors[best] < 0 else (shortest, 0)

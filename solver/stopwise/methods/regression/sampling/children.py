@@ -1,4 +1,8 @@
-"""One-step conditional expectations, estimated without bias from each path's children."""
+"""One-step conditional expectations, estimated without bias from each path's children.
+
+A path's children are the states that one step takes it to, under the shocks of a randomised quadrature rule. One draw
+of that rule is a block. Paths and dates share blocks, but only within a group, so groups stay independent.
+"""
 
 from collections.abc import Callable, Hashable, Iterator
 from math import ceil, log2
@@ -33,8 +37,13 @@ class Children:
         self._table: tuple[Hashable, list[Array], Array] | None = None
 
     def blocks_for(self, paths: Array, per_group: int, node: int) -> Array:
-        """Each path's block on a node. A group's paths take its blocks in turn, and move on by one at each node."""
-        return paths // per_group * self.size + (paths + node) % self.size
+        """Each path's block on a node. `per_group` paths share a group.
+
+        A block's quadrature error is much the same on every date, so a path moves to the next block at each node,
+        and the errors cancel along it rather than add up.
+        """
+        group = paths // per_group
+        return group * self.size + (paths + node) % self.size
 
     def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
         """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
@@ -52,35 +61,40 @@ class Children:
             self._table = step.key, *step.children(lambda dimension, share: self._draw(step, dimension, share))
         _, shocks, weights = self._table
         points = min(_CHUNK_POINTS, max(_CHUNK_BYTES // (len(parents) * parents.itemsize), 1024))
-        chunks = -(-len(blocks) * weights.shape[1] // points)
-        size = -(-len(blocks) // chunks)
+        chunks = ceil(len(blocks) * weights.shape[1] / points)
+        size = ceil(len(blocks) / chunks)
         for start in range(0, len(blocks), size):
             chosen = blocks[start : start + size]
             move = step.advance(parents[:, start : start + size], (each.take(chosen, axis=1) for each in shocks))
             yield move, weights.take(chosen, axis=0)
 
     def _draw(self, step: Step, dimension: int, share: float) -> tuple[Array, Array]:
-        frame, drivers = self.sampling.frame, len(self.sampling.frame.order)
+        """A rule with about this share of the usual points, rounded up to a power of 2."""
         points = max(2, 1 << int(self.points * share - 1).bit_length())
-        framed = 0 < drivers <= dimension
-        # Rare payoffs pull children out further, the longer the step. Rounding lets like steps share a rule.
+        # A longer step goes further towards rare payoffs. Rounding its length to a power of 2 lets steps share a rule.
         reach = 2 ** ceil(log2(step.years / self.problem.horizon) - 0.1) if len(self.sampling.rare_drifts) else 0
         key = dimension, points, reach
         if key not in self._rules:
-            shares = np.full(dimension, 1.0 / max(dimension, 1))
-            if framed:
-                shares[:drivers] = frame.shares * (1 if dimension == drivers else 1 - _BETWEEN_DATES)
-                shares[drivers:] *= _BETWEEN_DATES
-            wide = widths(shares, points)
-            if reach and dimension:
-                drifts = frame.to_coordinates(self.sampling.rare_drifts.T[..., None])[..., 0]
-                spread = np.square(drifts).mean(1) * reach
-                wide[:drivers] = np.hypot(wide[:drivers], np.sqrt(spread if framed else spread.sum()))
-            normals, weights = rule(wide, self.groups, self.size, points, self.rng, self.sampling.dtype)
-            if framed and drivers > 1:
-                normals[:drivers] = frame.to_normals(normals[:drivers])
-            self._rules[key] = normals, weights
+            self._rules[key] = self._rule(*key)
         return self._rules[key]
+
+    def _rule(self, dimension: int, points: int, reach: float) -> tuple[Array, Array]:
+        """The leading coordinates decide where the step ends, and follow the frame. The rest shape its path."""
+        frame, drivers = self.sampling.frame, len(self.sampling.frame.order)
+        framed = 0 < drivers <= dimension
+        shares = np.full(dimension, 1.0 / max(dimension, 1))
+        if framed:
+            shares[:drivers] = frame.shares * (1 if dimension == drivers else 1 - _BETWEEN_DATES)
+            shares[drivers:] *= _BETWEEN_DATES
+        deviations = widths(shares, points)
+        if reach and dimension:
+            drifts = frame.to_coordinates(self.sampling.rare_drifts.T[..., None])[..., 0]
+            variances = np.square(drifts).mean(1) * reach
+            deviations[:drivers] = np.hypot(deviations[:drivers], np.sqrt(variances if framed else variances.sum()))
+        normals, weights = rule(deviations, self.groups, self.size, points, self.rng, self.sampling.dtype)
+        if framed and drivers > 1:
+            normals[:drivers] = frame.to_normals(normals[:drivers])
+        return normals, weights
 
 
 def _average(values: Value, weights: Array) -> Array:

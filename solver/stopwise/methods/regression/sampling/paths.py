@@ -1,4 +1,4 @@
-"""Draws the paths of a stopping problem, tilted towards where its value lies."""
+"""Draws the paths of a stopping problem, with importance sampling towards where its value lies."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -29,12 +29,11 @@ class DriftMixture:
         """These drifts [drift, normal] with this share of the paths between them."""
         if not len(drifts):
             return None
-        return DriftMixture(
-            np.vstack([0 * drifts[0], drifts]), np.array([1 - share, *[share / len(drifts)] * len(drifts)]), horizon
-        )
+        shares = np.array([1 - share, *[share / len(drifts)] * len(drifts)])
+        return DriftMixture(np.vstack([np.zeros_like(drifts[0]), drifts]), shares, horizon)
 
     def likelihood(self, motion: Array, elapsed: float) -> Array:
-        """The true density over the mixture's, by Girsanov's theorem."""
+        """The true density over the mixture's, by Girsanov's theorem: 1 / Σ share exp(μ·W_t - |μ|² t / 2)."""
         log_shares = np.log(self.shares) - np.vecdot(self.drifts, self.drifts) * (elapsed / 2)
         return 1 / np.exp(np.dot(self.drifts, motion) + log_shares[:, None]).sum(0)
 

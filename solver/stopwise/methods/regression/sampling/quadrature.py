@@ -21,6 +21,7 @@ _CROSSED = 2
 _WIDENING = 0.85
 """A coordinate that carries all the variance is drawn 1 + this times as wide as it is."""
 _WORTH_WIDENING = 1.08
+"""A coordinate that would be widened by less gains more from the tent map."""
 _CANDIDATE_VALUES = 1 << 18
 
 
@@ -71,14 +72,16 @@ def rule(
     uniforms = _lattice(points, size, dimension)[:, None] + rng.random((dimension, groups, 1, 1))
     uniforms = uniforms.reshape(dimension, blocks, points)
     uniforms -= np.floor(uniforms)
-    # Folding makes the integrand periodic along the other coordinates too.
+    # Along the coordinates that are not widened, the tent map u -> 2 min(u, 1 - u) makes the integrand periodic.
     widened = np.flatnonzero(wide >= _WORTH_WIDENING)
     unfolded, by = uniforms[widened], wide[widened]
     np.minimum(uniforms, 1 - uniforms, out=uniforms)
     uniforms *= 2
     uniforms[widened] = unfolded
     normals = ndtri(np.clip(uniforms, 1e-16, 1 - 1e-16, out=uniforms), out=uniforms)
-    weights = np.exp(np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)) * (by.prod() / points)
+    # Drawn as c z, a coordinate has the likelihood ratio c exp((1 - c²) z² / 2).
+    exponents = np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)
+    weights = np.exp(exponents) * (by.prod() / points)
     normals[widened] *= by[:, None, None]
 
     anchors, anchor_weights = _anchors(normals, weights)
@@ -87,19 +90,20 @@ def rule(
 
 
 def _anchors(normals: Array, weights: Array) -> tuple[Array, Array]:
-    """Fixed points [coordinate, anchor], and the weights [block, anchor] that mend each block's low moments."""
+    """Fixed points [coordinate, anchor], and the weights [block, anchor] that correct each block's low moments."""
     dimension, _, points = normals.shape
     anchors, powers, inverse = _stencil(dimension, min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 6)))
     padded = np.concatenate([normals[: powers.max(initial=0) + 1], np.ones((1, *weights.shape))])
     moments = np.vecdot(padded[powers[0]] * padded[powers[1]], weights)
-    return anchors, (inverse @ ((powers[0] == powers[1])[:, None] - moments)).T
+    exact = (powers[0] == powers[1])[:, None]  # E[z_i z_j] is 1 if i = j, and 0 if not
+    return anchors, (inverse @ (exact - moments)).T
 
 
 @lru_cache(maxsize=16)
 def _stencil(dimension: int, leading: int) -> tuple[Array, Array, Array]:
     """Anchors, one for each monomial z_i z_j to be made exact, and the inverse of those monomials' values on them.
 
-    The index -1 stands for the constant 1. Products of two coordinates are mended only for the first with the next few.
+    The index -1 stands for the constant 1. Products of two coordinates are exact only for the first with the next few.
     """
     axes, crossed = _ANCHOR * np.eye(dimension, leading), range(1, min(leading, _CROSSED + 1))
     anchors = np.concatenate([np.zeros((dimension, 1)), axes, -axes, axes[:, :1] + axes[:, crossed]], axis=1)
@@ -131,6 +135,7 @@ def _generator(points: int, size: int, dimension: int) -> Array:
         choices = np.broadcast_to(np.sort(few), (dimension, len(few)))
 
     def kernels(candidates: Array) -> Array:
+        """2π² B₂(x), with B₂ the Bernoulli polynomial: the space's kernel less 1."""
         phase = candidates[:, None] * np.arange(whole) % whole / whole
         return 2 * np.pi**2 * (phase * (phase - 1) + 1 / 6)
 

@@ -51,7 +51,7 @@ def iterate(
     problem: Problem, sampling: Sampling, estimator: Estimator, points: int, seed: tuple[int, ...], basis: Basis | None
 ) -> Fitting:
     """Learned directions, if any, start from `basis`, and take turns with the fixed point of the linear weights."""
-    solver, rng = problem.deal.request.solver, stream(seed[0], TRAINING, *seed[1:])
+    solver, rng = problem.settings, stream(seed[0], TRAINING, *seed[1:])
     measure, online = measure_of(problem, estimator, rng), ITERATIONS.get(solver.iteration or "")
     states, weights, following = _sample(problem, sampling, estimator, measure, points, bool(online), rng)
     features = estimator.features(problem.scope(0, states))

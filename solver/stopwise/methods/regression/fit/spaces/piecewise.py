@@ -136,7 +136,7 @@ class Patches(Basis):
         return None
 
     def penalty(self, gram: Array) -> Array:
-        """Where paths are few, an exact fit swings wildly between them, and backward induction feeds on the swings."""
+        """A roughness penalty, as in P-splines. Between sparse paths a fit oscillates, and induction compounds it."""
         bends = _differences(self.shape, 3 if self.smooth and self.degree > 1 else 1)
         sparsity = np.exp(-gram.sum(1).take(bends.indices).min(0))  # a row sums to the paths that its function sees
         penalty = bends.gram(self.smoothing * (1 + _SPARSE_SMOOTHING * sparsity))

@@ -84,7 +84,7 @@ class Basis(ABC):
         """Each function's largest absolute value on the cube; None if they are nonnegative and sum to 1."""
 
     def weights(self, sample: Sample) -> Array | None:
-        """The weight of each point in the fit: halfway, geometrically, from the law drawn from to the true one."""
+        """Each point's weight in the fit. The root of its full weight gives the sampled tails some say."""
         return None if sample.weights is None else np.sqrt(sample.weights / sample.weights.mean())
 
     def penalty(self, gram: Array) -> Array | float:

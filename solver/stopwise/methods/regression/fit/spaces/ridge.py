@@ -28,6 +28,8 @@ _COLD_STEPS = 3
 """How many times more steps a fit takes with no earlier directions to start from."""
 _MOST_STEPS = 6
 """How many times more steps a date may take while they are worthwhile. Most dates stop after one."""
+_TRIALS, _EASING, _STIFFENING = 5, 3, 6
+"""Marquardt's rule: the damping is divided after a move that lowers the error, and multiplied after one that fails."""
 _STALLED = 0.02
 """A step that takes less than this share off the squared error is the last."""
 
@@ -154,12 +156,20 @@ def _add_units(directions: Array, units: int, inputs: Array, target: Array, rng:
     functions = _functions(np.concatenate([candidates, directions]), inputs)
     gram, moment, chosen = functions @ functions.T, functions @ target, []
     floor = 1e-6 * gram.diagonal() + 1e-12
-    for pick in [*range(len(gram) - 1, count - 1, -1), *[-1] * (units - len(directions))]:
-        if pick < 0:
-            chosen.append(pick := int(np.argmax((np.square(moment) / (np.abs(gram.diagonal()) + floor))[:count])))
-        share = gram[pick] / (abs(gram[pick, pick]) + floor[pick] / 100)
-        gram, moment = gram - np.outer(share, gram[pick]), moment - share * moment[pick]
+    # Forward selection: each function that enters is projected out of the others and of the target.
+    for index in reversed(range(count, len(gram))):
+        gram, moment = _projected_out(gram, moment, index, floor[index])
+    for _ in range(units - len(directions)):
+        gains = np.square(moment) / (np.abs(gram.diagonal()) + floor)
+        chosen.append(best := int(gains[:count].argmax()))
+        gram, moment = _projected_out(gram, moment, best, floor[best])
     return np.concatenate([directions, candidates[chosen]])
+
+
+def _projected_out(gram: Array, moment: Array, index: int, floor: float) -> tuple[Array, Array]:
+    """One step of Gram-Schmidt, on the inner products. `floor` steadies a function that is nearly spanned already."""
+    loadings = gram[index] / (abs(gram[index, index]) + floor / 100)
+    return gram - np.outer(loadings, gram[index]), moment - loadings * moment[index]
 
 
 def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tuple[Array, float]:
@@ -173,6 +183,7 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
     target = sample.target if emphasis is None else sample.target * emphasis
 
     def project(trial: Array) -> tuple[Array, Array, Array]:
+        """The functions along these directions, their least-squares weights, and the residual."""
         functions = _functions(trial, inputs)
         if onward:
             functions -= onward.mean(partial(_functions, trial))
@@ -181,6 +192,7 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
         return functions, coefficients, target - coefficients @ functions
 
     def slopes(at: Array) -> Array:
+        """Each unit's weight times the derivative of its hyperbola, u / √(1 + u²)."""
         arguments = directions @ at
         return arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(at.dtype)
 
@@ -196,14 +208,16 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
             jacobian[: directions.size] -= later if emphasis is None else later * emphasis
         jacobian[directions.size :] = functions
         gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
-        for _ in range(5):
+        for _ in range(_TRIALS):
             move = _damped(gram, gradient, damping * count)[: directions.size]
             trial = directions + move.reshape(directions.shape).astype(directions.dtype)
-            better = project(trial)
-            if better[2] @ better[2] < residual @ residual:
-                directions, (functions, coefficients, residual), damping = trial, better, damping / 3
+            *projection, left = project(trial)
+            if left @ left < before:
+                functions, coefficients = projection
+                directions, residual = trial, left
+                damping /= _EASING
                 break
-            damping *= 6
+            damping *= _STIFFENING
         gain = before - residual @ residual
         if sample.worthwhile is not None and gain <= max(count * sample.worthwhile, _STALLED * before):
             break
