@@ -97,7 +97,7 @@ def _refusal(periods: tuple[Period, ...], surface: Surface, pointer: str) -> Inv
         earlier = surface.times[periods[-2].smile.row]
         cause = f"It leaves no variance to come after the expiry {earlier}, as in a calendar spread priced below 0"
     else:
-        cause = "It leaves next to no probability between it and its neighbours"
+        cause = "A butterfly or a calendar spread there is worth next to nothing, or less"
     return invalid(
         f"{pointer}/values/{smile.row}/{smile.columns[worst]}",
         f"The surface has arbitrage at expiry {surface.times[smile.row]} and strike {smile.strikes[worst]:g}, quoted "

@@ -22,11 +22,11 @@ TOLERANCE = 5e-4
 """The largest error in implied volatility at which a quote counts as met."""
 _NOISE = 1e-4
 """An error of this size costs as much as a second derivative of 1 in ln σ, over one deviation of ln X."""
-_CLOSE, _LEAST_NOISE = 2e-4, 2e-6
+_CLOSE, _LEAST_NOISE = 3.5e-4, 2e-6
 """Where an error is above the first, the quotes' roughness is real, and the noise is lowered, as far as the second."""
 _SMOOTHING = 0.1
 """Where quotes cannot be met, this share of the worst miss is taken for noise."""
-_LEVELLING = 2.0
+_LEVELLING = 1.0
 """Beyond the quotes, the slope of ln σ dies away over this many deviations."""
 _WINGS = np.array([0.6, 1.5, 3.0])
 """Knots lie at the quotes, and this many deviations beyond the outermost."""
@@ -62,7 +62,7 @@ def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Perio
     for smile in smiles:
         fit = _Fit(equation, prices, smile, periods[-1] if periods else None)
         if (worst := fit.run(noise := _NOISE)) > _CLOSE:
-            worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 3, _LEAST_NOISE))
+            worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 8, _LEAST_NOISE))
         if worst > TOLERANCE and through_arbitrage:
             fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
         periods.append(Period(smile, Spline(fit.knots, fit.values), fit.priced, fit.errors))
@@ -85,8 +85,8 @@ class _Fit:
         self.quoted, slopes = smile.prices(smile.deviations)
         self.priced = slopes > 10 * _LEAST_VEGA
         # To first order, the error in the log price times this is the error in implied volatility.
-        self.to_volatility = (self.quoted + _LEAST_PRICE) / (np.hypot(slopes, _LEAST_VEGA) * sqrt(smile.time))
-        self.to_volatility *= slopes / np.hypot(slopes, _LEAST_VEGA)
+        self.to_volatility = np.hypot(self.quoted, _LEAST_PRICE) * slopes / (slopes**2 + _LEAST_VEGA**2)
+        self.to_volatility /= sqrt(smile.time)
         self.values, self.prices, self.errors = _first_guess(self.knots, smile, before), opening, 0 * slopes
 
     def run(self, noise: float) -> float:
@@ -117,12 +117,17 @@ class _Fit:
     def _evaluate(self, values: Array) -> Array:
         self.values, volatility = values, np.exp(np.clip(values @ self.basis, *_LOG_BOUNDS))
         self.prices, self._derivatives = self.equation.advance(self.opening, volatility, self.years)
-        self.read = np.maximum(self.reader @ self.prices + self.offset, 0)
-        return np.asarray(self.to_volatility * np.log((self.read + _LEAST_PRICE) / (self.quoted + _LEAST_PRICE)))
+        self.read = self.reader @ self.prices + self.offset
+        return np.asarray(self.to_volatility * (_soft_log(self.read) - _soft_log(self.quoted)))
 
     def _jacobian(self) -> Array:
         of_prices = self.reader @ self._derivatives(self.basis).T
-        return np.asarray(of_prices * (self.to_volatility / (self.read + _LEAST_PRICE))[:, None])
+        return np.asarray(of_prices * (self.to_volatility / np.hypot(self.read, _LEAST_PRICE))[:, None])
+
+
+def _soft_log(prices: Array) -> Array:
+    """The log, up to a constant, but straight where a price is lost in the equation's own error."""
+    return np.arcsinh(prices / _LEAST_PRICE)
 
 
 def _knots(smile: Smile) -> Array:
@@ -144,10 +149,11 @@ def _roughness(basis: Spline, deviation: float) -> Array:
 
 
 def _first_guess(knots: Array, smile: Smile, before: Period | None) -> Array:
-    """The forward volatility at the money, with the smile's own shape."""
-    variance, years = smile.at_the_money**2, smile.time
-    if before:
-        variance, years = max(variance - before.smile.at_the_money**2, 0), years - before.smile.time
-    level = max(variance / years, 0.1 * smile.at_the_money**2 / smile.time)
-    shape = np.log(np.interp(knots, smile.log_strikes, smile.deviations) / smile.at_the_money)
-    return np.asarray(log(level) / 2 + 1.5 * shape)
+    """The leading terms of Dupire's formula in the total variance w: σ = √(∂w/∂t) / (1 - k w' / 2w)."""
+    width, inside = 0.3 * smile.at_the_money, np.clip(knots, smile.log_strikes[0], smile.log_strikes[-1])
+    left, here, right = np.interp(inside + np.array([[-width], [0], [width]]), smile.log_strikes, smile.deviations)
+    skew = np.clip(1 - inside * (right - left) / (2 * width * here), 0.4, 2)
+    growth = 1.0
+    if before:  # as at the money, against its average so far
+        growth = (1 - (before.smile.at_the_money / smile.at_the_money) ** 2) / (1 - before.smile.time / smile.time)
+    return np.asarray(np.log(here / skew * sqrt(max(growth, 0.1) / smile.time)))

@@ -16,7 +16,7 @@ from stopwise.arrays import Array
 
 _HALF_NODES = 128
 """On each side of the money. The scheme's own error is then below half a basis point, four deviations out."""
-_CONTOUR_POINTS = 16
+_CONTOUR_POINTS = 18
 """The error falls as 3.89 to minus this power. Half of the points are conjugates of the rest."""
 _STENCIL = np.arange(-2, 4)
 """Prices between nodes come from a polynomial through these neighbours."""
