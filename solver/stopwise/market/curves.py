@@ -25,9 +25,16 @@ class Accrual:
     totals: tuple[float, ...]
 
     def __call__(self, time: float) -> float:
-        right = min(max(bisect_right(self.times, time), 1), len(self.times) - 1)
-        speed = (self.totals[right] - self.totals[right - 1]) / (self.times[right] - self.times[right - 1])
-        return self.totals[right - 1] + speed * (time - self.times[right - 1])
+        left, speed = self._piece(time)
+        return self.totals[left] + speed * (time - self.times[left])
+
+    def speed(self, time: float) -> float:
+        """The forward rate or variance from this time on."""
+        return self._piece(time)[1]
+
+    def _piece(self, time: float) -> tuple[int, float]:
+        left = min(max(bisect_right(self.times, time), 1), len(self.times) - 1) - 1
+        return left, (self.totals[left + 1] - self.totals[left]) / (self.times[left + 1] - self.times[left])
 
     def between(self, start: float, end: float) -> float:
         return self(end) - self(start)

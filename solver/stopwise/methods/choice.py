@@ -1,12 +1,13 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
+from stopwise.methods.boundary.method import Boundary
 from stopwise.methods.protocol import Method
 from stopwise.methods.regression.method import Regression
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
 REGRESSION = Regression()
-METHODS: dict[str, Method] = {method.name: method for method in (REGRESSION,)}
+METHODS: dict[str, Method] = {method.name: method for method in (Boundary(), REGRESSION)}
 """From the fastest to the most general."""
 
 

@@ -85,10 +85,16 @@ class Deal:
 
     def tolerance(self, price: float) -> float:
         """The half-width that is asked for, at this price."""
+        absolute, relative = self.tolerances
+        return max(absolute, relative * abs(price))
+
+    @cached_property
+    def tolerances(self) -> tuple[float, float]:
+        """In currency units, and as a share of the price. Either will do."""
         solver = self.request.solver
         if solver.tolerance is None and solver.relative_tolerance is None:
-            return max(DEFAULT_RELATIVE_TOLERANCE * abs(price), FINEST_DEFAULT * self.scale)
-        return max(solver.tolerance or 0, (solver.relative_tolerance or 0) * abs(price))
+            return FINEST_DEFAULT * self.scale, DEFAULT_RELATIVE_TOLERANCE
+        return solver.tolerance or 0.0, solver.relative_tolerance or 0.0
 
     @property
     def year_fractions(self) -> dict[str, list[float]]:

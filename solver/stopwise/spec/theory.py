@@ -89,9 +89,24 @@ class VanRoyBound(Report):
     exact: ExactChain | None = Field(default=None, description="On a finite chain.")
 
 
+class BoundaryBound(Report):
+    """How far a trial exercise boundary is from value matching, and what follows for the price, in currency units.
+
+    The price lies between `value - reach x excess - quadrature` and `value + reach x shortfall + quadrature`.
+    """
+
+    nodes: int = Field(description="Of the boundary. 0 where the price has a closed form.")
+    value: float = Field(description="The European value plus the premium integral over the trial boundary.")
+    excess: float = Field(description="The most by which that function exceeds the payoff on the boundary.")
+    shortfall: float = Field(description="The most by which it falls short of the payoff, on or beside the boundary.")
+    reach: float = Field(description="Bounds the chance that the option is ever in the money.")
+    quadrature: float = Field(description="What the integrals' errors and rounding can add on either side.")
+
+
 class Theory(Report):
     """Each block is null where it does not apply."""
 
     residual: ResidualBound | None = None
     egloff: EgloffBound | None = None
     van_roy: VanRoyBound | None = None
+    boundary: BoundaryBound | None = None
