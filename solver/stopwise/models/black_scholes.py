@@ -1,5 +1,6 @@
 """Correlated geometric Brownian motions, with curves and discrete dividends, simulated exactly."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from stopwise.models.capabilities import (
     Stationary,
     lebesgue,
 )
+from stopwise.models.diffusion import LOG, Coefficients, Diffusion
 from stopwise.models.equity import Equity
 from stopwise.models.inputs import Correlator, correlation_matrix
 from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
@@ -45,14 +47,15 @@ class Growth(DiagonalTransition):
         return Moved(factors * shocks, self.discount)
 
 
-class BlackScholes(Exact, Equity, LogDiffusion, Stationary):
-    lognormal = True
+class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
+    lognormal = uniform = True
 
     def __init__(self, given: spec.BlackScholes, clock: Clock) -> None:
         super().__init__(given, clock)
         self.given, self.correlation = given, correlation_matrix(given.correlation, self.assets)
         self.variances = self._per_asset(variance_curve, given.volatility, clock, "/model/volatility")
         self._fold_fx_drags(self.variances)
+        self.scales = (LOG,) * self.assets
 
     @cached_property
     def drivers(self) -> int:  # type: ignore[override]
@@ -79,6 +82,15 @@ class BlackScholes(Exact, Equity, LogDiffusion, Stationary):
     def log_moments(self, years: float) -> tuple[Array, Array]:
         drift, variance = self._increments(0, years)
         return drift / years, self.correlation * np.sqrt(np.outer(variance, variance)) / years
+
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        drift, variance = (each / (end - start) for each in self._increments(start, end))
+        return Coefficients(drift.tolist(), (self.correlation * np.sqrt(variance * variance[:, None])).tolist())
+
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        drift, variance = self._increments(0, time)
+        mean, reach = np.log(self.start) + drift, deviations * np.sqrt(variance)
+        return mean - reach, mean + reach
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         self._require_stationary(volatility=self.variances)

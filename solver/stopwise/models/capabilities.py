@@ -31,11 +31,6 @@ class TimeStepped(Model):
     def longest_step_from(self, time: float) -> float:
         return self.longest_step
 
-    @property
-    def breaks(self) -> list[float]:
-        """The times that no step may cross, in order."""
-        return []
-
     @abstractmethod
     def cut_finer(self, substeps: int, most: int) -> Model:
         """The model that takes each step in so many, from as many normals as the `most` substeps need.

@@ -1,8 +1,9 @@
 """Heston's stochastic variance, by Andersen's quadratic-exponential scheme (2008) with its martingale correction."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from math import exp, sqrt
+from math import exp, log, sqrt
 from types import MappingProxyType
 
 import numpy as np
@@ -21,6 +22,7 @@ from stopwise.models.capabilities import (
     TimeStepped,
     lebesgue,
 )
+from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.models.equity import Equity
 from stopwise.models.protocol import Model, Moved, Transition
 from stopwise.spec import invalid
@@ -103,12 +105,13 @@ def _surprise(
     return surprise, np.nan_to_num(correction)
 
 
-class Heston(TimeStepped, Equity, StochasticVariance, Stationary):
+class Heston(TimeStepped, Equity, StochasticVariance, Stationary, Diffusion):
     """Factors: the spot and the variance."""
 
     drivers = 2
     nanoseconds = 10.0
     substeps = 1
+    scales = ("log", "variance")
     observables = MappingProxyType({"v": 1})
 
     def __init__(self, given: spec.Heston, clock: Clock) -> None:
@@ -155,6 +158,26 @@ class Heston(TimeStepped, Equity, StochasticVariance, Stationary):
     def log_moments(self, years: float) -> tuple[Array, Array]:
         level = self.variance_level
         return np.array([self.carry(0, years).item() / years - level / 2]), np.array([[level]])
+
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        given, variance = self.given, coordinates[1]
+        carry = self.carry(start, end).item() / (end - start) - self.fx_drags.item() * np.sqrt(np.abs(variance))
+        drift = [carry - variance / 2, given.kappa * (given.theta - variance)]
+        together = given.rho * given.vol_of_vol * variance
+        return Coefficients(drift, [[variance, together], [together, given.vol_of_vol**2 * variance]])
+
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        """√v is nearly normal. The spot's far tails are reached with the variance high on the way."""
+        given = self.given
+        reverting = time * float(exprel(-given.kappa * time))
+        integrated = given.theta * time + (given.v0 - given.theta) * reverting
+        root = sqrt(given.theta + (given.v0 - given.theta) * exp(-given.kappa * time))
+        root_deviation = given.vol_of_vol * sqrt(reverting) / 2
+        raised = (root + max(deviations - 1, 0) / 2 * root_deviation) ** 2 - root**2
+        mean = log(given.spot) + self.carry(0, time).item() - integrated / 2
+        reach = deviations * sqrt(integrated + raised * time / 4)
+        low, high = max(root - deviations * root_deviation, 0), root + deviations * root_deviation
+        return np.array([mean - reach, low**2]), np.array([mean + reach, high**2])
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         self._require_stationary()

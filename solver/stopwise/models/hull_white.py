@@ -5,8 +5,10 @@ Then P(t, T) = P(0, T) / P(0, t) exp(-B·x - B·y B / 2), with B_i = (1 - exp(-a
 from date to date in the bond that matures on the next one, so a step's deflator is that bond's price.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from math import ceil, log
 
 import numpy as np
 from scipy.special import exprel
@@ -20,6 +22,7 @@ from stopwise.models.capabilities import (
     Exact,
     Sampled,
 )
+from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
 from stopwise.models.inputs import correlation_matrix, each, square_root
 from stopwise.models.protocol import Lines, Moved, Transition
 
@@ -43,7 +46,7 @@ class ForwardStep(Transition):
         )
 
 
-class HullWhite(Exact, Sampled):
+class HullWhite(Exact, Sampled, Diffusion):
     assets = 0
     positive = False
     age = 0.0
@@ -58,6 +61,7 @@ class HullWhite(Exact, Sampled):
         self.covariance = correlation_matrix(given.correlation, count) * np.outer(volatility, volatility)
         self.rate = rate_curve(given.rate, clock, "/model/rate")
         self.given, self.start, self.drivers = given, np.zeros(count), count
+        self.scales = (LINEAR,) * count
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         years, spread = end - start, self._variance(self.age + start)
@@ -104,5 +108,49 @@ class HullWhite(Exact, Sampled):
         factors = np.outer(with_sum / np.sqrt(with_sum.sum()), normals)
         return {"the short rate": (self.rate.between(time, time + 1e-6) / 1e-6 + factors.sum(0), factors)}
 
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        """Less their means, the factors are plain Ornstein-Uhlenbeck processes."""
+        drift = [-reversion * each for reversion, each in zip(self.reversion, coordinates, strict=True)]
+        return Coefficients(drift, self.covariance.tolist(), coordinates)
+
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        reach = deviations * np.sqrt(self._variance(time).diagonal())
+        return -reach, reach
+
+    def origin(self, time: float) -> Array:
+        """E x, which starts from 0 at time 0."""
+        mean = self._mean(self.age + time)
+        return mean - np.exp(-self.reversion * time) * self._mean(self.age) if self.age else mean
+
+    def accrued_rate(self, time: float) -> float:
+        """The curve's, and ∫ Σ E x, which is what keeps the bonds' prices on the curve."""
+        accrued = self.discounting(time) + self._accrued_mean(self.age + time)
+        if self.age:
+            accrued -= self._accrued_mean(self.age) + time * exprel(-self.reversion * time) @ self._mean(self.age)
+        return accrued
+
+    def _mean(self, years: float) -> Array:
+        """E x_i = Σ_j covariance_ij ∫ exp(-a_i u) B_j(u) du, so many years after the fit."""
+        times, weights = _gauss(years, self.reversion.max())
+        decay = np.exp(-self.reversion[:, None] * times)
+        durations = times * exprel(-self.reversion[:, None] * times)
+        return (decay * (self.covariance @ durations)) @ weights
+
+    def _accrued_mean(self, years: float) -> float:
+        """∫ Σ E x = ½ ∫ B · covariance B."""
+        times, weights = _gauss(years, self.reversion.max())
+        durations = times * exprel(-self.reversion[:, None] * times)
+        return float((durations * (self.covariance @ durations)).sum(0) @ weights) / 2
+
     def _variance(self, years: float) -> Array:
         return self.covariance * years * exprel(-np.add.outer(self.reversion, self.reversion) * years)
+
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+
+
+def _gauss(years: float, speed: float) -> tuple[Array, Array]:
+    """A rule from 0 to `years`, exact to rounding for exponentials up to this speed. The closed forms cancel at 0."""
+    ends = years / 4.0 ** np.arange(ceil(log(max(speed * years / 4, 1), 4)), -1, -1)
+    lengths = np.diff(ends, prepend=0)[:, None]
+    return (ends[:, None] - lengths * (1 - _NODES) / 2).ravel(), (lengths * _WEIGHTS / 2).ravel()

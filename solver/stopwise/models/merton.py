@@ -1,5 +1,6 @@
 """Merton's lognormal jumps, simulated exactly. Rare jumps are drawn more often than they happen, and weighted down."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, expm1, sqrt
 
@@ -17,6 +18,7 @@ from stopwise.models.capabilities import (
     Stationary,
     lebesgue,
 )
+from stopwise.models.diffusion import Coefficients, Diffusion, Jumps
 from stopwise.models.equity import Equity
 from stopwise.models.protocol import Draw, Moved, Transition
 
@@ -74,7 +76,8 @@ class JumpDiffusion(Transition):
         return np.exp(xlogy(jumps, mean) - mean - gammaln(jumps + 1))
 
 
-class Merton(Exact, Equity, Stationary):
+class Merton(Exact, Equity, Stationary, Diffusion):
+    scales = ("log",)
     drivers = 2
     nanoseconds = 15.0
 
@@ -82,6 +85,8 @@ class Merton(Exact, Equity, Stationary):
         super().__init__(given, clock)
         self.given, self.variance = given, variance_curve(given.volatility, clock, "/model/volatility")
         self._fold_fx_drags([self.variance])  # the exchange rate has no part in the jumps
+        if given.jump_intensity:
+            self.jumps = Jumps(given.jump_intensity, given.jump_mean, given.jump_volatility)
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         given, years = self.given, end - start
@@ -120,6 +125,18 @@ class Merton(Exact, Equity, Stationary):
         jumps = given.jump_intensity * (given.jump_mean**2 + given.jump_volatility**2)
         mean = drift / years + given.jump_intensity * given.jump_mean
         return np.array([mean]), np.array([[variance / years + jumps]])
+
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        drift, variance = self._between_jumps(start, end)
+        return Coefficients([drift / (end - start)], [[variance / (end - start)]])
+
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        """However rare jumps are, the far tails are a few of them away."""
+        given, (drift, covariance) = self.given, self.log_moments(time)
+        mean, reach = np.log(self.start) + drift * time, deviations * np.sqrt(covariance[0] * time)
+        far = max(deviations - 1, 0) if self.jumps else 0
+        down, up = (far * max(side * given.jump_mean / 2 + given.jump_volatility, 0) for side in (-1, 1))
+        return mean - reach - down, mean + reach + up
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         self._require_stationary(volatility=[self.variance])

@@ -1,5 +1,6 @@
 """Mean reversion of a price or of its logarithm, simulated exactly."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log, sqrt
 
@@ -17,6 +18,7 @@ from stopwise.models.capabilities import (
     Sampled,
     Stationary,
 )
+from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.models.protocol import Lines, Moved, Transition
 from stopwise.spec import invalid
 
@@ -38,11 +40,12 @@ class Reversion(Transition):
         return Moved(self.decay * factors + noise, self.discount)
 
 
-class OrnsteinUhlenbeck(Exact, Sampled, Stationary):
+class OrnsteinUhlenbeck(Exact, Sampled, Stationary, Diffusion):
     def __init__(self, given: spec.OrnsteinUhlenbeck, clock: Clock) -> None:
         self.given, self.start = given, np.array([given.spot])
         self.rate = rate_curve(given.rate, clock, "/model/rate")
         self.drivers, self.positive = int(given.volatility > 0), given.log
+        self.scales = ("log" if given.log else "linear",)
         for name in ("spot", "mean") if given.log else ():
             if getattr(given, name) <= 0:
                 raise invalid(f"/model/{name}", f"With `log`, the {name} must be above 0")
@@ -78,6 +81,14 @@ class OrnsteinUhlenbeck(Exact, Sampled, Stationary):
         reach = self._deviation(years) + abs(self.centre - self.opening) / 3 + 1e-3 * abs(self.opening)
         prices = self._price(self.opening + reach * normals)
         return {"S": (prices, prices[None])}
+
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        return Coefficients([self.given.reversion * (self.centre - coordinates[0])], [[self.given.volatility**2]])
+
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        mean = self.centre + (self.opening - self.centre) * exp(-self.given.reversion * time)
+        reach = deviations * self._deviation(time)
+        return np.array([mean - reach]), np.array([mean + reach])
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         """The stationary law, where paths from today's spot live inside it; otherwise a window around them."""

@@ -109,6 +109,11 @@ class Model(ABC):
         """The times at which any of the curves changes speed, in order."""
         return distinct([time for curve in (*self.curves(), self.spread) for time in curve.pillars])
 
+    @property
+    def breaks(self) -> list[float]:
+        """The times that no step may cross, since a mean of the coefficients would give another law, in order."""
+        return []
+
     def started_earlier(self, years: float) -> "Model":
         """For theta: the model that would have been fitted that long ago, to the same forward rates date by date."""
         return self

@@ -1,0 +1,65 @@
+"""A model's generator, which is what a grid needs of it.
+
+Each factor has a coordinate: its logarithm, or the factor less the model's `origin`. In those,
+
+    A V = Σ drift_i ∂_i V + ½ Σ covariance_ij ∂_i ∂_j V - Σ rate_i V + intensity (E V(x + jump) - V).
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from stopwise.arrays import Array, Value
+from stopwise.models.protocol import Model
+
+Scale = Literal["linear", "log", "variance"]
+"""A `variance` is linear too, but never below 0, and moves with its square root."""
+LINEAR: Scale = "linear"
+LOG: Scale = "log"
+
+
+class Coefficients(NamedTuple):
+    """Per year, by coordinate. Each is a number, or an array shaped like the coordinates that it depends on."""
+
+    drift: Sequence[Value]
+    covariance: Sequence[Sequence[Value]]
+    rates: Sequence[Value] = ()
+    """Each coordinate's part of the short rate, beyond what `accrued_rate` has."""
+
+
+class Jumps(NamedTuple):
+    """Normal jumps of the first coordinate, which is a logarithm."""
+
+    intensity: float
+    mean: float
+    deviation: float
+
+
+class Diffusion(Model):
+    """Its factors follow a diffusion, perhaps with jumps, whose generator it can give."""
+
+    scales: tuple[Scale, ...]
+    jumps: Jumps | None = None
+    uniform: bool = False
+    """Whether the coefficients are the same at all coordinates, so that a grid may be rotated."""
+    steady: bool = True
+    """Whether the coefficients change with time only at `pillars`."""
+
+    @abstractmethod
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        """Their means between two times."""
+
+    @abstractmethod
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        """The coordinates below and above which lie about the tails of a normal law beyond so many deviations.
+
+        With 0 it is their mean. Discrete dividends are left out. It sets a grid's extent, which is then checked.
+        """
+
+    def origin(self, time: float) -> Value:
+        """The factors at which the linear coordinates are 0."""
+        return 0.0
+
+    def accrued_rate(self, time: float) -> float:
+        """The part of the discount rate that is the same at all coordinates, integrated from today."""
+        return self.discounting(time)
