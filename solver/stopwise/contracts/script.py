@@ -24,6 +24,9 @@ class Event:
     paid_at: Mapping[float, float] | None = None
     """For a payment that lags its fixing: when the amount fixed at each time is paid."""
 
+    def formulas(self) -> list[Formula]:
+        return [formula for formula in (self.pay, *dict(self.assign).values(), self.stop_if) if formula]
+
 
 @dataclass(frozen=True)
 class Script:
@@ -49,8 +52,7 @@ class Script:
         yield self.payoff
         yield from self.flows()
         for event in self.events:
-            yield from (formula for _, formula in event.assign)
-            yield from [event.stop_if] if event.stop_if else []
+            yield from (formula for formula in event.formulas() if formula is not event.pay)
 
 
 class Writer:

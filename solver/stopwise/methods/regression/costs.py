@@ -40,11 +40,12 @@ class Costs:
         deal = problem.deal
         legs = [max(len(step.transitions), 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
-        terms = sum(max(part.size, 1) for part in deal.script.payoff.root.walk() if part.random)
         market = (deal.model.factors * 0.6 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
         sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in estimator.features.nodes)
         sorting = 3 * deal.model.assets * sorts
-        nanoseconds = 3 + market + sorting + 0.3 * terms + len(estimator.features) + estimator.space.nanoseconds
+        nanoseconds = (
+            3 + market + sorting + 0.3 * problem.payoff_terms + len(estimator.features) + estimator.space.nanoseconds
+        )
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
         effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
         convergence = min(0.55 + 1.8 / effective, 2.0)

@@ -97,6 +97,11 @@ class Problem:
     def decision(self) -> Decision:
         return self.deal.decision
 
+    @cached_property
+    def payoff_terms(self) -> int:
+        """How many numbers the payoff computes on each path."""
+        return sum(max(part.size, 1) for part in self.deal.script.payoff.root.walk() if part.random)
+
     @property
     def time_steps(self) -> int:
         return sum(len(step.transitions) for step in self.steps)

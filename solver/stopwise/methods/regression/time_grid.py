@@ -14,11 +14,13 @@ COARSEST_STEPS = 8
 """Steps in the coarsest grid for American exercise. Each level doubles them."""
 _GRADING = 1.5
 """Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular near the boundary."""
+_SPIKE = 2.0
+"""Where a curve accrues this many times faster than the steps pass, as on an earnings day, it sets their number."""
 
 
 def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instant]:
     """Each level halves every step of the one before. With `european`, only the last decision is kept."""
-    laid = _with_exercise_dates(instants(deal, european), level)
+    laid = _with_exercise_dates(instants(deal, european), deal, level)
     if not isinstance(deal.model, TimeStepped):
         return laid
     return _with_time_steps(
@@ -26,17 +28,23 @@ def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instan
     )
 
 
-def _with_exercise_dates(laid: list[Instant], level: int) -> list[Instant]:
+def _with_exercise_dates(laid: list[Instant], deal: Deal, level: int) -> list[Instant]:
     """Stands Bermudan dates in for continuous exercise."""
     spans = [(earlier.time, later.time) for earlier, later in pairwise(laid) if earlier.window]
     if not spans:
         return laid
     opens, length = spans[0][0], spans[-1][1] - spans[0][0]
+    curves = [
+        (curve, sum(abs(curve.between(*span)) for span in spans)) for curve in deal.model.curves() if not curve.flat
+    ]
+    curves = [(curve, total) for curve, total in curves if total]
     refined = laid[:1]
     for earlier, later in pairwise(laid):
         if earlier.window and later.time > earlier.time:
             start, end = (((instant.time - opens) / length) ** (1 / _GRADING) for instant in (earlier, later))
-            steps = ceil(COARSEST_STEPS * (end - start) - 1e-6 * (end - start)) << level
+            busiest = max((abs(curve.between(earlier.time, later.time)) / total for curve, total in curves), default=0)
+            share = busiest if busiest > _SPIKE * (end - start) else end - start
+            steps = ceil(COARSEST_STEPS * share * (1 - 1e-6)) << level
             times = (opens + length * (start + (end - start) * step / steps) ** _GRADING for step in range(1, steps))
             refined += [Instant(time, decision=True, window=True) for time in times]
         refined.append(later)

@@ -1,41 +1,96 @@
-"""Richardson extrapolation from three grids, each with half the steps of the next, to continuous time."""
+"""From three Bermudan grids, each with half the step of the one before, to American exercise.
+
+A grid of step h falls short by A h^p, and by further terms that shrink faster. Richardson extrapolation removes the
+first term. The interval keeps what the others may leave. Where the grids are too coarse for that expansion to hold,
+it rests instead on bounds that need no order.
+"""
+
+from dataclasses import dataclass, replace
+from math import inf
 
 import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.pilot import drifted_payoffs
+from stopwise.methods.regression.pilot.trials import follow
+from stopwise.methods.regression.pilot.unseen import most_at_stake, steps_over_bands
+from stopwise.methods.regression.sampling.drifts import Drifts
+from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.richardson import leverage, richardson
+from stopwise.spec import invalid
 
-_UNFORESEEN = 0.07
-"""This share of the extrapolated distance always stays in the interval: three grids can agree by accident."""
-_NEXT_TERM = -0.55, 2.05
-"""The interval keeps from and to these multiples of what the next term is seen to leave."""
+_LATER_TERMS = 1 / 3
+"""In the asymptotic range, no later term moves the limit by more than this share of the last difference."""
+_SLOWEST = 1 / 2
+"""The order is off if the differences between grids shrink at less than this share of it."""
 
 
-def extrapolate(coarse: Bracket, middle: Bracket, fine: Bracket, order: float, between_dates: float) -> Bracket:
-    """Removes a bias in step^order, and keeps in the interval what the next term may leave.
+@dataclass(frozen=True)
+class Resolution:
+    """What a grid's dates are too few to see."""
 
-    That term is taken to go as step^(order + 1/2). If the bias in truth falls faster or slower than assumed, the
-    extrapolations from the two pairs of grids disagree, and the interval widens with them.
+    between_dates: float = 0.0
+    """How much better than its dates a time between them can be, on the path with no shocks."""
+    ceiling: float | None = None
+    """If paths can cross a band of the payoff between two dates: the most that the contract can be worth."""
+
+    @staticmethod
+    def of(problem: Problem, sampling: Sampling) -> "Resolution":
+        coarse = problem.deal.grid_order != 1 and steps_over_bands(problem, sampling.valuation)
+        ceiling = most_at_stake(problem) if coarse else None
+        if ceiling == inf:
+            raise invalid(
+                "/contract/payoff", "This pays in too narrow a region for any grid of dates, and has no bound"
+            )
+        return Resolution(_between_dates(problem), ceiling)
+
+
+def extrapolate(
+    grids: tuple[Bracket, Bracket, Bracket], resolutions: tuple[Resolution, Resolution], order: float
+) -> Bracket:
+    """The American value. The grids come coarsest first, and the resolutions are those of the two finest.
+
+    American exercise is worth at least the finest grid's, so that grid's low end holds whatever the order.
     """
-    lever = leverage(order)
+    (coarse, middle, fine), (of_middle, of_fine) = grids, resolutions
+    first, last = middle.centre - coarse.centre, fine.centre - middle.centre
+    limit = _limit(coarse, middle, fine, order).widened(of_fine.between_dates)
+    if of_middle.ceiling is not None:
+        ceiling = max(of_middle.ceiling, fine.high)
+        return replace(fine.spanning(fine.low, ceiling), lean=limit.centre - (fine.lower.value + ceiling) / 2)
+    if fine.low - middle.high > abs(middle.high - coarse.low) / 2 ** (_SLOWEST * order):
+        return limit.spanning(fine.low, fine.high + leverage(_SLOWEST * order) * max(abs(first), last))
+    if of_middle.between_dates > last / 2:  # the luck of where the dates fall could explain the last difference
+        return limit.spanning(fine.low, fine.high + of_fine.between_dates)
+    return limit
+
+
+def _limit(coarse: Bracket, middle: Bracket, fine: Bracket, order: float) -> Bracket:
+    """The extrapolated value, with room for what the later terms leave.
+
+    If each halving multiplies the limit's error by x, and the last halving changed the limit by c, then the changes
+    still to come add up to c x / (1 - x). A later term has |x| ≤ 2^-p, so the sum lies between -c / (2^p + 1) and
+    c / (2^p - 1). The best estimate takes the next term to be of order p + 1/2.
+
+    Terms of orders p + 1/2 and p + 1 can also cancel in c. If each adds T to it, with opposite signs, they leave
+    T (leverage(p + 1/2) - leverage(p + 1)).
+    """
     limit = richardson(middle, fine, order)
-    earlier = richardson(coarse.centre, middle.centre, order)
-    remainder = (limit.centre - earlier) * leverage(order + 0.5)
-    (least, most), distance = _NEXT_TERM, lever * abs(fine.centre - middle.centre)
-    margin = (most - least) / 2 * abs(remainder) + _UNFORESEEN * distance + between_dates
-    return (limit + Bracket.exactly((most + least) / 2 * remainder)).widened(margin)
+    change = limit.centre - richardson(coarse.centre, middle.centre, order)
+    least, best, most = -1 / (2**order + 1), leverage(order + 0.5), leverage(order)
+    cancelling = _LATER_TERMS * abs(fine.centre - middle.centre) * (leverage(order + 0.5) - leverage(order + 1))
+    midpoint, radius = (most + least) / 2 * change, (most - least) / 2 * abs(change)
+    moved = (limit + Bracket.exactly(midpoint)).widened(radius + cancelling)
+    return replace(moved, lean=moved.lean + best * change - midpoint)
 
 
-def between_dates(problem: Problem) -> float:
-    """How much better than the grid's dates a time between them can be, on the path with no shocks.
+def _between_dates(problem: Problem) -> float:
+    """With little volatility all paths exercise at about one time.
 
-    With little volatility all paths exercise at about one time. The bias then depends on how close a date happens to
-    fall to it, and follows no power of the step.
+    The bias then depends on how close a date happens to fall to it, and follows no power of the step.
     """
-    payoffs, _ = drifted_payoffs(problem, np.zeros((1, problem.deal.model.drivers)))
-    times, values = np.array([node.time for node in problem.nodes]), payoffs[:-1, 0]
+    no_drift = Drifts.constant(np.zeros((1, problem.deal.model.drivers)), problem.horizon)
+    times, values = np.array([node.time for node in problem.nodes]), follow(problem, no_drift).on_exercise[:, 0]
     best_time = times[values.argmax()]
     same_window = [problem.deal.may_exercise(*sorted((time, best_time))) for time in times]
     if not any(same_window):
@@ -49,6 +104,7 @@ def between_dates(problem: Problem) -> float:
     slopes = np.diff(values) / np.diff(times)
     if problem.deal.grid_order != 1:  # the best time may be that of a kink or a jump
         return float(np.abs(np.diff(values)).min()) if best == middle else 0.0
+    # A parabola through the three best dates rises above the nearer of two dates h apart by at most bend h² / 4.
     bend = (slopes[0] - slopes[1]) / (times[2] - times[0])
     peak = (times[0] + times[1] + slopes[0] / bend) / 2 if bend > 0 else np.inf
     return float(bend * np.diff(times).max() ** 2 / 4) if times[0] < peak < times[2] else 0.0

@@ -11,6 +11,8 @@ from stopwise.spec import Estimate
 
 _SKEW_UNDERSTATED = 1.5
 """A small sample shows less skew than its law has, and least when it has missed the tail."""
+_WELL_BELOW = 2.0
+"""In half-widths. Closer than this, a sample that has missed a tail could pass a chance result off as exact."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,28 @@ class Bracket:
         upper = replace(self.upper, value=self.upper.value + margin)
         return Bracket(lower, upper, self.discretisation + margin, self.lean)
 
-    def at_least(self, floor: float) -> "Bracket":
-        lower, upper = self.lower.at_least(floor), self.upper.at_least(floor)
+    def known_to_be_at_least(self, floor: float) -> "Bracket":
+        """An estimate below what is possible shows an error that large, so cutting it off must not narrow the top."""
+        error = max(floor - self.centre, 0.0) + max(floor - self.high, 0.0)
+        return self._at_least(floor, error)
+
+    def or_else(self, certain: float) -> "Bracket":
+        """The greater of this and a certain amount. It is that amount exactly only if this is well below it."""
+        return self._at_least(certain, min(max(certain - self.centre, 0.0), _WELL_BELOW * self.half_width))
+
+    def spanning(self, low: float, high: float) -> "Bracket":
+        """With its ends moved out to these at least, and the same best estimate."""
+        down, up = max(self.low - low, 0.0), max(high - self.high, 0.0)
+        lower, upper = (
+            replace(self.lower, value=self.lower.value - down),
+            replace(self.upper, value=self.upper.value + up),
+        )
+        return Bracket(lower, upper, self.discretisation + (down + up) / 2, self.lean + (down - up) / 2)
+
+    def _at_least(self, floor: float, further_above: float) -> "Bracket":
+        lower, upper = (
+            self.lower.at_least(floor),
+            replace(self.upper, above=self.upper.above + further_above).at_least(floor),
+        )
         lean = max(self.centre, floor) - (lower.value + upper.value) / 2
         return Bracket(lower, upper, min(self.discretisation, (upper.value - lower.value) / 2), lean)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from math import ceil, sqrt
+from math import ceil, inf, log, sqrt
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,6 @@ from stopwise.methods.regression.driver.setup import Setup, rounding
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.models.capabilities import (
-    FiniteStates,
-)
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
@@ -164,12 +161,7 @@ class PrimalDual:
             pinned = ", ".join(pinned_settings(self.deal))
             advice = f"free these settings: {pinned}" if pinned else "the contract's amounts are too extreme"
             raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
-        allowance = self._rounding(self._fit)
-        if np.ptp(tally.bounds) == 0 and self.deal.model.drivers and not isinstance(self.deal.model, FiniteStates):
-            # No sample differed. By the rule of three, a payoff may yet hide in this share of outcomes.
-            later = PATHS_PER_REPLICATE * self._plan.points * (self._fit.steps > 1)
-            samples = len(tally.bounds) * max(root_points(self._plan.points), later)
-            allowance += self.setup.magnitude * -np.log((1 - self.deal.request.solver.confidence) / 2) / samples
+        allowance = self._rounding(self._fit) + self._unseen(self._fit, self._plan.points, tally)
         floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
         confidence = self.deal.request.solver.confidence
         lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
@@ -177,6 +169,16 @@ class PrimalDual:
         previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
         if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
             self.best = self._latest
+
+    def _unseen(self, fit: Fit, points: int, tally: Tally) -> float:
+        """An allowance, by the rule of three, for a payoff that no sample has met."""
+        stake, level = self.setup.unseen.corridor, self.setup.unseen.level
+        if np.ptp(tally.bounds) == 0:
+            stake = max(stake, self.setup.magnitude if level is None else level)
+        if stake == inf:
+            raise invalid("/contract", "No sample meets a condition of this contract, and what it pays has no bound")
+        samples = len(tally.bounds) * max(root_points(points), PATHS_PER_REPLICATE * points * (fit.steps > 1))
+        return stake * -log((1 - self.deal.request.solver.confidence) / 2) / samples
 
     def _rounding(self, fit: Fit) -> float:
         return rounding(self.setup.sampling.dtype, self.setup.magnitude, fit.candidates[0].costs.dates)

@@ -122,13 +122,19 @@ class _BiasedSteps(Refinement):
     """The contract's own dates, under a scheme with time-step bias."""
 
     _bias: StepBias | None = None
+    _coarser = 0.0
+    """The discretisation error on the grid before this one."""
+
+    def _add_grid(self) -> bool:
+        self._coarser = self._bias.bracket.discretisation if self._bias and self._bias.bracket else 0.0
+        return super()._add_grid()
 
     def _next_round(self, wanted: float) -> Round:
         run = self.runs[0]
         if not run.best:
             return _round((run, inf))
         if not self._bias or self._bias.policy is not run.best.policy:
-            self._bias = StepBias(run, run.best)
+            self._bias = StepBias(run, run.best, self._coarser)
         if self._bias.least > _GRID_SHARE * wanted and self._add_grid():
             return _round((self.runs[0], inf))
         if not self._bias.bracket:
@@ -174,7 +180,8 @@ class _ContinuousExercise(Refinement):
         coarse, middle, fine = (run.best for run in self.runs)
         if not (coarse and middle and fine and self.deal.grid_order):
             return None
-        return extrapolate(coarse.bracket, middle.bracket, fine.bracket, self.deal.grid_order, fine.fit.between_dates)
+        brackets = coarse.bracket, middle.bracket, fine.bracket
+        return extrapolate(brackets, (middle.fit.resolution, fine.fit.resolution), self.deal.grid_order)
 
 
 def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
@@ -182,6 +189,7 @@ def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
 
     Today's decision is taken after any extrapolation: on coarse grids it can hide how the value converges.
     """
-    free = deal.waiting_is_free and not deal.on_own_paths
-    best = holding.at_least(max(today.payoff, 0.0 if free else -inf))
+    if deal.waiting_is_free and not deal.on_own_paths:
+        holding = holding.known_to_be_at_least(0.0)
+    best = holding.or_else(today.payoff)
     return (best + Bracket.exactly(today.paid)) * deal.script.sign

@@ -6,9 +6,10 @@ from math import sqrt
 import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.driver.pilot import pilot_run
 from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Errors, Plan, candidates_from, plan
 from stopwise.methods.regression.fit.estimator import choose, hedged
+from stopwise.methods.regression.pilot.run import pilot_run
+from stopwise.methods.regression.pilot.unseen import Unseen
 from stopwise.methods.regression.sampling.paths import Sampling
 
 _ROUNDING_SHARE = 0.1
@@ -46,6 +47,7 @@ class Setup:
     """The first attempt: a guess at what the tolerance needs."""
     magnitude: float = 0.0
     """The size of the numbers whose rounding limits the accuracy."""
+    unseen: Unseen = Unseen()  # noqa: RUF009  # it is frozen
 
     @staticmethod
     def of(problem: Problem) -> "Setup":
@@ -54,7 +56,8 @@ class Setup:
             return Setup(today, Sampling.plain(deal.model.drivers))
         estimator = choose(deal, problem.resolution, 0)
         found = pilot_run(problem, estimator)
-        magnitude = max(deal.scale, found.central, found.dispersion)
+        # A discount factor is as inexact as its exponent is large.
+        magnitude = max(deal.scale, 2 * found.central * (1 + abs(deal.model.rate(problem.horizon))), found.dispersion)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
         accuracy = max(deal.tolerance(max(found.central, found.dispersion * 2 / 3, today.payoff)) / amplified, 1e-300)
@@ -66,7 +69,7 @@ class Setup:
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
-        return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude)
+        return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude, found.unseen)
 
 
 def rounding(dtype: type, magnitude: float, dates: int) -> float:

@@ -34,23 +34,34 @@ _MOST_BLOCKS = 32
 _FIRST_REPLICATES = 16
 _REMAINDER = 0.25, 0.4
 """What the substeps leave of the bias, against what they remove, give or take: 1/15 at second order, 1/3 at first."""
+_ROUGH_REMAINDER = 0.25, 2.5
+"""The same where the contract reads the variance itself. Near zero its law converges slowly, and not monotonically."""
 
 
 class StepBias:
     """For one certificate's policy. Call `next_round` and `absorb` as on a `PrimalDual`."""
 
-    def __init__(self, run: PrimalDual, certificate: Certificate) -> None:
+    def __init__(self, run: PrimalDual, certificate: Certificate, coarser: float = 0.0) -> None:
+        """`coarser` is the discretisation error found on the grid before this one."""
         self.run, self.policy = run, certificate.policy
         self.bracket: Bracket | None = None
         """What to add to the certificate's bounds."""
         problem = discretised(run.deal, run.level)
         self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.candidates[0].costs.replicate(_points(problem), _PATHS)
         self._samples, self._tasks_made = np.zeros(0), 0
+        rough = any(part.op == "factor" for formula in run.deal.script.formulas() for part in formula.root.walk())
+        self._remainder = _ROUGH_REMAINDER if rough else _REMAINDER
+        # A bias that is not monotone changes least where it is largest, so there its bound may only halve.
+        self._floor = coarser / 2 if rough else 0.0
 
     @property
     def least(self) -> float:
         """What the bias will add to the half-width at the least, however long it is measured."""
-        return self.bracket.discretisation - _REMAINDER[1] * self.bracket.sampling if self.bracket else 0.0
+        return (
+            max(self.bracket.discretisation - self._remainder[1] * self.bracket.sampling, self._floor)
+            if self.bracket
+            else 0.0
+        )
 
     def next_round(self, target: float) -> list[Task]:
         if self.bracket and self.bracket.sampling <= target:
@@ -68,8 +79,8 @@ class StepBias:
     def absorb(self, results: list[Any]) -> None:
         self._samples = np.concatenate([self._samples, *results])
         if len(self._samples) >= 4:
-            change, (left, doubt) = Bound.of(self._samples, self.run.deal.request.solver.confidence), _REMAINDER
-            self.bracket = (Bracket(change, change) * (1 + left)).widened(doubt * abs(change.value))
+            change, (left, doubt) = Bound.of(self._samples, self.run.deal.request.solver.confidence), self._remainder
+            self.bracket = (Bracket(change, change) * (1 + left)).widened(max(doubt * abs(change.value), self._floor))
 
 
 def _points(problem: Problem) -> int:

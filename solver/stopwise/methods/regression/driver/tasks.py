@@ -7,7 +7,7 @@ from stopwise.methods.regression.bounds.dual import Certifier, Tally
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs
 from stopwise.methods.regression.discrete import discretised
-from stopwise.methods.regression.driver.extrapolation import between_dates
+from stopwise.methods.regression.driver.extrapolation import Resolution
 from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.planner import Candidate, candidates_from
 from stopwise.methods.regression.driver.setup import Setup
@@ -35,7 +35,7 @@ class Fit:
     candidates: list[Candidate]
     steps: int
     van_roy: VanRoyBound | None = None
-    between_dates: float = 0.0
+    resolution: Resolution = Resolution()  # noqa: RUF009  # it is frozen
 
 
 def set_up(deal: Deal) -> Setup:
@@ -63,8 +63,8 @@ def fit(
         return Fit(fitting, estimator, [], steps)
     candidates = candidates_from(problem, sampling.frame, effort, 3)
     theory = van_roy(problem, sampling, estimator, fitting, seed)
-    missed = between_dates(problem) if deal.style == "american" else 0.0
-    return Fit(fitting, estimator, candidates, problem.time_steps, theory, missed)
+    resolution = Resolution.of(problem, sampling) if deal.grid_order else Resolution()
+    return Fit(fitting, estimator, candidates, problem.time_steps, theory, resolution)
 
 
 def certify(

@@ -5,12 +5,14 @@ of that rule is a block. Paths and dates share blocks, but only within a group, 
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from math import ceil, log2
+from functools import partial
+from math import ceil
 
 import numpy as np
 
 from stopwise.arrays import Array, Value, times
 from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.sampling.aim import Aim
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import rule, widths
 from stopwise.problem.step import Move, Step
@@ -57,8 +59,9 @@ class Children:
 
     def moves(self, step: Step, parents: Array, blocks: Array) -> Iterator[tuple[Move, Array]]:
         """The children of successive chunks of parents, with their weights."""
-        if self._table is None or self._table[0] != step.key:
-            self._table = step.key, *step.children(lambda dimension, share: self._draw(step, dimension, share))
+        aim = Aim.of(step, self.sampling)
+        if self._table is None or self._table[0] != (step.key, aim.key):
+            self._table = (step.key, aim.key), *step.children(partial(self._draw, aim))
         _, shocks, weights = self._table
         points = min(_CHUNK_POINTS, max(_CHUNK_BYTES // (len(parents) * parents.itemsize), 1024))
         chunks = ceil(len(blocks) * weights.shape[1] / points)
@@ -68,17 +71,17 @@ class Children:
             move = step.advance(parents[:, start : start + size], (each.take(chosen, axis=1) for each in shocks))
             yield move, weights.take(chosen, axis=0)
 
-    def _draw(self, step: Step, dimension: int, share: float) -> tuple[Array, Array]:
+    def _draw(self, aim: Aim, dimension: int, share: float) -> tuple[Array, Array]:
         """A rule with about this share of the usual points, rounded up to a power of 2."""
         points = max(2, 1 << int(self.points * share - 1).bit_length())
-        # A longer step goes further towards rare payoffs. Rounding its length to a power of 2 lets steps share a rule.
-        reach = 2 ** ceil(log2(step.years / self.problem.horizon) - 0.1) if len(self.sampling.rare_drifts) else 0
-        key = dimension, points, reach
+        if aim.centres:  # they are this step's own, so the rule is not worth keeping
+            return self._rule(dimension, points, aim)
+        key = dimension, points, aim.key
         if key not in self._rules:
-            self._rules[key] = self._rule(*key)
+            self._rules[key] = self._rule(dimension, points, aim)
         return self._rules[key]
 
-    def _rule(self, dimension: int, points: int, reach: float) -> tuple[Array, Array]:
+    def _rule(self, dimension: int, points: int, aim: Aim) -> tuple[Array, Array]:
         """The leading coordinates decide where the step ends, and follow the frame. The rest shape its path."""
         frame, drivers = self.sampling.frame, len(self.sampling.frame.order)
         framed = 0 < drivers <= dimension
@@ -86,12 +89,8 @@ class Children:
         if framed:
             shares[:drivers] = frame.shares * (1 if dimension == drivers else 1 - _BETWEEN_DATES)
             shares[drivers:] *= _BETWEEN_DATES
-        deviations = widths(shares, points)
-        if reach and dimension:
-            drifts = frame.to_coordinates(self.sampling.rare_drifts.T[..., None])[..., 0]
-            variances = np.square(drifts).mean(1) * reach
-            deviations[:drivers] = np.hypot(deviations[:drivers], np.sqrt(variances if framed else variances.sum()))
-        normals, weights = rule(deviations, self.groups, self.size, points, self.rng, self.sampling.dtype)
+        deviations, centres = aim.applied(widths(shares, points))
+        normals, weights = rule(deviations, self.groups, self.size, points, self.rng, self.sampling.dtype, centres)
         if framed and drivers > 1:
             normals[:drivers] = frame.to_normals(normals[:drivers])
         return normals, weights

@@ -2,40 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import Array, Value, flat, times
+from stopwise.methods.regression.sampling.drifts import DriftMixture
 from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.problem.step import Step
-
-
-@dataclass(frozen=True)
-class DriftMixture:
-    """A mixture of constant drifts for the normals, each in standard deviations over the whole horizon.
-
-    The likelihood ratio of the whole mixture goes into the deflator, which leaves the stopping problem the same.
-    The first drift is zero, which bounds that ratio.
-    """
-
-    drifts: Array
-    shares: Array
-    horizon: float
-
-    @staticmethod
-    def of(drifts: Array, share: float, horizon: float) -> "DriftMixture | None":
-        """These drifts [drift, normal] with this share of the paths between them."""
-        if not len(drifts):
-            return None
-        shares = np.array([1 - share, *[share / len(drifts)] * len(drifts)])
-        return DriftMixture(np.vstack([np.zeros_like(drifts[0]), drifts]), shares, horizon)
-
-    def likelihood(self, motion: Array, elapsed: float) -> Array:
-        """The true density over the mixture's, by Girsanov's theorem: 1 / Σ share exp(μ·W_t - |μ|² t / 2)."""
-        log_shares = np.log(self.shares) - np.vecdot(self.drifts, self.drifts) * (elapsed / 2)
-        return 1 / np.exp(np.dot(self.drifts, motion) + log_shares[:, None]).sum(0)
 
 
 @dataclass(frozen=True)
@@ -45,7 +19,7 @@ class Sampling:
     dtype: type
     frame: Frame
     rare_drifts: Array
-    """Where the payoffs lie that plain paths would seldom reach: [drift, normal]."""
+    """Where the payoffs lie that plain paths would seldom reach: [drift, normal]. They are those of `valuation`."""
     training: DriftMixture | None = None
     valuation: DriftMixture | None = None
 
@@ -77,14 +51,14 @@ class Walk:
         """From today to the current node, with the likelihood ratio in it."""
         if mixture:
             self.component = np.asarray(mixture.shares.cumsum()[:-1].searchsorted(rng.random(self.drawn)))
-            self.motion, self.elapsed = np.zeros((mixture.drifts.shape[1], self.drawn)), 0.0
-            """The Brownian motion so far, on a clock that runs from 0 to 1 over the horizon."""
+            self.log_densities = np.repeat(np.log(mixture.shares)[:, None], self.drawn, axis=1)
+            """[component, path]: ln of each component's share times its density over the model's, so far."""
 
     def advance(self, step: Step) -> Stride:
         """Moves the paths on. A path that survives only in part goes on, with that part in its deflator."""
         move, weight = step.advance(self.state, self._shocks(step)), self.deflator
         if self.mixture:
-            likelihood = self.mixture.likelihood(self.motion, self.elapsed)
+            likelihood = 1 / np.exp(self.log_densities).sum(0)
             weight, self.likelihood = weight * likelihood / self.likelihood, likelihood
         survival = flat(move.survival)
         ended = survival == 0
@@ -105,7 +79,7 @@ class Walk:
     def _copy_from(self, chosen: Array) -> None:
         self.state, self.likelihood = self.state.take(chosen, axis=1), self.likelihood[chosen]
         if self.mixture:
-            self.component, self.motion = self.component[chosen], self.motion.take(chosen, axis=1)
+            self.component, self.log_densities = self.component[chosen], self.log_densities.take(chosen, axis=1)
 
     def _shocks(self, step: Step) -> Iterator[Array]:
         for leg in step.legs:
@@ -113,9 +87,9 @@ class Walk:
                 normals = self.rng.standard_normal((step.model.drivers, self.drawn), self.state.dtype)
                 normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
                 if self.mixture:
-                    share = leg.years / self.mixture.horizon
-                    tilted = normals[: len(self.motion)]  # any further normals only shape the path within the leg
-                    tilted += (self.mixture.drifts.T * sqrt(share)).take(self.component, axis=1)
-                    self.motion += sqrt(share) * tilted
-                    self.elapsed += share
+                    shifts = self.mixture.drifts.shifts(leg)
+                    shifted = normals[: shifts.shape[1]]  # any further normals only shape the path within the leg
+                    shifted += shifts.T.take(self.component, axis=1)
+                    self.log_densities += np.dot(shifts, shifted)  # Girsanov's theorem
+                    self.log_densities -= np.vecdot(shifts, shifts)[:, None] / 2
                 yield leg.transition.shocks(normals[..., None])

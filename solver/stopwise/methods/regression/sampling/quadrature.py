@@ -8,6 +8,7 @@ where lattices converge fast. Fixed anchor points follow, whose weights have mea
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -50,6 +51,13 @@ class Frame:
         return points if self.mirror is None else points - column(2 * self.mirror, points) * mix(self.mirror, points)
 
 
+class Centres(NamedTuple):
+    """Points far out [centre, coordinate], and the share of attention that each is due."""
+
+    shifts: Array
+    shares: Array
+
+
 def widths(shares: Array, points: int) -> Array:
     """How much wider than the normal law to draw each coordinate. More points can afford more."""
     if points <= 16:
@@ -60,11 +68,18 @@ def widths(shares: Array, points: int) -> Array:
 
 
 def rule(
-    wide: Array, groups: int, size: int, points: int, rng: np.random.Generator, dtype: type
+    wide: Array,
+    groups: int,
+    size: int,
+    points: int,
+    rng: np.random.Generator,
+    dtype: type,
+    centres: Centres | None = None,
 ) -> tuple[Array, Array]:
     """Normals [coordinate, block, point] and weights [block, point], anchors included.
 
     The blocks come in independent groups of `size`. Those of a group make up one finer lattice, so their errors cancel.
+    Given `centres`, every other point is moved to one of them.
     """
     dimension, blocks = len(wide), groups * size
     if not dimension:
@@ -79,14 +94,27 @@ def rule(
     uniforms *= 2
     uniforms[widened] = unfolded
     normals = ndtri(np.clip(uniforms, 1e-16, 1 - 1e-16, out=uniforms), out=uniforms)
+    scales = np.where(wide >= _WORTH_WIDENING, wide, 1.0)
+    mixture = _move_half(normals, centres.shifts / scales, centres.shares, groups, rng) if centres else 1.0
     # Drawn as c z, a coordinate has the likelihood ratio c exp((1 - c²) z² / 2).
     exponents = np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)
-    weights = np.exp(exponents) * (by.prod() / points)
+    weights = np.exp(exponents) * (by.prod() / points / mixture)
     normals[widened] *= by[:, None, None]
 
     anchors, anchor_weights = _anchors(normals, weights)
     anchors = np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))
     return np.concatenate([normals, anchors], 2, dtype=dtype), np.concatenate([weights, anchor_weights], 1, dtype=dtype)
+
+
+def _move_half(normals: Array, shifts: Array, shares: Array, groups: int, rng: np.random.Generator) -> Array:
+    """Shifts the odd points in place, and returns the density of the mixture over that of a standard normal."""
+    odd = normals[..., 1::2]
+    count = odd[0].size // groups
+    # Stratified within a group. The order is random, so that each block by itself has the mixture's law.
+    strata = rng.permuted(np.tile(np.arange(count), (groups, 1)), axis=1) + rng.random((groups, 1))
+    odd += shifts.T[:, shares.cumsum()[:-1].searchsorted(strata.reshape(odd.shape[1:]) / count)]
+    log_densities = np.tensordot(shifts, normals, 1) - np.vecdot(shifts, shifts)[:, None, None] / 2
+    return (1 + np.tensordot(shares, np.exp(log_densities), 1)) / 2
 
 
 def _anchors(normals: Array, weights: Array) -> tuple[Array, Array]:

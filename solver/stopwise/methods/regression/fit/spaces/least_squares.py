@@ -42,7 +42,8 @@ def minimiser(basis: Basis, gram: Array, free: Array, features: Array, bound: fl
     suprema = basis.suprema(cube)
     if suprema is None:
         return basis.function(free if np.abs(free).max() <= bound else _in_box(gram, free, bound))
-    within = free if suprema @ np.abs(free) <= bound else _in_ball(gram, free, bound / np.maximum(suprema, 1e-300))
+    radii = np.divide(bound, suprema, out=np.zeros(len(free)), where=suprema > 0)  # a function may be 0 on the cube
+    within = free if suprema @ np.abs(free) <= bound else _in_ball(gram, free, radii)
     return Clamped(basis.function(within), cube)
 
 

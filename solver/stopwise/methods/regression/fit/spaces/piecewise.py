@@ -17,6 +17,8 @@ from stopwise.spec import LocalPolynomialBasis, SplineBasis
 
 _WIDE = 4.0
 """Where a price spans more than e^this, the functions are multiplied by an envelope that grows like it."""
+_GROWTH_SEEN_OVER = 7.0
+"""Targets grow if the one at the highest price is twice any at prices this many times lower."""
 _CORE = 3.0
 """Graded cells stay about equal for this many mean deviations around the mean, and grow geometrically beyond."""
 _SPARSE_SMOOTHING = 3e4
@@ -212,6 +214,9 @@ def _turning_price(sample: Sample) -> float | None:
     """The price above which the targets grow in proportion to it; None if they do not grow."""
     prices, sizes = sample.features[0].astype(float), np.abs(sample.target)
     top = prices.argmax()
-    if sizes[top] < 0.5 * sizes.max() or not sizes[top]:
+    well_below = sizes[prices < prices[top] / _GROWTH_SEEN_OVER].max(initial=0)
+    if not sizes[top] > max(0.5 * sizes.max(), 2 * well_below):
         return None
-    return float(prices[sizes > 0.5 * prices * (sizes[top] / prices[top])].min())
+    in_prices = sizes * (prices[top] / sizes[top])
+    # The envelope must also cover the targets at low prices, or their errors would be multiplied up.
+    return float(max(prices[in_prices > 0.5 * prices].min(initial=prices[top]), (in_prices / 2 - prices).max()))

@@ -1,0 +1,35 @@
+"""Interval arithmetic on any expression, over a box of states."""
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.expressions.enclosure import Enclosure, Interval, Ranges
+from stopwise.contracts.expressions.tree import Node
+
+
+class Box(Ranges):
+    """Encloses expressions at each of `times`, while each row of the state lies between `low` and `high`."""
+
+    def __init__(self, times: Array, low: Array, high: Array, assets: int, factors: int) -> None:
+        super().__init__(times, 0.0)
+        self.low, self.high, self.assets, self.factors = low, high, assets, factors
+
+    def _enclose(self, node: Node, args: list[Enclosure]) -> Enclosure:
+        match node.op:
+            case "spot":
+                rows = np.arange(self.assets)[:, None] if node.size else 0
+                return _anywhere(self.low[rows], self.high[rows])
+            case "factor" | "state":
+                row = node.value + (self.factors if node.op == "state" else 0)
+                return _anywhere(self.low[row], self.high[row])
+            case "discount":
+                return _anywhere(0.0, np.inf)
+            case "geometric":
+                ends = [np.power(end, node.value[:, None]) for end in args[0].value]
+                return _anywhere(np.minimum(*ends).prod(0), np.maximum(*ends).prod(0))
+        return super()._enclose(node, args)
+
+
+def _anywhere(low: Value, high: Value) -> Enclosure:
+    """An unbounded slope keeps the mean value theorem, which is for functions of time, from narrowing it."""
+    return Enclosure(low, Interval(low, high), Interval(-np.inf, np.inf))

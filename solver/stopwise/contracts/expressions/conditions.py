@@ -1,0 +1,89 @@
+"""Finds the regions of the market in which an expression pays only if several things hold at once.
+
+A corridor, a narrow band and a call on the worst of many assets are such regions. They can be rare without being far
+from today's market, so no drift leads to them. A region is given by a margin, which is 0 or more inside it.
+"""
+
+from collections.abc import Iterator
+
+from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
+from stopwise.contracts.expressions.tree import Node, is_truth, operation
+
+
+def joint_conditions(node: Node, either_side: bool = False) -> Iterator[Node]:
+    """The margins of those regions. With `either_side`, the node is a condition whose failure matters too."""
+    margins = [*_margins(node, ()), *([operation("neg", _margin(node))] if either_side and is_truth(node) else [])]
+    # The least of several margins has a concave kink, and so has a band written with abs, or with a square.
+    joint = (each for each in margins if has_ridge(each, 1) or _has_random_square(each))
+    yield from {each.text: each for each in joint}.values()
+
+
+def _margins(node: Node, given: tuple[Node, ...]) -> Iterator[Node]:
+    """For each part that is zero outside some region, that region's margin. `given` are those of enclosing parts."""
+    if not node.random or node.size:
+        return
+    if node.op == "if":
+        condition, *branches = node.args
+        for branch, holds in zip(branches, (condition, operation("not", condition)), strict=True):
+            if branch.op != "constant" or branch.value:
+                within = (*given, *_gates(holds))
+                yield from _all_of(within)
+                yield from _margins(branch, within)
+        return
+    factors = list(_factors(node))
+    within = (*given, *(gate for factor in factors for gate in _gates(factor)))
+    if len(within) > len(given):
+        yield from _all_of(within)
+    for factor in factors:
+        if factor.op == "if":
+            yield from _margins(factor, within)
+        elif not is_truth(factor):
+            for arg in factor.args:
+                yield from _margins(arg, within)
+
+
+def _factors(node: Node) -> Iterator[Node]:
+    if node.op == "*":
+        for arg in node.args:
+            yield from _factors(arg)
+    else:
+        yield node
+
+
+def _gates(factor: Node) -> list[Node]:
+    """The margin of where a factor is not zero, if it is a condition, 1 - a condition, or max(x, a constant)."""
+    if not moves_with_market(factor) or factor.size:
+        return []
+    if is_truth(factor):
+        return [_margin(factor)]
+    if factor.op == "-" and is_truth(factor.args[1]) and not factor.args[0].random:
+        return [operation("neg", _margin(factor.args[1]))]
+    if factor.op == "max" and len(factor.args) == 2 and sum(arg.random for arg in factor.args) == 1:
+        return [operation("-", *sorted(factor.args, key=lambda arg: not arg.random))]
+    return []
+
+
+def _all_of(margins: tuple[Node, ...]) -> list[Node]:
+    return [operation("min", *margins)] if len(margins) > 1 else list(margins)
+
+
+def _margin(truth: Node) -> Node:
+    """What does not move with the market is left out, which can only enlarge the region."""
+    match truth.op:
+        case ">" | ">=":
+            return operation("-", *truth.args)
+        case "<" | "<=":
+            return operation("-", *truth.args[::-1])
+        case "==" | "!=":
+            distance = operation("abs", operation("-", *truth.args))
+            return distance if truth.op == "!=" else operation("neg", distance)
+        case "not":
+            return operation("neg", _margin(truth.args[0]))
+        case "and" | "or":
+            parts = [_margin(arg) for arg in truth.args if moves_with_market(arg)] or [truth]
+            return operation("min" if truth.op == "and" else "max", *parts) if len(parts) > 1 else parts[0]
+    return operation("abs", truth)  # any other value is true unless it is 0
+
+
+def _has_random_square(node: Node) -> bool:
+    return any(part.op == "**" and part.args[0].op in ("-", "+", "log") and part.random for part in node.walk())

@@ -1,0 +1,87 @@
+"""Puts the pilot run together, and chooses the drifts that training and certifying paths follow."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.fit.estimator import Estimator
+from stopwise.methods.regression.pilot.directions import frame_and_lines
+from stopwise.methods.regression.pilot.profiles import Profiles
+from stopwise.methods.regression.pilot.rare import RARE, Peaks, Search
+from stopwise.methods.regression.pilot.unseen import Unseen
+from stopwise.methods.regression.sampling.drifts import DriftMixture, Drifts
+from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.models.capabilities import FiniteStates
+
+_RARE_SHARE, _SPARE_SHARE = 0.6, 0.15
+"""The shares of paths that drift to rare payoffs: if those are much of the value, and if they are not."""
+_TAIL_SHARE, _GUARD_SHARE = 0.8, 0.2
+"""The shares that drift to train a spline's tails, and to check them."""
+_FIRST_LINES = 24
+_FLOAT32_RANGE = 25
+"""Prices within e^±this leave float32 room for their products."""
+
+
+@dataclass(frozen=True)
+class Pilot:
+    frame: Frame
+    rare_drifts: Array
+    training: DriftMixture | None
+    valuation: DriftMixture | None
+    central: float
+    """Roughly the size of the price: half of what foresight would earn on plain paths."""
+    dispersion: float
+    """The size of what shocks add to it, weighted by their likelihood."""
+    extreme: bool
+    """Whether the states that matter would leave the range of float32."""
+    unseen: Unseen
+
+
+def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
+    model, (frame, lines) = problem.deal.model, frame_and_lines(problem)
+    profiles = Profiles.of(problem, lines[0] if len(lines) else np.zeros(0))
+    search = Search.along(problem, profiles, lines[:_FIRST_LINES])
+    central = abs(float(search.plain.mean())) / (2 if model.drivers else 1)
+    gaussian = bool(model.drivers) and not isinstance(model, FiniteStates)
+    rare, training, valuation = search.drifts[np.arange(0)], None, None
+    dispersion = search.dispersion
+    if gaussian and not problem.perpetual:
+        peaks = _peaks(search, central)
+        # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
+        if len(lines) > _FIRST_LINES and len(peaks.scores):
+            peaks = _peaks(Search.along(problem, profiles, lines), central)
+        rare, dispersion = peaks.drifts, max(dispersion, peaks.scores.max(initial=0))
+        share = _RARE_SHARE if peaks.scores.sum() > 0.2 * search.deviation else _SPARE_SHARE
+        # The square root keeps paths for the lesser peaks, whose scores are rough.
+        training = valuation = DriftMixture.of(rare, share, np.sqrt(peaks.scores))
+        if len(estimator.features) == 1:
+            if estimator.space.local:
+                training = DriftMixture.of(_to_both_tails(rare, lines[0], problem.horizon), _TAIL_SHARE)
+            guards = Drifts.constant(np.outer([RARE, -RARE], lines[0]), problem.horizon)
+            valuation = valuation or DriftMixture.of(guards, _GUARD_SHARE)
+    unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
+    return Pilot(frame, rare.vectors, training, valuation, central, dispersion, _is_extreme(search, rare), unseen)
+
+
+def _peaks(search: Search, central: float) -> Peaks:
+    tolerance = search.problem.deal.tolerance(max(central, search.dispersion / 10))
+    return search.peaks(tolerance) + search.early_peaks(tolerance) + search.tail_peaks()
+
+
+def _to_both_tails(rare: Drifts, line: Array, horizon: float) -> Drifts:
+    """A spline knows only where it has been trained, and in one dimension the tails are cheap to visit."""
+    radii = np.arange(2.0, max(rare.radii.max(initial=0) + 3, 4.1), 2)
+    tails = Drifts.constant(np.outer([*radii, *-radii], line), horizon)
+    if len(rare.times) == 2 or not len(rare):
+        return tails
+    beyond = Drifts(rare.vectors * (1 + 2 / rare.radii[:, None]), rare.profiles, rare.times, rare.integrals)
+    return tails + rare + beyond
+
+
+def _is_extreme(search: Search, rare: Drifts) -> bool:
+    """Whether a spot gets very large or small within six deviations of where paths are drawn."""
+    reached = np.append(True, search.drifts.radii <= rare.radii.max(initial=0) + 6)
+    spots = np.abs(search.trials.state[: search.problem.deal.model.assets, : len(reached), 0][:, reached])
+    return bool(np.abs(np.log(np.where(spots > 0, spots, 1))).max(initial=0) > _FLOAT32_RANGE)

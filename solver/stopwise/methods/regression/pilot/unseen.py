@@ -1,0 +1,151 @@
+"""How much could be paid on outcomes that no sample shows.
+
+By the rule of three, an outcome that n samples all miss has a chance of under about 3 / n. The interval keeps that
+share of what is at stake there.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stopwise.arrays import PILOT, Array, stream
+from stopwise.contracts.expressions.analysis import has_ridge
+from stopwise.contracts.expressions.boxes import Box
+from stopwise.contracts.expressions.conditions import joint_conditions
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.tree import Formula, Node
+from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.sampling.drifts import DriftMixture
+from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.problem.timeline import Instant
+
+_PATHS = 256
+_SEEN = 3
+"""A condition that holds on this many of them will hold on about a hundred samples of the smallest run."""
+_ORDINARY, _UTMOST = 1.5, 4.0
+"""With shocks this many times too large, those paths reach about 4 standard deviations, and about 11."""
+_LEAST_STAY = 0.6
+"""A path that is in a band stays there for a step this often if the band is two deviations of a step wide."""
+
+
+@dataclass(frozen=True)
+class Unseen:
+    corridor: float = 0.0
+    """At stake in a region that several conditions bound together, and that the pilot never entered."""
+    level: float | None = None
+    """At stake if all samples come out equal; None for about the size of the price."""
+
+    @staticmethod
+    def of(problem: Problem, mixture: DriftMixture | None, varies: bool) -> "Unseen":
+        """`varies` is whether any of the pilot's paths, plain or drifted, paid differently from the others."""
+        missed = _never_entered(problem, mixture)
+        if varies and not missed:
+            return Unseen()
+        utmost, formulas = _Reach.of(problem, _UTMOST), _dated_formulas(problem)
+        # With no ridge, a formula is convex, and lines far out in every direction would have shown it change.
+        if not varies and all(not has_ridge(each.root, 1) or utmost.is_fixed(each.root, at) for each, at in formulas):
+            return Unseen(level=0.0)
+        stake = most_at_stake(problem)
+        possible = any(np.any(utmost.box(at)(margin).value.high >= 0) for margin, at in missed)
+        return Unseen(stake if possible else 0.0, stake)
+
+
+def most_at_stake(problem: Problem) -> float:
+    """The most that the contract pays or costs in all, wherever paths ordinarily get. It may be infinite."""
+    deal, reach = problem.deal, _Reach.of(problem, _ORDINARY)
+    stake, paying = 0.0, deal.script.flows()
+    for formula, times in _dated_formulas(problem):
+        discounts = np.array([deal.model.discount(0, time) for time in times])
+        sizes = discounts * np.nan_to_num(reach.box(times)(formula.root).value.largest, nan=np.inf, posinf=np.inf)
+        stake += sizes.max() if formula is deal.script.payoff else sizes.sum() if formula in paying else 0.0
+    return float(stake)
+
+
+def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
+    """Whether the payoff has a region, such as a narrow band, that paths may pass through between two dates."""
+    margins = list(joint_conditions(problem.deal.script.payoff.root))
+    if not margins:
+        return False
+    inside = np.array(
+        [[scope(margin) + np.zeros((_PATHS, 1)) >= 0 for margin in margins] for _, scope in _walk(problem, mixture)]
+    )
+    visits, stays = inside[:-1].sum((0, 2, 3)), (inside[:-1] & inside[1:]).sum((0, 2, 3))
+    doubtful = [margin for margin, each in zip(margins, stays < _LEAST_STAY * visits + _SEEN, strict=True) if each]
+    times = np.array([node.time for node in problem.nodes if node.decision])
+    box = _Reach.of(problem, _UTMOST).box(times) if doubtful else None
+    return bool(box) and any(np.any(box(margin).value.high >= 0) for margin in doubtful if box)
+
+
+def _dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
+    """Each formula, with the times after today at which it is evaluated."""
+    script, decisions = problem.deal.script, [node.time for node in problem.nodes if node.decision]
+    dated = [(formula, decisions) for formula in (script.payoff, script.running) if formula]
+    dated += [(formula, event.times) for event in script.events for formula in event.formulas()]
+    return [(formula, np.array(later)) for formula, times in dated if (later := [time for time in times if time > 0])]
+
+
+def _walk(problem: Problem, mixture: DriftMixture | None) -> Iterator[tuple[Instant, Scope]]:
+    model, walk = problem.deal.model, Walk(problem.starts(_PATHS, float), mixture, stream(0, PILOT, 1))
+    for step in problem.steps:
+        for leg in step.legs:
+            memory = list(walk.state[model.factors :])  # as the instant's first event sees it
+            walk.advance(replace(step, legs=(leg,)))
+            yield leg.instant, Scope(model, leg.instant.time, walk.state[: model.factors], memory, strict=False)
+
+
+def _never_entered(problem: Problem, mixture: DriftMixture | None) -> list[tuple[Node, Array]]:
+    """The margins of joint conditions that next to no path met, each with its times."""
+    stops = {event.stop_if for event in problem.deal.script.events}
+    watched = {
+        margin.text: (margin, times)
+        for formula, times in _dated_formulas(problem)
+        for margin in joint_conditions(formula.root, either_side=formula in stops)
+    }
+    entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}
+    for instant, scope in _walk(problem, mixture) if watched else ():
+        for text, (margin, times) in list(watched.items()):
+            if np.isclose(times, instant.time).any():
+                entered[text] |= scope(margin) >= 0
+                if entered[text].sum() >= _SEEN:
+                    del watched[text]
+        if not watched:
+            break
+    return list(watched.values())
+
+
+@dataclass(frozen=True)
+class _Reach:
+    """The least and the greatest value of each row of the state, at any time."""
+
+    problem: Problem
+    low: Array
+    high: Array
+
+    @staticmethod
+    def of(problem: Problem, inflation: float) -> "_Reach":
+        """On paths whose shocks are so many times too large."""
+        model, rng, state = problem.deal.model, stream(0, PILOT, 2), problem.starts(_PATHS, float)
+        low, high = state.min((1, 2)), state.max((1, 2))
+        for step in problem.steps * (problem.resolution if problem.perpetual else 1):
+            for leg in step.legs:
+                normals = inflation * rng.standard_normal((model.drivers, _PATHS, 1))
+                shocks = [leg.transition.shocks(normals)] if leg.transition else []
+                state = replace(step, legs=(leg,)).advance(state, shocks, strict=False).state
+                low, high = np.fmin(low, state.min((1, 2))), np.fmax(high, state.max((1, 2)))
+        reach = _Reach(problem, low, high)
+        # A state variable may also be set by a condition that no path met.
+        for event in problem.deal.script.events:
+            for row, formula in event.assign if event.times else ():
+                least, most = reach.box(np.array(event.times))(formula.root).value
+                row += model.factors
+                low[row], high[row] = np.fmin(low[row], np.min(least)), np.fmax(high[row], np.max(most))
+        return reach
+
+    def box(self, times: Array) -> Box:
+        model = self.problem.deal.model
+        return Box(times, self.low, self.high, model.assets, model.factors)
+
+    def is_fixed(self, node: Node, times: Array) -> bool:
+        low, high = self.box(times)(node).value
+        return bool(np.all(low == high))
