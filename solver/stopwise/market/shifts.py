@@ -149,7 +149,8 @@ def _anchored(model: LocalVolatility) -> LocalVolatility:
         surface.model_copy(update={"spot": surface.spot or spot, "fit": True})
         for surface, spot in zip(surfaces, spots, strict=True)
     ]
-    return model.model_copy(update={"volatility": held})
+    several = len(held) > 1 or isinstance(model.volatility, list)
+    return model.model_copy(update={"volatility": held if several else held[0]})
 
 
 def _at(value: Any, path: Path) -> Any:
