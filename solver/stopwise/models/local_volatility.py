@@ -1,15 +1,14 @@
 """Dupire's local volatility, calibrated to an implied surface for each asset."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cache
-from math import sqrt
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.fft import idct
 
 from stopwise import spec
-from stopwise.arrays import Array, column, mix
+from stopwise.arrays import Array, column
 from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual
 from stopwise.market.forward import Drop, Forward
@@ -18,11 +17,13 @@ from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.market.surface import expiries
 from stopwise.market.surface_calibration import TOLERANCE
 from stopwise.models.capabilities import Calibrated, TimeStepped
+from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.models.equity import Equity
-from stopwise.models.inputs import Correlator, correlation_matrix, each
-from stopwise.models.lamperti import Tables, lamperti
-from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
-from stopwise.models.protocol import Model, Moved, Transition
+from stopwise.models.heun_step import HeunStep
+from stopwise.models.inputs import correlation_matrix, each
+from stopwise.models.lamperti import lamperti
+from stopwise.models.log_diffusion import LogDiffusion
+from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 
 _LONGEST_STEP, _STEPS_PER_EXPIRY = 0.25, 3
@@ -30,84 +31,16 @@ _LONGEST_STEP, _STEPS_PER_EXPIRY = 0.25, 3
 _LARGEST_CARRY = 100
 
 
-@dataclass(frozen=True)
-class HeunStep(DiagonalTransition):
-    """The first `correlator.drivers` normals give the Brownian increments. Any more shape the path between."""
-
-    tables: Tables
-    cash: Array
-    """D at the start, by asset. See `Forward` for D and A."""
-    offsets: Array
-    """-ln A at the start."""
-    carry: Array
-    fx_drags: Array
-    correlator: Correlator
-    years: float
-    substeps: int
-    discount: float
-
-    @property
-    def key(self) -> int:  # type: ignore[override]
-        return self.substeps
-
-    def shocks(self, normals: Array) -> Array:
-        """Correlated standard normals, by substep and then by asset."""
-        normals = normals[: self.substeps * self.correlator.drivers]
-        if self.substeps == 1:
-            return self.correlator(normals)
-        by_substep = mix(_cosines(self.substeps), normals.reshape(self.substeps, -1, *normals.shape[1:]))
-        return self.correlator(by_substep.swapaxes(0, 1)).swapaxes(0, 1).reshape(-1, *normals.shape[1:])
-
-    def apply(self, factors: Array, shocks: Array) -> Moved:
-        risky = self._risky(factors)
-        moved = self._martingale_returns(risky, shocks)
-        moved += column(self.carry, moved)
-        np.exp(moved, out=moved)
-        moved *= risky
-        if risky is not factors:
-            moved += column(np.exp(self.carry), moved) * (factors - risky)
-        return Moved(moved, self.discount)
-
-    def log_returns(self, spots: Array, correlated: Array) -> Array:
-        # With no normals for its shape, the path within the step is straight.
-        risky, shocks = self._risky(spots), np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
-        returns = self._martingale_returns(risky, shocks)
-        if risky is not spots:
-            returns = np.log1p(risky / np.maximum(spots, np.finfo(spots.dtype).tiny) * np.expm1(returns))
-        return returns + column(self.carry, returns)
-
-    def _risky(self, spots: Array) -> Array:
-        """S - D."""
-        return np.maximum(spots - column(self.cash, spots), 0) if self.cash.any() else spots
-
-    def _martingale_returns(self, risky: Array, shocks: Array) -> Array:
-        """The change of ln X."""
-        from stopwise.models.lamperti_kernel import heun
-
-        assets, shape = len(risky), np.broadcast_shapes(risky.shape[1:], shocks.shape[1:])
-        logs = np.add(risky, np.finfo(risky.dtype).tiny, out=np.empty((assets, *shape), risky.dtype))
-        np.log(logs, out=logs)
-        shocks = shocks if shocks.shape[1:] == shape else np.broadcast_to(shocks, (len(shocks), *shape))
-        # In one layout, the kernel is compiled once for each precision.
-        normals = np.require(shocks, logs.dtype, ["C", "W"]).reshape(self.substeps, assets, -1)
-        heun(*self.tables, self.offsets, self.fx_drags, self.years / self.substeps, logs.reshape(assets, -1), normals)
-        return logs
-
-
-@cache
-def _cosines(count: int) -> Array:
-    """An orthogonal matrix whose first column is even."""
-    return np.asarray(idct(np.eye(count), axis=0, norm="ortho"))
-
-
-class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated):
+class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
     lognormal = False
+    steady = False  # the smile moves with the forward
     substeps = 1
 
     def __init__(self, given: spec.LocalVolatility, clock: Clock) -> None:
         super().__init__(given, clock)
         self.given, self.correlation = given, correlation_matrix(given.correlation, self.assets)
         self.drivers, self.nanoseconds = self.correlator.drivers, 4.0 * self.assets
+        self.scales = tuple("log" for _ in range(self.assets))
         quoted = each(given.volatility, self.assets, "/model/volatility")
         self.surfaces = [self._calibrated(asset, *surface, clock) for asset, surface in enumerate(quoted)]
 
@@ -128,7 +61,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated):
     def pillars(self) -> list[float]:
         return distinct([*super().pillars, *self.breaks])
 
-    def transition(self, start: float, end: float, horizon: float) -> Transition:
+    def transition(self, start: float, end: float, horizon: float) -> HeunStep:
         return HeunStep(
             lamperti(tuple(surface.period((start + end) / 2).log_volatility for surface in self.surfaces)),
             np.array([surface.forward.cash(start) for surface in self.surfaces]),
@@ -145,6 +78,24 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated):
         finer = copy(self)
         finer.substeps, finer.drivers = substeps, most * self.correlator.drivers
         return finer
+
+    def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
+        middle, carry = (start + end) / 2, np.broadcast_to(self.carry(start, end) / (end - start), self.assets)
+        sigma = [surface.volatility(middle, np.exp(x)) for surface, x in zip(self.surfaces, coordinates, strict=True)]
+        assets = range(self.assets)
+        drift = [carry[i] - sigma[i] * (self.fx_drags[i] + sigma[i] / 2) for i in assets]
+        return Coefficients(drift, [[self.correlation[i, j] * sigma[i] * sigma[j] for j in assets] for i in assets])
+
+    def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
+        """Along the likeliest path that far, which shares its shock among the periods by their variance."""
+        ends = np.repeat(self.start[:, None, None], 2, axis=1)
+        for start, end in pairwise(distinct([0.0, *(expiry for expiry in self.breaks if expiry < time), time])):
+            shares = np.maximum(self._variances(end) - self._variances(start), 0) / self._variances(time)
+            shocks = deviations * np.sqrt(shares)[:, None, None] * np.array([[-1.0], [1.0]])
+            unpaid = -np.log([surface.forward.spot for surface in self.surfaces]) - self.carry(0, start)
+            step = replace(self.transition(start, end, time), cash=np.zeros(self.assets), offsets=unpaid, substeps=1)
+            ends = step.apply(ends, shocks).factors
+        return np.log(ends.min(1)[:, 0]), np.log(ends.max(1)[:, 0])
 
     def curves(self) -> list[Accrual]:
         return [self.rate, *self.yields, *(surface.variance for surface in self.surfaces)]
