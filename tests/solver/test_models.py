@@ -105,7 +105,9 @@ def test_an_early_jump_lands_where_the_fit_was_trained():
     model = merton(spot=105, volatility=0.19, rate=-0.008, jump_intensity=0.23, jump_mean=-0.37, jump_volatility=0.33)
     truth = references.bermudan("put", 105, 100, 0.19, -0.008, times(1.35, 52), jumps=(0.23, -0.37, 0.33), points=2**16)
     results = [price(model, vanilla(exercise=bermudan(1.35, 52)), seed=seed) for seed in range(24)]
-    assert max(abs(result.price - truth) / result.interval.half_width for result in results) < 2.2
+    errors = np.array([(result.price - truth) / result.interval.half_width for result in results])
+    assert np.sqrt(np.mean(np.square(errors))) < 0.75  # 0.51 if the half-width is 1.96 true standard errors
+    assert np.abs(errors).max() < 1.9
 
 
 def test_a_mean_reverting_price_may_be_negative():

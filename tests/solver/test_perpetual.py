@@ -126,7 +126,7 @@ def test_a_polynomial_on_a_window_does_not_diverge():
         relative_tolerance=1,
     )
     assert_holds(result, references.perpetual_put(100, 100, 0.3, 0.08, 0.25), converged=None)
-    assert result.interval.high < 1000
+    assert result.interval.high < 55  # it is about 40, and the strike, 100, is a bound for free
 
 
 def test_the_bounds_follow_their_formulas():

@@ -1,0 +1,52 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import stopwise.contracts
+import stopwise.models
+
+PACKAGE = Path(stopwise.__file__).parent
+LAYERS = ["version", "arrays", "kernels", "executor", "spec", "market", "models", "contracts", "problem", "outputs"]
+LAYERS += ["methods", "pricing"]
+"""Each may import those before it. Any other module at the top is an entry point, as `pricing` is."""
+SOURCES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
+GENERAL_METHODS = [path for path in SOURCES if {"regression", "grid"} & set(path.relative_to(PACKAGE).parts)]
+
+
+def imports(path):
+    """The package's own modules that a file imports, anywhere in it, as lists of names."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            if (name := prefix + alias.name).startswith("stopwise."):
+                yield name.split(".")[1:]
+
+
+def rank(name):
+    return LAYERS.index(name.removesuffix(".py") if name.removesuffix(".py") in LAYERS else "pricing")
+
+
+def test_imports_flow_one_way():
+    upward = [
+        f"{path.relative_to(PACKAGE)} imports {'.'.join(name)}"
+        for path in SOURCES
+        for name in imports(path)
+        if rank(name[0]) > rank(path.relative_to(PACKAGE).parts[0])
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize("kind", ["models", "contracts"])
+def test_the_general_methods_never_ask_which_model_or_contract_they_have(kind):
+    registry = {"models": stopwise.models.MODELS, "contracts": stopwise.contracts.TEMPLATES}[kind]
+    particular = {each.__module__ for each in registry.values()}
+    reaches_in = re.compile(rf"request\.{kind.removesuffix('s')}\b")
+    asking = [
+        path.name
+        for path in GENERAL_METHODS
+        if reaches_in.search(path.read_text(encoding="utf-8"))
+        or any(".".join(["stopwise", *name[:2]]) in particular for name in imports(path))
+    ]
+    assert asking == []
