@@ -114,7 +114,7 @@ class Certifier:
         """The paths' estimates, and a tally's `residuals` and `probed`."""
         problem, policy, total = self.problem, self.policy, replicates * PATHS_PER_REPLICATE
         walk = Walk(problem.starts(total, self.sampling.dtype), self.sampling.valuation, rng)
-        blocks = blocks_per_replicate(problem, PATHS_PER_REPLICATE)
+        blocks = blocks_per_replicate(PATHS_PER_REPLICATE)
         children = Children(problem, self.sampling, replicates, blocks, self.points, rng)
         paths, lifetimes, uniforms = _Pathwise(total), problem.lifetimes(total, rng), rng.random(total)
         squares, probed = np.zeros(len(problem.steps)), np.zeros(2)

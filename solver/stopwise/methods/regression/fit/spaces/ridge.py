@@ -14,8 +14,8 @@ from stopwise.methods.regression.fit.spaces.design import Dense
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Sample, Space
 from stopwise.spec import RidgeBasis
 
-_SMALL_PRODUCT = 900_000
-"""BLAS multiplies matrices twice as fast while rows x inner length x columns stays below this."""
+_CACHED_VALUES = 1 << 17
+"""Units are evaluated on so few points at a time that this many values stay in cache."""
 _SHRINKAGE = 1e-8
 """Keeps the weights small enough to sum in float32."""
 _CANDIDATES = 6
@@ -69,7 +69,7 @@ class Hyperbolas(Basis):
     def _evaluate(self, coefficients: Array, features: Array) -> Array:
         inputs, count = self.inputs(features), len(self.directions)
         values = coefficients[count:] @ inputs
-        chunk = min(_SMALL_PRODUCT // self.directions.size, (1 << 17) // count)
+        chunk = _CACHED_VALUES // count
         for start in range(0, len(values), chunk):
             units = _hyperbolas(self.directions, inputs[:, start : start + chunk])
             values[start : start + chunk] += coefficients[:count] @ units
@@ -145,10 +145,6 @@ def _add_units(directions: Array, units: int, inputs: Array, target: Array, rng:
     """Picks units one by one, each the best for what the others leave, from many that bend at random points."""
     count, inputs, target = _CANDIDATES * units, inputs[:, :_SCREENING_PATHS], target[:_SCREENING_PATHS]
     slopes = rng.standard_normal((count, len(inputs) - 1))
-    # A kink in the payoff lies along one feature, or across the target's overall slope.
-    slopes[::3] = np.eye(len(inputs) - 1)[rng.integers(len(inputs) - 1, size=len(slopes[::3]))] + 0.1 * slopes[::3]
-    overall = _damped((inputs @ inputs.T).astype(float), inputs @ target, 1e-3 * len(target))[:-1]
-    slopes[1::3] = overall / (np.linalg.norm(overall) or 1) + 0.1 * slopes[1::3]
     along = slopes @ inputs[:-1]
     sharpness = np.exp(rng.uniform(*_SHARPNESS, count)) / np.maximum(along.std(1), 0.1)
     bends = along[np.arange(count), rng.integers(len(target), size=count)]
