@@ -1,9 +1,16 @@
 // Calls to the service that served this page.
 
-export const server = new URL(".", document.baseURI).href.replace(/\/$/, "");
-const RECONNECT_MILLISECONDS = 1000;
+import { $ } from "./dom.js";
 
-/** A problem document, or a fault put in the same form. */
+export const server = new URL(".", document.baseURI).href.replace(/\/$/, "");
+export const key = () => $("#key").value.trim();
+
+const RETRY_MILLISECONDS = 1000;
+const SILENCE_MILLISECONDS = 20_000; // a stream with no news still sends a ping every 15 seconds
+const UPLOAD_MILLISECONDS = 300_000;
+const UPLOAD_TRIES = 6;
+
+/** A problem document, or a fault put in the same form. One with no status never reached the service. */
 export class Problem extends Error {
   constructor({ detail, status, errors = [] }) {
     super(detail);
@@ -11,39 +18,57 @@ export class Problem extends Error {
   }
 }
 
-export async function call(path, { key, body, method = body === undefined ? "GET" : "POST" } = {}) {
-  if (/[^ -~]/.test(key ?? "")) throw new Problem({ status: 401, detail: "An API key has only plain characters." });
-  const headers = { ...(key && { Authorization: `Bearer ${key}` }), "Content-Type": "application/json" };
-  const keepalive = method === "POST" && body === undefined; // a cancel must outlive a closing page
-  const response = await fetch(server + path, { method, headers, body, keepalive }).catch(() => {
-    throw new Problem({ detail: "The server cannot be reached." });
+export async function call(path, { headers, signal = AbortSignal.timeout(SILENCE_MILLISECONDS), ...options } = {}) {
+  if (/[^ -~]/.test(key())) throw new Problem({ status: 401, detail: "An API key has only plain characters." });
+  headers = { ...headers, ...(key() && { Authorization: `Bearer ${key()}` }) };
+  const response = await fetch(server + path, { ...options, headers, signal }).catch(() => {
+    throw new Problem({ detail: "The server is not answering." });
   });
   if (response.ok) return response;
-  throw new Problem(await response.json().catch(() => ({ detail: `The server answered ${response.status}.` })));
+  const unexplained = { status: response.status, detail: `The server answered ${response.status}.` };
+  throw new Problem({ ...unexplained, ...(await response.json().catch(() => ({}))) });
 }
 
-/** Reports each step of a job, and returns the job once it has ended. */
-export async function follow(id, key, onProgress) {
+export const read = async (path, options) => (await call(path, options)).json();
+
+/** Tries again while the network or the server is down, and tells `onTrouble` each time. */
+export async function patiently(attempt, onTrouble, tries = Infinity) {
   for (;;) {
-    for await (const { event, data } of events(await call(`/v1/jobs/${id}/events`, { key }))) {
-      if (event === "done") return JSON.parse(data);
-      if (event === "progress") onProgress(JSON.parse(data));
+    try {
+      return await attempt();
+    } catch (problem) {
+      if (problem.status <= 500 || --tries === 0) throw problem;
+      onTrouble();
+      await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS));
     }
-    await new Promise((resume) => setTimeout(resume, RECONNECT_MILLISECONDS));
   }
 }
 
-/** Server-sent events, each with one line of data. EventSource would do this, but it cannot send a key. */
-async function* events(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let pending = "";
-  for (;;) {
-    const { value, done } = await reader.read().catch(() => ({ done: true }));
-    if (done) return;
+/** Queues a job or a book. However often it is sent, it is queued once. */
+export function submit(path, body, type, onTrouble) {
+  const headers = { "Content-Type": type, "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  const send = () => read(path, { method: "POST", body, headers, signal: AbortSignal.timeout(UPLOAD_MILLISECONDS) });
+  return patiently(send, onTrouble, UPLOAD_TRIES);
+}
+
+/** Reports each step of a job, and returns the job once it has ended. EventSource would do, but it cannot send a key. */
+export async function follow(id, onProgress) {
+  const silence = new AbortController();
+  const watch = () => setTimeout(() => silence.abort(), SILENCE_MILLISECONDS);
+  let timer = watch();
+  const { body } = await call(`/v1/jobs/${id}/events`, { signal: silence.signal });
+  const reader = body.pipeThrough(new TextDecoderStream()).getReader();
+  onProgress({});
+  for (let pending = ""; ; timer = watch()) {
+    const { value, done } = await reader.read();
+    clearTimeout(timer);
+    if (done) throw new Problem({ detail: "The server stopped reporting." });
     const blocks = (pending + value).split("\n\n");
     pending = blocks.pop();
     for (const block of blocks) {
-      yield Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s, 2)));
+      const { event, data } = Object.fromEntries(block.split("\n").map((line) => line.split(/: ?(.*)/s, 2)));
+      if (event === "done") return JSON.parse(data);
+      if (event === "progress") onProgress(JSON.parse(data));
     }
   }
 }

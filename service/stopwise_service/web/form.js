@@ -1,145 +1,160 @@
 // A request as a form. Each control writes straight into the request, and the service judges what was typed.
 
-import { element } from "./dom.js";
-import { isObject, layOut, parseJson, words } from "./format.js";
+import { field } from "./controls.js";
+import { action, element, reveal } from "./dom.js";
+import { isObject, words } from "./format.js";
 import { Schema } from "./schema.js";
+import { sheet } from "./sheet.js";
 
-const ALWAYS_SHOWN = new Set(["/solver", "/solver/tolerance", "/outputs"]);
-// Characters that fit in a third of the form, and in all of it.
-const NARROW = 11;
-const WIDE = 40;
+const ALWAYS_SHOWN = new Set(["/solver", "/solver/tolerance", "/solver/method", "/outputs"]);
 
 export class Form {
+  #chosen = new Map(); // by pointer, the shape picked for a value that may not show it yet
+
+  /** `onEdit` gets the pointer of what changed. */
   constructor(root, schema, onEdit) {
     Object.assign(this, { root, schema, onEdit });
   }
 
-  show(request) {
-    this.request = request;
-    const place = { pointer: "", value: request, set() {} };
-    const parts = this.#parts(this.schema, place);
+  /** `aside` holds, by pointer, the `fields` that the present type does not use and the value's other `shapes`. */
+  show(request, aside) {
+    if (aside !== this.aside) this.#chosen.clear();
+    Object.assign(this, { request, aside });
+    const parts = this.#fields(this.schema, { pointer: "", value: request, set() {} });
     const groups = parts.filter((part) => part.tagName === "FIELDSET");
     const rest = parts.filter((part) => !groups.includes(part));
     this.root.replaceChildren(...groups, element("fieldset", {}, element("legend", {}, "Options"), ...rest));
   }
 
-  /** Puts each error beside its field, or the nearest one above it. Returns those that have neither. */
-  showErrors(errors) {
-    for (const old of this.root.querySelectorAll(".error")) old.remove();
-    for (const control of this.root.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
-    const homes = [...this.root.querySelectorAll("[data-pointer]")];
-    return errors.filter(({ pointer, detail }) => {
-      const home = homes.findLast((each) => `${pointer}/`.startsWith(`${each.dataset.pointer}/`));
-      if (!home) return true;
-      const within = pointer.slice(home.dataset.pointer.length + 1);
-      const message = element("p", { className: "error" }, within ? `${within}: ${detail}` : detail);
-      if (home.tagName === "FIELDSET") {
-        home.firstChild.after(message);
-      } else {
-        home.append(message);
-        home.querySelector("input, select, textarea").setAttribute("aria-invalid", "true");
-      }
-      for (const fold of this.root.querySelectorAll("details")) fold.open ||= fold.contains(home);
-      return false;
-    });
-  }
-
   /** The fields of one object: those in use, then the rest folded away. */
-  #parts(schema, place) {
-    const object = place.value;
+  #fields(schema, place) {
+    const object = place.value ?? {};
     const fields = schema.fields(object);
     for (const name of Object.keys(object)) if (!fields.has(name)) fields.set(name, new Schema({}));
+    const store = () => place.set(Object.keys(object).length ? object : undefined);
     const shown = [];
-    const folded = [];
-    for (const [name, field] of fields) {
+    if (schema.kind !== "object") {
+      const names = schema.core.map(([name]) => name);
+      const core = Object.fromEntries(names.map((name) => [name, object[name]]));
+      const cells = sheet(place.label, schema, { ...place, value: core }, (edited, at) => {
+        for (const name of names) delete object[name];
+        store(Object.assign(object, edited));
+        this.onEdit(at);
+      });
+      if (cells) shown.push(cells);
+      if (cells) for (const name of names) fields.delete(name);
+    }
+    const folded = new Map();
+    for (const [name, of] of fields) {
       const pointer = `${place.pointer}/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`;
       const set = (value) => {
         if (value === undefined) delete object[name];
         else object[name] = value;
-        if (name === schema.tag) this.#keepFieldsOfType(schema, object);
-        place.set(Object.keys(object).length ? object : undefined);
+        if (name === schema.tag) this.#retype(schema, object, place.pointer);
+        store();
         if (name === schema.tag) this.#rebuild(pointer);
       };
-      const inUse = field.required || name in object || ALWAYS_SHOWN.has(pointer);
-      (inUse ? shown : folded).push(this.#part(name, field, { pointer, value: object[name], set }));
+      const part = this.#part(words(name), of, { pointer, value: object[name], set });
+      if (of.required || name in object || ALWAYS_SHOWN.has(pointer)) shown.push(part);
+      else folded.set(name, part);
     }
-    if (!folded.length) return shown;
-    const summary = element("summary", {}, words(folded.map((part) => part.dataset.pointer.split("/").pop()).join(", ")));
-    return [...shown, element("details", {}, summary, element("div", { className: "grid" }, ...folded))];
+    const unused = Object.keys(this.aside[place.pointer]?.fields ?? {}).filter((name) => !(name in object)).join(", ").replaceAll("_", " ");
+    if (unused && object[schema.tag]) {
+      shown.push(element("p", { className: "aside" }, `Left out under ${object[schema.tag]}, and kept for when you switch back: ${unused}.`));
+    }
+    if (!folded.size) return shown;
+    const summary = element("summary", {}, words([...folded.keys()].join(", ")));
+    return [...shown, element("details", {}, summary, element("div", { className: "grid" }, ...folded.values()))];
   }
 
-  #part(name, schema, place) {
-    const value = place.value ?? (schema.isObject ? {} : undefined);
-    const part =
-      isObject(value) && schema.fields(value)
-        ? element("fieldset", {}, element("legend", {}, words(name)), ...this.#parts(schema, { ...place, value }))
-        : this.#field(name, schema, place);
-    part.dataset.pointer = place.pointer;
+  /** Sets aside the fields that the object's new type cannot use, and brings back those that it can. */
+  #retype(schema, object, pointer) {
+    const fields = schema.fields(object);
+    const fits = ([name, value]) => fields.get(name)?.shapes.some((shape) => value === null || shape.fits(value));
+    const aside = (this.aside[pointer] ??= {});
+    const all = [aside.fields ?? {}, object].flatMap(Object.entries);
+    aside.fields = Object.fromEntries(all.filter((entry) => !fits(entry)));
+    for (const name of Object.keys(object)) delete object[name];
+    Object.assign(object, Object.fromEntries(all.filter(fits)));
+  }
+
+  #part(label, schema, place) {
+    const { pointer, value } = place;
+    const { shapes } = schema;
+    const chosen = shapes.filter((each) => each.name === this.#chosen.get(pointer));
+    const shape =
+      [...chosen, ...shapes].find((each) => value == null || each.fits(value)) ??
+      (isObject(value) ? shapes.findLast((each) => each.kind !== "box" && !each.items) : undefined);
+    const edit = (edited, at = pointer) => {
+      place.set((place.value = edited));
+      this.onEdit(at);
+    };
+    const switcher = shapes.length > 1 && this.#switcher(label, shapes, shape, place, edit);
+    const inner = { ...place, label, set: (edited) => place.set((place.value = edited)) };
+    const content =
+      !shape || shape.kind === "box" ? undefined
+      : !shape.items ? this.#fields(shape, inner)
+      : shape.kind === "list" ? this.#entries(label, shape.items, inner)
+      : sheet(label, shape, place, edit);
+    const remove = () => {
+      edit(undefined);
+      place.remove?.();
+      this.#rebuild(pointer);
+    };
+    const canGo = place.remove || (value !== undefined && !schema.required && !ALWAYS_SHOWN.has(pointer));
+    const tools = [switcher, content && canGo && action("Remove", `Remove ${label}`, remove)];
+    const part = content
+      ? element("fieldset", { ariaLabel: label }, element("legend", { className: "caption" }, label, ...tools), ...[content].flat())
+      : field(label, shape ?? schema, place, edit, element("span", {}, switcher, place.remove && action("×", `Remove ${label}`, remove)));
+    Object.assign(part.dataset, { pointer, label, help: schema.description });
     return part;
   }
 
-  #field(name, schema, { pointer, value, set }) {
-    const edit = (edited) => {
-      set(edited);
-      this.onEdit();
+  /** A list whose entries are more than a row of cells each, such as a script's events. */
+  #entries(label, schema, place) {
+    const list = place.value ?? [];
+    const blank = () => (schema.kind === "object" ? {} : null);
+    const store = () => place.set(list.length ? list : undefined);
+    const entry = (value, index) => {
+      const set = (edited) => store((list[index] = edited ?? blank()));
+      const remove = () => {
+        store(list.splice(index, 1));
+        this.onEdit(place.pointer);
+      };
+      return this.#part(`${label.replace(/s$/, "")} ${index + 1}`, schema, { pointer: `${place.pointer}/${index}`, value, set, remove });
     };
-    const control = (schema.entryChoices ? checkboxes : schema.choices ? menu : textBox)(schema, value, edit);
-    control.id = pointer;
-    const length = schema.entryChoices ? Infinity : (control.selectedOptions?.[0].text ?? control.value).length;
-    const size = length > 2 * NARROW ? "long" : length > NARROW ? "double" : "";
-    const label = element("label", { htmlFor: pointer }, words(name));
-    return element("div", { className: `field ${size}`, title: schema.description }, label, control);
+    const add = () => {
+      store(list.push(blank()));
+      this.onEdit(place.pointer);
+      this.#rebuild(`${place.pointer}/${list.length - 1}`);
+    };
+    return [...list.map(entry), element("div", { className: "sheet" }, action("+ Add", `Add to ${label}`, add))];
   }
 
-  #keepFieldsOfType(schema, object) {
-    const fields = schema.fields(object);
-    for (const name of Object.keys(object)) if (!fields.has(name)) delete object[name];
+  /** The menu of a value's shapes. Each shape keeps what was last typed into it. */
+  #switcher(label, shapes, present, place, edit) {
+    const id = `${place.pointer}:shape`;
+    const onchange = ({ target }) => {
+      const shape = shapes[target.selectedIndex];
+      const kept = ((this.aside[place.pointer] ??= {}).shapes ??= {});
+      kept[present?.name] = place.value;
+      this.#chosen.set(place.pointer, shape.name);
+      edit(place.value !== undefined && shape.fits(place.value) ? place.value : kept[shape.name]);
+      this.#rebuild(id);
+    };
+    const options = shapes.map((each) => new Option(each.name));
+    const menu = element("select", { id, className: "quiet", ariaLabel: `${label}, given as`, onchange }, ...options);
+    return Object.assign(menu, { selectedIndex: shapes.indexOf(present) });
   }
 
+  /** Draws the form again, with the focus on that control, or else on the first one at or above that pointer. */
   #rebuild(focused) {
-    this.show(this.request);
-    document.getElementById(focused)?.focus();
+    this.show(this.request, this.aside);
+    const home = homeOf(this.root, focused);
+    reveal(document.getElementById(focused) ?? home?.querySelector("input, select, button"));
   }
 }
 
-function menu(schema, value, edit) {
-  const values = [...new Set([...(schema.required ? [] : [undefined]), ...schema.choices, value])];
-  const unset = schema.default == null ? "" : `${schema.default} (default)`;
-  const options = values.map((each) => new Option(each === undefined ? unset : `${each}`, undefined, false, each === value));
-  return element("select", { onchange: ({ target }) => edit(values[target.selectedIndex]) }, ...options);
-}
-
-function checkboxes(schema, value, edit) {
-  const chosen = (choice) => Array.isArray(value) && value.includes(choice);
-  const onchange = () => edit(boxes.filter((box) => box.checked).map((box) => box.value));
-  const boxes = schema.entryChoices.map((each) =>
-    element("input", { type: "checkbox", value: each, checked: chosen(each), onchange }),
-  );
-  return element("div", { className: "choices" }, ...boxes.map((box) => element("label", {}, box, words(box.value))));
-}
-
-function textBox(schema, value, edit) {
-  const written = (each, width) => (each == null ? "" : typeof each === "string" ? each : layOut(each, { width }));
-  const nested = typeof value === "object" && Object.values(value ?? {}).some((item) => typeof item === "object");
-  const text = written(value, nested ? WIDE : Infinity);
-  const isLong = text.length > WIDE || text.includes("\n");
-  const rows = Math.min(Math.max(text.split("\n").length, Math.ceil(text.length / WIDE)), 8);
-  return element(isLong ? "textarea" : "input", {
-    ...(isLong && { rows }),
-    value: text,
-    placeholder: written(schema.default, Infinity) || (schema.required ? "" : "optional"),
-    spellcheck: false,
-    autocapitalize: "off",
-    oninput: ({ target }) => edit(typed(target.value.trim(), schema)),
-  });
-}
-
-/** What is not JSON goes as text: a date is right that way, and anything else gets the service's error. */
-function typed(text, schema) {
-  if (text === "") return undefined;
-  try {
-    return schema.isText ? text : parseJson(text.replace(/^(-?)\./, "$10."));
-  } catch {
-    return text;
-  }
-}
+/** The cell or field at a pointer, or the nearest one above it. */
+export const homeOf = (root, pointer) =>
+  [...root.querySelectorAll("[data-pointer]")].findLast((each) => `${pointer}/`.startsWith(`${each.dataset.pointer}/`));

@@ -7,6 +7,9 @@ const decimals = (error) => (error > 0 ? Math.min(Math.max(1 - Math.floor(Math.l
 /** The value, down to the second digit of its error. */
 export const figure = (value, error) => value.toFixed(decimals(error)).replace(/^-(?=[0.]*$)/, "");
 
+/** A number whose error is not known. */
+export const rough = (value, digits = 4) => `${Number(value.toPrecision(digits))}`;
+
 export const halfWidth = ({ low, high }) => (high - low) / 2;
 
 /** Rounded outwards, so that what is shown still holds the price. */
@@ -16,23 +19,19 @@ export function ends(interval) {
   return [Math.floor(interval.low * scale), Math.ceil(interval.high * scale)].map((end) => figure(end / scale, error));
 }
 
-export const percent = (share) => `${Number((100 * share).toPrecision(6))}%`;
+export const percent = (share) => `${rough(100 * share, 6)}%`;
 
 export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
-/** Refuses the numbers that JavaScript would quietly change, such as a 19-digit seed. */
-export function parseJson(text) {
-  return JSON.parse(text, (key, value) => {
-    if (Math.abs(typeof value === "number" ? value : 0) > Number.MAX_SAFE_INTEGER) {
-      throw new RangeError("a number this large cannot be kept exactly in the form; send it from the JSON view");
-    }
-    return value;
-  });
-}
+export const isPlain = (value) => typeof value !== "object" || value === null;
+
+/** A JSON pointer, or the rest of one, as people count: `/dividends/0/time` is "Dividends › item 1 › time". */
+export const spoken = (pointer) =>
+  words(pointer.split("/").filter(Boolean).map((step) => (/^\d+$/.test(step) ? `item ${+step + 1}` : step)).join(" › "));
 
 /** JSON that keeps whatever fits in `width` on one line. `literal` writes the leaves. */
 export function layOut(value, { width = 48, literal = JSON.stringify, indent = "" } = {}) {
-  if (typeof value !== "object" || value === null) return literal(value);
+  if (isPlain(value)) return literal(value ?? null);
   const inner = { width, literal, indent: `${indent}  ` };
   const isList = Array.isArray(value);
   const parts = Object.entries(value).map(([key, item]) => (isList ? "" : `${literal(key)}: `) + layOut(item, inner));

@@ -1,107 +1,114 @@
-// Joins the editor, the service and the results.
+// Joins the editor, the examples, the job and the book.
 
-import { Problem, call, follow } from "./api.js";
+import { read } from "./api.js";
+import * as book from "./book.js";
 import { $ } from "./dom.js";
 import { Editor } from "./editor.js";
-import { words } from "./format.js";
+import { mend, showProblem, showingProblems } from "./errors.js";
+import { isObject, words } from "./format.js";
+import * as job from "./job.js";
+import { keep, recall } from "./kept.js";
 import * as results from "./results.js";
 import { Schema } from "./schema.js";
+import { slipIn } from "./typing.js";
 
 const FIRST_EXAMPLE = "bermudan-put";
-const key = () => $("#key").value.trim();
+const LINK = "#request=";
+const COPIED_MILLISECONDS = 2000;
 let editor;
-let running; // the job on show; any other has been cancelled, and its news is dropped
+let originals; // by name, the body of each example and of each link opened in this tab
 
-function showProblem(problem) {
-  const errors = problem?.errors ?? [];
-  const homeless = editor?.showErrors(errors) ?? [];
-  const lines = homeless.map(({ pointer, detail }) => (pointer ? `${pointer}: ${detail}` : detail));
-  if (homeless.length < errors.length) lines.push("Please correct the marked fields.");
-  const needsKey = problem?.status === 401;
-  $("#key").ariaInvalid = needsKey;
-  if (needsKey) {
-    lines.push(key() ? "The server does not know this API key." : "Enter your API key, at the top of the page.");
-    $("#key").focus();
-  } else if (problem && !errors.length) {
-    lines.push(problem.message);
-  }
-  Object.assign($("#problem"), { textContent: lines.join("\n"), hidden: !problem });
+/** One text for one request, whatever the order of its fields. */
+function canonical(body) {
+  const sorted = (_, value) => (isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+  return slipIn(body) ? body : JSON.stringify(JSON.parse(body), sorted);
 }
 
-const showingProblems = (action) => async (event) => {
-  event?.preventDefault();
-  showProblem();
-  try {
-    await action(event);
-  } catch (problem) {
-    showProblem(problem);
-  }
-};
-
-function setRunning(job) {
-  running = job;
-  $("#cancel").hidden = !job;
+/** A price must not be taken for that of a request edited since. */
+function compare() {
+  const body = canonical(editor.body);
+  results.markStale(job.pricedBody() !== undefined && canonical(job.pricedBody()) !== body);
+  $("#reset").hidden = canonical(originals[$("#example").value]) === body;
 }
 
-function cancel() {
-  const job = running;
-  if (!job) return;
-  setRunning();
-  results.showStatus("Cancelled");
-  // If this fails, the job still ends at its own time limit.
-  job.accepted.then(({ id }) => call(`/v1/jobs/${id}/cancel`, { key: job.key, method: "POST" })).catch(() => {});
+function edited(pointer) {
+  mend(pointer);
+  keep(`draft ${$("#example").value}`, editor.draft);
+  compare();
 }
 
-async function price() {
-  cancel();
-  const { body } = editor;
-  const job = { key: key(), accepted: call("/v1/jobs", { key: key(), body }).then((response) => response.json()) };
-  setRunning(job);
-  results.clear();
-  results.showStatus("Queued…");
-  try {
-    const { id } = await job.accepted;
-    $("#summary").scrollIntoView({ block: "nearest" });
-    const ended = await follow(id, job.key, (progress) => running === job && results.showProgress(progress));
-    if (running !== job) return;
-    if (!ended.result) throw new Problem(ended.error ?? { detail: "The job was cancelled elsewhere." });
-    results.showResult(ended.result, JSON.parse(body));
-  } catch (problem) {
-    if (running !== job) return;
-    results.clear();
-    results.showStatus("Not priced");
-    throw problem;
-  } finally {
-    if (running === job) setRunning();
-  }
+/** Each example keeps its own edits. */
+function open(name) {
+  $("#example").replaceChildren(...Object.keys(originals).map((each) => new Option(words(each), each, false, each === name)));
+  keep("example", name);
+  editor.load(recall(`draft ${name}`) ?? { body: originals[name] });
+  compare();
 }
 
-function edited() {
-  cancel();
-  results.markStale();
+/** A link's request joins the examples, and leaves the address, so that a reload keeps the edits made to it. */
+function openLink() {
+  if (!location.hash.startsWith(LINK)) return;
+  const links = recall("links") ?? {};
+  const name = `link-${Object.keys(links).length + 1}`;
+  originals[name] = links[name] = new URLSearchParams(location.hash.slice(1)).get("request");
+  keep("links", links);
+  history.replaceState(null, "", location.pathname + location.search);
+  open(name);
 }
+
+/** Over plain HTTP to another machine a browser keeps its clipboard shut, so `otherwise` lets the user copy. */
+function copier(button, text, otherwise) {
+  const label = button.textContent;
+  button.onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(text());
+    } catch {
+      return otherwise(text());
+    }
+    button.textContent = "Copied";
+    setTimeout(() => (button.textContent = label), COPIED_MILLISECONDS);
+  };
+}
+
+async function track(working) {
+  compare();
+  await working.finally(compare);
+}
+
+const resume = () => track(Promise.all([job.resume(), book.resume()]));
 
 async function start() {
-  const fetched = ["/openapi.json", "/examples.json"].map(async (path) => (await call(path)).json());
-  const [{ components }, examples] = await Promise.all(fetched);
-  editor = new Editor(new Schema(components.schemas, components.schemas.Request), edited);
+  const [{ components: { schemas } }, examples] = await Promise.all(["/openapi.json", "/examples.json"].map((path) => read(path)));
+  editor = new Editor(new Schema(schemas, schemas.Request), edited);
+  results.describeWith(new Schema(schemas, schemas.Theory));
+  const withOutputs = (example) => ({ ...example, outputs: [...new Set(["greeks", "exercise", ...(example.outputs ?? [])])] });
+  const bodies = Object.entries(examples).map(([name, example]) => [name, JSON.stringify(withOutputs(example))]);
+  originals = { ...Object.fromEntries(bodies), ...recall("links") };
 
-  const names = Object.keys(examples);
-  $("#example").append(...names.map((name) => new Option(words(name), name, false, name === FIRST_EXAMPLE)));
-  $("#example").onchange = showingProblems(() => {
-    const example = structuredClone(examples[$("#example").value]);
-    const outputs = example.model.type === "paths" ? ["exercise"] : ["greeks", "exercise"];
-    editor.load({ ...example, outputs });
-    edited();
+  $("#example").onchange = showingProblems(() => open($("#example").value));
+  $("#reset").onclick = showingProblems(() => {
+    keep(`draft ${$("#example").value}`);
+    open($("#example").value);
+    $("#example").focus();
   });
   for (const tab of document.querySelectorAll("[data-view]")) {
     tab.onclick = showingProblems(() => editor.switchTo(tab.dataset.view));
   }
-  $("#request").onsubmit = showingProblems(price);
-  $("#cancel").onclick = cancel;
-  $("#copy").onclick = () => editor.copy();
-  addEventListener("pagehide", cancel);
-  await $("#example").onchange();
+  $("#request").onsubmit = showingProblems(() => track(job.price(editor.check())));
+  $("#cancel").onclick = job.cancel;
+  $("#key").oninput = () => editor.showSnippet();
+  $("#key").onchange = () => resume().catch(showProblem);
+  copier($("#copy"), () => $("#snippet").textContent, () => getSelection().selectAllChildren($("#snippet")));
+  const link = () => new URL(LINK + encodeURIComponent(editor.body), location).href;
+  copier($("#share"), link, (text) => {
+    Object.assign($("#link"), { value: text, hidden: false, onblur: ({ target }) => (target.hidden = true) }).select();
+    $("#link").focus();
+  });
+  addEventListener("hashchange", showingProblems(openLink));
+
+  open(recall("example") in originals ? recall("example") : FIRST_EXAMPLE);
+  openLink();
+  await resume();
 }
 
 showingProblems(start)();

@@ -1,7 +1,7 @@
 // The plots, drawn by Chart.js, each in the card with its name.
 
 import { $ } from "./dom.js";
-import { figure, halfWidth, percent, words } from "./format.js";
+import { figure, halfWidth, percent, rough, words } from "./format.js";
 
 const style = getComputedStyle(document.body);
 const [ACCENT, ACCENT_SOFT, SECOND, MUTED, LINE] = ["accent", "accent-soft", "second", "muted", "line"].map((name) =>
@@ -25,6 +25,11 @@ function draw(name, type, data, options) {
 const axis = (text, more = {}) => ({ type: "linear", title: { display: true, text, padding: 0 }, ...more });
 const inPercent = { callback: percent };
 const noGrid = { grid: { display: false } };
+const inYears = ([{ parsed }]) => `${rough(parsed.x)} years`;
+/** Chart.js alone would round every number to three decimals. */
+const tooltip = (write, title) => ({
+  tooltip: { callbacks: { title, label: (item) => [item.dataset.label, write(item.raw?.y ?? item.raw, item)].filter(Boolean).join(": ") } },
+});
 const withLegend = { legend: { display: true, align: "end" } };
 
 /** `steps` each have `seconds`, `price` and `interval`. */
@@ -36,16 +41,17 @@ export function plotNarrowing(steps) {
     series("High", (step) => step.interval.high, { ...edge, fill: "+1" }),
     series("Low", (step) => step.interval.low, edge),
   ];
-  const scales = { x: axis("Seconds", { min: 0, ...noGrid }), y: axis("Price", { grace: "10%" }) };
-  draw("narrowing", "line", { datasets }, { scales, interaction: { mode: "index", intersect: false } });
+  const scales = { x: axis("Seconds", { min: 0, ...noGrid }), y: axis("Price", { grace: "10%", ticks: { maxTicksLimit: 6 } }) };
+  const plugins = tooltip((y, { dataIndex }) => figure(y, halfWidth(steps[dataIndex].interval)), ([{ parsed }]) => `After ${rough(parsed.x, 2)} s`);
+  draw("narrowing", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
 }
 
 export function plotBudget({ error_budget: budget, interval }) {
   const labels = Object.entries(budget).map(([name, part]) => [words(name), figure(part, halfWidth(interval))]);
   const datasets = [{ data: Object.values(budget), backgroundColor: ACCENT, borderRadius: 3, maxBarThickness: 26 }];
-  const ticks = { maxTicksLimit: 5, callback: (value) => figure(value, halfWidth(interval)) };
+  const ticks = { maxTicksLimit: 4, callback: (value) => rough(value, 2) };
   const scales = { x: axis("Added to the half-width", { min: 0, ticks }), y: noGrid };
-  draw("budget", "bar", { labels, datasets }, { indexAxis: "y", scales });
+  draw("budget", "bar", { labels, datasets }, { indexAxis: "y", scales, plugins: tooltip((part) => rough(part, 2)) });
 }
 
 /** Chart.js would size every bar by the closest two dates, which around a dividend are one instant. */
@@ -63,26 +69,55 @@ function years(dates) {
   return axis("Years from now", { ...range, ...noGrid, offset: false, ticks: { includeBounds: false } });
 }
 
-export function plotRegion({ dates, variable }) {
-  const edges = dates.flatMap((date) => date.region.flatMap(({ low, high }) => [low, high])).filter((end) => end !== null);
+/** What the region's line through the market leaves unchanged, beyond what `variable` itself says. */
+function heldFixed({ model, contract }) {
+  const hasState = !["vanilla", "basket", "swaption"].includes(contract.type);
+  const held = ["v0" in model && "the variance at today's", hasState && "any state of the contract at its median"].filter(Boolean);
+  return held.length ? ` Held fixed: ${held.join(", and ")}.` : "";
+}
+
+export function plotRegion({ dates, variable }, request) {
+  const bands = dates.flatMap((date) => date.region);
+  const edges = bands.flatMap(({ low, high }) => [low, high]).filter((end) => end !== null);
+  const [name] = variable.split(",");
+  const verdict =
+    edges.length ? `Exercise where it is shaded; an end that fades is open.${name === variable ? "" : ` The axis is ${variable}.`}`
+    : bands.length ? `On ${dates.filter((date) => date.region.length).length} of ${dates.length} dates, exercise pays at every level of ${variable}.`
+    : dates.length ? `No region was found in ${variable}: along that line, waiting is always at least as good.`
+    : "This contract has no exercise decision.";
+  $("#region .note").textContent = verdict + heldFixed(request);
+  $("#region").hidden = false;
+  $("#region .plot").hidden = !edges.length;
   if (!edges.length) return;
-  // An open end runs off the plot.
-  const [least, most] = [Math.min, Math.max].map((pick) => edges.reduce((a, b) => pick(a, b)));
-  const margin = 0.3 * (most - least) || 0.1 * Math.abs(most) || 1;
+
+  const spot = name.startsWith("S") ? [request.model.spot].flat()[0] : undefined;
+  const [least, most] = [Math.min, Math.max].map((pick) => edges.reduce((a, b) => pick(a, b), spot ?? edges[0]));
+  const margin = 0.4 * (most - least) || 0.1 * Math.abs(most) || 1;
   const [min, max] = [least - margin, most + margin];
-  const datasets = [];
+  // Only an open end reaches into the margin, so the margin fades.
+  const backgroundColor = ({ chart: { ctx, chartArea } }) => {
+    const fade = ctx.createLinearGradient(0, chartArea?.top ?? 0, 0, chartArea?.bottom ?? 1);
+    const depth = margin / (max - min);
+    for (const [at, color] of [[0, "white"], [depth, ACCENT], [1 - depth, ACCENT], [1, "white"]]) fade.addColorStop(at, color);
+    return fade;
+  };
+  const x = years(dates);
+  const line = { type: "line", borderColor: SECOND, backgroundColor: SECOND, borderWidth: 2, borderDash: [5, 4], pointRadius: 0, pointStyle: "line" };
+  const datasets = spot === undefined ? [] : [{ label: "Today's spot", data: [x.min, x.max].map((time) => ({ x: time, y: spot })), ...line }];
   for (let index = 0; dates.some((date) => date.region[index]); index++) {
     const bars = dates.map(({ time, region: { [index]: band } }) => ({
       x: time,
       y: band ? [band.low ?? min, band.high ?? max] : null,
       band,
     }));
-    datasets.push(barsByDate(dates, bars));
+    datasets.push({ ...barsByDate(dates, bars), backgroundColor, hoverBackgroundColor: backgroundColor });
   }
-  const label = ({ raw: { band } }) => `From ${band.low?.toPrecision(5) ?? "any"} to ${band.high?.toPrecision(5) ?? "any"}`;
-  const scales = { x: years(dates), y: { min, max, ticks: { includeBounds: false } } };
-  $("#region small").textContent = `shaded, in ${variable}`;
-  draw("region", "bar", { datasets }, { scales, plugins: { tooltip: { callbacks: { label } } } });
+  const span = ({ low, high }) =>
+    [low !== null && `above ${rough(low, 6)}`, high !== null && `below ${rough(high, 6)}`].filter(Boolean).join(" and ") || "at any level";
+  const legend = { ...withLegend.legend, display: spot !== undefined, labels: { usePointStyle: true, filter: ({ text }) => text } };
+  const plugins = { legend, ...tooltip((y, { raw }) => (raw.band ? `Exercise ${span(raw.band)}` : `${y}`), inYears) };
+  const y = axis(name === "S" ? "Spot, S" : words(name), { min, max, ticks: { includeBounds: false } });
+  draw("region", "bar", { datasets }, { scales: { x, y }, plugins });
 }
 
 export function plotProbabilities({ dates }) {
@@ -96,28 +131,31 @@ export function plotProbabilities({ dates }) {
   ];
   const share = (color) => ({ min: 0, ticks: { ...inPercent, color, maxTicksLimit: 6 } });
   const scales = { x: years(dates), y: share(ACCENT), total: { ...share(SECOND), ...noGrid, position: "right" } };
-  draw("probabilities", "bar", { datasets }, { scales, plugins: withLegend });
+  draw("probabilities", "bar", { datasets }, { scales, plugins: { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, inYears) } });
 }
 
 /** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */
-export function plotSensitivity({ delta, gamma, vega, curve }, spot) {
+export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
   const spots = [spot].flat();
   if (delta.length === 1 && gamma.length && spots[0] > 0) {
-    const change = (move) => delta[0].value * move + (gamma[0].value * move ** 2) / 2;
-    const data = SPOT_MOVES.map((x) => ({ x, y: change(x * spots[0]) }));
+    const gain = (move) => delta[0].value * move + (gamma[0].value * move ** 2) / 2;
+    const data = SPOT_MOVES.map((x) => ({ x, y: gain(x * spots[0]) }));
     const scales = { x: axis("Move in the spot, by delta and gamma", { ticks: inPercent, bounds: "data" }), y: axis("Change in price") };
     const datasets = [{ data, borderColor: ACCENT, borderWidth: 2, pointRadius: 0 }];
-    return draw("sensitivity", "line", { datasets }, { scales, interaction: { mode: "index", intersect: false } });
+    const plugins = tooltip((y) => rough(y), ([{ parsed }]) => `Spot ${percent(parsed.x)}`);
+    return draw("sensitivity", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
   }
-  const bars = (label, backgroundColor, data) => ({ label, data, backgroundColor, maxBarThickness: 28 });
-  const datasets = curve.length
+  const bars = (name, backgroundColor, data) => ({ label: name, data, backgroundColor, maxBarThickness: 28 });
+  const byPillar = !delta.length && curve?.length;
+  const datasets = byPillar
     ? [bars("Zero rate up 1 basis point", ACCENT, curve.map(({ value }) => value / 10_000))]
     : [
         bars("Spot up 1%", ACCENT, delta.map(({ value }, asset) => (value * (spots[asset] ?? spots[0])) / 100)),
         bars("Volatility up 1 point", SECOND, vega.map(({ value }) => value / 100)),
       ].filter(({ data }) => data.length);
   if (!datasets.length) return;
-  const x = axis(curve.length ? "Pillar" : delta.length ? "Asset" : "Factor", { type: "category", ...noGrid });
-  const labels = datasets[0].data.map((_, index) => `${index}`);
-  draw("sensitivity", "bar", { labels, datasets }, { scales: { x, y: axis("Change in price") }, plugins: withLegend });
+  const x = axis(byPillar ? "Pillar" : delta.length ? "Asset" : "Factor", { type: "category", ...noGrid });
+  const labels = datasets[0].data.map((_, index) => label(byPillar ? "curve" : "delta", byPillar ? curve[index] : {}, index));
+  const plugins = { ...withLegend, ...tooltip((y) => rough(y)) };
+  draw("sensitivity", "bar", { labels, datasets }, { scales: { x, y: axis("Change in price") }, plugins });
 }

@@ -1,84 +1,93 @@
 // The right-hand side: the price so far, then the whole result.
 
-import { $, element } from "./dom.js";
-import { ends, figure, halfWidth, layOut, percent, words } from "./format.js";
-import { plotBudget, plotNarrowing, plotProbabilities, plotRegion, plotSensitivity } from "./plots.js";
+import { $, element, say } from "./dom.js";
+import { ends, figure, halfWidth, layOut, percent, rough } from "./format.js";
+import { showGreeks } from "./greeks.js";
+import { plotBudget, plotNarrowing, plotProbabilities, plotRegion } from "./plots.js";
+import { methodOf, showTheory } from "./theory.js";
 
-const STAGES = { fitting: "Fitting the policy…", certifying: "Narrowing the interval…", outputs: "Computing the outputs…" };
+const STD_ERRORS = 2; // in a tile's ±
+const FINEST = 1e-7; // of the price: no tile needs more digits than this
 let steps = [];
+let theorySchema;
+
+/** Each fills its card in index.html and unhides it, if the result has its part. A new output adds a card and a line. */
+const CARDS = [
+  ({ exercise }, request) => exercise && plotRegion(exercise, request),
+  ({ exercise }) => exercise && plotProbabilities(exercise),
+  showGreeks,
+  plotBudget,
+  (result) => showTheory(result, theorySchema),
+];
+
+export const describeWith = (schema) => (theorySchema = schema);
 
 export function showStatus(text, good = false) {
-  Object.assign($("#status"), { textContent: text, hidden: !text, className: good ? "badge good" : "badge" });
+  if (text !== $("#status").textContent) say("#status", text).classList.toggle("good", good);
 }
 
-export function clear() {
+const notices = (texts) => texts.map((text) => element("p", { className: "notice" }, text));
+
+/** `remarks` are the form's, about the request that is being priced. */
+export function clear(remarks = []) {
   steps = [];
-  $("#results").classList.remove("stale");
   for (const card of document.querySelectorAll("#results > :not(#summary)")) card.hidden = true;
-  for (const part of ["#interval", "#facts", "#warnings"]) $(part).replaceChildren();
+  for (const part of ["#interval", "#facts"]) $(part).replaceChildren();
+  $("#warnings").replaceChildren(...notices(remarks));
   $("#value").textContent = "–";
 }
 
-/** A price must not be taken for that of a request edited since. */
-export function markStale() {
-  if (!steps.length) return;
-  $("#results").classList.add("stale");
-  showStatus("The request has changed");
-}
-
-export function showProgress(progress) {
-  showStatus(STAGES[progress.stage]);
-  if (progress.interval) showInterval(progress);
+export function markStale(stale) {
+  if (stale === $("#results").classList.contains("stale")) return;
+  $("#results").classList.toggle("stale", stale);
+  say("#stale", stale ? "The request has changed. This job is for the earlier one; press Price to price the new one." : "");
 }
 
 export function showResult(result, request) {
   showStatus(`Tolerance ${result.converged ? "met" : "not met"}, in ${result.seconds.toFixed(2)} s`, result.converged);
   showInterval(result);
-  const tile = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
+  const tile = ([name, value, ...notes]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note))));
   $("#facts").replaceChildren(...facts(result).map(tile));
-  $("#warnings").replaceChildren(...result.warnings.map((text) => element("p", { className: "notice" }, text)));
-  plotBudget(result);
-  if (result.exercise) {
-    plotRegion(result.exercise);
-    plotProbabilities(result.exercise);
-  }
-  if (result.greeks) {
-    showGreeks(result.greeks);
-    plotSensitivity(result.greeks, request.model.spot);
-  }
+  $("#warnings").append(...notices(result.warnings));
+  for (const fill of CARDS) fill(result, request);
   $("#raw pre").textContent = layOut(result, { width: 100 });
   $("#raw").hidden = false;
 }
 
-function showInterval({ price, interval, seconds }) {
+/** The price need not be the interval's midpoint. */
+const reach = ({ price, interval }) => Math.max(price - interval.low, interval.high - price);
+
+export function showInterval({ price, interval, seconds }) {
   const error = halfWidth(interval);
   const [low, high] = ends(interval);
   const held = interval.covers === "price" ? "true price" : "fitted policy's value";
-  const reach = Math.max(price - interval.low, interval.high - price); // the price need not be the midpoint
-  $("#value").replaceChildren(`${figure(price, error)} `, element("small", {}, `± ${figure(reach, error)}`));
+  $("#value").replaceChildren(`${figure(price, error)} `, element("small", {}, `± ${figure(reach({ price, interval }), error)}`));
   $("#interval").textContent = `The ${held} is between ${low} and ${high}, with ${percent(interval.confidence)} confidence.`;
   steps.push({ price, interval, seconds });
-  plotNarrowing(steps);
+  if (steps.length > 1) plotNarrowing(steps);
 }
 
-function facts({ price, interval, european, exercise }) {
-  const error = Math.max(halfWidth(interval), european?.std_error ?? 0);
+/** The tiles under the price: each is a name, a value and any notes. */
+function facts(result) {
+  const { price, european, exercise, accrued, clean_price: clean, surfaces = [] } = result;
+  const misfit = Math.max(...surfaces.map((fit) => Math.abs(fit.worst_error)));
+  const within = (value, spread) => {
+    const error = Math.max(spread, FINEST * Math.abs(price));
+    return [figure(value, error), `± ${figure(error, error)}`];
+  };
+  const noise = STD_ERRORS * (european?.std_error ?? 0);
+  const [premium, premiumError] = [price - european?.value, reach(result) + noise];
+  const [premiumText, premiumNote] = european ? within(premium, premiumError) : [];
   return [
-    european && ["European value", figure(european.value, error)],
-    european && ["Early exercise adds", figure(price - european.value, error)],
+    clean != null && ["Clean price", ...within(clean, reach(result))],
+    accrued != null && ["Accrued", within(accrued, reach(result))[0]],
+    european && ["European value", ...within(european.value, noise), "last date only"],
+    european && ["Early exercise adds", Math.abs(premium) > premiumError ? premiumText : "Within noise", premiumNote],
     exercise && ["Exercise now?", exercise.exercise_now ? "Yes" : "No"],
     exercise && ["Ever exercised", `${(100 * exercise.probability).toFixed(1)}%`],
     exercise?.expected_life != null && ["Expected life", `${exercise.expected_life.toFixed(2)} years`],
+    surfaces.length && ["Surface fit", `${rough(misfit * 10_000, 2)} bp`, "at the worst quote"],
+    ["Method", methodOf(result)],
   ].filter(Boolean);
-}
-
-function showGreeks(greeks) {
-  const rows = Object.entries(greeks).flatMap(([name, estimates]) =>
-    [estimates ?? []].flat().map(({ value, std_error: error }, index, all) => {
-      const cells = [words(name) + (all.length > 1 ? ` [${index}]` : ""), figure(value, error), figure(error, error)];
-      return element("tr", {}, ...cells.map((cell) => element("td", {}, cell)));
-    }),
-  );
-  $("#greeks tbody").replaceChildren(...rows);
-  $("#greeks").hidden = false;
 }

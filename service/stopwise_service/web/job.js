@@ -1,0 +1,95 @@
+// The job on show. It ends only when the service ends it or the user cancels it, and a reload picks it up again.
+
+import { Problem, call, follow, patiently, submit } from "./api.js";
+import { $, say } from "./dom.js";
+import { rough } from "./format.js";
+import { keep, recall } from "./kept.js";
+import * as results from "./results.js";
+
+const STAGES = { fitting: "Fitting the policy…", certifying: "Narrowing the interval…", outputs: "Computing the outputs…" };
+let shown; // `body`, `remarks`, `started` and `id`. News of any other job is dropped.
+let accepted; // the promise of its id, until it has ended
+
+/** The body that the result on show belongs to. */
+export const pricedBody = () => shown?.body;
+
+export async function price(request) {
+  if (accepted && shown.body === request.body) return;
+  const replaced = accepted;
+  const job = { ...request, started: Date.now() };
+  const watching = watch(job, submit("/v1/jobs", job.body, "application/json", () => showTrouble(job)).then(({ id }) => id));
+  if (replaced) stop(replaced, "The earlier job").then((done) => done && say("#news", "The earlier job was cancelled."));
+  await watching;
+}
+
+/** Follows the job that this tab showed last, unless it is on show already. */
+export async function resume() {
+  const job = recall("job");
+  if (job && !shown) await watch(job, Promise.resolve(job.id));
+}
+
+export async function cancel() {
+  if (!accepted) return;
+  say("#news", "Cancelling…");
+  await stop(accepted, "The job");
+}
+
+async function stop(promisedId, name) {
+  try {
+    return await call(`/v1/jobs/${await promisedId}/cancel`, { method: "POST" });
+  } catch (problem) {
+    say("#news", `${name} was not cancelled. ${problem.message}`);
+  }
+}
+
+const showTrouble = (job) => job === shown && results.showStatus("The server is not answering. Trying again…");
+
+async function watch(job, promisedId) {
+  [shown, accepted] = [job, promisedId];
+  let progress = {};
+  const tick = () => {
+    const goal = progress.tolerance ? `, working towards ± ${rough(progress.tolerance, 2)}` : "";
+    if (job === shown) say("#clock", `${Math.round((Date.now() - job.started) / 1000)} s${goal}`);
+  };
+  const onProgress = (news) => {
+    if (job !== shown) return;
+    progress = { ...progress, ...news };
+    results.showStatus(progress.stage ? (STAGES[progress.stage] ?? "Working…") : "Queued…");
+    if (news.interval) results.showInterval(news);
+    tick();
+  };
+  const clock = setInterval(tick, 1000);
+  results.clear(job.remarks);
+  results.showStatus("Sending…");
+  say("#news", "");
+  $("#cancel").hidden = false;
+  tick();
+  try {
+    const isNew = !job.id;
+    job.id = await promisedId;
+    if (job !== shown) return;
+    keep("job", job);
+    if (isNew) $("#summary").scrollIntoView({ block: matchMedia("(max-width: 800px)").matches ? "start" : "nearest" });
+    const ended = await patiently(() => follow(job.id, onProgress), () => showTrouble(job));
+    if (job !== shown) return;
+    if (ended.error) throw new Problem(ended.error);
+    if (ended.result) results.showResult(ended.result, JSON.parse(job.body));
+    else results.showStatus("Cancelled");
+    if (!$("#news").textContent.startsWith("The earlier")) say("#news", "");
+  } catch (problem) {
+    if (job !== shown) return;
+    if (problem.status !== 401) keep("job"); // with the key, it can still be picked up
+    results.clear();
+    results.showStatus("Not priced");
+    shown = undefined;
+    throw problem;
+  } finally {
+    clearInterval(clock);
+    if (accepted === promisedId) {
+      accepted = undefined;
+      say("#clock", "");
+      if (document.activeElement === $("#cancel")) $("#summary").focus();
+      $("#cancel").hidden = true;
+    }
+  }
+}

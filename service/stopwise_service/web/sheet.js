@@ -1,0 +1,138 @@
+// Lists, curves, matrices and surfaces as rows of cells, which take a paste from a spreadsheet.
+
+import { box } from "./controls.js";
+import { action, element } from "./dom.js";
+import { isPlain, words } from "./format.js";
+import { doubt, typed } from "./typing.js";
+
+const MOST_CELLS = 3000; // beyond this the page would be slow, and the value is shown as JSON
+const leaves = (value) => (isPlain(value) ? (value == null ? 0 : 1) : Object.values(value).reduce((sum, each) => sum + leaves(each), 0));
+const longest = (lists) => lists.reduce((most, list) => Math.max(most, list?.length ?? 0), 0);
+const range = (length) => Array.from({ length }, (_, index) => index);
+const isFilled = (cell) => cell != null;
+
+/** For each kind: its size, its fixed columns if it has them, and the path and the schema of a cell. */
+function layout(schema, value) {
+  const { items, kind, description } = schema;
+  const fields = kind === "records" ? [...items.fields({})] : items ? [] : schema.core;
+  const [names, schemas] = [0, 1].map((side) => fields.map((field) => field[side]));
+  const lists = names.map((name) => value[name]);
+  const entries = schemas.map((each) => each.items?.items ?? each.items ?? each);
+  if (!items) entries.at(-1).description = description; // the values are in the units of the field that holds them
+  const inSurface = (row, column) =>
+    row && column ? [[names[2], row - 1, column - 1], entries[2]]
+    : row ? [[names[0], row - 1], entries[0]]
+    : column ? [[names[1], column - 1], entries[1]]
+    : [];
+  return {
+    column: () => ({ height: value.length, names: [""], cell: (row) => [[row], items] }),
+    records: () => ({ height: value.length, names, cell: (row, column) => [[row, names[column]], entries[column]] }),
+    curve: () => ({ height: longest(lists), names, cell: (row, column) => [[names[column], row], entries[column]] }),
+    matrix: () => ({ height: value.length, width: longest(value), cell: (row, column) => [[row, column], items.items] }),
+    surface: () => ({
+      height: longest([lists[0]]) + 1,
+      width: longest([lists[1]]) + 1,
+      corner: `${words(names[0])} down, ${names[1].replaceAll("_", " ")} across`,
+      cell: inSurface,
+    }),
+  }[kind]();
+}
+
+/** The sheet, or nothing if the value is too large for one or has parts that no cell would show. */
+export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }, edit) {
+  const { height, names, width = names.length, corner, cell } = layout(schema, value ?? []);
+  if (height * width > MOST_CELLS) return undefined;
+  const valueAt = (row, column) => cell(row, column)[0]?.reduce((part, step) => part?.[step], value);
+  const least = names ? 1 : 2;
+  let rows = range(Math.max(height, least)).map((row) => range(Math.max(width, least)).map((column) => valueAt(row, column)));
+  if (!rows.flat().every(isPlain) || leaves(rows) !== leaves(value)) return undefined;
+
+  const root = element("div", { className: `sheet ${schema.kind}` });
+  const question = element("p", { className: "doubt", role: "status" });
+  const idOf = (row, column) => [pointer, ...(cell(row, column)[0] ?? ["corner"])].join("/");
+  const doubts = () => rows.flatMap((cells, row) => cells.map((held, column) => isFilled(held) && doubt(held, cell(row, column)[1])));
+  const ask = () => (question.textContent = doubts().find(Boolean) ?? "");
+
+  /** Empty rows and columns at the end are spare. Any other gap goes as null, for the service to point out. */
+  function write(edited = pointer) {
+    const lastRow = rows.findLastIndex((cells) => cells.some(isFilled));
+    const lastColumn = names ? Infinity : rows.reduce((last, cells) => Math.max(last, cells.findLastIndex(isFilled)), 0);
+    const whole = schema.items ? [] : {};
+    rows.slice(0, lastRow + 1).forEach((cells, row) =>
+      cells.slice(0, lastColumn + 1).forEach((held, column) => {
+        const [path] = cell(row, column);
+        if (!path) return;
+        const within = (part, step, depth) => (part[step] ??= typeof path[depth + 1] === "number" ? [] : {});
+        const part = path.slice(0, -1).reduce(within, whole);
+        if (isFilled(held) || Array.isArray(part)) part[path.at(-1)] = held ?? null;
+      }),
+    );
+    ask();
+    edit(lastRow < 0 ? undefined : whole, edited);
+  }
+
+  function reshape(row, column, change) {
+    change();
+    const columns = names?.length ?? Math.max(longest(rows), least);
+    rows = range(Math.max(rows.length, least)).map((each) => range(columns).map((index) => rows[each]?.[index]));
+    draw();
+    write();
+    document.getElementById(idOf(Math.min(row, rows.length - 1), column))?.focus();
+  }
+
+  function paste(event, top, left) {
+    const text = event.clipboardData.getData("text").replace(/[\r\n]+$/, "");
+    if (!/[\t\n]/.test(text)) return;
+    event.preventDefault();
+    let block = text.split(/\r?\n/).filter((line) => line.trim()).map((line) => line.trimEnd().split("\t"));
+    if (!cell(top, left)[1]?.isText) block = block.slice(Math.max(block.findIndex((cells) => /\d/.test(cells)), 0)); // headings
+    if (names?.length === 1 && block.length === 1) block = block[0].map((each) => [each]);
+    if (left + longest(block) > names?.length) {
+      question.textContent = `Nothing was pasted: it has ${longest(block)} columns, and there is room for ${names.length - left}.`;
+      return;
+    }
+    reshape(top, left, () => {
+      if (!names && !top && !left) rows = []; // a whole matrix or surface takes the place of the old one
+      block.forEach((cells, down) =>
+        cells.forEach((each, across) => {
+          const [, of] = cell(top + down, left + across);
+          (rows[top + down] ??= [])[left + across] = of && typed(each, of);
+        }),
+      );
+    });
+  }
+
+  function input(row, column) {
+    const [path, of] = cell(row, column);
+    const id = idOf(row, column);
+    const store = (held) => {
+      rows[row][column] = held;
+      write(id);
+    };
+    const control = path ? box(of, rows[row][column], store) : element("input", { oninput: () => (control.value = "") });
+    const name = names ? `row ${row + 1}${names[column] && `, ${words(names[column]).toLowerCase()}`}` : `row ${row + 1}, column ${column + 1}`;
+    Object.assign(control, { id, placeholder: path ? "" : "Paste here", ariaLabel: `${label}, ${name}`, onpaste: (event) => paste(event, row, column) });
+    Object.assign(control.dataset, { pointer: id, ...(of && { help: of.description }) });
+    return element("td", {}, control);
+  }
+
+  function draw() {
+    const heading = (name, column) => element("th", { scope: "col" }, words(name), element("span", { className: "unit" }, cell(0, column)[1].unit));
+    const remover = (name, change, row = 0) => element("td", {}, action("×", `Remove ${name} of ${label}`, () => reshape(row, 0, change)));
+    const columnRemover = (_, column) =>
+      corner && !column ? element("td") : remover(`column ${column + 1}`, () => rows.forEach((cells) => cells.splice(column, 1)));
+    const line = (cells, row) =>
+      element("tr", {}, ...cells.map((_, column) => input(row, column)), !(corner && !row) && remover(`row ${row + 1}`, () => rows.splice(row, 1), row));
+    const lines = [names && element("tr", {}, ...names.map(heading)), ...rows.map(line), !names && element("tr", {}, ...rows[0].map(columnRemover))];
+    const adders = [
+      action("+ Row", `Add a row to ${label}`, () => reshape(rows.length, 0, () => rows.push([]))),
+      !names && action("+ Column", `Add a column to ${label}`, () => reshape(0, rows[0].length, () => rows[0].push(undefined))),
+      element("span", { className: "unit" }, corner ?? "or paste from a spreadsheet"),
+    ];
+    root.replaceChildren(element("div", { className: "scroll" }, element("table", {}, ...lines)), element("div", {}, ...adders), question);
+  }
+
+  draw();
+  ask();
+  return root;
+}

@@ -1,0 +1,45 @@
+"""The web page in Chromium, against a real server."""
+
+import json
+import shutil
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.web.steps import field
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("Chromium is not on PATH; on Debian, apt-get install chromium")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens the page. The test fails if a script throws, the content policy is broken or another site is called."""
+    faults = []
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+
+    def open_page(server, request=None, width=1400, path="/", prepare=None):
+        page = context.new_page()
+        page.set_viewport_size({"width": width, "height": 800})
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda call: server.url in call.url or faults.append(call.url))
+        if prepare:
+            prepare(page)
+        page.goto(server.url + path + (f"#request={quote(json.dumps(request))}" if request else ""))
+        expect(field(page, "/model/type")).to_be_visible()
+        return page
+
+    yield open_page
+    context.close()
+    assert faults == []

@@ -1,0 +1,54 @@
+"""What a user does on the page."""
+
+import json
+
+from playwright.sync_api import expect
+
+PHONE = 360
+
+
+def field(page, pointer):
+    return page.locator(f'[id="{pointer}"]')
+
+
+def part(page, pointer):
+    return page.locator(f'[data-pointer="{pointer}"]')
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def request_in(page):
+    press(page, "JSON")
+    request = json.loads(page.input_value("#json"))
+    press(page, "Form")
+    return request
+
+
+def paste(page, pointer, text):
+    page.evaluate("text => navigator.clipboard.writeText(text)", text)
+    field(page, pointer).press("Control+V")
+
+
+def copied(page, button):
+    page.click(button)
+    expect(page.locator(button)).to_have_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def priced(page):
+    press(page, "Price")
+    expect_met(page)
+
+
+def expect_met(page):
+    expect(page.locator("#status")).to_contain_text("Tolerance met")
+
+
+def result_in(page):
+    return json.loads(page.text_content("#raw pre"))
+
+
+def chart(page, name, expression):
+    return page.evaluate(f"(chart => {expression})(Chart.getChart(document.querySelector('#{name} canvas')))")

@@ -1,0 +1,111 @@
+"""Reading a result."""
+
+import json
+
+from playwright.sync_api import expect
+
+import stopwise
+from stopwise.spec.display import ends
+from tests.service.samples import MAX_CALL, PUT, changed, price
+from tests.web.steps import PHONE, chart, expect_met, field, priced, result_in
+
+OUTPUTS = {"outputs": ["greeks", "exercise"]}
+
+
+def tile(page, name):
+    return page.locator("#facts > div", has_text=name).locator("dd")
+
+
+def tooltips(page, name):
+    """The lines of the tooltip at the last point."""
+    points = "chart.data.datasets.map(({data}, datasetIndex) => ({datasetIndex, index: data.length - 1}))"
+    return chart(
+        page, name, f"(chart.tooltip.setActiveElements({points}, {{}}), chart.tooltip.body.flatMap(b => b.lines))"
+    )
+
+
+def test_an_edited_request_is_priced_and_plotted_by_keyboard(visit, server):
+    request = changed(PUT, "solver", hedge=True)
+    page = visit(server, request)
+    field(page, "/model/spot").fill("38")
+    page.get_by_role("checkbox", name="Greeks", exact=True).press("Space")
+    page.get_by_role("checkbox", name="Exercise").press("Space")
+    page.keyboard.press("Enter")
+    expect_met(page)
+    low, high = ends(stopwise.price(changed(request, "model", spot=38) | OUTPUTS).interval)
+    expect(page.locator("#interval")).to_contain_text(f"between {low} and {high}")
+    for name in ["narrowing", "budget", "region", "probabilities", "sensitivity"]:
+        assert chart(page, name, "chart.data.datasets[0].data.length")
+    assert len({line.partition(": ")[2] for line in tooltips(page, "narrowing")}) == 3
+    spot, band = tooltips(page, "region")
+    assert (spot, round(float(band.removeprefix("Exercise below ")), 2)) == ("Today's spot: 38", 40)
+    assert chart(page, "region", "chart.options.scales.y.title.text") == "Spot, S"
+
+    result = result_in(page)
+    value, error = map(float, tile(page, "European value").inner_text().replace("±", "").split()[:2])
+    assert abs(value - result["european"]["value"]) < error
+    expect(tile(page, "European value")).to_contain_text("last date only")
+    expect(tile(page, "Early exercise adds")).to_contain_text("±")
+    expect(tile(page, "Method")).to_have_text("Regression")
+    expect(page.locator("#theory")).to_contain_text(f"Paths{result['theory']['egloff']['paths']}n, the training paths.")
+
+    field(page, "/model/spot").fill("39")
+    expect(page.locator("#stale")).to_contain_text("The request has changed")
+    field(page, "/model/spot").fill("38")
+    expect(page.locator("#stale")).to_be_hidden()
+
+
+def test_curve_risk_names_its_pillars_and_every_greek_is_in_sight(visit, server):
+    page = visit(server)
+    page.select_option("#example", "bermudan-swaption")
+    field(page, "/model/rate/times/1").fill("2030-01-04")
+    priced(page)
+    assert chart(page, "sensitivity", "chart.data.labels") == ["1y", "2030-01-04", "7y"]
+    expect(page.locator("#greeks")).to_contain_text("Curve, 2030-01-04")
+    assert page.locator("#greeks .scroll").evaluate("box => box.scrollHeight == box.clientHeight")
+
+
+def test_a_premium_within_its_error_and_a_missing_region_are_said_in_words(visit, server):
+    call = changed(PUT, "contract", right="call", strike=1e6) | {"outputs": ["exercise"]}
+    page = visit(server, call)
+    priced(page)
+    expect(tile(page, "Early exercise adds")).to_contain_text("Within noise")
+    expect(page.locator("#region")).to_contain_text("No region was found")
+
+
+def test_it_fits_a_phone_even_with_no_volatility(visit, server):
+    page = visit(server, changed(PUT, "model", volatility=0) | {"outputs": ["exercise"]}, width=PHONE)
+    priced(page)
+    expect(page.locator("#interval")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE
+    assert page.locator("#facts dd").evaluate_all("all => all.every(dd => dd.scrollWidth <= dd.clientWidth)")
+
+
+def test_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the_result_alone(visit, server):
+    def estimate(value, **pillar):
+        return {"value": value, "std_error": 0.01} | pillar
+
+    result = price(server, PUT)
+    result["theory"] = {"egloff": None, "new_bound": {"order": 2, "error": {"in_time": 0.5}}}
+    result["greeks"] = {key: [estimate(1), estimate(2)] for key in ["delta", "gamma", "vega"]} | {
+        "cross_gamma": [[estimate(1), estimate(3)], [estimate(3), estimate(2)]],
+        "curve": [estimate(9, time=None)],
+        "vega_buckets": [estimate(t * k, time=t, strike=k, asset=1) for t in (1, 2) for k in (30, 40)],
+    }
+    page = visit(server, changed(MAX_CALL, "solver", max_seconds=0.01))
+    page.route(
+        "**/events", lambda route: route.fulfill(body=f"event: done\ndata: {json.dumps({'result': result})}\n\n")
+    )
+    priced(page)
+    expect(page.locator("#matrices tr")).to_have_text(
+        [
+            "S[0]S[1]",
+            "S[0]1.000± 0.0103.000± 0.010",
+            "S[1]3.000± 0.0102.000± 0.010",
+            "Strike 30Strike 40",
+            "1y, S[1]30.000± 0.01040.000± 0.010",
+            "2y, S[1]60.000± 0.01080.000± 0.010",
+        ]
+    )
+    expect(page.locator("#greeks tbody tr")).to_have_count(6)
+    expect(page.locator("#theory tbody tr")).to_have_text(["Order2", "Error: in time0.5"])
