@@ -4,12 +4,12 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # pip compiles what it copies, but not sources that it installs in place, and every start would pay for that.
 COMPILE := $(BIN)/python -m compileall -q solver service client
 
-.PHONY: serve test lint openapi constraints wheel
+.PHONY: serve test lint openapi constraints lowest wheel
 
 serve: .venv/installed
 	$(BIN)/stopwise serve $(ARGS)
 
-test: lint
+test: lint .venv/generator
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/installed-dev
@@ -26,8 +26,21 @@ openapi: .venv/installed
 constraints:
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 
+# Runs the tests with every dependency at its lower bound in pyproject.toml.
+lowest:
+	$(PYTHON) -m venv --clear .venv/lowest
+	grep -oE '[A-Za-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv/lowest/bounds.txt
+	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/bounds.txt --editable '.[dev]'
+	.venv/lowest/bin/pytest --numprocesses 2 --dist loadfile -k 'not the_stored_document_is_current' $(ARGS)
+
 wheel: .venv/installed-dev
 	$(BIN)/python -m build
+	$(BIN)/python -m build --wheel --outdir dist client
+
+# It caps the versions of libraries that Stopwise uses, so it has an environment to itself.
+.venv/generator: | $(BIN)/python
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet openapi-python-client==0.29.1 || { rm -r $@; exit 1; }
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

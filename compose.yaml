@@ -45,7 +45,8 @@ services:
 
   worker:
     <<: *dask
-    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard]
+    command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --no-dashboard,
+      --preload, stopwise_service.engines.worker]
     environment:
       MALLOC_TRIM_THRESHOLD_: "67108864"
       MALLOC_MMAP_THRESHOLD_: "33554432"

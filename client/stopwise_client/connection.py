@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from stopwise.spec.base import READING
 from stopwise.spec.jobs import Problem
 from stopwise_client.errors import ConnectionFailed, ServerError, api_error, problem_of
 from stopwise_client.modes import Mode
@@ -83,7 +84,8 @@ class Connection(Generic[Mode]):
 
 def read(kind: type[Answer], response: httpx.Response) -> Answer:
     try:
-        return kind.model_validate_json(response.content)
+        # What a newer server adds is kept, as plain data.
+        return kind.model_validate_json(response.content, extra="allow", context=READING)
     except ValidationError as error:
         detail = f"The answer is not a Stopwise {kind.__name__}; check the URL and the server's version"
         raise ServerError(Problem(title="Bad Gateway", status=502, detail=detail)) from error

@@ -33,6 +33,7 @@ class Server(uvicorn.Server):
             app,
             host=settings.host,
             port=settings.port,
+            root_path=settings.root_path.rstrip("/"),
             ws="none",
             lifespan="off",
             log_config=None,

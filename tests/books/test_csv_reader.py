@@ -226,3 +226,20 @@ def test_any_cell_gives_a_request_or_a_placed_error(column, text):
     (row,) = read(book({column: text}))
     assert (row.request is None) == bool(row.errors)
     assert all(error.detail.startswith("Row 2") for error in row.errors)
+
+
+@pytest.mark.parametrize("text", ["18-Sept-27", "18 SEPT 2027", "Sept. 18, 2027", "18Sept2027", "18 September 2027"])
+def test_september_may_have_four_letters(text):
+    assert read(book({"valuation_date": text}))[0].request.valuation_date.isoformat() == "2027-09-18"
+
+
+def test_one_cell_may_hold_a_large_correlation_matrix():
+    matrix = [[1 if row == column else 0.125 for column in range(170)] for row in range(170)]
+    (row,) = read(book({"model.spot": "|".join(["36"] * 170), "model.correlation": str(matrix)}))
+    assert row.request.model.correlation == matrix
+
+
+def test_a_book_is_counted_before_any_row_is_read():
+    counts = []
+    read_csv(book({}, {}, {}).encode(), BookOptions(spot_shifts=[0, 0.1]), counts.append)
+    assert counts == [6]

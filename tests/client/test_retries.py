@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from stopwise_client import Busy, Client, ConnectionFailed, Rejected, ServerError, Unauthorized
-from tests.service.samples import PUT
+from tests.service.samples import PUT, price
 
 JOB = {"id": "j1", "status": "queued", "created_at": "2027-01-15T00:00:00Z"}
 ACCEPTED = httpx.Response(202, json=JOB)
@@ -99,3 +99,16 @@ def test_the_key_comes_from_the_environment(monkeypatch):
 def test_bad_settings_are_named(settings, cause):
     with pytest.raises(ValueError, match=cause):
         Client(**settings)
+
+
+def test_a_newer_servers_answer_is_read(server):
+    result = price(server, PUT) | {"novelty": 1}
+    result["interval"] |= {"novelty": 2}
+    result["solver"] |= {"novelty": 3, "method": "novel"}
+    result["solver"]["basis"] |= {"novelty": 4}
+    progress = {"stage": "novel", "seconds": 1}
+    job = JOB | {"status": "succeeded", "result": result, "progress": progress, "novelty": 5}
+    client, _ = scripted(httpx.Response(200, json=job))
+    read = client.job("j1").result()
+    assert (read.price, read.novelty, read.solver.novelty, read.solver.method) == (result["price"], 1, 3, "novel")
+    assert "novel" in read.model_dump_json()

@@ -2,9 +2,11 @@ import csv
 import io
 import uuid
 
+import pytest
+
 from stopwise.spec.jobs import Batch
 from tests.servers import eventually
-from tests.service.samples import ENDLESS, PUT, TURNS_NAN, WAIT, bits, changed, ended, metric, price, refusal
+from tests.service.samples import ENDLESS, MAX_CALL, PUT, TURNS_NAN, WAIT, bits, changed, ended, metric, price, refusal
 
 BOOK = """\
 id,desk,model.type,model.spot,model.volatility,model.rate,contract.type,contract.right,contract.strike,\
@@ -73,3 +75,40 @@ def test_one_idempotency_key_makes_one_batch(server):
 def test_a_fault_of_the_whole_book_is_refused(server):
     assert "empty" in refusal(server.http.post("/v1/batches", content="", headers=CSV), 422)["detail"]
     assert "spot_shifts" in refusal(server.http.post("/v1/batches?spot_shifts=up", json=[PUT]), 422)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("accept", "expected"),
+    [
+        ("text/csv;q=0, application/json", "application/json"),
+        ("text/csv;q=0", "application/json"),
+        ("application/json;q=0.5, text/csv; charset=utf-8; q=0.8", "text/csv"),
+        ("application/json, text/csv", "application/json"),
+        ("TEXT/CSV, application/json", "text/csv"),
+        ("*/*, text/csv", "text/csv"),
+        ("application/json;q=0, */*", "text/csv"),
+        ("*/*", "application/json"),
+        ("text/html,application/xml;q=0.9,*/*;q=0.8", "application/json"),
+    ],
+)
+def test_accept_chooses_the_format_by_its_weights(server, accept, expected):
+    answer = server.http.post("/v1/batches", json=[{}], headers={"Accept": accept})
+    assert answer.headers["Content-Type"].startswith(expected)
+
+
+def test_a_row_whose_figures_overflow_fails_alone(server):
+    huge = PUT | {"contract": {"type": "script", "payoff": "1e300", "exercise": {"style": "european", "expiry": 1}}}
+    book = [changed(huge, "solver", method="regression", max_seconds=0.5), PUT]
+    answer = server.http.post("/v1/batches?format=csv", json=book, headers=WAIT)
+    first, second = csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig")))
+    assert "floating point" in first["error"]
+    assert float(second["price"]) == price(server, PUT)["price"]
+
+
+def test_rows_priced_in_chunks_have_the_bits_that_they_have_alone(server):
+    book = [changed(PUT, "model", spot=30 + row / 4) for row in range(40)]
+    book[20], book[30] = MAX_CALL, TURNS_NAN
+    items = server.http.post("/v1/batches", json=book, headers=WAIT).json()["items"]
+    assert [row for row, item in enumerate(items) if item["status"] != "succeeded"] == [30]
+    for row in (0, 19, 20, 21, 39):
+        assert bits(items[row]["result"]) == bits(price(server, book[row]))

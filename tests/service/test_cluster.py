@@ -55,7 +55,7 @@ def test_a_cluster_gives_the_pools_bits_whatever_it_loses(dask, tls, start_serve
     port = free_port()
     address = f"tls://127.0.0.1:{port}"
     start_scheduler = ("scheduler", f"--port={port}", "--protocol=tls")
-    start_worker = ("worker", address, "--nthreads=1", "--no-nanny")
+    start_worker = ("worker", address, "--nthreads=1", "--no-nanny", "--preload=stopwise_service.engines.worker")
     scheduler, first, second = dask(*start_scheduler), dask(*start_worker), dask(*start_worker)
     clustered = start_server(scheduler=address, workers="", **tls)
     eventually(lambda: metric(clustered, "stopwise_workers") == 2)

@@ -3,9 +3,12 @@
 import math
 import os
 import time
+from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from queue import SimpleQueue
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -92,3 +95,33 @@ def test_a_new_job_keeps_the_worker_through_its_rounds():
             small.result()
         order += [engine.end_one() for _ in range(2)]
     assert order == ["long", "small", "small", "small", "long", "long"]
+
+
+def test_waiting_for_a_worker_does_not_count_against_a_deadline():
+    engine = ByHand()
+    dispatcher = Dispatcher(engine)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(run, dispatcher, ["long"])
+        eventually(lambda: not engine.started.empty())
+        waiter = threads.submit(run, dispatcher, ["small"], time.monotonic() + 0.5)
+        time.sleep(0.7)
+        assert [engine.end_one(), engine.end_one()] == ["long", "small"]
+        assert waiter.result() == ["small"]
+
+
+def test_owners_get_equal_time_however_many_jobs_they_have(monkeypatch):
+    now = [1.0]
+    monkeypatch.setattr("stopwise_service.engines.dispatcher.time", SimpleNamespace(monotonic=lambda: now[0]))
+    engine = ByHand()
+    dispatcher = Dispatcher(engine)
+    with ThreadPoolExecutor(6) as threads, ExitStack() as joined:
+        for owner in ["many"] * 5 + ["one"]:
+            share = joined.enter_context(dispatcher.share(owner))
+            joined.callback(share.abandon)
+            threads.submit(share.map, [owner] * 100, math.inf)
+            eventually(lambda share=share: share.has_work)
+        served = Counter()
+        for _ in range(60):
+            now[0] += 0.25
+            served[engine.end_one()] += 1
+    assert abs(served["many"] - served["one"]) <= 2

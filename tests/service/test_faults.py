@@ -96,3 +96,20 @@ def test_sigterm_lets_running_jobs_end_and_keeps_the_rest(start_server):
 
     server.start()
     until_running(server, endless)
+
+
+def test_a_disk_that_takes_no_more_is_a_503_and_a_job_can_still_be_stopped(start_server):
+    server = start_server()
+    job = submit(server, ENDLESS)
+    process = psutil.Process(server.process.pid)
+    usual = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (0, usual[1]))
+    refusal(server.http.get("/readyz"), 503)
+    refusal(server.http.post("/v1/jobs", json=PUT), 503)
+    refusal(server.http.post(f"{job}/cancel"), 503)
+    eventually(lambda: all(worker.status() == "sleeping" for worker in server.workers()))
+
+    process.rlimit(psutil.RLIMIT_FSIZE, usual)
+    assert ended(server, job)["status"] == "cancelled"
+    assert server.ready()
+    assert price(server, PUT)["converged"]

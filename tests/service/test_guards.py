@@ -105,7 +105,7 @@ def test_a_body_that_never_ends_is_a_408(guarded):
         assert connection.recv(100).startswith(b"HTTP/1.1 408")
 
 
-def test_a_full_queue_is_a_429_and_batches_have_their_own(guarded):
+def test_a_full_queue_is_a_429_and_batches_and_other_keys_have_their_own(guarded):
     batch = guarded.http.post("/v1/batches", json=[LONG] * 10).headers["Location"]
     refusal(guarded.http.post("/v1/batches", json=[LONG] * 10), 429)
     answers = [guarded.http.post("/v1/jobs", json=LONG, headers={"Idempotency-Key": str(key)}) for key in range(7)]
@@ -114,6 +114,9 @@ def test_a_full_queue_is_a_429_and_batches_have_their_own(guarded):
     assert "STOPWISE_MAX_QUEUE" in refusal(answers[-1], 429)["detail"]
     assert int(answers[-1].headers["Retry-After"]) > 0
     assert submit(guarded, LONG, headers={"Idempotency-Key": "0"}) == accepted[0]
+    other_batch = guarded.http.post("/v1/batches", json=[PUT] * 10, headers=OTHER | WAIT)
+    assert other_batch.json()["counts"]["succeeded"] == 10
+    assert guarded.http.get(submit(guarded, MAX_CALL, headers=OTHER), headers=OTHER | WAIT).json()["result"]
     for location in [batch, *reversed(accepted)]:
         guarded.http.delete(location)
     assert price(guarded, PUT)["converged"]

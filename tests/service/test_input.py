@@ -47,7 +47,6 @@ def test_bad_json_is_refused_by_name_before_it_is_queued(server, body, pointer, 
     [
         ("POST", "/v1/price", {"Content-Type": "text/plain"}, 415),
         ("POST", "/v1/price", JSON | {"Content-Encoding": "gzip"}, 415),
-        ("POST", "/v1/price", JSON | {"Prefer": "wait=soon"}, 422),
         ("POST", "/v1/price", JSON | {"Idempotency-Key": "k" * 256}, 422),
         ("POST", "/v1/price", {"Content-Type": "multipart/form-data"}, 422),
         ("GET", "/v1/price", {}, 405),
@@ -72,6 +71,22 @@ def test_every_refusal_is_a_problem_document(server, method, path, headers, stat
 def test_the_servers_own_page_may_call_it(server, host):
     headers = {"Host": host, "Origin": f"http://{host}", "Sec-Fetch-Site": "same-origin"}
     assert server.http.post("/v1/price", json=PUT, headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "prefer", ["wait=7200", "wait=soon", "wait=-1", "wait", f"wait={'9' * 400}", "handling=strict"]
+)
+def test_a_preference_that_cannot_be_met_is_no_error(server, prefer):
+    assert server.http.post("/v1/price", json=PUT, headers={"Prefer": prefer}).status_code == 200
+
+
+def test_a_whole_number_may_have_a_decimal_point(server):
+    def with_count(count):
+        return changed(PUT, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": count}})
+
+    assert bits(price(server, with_count(4.0))) == bits(price(server, PUT))
+    for count in (4.5, True, "4"):
+        refusal(server.http.post("/v1/price", json=with_count(count)), 422)
 
 
 def test_the_reference_loads_nothing_from_elsewhere(server):

@@ -3,9 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.service.samples import WAIT
+import pytest
+
+from tests.service.samples import PUT, WAIT, price
 
 STORED = Path(__file__).parents[2] / "openapi" / "openapi.json"
+GENERATOR = Path(sys.prefix, "generator", "bin", "openapi-python-client")
 
 
 def test_the_stored_document_is_current(server):
@@ -36,3 +39,35 @@ def test_schemathesis_finds_no_500_and_no_mismatch(start_server, tmp_path):
     command += ["--phases=fuzzing", "--max-examples=15", "--seed=0", "--suppress-health-check=all", "--no-color"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stdout
+
+
+def test_only_required_fields_have_defaults_since_generators_would_require_the_others():
+    for schema in json.loads(STORED.read_text())["components"]["schemas"].values():
+        defaults = {name for name, field in schema.get("properties", {}).items() if "default" in field}
+        assert defaults <= set(schema.get("required", []))
+
+
+@pytest.mark.skipif(not GENERATOR.exists(), reason="openapi-python-client is not installed; `make test` does that")
+def test_a_generated_client_prices(server, tmp_path):
+    (tmp_path / "config.json").write_text('{"post_hooks": []}')
+    command = [
+        GENERATOR,
+        "generate",
+        "--path",
+        STORED,
+        "--meta=none",
+        "--output-path=generated",
+        "--config=config.json",
+    ]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    warnings = [line for line in (run.stdout + run.stderr).splitlines() if line.startswith(("WARNING", "Unable"))]
+    assert warnings == ["WARNING parsing POST /v1/batches within batches."]  # it cannot send CSV
+    program = f"""
+from generated import Client
+from generated.api.jobs import price
+from generated.models import Request
+client = Client("{server.url}", httpx_args={{"trust_env": False}})
+print(price.sync(client=client, body=Request.from_dict({PUT}), prefer="wait=60").price)
+"""
+    printed = subprocess.check_output([GENERATOR.with_name("python"), "-c", program], cwd=tmp_path, text=True)
+    assert float(printed) == price(server, PUT)["price"]

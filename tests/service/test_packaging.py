@@ -1,7 +1,12 @@
 import subprocess
 import sys
+import tomllib
 import zipfile
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.service.samples import PUT, price
 
@@ -24,3 +29,27 @@ def test_the_wheel_serves_from_outside_the_checkout(tmp_path, monkeypatch, start
     assert price(server, PUT)["converged"]
     assert server.http.get("/").is_success
     assert set(server.http.get("/examples.json").json()) == {file.stem for file in CHECKOUT.glob("examples/*.json")}
+
+
+def test_the_sdks_own_wheel_prices_with_httpx_and_pydantic_alone(tmp_path, server):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, CHECKOUT / "client"]
+    subprocess.run(build, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    (sdk,) = metadata.distributions(path=[str(site)])
+    assert {Requirement(each).name for each in sdk.requires} == {"httpx", "pydantic"}
+    assert set(sdk.requires) <= set(tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"])
+
+    for name in needed_by(sdk):
+        installed = metadata.distribution(name)
+        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+            (site / top).symlink_to(installed.locate_file(top))
+    program = f"from stopwise_client import Client; r = Client('{server.url}').price({PUT}); str(r); print(r.price)"
+    printed = subprocess.check_output([sys.executable, "-S", "-c", program], cwd=site, env={}, text=True)
+    assert float(printed) == price(server, PUT)["price"]
+
+
+def needed_by(distribution):
+    requirements = map(Requirement, distribution.requires or [])
+    names = {canonicalize_name(each.name) for each in requirements if not each.marker or each.marker.evaluate()}
+    return names.union(*(needed_by(metadata.distribution(name)) for name in names))

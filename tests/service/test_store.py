@@ -27,6 +27,12 @@ def test_a_version_1_database_is_served_and_its_queue_finished(tmp_path, start_s
         old.execute(
             "INSERT INTO jobs (id, owner, status, created_at, finished_at) VALUES ('x', '', 'cancelled', -9e9, -9e9)"
         )
+        old.execute(
+            "INSERT INTO jobs (id, owner, batch_id, origin, status, created_at, finished_at, result) "
+            "SELECT 'y', '', ?, ?, status, created_at, finished_at, json_set(result, '$.lower_bound.std_error', null) "
+            "FROM jobs WHERE status = 'succeeded'",
+            (batch_id, '{"id": "overflowed", "labels": {}}'),
+        )
         old.commit()
     server = start_server(database=f"sqlite:///{tmp_path}/old.db", retention_days=36_500)
     eventually(lambda: len(server.http.get("/v1/jobs").json()["items"]) == 3)  # the one just added has expired
@@ -37,7 +43,9 @@ def test_a_version_1_database_is_served_and_its_queue_finished(tmp_path, start_s
     assert (done["request"], round(done["result"]["price"], 1)) == (PUT, 4.4)
     assert bits(queued["result"]) == bits(price(server, PUT))
     assert uploaded["result"]["interval"]["covers"] == "policy_value"
-    assert [item["status"] for item in ended(server, f"/v1/batches/{batch_id}")["items"]] == ["succeeded", "failed"]
+    statuses = [item["status"] for item in ended(server, f"/v1/batches/{batch_id}")["items"]]
+    assert statuses == ["succeeded", "failed", "succeeded"]
+    assert "not finite" in server.http.get(f"/v1/batches/{batch_id}?format=csv").text.splitlines()[-1]
 
 
 def test_only_what_ended_before_the_cutoff_expires(tmp_path):

@@ -2,23 +2,28 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
+from stopwise.spec.base import READING
 from stopwise.spec.jobs import Batch, BatchItem
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import CSV, JSON
-from stopwise_service.api.context import Caller, IdempotencyKey, Prefer, Session, wait_seconds
+from stopwise_service.api.context import Caller, IdempotencyKey, Session, Wait
 from stopwise_service.api.documents import Document, batch_summary, item_document, respond
 from stopwise_service.books import BookOptions, read_csv, read_json, write_csv
 from stopwise_service.jobs.intake import new_rows
+from stopwise_service.jobs.limits import check_rows
 from stopwise_service.logs import fields
+from stopwise_service.problems import problem
 from stopwise_service.store import tables
 from stopwise_service.store.records import NewRow, Submission
 
@@ -57,13 +62,12 @@ async def submit_batch(
     caller: Caller,
     http: Request,
     query: Annotated[Sending, Query()],
-    prefer: Prefer,
+    wait: Wait,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Queues a book of trades. A bad row fails alone, and its error names the row and column."""
-    seconds = wait_seconds(prefer)
     id = await _submit(caller, http, query, idempotency_key)
-    batch = await caller.await_end(id, seconds, lambda: _find(caller, id))
+    batch = await caller.await_end(id, wait, lambda: _find(caller, id))
     response = await _respond(caller, batch, query, http)
     response.status_code = 200 if batch.finished else 202
     response.headers["Location"] = f"{caller.root}/v1/batches/{id}"
@@ -72,10 +76,10 @@ async def submit_batch(
 
 @router.get("/{id}", response_model=Batch, responses={200: {"content": schema.CSV_CONTENT}})
 async def read_batch(
-    caller: Caller, http: Request, id: BatchId, view: Annotated[View, Query()], prefer: Prefer
+    caller: Caller, http: Request, id: BatchId, view: Annotated[View, Query()], wait: Wait
 ) -> Response:
     """The batch as it stands, or once it has ended if `Prefer` asks to wait."""
-    batch = await caller.await_end(id, wait_seconds(prefer), lambda: _find(caller, id))
+    batch = await caller.await_end(id, wait, lambda: _find(caller, id))
     return await _respond(caller, batch, view, http)
 
 
@@ -105,8 +109,12 @@ async def _submit(caller: Session, http: Request, query: Sending, idempotency_ke
     options = BookOptions(**{name: getattr(query, name) for name in BookOptions.model_fields})
 
     def accept() -> tuple[Submission, list[NewRow]]:
-        book = read_csv(body, options) if media_type == CSV else read_json(caller.bodies.json(body), options)
-        rows = new_rows(book, caller.runner.settings)
+        limits = caller.runner.limits
+        fits = partial(check_rows, limits=limits)
+        book = (
+            read_csv(body, options, fits) if media_type == CSV else read_json(caller.bodies.json(body), options, fits)
+        )
+        rows = new_rows(book, limits)
         return Submission.of(caller.owner, idempotency_key, [body, options.model_dump_json().encode()]), rows
 
     async with caller.bodies.read(http, caller.owner, JSON, CSV) as (media_type, body):
@@ -117,8 +125,8 @@ async def _submit(caller: Session, http: Request, query: Sending, idempotency_ke
 
 async def _respond(caller: Session, batch: Batch, view: View, http: Request) -> Response:
     pages = _pages(caller, batch, view)
-    if view.format == "csv" or (view.format is None and _prefers_csv(http.headers.get("accept", ""))):
-        items = (BatchItem.model_validate(item) for page in pages for item in page)
+    if view.format == "csv" or (view.format is None and _prefers_csv(",".join(http.headers.getlist("accept")))):
+        items = (_typed(item) for page in pages for item in page)
         table = await asyncio.to_thread(write_csv, items, view.decimal or "point")
         headers = {"Content-Disposition": f'attachment; filename="{batch.id}.csv"'}
         return Response(table, headers=headers, media_type=CSV)
@@ -126,9 +134,27 @@ async def _respond(caller: Session, batch: Batch, view: View, http: Request) -> 
 
 
 def _prefers_csv(accept: str) -> bool:
-    """Whether CSV is the first of our two types that the header names."""
-    named = (part.partition(";")[0].strip().lower() for part in accept.split(","))
-    return next((each for each in named if each in (CSV, JSON)), JSON) == CSV
+    """By the weights of RFC 9110, then by which type is named rather than matched by `*`, then by which is first."""
+    ranges: dict[str, float] = {}
+    for name, _, parameters in (part.partition(";") for part in accept.lower().split(",")):
+        weight = re.search(r"(?:^|;)\s*q=([01](?:\.[0-9]*)?)", parameters)
+        ranges.setdefault(name.strip(), float(weight[1]) if weight else 1.0)
+
+    def rank(media_type: str) -> tuple[float, int, int]:
+        for stars, name in enumerate([media_type, f"{media_type.partition('/')[0]}/*", "*/*"]):
+            if ranges.get(name) is not None:
+                return (ranges[name], -stars, -list(ranges).index(name)) if ranges[name] else (0, 0, 0)
+        return 0, 0, 0
+
+    return rank(CSV) > rank(JSON)
+
+
+def _typed(item: Document) -> BatchItem:
+    try:
+        return BatchItem.model_validate(item, extra="ignore", context=READING)
+    except ValidationError:  # version 0.1.0 stored an infinite number as null
+        error = problem(500, "This result holds a number that is not finite; read the batch as JSON")
+        return BatchItem.model_validate(item | {"result": None, "error": error})
 
 
 def _pages(caller: Session, batch: Batch, view: View) -> Iterator[list[Document]]:

@@ -9,7 +9,6 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Request
 
-from stopwise.spec import invalid
 from stopwise.spec.jobs import Batch
 from stopwise_service.api.access import owner_of
 from stopwise_service.api.bodies import Bodies
@@ -23,8 +22,7 @@ Found = TypeVar("Found")
 Ended = TypeVar("Ended", Record, Batch)
 
 Prefer = Annotated[
-    list[str],
-    Header(description="`wait=N` waits up to N seconds for the end.", examples=[["wait=5"]], default_factory=list),
+    str | None, Header(description="`wait=N` waits up to N seconds for the end, and at most 3600.", examples=["wait=5"])
 ]
 IdempotencyKey = Annotated[
     str | None,
@@ -50,7 +48,7 @@ class Session:
             raise Refusal(404, f"There is no such {kind}; it may have expired, or belong to another key")
         return found
 
-    async def await_end(self, id: str, seconds: float, read: Callable[[], Awaitable[Ended]]) -> Ended:
+    async def await_end(self, id: str, seconds: float | None, read: Callable[[], Awaitable[Ended]]) -> Ended:
         """What `read` gives once the job or batch has ended, the time is up, or the server stops."""
         with self.runner.signals.listen(id) as news:
             found = await read()
@@ -70,12 +68,13 @@ async def _session(request: Request, owner: Annotated[str, Depends(owner_of)]) -
 Caller = Annotated[Session, Depends(_session)]
 
 
-def wait_seconds(prefer: list[str], default: float = 0) -> float:
-    """The `wait` of RFC 7240. Other preferences are no concern of ours, as it says."""
-    for preference in ",".join(prefer).split(","):
+async def _wait(http: Request, prefer: Prefer = None) -> float | None:
+    """The `wait` of RFC 7240, over all `Prefer` headers. What cannot be read or met is no error, as it says."""
+    for preference in ",".join(http.headers.getlist("prefer")).split(",") if prefer is not None else []:
         name, _, value = (part.strip(' \t"') for part in preference.partition(";")[0].partition("="))
-        if name.lower() == "wait":
-            if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", value) or float(value) > MAX_WAIT_SECONDS:
-                raise invalid("", f"The Prefer header's wait should be seconds, from 0 to {MAX_WAIT_SECONDS}")
-            return float(value)
-    return default
+        if name.lower() == "wait" and re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+            return min(float(value), MAX_WAIT_SECONDS)
+    return None
+
+
+Wait = Annotated[float | None, Depends(_wait)]

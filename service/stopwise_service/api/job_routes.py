@@ -16,7 +16,7 @@ from stopwise.spec import Result, invalid, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
-from stopwise_service.api.context import Caller, IdempotencyKey, Prefer, Session, wait_seconds
+from stopwise_service.api.context import Caller, IdempotencyKey, Session, Wait
 from stopwise_service.api.documents import PROBLEM_JSON, job_document, job_summary, respond
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.logs import fields
@@ -45,9 +45,9 @@ class Paging(BaseModel, extra="forbid"):
     responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
     openapi_extra=schema.PRICING_BODY,
 )
-async def price(caller: Caller, http: HttpRequest, prefer: Prefer, idempotency_key: IdempotencyKey = None) -> Response:
+async def price(caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: IdempotencyKey = None) -> Response:
     """Queues a job and waits for its result, by default for 120 seconds."""
-    seconds = wait_seconds(prefer, PRICE_WAIT_SECONDS)
+    seconds = PRICE_WAIT_SECONDS if wait is None else wait
     return await _answer(caller, *await _submit(caller, http, "price", idempotency_key, awaited=True), seconds)
 
 
@@ -70,9 +70,9 @@ async def list_jobs(caller: Caller, paging: Annotated[Paging, Query()]) -> JobPa
 
 
 @router.get("/jobs/{id}", response_model=Job)
-async def read_job(caller: Caller, id: JobId, prefer: Prefer) -> Response:
+async def read_job(caller: Caller, id: JobId, wait: Wait) -> Response:
     """The job as it stands, or once it has ended if `Prefer` asks to wait."""
-    return _respond(caller, await _awaited(caller, id, wait_seconds(prefer)))
+    return _respond(caller, await _awaited(caller, id, wait))
 
 
 async def _find(caller: Caller, id: JobId) -> Record:
@@ -154,7 +154,7 @@ async def _answer(caller: Session, id: str, ending: Ending | None, seconds: floa
     return _respond(caller, job, 202)
 
 
-async def _awaited(caller: Session, id: str, seconds: float) -> Record:
+async def _awaited(caller: Session, id: str, seconds: float | None) -> Record:
     return await caller.await_end(id, seconds, lambda: _find(caller, id))
 
 

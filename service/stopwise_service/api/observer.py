@@ -31,6 +31,7 @@ class Observer:
         given = request.headers.get("x-request-id", "")
         id = given if re.fullmatch(r"[A-Za-z0-9._-]{1,64}", given) else new_id()
         request_id.set(id)
+        is_docs = scope["path"] == scope.get("root_path", "") + "/docs"
         started, status = time.perf_counter(), 0
 
         async def send_with_headers(message: Message) -> None:
@@ -40,7 +41,7 @@ class Observer:
                 headers = MutableHeaders(scope=message)
                 headers["X-Request-ID"] = id
                 headers["X-Content-Type-Options"] = "nosniff"
-                headers["Content-Security-Policy"] = DOCS_POLICY if scope["path"] == "/docs" else POLICY
+                headers["Content-Security-Policy"] = DOCS_POLICY if is_docs else POLICY
                 headers.setdefault("Cache-Control", "no-store")
             await send(message)
 

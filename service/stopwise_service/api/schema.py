@@ -106,4 +106,18 @@ def completed(document: Document) -> Document:
         "properties": {"id": name, **schemas["Request"]["properties"]},
     }
     document["components"]["schemas"] = dict(sorted((schemas | document["components"]["schemas"]).items()))
+    for schema in document["components"]["schemas"].values():
+        _suit_generators(schema)
     return document
+
+
+def _suit_generators(schema: Document) -> None:
+    """Client generators take a field with a `default` for one that is always sent, and refuse an object as one.
+
+    So defaults go under `x-default`. A union's tag keeps its default, and is required.
+    """
+    for name, field in schema.get("properties", {}).items():
+        if "const" in field:
+            schema["required"] = list(dict.fromkeys([name, *schema.get("required", [])]))
+        elif (default := field.pop("default", None)) is not None:
+            field["x-default"] = default

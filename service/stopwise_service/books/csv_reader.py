@@ -11,7 +11,7 @@ from stopwise.spec import FieldError, InvalidRequest, invalid
 from stopwise_service.books.cells import cell_value, entries
 from stopwise_service.books.columns import Column, find_column, nest, pointer, read_header
 from stopwise_service.books.ladders import rungs
-from stopwise_service.books.options import NO_OPTIONS, BookOptions
+from stopwise_service.books.options import NO_OPTIONS, BookOptions, CheckCount
 from stopwise_service.books.rows import Row
 from stopwise_service.books.spelling import Spelling
 
@@ -19,13 +19,16 @@ MAX_TITLE_ROWS = 50
 MAX_COLUMNS = 16_384  # as in Excel
 MAX_LABELS = 200
 
+csv.field_size_limit(2**31 - 1)  # one cell may hold a large correlation matrix, and the file is in memory anyway
 
-def read_csv(data: bytes, options: BookOptions = NO_OPTIONS) -> Iterator[Row]:
+
+def read_csv(data: bytes, options: BookOptions = NO_OPTIONS, check_count: CheckCount = lambda _: None) -> Iterator[Row]:
     """The rows, numbered as a spreadsheet shows them. A fault of the whole file raises at once."""
     table = _find_table(_decode(data))
-    if next(table.rows(), None) is None:
-        raise invalid("", "The book has a header but no trades")
     # The first pass reads to the end, so it also finds a broken quote before any row is priced.
+    if not (count := sum(1 for _ in table.rows())):
+        raise invalid("", "The book has a header but no trades")
+    check_count(count * options.rungs)
     decimal = Spelling.shown_decimal(table.texts("number")) or ("point" if table.delimiter == "," else None)
     date_order = options.date_order or Spelling.shown_date_order(table.texts("date"))
     spelling = Spelling(options.decimal or decimal, date_order, decimal_stated=options.decimal is not None)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from stopwise.spec import FieldError, invalid, parse
 from stopwise_service.books.ladders import rungs
-from stopwise_service.books.options import NO_OPTIONS, BookOptions, Ladders
+from stopwise_service.books.options import NO_OPTIONS, BookOptions, CheckCount, Ladders
 from stopwise_service.books.rows import Row
 
 
@@ -15,7 +15,7 @@ class _Book(Ladders):
     trades: list[Any] = Field(min_length=1)
 
 
-def read_json(data: Any, options: BookOptions = NO_OPTIONS) -> Iterator[Row]:
+def read_json(data: Any, options: BookOptions = NO_OPTIONS, check_count: CheckCount = lambda _: None) -> Iterator[Row]:
     """The rows of parsed JSON, numbered from 1. A fault of the whole book raises at once."""
     if not data or not isinstance(data, list | dict) or (isinstance(data, dict) and "trades" not in data):
         raise invalid("", "A book is a list of one or more requests, or an object with such a list as `trades`")
@@ -28,6 +28,7 @@ def read_json(data: Any, options: BookOptions = NO_OPTIONS) -> Iterator[Row]:
             raise invalid(f"/{name}", "This is given both in the book and as an option")
         shifts[name] = getattr(book, name) or getattr(options, name)
     ladders = Ladders(**shifts)
+    check_count(len(book.trades) * ladders.rungs)
     return (rung for number, trade in enumerate(book.trades, 1) for rung in rungs(_trade(number, trade), ladders))
 
 

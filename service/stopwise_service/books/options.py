@@ -1,5 +1,6 @@
 """What a caller may say about a book besides its rows."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -35,6 +36,11 @@ class Ladders(Spec):
         default=[], max_length=MAX_RUNGS, description="Added to every volatility: 0.01, or `1%`, is one point higher."
     )
 
+    @property
+    def rungs(self) -> int:
+        """The rows that each trade comes to."""
+        return max(len(self.spot_shifts), 1) * max(len(self.volatility_shifts), 1)
+
 
 class BookOptions(Ladders):
     """Ladders, and what settles the numbers and dates that a CSV file leaves ambiguous."""
@@ -44,3 +50,6 @@ class BookOptions(Ladders):
 
 
 NO_OPTIONS = BookOptions()
+
+CheckCount = Callable[[int], None]
+"""Is told how many rows a book comes to before any is read, and raises if those are too many."""

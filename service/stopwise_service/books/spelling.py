@@ -51,6 +51,7 @@ def date_readings(text: str) -> Mapping[DateOrder, date]:
     text = _MIDNIGHT.sub("", text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
     words = re.sub(r"[-/., ]+", " ", text)
+    words = re.sub(r"(?i)(?<![a-z])sept(?![a-z])", "Sep", words)  # as British and Australian spreadsheets write it
     if day := _first_date(words, _PLAIN_DATES):
         return dict.fromkeys(get_args(DateOrder), day)
     # Every country that writes dates with dots puts the day before the month.

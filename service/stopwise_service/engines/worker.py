@@ -1,4 +1,4 @@
-"""The life of one process of the pool."""
+"""The life of one process of the pool, and the start of a Dask worker."""
 
 import gc
 import os
@@ -12,18 +12,27 @@ from stopwise_service.engines.base import attempt
 
 
 def work(pipe: Connection) -> None:
-    from stopwise.pricing import warm_up
-
     # Terminals and service managers signal the whole group, but the server needs its workers to drain.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
     threading.Thread(target=_exit_with_server, daemon=True).start()
-    warm_up()
-    gc.freeze()  # or a full collection would now and then add a tenth of a second to a job
+    _warm_up()
     with suppress(EOFError, ConnectionError):
         pipe.send_bytes(b"ready")
         while True:
             pipe.send_bytes(attempt(pipe.recv_bytes()))
+
+
+def dask_setup(worker: object) -> None:
+    """Run by `dask worker --preload stopwise_service.engines.worker`, before the worker takes a task."""
+    _warm_up()
+
+
+def _warm_up() -> None:
+    from stopwise.pricing import warm_up
+
+    warm_up()
+    gc.freeze()  # or a full collection would now and then add a tenth of a second to a job
 
 
 def _exit_with_server() -> None:

@@ -121,8 +121,6 @@ def new_rows(book: Iterable[Row], limits: Limits) -> list[NewRow]:
         else:
             rows.append(NewRow(origin, stored := StoredRequest.of(row.request), None))
             size += len(origin) + stored.size
-        if len(rows) > limits.max_batch_rows:
-            raise invalid("", f"The book has too many rows, ladders included; {allowance(limits, 'max_batch_rows')}")
         if size > limits.max_body:
             raise Refusal(413, f"The book is too large once written out as JSON; {allowance(limits, 'max_body')}")
     return rows

@@ -3,7 +3,7 @@
 from pydantic import ByteSize
 
 import stopwise
-from stopwise.spec import FieldError, InvalidRequest, Paths, Request
+from stopwise.spec import FieldError, InvalidRequest, Paths, Request, invalid
 from stopwise_service.settings import Limits
 
 
@@ -25,6 +25,11 @@ def check(request: Request, limits: Limits) -> None:
     ]
     if errors:
         raise InvalidRequest(errors)
+
+
+def check_rows(count: int, limits: Limits) -> None:
+    if count > limits.max_batch_rows:
+        raise invalid("", f"The book has {count:,} rows, ladders included; {allowance(limits, 'max_batch_rows')}")
 
 
 def timed(request: Request, limits: Limits) -> Request:

@@ -48,7 +48,9 @@ class Upkeep:
     async def probe(self) -> None:
         """Raises `DatabaseDown` unless a write succeeds soon: a full or read-only database still answers reads."""
         try:
-            await asyncio.wait_for(self._renew(), PROBE_SECONDS)
+            async with asyncio.timeout(PROBE_SECONDS):
+                await self._renew()
+                await self._call(self._runner.store.prove_room)
         except TimeoutError:
             raise DatabaseDown("no answer") from None
 

@@ -34,6 +34,8 @@ class Database:
         address = _address(url)
         self.shared = address.get_backend_name() == "postgresql"
         """Whether other servers may be using it."""
+        self.suspect = False
+        """Whether a write has failed since `Store.prove_room` last succeeded."""
         self._seconds = seconds
         # Parameters hold contracts, which must stay out of error messages.
         options: dict[str, Any] = {"hide_parameters": True, "pool_size": CONNECTIONS, "pool_timeout": seconds}
@@ -78,8 +80,12 @@ class Database:
     @contextmanager
     def writing(self, bulk: bool = False) -> Iterator[Connection]:
         """A transaction that is on disk when the block ends."""
-        with self._writer, self.reading() as connection, self._patience(connection, bulk), connection.begin():
-            yield connection
+        try:
+            with self._writer, self.reading() as connection, self._patience(connection, bulk), connection.begin():
+                yield connection
+        except DatabaseDown:
+            self.suspect = True
+            raise
 
     def _patience(self, connection: Connection, bulk: bool) -> AbstractContextManager[None]:
         if not (bulk and self.shared):

@@ -1,5 +1,6 @@
 """Jobs and batches as their callers see them. Each method blocks, and is one transaction."""
 
+import secrets
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, paths
 Record = Row[*tuple[Any, ...]]
 MAX_ECHOED_REQUEST = 1_000_000
 ROWS_A_STATEMENT = 1000
+PROOF_BYTES = 1 << 16
 
 _OPEN = jobs.c.finished_at.is_(None)
 _SINGLE = jobs.c.batch_id.is_(None)
@@ -62,6 +64,13 @@ class Store:
     def add_ended_job(self, submission: Submission, request: StoredRequest, ending: Ending) -> None:
         with self.database.writing() as connection:
             _add_job(connection, submission, StoredRequest(request.text, None, request.kind), vars(ending))
+
+    def prove_room(self) -> None:
+        """After a failed write, stores a job that expires at once. A full disk may still have room for a lease."""
+        if self.database.suspect:
+            filler = StoredRequest(secrets.token_hex(PROOF_BYTES // 2))  # random, or it would be compressed
+            self.add_ended_job(Submission("nobody"), filler, Ending("cancelled", finished_at=0))
+            self.database.suspect = False
 
     def add_batch(self, submission: Submission, rows: Sequence[NewRow], most_queued: int) -> None:
         shared = {"owner": submission.owner, "batch_id": submission.id, "created_at": submission.created_at}

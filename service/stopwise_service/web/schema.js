@@ -11,7 +11,7 @@ export class Schema {
     this.definitions = definitions;
     this.members = this.#flatten(schema).filter((member) => member.type !== "null");
     this.description = schema.description ?? "";
-    this.default = schema.default;
+    this.default = schema["x-default"];
     /** The field that says which member of a union applies, such as `type`. */
     this.tag = [schema, ...(schema.anyOf ?? [])].find((each) => each.discriminator)?.discriminator.propertyName;
   }

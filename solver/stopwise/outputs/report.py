@@ -1,11 +1,12 @@
 """Writes a method's valuation as a result."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from stopwise.problem.deal import Deal
-from stopwise.spec import Estimate, Interval, Result
+from stopwise.spec import Estimate, Interval, Result, invalid
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
 from stopwise.spec.theory import Theory
 from stopwise.version import __version__
@@ -93,7 +94,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
     warnings = [*deal.warnings, *found.warnings]
     if half_width > wanted:
         warnings.append(f"The half-width is {half_width:.3g}, above the tolerance of {wanted:.3g}: {found.limit}.")
-    return Result(
+    result = Result(
         price=found.price.centre + 0.0,  # never -0.0
         interval=interval_of(deal, found.price),
         converged=half_width <= wanted,
@@ -112,3 +113,8 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         seconds=seconds,
         version=__version__,
     )
+    try:
+        json.dumps(result.model_dump(), allow_nan=False, default=str)
+    except ValueError:
+        raise invalid("/contract", "A figure of the result left floating point: the amounts are too extreme") from None
+    return result

@@ -3,13 +3,32 @@
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationInfo,
+    WrapValidator,
+    model_validator,
+)
 
 MAX_ASSETS = 1_000
 MAX_DATES = 20_000
 MAX_PATHS = 10_000_000
 MAX_YEARS = 1_000
 MAX_AMOUNT = 1e15
+
+
+def _known_or_read(value: Any, validate: Callable[[Any], Any], info: ValidationInfo) -> Any:
+    return value if info.context == READING and isinstance(value, str) else validate(value)
+
+
+READING = "reading"
+"""The validation context of a server's answer."""
+GROWING = WrapValidator(_known_or_read)
+"""Marks a choice to which a newer server's answer may add."""
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Integer = Annotated[int, Field(strict=True)]
@@ -37,7 +56,9 @@ class Spec(BaseModel):
 
 
 def _builtin(value: Any, depth: int = 2) -> Any:
-    """NumPy arrays and scalars as lists and numbers, as deep as any field nests them."""
+    """NumPy arrays and scalars as lists and numbers, as deep as any field nests them. As in JSON, 50.0 is 50."""
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) <= 2**53 else float(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     if depth and isinstance(value, list | tuple):

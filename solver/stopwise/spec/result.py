@@ -1,9 +1,10 @@
 """What comes back. Amounts are in today's currency units, and times in years from now."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from stopwise.spec.base import GROWING
 from stopwise.spec.display import headline, result_html, result_text
 from stopwise.spec.solver import Solver
 from stopwise.spec.theory import Report, Theory
@@ -166,7 +167,7 @@ Stage = Literal["fitting", "certifying", "outputs"]
 class Progress(Report):
     """How far a running job is."""
 
-    stage: Stage
+    stage: Annotated[Stage, GROWING]
     price: float | None = Field(default=None, description="The best estimate so far.")
     interval: Interval | None = Field(default=None, description="The narrowest interval so far.")
     tolerance: float | None = Field(default=None, description="The half-width being worked towards.")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from stopwise.spec.base import (
+    GROWING,
     MAX_DATES,
     MAX_PATHS,
     AsList,
@@ -110,7 +111,7 @@ class Solver(Spec):
     max_seconds: Number = Field(
         default=60.0, gt=0, le=604_800, description="Then return the interval reached, with `converged: false`."
     )
-    method: Literal["auto", "regression", "grid", "boundary"] = Field(
+    method: Annotated[Literal["auto", "regression", "grid", "boundary"], GROWING] = Field(
         default="auto",
         description="`auto` takes the fastest that can price the request. Each setting below selects `regression`.",
     )
