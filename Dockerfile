@@ -11,10 +11,13 @@ FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --no-log-init --create-home stopwise && install -d -o stopwise -g stopwise /data
 COPY --from=build /opt/stopwise /opt/stopwise
 ENV PATH=/opt/stopwise/bin:$PATH \
+    NUMBA_CACHE_DIR=/home/stopwise/numba \
     STOPWISE_HOST=0.0.0.0 \
     STOPWISE_PORT=8000 \
     STOPWISE_DATABASE=sqlite:////data/jobs.db
 USER 10001
+# Compiles Numba's kernels into the image.
+RUN python -c "from stopwise.pricing import warm_up; warm_up()"
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000

@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # pip compiles what it copies, but not sources that it installs in place, and every start would pay for that.
-COMPILE := $(BIN)/python -m compileall -q solver service client
+# Numba's kernels are compiled and cached here too, so that no request waits for that.
+COMPILE := $(BIN)/python -m compileall -q solver service client \
+	&& $(BIN)/python -c 'from stopwise.pricing import warm_up; warm_up()'
 
 .PHONY: serve test lint openapi constraints lowest wheel
 
