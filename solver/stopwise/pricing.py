@@ -23,13 +23,17 @@ def price(
     request: Request | Mapping[str, Any],
     executor: Executor | None = None,
     on_progress: Callable[[Progress], None] | None = None,
+    on_size: Callable[[Size], None] | None = None,
 ) -> Result:
     """Prices a request, in this process unless given an executor. Raises `InvalidRequest`.
 
     The result is the same, bit for bit, on any executor, unless `max_seconds` cuts it short.
+    `on_size` is given what `check` returns before any work starts, and may raise to refuse the job.
     """
     began = time.monotonic()
     deal = Deal.of(parse(Request, request))
+    if on_size:
+        on_size(candidates(deal)[0].size(deal))
     job = Job(deal, executor or InProcess(), on_progress, began)
     method, valuation = _narrowest(job)
     return report(deal, method, valuation, job.seconds)

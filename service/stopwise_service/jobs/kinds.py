@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,7 +10,7 @@ from pydantic import BaseModel
 import stopwise
 from stopwise.executor import Executor
 from stopwise.spec import Progress, Request, Result
-from stopwise_service.jobs.limits import check, timed
+from stopwise_service.jobs.limits import check_size, timed
 from stopwise_service.settings import Limits
 
 OnProgress = Callable[[Progress], None]
@@ -21,12 +22,19 @@ class Kind:
     check: Callable[[Any, Limits], None]
     """Raises `InvalidRequest` if the request is invalid or too large. It runs in a worker."""
     solve: Callable[[Any, Limits, Executor, OnProgress], BaseModel]
-    """Leaves all heavy work to the executor. Given the same results, it must ask for the same tasks."""
+    """Makes the same check before its first task, and leaves all heavy work to the executor.
+
+    Given the same results, it must ask for the same tasks.
+    """
+
+
+def _check_price(request: Request, limits: Limits) -> None:
+    check_size(request, limits, stopwise.check(request))
 
 
 def _price(request: Request, limits: Limits, executor: Executor, on_progress: OnProgress) -> Result:
-    return stopwise.price(timed(request, limits), executor, on_progress)
+    return stopwise.price(timed(request, limits), executor, on_progress, partial(check_size, request, limits))
 
 
-KINDS = {"price": Kind(Request, check, _price)}
+KINDS = {"price": Kind(Request, _check_price, _price)}
 """The keys are stored with the jobs, and so never change."""

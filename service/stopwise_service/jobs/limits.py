@@ -2,14 +2,13 @@
 
 from pydantic import ByteSize
 
-import stopwise
+from stopwise.methods.protocol import Size
 from stopwise.spec import FieldError, InvalidRequest, Paths, Request, invalid
 from stopwise_service.settings import Limits
 
 
-def check(request: Request, limits: Limits) -> None:
-    """Raises `InvalidRequest` if the request is invalid, or too large for this server."""
-    size = stopwise.check(request)
+def check_size(request: Request, limits: Limits, size: Size) -> None:
+    """Raises `InvalidRequest` if the request is too large for this server."""
     own_paths = "/model/values" if isinstance(request.model, Paths) else None
     demands = [
         (own_paths or "/model", "max_assets", size.assets, "assets"),

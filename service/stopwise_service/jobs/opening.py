@@ -38,12 +38,16 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
     """Raises `InvalidRequest` if the job fails its check. Then solves it, starting no task after `seconds`."""
     kind = KINDS[work.request.kind]
     request = work.request.restore(kind.request_type)
-    kind.check(request, limits)
     if not seconds or work.request.npy:  # the caller's own paths are one long task
+        kind.check(request, limits)
         return Begun()
-    executor = _ForAMoment(seconds)
+    executor, started_at = _ForAMoment(seconds), time.time()
     try:
         return solve(work, request, limits, executor, lambda _: None)
+    except InvalidRequest as error:
+        if not executor.used:
+            raise
+        return failure(refusal(work, error), started_at)
     except _NotSmall:
         return Begun(executor.results, time.monotonic() - executor.began)
 
@@ -65,7 +69,7 @@ def open_rows(rows: Sequence[Work], limits: Limits, seconds: float) -> list[Endi
 def solve(
     work: Work, request: BaseModel, limits: Limits, executor: Executor, on_progress: OnProgress, spent: float = 0.0
 ) -> Ending:
-    """`spent` is the seconds that went before, in the job's opening."""
+    """Raises `InvalidRequest`. `spent` is the seconds that went before, in the job's opening."""
     started_at = time.time()
     latest: Progress | None = None
 
@@ -73,10 +77,7 @@ def solve(
         nonlocal latest
         on_progress(latest := progress)
 
-    try:
-        result = KINDS[work.request.kind].solve(request, limits, executor, progressed)
-    except InvalidRequest as error:
-        return failure(refusal(work, error), started_at)
+    result = KINDS[work.request.kind].solve(request, limits, executor, progressed)
     ours = {"job_id": None if work.origin else work.id, "seconds": getattr(result, "seconds", 0.0) + spent}
     result = result.model_copy(update={name: ours[name] for name in ours.keys() & type(result).model_fields})
     return Ending("succeeded", started_at, latest.model_dump_json() if latest else None, result.model_dump_json())
@@ -112,9 +113,11 @@ class _ForAMoment:
     def __init__(self, seconds: float) -> None:
         self.began = time.monotonic()
         self.results: list[bytes] = []
+        self.used = False
         self._until = self.began + seconds
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        self.used = True
         results = []
         for task in tasks:
             if time.monotonic() > min(self._until, deadline):
