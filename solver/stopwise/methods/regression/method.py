@@ -6,8 +6,9 @@ from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.regression.checks import check_deal
 from stopwise.methods.regression.driver import tasks
+from stopwise.methods.regression.driver.european import european
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.refinement import Refinement, to_price
+from stopwise.methods.regression.driver.refinement import Refinement, exercises_today, to_price
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.outputs.gather import gather
 from stopwise.methods.regression.own_paths import value_own_paths
@@ -49,10 +50,13 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     holding, runs = refined
     finest, best = runs[-1], runs[-1].best
     assert best
-    now = bool(job.deal.decision.exercises(setup.today.payoff, holding.lower.value))
+    price, now = to_price(holding, job.deal, setup.today), exercises_today(holding, runs, job.deal, setup.today)
+    accuracy = max(price.half_width, job.deal.tolerance(price.centre))
+    has_european = job.deal.style != "perpetual" and len(job.deal.decisions) > 1
+    last_date_only = european(job, runs, holding, refinement.european, accuracy) if has_european else None
     greeks, exercise = gather(job, setup.sampling, runs, now)
     found = Findings(
-        european=refinement.european,
+        european=last_date_only,
         estimator=best.fit.estimator,
         fitting=best.fit.fitting,
         tally=best.tally,
@@ -63,4 +67,4 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
         greeks=greeks,
         exercise=exercise,
     )
-    return valuation(job, setup, to_price(holding, job.deal, setup.today), found)
+    return valuation(job, setup, price, found)

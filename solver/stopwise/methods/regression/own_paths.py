@@ -14,6 +14,7 @@ from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import LookAhead
 from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.exercise import exercise_report
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.report import Findings
@@ -60,7 +61,8 @@ def value_own_paths(request: Request) -> PolicyValue:
         european = Bound.of(_cash_flows(last_only, policy.on_last_date(problem, last_only), walk())).estimate
     if "exercise" in request.outputs:
         now = setup.today.payoff >= bound.value
-        exercise = exercise_report(problem, policy, walk(), now, regions(problem, policy, walk(), 0.0))
+        check = Check.of(problem, policy, setup.sampling)
+        exercise = exercise_report(problem, check, walk(), now, regions(problem, check, walk(), 0.0, now))
     findings = Findings(
         european=european,
         estimator=estimator,

@@ -14,6 +14,8 @@ COARSEST_STEPS = 8
 """Steps in the coarsest grid for American exercise. Each level doubles them."""
 _GRADING = 1.5
 """Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular near the boundary."""
+FIRST_STEP_RATIO = 2**_GRADING
+"""Of one level's first step to the next level's."""
 _SPIKE = 2.0
 """Where a curve accrues this many times faster than the steps pass, as on an earnings day, it sets their number."""
 

@@ -41,6 +41,8 @@ class Tally:
     """[replicate, lower or upper]: of the value of not exercising today."""
     roots: Array
     """Each replicate's E V̂_1."""
+    european: Array
+    """Each replicate's value of exercising on no date but the last."""
     residuals: Array
     """By node: of q̂ against the children's mean."""
     probed: Array
@@ -48,14 +50,15 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         bounds, roots = np.concatenate([self.bounds, other.bounds]), np.concatenate([self.roots, other.roots])
-        return Tally(bounds, roots, self.residuals + other.residuals, self.probed + other.probed)
+        european = np.concatenate([self.european, other.european])
+        return Tally(bounds, roots, european, self.residuals + other.residuals, self.probed + other.probed)
 
 
 class _Pathwise:
-    """The two estimates on each path, less E V̂_1, and the running figures of the paths still going."""
+    """The estimates on each path, less E V̂_1, and the running figures of the paths still going."""
 
     def __init__(self, paths: int) -> None:
-        self.lower, self.upper = np.zeros(paths), np.zeros(paths)
+        self.lower, self.upper, self.european = np.zeros((3, paths))
         self.residuals = np.zeros(paths)
         """Σ ε so far."""
         self.maximum = np.full(paths, -np.inf)
@@ -104,11 +107,12 @@ class Certifier:
         problem = self.problem
         roots = first_step(problem, self.sampling, self.policy, replicates, self.points, rng)
         if problem.is_last(1):
-            return Tally(np.column_stack([roots, roots]), roots, np.zeros(len(problem.steps)), np.zeros(2))
+            return Tally(np.column_stack([roots, roots]), roots, roots, np.zeros(len(problem.steps)), np.zeros(2))
         paths, squares, probed = self._walk(replicates, rng)
         lower = roots + paths.lower.reshape(replicates, -1).mean(1)
         upper = roots + paths.upper.reshape(replicates, -1).mean(1)
-        return Tally(np.column_stack([lower, upper]), roots, squares, probed)
+        european = roots + paths.european.reshape(replicates, -1).mean(1)
+        return Tally(np.column_stack([lower, upper]), roots, european, squares, probed)
 
     def _walk(self, replicates: int, rng: np.random.Generator) -> tuple[_Pathwise, Array, Array]:
         """The paths' estimates, and a tally's `residuals` and `probed`."""
@@ -118,9 +122,12 @@ class Certifier:
         children = Children(problem, self.sampling, replicates, blocks, self.points, rng)
         paths, lifetimes, uniforms = _Pathwise(total), problem.lifetimes(total, rng), rng.random(total)
         squares, probed = np.zeros(len(problem.steps)), np.zeros(2)
+        last_decision, unexercised = max(problem.dates, default=0), np.ones(total, bool)
         for node, payoff, continuation, value, alive, exercises in visits(problem.walked, policy, walk, lifetimes):
             regret = np.where(alive, walk.deflator * problem.decision.regret(payoff, value), 0)
             paths.record(walk.ids, regret, exercises | ~alive)
+            if node == last_decision:
+                unexercised[walk.ids] = ~exercises
 
             lead = paths.maximum - paths.residuals - walk.deflator * (continuation - value)
             far_behind = lead > _FAR_BEHIND * policy.residual * walk.likelihood
@@ -138,7 +145,9 @@ class Certifier:
                 errors = walk.deflator * (expected - continuation)
                 squares[problem.like(node)] += (paths.weight / walk.likelihood) @ np.square(errors)
                 probed += _residual_and_noise(errors[probes], walk.deflator[probes] * (again - continuation[probes]))
-            paths.residuals += walk.deflator * (expected - value)
+            residuals = walk.deflator * (expected - value)
+            paths.residuals += residuals
+            paths.european[walk.ids] += paths.weight * residuals * (node < last_decision or unexercised[walk.ids])
         paths.record(walk.ids, 0.0, True)  # on the last node, V̂ is what is paid
         return paths, squares, probed
 

@@ -1,6 +1,6 @@
 """Follows a policy along paths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -69,8 +69,13 @@ class Passage(NamedTuple):
     exercised: int = 0
 
 
-def follow(problem: Problem, policy: Policy, walk: Walk) -> Iterator[Passage]:
-    """The cash flows themselves, with no hedge. It goes leg by leg, to see when within a step a path ends."""
+def follow(
+    problem: Problem, policy: Policy, walk: Walk, check: Callable[[Visit, Array], Array] | None = None
+) -> Iterator[Passage]:
+    """The cash flows themselves, with no hedge. It goes leg by leg, to see when within a step a path ends.
+
+    `check` is given each visit and its state, and has the last word on which paths exercise.
+    """
     for node in count(1):
         step = problem.step(node - 1)
         for leg in step.legs:
@@ -81,6 +86,8 @@ def follow(problem: Problem, policy: Policy, walk: Walk) -> Iterator[Passage]:
             if not len(walk.ids):
                 return
         visit = Visit.of(problem, policy, walk, node)
+        if check:
+            visit = visit._replace(exercises=check(visit, walk.state))
         settled = np.where(visit.exercises, visit.payoff, visit.continuation if problem.is_last(node) else 0.0)
         yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(visit.exercises.sum()))
         walk.keep(np.flatnonzero(~visit.exercises))

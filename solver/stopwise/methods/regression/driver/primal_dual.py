@@ -97,6 +97,15 @@ class PrimalDual:
         self._misfits[effort] = errors.misfit
         gain, candidates = self._gain(), latest.fit.candidates
         if gain > _WORTH_REFITTING and pinned_settings(self.deal):
+            if (
+                self.best
+                and self.best.fit is not latest.fit
+                and self._misfits[self.best.fit.candidates[0].effort] < errors.misfit
+            ):
+                # The richer fit came out worse, as polynomials of high degree can. Go on with the better one.
+                self._latest, self._fit, self.policy = self.best, self.best.fit, self.best.policy
+                self._replan(self.best, target)
+                return
             candidates = candidates[:1]
         attainable = target > 1.2 * self._rounding(latest.fit)
         self._plan = plan(candidates, errors, target, (gain * GAIN_PER_FIT) ** 0.5) if attainable else None

@@ -2,21 +2,20 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import partial
 from math import inf
 from typing import Any, Protocol
 
 from stopwise.executor import Task
 from stopwise.methods.job import Job
-from stopwise.methods.regression.driver import tasks
+from stopwise.methods.regression.driver import european
 from stopwise.methods.regression.driver.extrapolation import extrapolate
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.driver.setup import Setup, Today
 from stopwise.methods.regression.driver.step_bias import StepBias
+from stopwise.methods.regression.time_grid import FIRST_STEP_RATIO
 from stopwise.methods.richardson import leverage
 from stopwise.problem.deal import Deal
-from stopwise.spec import Estimate
 from stopwise.spec.base import MAX_DATES
 
 _GRID_SHARE = 0.5
@@ -30,6 +29,8 @@ _TIGHTENINGS = (1.0, 0.7, 0.45)
 _COARSEST_SLACK = 1.5
 _OWN_ERRORS = 0.6
 """About this share of the grids' half-widths can pass for a bias between them."""
+_IN_PROPORTION = 0.9
+"""Leaves room for the discounting, and for the curvature of the payoff, within a grid's first step."""
 
 
 class Worker(Protocol):
@@ -47,7 +48,7 @@ class Refinement(ABC):
     def __init__(self, job: Job, setup: Setup, levels: range) -> None:
         self.job, self.deal, self.setup = job, job.deal, setup
         self.runs = [PrimalDual(self.deal, level, setup) for level in levels]
-        self.european: Estimate | None = None
+        self.european: european.Direct | None = None
         self._wants_european = self.deal.style != "perpetual" and len(self.deal.decisions) > 1
 
     @staticmethod
@@ -83,7 +84,7 @@ class Refinement(ABC):
     def _run_round(self, batches: Round) -> None:
         finest, first = self.runs[-1], list[Task]()
         if self._wants_european and finest.policy:
-            first.append(partial(tasks.european, self.deal, finest.level, self.setup.sampling, finest.policy))
+            first.append(european.first_task(finest))
         stage: Any = "fitting" if any(run.is_fitting for run in self.runs) else "certifying"
         results = self.job.run(stage, [*first, *(task for _, batch in batches for task in batch)])
         if first and results:
@@ -182,6 +183,18 @@ class _ContinuousExercise(Refinement):
             return None
         brackets = coarse.bracket, middle.bracket, fine.bracket
         return extrapolate(brackets, (middle.fit.resolution, fine.fit.resolution), self.deal.grid_order)
+
+
+def exercises_today(holding: Bracket, runs: list[PrimalDual], deal: Deal, today: Today) -> bool:
+    """Whether exercising today is best. A tie is not."""
+    if not deal.grid_order:
+        return bool(deal.decision.exercises(today.payoff, holding.centre)) and today.payoff > holding.centre
+    # Inside the exercise region, waiting for a grid's first date costs in proportion to the wait, so the American
+    # limit is a tie. Just outside it, waiting may still cost on these grids, but that cost falls away faster.
+    middle, fine = (run.best.bracket for run in runs[-2:] if run.best)
+    in_proportion = (today.payoff - middle.high) / FIRST_STEP_RATIO
+    gains = bool(deal.decision.exercises(today.payoff, fine.centre)) and today.payoff > fine.centre
+    return gains and today.payoff - fine.low >= _IN_PROPORTION * in_proportion
 
 
 def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:

@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-from stopwise.arrays import CERTIFYING, OUTPUTS, stream
+from stopwise.arrays import CERTIFYING, stream
 from stopwise.methods.regression.bounds.dual import Certifier, Tally
-from stopwise.methods.regression.bounds.primal import lower_bound
-from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs
+from stopwise.methods.regression.costs import TASK_SECONDS, Costs
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.extrapolation import Resolution
-from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.planner import Candidate, candidates_from
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.fit.estimator import Estimator, choose
@@ -19,11 +17,9 @@ from stopwise.methods.regression.fit.spaces.protocol import Basis
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.van_roy import van_roy
 from stopwise.problem.deal import Deal
-from stopwise.spec import Estimate
 from stopwise.spec.theory import VanRoyBound
 
 _SLICE_BYTES = 1 << 26
-_EUROPEAN_REPLICATES = 32
 
 
 @dataclass(frozen=True)
@@ -73,14 +69,3 @@ def certify(
     """The job's batch of replicates with this number."""
     rng = stream(deal.seed, CERTIFYING, level, number)
     return Certifier(discretised(deal, level), sampling, policy, points).run(replicates, rng)
-
-
-def european(deal: Deal, level: int, sampling: Sampling, policy: Policy) -> Estimate:
-    """The value of not exercising today, with only the last exercise date. Flows after that date use its fit."""
-    problem = discretised(deal, level, european=True)
-    rule = policy.on_last_date(discretised(deal, level), problem)
-    dimension = max(len(step.transitions) for step in problem.steps) * deal.model.drivers
-    points = 32 if dimension <= 16 else 8 if dimension <= 256 else 2
-    rng = stream(deal.seed, OUTPUTS)
-    parts = lower_bound(problem, sampling, rule, _EUROPEAN_REPLICATES, points, PATHS_PER_REPLICATE, rng)
-    return Bound.of(parts.sum(0)).estimate

@@ -6,7 +6,7 @@ import numpy as np
 
 from stopwise.methods.regression.bounds.following import follow
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.regions import Regions
 from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.spec.result import ExerciseDate, ExerciseReport
@@ -16,7 +16,7 @@ _PERPETUAL_DATES = 2000
 """A perpetual contract is followed for ten times 1 / rate years, or this many dates if that is sooner."""
 
 
-def exercise_report(problem: Problem, policy: Policy | None, walk: Walk, now: bool, regions: Regions) -> ExerciseReport:
+def exercise_report(problem: Problem, check: Check | None, walk: Walk, now: bool, regions: Regions) -> ExerciseReport:
     """Counts the paths of `walk`, which must be drawn without importance sampling."""
     times = [node.time for node in problem.nodes]
     if problem.perpetual:
@@ -24,8 +24,10 @@ def exercise_report(problem: Problem, policy: Policy | None, walk: Walk, now: bo
         times = [problem.horizon * node for node in range(dates + 1)]
     chances, life = np.zeros(len(times)), 0.0
     chances[0] = now
-    if policy and not now:
-        for passage in takewhile(lambda each: each.node < len(times), follow(problem, policy, walk)):
+    if check and not now:
+        for passage in takewhile(
+            lambda each: each.node < len(times), follow(problem, check.policy, walk, check.exercises)
+        ):
             chances[passage.node] += passage.exercised / walk.drawn
             life += passage.years * len(passage.ids) / walk.drawn
     return ExerciseReport(

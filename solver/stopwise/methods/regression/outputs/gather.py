@@ -15,6 +15,7 @@ from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import HEAD_START, LookAhead
+from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.bumps import Difference, differences
 from stopwise.methods.regression.outputs.exercise import exercise_report
 from stopwise.methods.regression.outputs.greeks import (
@@ -101,8 +102,9 @@ def _exercise(run: Revaluation) -> ExerciseReport:
         sampling = replace(run.sampling, dtype=np.float64)
         fitter = LookAhead(discretised(deal, run.level), sampling, estimator, 16, (run.deal.seed, OUTPUTS))
         policy = fitter.policy(problem.with_memory(starts))
-    found = regions(problem, policy, Walk(problem.starts(101, float), None, rng), head_start)
+    of_regions, of_paths = (Check.of(problem, each, run.sampling) if each else None for each in (policy, run.policy))
+    found = regions(problem, of_regions, Walk(problem.starts(101, float), None, rng), head_start, run.exercise_now)
     dates = problem.resolution if problem.perpetual else problem.time_steps
     paths = min(max(_EXERCISE_VALUES // max(dates * deal.model.factors, 1), 4096), 1 << 16)
     walk = Walk(problem.starts(paths, run.sampling.dtype), None, rng)
-    return exercise_report(problem, run.policy, walk, run.exercise_now, found)
+    return exercise_report(problem, of_paths, walk, run.exercise_now, found)

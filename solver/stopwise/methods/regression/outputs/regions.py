@@ -1,20 +1,23 @@
 """Where the fitted policy exercises, along one line through the state space."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from stopwise.arrays import Array, flat
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.methods.regression.outputs.advantage import Check, tie
+from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.problem.step import Leg, Step
 from stopwise.spec.result import Band
 
 _POINTS = 801
-_CHILDREN = 32
-_SLIVER = 2e-3
-"""Where exercise never beats holding on by this share of its best advantage, the two are a tie, and no region."""
+_FAR = 3.0
+"""Barriers are looked for this many times further out than the line goes over the contract's whole life."""
+_BARRIER_PASSES, _BARRIER_POINTS = 4, 65
+_PROBES = 9
+"""The points of each stretch of the line that are checked with children."""
 
 
 @dataclass(frozen=True)
@@ -24,59 +27,144 @@ class Regions:
     """By node."""
 
 
-def regions(problem: Problem, policy: Policy | None, walk: Walk, head_start: float) -> Regions:
+def regions(problem: Problem, check: Check | None, walk: Walk, head_start: float, now: bool) -> Regions:
     """Along whichever of the model's lines meets the most regions, as far out as the fit was trained.
 
     Training paths were as spread out today as after `head_start` years. The contract's own state is the median of
-    `walk`'s paths on each date.
+    `walk`'s paths on each date. `now` is whether to exercise today. If nothing comes later, `check` is None.
     """
     model, found = problem.deal.model, dict[str, dict[int, list[Band]]]()
-    reach = np.linspace(-1, 1, _POINTS) * (3.5 if policy is None or len(policy.features) == 1 else 3.0)
+    reach = np.linspace(-1, 1, _POINTS) * (3.5 if check is None or len(check.policy.features) == 1 else 3.0)
     for node in range(1 if problem.perpetual else len(problem.nodes)):
         if node and len(walk.state) > model.factors:
             walk.advance(problem.step(node - 1))
         memory = np.median(walk.state[model.factors :], axis=1, keepdims=True)
         time = problem.nodes[node].time
-        for name, (axis, factors) in model.lines(time, time + head_start, reach).items():
-            state = np.concatenate([factors[..., None], memory + np.zeros((1, len(axis), 1))])
-            found.setdefault(name, {})[node] = (
-                _bands(problem, policy, node, axis, state) if problem.is_decision(node) else []
+        lines = model.lines(time, time + head_start, reach)
+        further = model.lines(time, max(problem.horizon, head_start), _FAR * reach[[0, -1]])
+        for name, line in lines.items():
+            # Beyond the line's ends there is no fit, but there may be a barrier.
+            axis, factors = (
+                np.concatenate([far[..., :1], near, far[..., -1:]], axis=-1)
+                for near, far in zip(line, further[name], strict=True)
             )
+            state = np.concatenate([factors[..., None], memory + np.zeros((1, len(axis), 1))])
+            bands = _bands(problem, check, node, axis, state, now) if problem.is_decision(node) else []
+            found.setdefault(name, {})[node] = bands
     return Regions(*max(found.items(), key=lambda line: sum(map(bool, line[1].values()))))
 
 
-def _bands(problem: Problem, policy: Policy | None, node: int, axis: Array, state: Array) -> list[Band]:
-    if policy and (node or problem.perpetual):
-        payoff, continuation = map(flat, policy.values(problem, node, state))
-    else:
-        payoff, continuation = (
-            flat(problem.payoff(0, problem.scope(0, state))),
-            _continuation_today(problem, policy, state),
-        )
-    advantage = payoff - continuation + np.zeros(len(axis))
-    exercises = problem.decision.exercises(payoff, continuation) & np.ones(len(axis), bool)
+def _bands(problem: Problem, check: Check | None, node: int, axis: Array, state: Array, now: bool) -> list[Band]:
+    """The first and last points lie far beyond the others, and take after their neighbours unless the contract ends."""
+    alive = _survives(problem, node, state)
+    exercises, advantage = (
+        np.pad(each, 1, "edge") for each in _exercises(problem, check, node, state[:, 1:-1], alive[1:-1], now)
+    )
+    exercises &= alive
 
     def edge(index: int) -> float | None:
-        """Where the advantage crosses zero between this point and the one before."""
+        """Between this point and the one before."""
         if index in (0, len(axis)):
             return None
-        before, after = advantage[index - 1], advantage[index]
-        share = before / (before - after) if before * after < 0 else 0.5
-        if not before * after:  # it stays at zero on one side, so the crossing is found from the other
-            slope = np.gradient(advantage)[min(index + 1, len(axis) - 1) if after else max(index - 2, 0)]
-            share = np.clip(1 - after / slope if after else -before / slope, 0, 1) if slope else 0.5
+        at_barrier = alive[index - 1] != alive[index]
+        share = _barrier(problem, node, state[:, index - 1 : index + 1]) if at_barrier else _crossing(advantage, index)
         return float(axis[index - 1] + share * (axis[index] - axis[index - 1]))
 
-    runs = np.flatnonzero(np.diff(exercises, prepend=False, append=False)).reshape(-1, 2)
-    least = max(_SLIVER * advantage[exercises].max(initial=0), 1e-6 * np.abs(payoff).max())
-    return [Band(low=edge(start), high=edge(end)) for start, end in runs if advantage[start:end].max() >= least]
+    return [Band(low=edge(start), high=edge(end)) for start, end in _stretches(exercises) if exercises[start]]
 
 
-def _continuation_today(problem: Problem, policy: Policy | None, state: Array) -> Array:
-    """Today has no fit of its own, so children give its continuation values. The caller's own paths have none."""
-    if policy is None:
-        return flat(problem.last_continuation(problem.scope(0, state)))
-    if problem.deal.on_own_paths:
-        return np.full(state.shape[1], np.inf)
-    children = Children(problem, Sampling.plain(problem.deal.model.drivers), 1, 1, _CHILDREN, np.random.default_rng(0))
-    return children.expect(problem.step(0), state, np.zeros(state.shape[1], int), policy.valuation(problem, 1))
+def _exercises(
+    problem: Problem, check: Check | None, node: int, state: Array, alive: Array, now: bool
+) -> tuple[Array, Array]:
+    """Where exercise is best, and by how much."""
+    payoff, continuation = (each + np.zeros(len(alive)) for each in _values(problem, check, node, state))
+    advantage = payoff - continuation
+    exercises = problem.decision.exercises(payoff, continuation) & (advantage > tie(problem, payoff)) & alive
+    if check and check.applies(node) and (node or problem.perpetual):
+        exercises = _confirmed(check, node, state, payoff, advantage, exercises, alive)
+    if not node and not problem.deal.on_own_paths:
+        model = problem.deal.model
+        exercises = _agreeing(exercises, int(np.abs(state[: model.factors, :, 0].T - model.start).sum(1).argmin()), now)
+    return exercises, advantage
+
+
+def _values(problem: Problem, check: Check | None, node: int, state: Array) -> tuple[Array, Array]:
+    """The payoff and the continuation value. Today has no fit, so children give its; the caller's paths have none."""
+    if check and (node or problem.perpetual):
+        payoff, continuation = check.policy.values(problem, node, state)
+        return flat(payoff), flat(continuation)
+    scope = problem.scope(0, state)
+    if check is None:
+        continuation = flat(problem.last_continuation(scope))
+    else:
+        continuation = (
+            np.inf if problem.deal.on_own_paths else check.continuation(0, state, np.zeros(state.shape[1], int))
+        )
+    return flat(problem.payoff(0, scope)), continuation
+
+
+def _survives(problem: Problem, node: int, state: Array) -> Array:
+    """Where the events of the node's own date leave the contract alive to be exercised."""
+    events = Leg(None, 0.0, replace(problem.nodes[node], dividend=False))
+    move = Step(problem.deal.model, 1, (events,)).advance(state, (), strict=False)
+    return flat(move.survival) + np.zeros(state.shape[1]) > 0
+
+
+def _barrier(problem: Problem, node: int, ends: Array) -> float:
+    """The share of the way between two states, one alive and one not, at which the contract is just alive."""
+    shares = np.array([0.0, 1.0])
+    for _ in range(_BARRIER_PASSES):
+        shares = np.linspace(shares[0], shares[1], _BARRIER_POINTS)
+        alive = _survives(problem, node, ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * shares[:, None])
+        change = int(np.diff(alive).argmax())
+        shares, first_lives = shares[change : change + 2], alive[change]
+    return float(shares[0 if first_lives else 1])
+
+
+def _stretches(labels: Array) -> list[tuple[int, int]]:
+    """The start and end of each run of equal labels."""
+    return list(pairwise([0, *(np.flatnonzero(np.diff(labels)) + 1), len(labels)]))
+
+
+def _confirmed(
+    check: Check, node: int, state: Array, payoff: Array, advantage: Array, exercises: Array, alive: Array
+) -> Array:
+    """Drops the bands that children do not confirm, and fills the gaps beside a band that they do not confirm either.
+
+    They confirm a stretch if, somewhere in it, they differ from the fit by under half of the advantage that they find.
+    """
+    stretches, cleaned = _stretches(exercises + 2 * alive), exercises.copy()
+    if not exercises.any():
+        return cleaned
+    probes = np.array([np.linspace(start, end - 1, _PROBES).astype(int) for start, end in stretches])
+    continuation = check.continuation(node, state[:, probes.ravel()], np.zeros(probes.size, int)).reshape(probes.shape)
+    second = payoff[probes] - continuation
+    confirmed = (np.abs(second) > 2 * np.abs(second - advantage[probes]) + tie(check.problem, payoff[probes])).any(1)
+    doubtful = [span for span, sure in zip(stretches, confirmed, strict=True) if not sure]
+    for start, end in doubtful:
+        cleaned[start:end] = False
+    for start, end in doubtful:
+        pays = (
+            check.problem.decision.exercises(payoff[start:end], -np.inf) & (payoff[start:end] != 0) & alive[start:end]
+        )
+        beside = [cleaned[index] for index in (start - 1, end) if 0 <= index < len(cleaned) and alive[index]]
+        cleaned[start:end] = pays.all() and bool(beside) and all(beside)
+    return cleaned
+
+
+def _agreeing(exercises: Array, today: int, now: bool) -> Array:
+    """Today's own decision is known better than the line's, so the nearest edge moves to agree with it."""
+    agreeing, others = exercises.copy(), np.flatnonzero(exercises == now)
+    nearest = others[np.abs(others - today).argmin()] if len(others) else today
+    agreeing[min(nearest, today) : max(nearest, today) + 1] = now
+    return agreeing
+
+
+def _crossing(advantage: Array, index: int) -> float:
+    """The share of the way from the point before at which the advantage reaches zero."""
+    before, after = advantage[index - 1], advantage[index]
+    if before * after:
+        return float(before / (before - after)) if before * after < 0 else 0.5
+    # It stays at zero on one side, so the crossing is found from the slope on the other.
+    slope = np.gradient(advantage)[min(index + 1, len(advantage) - 1) if after else max(index - 2, 0)]
+    return float(np.clip(1 - after / slope if after else -before / slope, 0, 1)) if slope else 0.5

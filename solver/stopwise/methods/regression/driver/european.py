@@ -1,0 +1,111 @@
+"""The value of the contract with only its last exercise date, about as accurate as the price.
+
+There are two independent estimates. The certifying paths give one at no cost, hedged by the price's own martingale,
+whose noise is that of the early-exercise premium. Lattice points over the whole life give the other, which is the
+better where the life has few dimensions. They are weighted by their precisions.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from math import ceil, hypot, inf, log2
+
+import numpy as np
+from scipy.special import ndtri
+
+from stopwise.arrays import OUTPUTS, Array, stream
+from stopwise.executor import Task
+from stopwise.methods.job import Job
+from stopwise.methods.regression.bounds.primal import lower_bound
+from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs
+from stopwise.methods.regression.discrete import discretised
+from stopwise.methods.regression.driver.intervals import Bound, Bracket
+from stopwise.methods.regression.driver.primal_dual import PrimalDual
+from stopwise.methods.regression.fit.estimator import choose
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.problem.deal import Deal
+from stopwise.spec import Estimate
+
+_REPLICATES = 32
+_MOST_WORK, _LEAST_SECONDS = 0.15, 0.003
+"""More lattice points may take this share of the work that the price took, or so many nominal seconds."""
+_WORTHWHILE = 0.75
+"""They are drawn only if they should leave at most this share of the standard error."""
+_FINER_LEVELS = 2
+"""Under a scheme with time-step bias, steps are as short as the substeps that the price is measured on."""
+
+
+@dataclass(frozen=True)
+class Direct:
+    """Replicates from lattice points."""
+
+    values: Array
+    points: int
+    costs: Costs
+
+
+def direct(
+    deal: Deal, level: int, sampling: Sampling, policy: Policy, points: int, replicates: int, number: int
+) -> Direct:
+    """Of not exercising today; with no `points`, from few. Flows after the last date use the policy's fit."""
+    finer = _FINER_LEVELS if deal.model.longest_step and not deal.grid_order else 0
+    problem = discretised(deal, level + finer, european=True)
+    costs = Costs.of(problem, choose(deal, problem.resolution, 0), sampling.frame)
+    points = points or (32 if costs.dimension <= 16 else 8 if costs.dimension <= 256 else 2)
+    rule, rng = policy.on_last_date(discretised(deal, level), problem), stream(deal.seed, OUTPUTS, 0, number)
+    parts = lower_bound(problem, sampling, rule, replicates, points, PATHS_PER_REPLICATE, rng)
+    return Direct(parts.sum(0), points, costs)
+
+
+def first_task(run: PrimalDual) -> Task:
+    """A small sample, which can run beside the price."""
+    assert run.policy
+    return partial(direct, run.deal, run.level, run.setup.sampling, run.policy, 0, _REPLICATES, 0)
+
+
+def european(job: Job, runs: list[PrimalDual], holding: Bracket, first: Direct | None, half_width: float) -> Estimate:
+    """Of not exercising today. `holding` is the same with all dates, and `half_width` the accuracy to aim at."""
+    finest = runs[-1].best
+    assert finest
+    hedged = _pooled(
+        [Bound.of(run.best.tally.european) for run in (runs[-1:] if job.deal.model.longest_step else runs) if run.best]
+    )
+    if job.deal.model.longest_step and not job.deal.grid_order:
+        # The time-step bias was measured for the price. Without early exercise it is only about the same.
+        bias = holding.centre - finest.bracket.centre
+        hedged = Bound(hedged.value + bias, hypot(hedged.std_error, bias / 2))
+    found = _pooled([hedged, Bound.of(first.values)]) if first else hedged
+    wanted = half_width / ndtri((1 + job.deal.request.solver.confidence) / 2)
+    if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
+        values = np.concatenate([each.values for each in more])
+        found = _pooled([found, Bound.of(values)]) if len(values) >= _REPLICATES / 2 else found
+    # More dates can only be worth more to the one who decides.
+    return Estimate(value=min(found.value, holding.centre) + 0.0, std_error=found.std_error)
+
+
+def _more_tasks(runs: list[PrimalDual], first: Direct, found: Bound, wanted: float) -> list[Task]:
+    """As many points as should reach the wanted standard error, or as can be afforded."""
+    run, costs = runs[-1], first.costs
+    assert run.best
+    variance = float(first.values.var(ddof=1)) * first.points  # of a replicate with one point, were they independent
+    affordable = max(_MOST_WORK * sum(each.seconds for each in runs), _LEAST_SECONDS) / costs.replicate(first.points)
+    needed = variance * (wanted**-2 - found.std_error**-2) if wanted else inf
+    total = min(needed, affordable * first.points)
+    if not variance or (total < needed and total / variance < found.std_error**-2 * (_WORTHWHILE**-2 - 1)):
+        return []
+    points = min(1 << int(log2(max(total / _REPLICATES, first.points))), costs.most_points)
+    replicates = max(ceil(total / points), _REPLICATES)
+    count = min(2 * ceil(replicates * costs.replicate(points) / TASK_SECONDS / 2), replicates)
+    task = partial(direct, run.deal, run.level, run.setup.sampling, run.best.policy, points, ceil(replicates / count))
+    return [partial(task, 1 + number) for number in range(count)]
+
+
+def _pooled(estimates: list[Bound]) -> Bound:
+    """The mean, weighted by precision. Beside a sample that varies, one that does not may just have missed a payoff."""
+    if not (varying := [each for each in estimates if each.std_error]):
+        return estimates[0]
+    least = min(each.std_error for each in varying)
+    weights = np.array([(least / each.std_error) ** 2 for each in varying])
+    return Bound(
+        float(weights @ [each.value for each in varying] / weights.sum()), least / float(np.sqrt(weights.sum()))
+    )

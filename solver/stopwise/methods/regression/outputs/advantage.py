@@ -1,0 +1,63 @@
+"""Tells real exercise from ties and from the noise of a fit.
+
+A policy loses nothing by exercising where the two choices are worth the same, so its fit has no reason to be right
+there. A report must be. Exercise is therefore checked against a second estimate of the continuation value: the mean of
+the next date's values over fresh children.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stopwise.arrays import OUTPUTS, Array, Value, stream
+from stopwise.methods.regression.bounds.following import Visit
+from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.children import Children
+from stopwise.methods.regression.sampling.paths import Sampling
+
+_BLOCKS, _POINTS = 16, 32
+_TIE = 3e-6
+"""Amounts within this share of the payoff, or of the contract's scale, are equal: float32 keeps little more."""
+_SIGNIFICANT = 3.0
+"""Standard errors. A date counts only if the paths that exercise on it gain this much on average."""
+
+
+@dataclass(frozen=True)
+class Check:
+    problem: Problem
+    policy: Policy
+    children: Children
+
+    @staticmethod
+    def of(problem: Problem, policy: Policy, sampling: Sampling) -> "Check":
+        points = _POINTS if problem.deal.model.drivers <= 100 else _POINTS // 4
+        rng = stream(problem.deal.seed, OUTPUTS, 3)
+        return Check(problem, policy, Children(problem, replace(sampling, dtype=np.float64), _BLOCKS, 1, points, rng))
+
+    def applies(self, node: int) -> bool:
+        """Whether the node's continuation value is a fit's, and there is a model to check it with."""
+        problem = self.problem
+        return not (problem.deal.on_own_paths or problem.is_last(node)) and bool(problem.step(node).transitions)
+
+    def continuation(self, node: int, state: Array, blocks: Array) -> Array:
+        valuation = self.policy.valuation(self.problem, node + 1)
+        return self.children.expect(self.problem.step(node), state, blocks % _BLOCKS, valuation)
+
+    def exercises(self, visit: Visit, state: Array) -> Array:
+        """The paths on which the policy exercises, and gains by it."""
+        payoff = visit.payoff + np.zeros(len(visit.value))
+        exercises = visit.exercises & (payoff - visit.continuation > tie(self.problem, payoff))
+        chosen = np.flatnonzero(exercises)
+        if len(chosen) and self.applies(visit.node):
+            gains = payoff[chosen] - self.continuation(visit.node, state[:, chosen], np.arange(len(chosen)))
+            gains -= tie(self.problem, payoff[chosen])
+            by_block = np.array([gains[block::_BLOCKS].mean() for block in range(min(_BLOCKS, len(chosen)))])
+            real = by_block.mean() > _SIGNIFICANT * by_block.std() / np.sqrt(len(by_block))
+            exercises[chosen] = real & (gains > 0)
+        return exercises
+
+
+def tie(problem: Problem, payoff: Value) -> Value:
+    """The largest advantage that counts as none."""
+    return _TIE * np.maximum(np.abs(payoff), problem.deal.scale * (payoff == 0))
