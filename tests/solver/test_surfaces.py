@@ -8,11 +8,13 @@ import QuantLib as ql
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import stopwise
 from stopwise.market.shifts import Shift
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
+from stopwise_service.books import read_csv, read_json
 from tests import references, surfaces
-from tests.solver.deals import european, perpetual, price, refusal, vanilla
+from tests.solver.deals import basket, european, perpetual, price, refusal, vanilla
 
 TIMES, STRIKES = [0.2, 0.6, 1, 2], [50, 60, 70, 80, 90, 95, 100, 105, 110, 120, 140, 160]
 FORWARDS = 100 * np.exp(0.03 * np.array(TIMES))
@@ -135,3 +137,24 @@ def test_shifts_move_the_local_volatility_smoothly_and_are_never_refused():
         tiny, small = ((moved(factor, size) - moved(factor, -size)) / (2 * size) for size in (1e-4, 1e-3))
         assert tiny == pytest.approx(small, abs=5e-3 * np.abs(small).max())
     assert np.isfinite(moved(vega.buckets()[2], -0.1)).all()
+
+
+def test_a_ladder_keeps_the_local_volatility_as_the_spot_moves_and_shifts_every_quote():
+    trade = {"model": model(quoting(at_0_0=None), spot=[100, 100]), "contract": basket("min", "put")}
+    book = read_json({"trades": [trade], "spot_shifts": [-0.2], "volatility_shifts": [0, 0.05]})
+    lower, louder = (Deal.of(row.request).model for row in book)
+    assert lower.start.tolist() == [80, 80]
+    assert lower.surfaces[1].volatility(0.8, SPOTS) == pytest.approx(local(model(quoting(at_0_0=None))))
+    assert louder.surfaces[1].periods[2].smile.volatilities == pytest.approx(np.add(STEEP["values"][2], 0.05))
+
+
+def test_a_csv_book_holds_a_surface():
+    (row,) = read_csv(
+        b"model.type,model.spot,model.rate,model.volatility.times,model.volatility.strikes,model.volatility.values,"
+        b"contract.type,contract.right,contract.strike,contract.exercise.style,contract.exercise.expiry,"
+        b"discount spread\n"
+        b'Local Volatility,100,3%,1|2,90|110,"[[0.25, 0.2], [0.24, null]]",vanilla,put,90,european,1,1%\n'
+    )
+    result = stopwise.price(row.request)
+    assert result.price == pytest.approx(references.black_scholes("put", 100, 90, 0.25, 0.04, 1, 0.01), rel=2e-3)
+    assert "repriced within 0.0" in str(result)

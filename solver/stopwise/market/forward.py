@@ -39,21 +39,22 @@ class Forward:
 
     def cash(self, time: float) -> float:
         """D(t)."""
-        return self._growth(time) * (self._cash_so_far[-1] - self._cash_so_far[self._paid(time)])
+        to_come = self._cash_so_far[-1] - self._cash_so_far[self._paid(time)]
+        return to_come and self._growth(time) * to_come
 
     def scale(self, time: float) -> float:
         """A(t)."""
         return self._growth(time) * (self.spot - self._cash_so_far[-1])
 
-    def carry(self, start: float, end: float) -> float:
-        """The log growth of both between two times with no dividend between them."""
-        return self.rate.between(start, end) - self.dividend_yield.between(start, end)
+    def carry(self, time: float) -> float:
+        """The log growth of both since today, but for discrete dividends."""
+        return self.rate(time) - self.dividend_yield(time)
 
     def _paid(self, time: float) -> int:
         return bisect_right(self.drops, time + SAME_TIME, key=lambda drop: drop.time)
 
     def _growth(self, time: float) -> float:
-        return exp(self.carry(0, time)) * self._kept[self._paid(time)]
+        return exp(self.carry(time)) * self._kept[self._paid(time)]
 
     @cached_property
     def _kept(self) -> list[float]:
@@ -65,5 +66,5 @@ class Forward:
         """What the cash of each number of drops takes from today's spot."""
         shares = zip(self.drops, self._kept[1:], strict=True)
         return list(
-            accumulate((drop.amount * exp(-self.carry(0, drop.time)) / kept for drop, kept in shares), initial=0.0)
+            accumulate((drop.amount * exp(-self.carry(drop.time)) / kept for drop, kept in shares), initial=0.0)
         )

@@ -106,7 +106,9 @@ def smiles(surface: Surface, times: list[float], forward: Forward, pointer: str)
         if len(set(strikes)) < len(strikes):
             raise invalid(f"{pointer}/{axis}", "A strike is there twice")
         unit = {"strikes": 1.0, "moneyness": forward.spot, "forward_moneyness": forward(time)}[axis]
-        quotes = sorted((unit * strikes[column], value, column) for column, value in enumerate(values) if value)
+        quotes = sorted(
+            (unit * strikes[column], value, column) for column, value in enumerate(values) if value is not None
+        )
         if quotes:
             strikes, values, columns = zip(*quotes, strict=True)
             found.append(Smile(time, strikes, values, forward.cash(time), forward.scale(time), row, columns))

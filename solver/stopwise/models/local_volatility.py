@@ -141,7 +141,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
         )
         shortfall = self.yields[asset if len(self.yields) > 1 else 0]
         forward = Forward(surface.spot or float(self.start[asset]), self.rate, shortfall, drops)
-        if any(abs(forward.carry(0, time)) > _LARGEST_CARRY for time in times):
+        if any(abs(forward.carry(time)) > _LARGEST_CARRY for time in times):
             raise invalid("/model/rate", "By the surface's last expiry the forward leaves floating point: 0.05 is 5%")
         if any(drop.fraction == 1 for drop in drops) or forward.scale(0) <= 0:
             raise invalid("/model/dividends", "These take the whole of the spot before the surface's last expiry")

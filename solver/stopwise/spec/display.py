@@ -130,6 +130,10 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Half-width", f"{figure(half_width, half_width)} = {' + '.join(parts)}"
     if result.european:
         yield "European", "{} (std error {})".format(*_with_error(result.european))
+    if result.surfaces:
+        fit = max(result.surfaces, key=lambda each: abs(each.worst_error))
+        where = f"time {fit.time:.3g} and strike {fit.strike:g}"
+        yield "Surface", f"repriced within {abs(fit.worst_error) * 1e4:.2f} basis points; the worst is at {where}"
     if exercise := result.exercise:
         now = "now" if exercise.exercise_now else "not now"
         life = "" if exercise.expected_life is None else f", expected life {exercise.expected_life:.3g} years"
