@@ -34,7 +34,7 @@ _MOST_KNOTS = 32
 _LEAST_VEGA, _LEAST_PRICE = 1e-6, 1e-9
 """Per √year, and absolute, in units of the forward. Quotes fade from the fit below these, five deviations out."""
 _LOG_BOUNDS = log(1e-4), log(30.0)
-_MOST_ITERATIONS, _LONGEST_STEP, _SAME_JACOBIAN = 40, 1.0, 0.03
+_MOST_ITERATIONS, _LONGEST_STEP, _SAME_JACOBIAN = 40, 1.0, 0.3
 """The last two are in ln σ: how far one iteration may go, and how far before the derivatives are taken again."""
 _CONVERGED = 1e-7
 """In implied volatility."""
