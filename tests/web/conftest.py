@@ -13,7 +13,7 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 expect.set_options(timeout=60_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:
         pytest.skip("Chromium is not on PATH; on Debian, apt-get install chromium")
@@ -33,7 +33,9 @@ def visit(browser):
         page.set_viewport_size({"width": width, "height": 800})
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("request", lambda call: server.url in call.url or faults.append(call.url))
+        page.on(
+            "request", lambda call: call.url.removeprefix("blob:").startswith(server.url) or faults.append(call.url)
+        )
         if prepare:
             prepare(page)
         page.goto(server.url + path + (f"#request={quote(json.dumps(request))}" if request else ""))

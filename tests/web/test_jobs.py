@@ -51,7 +51,7 @@ def test_another_price_cancels_the_running_job_and_says_so(visit, server):
     expect(page.locator("#clock")).to_be_visible()
     page.select_option("#example", "bermudan-put")
     priced(page)
-    expect(page.locator("#news")).to_have_text("The earlier job was cancelled.")
+    expect(page.locator("#replaced")).to_have_text("The earlier job was cancelled.")
     eventually(lambda: jobs(server)[1]["status"] == "cancelled")
 
 

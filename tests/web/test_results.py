@@ -34,9 +34,8 @@ def test_an_edited_request_is_priced_and_plotted_by_keyboard(visit, server):
     expect_met(page)
     low, high = ends(stopwise.price(changed(request, "model", spot=38) | OUTPUTS).interval)
     expect(page.locator("#interval")).to_contain_text(f"between {low} and {high}")
-    for name in ["narrowing", "budget", "region", "probabilities", "sensitivity"]:
+    for name in ["budget", "region", "probabilities", "sensitivity"]:
         assert chart(page, name, "chart.data.datasets[0].data.length")
-    assert len({line.partition(": ")[2] for line in tooltips(page, "narrowing")}) == 3
     spot, band = tooltips(page, "region")
     assert (spot, round(float(band.removeprefix("Exercise below ")), 2)) == ("Today's spot: 38", 40)
     assert chart(page, "region", "chart.options.scales.y.title.text") == "Spot, S"
@@ -81,11 +80,12 @@ def test_it_fits_a_phone_even_with_no_volatility(visit, server):
     assert page.locator("#facts dd").evaluate_all("all => all.every(dd => dd.scrollWidth <= dd.clientWidth)")
 
 
-def test_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the_result_alone(visit, server):
+def test_tooltips_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the_result_alone(visit, server):
     def estimate(value, **pillar):
         return {"value": value, "std_error": 0.01} | pillar
 
-    result = price(server, PUT)
+    result = price(server, PUT) | {"price": 4.47781}
+    result["interval"] |= {"low": 4.4776, "high": 4.478}
     result["theory"] = {"egloff": None, "new_bound": {"order": 2, "error": {"in_time": 0.5}}}
     result["greeks"] = {key: [estimate(1), estimate(2)] for key in ["delta", "gamma", "vega"]} | {
         "cross_gamma": [[estimate(1), estimate(3)], [estimate(3), estimate(2)]],
@@ -93,9 +93,8 @@ def test_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the_result_a
         "vega_buckets": [estimate(t * k, time=t, strike=k, asset=1) for t in (1, 2) for k in (30, 40)],
     }
     page = visit(server, changed(MAX_CALL, "solver", max_seconds=0.01))
-    page.route(
-        "**/events", lambda route: route.fulfill(body=f"event: done\ndata: {json.dumps({'result': result})}\n\n")
-    )
+    events = f"event: progress\ndata: {json.dumps(result)}\n\nevent: done\ndata: {json.dumps({'result': result})}\n\n"
+    page.route("**/events", lambda route: route.fulfill(body=events))
     priced(page)
     expect(page.locator("#matrices tr")).to_have_text(
         [
@@ -108,4 +107,5 @@ def test_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the_result_a
         ]
     )
     expect(page.locator("#greeks tbody tr")).to_have_count(6)
+    assert tooltips(page, "narrowing") == ["Price: 4.47781", "High: 4.47800", "Low: 4.47760"]
     expect(page.locator("#theory tbody tr")).to_have_text(["Order2", "Error: in time0.5"])

@@ -84,17 +84,35 @@ async function showRows(counts) {
   for (let offset = 0; !offset || failed.length < Math.min(counts.failed, MOST_FAILED); offset += ROWS_AT_ONCE) {
     const { items } = await patiently(() => read(path(`?offset=${offset}&limit=${ROWS_AT_ONCE}`)), showTrouble);
     if (!items.length) break;
-    failed.push(...items.filter((item) => item.status === "failed").map(({ id, error }) => [id, error.errors.map((each) => each.detail).join(" ") || error.detail]));
+    failed.push(
+      ...items
+        .filter((item) => item.status === "failed")
+        .map(({ id, error }) => [id, error.errors.map((each) => each.detail).join(" ") || error.detail]),
+    );
     priced.push(...items.filter((item) => item.result));
   }
   $("#spellings").hidden = !file || !failed.some(([, why]) => /decimal|date.order/.test(why));
-  const figures = ({ id, result: { price, interval, converged } }) =>
-    [id, figure(price, halfWidth(interval)), ...ends(interval), converged ? "met" : "not met"];
+  const figures = ({ id, result: { price, interval, converged } }) => [
+    id,
+    figure(price, halfWidth(interval)),
+    ...ends(interval),
+    converged ? "met" : "not met",
+  ];
   const section = (name, count, headings, rows, className) =>
-    element("div", { hidden: !rows.length }, element("h3", {}, rows.length < count ? `${name}: the first ${rows.length} of ${count}` : name), table(headings, rows, className));
+    element(
+      "div",
+      { hidden: !rows.length },
+      element("h3", {}, rows.length < count ? `${name}: the first ${rows.length} of ${count}` : name),
+      table(headings, rows, className),
+    );
   $("#book-rows").replaceChildren(
     section("Failed rows", counts.failed, ["Id", "Why"], failed.slice(0, MOST_FAILED), "prose"),
-    section("Priced rows", counts.succeeded, ["Id", "Price", "Low", "High", "Tolerance"], priced.slice(0, MOST_PRICED).map(figures)),
+    section(
+      "Priced rows",
+      counts.succeeded,
+      ["Id", "Price", "Low", "High", "Tolerance"],
+      priced.slice(0, MOST_PRICED).map(figures),
+    ),
   );
 }
 

@@ -17,7 +17,9 @@ export function field(label, schema, { pointer, value }, edit, tools) {
     question.textContent = doubt(now, schema);
     return now;
   };
-  const control = (schema.items?.choices ? checkboxes : schema.choices ? menu : box)(schema, remark(value), (now) => edit(remark(now)));
+  const control = (schema.items?.choices ? checkboxes : schema.choices ? menu : box)(schema, remark(value), (now) =>
+    edit(remark(now)),
+  );
   control.id = pointer;
   control.setAttribute("aria-describedby", `${unit.id} ${question.id}`);
   const length = schema.items?.choices ? Infinity : (control.selectedOptions?.[0].text ?? control.value).length;

@@ -63,6 +63,9 @@ export class Editor {
       .filter(({ detail }) => detail);
     if (errors.length) throw new Problem({ errors });
     const remarks = [...document.querySelectorAll("#fields :is(.doubt, .aside):not(:empty)")];
-    return { body: this.body, remarks: remarks.map((each) => `${each.closest("[data-label]").dataset.label}: ${each.textContent}`) };
+    return {
+      body: this.body,
+      remarks: remarks.map((each) => `${each.closest("[data-label]").dataset.label}: ${each.textContent}`),
+    };
   }
 }

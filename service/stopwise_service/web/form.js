@@ -41,8 +41,10 @@ export class Form {
         store(Object.assign(object, edited));
         this.onEdit(at);
       });
-      if (cells) shown.push(cells);
-      if (cells) for (const name of names) fields.delete(name);
+      if (cells) {
+        shown.push(cells);
+        for (const name of names) fields.delete(name);
+      }
     }
     const folded = new Map();
     for (const [name, of] of fields) {
@@ -58,9 +60,18 @@ export class Form {
       if (of.required || name in object || ALWAYS_SHOWN.has(pointer)) shown.push(part);
       else folded.set(name, part);
     }
-    const unused = Object.keys(this.aside[place.pointer]?.fields ?? {}).filter((name) => !(name in object)).join(", ").replaceAll("_", " ");
+    const unused = Object.keys(this.aside[place.pointer]?.fields ?? {})
+      .filter((name) => !(name in object))
+      .join(", ")
+      .replaceAll("_", " ");
     if (unused && object[schema.tag]) {
-      shown.push(element("p", { className: "aside" }, `Left out under ${object[schema.tag]}, and kept for when you switch back: ${unused}.`));
+      shown.push(
+        element(
+          "p",
+          { className: "aside" },
+          `Left out under ${object[schema.tag]}, and kept for when you switch back: ${unused}.`,
+        ),
+      );
     }
     if (!folded.size) return shown;
     const summary = element("summary", {}, words([...folded.keys()].join(", ")));
@@ -92,10 +103,13 @@ export class Form {
     const switcher = shapes.length > 1 && this.#switcher(label, shapes, shape, place, edit);
     const inner = { ...place, label, set: (edited) => place.set((place.value = edited)) };
     const content =
-      !shape || shape.kind === "box" ? undefined
-      : !shape.items ? this.#fields(shape, inner)
-      : shape.kind === "list" ? this.#entries(label, shape.items, inner)
-      : sheet(label, shape, place, edit);
+      !shape || shape.kind === "box"
+        ? undefined
+        : !shape.items
+          ? this.#fields(shape, inner)
+          : shape.kind === "list"
+            ? this.#entries(label, shape.items, inner)
+            : sheet(label, shape, place, edit);
     const remove = () => {
       edit(undefined);
       place.remove?.();
@@ -104,8 +118,19 @@ export class Form {
     const canGo = place.remove || (value !== undefined && !schema.required && !ALWAYS_SHOWN.has(pointer));
     const tools = [switcher, content && canGo && action("Remove", `Remove ${label}`, remove)];
     const part = content
-      ? element("fieldset", { ariaLabel: label }, element("legend", { className: "caption" }, label, ...tools), ...[content].flat())
-      : field(label, shape ?? schema, place, edit, element("span", {}, switcher, place.remove && action("×", `Remove ${label}`, remove)));
+      ? element(
+          "fieldset",
+          { ariaLabel: label },
+          element("legend", { className: "caption" }, label, ...tools),
+          ...[content].flat(),
+        )
+      : field(
+          label,
+          shape ?? schema,
+          place,
+          edit,
+          element("span", {}, switcher, place.remove && action("×", `Remove ${label}`, remove)),
+        );
     Object.assign(part.dataset, { pointer, label, help: schema.description });
     return part;
   }
@@ -121,7 +146,12 @@ export class Form {
         store(list.splice(index, 1));
         this.onEdit(place.pointer);
       };
-      return this.#part(`${label.replace(/s$/, "")} ${index + 1}`, schema, { pointer: `${place.pointer}/${index}`, value, set, remove });
+      return this.#part(`${label.replace(/s$/, "")} ${index + 1}`, schema, {
+        pointer: `${place.pointer}/${index}`,
+        value,
+        set,
+        remove,
+      });
     };
     const add = () => {
       store(list.push(blank()));

@@ -27,7 +27,13 @@ export const isPlain = (value) => typeof value !== "object" || value === null;
 
 /** A JSON pointer, or the rest of one, as people count: `/dividends/0/time` is "Dividends › item 1 › time". */
 export const spoken = (pointer) =>
-  words(pointer.split("/").filter(Boolean).map((step) => (/^\d+$/.test(step) ? `item ${+step + 1}` : step)).join(" › "));
+  words(
+    pointer
+      .split("/")
+      .filter(Boolean)
+      .map((step) => (/^\d+$/.test(step) ? `item ${+step + 1}` : step))
+      .join(" › "),
+  );
 
 /** JSON that keeps whatever fits in `width` on one line. `literal` writes the leaves. */
 export function layOut(value, { width = 48, literal = JSON.stringify, indent = "" } = {}) {

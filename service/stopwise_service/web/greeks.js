@@ -10,20 +10,39 @@ const placeOf = ({ value, std_error, ...place }) => Object.entries(place).filter
 export function showGreeks({ greeks, year_fractions: fractions }, request) {
   if (!greeks) return;
   const { model } = request;
-  const given = (pointer) => [pointer.split("/").slice(1).reduce((part, step) => part?.[step], request)].flat();
+  const given = (pointer) =>
+    [
+      pointer
+        .split("/")
+        .slice(1)
+        .reduce((part, step) => part?.[step], request),
+    ].flat();
   const pillars = Object.entries(fractions).filter(([pointer]) => /^\/model\/.*times$/.test(pointer));
   const dates = new Map(pillars.flatMap(([pointer, times]) => times.map((time, index) => [time, given(pointer)[index]])));
-  const pillar = (time) => (typeof time === "string" ? time : typeof dates.get(time) === "string" ? dates.get(time) : `${rough(time)}y`);
+  const pillar = (time) =>
+    typeof time === "string" ? time : typeof dates.get(time) === "string" ? dates.get(time) : `${rough(time)}y`;
   const axis = (index) => ("spot" in model ? `S[${index}]` : `factor ${index + 1}`);
-  const named = ([name, at]) => (name === "time" || name === "pillar" ? pillar(at) : name === "asset" ? axis(at) : `${name} ${at}`);
+  const named = ([name, at]) =>
+    name === "time" || name === "pillar" ? pillar(at) : name === "asset" ? axis(at) : `${name} ${at}`;
   const label = (name, estimate, index) =>
-    placeOf(estimate).filter(([field]) => field !== "asset" || greeks.vega.length !== 1).map(named).join(", ") || (name !== "curve" ? axis(index) : model.rate?.times ? pillar(model.rate.times[index]) : "flat");
+    placeOf(estimate)
+      .filter(([field]) => field !== "asset" || greeks.vega.length !== 1)
+      .map(named)
+      .join(", ") || (name !== "curve" ? axis(index) : model.rate?.times ? pillar(model.rate.times[index]) : "flat");
 
   const rows = [];
   const matrices = [];
-  const cell = (each) => each && element("span", {}, figure(each.value, each.std_error), element("small", {}, `± ${figure(each.std_error, each.std_error)}`));
+  const cell = (each) =>
+    each &&
+    element("span", {}, figure(each.value, each.std_error), element("small", {}, `± ${figure(each.std_error, each.std_error)}`));
   const matrix = (name, across, down, at) =>
-    matrices.push(element("h3", {}, words(name)), table(["", ...across], down.map((heading, row) => [heading, ...across.map((_, column) => cell(at(row, column)))])));
+    matrices.push(
+      element("h3", {}, words(name)),
+      table(
+        ["", ...across],
+        down.map((heading, row) => [heading, ...across.map((_, column) => cell(at(row, column)))]),
+      ),
+    );
   for (const [name, held] of Object.entries(greeks)) {
     const all = [held ?? []].flat();
     if (all.length === 1 && all[0].time === null) continue; // a flat input's one bucket is rho or vega again
@@ -34,7 +53,12 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
       const rowOf = ({ strike, ...rest }) => label(name, rest);
       const [down, strikes] = [rowOf, (each) => each.strike].map((of) => [...new Set(all.map(of))]);
       const byPlace = new Map(all.map((each) => [`${rowOf(each)} ${each.strike}`, each]));
-      matrix(name, strikes.map((strike) => `Strike ${strike}`), down, (row, column) => byPlace.get(`${down[row]} ${strikes[column]}`));
+      matrix(
+        name,
+        strikes.map((strike) => `Strike ${strike}`),
+        down,
+        (row, column) => byPlace.get(`${down[row]} ${strikes[column]}`),
+      );
     } else {
       all.forEach((each, index) => {
         const where = all.length > 1 || placeOf(each).length ? `, ${label(name, each, index)}` : "";

@@ -1,6 +1,6 @@
 // The job on show. It ends only when the service ends it or the user cancels it, and a reload picks it up again.
 
-import { Problem, call, follow, patiently, submit } from "./api.js";
+import { Problem, follow, patiently, read, submit } from "./api.js";
 import { $, say } from "./dom.js";
 import { rough } from "./format.js";
 import { keep, recall } from "./kept.js";
@@ -17,8 +17,12 @@ export async function price(request) {
   if (accepted && shown.body === request.body) return;
   const replaced = accepted;
   const job = { ...request, started: Date.now() };
-  const watching = watch(job, submit("/v1/jobs", job.body, "application/json", () => showTrouble(job)).then(({ id }) => id));
-  if (replaced) stop(replaced, "The earlier job").then((done) => done && say("#news", "The earlier job was cancelled."));
+  const watching = watch(
+    job,
+    submit("/v1/jobs", job.body, "application/json", () => showTrouble(job)).then(({ id }) => id),
+  );
+  const tell = (earlier) => earlier?.status === "cancelled" && say("#replaced", "The earlier job was cancelled.");
+  if (replaced) stop(replaced, "The earlier job", "#replaced").then(tell);
   await watching;
 }
 
@@ -31,14 +35,15 @@ export async function resume() {
 export async function cancel() {
   if (!accepted) return;
   say("#news", "Cancelling…");
-  await stop(accepted, "The job");
+  await stop(accepted, "The job", "#news");
 }
 
-async function stop(promisedId, name) {
+/** Returns the job as it then stands, or says in `notice` why it could not be cancelled. */
+async function stop(promisedId, name, notice) {
   try {
-    return await call(`/v1/jobs/${await promisedId}/cancel`, { method: "POST" });
+    return await read(`/v1/jobs/${await promisedId}/cancel`, { method: "POST" });
   } catch (problem) {
-    say("#news", `${name} was not cancelled. ${problem.message}`);
+    say(notice, `${name} was not cancelled. ${problem.message}`);
   }
 }
 
@@ -61,7 +66,7 @@ async function watch(job, promisedId) {
   const clock = setInterval(tick, 1000);
   results.clear(job.remarks);
   results.showStatus("Sending…");
-  say("#news", "");
+  for (const notice of ["#news", "#replaced"]) say(notice, "");
   $("#cancel").hidden = false;
   tick();
   try {
@@ -70,12 +75,14 @@ async function watch(job, promisedId) {
     if (job !== shown) return;
     keep("job", job);
     if (isNew) $("#summary").scrollIntoView({ block: matchMedia("(max-width: 800px)").matches ? "start" : "nearest" });
-    const ended = await patiently(() => follow(job.id, onProgress), () => showTrouble(job));
+    const ended = await patiently(
+      () => follow(job.id, onProgress),
+      () => showTrouble(job),
+    );
     if (job !== shown) return;
     if (ended.error) throw new Problem(ended.error);
     if (ended.result) results.showResult(ended.result, JSON.parse(job.body));
     else results.showStatus("Cancelled");
-    if (!$("#news").textContent.startsWith("The earlier")) say("#news", "");
   } catch (problem) {
     if (job !== shown) return;
     if (problem.status !== 401) keep("job"); // with the key, it can still be picked up
@@ -87,7 +94,7 @@ async function watch(job, promisedId) {
     clearInterval(clock);
     if (accepted === promisedId) {
       accepted = undefined;
-      say("#clock", "");
+      for (const part of ["#clock", "#news"]) say(part, "");
       if (document.activeElement === $("#cancel")) $("#summary").focus();
       $("#cancel").hidden = true;
     }

@@ -20,7 +20,8 @@ let originals; // by name, the body of each example and of each link opened in t
 
 /** One text for one request, whatever the order of its fields. */
 function canonical(body) {
-  const sorted = (_, value) => (isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+  const sorted = (_, value) =>
+    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return slipIn(body) ? body : JSON.stringify(JSON.parse(body), sorted);
 }
 
@@ -78,7 +79,12 @@ async function track(working) {
 const resume = () => track(Promise.all([job.resume(), book.resume()]));
 
 async function start() {
-  const [{ components: { schemas } }, examples] = await Promise.all(["/openapi.json", "/examples.json"].map((path) => read(path)));
+  const [
+    {
+      components: { schemas },
+    },
+    examples,
+  ] = await Promise.all(["/openapi.json", "/examples.json"].map((path) => read(path)));
   editor = new Editor(new Schema(schemas, schemas.Request), edited);
   results.describeWith(new Schema(schemas, schemas.Theory));
   const withOutputs = (example) => ({ ...example, outputs: [...new Set(["greeks", "exercise", ...(example.outputs ?? [])])] });
@@ -98,7 +104,11 @@ async function start() {
   $("#cancel").onclick = job.cancel;
   $("#key").oninput = () => editor.showSnippet();
   $("#key").onchange = () => resume().catch(showProblem);
-  copier($("#copy"), () => $("#snippet").textContent, () => getSelection().selectAllChildren($("#snippet")));
+  copier(
+    $("#copy"),
+    () => $("#snippet").textContent,
+    () => getSelection().selectAllChildren($("#snippet")),
+  );
   const link = () => new URL(LINK + encodeURIComponent(editor.body), location).href;
   copier($("#share"), link, (text) => {
     Object.assign($("#link"), { value: text, hidden: false, onblur: ({ target }) => (target.hidden = true) }).select();

@@ -28,7 +28,9 @@ const noGrid = { grid: { display: false } };
 const inYears = ([{ parsed }]) => `${rough(parsed.x)} years`;
 /** Chart.js alone would round every number to three decimals. */
 const tooltip = (write, title) => ({
-  tooltip: { callbacks: { title, label: (item) => [item.dataset.label, write(item.raw?.y ?? item.raw, item)].filter(Boolean).join(": ") } },
+  tooltip: {
+    callbacks: { title, label: (item) => [item.dataset.label, write(item.raw?.y ?? item.raw, item)].filter(Boolean).join(": ") },
+  },
 });
 const withLegend = { legend: { display: true, align: "end" } };
 
@@ -42,7 +44,10 @@ export function plotNarrowing(steps) {
     series("Low", (step) => step.interval.low, edge),
   ];
   const scales = { x: axis("Seconds", { min: 0, ...noGrid }), y: axis("Price", { grace: "10%", ticks: { maxTicksLimit: 6 } }) };
-  const plugins = tooltip((y, { dataIndex }) => figure(y, halfWidth(steps[dataIndex].interval)), ([{ parsed }]) => `After ${rough(parsed.x, 2)} s`);
+  const plugins = tooltip(
+    (y, { dataIndex }) => figure(y, halfWidth(steps[dataIndex].interval)),
+    ([{ parsed }]) => `After ${rough(parsed.x, 2)} s`,
+  );
   draw("narrowing", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
 }
 
@@ -72,7 +77,9 @@ function years(dates) {
 /** What the region's line through the market leaves unchanged, beyond what `variable` itself says. */
 function heldFixed({ model, contract }) {
   const hasState = !["vanilla", "basket", "swaption"].includes(contract.type);
-  const held = ["v0" in model && "the variance at today's", hasState && "any state of the contract at its median"].filter(Boolean);
+  const held = ["v0" in model && "the variance at today's", hasState && "any state of the contract at its median"].filter(
+    Boolean,
+  );
   return held.length ? ` Held fixed: ${held.join(", and ")}.` : "";
 }
 
@@ -80,11 +87,13 @@ export function plotRegion({ dates, variable }, request) {
   const bands = dates.flatMap((date) => date.region);
   const edges = bands.flatMap(({ low, high }) => [low, high]).filter((end) => end !== null);
   const [name] = variable.split(",");
-  const verdict =
-    edges.length ? `Exercise where it is shaded; an end that fades is open.${name === variable ? "" : ` The axis is ${variable}.`}`
-    : bands.length ? `On ${dates.filter((date) => date.region.length).length} of ${dates.length} dates, exercise pays at every level of ${variable}.`
-    : dates.length ? `No region was found in ${variable}: along that line, waiting is always at least as good.`
-    : "This contract has no exercise decision.";
+  const verdict = edges.length
+    ? `Exercise where it is shaded; an end that fades is open.${name === variable ? "" : ` The axis is ${variable}.`}`
+    : bands.length
+      ? `On ${dates.filter((date) => date.region.length).length} of ${dates.length} dates, exercise pays at every level of ${variable}.`
+      : dates.length
+        ? `No region was found in ${variable}: along that line, waiting is always at least as good.`
+        : "This contract has no exercise decision.";
   $("#region .note").textContent = verdict + heldFixed(request);
   $("#region").hidden = false;
   $("#region .plot").hidden = !edges.length;
@@ -98,12 +107,27 @@ export function plotRegion({ dates, variable }, request) {
   const backgroundColor = ({ chart: { ctx, chartArea } }) => {
     const fade = ctx.createLinearGradient(0, chartArea?.top ?? 0, 0, chartArea?.bottom ?? 1);
     const depth = margin / (max - min);
-    for (const [at, color] of [[0, "white"], [depth, ACCENT], [1 - depth, ACCENT], [1, "white"]]) fade.addColorStop(at, color);
+    for (const [at, color] of [
+      [0, "white"],
+      [depth, ACCENT],
+      [1 - depth, ACCENT],
+      [1, "white"],
+    ])
+      fade.addColorStop(at, color);
     return fade;
   };
   const x = years(dates);
-  const line = { type: "line", borderColor: SECOND, backgroundColor: SECOND, borderWidth: 2, borderDash: [5, 4], pointRadius: 0, pointStyle: "line" };
-  const datasets = spot === undefined ? [] : [{ label: "Today's spot", data: [x.min, x.max].map((time) => ({ x: time, y: spot })), ...line }];
+  const line = {
+    type: "line",
+    borderColor: SECOND,
+    backgroundColor: SECOND,
+    borderWidth: 2,
+    borderDash: [5, 4],
+    pointRadius: 0,
+    pointStyle: "line",
+  };
+  const datasets =
+    spot === undefined ? [] : [{ label: "Today's spot", data: [x.min, x.max].map((time) => ({ x: time, y: spot })), ...line }];
   for (let index = 0; dates.some((date) => date.region[index]); index++) {
     const bars = dates.map(({ time, region: { [index]: band } }) => ({
       x: time,
@@ -113,8 +137,13 @@ export function plotRegion({ dates, variable }, request) {
     datasets.push({ ...barsByDate(dates, bars), backgroundColor, hoverBackgroundColor: backgroundColor });
   }
   const span = ({ low, high }) =>
-    [low !== null && `above ${rough(low, 6)}`, high !== null && `below ${rough(high, 6)}`].filter(Boolean).join(" and ") || "at any level";
-  const legend = { ...withLegend.legend, display: spot !== undefined, labels: { usePointStyle: true, filter: ({ text }) => text } };
+    [low !== null && `above ${rough(low, 6)}`, high !== null && `below ${rough(high, 6)}`].filter(Boolean).join(" and ") ||
+    "at any level";
+  const legend = {
+    ...withLegend.legend,
+    display: spot !== undefined,
+    labels: { usePointStyle: true, filter: ({ text }) => text },
+  };
   const plugins = { legend, ...tooltip((y, { raw }) => (raw.band ? `Exercise ${span(raw.band)}` : `${y}`), inYears) };
   const y = axis(name === "S" ? "Spot, S" : words(name), { min, max, ticks: { includeBounds: false } });
   draw("region", "bar", { datasets }, { scales: { x, y }, plugins });
@@ -127,11 +156,22 @@ export function plotProbabilities({ dates }) {
   const line = { type: "line", stepped: true, borderColor: SECOND, backgroundColor: SECOND, borderWidth: 2, pointRadius: 0 };
   const datasets = [
     { label: "By then", yAxisID: "total", data: soFar, ...line },
-    { label: "On the date", ...barsByDate(dates, dates.map((date) => ({ x: date.time, y: date.probability }))) },
+    {
+      label: "On the date",
+      ...barsByDate(
+        dates,
+        dates.map((date) => ({ x: date.time, y: date.probability })),
+      ),
+    },
   ];
   const share = (color) => ({ min: 0, ticks: { ...inPercent, color, maxTicksLimit: 6 } });
   const scales = { x: years(dates), y: share(ACCENT), total: { ...share(SECOND), ...noGrid, position: "right" } };
-  draw("probabilities", "bar", { datasets }, { scales, plugins: { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, inYears) } });
+  draw(
+    "probabilities",
+    "bar",
+    { datasets },
+    { scales, plugins: { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, inYears) } },
+  );
 }
 
 /** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */
@@ -140,18 +180,38 @@ export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
   if (delta.length === 1 && gamma.length && spots[0] > 0) {
     const gain = (move) => delta[0].value * move + (gamma[0].value * move ** 2) / 2;
     const data = SPOT_MOVES.map((x) => ({ x, y: gain(x * spots[0]) }));
-    const scales = { x: axis("Move in the spot, by delta and gamma", { ticks: inPercent, bounds: "data" }), y: axis("Change in price") };
+    const scales = {
+      x: axis("Move in the spot, by delta and gamma", { ticks: inPercent, bounds: "data" }),
+      y: axis("Change in price"),
+    };
     const datasets = [{ data, borderColor: ACCENT, borderWidth: 2, pointRadius: 0 }];
-    const plugins = tooltip((y) => rough(y), ([{ parsed }]) => `Spot ${percent(parsed.x)}`);
+    const plugins = tooltip(
+      (y) => rough(y),
+      ([{ parsed }]) => `Spot ${percent(parsed.x)}`,
+    );
     return draw("sensitivity", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
   }
   const bars = (name, backgroundColor, data) => ({ label: name, data, backgroundColor, maxBarThickness: 28 });
   const byPillar = !delta.length && curve?.length;
   const datasets = byPillar
-    ? [bars("Zero rate up 1 basis point", ACCENT, curve.map(({ value }) => value / 10_000))]
+    ? [
+        bars(
+          "Zero rate up 1 basis point",
+          ACCENT,
+          curve.map(({ value }) => value / 10_000),
+        ),
+      ]
     : [
-        bars("Spot up 1%", ACCENT, delta.map(({ value }, asset) => (value * (spots[asset] ?? spots[0])) / 100)),
-        bars("Volatility up 1 point", SECOND, vega.map(({ value }) => value / 100)),
+        bars(
+          "Spot up 1%",
+          ACCENT,
+          delta.map(({ value }, asset) => (value * (spots[asset] ?? spots[0])) / 100),
+        ),
+        bars(
+          "Volatility up 1 point",
+          SECOND,
+          vega.map(({ value }) => value / 100),
+        ),
       ].filter(({ data }) => data.length);
   if (!datasets.length) return;
   const x = axis(byPillar ? "Pillar" : delta.length ? "Asset" : "Factor", { type: "category", ...noGrid });

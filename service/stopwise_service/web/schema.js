@@ -95,7 +95,8 @@ export class Schema {
     if (items?.isScalar) return "column";
     if (items?.members.length > 1) return "list";
     if (items?.kind === "column") return "matrix";
-    if (items) return items.kind === "object" && [...items.fields({}).values()].every((each) => each.isScalar) ? "records" : "list";
+    if (items)
+      return items.kind === "object" && [...items.fields({}).values()].every((each) => each.isScalar) ? "records" : "list";
     if (!this.members[0].properties) return "box";
     return { "column,column": "curve", "column,column,matrix": "surface" }[this.#outline] ?? "object";
   }
@@ -118,7 +119,9 @@ export class Schema {
   fields(value) {
     const objects = this.members.filter((member) => member.properties);
     const member = objects.find((each) => !this.tag || each.properties[this.tag].const === value[this.tag]) ?? {};
-    const tags = this.tag && { [this.tag]: { enum: objects.map((each) => each.properties[this.tag].const), description: member.description } };
+    const tags = this.tag && {
+      [this.tag]: { enum: objects.map((each) => each.properties[this.tag].const), description: member.description },
+    };
     const required = [this.tag, ...(member.required ?? [])];
     return new Map(
       Object.entries({ ...member.properties, ...tags }).map(([name, schema]) => [

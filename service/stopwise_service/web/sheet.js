@@ -6,7 +6,8 @@ import { isPlain, words } from "./format.js";
 import { doubt, typed } from "./typing.js";
 
 const MOST_CELLS = 3000; // beyond this the page would be slow, and the value is shown as JSON
-const leaves = (value) => (isPlain(value) ? (value == null ? 0 : 1) : Object.values(value).reduce((sum, each) => sum + leaves(each), 0));
+const leaves = (value) =>
+  isPlain(value) ? (value == null ? 0 : 1) : Object.values(value).reduce((sum, each) => sum + leaves(each), 0);
 const longest = (lists) => lists.reduce((most, list) => Math.max(most, list?.length ?? 0), 0);
 const range = (length) => Array.from({ length }, (_, index) => index);
 const isFilled = (cell) => cell != null;
@@ -20,10 +21,13 @@ function layout(schema, value) {
   const entries = schemas.map((each) => each.items?.items ?? each.items ?? each);
   if (!items) entries.at(-1).description = description; // the values are in the units of the field that holds them
   const inSurface = (row, column) =>
-    row && column ? [[names[2], row - 1, column - 1], entries[2]]
-    : row ? [[names[0], row - 1], entries[0]]
-    : column ? [[names[1], column - 1], entries[1]]
-    : [];
+    row && column
+      ? [[names[2], row - 1, column - 1], entries[2]]
+      : row
+        ? [[names[0], row - 1], entries[0]]
+        : column
+          ? [[names[1], column - 1], entries[1]]
+          : [];
   return {
     column: () => ({ height: value.length, names: [""], cell: (row) => [[row], items] }),
     records: () => ({ height: value.length, names, cell: (row, column) => [[row, names[column]], entries[column]] }),
@@ -50,7 +54,8 @@ export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }
   const root = element("div", { className: `sheet ${schema.kind}` });
   const question = element("p", { className: "doubt", role: "status" });
   const idOf = (row, column) => [pointer, ...(cell(row, column)[0] ?? ["corner"])].join("/");
-  const doubts = () => rows.flatMap((cells, row) => cells.map((held, column) => isFilled(held) && doubt(held, cell(row, column)[1])));
+  const doubts = () =>
+    rows.flatMap((cells, row) => cells.map((held, column) => isFilled(held) && doubt(held, cell(row, column)[1])));
   const ask = () => (question.textContent = doubts().find(Boolean) ?? "");
 
   /** Empty rows and columns at the end are spare. Any other gap goes as null, for the service to point out. */
@@ -84,8 +89,17 @@ export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }
     const text = event.clipboardData.getData("text").replace(/[\r\n]+$/, "");
     if (!/[\t\n]/.test(text)) return;
     event.preventDefault();
-    let block = text.split(/\r?\n/).filter((line) => line.trim()).map((line) => line.trimEnd().split("\t"));
-    if (!cell(top, left)[1]?.isText) block = block.slice(Math.max(block.findIndex((cells) => /\d/.test(cells)), 0)); // headings
+    let block = text
+      .split(/\r?\n/)
+      .filter((line) => line.trim())
+      .map((line) => line.trimEnd().split("\t"));
+    if (!cell(top, left)[1]?.isText)
+      block = block.slice(
+        Math.max(
+          block.findIndex((cells) => /\d/.test(cells)),
+          0,
+        ),
+      ); // headings
     if (names?.length === 1 && block.length === 1) block = block[0].map((each) => [each]);
     if (left + longest(block) > names?.length) {
       question.textContent = `Nothing was pasted: it has ${longest(block)} columns, and there is room for ${names.length - left}.`;
@@ -110,26 +124,52 @@ export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }
       write(id);
     };
     const control = path ? box(of, rows[row][column], store) : element("input", { oninput: () => (control.value = "") });
-    const name = names ? `row ${row + 1}${names[column] && `, ${words(names[column]).toLowerCase()}`}` : `row ${row + 1}, column ${column + 1}`;
-    Object.assign(control, { id, placeholder: path ? "" : "Paste here", ariaLabel: `${label}, ${name}`, onpaste: (event) => paste(event, row, column) });
+    const name = names
+      ? `row ${row + 1}${names[column] && `, ${words(names[column]).toLowerCase()}`}`
+      : `row ${row + 1}, column ${column + 1}`;
+    Object.assign(control, {
+      id,
+      placeholder: path ? "" : "Paste here",
+      ariaLabel: `${label}, ${name}`,
+      onpaste: (event) => paste(event, row, column),
+    });
     Object.assign(control.dataset, { pointer: id, ...(of && { help: of.description }) });
     return element("td", {}, control);
   }
 
   function draw() {
-    const heading = (name, column) => element("th", { scope: "col" }, words(name), element("span", { className: "unit" }, cell(0, column)[1].unit));
-    const remover = (name, change, row = 0) => element("td", {}, action("×", `Remove ${name} of ${label}`, () => reshape(row, 0, change)));
+    const heading = (name, column) =>
+      element("th", { scope: "col" }, words(name), element("span", { className: "unit" }, cell(0, column)[1].unit));
+    const remover = (name, change, row = 0) =>
+      element(
+        "td",
+        {},
+        action("×", `Remove ${name} of ${label}`, () => reshape(row, 0, change)),
+      );
     const columnRemover = (_, column) =>
       corner && !column ? element("td") : remover(`column ${column + 1}`, () => rows.forEach((cells) => cells.splice(column, 1)));
     const line = (cells, row) =>
-      element("tr", {}, ...cells.map((_, column) => input(row, column)), !(corner && !row) && remover(`row ${row + 1}`, () => rows.splice(row, 1), row));
-    const lines = [names && element("tr", {}, ...names.map(heading)), ...rows.map(line), !names && element("tr", {}, ...rows[0].map(columnRemover))];
+      element(
+        "tr",
+        {},
+        ...cells.map((_, column) => input(row, column)),
+        !(corner && !row) && remover(`row ${row + 1}`, () => rows.splice(row, 1), row),
+      );
+    const lines = [
+      names && element("tr", {}, ...names.map(heading)),
+      ...rows.map(line),
+      !names && element("tr", {}, ...rows[0].map(columnRemover)),
+    ];
     const adders = [
       action("+ Row", `Add a row to ${label}`, () => reshape(rows.length, 0, () => rows.push([]))),
       !names && action("+ Column", `Add a column to ${label}`, () => reshape(0, rows[0].length, () => rows[0].push(undefined))),
       element("span", { className: "unit" }, corner ?? "or paste from a spreadsheet"),
     ];
-    root.replaceChildren(element("div", { className: "scroll" }, element("table", {}, ...lines)), element("div", {}, ...adders), question);
+    root.replaceChildren(
+      element("div", { className: "scroll" }, element("table", {}, ...lines)),
+      element("div", {}, ...adders),
+      question,
+    );
   }
 
   draw();

@@ -13,7 +13,11 @@ export function curl(request, server, hasKey) {
   ].join(" \\\n  ");
 }
 
-const PYTHON_WORDS = new Map([[true, "True"], [false, "False"], [null, "None"]]);
+const PYTHON_WORDS = new Map([
+  [true, "True"],
+  [false, "False"],
+  [null, "None"],
+]);
 const pythonLiteral = (value) => PYTHON_WORDS.get(value) ?? JSON.stringify(value);
 
 export function python(request, server, hasKey) {

@@ -8,7 +8,8 @@ const MOST_ENTRIES = 3; // of a list of numbers; the whole result has the rest
 export const methodOf = ({ solver }) => words(solver.method ?? "regression");
 
 function shown(value) {
-  if (Array.isArray(value)) return value.slice(0, MOST_ENTRIES).map(shown).join(", ") + (value.length > MOST_ENTRIES ? ", …" : "");
+  if (Array.isArray(value))
+    return value.slice(0, MOST_ENTRIES).map(shown).join(", ") + (value.length > MOST_ENTRIES ? ",\u00a0…" : "");
   return typeof value === "number" ? rough(value) : typeof value === "boolean" ? (value ? "Yes" : "No") : `${value}`;
 }
 
@@ -30,10 +31,22 @@ export function showTheory(result, schema) {
   const fields = schema.fields({});
   const blocks = Object.entries(result.theory).filter(([, block]) => isObject(block));
   const fold = ([name, block], index) => {
-    const summary = element("summary", {}, words(name), element("span", {}, fields.get(name)?.members[0].description?.split("\n\n")[0]));
-    return element("details", { open: !index }, summary, table(["Quantity", "Value", "Meaning"], rows(block, fields.get(name)), "prose"));
+    const summary = element(
+      "summary",
+      {},
+      words(name),
+      element("span", {}, fields.get(name)?.members[0].description?.split("\n\n")[0]),
+    );
+    return element(
+      "details",
+      { open: !index },
+      summary,
+      table(["Quantity", "Value", "Meaning"], rows(block, fields.get(name)), "prose"),
+    );
   };
-  const note = blocks.length ? "The price's accuracy is its interval. These bounds are what theory promises of the method." : "No theoretical bound applies to this run.";
+  const note = blocks.length
+    ? "The price's accuracy is its interval. These bounds are what theory promises of the method."
+    : "No theoretical bound applies to this run.";
   $("#theory h2 small").textContent = methodOf(result);
   $("#theory div").replaceChildren(element("p", { className: "note" }, note), ...blocks.map(fold));
   $("#theory").hidden = false;
