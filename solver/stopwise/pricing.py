@@ -69,3 +69,8 @@ def warm_up() -> None:
     model = {"type": "black_scholes", "spot": 100, "volatility": 0.2, "rate": 0.05}
     put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "american", "expiry": 1}}
     price({"model": model, "contract": put, "outputs": ["greeks", "exercise"]})
+    paying = model | {"dividends": [{"time": 0.5, "amount": 1}]}
+    digital = {"type": "script", "payoff": "S < 90", "exercise": put["exercise"]}
+    price({"model": paying, "contract": digital, "outputs": ["greeks"], "solver": {"method": "grid"}})
+    correlated = model | {"spot": [100, 100], "correlation": 0.5}
+    price({"model": correlated, "contract": digital | {"payoff": "min(S) < 90"}, "solver": {"tolerance": 1}})

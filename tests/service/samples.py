@@ -28,7 +28,7 @@ MAX_CALL = {
     },
     "solver": {"tolerance": 0.1},
 }
-ENDLESS = MAX_CALL | {"solver": {"tolerance": 1e-4, "max_seconds": 600}}
+ENDLESS = MAX_CALL | {"solver": {"method": "regression", "tolerance": 1e-4, "max_seconds": 600}}
 TURNS_NAN = PUT | {"contract": {"type": "script", "payoff": "log(S - 30)", "exercise": PUT["contract"]["exercise"]}}
 OWN_PATHS = PUT | {"model": {"type": "paths", "times": [0, 0.25, 0.5, 0.75, 1], "rate": 0.06}}
 

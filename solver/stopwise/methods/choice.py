@@ -1,13 +1,14 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
 from stopwise.methods.boundary.method import Boundary
+from stopwise.methods.grid.method import Grid
 from stopwise.methods.protocol import Method
 from stopwise.methods.regression.method import Regression
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
 REGRESSION = Regression()
-METHODS: dict[str, Method] = {method.name: method for method in (Boundary(), REGRESSION)}
+METHODS: dict[str, Method] = {method.name: method for method in (Boundary(), Grid(), REGRESSION)}
 """From the fastest to the most general."""
 
 

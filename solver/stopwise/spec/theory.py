@@ -103,6 +103,14 @@ class BoundaryBound(Report):
     quadrature: float = Field(description="What the integrals' errors and rounding can add on either side.")
 
 
+class GridBound(Report):
+    """The successive grids that the interval rests on, each with about half the cells and steps of the next."""
+
+    values: list[float] = Field(description="On each grid, the value of not exercising today.")
+    nodes: list[int] = Field(description="About how many each grid has.")
+    order: float | None = Field(description="Of convergence, as the last three show it; null if two of them agree.")
+
+
 class Theory(Report):
     """Each block is null where it does not apply."""
 
@@ -110,3 +118,4 @@ class Theory(Report):
     egloff: EgloffBound | None = None
     van_roy: VanRoyBound | None = None
     boundary: BoundaryBound | None = None
+    grid: GridBound | None = None

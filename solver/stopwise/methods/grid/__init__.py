@@ -1,0 +1,1 @@
+"""Finite differences on successively finer grids, for any script on a few factors."""

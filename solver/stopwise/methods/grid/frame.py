@@ -1,0 +1,133 @@
+"""A grid's coordinates: the model's own, measured from today, and where it helps rotated, or moving with the mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.models.capabilities import Dividends
+from stopwise.models.diffusion import Coefficients, Diffusion
+from stopwise.problem.deal import Deal
+
+_CARRIED = 4.0
+"""Where the mean moves by more deviations than this, fixed nodes could not resolve the law, so they move with it."""
+_CERTAIN = 1e-9
+"""A coordinate with a smaller deviation does not move at random."""
+_CERTAIN_WIDTH = 1e-3
+"""Such a coordinate still gets this deviation, as a share of its factor, so that the grid has slopes to give."""
+_MOST_LOG_DEVIATION = 4.0
+"""A martingale passes e^(4 z) times its start hardly more often than a normal passes z, however volatile it is."""
+_WIPED_OUT = 1e-3
+"""Dividends that leave less than this share of a spot are taken to leave this, in setting a grid's extent."""
+_LIFETIMES = 3
+"""A perpetual contract's grid spans the paths of this many times 1 / rate years."""
+_BASIS = {2: [[1, -1], [0.5, 0.5]], 3: [[1, -1, 0], [0.5, 0.5, -1], [1 / 3, 1 / 3, 1 / 3]]}
+
+
+@dataclass(frozen=True)
+class Frame:
+    """y = rotation (x - start) - offset(t), where x are the model's coordinates. Arrays are [axis, ...]."""
+
+    model: Diffusion
+    years: float
+    logs: Array
+    """Whether each factor's coordinate is its logarithm."""
+    start: Array
+    rotation: Array | None
+    deviations: Array
+    """Of each axis, over the years."""
+    certain: Array
+    moving: Array | None
+
+    @staticmethod
+    def of(deal: Deal, model: Diffusion, may_rotate: bool) -> "Frame":
+        years = deal.lifetime * (_LIFETIMES if deal.style == "perpetual" else 1)
+        logs = np.array([scale == "log" for scale in model.scales])
+        start = np.log(model.start, where=logs, out=model.start.copy())
+        low, high = model.envelope(years, 1)
+        deviations, rotation = (high - low) / 2, None
+        carry = model.envelope(years, 0)[0] - start + logs * deviations**2 / 2
+        if may_rotate and model.uniform and len(logs) > 1 and deviations.max() < 1 and not deal.dividend_times:
+            covariance = years * np.array(model.coefficients(0, years, ()).covariance)
+            rotation = _decorrelating(covariance)
+            variances = np.vecdot(rotation @ covariance, rotation)
+            deviations, carry = np.sqrt(variances * (variances > 1e-12 * covariance.max())), rotation @ carry
+        sizes = np.where(logs | (model.start == 0), 1.0, np.abs(model.start))
+        certain = deviations < _CERTAIN * sizes
+        free = [scale != "variance" and deal.style != "perpetual" for scale in model.scales]
+        moving = (np.abs(carry) > _CARRIED * deviations + _CERTAIN) & free
+        deviations = np.where(certain, _CERTAIN_WIDTH * sizes, deviations)
+        return Frame(model, years, logs, start, rotation, deviations, certain, moving if moving.any() else None)
+
+    def is_log(self, axis: int) -> bool:
+        """Whether one factor is proportional to the exponential of the axis."""
+        return bool(self.logs[axis]) and self.rotation is None
+
+    def offset(self, time: float) -> Array:
+        if self.moving is None or not time:
+            return np.zeros(len(self.start))
+        return self.moving * self._rotated(self.model.envelope(time, 0)[0] - self.start)
+
+    def factors(self, model: Diffusion, time: float, points: Array) -> Array:
+        """At points [axis, point], under the frame's model or a shifted one."""
+        moves = points if self.moving is None else points + self.offset(time)[:, None]
+        moves = moves if self.rotation is None else np.linalg.inv(self.rotation) @ moves
+        factors = moves + (self.start + model.origin(time))[:, None]
+        for row in self.logs.nonzero()[0]:
+            factors[row] = self.model.start[row] * np.exp(moves[row])
+        return factors
+
+    def locate(self, model: Diffusion, time: float, factors: Array) -> Array:
+        """The inverse of `factors`."""
+        moves = factors - (self.start + model.origin(time))[:, None]
+        for row in self.logs.nonzero()[0]:
+            moves[row] = np.log(factors[row] / self.model.start[row])
+        return self._rotated(moves) - self.offset(time)[:, None]
+
+    def coefficients(self, model: Diffusion, start: float, end: float, nodes: Sequence[Array]) -> Coefficients:
+        """At the nodes of each axis, which broadcast against one another."""
+        centre = self.start + self.offset((start + end) / 2)
+        given = model.coefficients(start, end, [*map(np.add, nodes, centre)])
+        if (rotation := self.rotation) is not None:
+            given = Coefficients((rotation @ given.drift).tolist(), (rotation @ given.covariance @ rotation.T).tolist())
+        if self.moving is not None:
+            speeds = (self.offset(end) - self.offset(start)) / (end - start)
+            given = given._replace(drift=[*map(np.subtract, given.drift, speeds)])
+        return given
+
+    def extent(self, deal: Deal, deviations: float, capped: bool) -> tuple[Array, Array]:
+        """The ends of each axis that hold the paths to so many deviations."""
+        least = self.deviations * (1 + self.certain * deviations)
+        low, high = -least, least
+        for time in (self.years / 3, self.years):
+            below, above = self.model.envelope(time, deviations)
+            centre, reach = (below + above) / 2 - self.start, (above - below) / 2
+            if self.rotation is not None:
+                centre, reach = self.rotation @ centre, deviations * self.deviations * np.sqrt(time / self.years)
+            centre = centre - self.offset(time)
+            low, high = np.minimum(low, centre - reach), np.maximum(high, centre + reach)
+        most = np.where(self.logs, _MOST_LOG_DEVIATION * deviations if capped else 600, np.inf)
+        return np.maximum(low, -most) + self.dividend_drop(deal, low / 2), np.minimum(high, most)
+
+    def dividend_drop(self, deal: Deal, point: Array) -> Array:
+        """How far all the dividends together would move the point."""
+        if not deal.dividend_times or not isinstance(self.model, Dividends):
+            return np.zeros(len(point))
+        before = after = self.factors(self.model, 0.0, point[:, None])[..., None]
+        for time in sorted(set(deal.dividend_times)):
+            after = self.model.ex_dividend(time, after) if time <= deal.horizon else after
+        return np.where(self.logs, np.log(np.maximum((after / before)[:, 0, 0], _WIPED_OUT)), 0.0)
+
+    def _rotated(self, moves: Array) -> Array:
+        return moves if self.rotation is None else self.rotation @ moves
+
+
+def _decorrelating(covariance: Array) -> Array:
+    """Uncorrelated axes, by Gram-Schmidt. The first is ln(S[0] / S[1]), at whose levels a maximum or a spread kinks."""
+    axes = np.array(_BASIS[len(covariance)])
+    for row, axis in enumerate(axes):
+        for earlier in axes[:row]:
+            variance = earlier @ covariance @ earlier
+            axis -= earlier * (earlier @ covariance @ axis / variance if variance > 1e-12 * covariance.max() else 0)
+    return axes

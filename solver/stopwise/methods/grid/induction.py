@@ -1,0 +1,131 @@
+"""Backward induction on one grid, in pieces that can be run as separate tasks."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.contracts.expressions.analysis import can_jump
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.market.clock import SAME_TIME
+from stopwise.methods.grid.breakpoints import is_timed
+from stopwise.methods.grid.dates import Dates
+from stopwise.methods.grid.lattice import Lattice
+from stopwise.methods.grid.state import Memory
+from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, first_stage
+
+_PIECE = 1 << 21
+"""The most nodes times steps in one piece."""
+_HAIR = 1e-10
+"""Of an axis's extent: how far to either side of a node the payoff is read, in case the node is on a jump."""
+_ANDERSON_MEMORY, _MOST_ITERATIONS = 30, 3000
+_SETTLED = 1e-3
+"""A perpetual contract's fixed point is found to this share of the tolerance."""
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The solution after so many steps back from the date that follows `date`."""
+
+    date: int
+    step: int
+    solution: Solution
+    error: float = 0.0
+    """What an iteration has left undone."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether the values are those just after today's events."""
+        return self.date < 0
+
+
+class Induction:
+    def __init__(self, lattice: Lattice) -> None:
+        self.lattice, self.layout, self.dates = lattice, lattice.layout, Dates(lattice)
+        self._moving_payoff = is_timed(self.layout.payoff.root) or self.layout.frame.moving is not None
+        self._obstacles: tuple[Memory, Obstacles] | None = None
+
+    def begin(self) -> Cursor:
+        last = len(self.layout.dates) - 1
+        nothing = np.zeros((self.lattice.size, prod(self.lattice.state_shape(self.layout.memories[-1]))))
+        if self.lattice.deal.style == "perpetual":
+            return self._fixed_point(nothing)
+        return self._across(last, Solution(nothing))
+
+    def advance(self, cursor: Cursor) -> tuple[Cursor, int]:
+        """One piece further back, and the nodes times steps that it took."""
+        date, size, steps = cursor.date, cursor.solution.values.size, self.lattice.steps(cursor.date)
+        last = min(cursor.step + max(_PIECE // size, 1), steps)
+        solution = self._stepped(date, cursor.step, last, cursor.solution)
+        work = size * (last - cursor.step + 1)
+        return Cursor(date, last, solution) if last < steps else self._across(date, solution), work
+
+    def _across(self, date: int, solution: Solution) -> Cursor:
+        if date:
+            values = self.dates.before(date, solution.values.reshape(-1, 1)).reshape(self.lattice.size, -1)
+            solution = solution._replace(values=values) if values.shape == solution.values.shape else Solution(values)
+        return Cursor(date - 1, 0, solution)
+
+    def _stepped(self, date: int, first: int, last: int, solution: Solution) -> Solution:
+        lattice, steps, window = self.lattice, self.lattice.steps(date), self.layout.dates[date][-1].window
+        start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
+        # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
+        times = [end - (end - start) * (step / steps) ** (1 + window) for step in range(first, last + 1)]
+        for span in [times] if lattice.stepwise else map(list, pairwise(times)):
+            generator = lattice.generator(*((start, end) if lattice.stepwise else span[::-1]))
+            accrued = [lattice.model.accrued_rate(time) for time in (span if window else (span[0], span[-1]))]
+            if window:
+                years = -np.diff(span)
+                obstacles = self.obstacles(
+                    date, np.array(span[:-1])[:, None] - np.outer(years, [first_stage(generator), 1])
+                )
+                solution = diffuse_between(generator, solution, years, -np.diff(accrued) / years, obstacles)
+            else:
+                values = diffuse(generator, solution.values, span[0] - span[-1], len(span) - 1)
+                solution = Solution(np.multiply(values, np.exp(accrued[1] - accrued[0]), out=values))
+        return solution
+
+    def obstacles(self, date: int, times: Array) -> Obstacles:
+        """At these times after the date."""
+        memory = self.layout.memories[date + 1]
+        if self._moving_payoff or not self._obstacles or self._obstacles[0] is not memory:
+            start, end = (self.layout.dates[each][0].time for each in (date, date + 1))
+            inside = np.clip(times.ravel(), start + 3 * SAME_TIME, end - 3 * SAME_TIME).tolist()
+            by_time = {time: self._payoff(time, memory) for time in set(inside if self._moving_payoff else inside[:1])}
+            lower = np.array([by_time[time] for time in (inside if self._moving_payoff else inside[:1])])
+            self._obstacles = memory, Obstacles(lower, np.full(lower.shape, np.inf))
+        return self._obstacles[1]
+
+    def _payoff(self, time: float, memory: Memory) -> Array:
+        """On a jump it is the better side's, since a path that reaches the jump is on both sides at once."""
+        lattice, model, payoffs = self.lattice, self.lattice.model, []
+        hair = _HAIR * self.layout.frame.deviations[:, None] * ~self.layout.frame.certain[:, None]
+        for side in (-hair, 0, hair) if can_jump(self.layout.payoff.root) else (0,):
+            state = lattice.state(time, memory, lattice.points + side)
+            scope = Scope(model, time, state[: model.factors], list(state[model.factors :]))
+            payoffs.append(lattice.deal.script.sign * scope.checked(self.layout.payoff) + np.zeros(state.shape[1:]))
+        return np.max(payoffs, axis=0).reshape(lattice.size, -1)
+
+    def _fixed_point(self, values: Array) -> Cursor:
+        """Q = α P max(g, Q), by value iteration with Anderson's acceleration.
+
+        The map contracts by α, so an iterate that it moves by δ is within δ / (1 - α) of the fixed point.
+        """
+        lattice, deal = self.lattice, self.lattice.deal
+        discount, size = deal.model.discount(0, deal.horizon), np.ones(values.shape)
+        images, moves, error = list[Array](), list[Array](), np.inf
+        for iteration in range(_MOST_ITERATIONS):
+            image = self._stepped(0, 0, lattice.steps(0), self._across(1, Solution(values.copy())).solution).values
+            if not iteration:  # where values are large, only their relative errors reach today's
+                today = np.abs(image[np.square(lattice.points).sum(0).argmin()]).max()
+                size = np.maximum(np.abs(image) / max(deal.scale, today), 1)
+            images, moves = [*images, image][-_ANDERSON_MEMORY:], [*moves, (image - values) / size][-_ANDERSON_MEMORY:]
+            error = float(np.abs(moves[-1]).max()) / (1 - discount)
+            if not error > _SETTLED * deal.tolerance(today):
+                break
+            changes = np.diff(np.reshape(moves, (len(moves), -1)), axis=0)
+            weights = np.linalg.lstsq(changes @ changes.T, changes @ moves[-1].ravel(), rcond=1e-13)[0]
+            values = image - np.tensordot(weights, np.diff(images, axis=0), 1)
+        return Cursor(-1, 0, Solution(images[-1]), error)

@@ -1,0 +1,134 @@
+"""What all the grids of one deal share: its dates, its axes, and how regularly their errors will fall."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from itertools import groupby, pairwise
+from math import ceil, prod, sqrt
+
+from stopwise.arrays import Array
+from stopwise.contracts.expressions.analysis import has_ridge
+from stopwise.contracts.expressions.tree import Formula, Node
+from stopwise.market.clock import SAME_TIME
+from stopwise.methods.grid.axes import AxesBuilder, StateAxis, reads
+from stopwise.methods.grid.breakpoints import Gap, gaps
+from stopwise.methods.grid.convergence import Regularity
+from stopwise.methods.grid.frame import Frame
+from stopwise.methods.grid.mesh import Axis
+from stopwise.methods.grid.state import Memory, continuous_rows, memories, pilot
+from stopwise.models.diffusion import Diffusion
+from stopwise.problem.deal import Deal
+from stopwise.problem.timeline import Instant, instants
+
+Date = tuple[Instant, ...]
+"""The instants that share a time."""
+
+_STEPS, _WINDOW_STEPS = 3, 5
+"""In the coarsest grid, from today to a first date: with no exercise between, and with it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    deal: Deal
+    frame: Frame
+    dates: list[Date]
+    memories: list[Memory]
+    """Before each date, and after the last."""
+    states: list[StateAxis]
+    payoff: Formula
+    axes: list[Axis]
+    """The market's, and then one for each continuous state variable."""
+    cuts: dict[Node, list[Node]]
+    """For a formula's root, the gaps across which cells must be averaged, since they jump or no node lies on them."""
+    regularity: Regularity
+    ridges: bool
+    """Whether continuous exercise can leave a kink in the value today."""
+
+    @cached_property
+    def steps(self) -> list[int]:
+        """Of the coarsest grid, after each date but the last. A step's error is forgotten as the law spreads out."""
+        model, counts = self.frame.model, []
+        for date, (later, *_) in pairwise(self.dates):
+            years, window = later.time - date[0].time, date[-1].window
+            seen_from = self.deal.lifetime / 4 if self.deal.style == "perpetual" else later.time
+            wanted = (_WINDOW_STEPS if window else _STEPS) * sqrt(min(years / seen_from, 1))
+            jumps = (model.jumps.intensity if model.jumps else 0) * years  # they are explicit
+            counts.append(ceil(max(wanted, (1 + window) * jumps) - 1e-9))
+        return counts
+
+    def nodes(self, level: int) -> list[Array]:
+        nodes = [axis.nodes(level, self.regularity.ratio**level) for axis in self.axes]
+        for axis, scale in enumerate(self.frame.model.scales):
+            if scale == "variance":
+                nodes[axis] = nodes[axis] ** 2 - self.frame.start[axis]
+        return nodes
+
+    def most_nodes(self, level: int) -> float:
+        """About how many the grid has on its fullest date."""
+        lengths = [(axis.cells + len(axis.anchors)) * self.regularity.ratio**level + 1 for axis in self.axes]
+        return prod(lengths) * self._most_combinations
+
+    @cached_property
+    def _most_combinations(self) -> int:
+        return max(memory.combinations.shape[1] for memory in self.memories)
+
+
+@lru_cache(maxsize=4)
+def layout_of(deal: Deal, european: bool = False) -> Layout:
+    """With `european`, only the last decision is kept."""
+    dates = _dates(deal, european, deal.model.breaks)
+    if european and len(dates) == len(layout_of(deal).dates):
+        return replace(layout_of(deal), dates=dates, ridges=False)
+    model, script, continuous = deal.model, deal.script, continuous_rows(deal.script)
+    assert isinstance(model, Diffusion)
+    remembered, payoff = memories(deal, dates, continuous), _without_floor(deal)
+    formulas = [payoff if formula is script.payoff else formula for formula in script.formulas()]
+    by_root = {formula.root: list(gaps(formula.root, continuous)) for formula in formulas}
+    every_gap = {(gap.node.text, gap.jumps): gap for each in by_root.values() for gap in each}
+    frame = Frame.of(deal, model, may_rotate=not any(gap.jumps for gap in every_gap.values()))
+    samples = pilot(deal, dates, remembered, continuous) if continuous else []
+    states = [StateAxis(row, bool(values.min() > 0)) for row, values in zip(continuous, samples, strict=True)]
+
+    builder = AxesBuilder(deal, frame, states, samples)
+    astray = {text for (text, _), gap in every_gap.items() if not builder.add(gap)}
+    if frame.rotation is None:
+        if payoff is not script.payoff:  # the floor's own level is where the value bends most
+            builder.add(Gap(payoff.root, jumps=False))
+        for formula in formulas if model.assets else ():
+            builder.add_curved(formula)
+    axes = builder.axes([0.0, *(date[0].time for date in dates[1:] if _has_kinks(date))])
+
+    ridges = any(date[-1].window for date in dates) and has_ridge(script.payoff.root, script.sign)
+    jumps_astray = [gap.node for (text, jumps), gap in every_gap.items() if jumps and text in astray]
+    ridges_astray = ridges and any(gap.node.text in astray for gap in by_root[payoff.root])
+    if ridges_astray or any(reads(node, continuous) for node in jumps_astray):
+        regularity = Regularity.ROUGH
+    elif jumps_astray or continuous or frame.moving is not None or frame.certain.any():
+        regularity = Regularity.UNEVEN
+    else:
+        regularity = Regularity.SMOOTH
+    cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
+    return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, ridges)
+
+
+def _dates(deal: Deal, european: bool, breaks: Sequence[float]) -> list[Date]:
+    """The contract's, and the model's breaks between them."""
+    laid = instants(deal, european)
+    dates, extra = [tuple(date) for _, date in groupby(laid, lambda instant: instant.time)], list[Date]()
+    for date, later in pairwise(dates if breaks else ()):
+        inside = (time for time in breaks if date[0].time + SAME_TIME < time < later[0].time - SAME_TIME)
+        extra += [(Instant(time, window=date[-1].window),) for time in inside]
+    return sorted(dates + extra, key=lambda date: date[0].time)
+
+
+def _has_kinks(date: Date) -> bool:
+    return any(instant.events or instant.dividend or (instant.decision and not instant.window) for instant in date)
+
+
+def _without_floor(deal: Deal) -> Formula:
+    """The payoff x for max(x, 0), where never exercising is worth at least 0. That leaves one kink, not two."""
+    payoff = deal.script.payoff
+    if payoff.root.op != "max" or deal.script.sign < 0 or not deal.waiting_is_free:
+        return payoff
+    rest = [arg for arg in payoff.root.args if arg.op != "constant" or arg.value != 0]
+    return replace(payoff, root=rest[0]) if len(rest) == 1 else payoff

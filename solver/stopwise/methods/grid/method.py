@@ -1,0 +1,66 @@
+"""The grid as a method: which deals it takes, and the loop that hands its work to an executor."""
+
+from dataclasses import replace
+from functools import partial
+
+from stopwise.methods.grid.progress import Progress
+from stopwise.methods.grid.state import continuous_rows
+from stopwise.methods.job import Job
+from stopwise.methods.protocol import Method, Size
+from stopwise.models.diffusion import Diffusion
+from stopwise.outputs.report import Valuation
+from stopwise.problem.deal import Deal
+from stopwise.spec import InvalidRequest
+
+MOST_AXES = 3
+_WORKER_BYTES = 400 << 20
+_OVERTIME = 1.5
+"""Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
+
+
+class Grid(Method):
+    name = "grid"
+
+    def refusal(self, deal: Deal) -> str | None:
+        if not isinstance(deal.model, Diffusion):
+            return "the model has no equation to solve between dates"
+        if (axes := _axes(deal)) > MOST_AXES:
+            return f"the factors and the continuous state variables are {axes}, and the limit is {MOST_AXES}"
+        if "exercise" in deal.request.outputs:
+            return "it has no exercise report"
+        return None
+
+    def suits(self, deal: Deal) -> bool:
+        """On three axes regression is faster, unless it has to extrapolate to continuous exercise."""
+        return not self.refusal(deal) and (_axes(deal) < MOST_AXES or deal.style == "american")
+
+    def size(self, deal: Deal) -> Size:
+        dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times})
+        return Size(max(deal.model.assets, 1), dates, 0, _WORKER_BYTES)
+
+    def price(self, job: Job) -> Valuation | None:
+        progress = Progress()
+        while not progress.finished:
+            stage, overtime = ("outputs", _OVERTIME) if progress.priced else ("certifying", 1.0)
+            try:
+                results = job.run(stage, [partial(_advance, job.deal, progress)], overtime)  # type: ignore[arg-type]
+            except InvalidRequest:
+                if job.deal.request.solver.method == self.name:
+                    raise
+                return None  # a formula may fail at nodes that no path reaches
+            if not results:
+                found = progress.valuation
+                return replace(found, limit="max_seconds ran out") if found else None
+            progress = results[0]
+            job.bracket = progress.valuation.price if progress.valuation else job.bracket
+        return progress.valuation
+
+
+def _axes(deal: Deal) -> int:
+    return deal.model.factors + len(continuous_rows(deal.script))
+
+
+def _advance(deal: Deal, progress: Progress) -> Progress:
+    from stopwise.methods.grid.refinement import advance  # loads Numba
+
+    return advance(deal, progress)

@@ -1,0 +1,129 @@
+"""Reads today's value off a grid, with its derivatives by the spots and by time."""
+
+from dataclasses import replace
+from itertools import combinations
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.methods.grid.induction import Cursor, Induction
+from stopwise.methods.grid.lattice import Lattice
+
+_NODES = 6
+"""Along each axis. A quintic's second derivative is more accurate than the grid's own."""
+_BUMP = 1e-4
+"""In deviations. The differences are of one polynomial, so only rounding limits how small this may be."""
+_MOMENT = 1e-6
+
+
+class Reading(NamedTuple):
+    """To the decider, with today's flows. Each array is the value and then, if asked for, its `derivatives`."""
+
+    holding: Array
+    exercising: Array | None
+    """None if one cannot exercise today."""
+    doubt: float
+    """What the differences between grids cannot show: an iteration's error, or an exercise boundary close by."""
+    cell: float
+    """If a boundary is close by, the width of a cell there in deviations; otherwise 0."""
+
+
+def derivatives(assets: int) -> list[tuple[int, ...]]:
+    """By which spots; the last, by none, is by time."""
+    return [*((i,) for i in range(assets)), *((i, i) for i in range(assets)), *combinations(range(assets), 2), ()]
+
+
+def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Reading:
+    lattice, layout, model = induction.lattice, induction.layout, induction.lattice.model
+    today = np.append(model.start, lattice.deal.script.opening)[:, None]
+    moves, weights = _differences(lattice) if with_derivatives else (np.zeros((0, 1)), np.ones((1, 1)))
+    state = today.repeat(moves.shape[1], axis=1)
+    state[: len(moves)] += moves
+    ((flows, survival, payoff, running),), state = induction.dates.stages(0, state[..., None])
+    windows, doubt, cell = _windows(induction, cursor, state[:, :1])
+    lookup = lattice.interpolation(0.0, state, layout.memories[1], windows)
+
+    def worth(value: Value, ageing: Value) -> Array:
+        found = weights @ (flows + survival * value + np.zeros(state.shape[1:]))[:, 0]
+        return np.append(found, np.ravel(survival * ageing)[0]) if with_derivatives else found
+
+    ageing: Value = 0.0
+    later = payoff
+    if with_derivatives:
+        # In a fixed frame, so that it is the spots that stay as they are.
+        generator = lattice.generator_in(replace(layout.frame, moving=None), 0.0, _MOMENT)
+        ageing = -lookup(generator(cursor.solution.values, model.accrued_rate(_MOMENT) / _MOMENT).reshape(-1, 1))
+        if payoff is not None:
+            scope = Scope(model, _MOMENT, state[: model.factors], list(state[model.factors :]), strict=False)
+            later = lattice.deal.script.sign * scope.checked(layout.payoff)
+    holding = worth(running + lookup(cursor.solution.values.reshape(-1, 1)), ageing)
+    exercising = None if payoff is None else worth(payoff, (later - payoff) / _MOMENT)
+    return Reading(holding, exercising, doubt + cursor.error, cell)
+
+
+def _differences(lattice: Lattice) -> tuple[Array, Array]:
+    """Moves of the spots [asset, point], and the weights [derivative, point] of the value and its derivatives."""
+    assets, frame = lattice.model.assets, lattice.frame
+    sizes = np.where(frame.logs, lattice.model.start * min(frame.deviations.max(), 1), frame.deviations)[:assets]
+    axes, bumps = np.eye(assets), _BUMP * sizes
+    directions = [*axes, *(axes[i] + axes[j] for i, j in combinations(range(assets), 2))]
+    count = len(directions)
+    points = np.eye(1 + 2 * count)
+    slopes = (points[1 : 1 + count] - points[1 + count :]) / 2
+    bends = points[1 : 1 + count] + points[1 + count :] - 2 * points[0]
+    weights = [points[0], *(slopes[:assets] / bumps[:, None]), *(bends[:assets] / bumps[:, None] ** 2)]
+    for pair, (i, j) in enumerate(combinations(range(assets), 2), assets):
+        weights.append((bends[pair] - bends[i] - bends[j]) / (2 * bumps[i] * bumps[j]))
+    moves = np.array([np.zeros(assets), *directions, *(-each for each in directions)]).reshape(1 + 2 * count, assets)
+    return (moves * bumps).T, np.array(weights)
+
+
+def _windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[slice], float, float]:
+    """The nodes to interpolate on along each axis, which cross no kink in the value; and a reading's doubt and cell."""
+    lattice, layout, contact = induction.lattice, induction.layout, cursor.solution.contact
+    point = layout.frame.locate(lattice.model, 0.0, state[: lattice.model.factors, :, 0])[:, 0]
+    below = [
+        min(max(int(nodes.searchsorted(x)) - 1, 0), len(nodes) - 2)
+        for nodes, x in zip(lattice.nodes, point, strict=True)
+    ]
+    limits = [[0, length] for length in lattice.shape]
+    anchored = [np.zeros(0, int)] * len(limits)
+    if layout.ridges:
+        anchored = [
+            np.flatnonzero(np.isin(nodes, axis.anchors))
+            for nodes, axis in zip(lattice.nodes, layout.axes, strict=False)
+        ]
+        for limit, anchors, i in zip(limits, anchored, below, strict=True):
+            limit[:] = anchors[anchors <= i].max(initial=0), anchors[anchors > i].min(initial=limit[1] - 1) + 1
+    doubt = cell = 0.0
+    if contact is not None and layout.dates[0][-1].window:
+        lookup = lattice.lookup(state, layout.memories[1])
+        line = lookup.nodes[0, lookup.weights[0].argmax()]
+        touching = contact[:, line].reshape(lattice.shape) != 0
+        near = np.ix_(
+            *(
+                np.setdiff1d(range(max(i - 1, low), min(i + 3, high)), anchors)
+                for i, (low, high), anchors in zip(below, limits, anchored, strict=True)
+            )
+        )
+        if 0 < touching[near].sum() < prod(map(np.size, near)):
+            # A boundary is placed only to within a cell, where the value exceeds the payoff by up to a tenth of this.
+            excess = cursor.solution.values[:, line] - induction.obstacles(0, np.zeros(1)).lower[0, :, line]
+            doubt = 0.1 * float(np.abs(excess.reshape(lattice.shape)[near]).max())
+            widths = [nodes[i + 1] - nodes[i] for nodes, i in zip(lattice.nodes, below, strict=True)]
+            cell = float(np.max(widths / layout.frame.deviations))
+        for axis, (limit, i) in enumerate(zip(limits, below, strict=True)):
+            along = touching[(*below[:axis], slice(None), *below[axis + 1 :])].copy()
+            along[anchored[axis]] = along[i] and along[i + 1]
+            others = np.flatnonzero(along != (along[i] and along[i + 1]))
+            low, high = others[others <= i].max(initial=-1) + 1, others[others > i].min(initial=len(along))
+            if min(high, limit[1]) - max(low, limit[0]) >= 3:
+                limit[:] = max(low, limit[0]), min(high, limit[1])
+    windows = []
+    for (low, high), i in zip(limits, below, strict=True):
+        first = int(max(min(i + 1 - _NODES // 2, high - _NODES), low))
+        windows.append(slice(first, int(min(first + _NODES, high))))
+    return windows, doubt, cell
