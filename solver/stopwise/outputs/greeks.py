@@ -7,6 +7,7 @@ A method takes `wanted(deal)`, finds an `Estimate` for each, refines while any o
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations
+from math import comb, inf
 from typing import Any, NamedTuple
 
 from stopwise.market.shifts import TIME, RiskFactor, correlation_factor
@@ -20,6 +21,8 @@ MOST_CROSSED_ASSETS = 10
 AIMS: Mapping[str, float] = {"delta": 0.002, "gamma": 0.012, "vega": 0.004, "rho": 0.008}
 """By default, on one asset: standard errors to stay within, as shares of the values."""
 ZERO = Estimate(value=0.0, std_error=0.0)
+_SMALL = 0.25
+"""A Greek's aim is a share of itself, or of this much of the largest of its name if that is more."""
 
 
 class Sensitivity(NamedTuple):
@@ -61,20 +64,27 @@ def tolerance(deal: Deal) -> float | None:
 
 
 def aims(deal: Deal, default: Mapping[str, float] = AIMS) -> Mapping[str, float]:
-    """By name, the standard error to reach, as a share of the largest Greek of that name. Some names have no aim."""
+    """By name, the standard error to reach, as a share of the Greek. Some names have no aim."""
     asked = tolerance(deal)
     return default if asked is None else dict.fromkeys(_only(deal) or AIMS, asked)
 
 
 def shortfalls(found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float]) -> dict[str, float]:
     """By name, the largest error as a multiple of its aim. Greeks that cannot be told from zero have no aim."""
-    sizes, errors = defaultdict[str, float](float), defaultdict[str, float](float)
+    by_name = defaultdict[str, list[Estimate]](list)
     for each, estimate in found.items():
-        sizes[each.name] = max(sizes[each.name], abs(estimate.value))
-        errors[each.name] = max(errors[each.name], estimate.std_error)
-    return {
-        name: errors[name] / size / aim[name] for name, size in sizes.items() if name in aim and size > errors[name]
-    }
+        by_name[each.name].append(estimate)
+    return {name: error / share for name, share in aim.items() if (error := _relative_error(by_name[name])) < 1}
+
+
+def _relative_error(estimates: list[Estimate]) -> float:
+    """The largest among Greeks of one name. One that is small beside the others needs no more digits than they do."""
+    least = _SMALL * max((abs(each.value) for each in estimates), default=0.0)
+    sizes = [max(abs(each.value), least) for each in estimates]
+    shares = (
+        each.std_error / size if size else inf for each, size in zip(estimates, sizes, strict=True) if each.std_error
+    )
+    return max(shares, default=0.0)
 
 
 def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
@@ -91,7 +101,8 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
             fields[name] = [_bucket(deal, each.factor, estimate) for each, estimate in estimates.items()]
         elif name in ("cross_gamma", "correlation"):
             diagonal = [*by_name["gamma"].values()] if name == "cross_gamma" else [ZERO] * deal.model.assets
-            fields[name] = _symmetric(diagonal, estimates)
+            complete = len(estimates) == comb(deal.model.assets, 2)
+            fields[name] = _symmetric(diagonal, estimates) if complete else []
         else:
             fields[name] = [*estimates.values()]
     if not isinstance(deal.model, DiscreteTime) and (deal.style == "perpetual" or deal.horizon <= 0):
@@ -101,16 +112,20 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
 
 
 def warnings(deal: Deal, greeks: Greeks | None) -> Iterator[str]:
-    """Of Greeks that were asked for by name and are missing, and of a tolerance that was set and missed."""
+    """Of Greeks that are missing, and of a tolerance that was set and missed."""
     if greeks is None:
         return
-    if missing := [name for name in dict.fromkeys(_only(deal) or ()) if not getattr(greeks, name)]:
-        yield f"These Greeks do not apply to this model and its inputs: {', '.join(missing)}."
-    for name, aim in aims(deal, {}).items():
-        estimates = _flattened(getattr(greeks, name))
-        error = max((each.std_error for each in estimates), default=0.0)
-        if error > aim * max((abs(each.value) for each in estimates), default=0.0):
-            yield f"The Greeks' tolerance was not met for {name}."
+    applying = dict.fromkeys(each.name for each in wanted(deal))
+    empty = [name for name in dict.fromkeys(_only(deal) or applying) if not getattr(greeks, name)]
+    if alien := [name for name in empty if name not in applying]:
+        yield f"These Greeks do not apply to this model and its inputs: {', '.join(alien)}."
+    if left_out := [name for name in empty if name in applying]:
+        why = "Their inputs cannot move, or they take long: name them in `greeks.only`, and allow more `max_seconds`"
+        yield f"These Greeks were left out: {', '.join(left_out)}. {why}."
+    if missed := [
+        name for name, aim in aims(deal, {}).items() if _relative_error(_flattened(getattr(greeks, name))) > aim
+    ]:
+        yield f"The Greeks' tolerance was not met for {', '.join(missed)}. Their bias falls with the price's tolerance."
 
 
 def _only(deal: Deal) -> list[GreekName] | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from stopwise.outputs import greeks
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, invalid
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
@@ -91,7 +92,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
     settings = {**found.settings, "method": method}
     if solver.tolerance is None and solver.relative_tolerance is None:
         settings["tolerance"] = min(wanted, 1e15) or None
-    warnings = [*deal.warnings, *found.warnings]
+    warnings = [*deal.warnings, *found.warnings, *greeks.warnings(deal, found.greeks)]
     if half_width > wanted:
         warnings.append(f"The half-width is {half_width:.3g}, above the tolerance of {wanted:.3g}: {found.limit}.")
     result = Result(

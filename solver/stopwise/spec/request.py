@@ -21,8 +21,8 @@ class GreekSettings(Spec):
     )
     relative_tolerance: Annotated[Number, Field(gt=0, le=1)] | None = Field(
         default=None,
-        description="The standard error to reach, as a share of the largest Greek of the same name. "
-        "It holds for those listed in `only`, or else for delta, gamma, vega and rho.",
+        description="The standard error to reach, as a share of each Greek, or of a quarter of the largest of its name "
+        "if that is more. It holds for those listed in `only`, or else for delta, gamma, vega and rho.",
     )
 
 

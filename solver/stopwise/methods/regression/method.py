@@ -39,7 +39,7 @@ class Regression(Method):
             return _simulate(job, setup)
         job.bracket = price = to_price(Bracket.exactly(setup.today.settled), deal, setup.today)
         now = setup.today.payoff > setup.today.settled
-        greeks, exercise = gather(job, setup.sampling, [], now)
+        greeks, exercise = gather(job, setup, [], None, now)
         return valuation(job, setup, price, Findings(greeks=greeks, exercise=exercise))
 
 
@@ -54,7 +54,7 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     accuracy = max(price.half_width, job.deal.tolerance(price.centre))
     has_european = job.deal.style != "perpetual" and len(job.deal.decisions) > 1
     last_date_only = european(job, runs, holding, refinement.european, accuracy) if has_european else None
-    greeks, exercise = gather(job, setup.sampling, runs, now)
+    greeks, exercise = gather(job, setup, runs, holding, now)
     found = Findings(
         european=last_date_only,
         estimator=best.fit.estimator,

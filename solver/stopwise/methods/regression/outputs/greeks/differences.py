@@ -1,0 +1,167 @@
+"""Greeks as differences of the hedged lower bound between shifted markets, on the same random numbers.
+
+This takes any model and any contract, at a cost that grows with the number of inputs. The children integrate over each
+step, which smooths barriers and digitals.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from stopwise.arrays import OUTPUTS, Array, stream
+from stopwise.executor import Task
+from stopwise.market.shifts import TIME
+from stopwise.methods.regression.bounds.primal import lower_bound
+from stopwise.methods.regression.costs import TASK_SECONDS
+from stopwise.methods.regression.discrete import Problem, discretised
+from stopwise.methods.regression.driver.primal_dual import pinned_settings
+from stopwise.methods.regression.driver.setup import Today
+from stopwise.methods.regression.driver.tasks import Fit
+from stopwise.methods.regression.fit.lookahead import LookAhead
+from stopwise.methods.regression.fit.perpetual.value_iteration import iterate
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.fit.spaces.protocol import Frozen
+from stopwise.methods.regression.outputs.greeks.bumps import Difference, Market, Values, differences
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.outputs.greeks import Sensitivity
+from stopwise.problem.deal import Deal
+from stopwise.spec import InvalidRequest
+
+_LONGEST_REFIT = 3.0
+_MOST_REFITTED_ASSETS = 3
+"""With more there are too many bumps, and features that pool the assets could not tell them apart."""
+_POINTS = 32
+"""Second differences magnify the children's noise, so each path gets at least so many."""
+_CERTAIN_SCALE = 0.01
+"""With no noise to stand clear of, bumps can be this much smaller."""
+
+
+@dataclass(frozen=True)
+class Differences(GreekEstimator):
+    fitted: Fitted
+    fit: Fit | None
+    """If given, its weights are found again wherever a shift changes how the market moves."""
+    points: int
+    scale: float = 1.0
+
+    pays_by_greek = True
+
+    @staticmethod
+    def of(fitted: Fitted, fit: Fit, points: int) -> "Differences":
+        model = fitted.deal.model
+        simple = model.assets <= _MOST_REFITTED_ASSETS and model.drivers and not pinned_settings(fitted.deal)
+        refit = simple and fit.fitting.fits and fit.candidates[0].fit_seconds < _LONGEST_REFIT
+        points = max(points, _POINTS) if model.assets <= 1 else _POINTS
+        return Differences(fitted, fit if refit else None, min(points, fitted.costs.most_points))
+
+    def least_seconds(self, wanted: list[Sensitivity]) -> float:
+        markets = _markets(self._differences(wanted))
+        return sum(self._seconds(market, whole, LEAST_REPLICATES) for market, whole in markets.items())
+
+    def tasks(self, wanted: list[Sensitivity], seconds: float, number: int) -> list[Task]:
+        markets, costs = _markets(self._differences(wanted)), self.fitted.costs
+        each = sum(costs.replicate(self.points, self._paths * whole) for whole in markets.values())
+        spare = max(seconds - self.least_seconds(wanted), 0)
+        value = partial(self._value, LEAST_REPLICATES + int(spare / each), number)
+        listed, count = [*markets.items()], min(2 * ceil(seconds / TASK_SECONDS / 2), len(markets))
+        return [partial(_values, value, listed[start::count]) for start in range(count)]
+
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample]:
+        return [_sample(self._differences(wanted), {market: each for part in results for market, each in part.items()})]
+
+    def narrowed(self) -> "Differences":
+        return replace(self, scale=self.scale / 2)
+
+    def _differences(self, wanted: list[Sensitivity]) -> list[Difference]:
+        return differences(self.fitted.deal, wanted, self.scale)
+
+    @cached_property
+    def _paths(self) -> int:
+        return 16 if self.fitted.deal.model.assets <= 1 else 4
+
+    def _refits(self, market: Market) -> Fit | None:
+        return self.fit if any(not shift.factor.is_state for shift in market) else None
+
+    def _seconds(self, market: Market, whole: bool, replicates: int) -> float:
+        costs, fit = self.fitted.costs, self._refits(market)
+        sampling = costs.overhead + replicates * costs.replicate(self.points, self._paths * whole)
+        return sampling + (fit.candidates[0].fit_seconds if fit else 0.0)
+
+    def _value(self, replicates: int, number: int, market: Market, whole: bool) -> Array:
+        fitted = self.fitted
+        if not (problem := _problem(fitted.deal, fitted.level, market)):
+            return np.full((2, replicates), np.nan)
+        sampling, drivers = fitted.sampling, problem.deal.model.drivers
+        if drivers != len(sampling.frame.order):  # from no volatility to some
+            sampling = replace(Sampling.plain(drivers), dtype=sampling.dtype)
+        elif not len(sampling.rare_drifts):  # drifts that only guard the tails are not worth their time here
+            sampling = replace(sampling, valuation=None)
+        fit, rng = self._refits(market), stream(fitted.deal.seed, OUTPUTS, 1, fitted.level, number)
+        policy = _refitted(problem, sampling, fit) if fit else fitted.policy
+        values = lower_bound(problem, sampling, policy, replicates, self.points, self._paths * whole, rng)
+        values[0] += Today.of(problem).paid
+        return problem.deal.script.sign * values
+
+
+def of_ending_today(deal: Deal, wanted: list[Sensitivity], exercised: bool) -> Sample:
+    """The Greeks of a contract that is exercised today, or that has nothing after today."""
+
+    def value(market: Market, whole: bool) -> Array:
+        if not (problem := _problem(deal, 0, market, today_alone=True)):
+            return np.full((2, 1), np.nan)
+        today = Today.of(problem)
+        return np.array(
+            [[deal.script.sign * (today.paid + (today.payoff if exercised else today.settled or 0.0))], [0]]
+        )
+
+    chosen = differences(deal, wanted, _CERTAIN_SCALE)
+    return _sample(chosen, _values(value, [*_markets(chosen).items()]))
+
+
+def _markets(chosen: list[Difference]) -> dict[Market, bool]:
+    """Each with whether its residuals are needed."""
+    return dict(sorted((pair for each in chosen for pair in each.markets()), key=lambda pair: pair[1]))
+
+
+def _values(value: Callable[[Market, bool], Array], markets: list[tuple[Market, bool]]) -> Values:
+    return {market: value(market, whole) for market, whole in markets}
+
+
+def _sample(chosen: list[Difference], values: Values) -> Sample:
+    with np.errstate(all="ignore"):
+        greeks, biases = map(np.array, zip(*(each.replicates(values) for each in chosen), strict=True))
+    return Sample([each.greek for each in chosen], greeks, biases[None])
+
+
+def _problem(deal: Deal, level: int, market: Market, today_alone: bool = False) -> Problem | None:
+    """None if the shifts leave no valid market."""
+    if not market:
+        return discretised(deal, level)
+    try:
+        deal = deal.shifted(*market)
+    except InvalidRequest:
+        return None
+    solver = deal.request.solver.model_copy(update={"lookahead": 0})  # a refit must not choose afresh
+    deal = replace(deal, request=deal.request.model_copy(update={"solver": solver}))
+    early = -sum(shift.size for shift in market if shift.factor == TIME)
+    problem = Problem.of(deal, level, early=early)
+    if today_alone and early and deal.grid_order:  # one would have exercised that much sooner
+        return replace(problem, nodes=(replace(problem.nodes[0], nudge=-early), *problem.nodes[1:]))
+    return problem
+
+
+def _refitted(problem: Problem, sampling: Sampling, fit: Fit) -> Policy:
+    """New weights on the same functions and paths. They take up the shift's effect, which would otherwise be noise."""
+    estimator, (candidate, *_) = replace(fit.estimator, space=Frozen(fit.estimator.space)), fit.candidates
+    bases = {node: each.basis for node, each in fit.fitting.fits.items()}
+    points = candidate.costs.training_points(candidate.effort)
+    seed = (problem.deal.request.solver.seed, 0, candidate.effort)
+    if problem.perpetual:
+        fitting = iterate(problem, sampling, estimator, points, seed, bases[0])
+        return Policy(estimator.features, {0: fitting.fits[0].continuation})
+    return LookAhead(problem, sampling, estimator, points, seed).policy(warm=bases)

@@ -1,0 +1,82 @@
+"""What the estimators of Greeks are given, and what they give back."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.executor import Task
+from stopwise.methods.regression.costs import Costs
+from stopwise.methods.regression.discrete import Problem, discretised
+from stopwise.methods.regression.driver.primal_dual import PrimalDual
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.outputs.greeks import Sensitivity
+from stopwise.problem.deal import Deal
+
+LEAST_REPLICATES = 24
+"""Behind any standard error, which is then itself good to about 15%."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The exercise rule that the price found on one time grid."""
+
+    deal: Deal
+    level: int
+    sampling: Sampling
+    policy: Policy
+    costs: Costs
+    holding: float
+    """About the value of not exercising today, to the decider."""
+
+    @staticmethod
+    def of(run: PrimalDual) -> "Fitted":
+        best = run.best
+        assert best
+        costs = best.fit.candidates[0].costs
+        return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre)
+
+    @property
+    def problem(self) -> Problem:
+        return discretised(self.deal, self.level)
+
+
+class Sample(NamedTuple):
+    """Independent replicates of some Greeks, as [Greek, replicate]."""
+
+    of: list[Sensitivity]
+    values: Array
+    biases: Array
+    """[source, Greek, replicate]: about the size of each bias that the estimator can measure, with either sign."""
+    prices: Array = np.zeros(0)
+    """Replicates of the value of not exercising today, from the same paths."""
+
+
+class GreekEstimator(ABC):
+    """Estimates derivatives of the value of not exercising today."""
+
+    decides_afresh: ClassVar[bool] = True
+    """Whether a path is decided on afresh when the spots move. The rule's errors are then of second order in delta."""
+    takes_coarse_steps: ClassVar[bool] = True
+    """Whether it moves the market in the steps of the price's own grid."""
+    pays_by_greek: ClassVar[bool] = False
+    """Whether fewer Greeks would cost less."""
+
+    @abstractmethod
+    def tasks(self, wanted: list[Sensitivity], seconds: float, number: int) -> list[Task]:
+        """About so many nominal seconds of sampling, from random numbers that belong to this round's number."""
+
+    @abstractmethod
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample] | None:
+        """From the results of those tasks; None if they showed that this estimator cannot take the contract."""
+
+    @abstractmethod
+    def least_seconds(self, wanted: list[Sensitivity]) -> float:
+        """What the smallest round costs."""
+
+    def narrowed(self) -> "GreekEstimator":
+        """The same with half the bump or bandwidth, if it has one: less bias, and more noise."""
+        return self

@@ -1,0 +1,222 @@
+"""Samples the Greeks in rounds, until their errors meet their aims or more work is not worth it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from stopwise.arrays import OUTPUTS, stream
+from stopwise.executor import Task
+from stopwise.methods.job import Job
+from stopwise.methods.regression.bounds.following import holding_on
+from stopwise.methods.regression.driver.intervals import Bracket
+from stopwise.methods.regression.driver.primal_dual import PrimalDual
+from stopwise.methods.regression.driver.setup import Today
+from stopwise.methods.regression.outputs.greeks import errors
+from stopwise.methods.regression.outputs.greeks.bumps import flows_jump
+from stopwise.methods.regression.outputs.greeks.choice import fast_estimator
+from stopwise.methods.regression.outputs.greeks.differences import Differences, of_ending_today
+from stopwise.methods.regression.outputs.greeks.errors import Measured
+from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.outputs import greeks
+from stopwise.outputs.greeks import AIMS, Sensitivity
+from stopwise.spec.result import Greeks
+
+OVERTIME = 1.5
+"""Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
+_AIMS = {**AIMS, "delta": 0.0012, "vega": 0.003, "cross_gamma": 0.012, "correlation": 0.012}
+_SECONDS_PER_ASSET, _MOST_ASSETS_PAID_FOR, _SECONDS_ACROSS_JUMPS = 0.05, 20, 1.0
+"""Those aims are pursued for about so long, or for as long as the price took."""
+_NEEDS, _NEEDS_ACROSS_JUMPS = {"delta": 0.0027, "vega": 0.008}, {"delta": 0.0145, "vega": 0.029}
+"""What a hedge needs, on up to five assets. More share the value, so each one's part can be known less well."""
+_SECONDS_FOR_NEEDS = 20.0
+_MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 12, 3, 8.0
+_MOST_BUCKET_SECONDS = 30.0
+"""Vega buckets whose differences would cost more are found only if they are asked for by name."""
+_SELDOM = 0.04
+"""On the true boundary, a fifth of the paths go on at a grid's first date. With this few, today is well inside it."""
+
+
+def measure(job: Job, today: Today, runs: list[PrimalDual], holding: Bracket | None, now: bool) -> Greeks | None:
+    """`now` is whether exercising today is best. There are no runs, and no `holding`, if nothing comes after today."""
+    deal, wanted = job.deal, greeks.wanted(job.deal)
+    if not wanted:
+        return greeks.assemble(deal, {})
+    with np.errstate(all="ignore"):
+        ended = None
+        if not holding or deal.decision.exercises(today.payoff, holding.low):
+            if not (
+                results := job.run("outputs", [partial(of_ending_today, deal, wanted, now or bool(holding))], OVERTIME)
+            ):
+                return None
+            ended = Measured.of(wanted, results)
+        if ended and (not holding or _surely_exercised(job, today, runs[-1], holding)):
+            return greeks.assemble(deal, ended.estimates())
+        assert holding
+        if not (found := _Rounds(job, today, runs, holding, wanted).run(once=bool(ended))):
+            return None
+        if ended:  # the price cannot tell which side of the boundary today is on
+            found = replace(found, value=ended.value if now else found.value).doubting((found.value - ended.value) / 2)
+        return greeks.assemble(deal, found.estimates())
+
+
+def _surely_exercised(job: Job, today: Today, finest: PrimalDual, holding: Bracket) -> bool:
+    """Under continuous exercise, holding on for a moment is worth the payoff however deep in the region one is."""
+    if not job.deal.grid_order:
+        return today.payoff >= holding.high
+    shares = job.run("outputs", [partial(_share_going_on, Fitted.of(finest))], OVERTIME)
+    return bool(shares and shares[0] < _SELDOM)
+
+
+def _share_going_on(fitted: Fitted, paths: int = 1024) -> float:
+    walk = Walk(fitted.problem.starts(paths, fitted.sampling.dtype), None, stream(fitted.deal.seed, OUTPUTS, 5))
+    return len(walk.ids) / paths if next(holding_on(fitted.problem, fitted.policy, walk), None) else 0.0
+
+
+class _Rounds:
+    """Holds an estimator and its samples for each grid, the finest last."""
+
+    def __init__(
+        self, job: Job, today: Today, runs: list[PrimalDual], holding: Bracket, wanted: list[Sensitivity]
+    ) -> None:
+        self.job, self.deal, self.today, self.holding, self.wanted = job, job.deal, today, holding, wanted
+        self.runs = runs if job.deal.grid_order else runs[-1:]
+        self.estimators: list[GreekEstimator] = []
+        self.samples: list[list[Sample]] = []
+        self.rounds = self.narrowings = 0
+        self.seconds = 0.0
+
+    def run(self, once: bool) -> Measured | None:
+        if not self._begin():
+            return None
+        found = self._measured()
+        while not once and self.rounds < _MOST_ROUNDS and not self.job.out_of_time and self._improve(found):
+            found = self._measured()
+        return found
+
+    def _begin(self) -> bool:
+        fitted = [Fitted.of(run) for run in self.runs]
+        fast = self.job.run("outputs", [partial(_fast_estimators, fitted)], OVERTIME)
+        if fast and fast[0]:
+            self.estimators, self.samples = fast[0], [[] for _ in fitted]
+            if self._sample(self.wanted, 0.0) and self._reprices():
+                return True
+        self.estimators = [
+            Differences.of(Fitted.of(run), run.best.fit, run.best.points) for run in self.runs if run.best
+        ]
+        self.samples, self.seconds = [[] for _ in fitted], 0.0
+        # The buckets come apart, so that running out of time on them loses nothing else.
+        buckets = [each for each in self.wanted if each.name == "vega_buckets"]
+        others = [each for each in self.wanted if each.name != "vega_buckets"]
+        if others and not self._sample(others, 0.0):
+            return False
+        named = self.deal.request.greeks and self.deal.request.greeks.only
+        affordable = buckets and (named or self._least_seconds(buckets) < _MOST_BUCKET_SECONDS)
+        return bool(affordable and self._sample(buckets, 0.0)) or bool(others)
+
+    def _reprices(self) -> bool:
+        """Whether the fast estimator's own paths give the price. Without importance sampling, they may not."""
+        best, prices = self.runs[-1].best, np.concatenate([sample.prices for sample in self.samples[-1]])
+        assert best
+        error, price = prices.std() / np.sqrt(len(prices)), best.bracket.centre
+        rare = len(self.runs[-1].setup.sampling.rare_drifts) and error > 0.02 * abs(price)
+        biased = 2 * self.holding.discretisation + errors.scheme_share(self.deal, 0) * abs(price)
+        return not rare and bool(abs(prices.mean() - price) <= 6 * error + 3 * best.bracket.half_width + biased)
+
+    def _least_seconds(self, wanted: list[Sensitivity]) -> float:
+        return sum(each.least_seconds(wanted) for each in self.estimators)
+
+    def _sample(self, wanted: list[Sensitivity], seconds: float) -> bool:
+        """One round, of at least the least work, which the grids share as their costs are."""
+        least = self._least_seconds(wanted)
+        multiple, self.rounds = max(seconds / least, 1.0), self.rounds + 1
+        tasks = [each.tasks(wanted, multiple * each.least_seconds(wanted), self.rounds) for each in self.estimators]
+        if not (results := run_together(self.job, tasks)):
+            return False
+        found = [each.samples(wanted, own) for each, own in zip(self.estimators, results, strict=True)]
+        if not all(found):
+            return False
+        for samples, new in zip(self.samples, found, strict=True):
+            samples += new or []
+        self.seconds += multiple * least
+        return True
+
+    def _measured(self) -> Measured:
+        deal, finest, estimator = self.deal, self.runs[-1], self.estimators[-1]
+        grids = [Measured.of(self.wanted, samples) for samples in self.samples]
+        found = errors.extrapolated(grids[0], grids[1], grids[2], deal.grid_order) if deal.grid_order else grids[0]
+        assert finest.best
+        shares = errors.rule_shares(deal, self.wanted, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
+        shares = np.hypot(shares, errors.scheme_share(deal, finest.level) * estimator.takes_coarse_steps)
+        return found.doubting(shares * found.value).doubting(errors.unseen(deal, found, self.holding.half_width))
+
+    def _improve(self, found: Measured) -> bool:
+        """Runs the round that the errors call for, if any."""
+        for aims, budget in self._goals():
+            total, noise, smoothing = (
+                greeks.shortfalls(found.estimates(part), aims) for part in (found.error, found.noise, found.smoothing)
+            )
+            missed = [name for name, share in total.items() if share > 1]
+            blurred = [name for name in missed if smoothing.get(name, 0) > max(noise.get(name, 0), 0.6)]
+            if blurred and self.narrowings < _MOST_NARROWINGS and self.seconds < budget and self._narrow(blurred):
+                return True
+            # Noise is worth lessening until it fills the room that the bias leaves, or is half of the bias.
+            biases = {name: max(total[name] ** 2 - noise.get(name, 0) ** 2, 0) for name in missed}
+            needs = {name: noise.get(name, 0) ** 2 / max(1 - bias, bias / 4) for name, bias in biases.items()}
+            if not (noisy := [name for name, need in needs.items() if need > 1]):
+                continue
+            chosen = self._named(noisy)
+            so_far = self.seconds * self._least_seconds(chosen) / self._least_seconds(self.wanted)
+            seconds = min(min(1.15 * max(needs.values()) - 1, _MOST_GROWTH) * so_far, budget - self.seconds)
+            if budget - self.seconds > self._least_seconds(chosen) / 2:
+                return self._sample(chosen, seconds)
+        return False
+
+    def _goals(self) -> list[tuple[Mapping[str, float], float]]:
+        """Aims, each with the nominal seconds that may go to it."""
+        deal, assets, jumps = self.deal, max(self.deal.model.assets, 1), flows_jump(self.deal)
+        if greeks.tolerance(deal):
+            return [(greeks.aims(deal), np.inf)]
+        looser = max(assets / 5, 1) ** 0.85
+        needs = {name: looser * share for name, share in (_NEEDS_ACROSS_JUMPS if jumps else _NEEDS).items()}
+        brief = max(_SECONDS_PER_ASSET * min(assets, _MOST_ASSETS_PAID_FOR), _SECONDS_ACROSS_JUMPS * jumps)
+        brief = max(brief, min(sum(run.seconds for run in self.runs), _SECONDS_ACROSS_JUMPS))
+        if self.estimators[-1].pays_by_greek:
+            return [(AIMS, brief + 3 * self._least_seconds(self.wanted))]
+        if assets == 1 and not deal.grid_order:
+            brief = _SECONDS_ACROSS_JUMPS
+        return [(_AIMS, brief), (needs, _SECONDS_FOR_NEEDS)]
+
+    def _named(self, names: list[str]) -> list[Sensitivity]:
+        return [each for each in self.wanted if each.name in names or not self.estimators[-1].pays_by_greek]
+
+    def _narrow(self, names: list[str]) -> bool:
+        """Measures these again with less smoothing, and drops their earlier samples."""
+        chosen, before = self._named(names), [len(samples) for samples in self.samples]
+        self.estimators, self.narrowings = [each.narrowed() for each in self.estimators], self.narrowings + 1
+        if not self._sample(chosen, 0.0):
+            return False
+        dropped = set(chosen)
+        for samples, count in zip(self.samples, before, strict=True):
+            for sample in samples[:count]:
+                rows = [each in dropped for each in sample.of]
+                sample.values[rows] = sample.biases[:, rows] = np.nan
+        return True
+
+
+def _fast_estimators(grids: list[Fitted]) -> list[GreekEstimator] | None:
+    """Of one kind on all the grids, if there is one."""
+    found = [fast_estimator(each) for each in grids]
+    return [each for each in found if each] if found[0] and len({*map(type, found)}) == 1 else None
+
+
+def run_together(job: Job, groups: list[list[Task]]) -> list[list[Any]] | None:
+    """Each group's results, from one round; None if time runs out."""
+    tasks = [task for group in groups for task in group]
+    results = job.run("outputs", tasks, OVERTIME)
+    in_order = iter(results)
+    return [[*islice(in_order, len(group))] for group in groups] if len(results) == len(tasks) else None

@@ -1,0 +1,269 @@
+"""Greeks by likelihood ratios on the children, where each step is one lognormal move.
+
+For any functions V̂, the rule's value is V̂_0 plus the Bellman residuals E[V̂_(n+1) | X_n] - V̂_n(X_n), discounted and
+summed until exercise. Hold V̂ and the rule fixed, and an input changes only the law of each move. So the derivative by
+that law is the move's score, times V̂ on its children, plus the score times the small residuals that come after it.
+
+Nothing of the contract or of the fit is differentiated. Digitals, barriers and the exercise decision need no
+smoothing, and second derivatives are as unbiased as the first.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise, takewhile
+from math import ceil
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss, hermevander
+
+from stopwise.arrays import OUTPUTS, Array, Value, flat, mix, stream, upright
+from stopwise.executor import Task
+from stopwise.methods.regression.costs import TASK_SECONDS
+from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, diffusion, law
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.sampling.quadrature import Frame, rule, widths
+from stopwise.outputs.greeks import Sensitivity
+
+_KNOTS, _KNOT_WEIGHTS = hermegauss(5)
+_KNOT_WEIGHTS /= _KNOT_WEIGHTS.sum()
+_INTERPOLATION = np.linalg.inv(hermevander(_KNOTS, len(_KNOTS) - 1))
+_FEW_PAIRS, _ROOT_PAIRS = 8, 512
+"""Antithetic pairs of children: for a path, where V̂ varies along one direction alone, and for today."""
+_BLOCKS, _PATHS_PER_BLOCK = 8, 8
+_PATHS = _BLOCKS * _PATHS_PER_BLOCK
+"""In one replicate."""
+_DOMINANT = 0.5
+"""With less of the variance than this, the pilot run's main direction is mostly its own noise."""
+_CHUNK_VALUES = 1 << 17
+_TAPE_VALUES = 1 << 23
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Blocks of children: antithetic lattice points, and then Gauss's knots on the line along which V̂ varies most.
+
+    The polynomial through the values on the knots is a control whose every moment is known. What is left for the
+    random points is small, and for a basket of many assets nearly nothing.
+    """
+
+    normals: Array
+    """[driver, block, child]."""
+    weights: Array
+    """[block, random point]."""
+    control: Array
+    """[block, random point, knot]: takes values on the knots to the polynomial on the points, less its mean."""
+
+    @staticmethod
+    def of(frame: Frame, groups: int, size: int, pairs: int, rng: np.random.Generator, dtype: type) -> "Rule":
+        points, weights = rule(widths(frame.shares, pairs), groups, size, pairs, rng, dtype)
+        points, weights = points[..., :pairs], weights[:, :pairs]  # the knots take the place of its anchors
+        knots: Array = np.zeros((*points.shape[:2], len(_KNOTS)), dtype)
+        knots[0] = _KNOTS
+        along = np.concatenate([points[0], -points[0]], axis=1)
+        control = hermevander(along, len(_KNOTS) - 1)[..., 1:] @ _INTERPOLATION[1:]
+        normals = frame.to_normals(np.concatenate([points, -points, knots], axis=2))
+        return Rule(normals, np.concatenate([weights, weights], axis=1) / 2, control)
+
+    def residual(self, surprises: Array, blocks: Array) -> Array:
+        """The mean of V̂ - q̂ over each parent's children, from its values [parent, child]."""
+        return np.vecdot(surprises, self._mean_weights[blocks])
+
+    def masses(self, surprises: Array) -> Array:
+        """Weights [block, child] such that Σ weight x score estimates E[V̂ x score], from V̂ - q̂ on the children."""
+        on_points, on_knots = np.split(surprises, [self.weights.shape[1]], axis=1)
+        left = on_points - np.vecdot(self.control, on_knots[:, None])
+        return np.concatenate([self.weights * left, _KNOT_WEIGHTS * (on_knots - upright(on_knots @ _KNOT_WEIGHTS))], 1)
+
+    @cached_property
+    def _mean_weights(self) -> Array:
+        return np.concatenate([self.weights, -np.einsum("bp,bpk->bk", self.weights, self.control)], axis=1)
+
+
+@dataclass(frozen=True)
+class Scores(GreekEstimator):
+    fitted: Fitted
+
+    @property
+    def pairs(self) -> int:
+        """A lattice needs about eight pairs for each asset before it beats random points by much."""
+        assets = self.fitted.deal.model.assets if len(self.fitted.policy.features) > 1 else 1
+        return _FEW_PAIRS * (1 if assets == 1 else 2 if assets == 2 else 4 if assets <= 6 else 8)
+
+    def least_seconds(self, wanted: list[Sensitivity]) -> float:
+        return LEAST_REPLICATES * self._replicate_seconds + 2 * self.fitted.costs.overhead
+
+    def tasks(self, wanted: list[Sensitivity], seconds: float, number: int) -> list[Task]:
+        costs, assets = self.fitted.costs, self.fitted.deal.model.assets
+        replicates = max(ceil(seconds / self._replicate_seconds), LEAST_REPLICATES)
+        longest = max(TASK_SECONDS / 2, 4 * costs.overhead) / self._replicate_seconds
+        in_memory = _TAPE_VALUES / (
+            assets * (_PATHS * (costs.dates + 1) + 2 * _ROOT_PAIRS + 2 * _BLOCKS * self.pairs + assets)
+        )
+        count = 2 * ceil(replicates / max(min(longest, in_memory), 1) / 2)
+        return [partial(self._sample, wanted, ceil(replicates / count), number, task) for task in range(count)]
+
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample]:
+        return results
+
+    @property
+    def _replicate_seconds(self) -> float:
+        costs, assets = self.fitted.costs, self.fitted.deal.model.assets
+        children = _PATHS * costs.dates * 0.7 * (2 * self.pairs + len(_KNOTS) + 3)
+        return (children + 2 * _ROOT_PAIRS) * (costs.child + 4e-9) + (
+            _ROOT_PAIRS + _PATHS * costs.dates
+        ) * assets * 4e-8
+
+    def _sample(self, wanted: list[Sensitivity], replicates: int, *number: int) -> Sample:
+        rng = stream(self.fitted.deal.seed, OUTPUTS, 3, self.fitted.level, *number)
+        found = _Batch(self.fitted, replicates, rng).adjoints(self.pairs)
+        return Sample(wanted, found.greeks(wanted), np.zeros((0, len(wanted), replicates)), found.prices)
+
+
+class _Batch:
+    """Replicates that are simulated together. Paths are ordered by replicate, then by block."""
+
+    def __init__(self, fitted: Fitted, replicates: int, rng: np.random.Generator) -> None:
+        self.fitted, self.problem, self.replicates, self.rng = fitted, fitted.problem, replicates, rng
+        self.model, self.dtype = diffusion(fitted.deal), fitted.sampling.dtype
+        times = pairwise(node.time for node in self.problem.nodes)
+        self.moves = {node: move for node, move in enumerate(times) if self.problem.step(node).transitions}
+        self.found = Adjoints(fitted.deal, [*self.moves.values()], replicates)
+        self.precision = np.linalg.inv(self.model.correlation)
+        self.frame = self._frame()
+
+    def adjoints(self, pairs: int) -> Adjoints:
+        root = Rule.of(self.frame, self.replicates, 1, _ROOT_PAIRS, self.rng, self.dtype)
+        each, starts = np.arange(self.replicates), self.problem.starts(self.replicates, self.dtype)
+        surprises = self._on_children(0, starts, root.normals, each) - self.fitted.holding
+        self._add(0, root.masses(surprises), root.normals)
+        self.found.payments[0.0, None] += self._paid_first(0, starts)
+        held = {0: self.fitted.holding + root.residual(surprises, each) - self.found.prices}
+        tape = self._walk(pairs, held) if len(self.problem.steps) > 1 else []
+        # Backward, `later` is each path's residuals after the move, and `worth` the value of all that follows it.
+        later, worth = np.zeros(self.replicates * _PATHS), dict[int, Array]()
+        for node, coordinates, residuals in reversed(tape):
+            later += residuals
+            self._add_paths(node, coordinates, later.reshape(self.replicates, -1) / _PATHS)
+            worth[node] = later.reshape(self.replicates, -1).mean(1)
+        after: Value = np.zeros(self.replicates)
+        for node in reversed(self.moves):
+            onward = held.get(node, 0.0) + worth.get(node, 0.0)
+            self.found.payments[self.moves[node][1], None] += onward - after
+            after = onward
+        return self.found
+
+    def _walk(self, pairs: int, held: dict[int, Array]) -> list[tuple[int, Array, Array]]:
+        """Follows the rule, and scores each path's children. `held` gets the value of going on from each node.
+
+        For each move it returns the node it leaves, its coordinates, and the residuals that come before the next.
+        """
+        problem, policy, paths = self.problem, self.fitted.policy, self.replicates * _PATHS
+        children = Rule.of(self.frame, self.replicates, _BLOCKS, pairs, self.rng, self.dtype)
+        state, ids, discount = problem.starts(paths, self.dtype), np.arange(paths), 1.0
+        tape: list[tuple[int, Array, Array]] = []
+        for node in range(1, len(problem.steps)):
+            step, shocks = problem.step(node - 1), []
+            if step.transitions:
+                tape.append((node - 1, coordinates := self._coordinates(paths), np.zeros(paths)))
+                shocks = [step.transitions[0].shocks(self.frame.to_normals(coordinates[:, ids, None]))]
+            move = step.advance(state, shocks)
+            payoff, continuation = map(flat, policy.values(problem, node, move.state, move.survival))
+            going = np.logical_not(problem.decision.exercises(payoff, continuation)) & (flat(move.survival) != 0)
+            going = np.flatnonzero(going & np.ones(len(ids), bool))
+            if not len(going):
+                break
+            continuation = (continuation + np.zeros(len(ids)))[going]
+            state, ids, discount = move.state.take(going, axis=1), ids[going], discount * move.discount
+            if node in self.moves:
+                # A path takes its replicate's blocks in turn, since a block errs alike on every date.
+                blocks = ids // _PATHS * _BLOCKS + (ids // _PATHS_PER_BLOCK + node) % _BLOCKS
+                surprises = self._on_children(node, state, children.normals, blocks) - upright(continuation)
+                residuals = children.residual(surprises, blocks)
+                tape[-1][2][ids] = discount * residuals
+                by_block = np.zeros((self.replicates * _BLOCKS, surprises.shape[1]))
+                firsts = np.flatnonzero(np.diff(blocks, prepend=-1))
+                by_block[blocks[firsts]] = np.add.reduceat(surprises, firsts)
+                self._add(node, children.masses(by_block * (discount / _PATHS)), children.normals)
+                onward = continuation + residuals - self._paid_first(node, state)
+                held[node] = discount / _PATHS * np.bincount(ids // _PATHS, onward, self.replicates)
+        return tape
+
+    def _coordinates(self, paths: int) -> Array:
+        """Neighbouring paths share their move along the main direction, so that each is a control for the other."""
+        coordinates: Array = self.rng.standard_normal((self.model.assets, paths), self.dtype)
+        if self.model.assets > 1:
+            coordinates[0, 1::2] = coordinates[0, ::2]
+        return coordinates
+
+    def _add_paths(self, node: int, coordinates: Array, later: Array) -> None:
+        """Scores the paths' own move by their later residuals [replicate, path].
+
+        The score's mean given the shared coordinate goes with the residuals themselves, and the rest of it with their
+        difference from the neighbour's.
+        """
+        coordinates = coordinates.reshape(-1, *later.shape)
+        moments = np.vecdot(later, coordinates[0]), np.vecdot(later, np.square(coordinates[0]) - 1) / 2
+        masses = _KNOT_WEIGHTS * (np.outer(moments[0], _KNOTS) + np.outer(moments[1], _KNOTS**2 - 1))
+        points = np.zeros((len(coordinates), *masses.shape), self.dtype)
+        points[0] = _KNOTS
+        if self.model.assets > 1:
+            neighbours = later.reshape(self.replicates, -1, 2)[..., ::-1].reshape(later.shape)
+            masses, points = np.concatenate([masses, later - neighbours], 1), np.concatenate([points, coordinates], 2)
+        self._add(node, masses, self.frame.to_normals(points))
+
+    def _add(self, node: int, masses: Array, normals: Array) -> None:
+        """Adds Σ mass x score over each replicate's points, for every parameter of the move that leaves this node.
+
+        With correlated normals w, u = C⁻¹ w and deviations s, the scores are u_i / s_i for a mean,
+        (u_i w_i - 1) / s_i for a deviation, and u_i u_j - C⁻¹_ij for a correlation.
+        """
+        found, masses = self.found, masses.reshape(self.replicates, -1)
+        total, deviation = masses.sum(1)[:, None], self._deviations[node]
+        correlated = self.model.correlator(normals.reshape(-1, *masses.shape))
+        u = mix(self.precision, correlated).swapaxes(0, 1)
+        weighted = u * masses[:, None].astype(self.dtype)
+        by_mean = weighted.sum(2) / deviation
+        by_deviation = (np.vecdot(weighted, correlated.swapaxes(0, 1)) - total) / deviation
+        found.add_move(self.moves[node], by_mean[..., None], by_deviation[..., None])
+        if node and found.correlation is None:
+            return
+        second = weighted @ u.swapaxes(1, 2) - total[..., None] * self.precision
+        if found.correlation is not None:
+            found.correlation += second
+        if not node:  # moving today's log spots is moving the first mean
+            found.gradient += by_mean
+            found.hessian += second / np.outer(deviation, deviation)
+
+    def _on_children(self, node: int, parents: Array, normals: Array, blocks: Array) -> Array:
+        """The step's flows plus the discounted V̂ after it, as [parent, child]."""
+        step = self.problem.step(node)
+        values: Array = np.empty((len(blocks), normals.shape[2]), self.dtype)
+        shocks = step.transitions[0].shocks(normals)
+        size = max(_CHUNK_VALUES // (max(len(parents), 4) * normals.shape[2]), 1)
+        for start in range(0, len(blocks), size):
+            chunk = slice(start, start + size)
+            move = step.advance(parents[:, chunk], [shocks.take(blocks[chunk], axis=1)])
+            value = self.fitted.policy.value(self.problem, node + 1, move.state, move.survival)
+            values[chunk] = move.flows + move.discount * move.survival * value
+        return values
+
+    def _paid_first(self, node: int, state: Array) -> Value:
+        """What a step pays before its move, and so does not discount."""
+        step = self.problem.step(node)
+        first = replace(step, legs=tuple(takewhile(lambda leg: not leg.transition, step.legs)))
+        return flat(first.advance(state, ()).flows)
+
+    @cached_property
+    def _deviations(self) -> dict[int, Array]:
+        return {node: law(self.model, move, self.model.start[:, None])[1][:, 0] for node, move in self.moves.items()}
+
+    def _frame(self) -> Frame:
+        """Coordinates whose first lies along the slope of V̂ on the first date."""
+        axes, frame = np.eye(self.model.assets), self.fitted.sampling.frame
+        shares = frame.shares if frame.shares[0] > _DOMINANT else Frame.even(len(axes)).shares
+        probes: Array = np.concatenate([axes, -axes], axis=1)[:, None].astype(self.dtype)
+        up, down = np.split(self._on_children(0, self.problem.starts(1, self.dtype), probes, np.zeros(1, int))[0], 2)
+        slope = (up - down) / (np.abs(up - down).max() or 1) + 1e-9 * axes[0]
+        mirror = axes[0] + np.copysign(1, slope[0]) * slope / np.linalg.norm(slope)
+        return Frame(shares, np.arange(len(axes)), mirror / np.linalg.norm(mirror))
