@@ -14,23 +14,26 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def context():
+    """One window for all tests, since each new one is costly. The page keeps nothing beyond its own tab."""
     if not CHROMIUM:
         pytest.skip("Chromium is not on PATH; on Debian, apt-get install chromium")
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
+        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        context.new_page()  # keeps the window open between tests
+        yield context
 
 
 @pytest.fixture
-def visit(browser):
+def visit(context):
     """Opens the page. The test fails if a script throws, the content policy is broken or another site is called."""
     faults = []
-    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
 
-    def open_page(server, request=None, width=1400, path="/", prepare=None):
+    def open_page(server, request=None, width=1200, path="/", prepare=None):
         page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
+        page.set_viewport_size({"width": width, "height": 700})
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         page.on(
@@ -43,5 +46,6 @@ def visit(browser):
         return page
 
     yield open_page
-    context.close()
+    for page in context.pages[1:]:
+        page.close()
     assert faults == []
