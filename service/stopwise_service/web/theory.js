@@ -10,7 +10,15 @@ export const methodOf = ({ solver }) => words(solver.method ?? "regression");
 function shown(value) {
   if (Array.isArray(value))
     return value.slice(0, MOST_ENTRIES).map(shown).join(", ") + (value.length > MOST_ENTRIES ? ",\u00a0…" : "");
-  return typeof value === "number" ? rough(value) : typeof value === "boolean" ? (value ? "Yes" : "No") : `${value}`;
+  return typeof value === "number"
+    ? Number.isInteger(value)
+      ? `${value}`
+      : rough(value, 6)
+    : typeof value === "boolean"
+      ? value
+        ? "Yes"
+        : "No"
+      : `${value}`;
 }
 
 function rows(block, schema, within = "") {
