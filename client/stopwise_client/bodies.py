@@ -11,7 +11,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stopwise.spec import Request
+from stopwise.spec import ChainRequest, Request
+from stopwise.spec.chains import frame_columns
+from stopwise.spec.frames import is_frame, json_column
 
 RequestLike = Request | Mapping[str, Any]
 Book = str | os.PathLike[str] | bytes | Mapping[str, RequestLike] | Iterable[RequestLike]
@@ -35,6 +37,18 @@ def request_body(request: RequestLike | None, parts: Mapping[str, Any]) -> dict[
         "values": ("values.npy", file.getvalue(), "application/octet-stream"),
     }
     return {"files": files}
+
+
+def chain_body(request: ChainRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]) -> dict[str, Any]:
+    def columns(named: Any) -> Any:
+        if not isinstance(named, BaseModel | Mapping):
+            return json_column(named)
+        return {name: columns(column) for name, column in _fields(named).items()}
+
+    fields = _fields(request or {}) | dict(parts)
+    if (options := fields.get("options")) is not None:
+        fields["options"] = columns(frame_columns(options) if is_frame(options) else options)
+    return json_body(fields)
 
 
 def book_body(book: Book) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from uuid import uuid4
 
 import httpx
 
-from stopwise.spec import Bounds, BoundsRequest, Progress, Result, Solver
+from stopwise.spec import Bounds, BoundsRequest, ChainRequest, ChainResult, Progress, Result, Solver
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.jobs import BatchCounts, Job, JobPage
 from stopwise.spec.models import ModelSpec
 from stopwise.version import __version__
-from stopwise_client.bodies import Book, RequestLike, book_body, json_body, request_body
+from stopwise_client.bodies import Book, RequestLike, book_body, chain_body, json_body, request_body
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
 from stopwise_client.handles import PROGRESS_POLL, Batch, BatchHandle, JobHandle
 from stopwise_client.modes import Asynchronous, Blocking, Mode, operation
@@ -93,6 +93,22 @@ class BaseClient(ABC, Generic[Mode]):
         if response.status_code == httpx.codes.ACCEPTED:
             return await self.job(read(Job, response).id)._result(deadline, on_progress)
         return read(Result, response)
+
+    @operation
+    async def price_chain(
+        self,
+        request: ChainRequest | Mapping[str, Any] | None = None,
+        *,
+        timeout: float | None = None,
+        idempotency_key: str | None = None,
+        **parts: Any,
+    ) -> ChainResult:
+        """Prices a `ChainRequest`, a dict, or its fields as keywords. `options` may be a pandas or Polars frame."""
+        deadline, body = Deadline(timeout), chain_body(request, parts)
+        response = await self._queue("/v1/option-chains", body, idempotency_key, wait=LONGEST_POLL, deadline=deadline)
+        if response.status_code == httpx.codes.ACCEPTED:
+            return await self.job(read(Job, response).id)._result(deadline, None)
+        return read(ChainResult, response)
 
     @operation
     async def submit(

@@ -98,7 +98,8 @@ class JobHandle(_Handle[Mode]):
         """Waits for the result. `on_progress` gets each new report, with the interval so far."""
         return await self._result(Deadline(timeout), on_progress)
 
-    async def _result(self, deadline: Deadline, on_progress: Callable[[Progress], None] | None) -> Result:
+    async def _result(self, deadline: Deadline, on_progress: Callable[[Progress], None] | None) -> Any:
+        """Of the type that the job's kind gives."""
         last: Progress | None = None
 
         def report(job: Job) -> None:

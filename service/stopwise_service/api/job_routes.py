@@ -12,7 +12,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 
-from stopwise.spec import Result, invalid, parse
+from stopwise.spec import ChainResult, Result, invalid, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
@@ -49,6 +49,20 @@ async def price(caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: 
     """Queues a job and waits for its result, by default for 120 seconds."""
     seconds = PRICE_WAIT_SECONDS if wait is None else wait
     return await _answer(caller, *await _submit(caller, http, "price", idempotency_key, awaited=True), seconds)
+
+
+@router.post(
+    "/option-chains",
+    response_model=ChainResult,
+    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    openapi_extra=schema.CHAIN_BODY,
+)
+async def price_chain(
+    caller: Caller, http: HttpRequest, prefer: Prefer, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Prices calls and puts on one underlying, or implies their volatilities, as one job. A bad row fails alone."""
+    seconds = wait_seconds(prefer, PRICE_WAIT_SECONDS)
+    return await _answer(caller, *await _submit(caller, http, "chain", idempotency_key, awaited=True), seconds)
 
 
 @router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -24,20 +24,18 @@ csv.field_size_limit(2**31 - 1)  # one cell may hold a large correlation matrix,
 
 def read_csv(data: bytes, options: BookOptions = NO_OPTIONS, check_count: CheckCount = lambda _: None) -> Iterator[Row]:
     """The rows, numbered as a spreadsheet shows them. A fault of the whole file raises at once."""
-    table = _find_table(_decode(data))
+    table = _find_table(decode(data))
     # The first pass reads to the end, so it also finds a broken quote before any row is priced.
     if not (count := sum(1 for _ in table.rows())):
         raise invalid("", "The book has a header but no trades")
     check_count(count * options.rungs)
-    decimal = Spelling.shown_decimal(table.texts("number")) or ("point" if table.delimiter == "," else None)
-    date_order = options.date_order or Spelling.shown_date_order(table.texts("date"))
-    spelling = Spelling(options.decimal or decimal, date_order, decimal_stated=options.decimal is not None)
+    spelling = table.spelling(options)
     trades = (_trade(number, cells, table.columns, spelling) for number, cells in table.rows())
     return (rung for trade in trades for rung in rungs(trade, options))
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
     text: str
     delimiter: str
     header_row: int
@@ -46,6 +44,11 @@ class _Table:
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         records = islice(_records(self.text, self.delimiter), self.header_row, None)
         return ((number, cells) for number, cells in records if any(cells))
+
+    def spelling(self, options: BookOptions) -> Spelling:
+        decimal = Spelling.shown_decimal(self.texts("number")) or ("point" if self.delimiter == "," else None)
+        date_order = options.date_order or Spelling.shown_date_order(self.texts("date"))
+        return Spelling(options.decimal or decimal, date_order, decimal_stated=options.decimal is not None)
 
     def texts(self, kind: str) -> Iterator[str]:
         """Every entry of the columns that can hold this kind of value."""
@@ -58,7 +61,7 @@ class _Table:
                     yield from entries(cell)
 
 
-def _decode(data: bytes) -> str:
+def decode(data: bytes) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -78,22 +81,26 @@ def _records(text: str, delimiter: str, strict: bool = True) -> Iterator[tuple[i
         raise invalid("", f"Row {number + 1} is not valid CSV ({error}); check its quotation marks") from None
 
 
-def _find_table(text: str) -> _Table:
-    """The header is the row, and the delimiter the one, that gives the most names of fields."""
+def find_header(text: str, is_field: Callable[[str], object], wanted: str) -> tuple[int, str, list[str]]:
+    """The row and the delimiter that give the most names of fields, and that row's cells."""
     candidates = [(0, 0, ",", [""])]
     for delimiter in ",;\t":
         with suppress(InvalidRequest):  # under the wrong delimiter, anything can happen
             for number, cells in islice(_records(text, delimiter, strict=False), MAX_TITLE_ROWS + 1):
-                candidates.append(
-                    (sum("." in each and bool(find_column(each)) for each in cells), number, delimiter, cells)
-                )
+                candidates.append((sum(bool(is_field(each)) for each in cells), number, delimiter, cells))
     fields, number, delimiter, names = max(candidates, key=lambda candidate: candidate[0])
     if not fields:
         found = "No header was found" if text.strip() else "The file is empty"
-        raise invalid("", f"{found}: a book needs a row of dotted field names, such as id,model.type,model.spot")
+        raise invalid("", f"{found}: {wanted}")
+    return number, delimiter, names
+
+
+def _find_table(text: str) -> Table:
+    wanted = "a book needs a row of dotted field names, such as id,model.type,model.spot"
+    number, delimiter, names = find_header(text, lambda name: "." in name and find_column(name), wanted)
     if sum(bool(name) and not find_column(name) for name in names) > MAX_LABELS:
         raise invalid("", f"Row {number}: More than {MAX_LABELS} columns are not fields")
-    return _Table(text, delimiter, number, read_header(names, number))
+    return Table(text, delimiter, number, read_header(names, number))
 
 
 def _trade(number: int, cells: list[str], columns: list[Column | str], spelling: Spelling) -> Row:

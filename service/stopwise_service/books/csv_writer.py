@@ -24,6 +24,10 @@ def write_csv(items: Iterable[BatchItem], decimal: DecimalMark = "point") -> str
     lines: list[list[Cell]] = [["id", *(f"book.{name}" if name in columns else name for name in labels), *columns]]
     for name, own, outcome in rows:
         lines.append([name, *(own.get(label, "") for label in labels), *(outcome.get(each, "") for each in columns)])
+    return csv_text(lines, decimal)
+
+
+def csv_text(lines: Iterable[Iterable[Cell]], decimal: DecimalMark) -> str:
     file = io.StringIO()
     # All text is quoted, so that a spreadsheet set to another delimiter cannot split a formula out of it.
     writer = csv.writer(file, delimiter=";" if decimal == "comma" else ",", quoting=csv.QUOTE_NONNUMERIC)

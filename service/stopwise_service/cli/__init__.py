@@ -5,12 +5,14 @@ from typing import Annotated
 import typer
 
 from stopwise import __version__
+from stopwise_service.cli.chain import chain
 from stopwise_service.cli.price import price
 from stopwise_service.cli.serve import serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve)
 app.command()(price)
+app.command()(chain)
 
 
 def _print_version(asked: bool) -> None:

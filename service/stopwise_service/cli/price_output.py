@@ -3,18 +3,20 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from pydantic_core import to_json
 
-from stopwise.spec import Progress, Result, invalid
+from stopwise.spec import ChainResult, Progress, Result, invalid
 from stopwise.spec.display import book_table, cause, figure, printable
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import write_csv
+from stopwise_service.books.chains import write_chain
 from stopwise_service.books.spelling import DecimalMark
 
 if TYPE_CHECKING:
@@ -51,14 +53,15 @@ class Output:
         return cls(next(iter(formats), "table"), file, decimal)
 
     def write_result(self, result: Result, name: str) -> None:
-        self._write(result, str(result), [BatchItem(id=name, status="succeeded", result=result)])
+        items = [BatchItem(id=name, status="succeeded", result=result)]
+        self._write(result, result.__str__, partial(write_csv, items))
         if self.format != "table":
             for warning in result.warnings:
                 complain(f"Warning: {warning}")
 
     def write_book(self, items: list[BatchItem]) -> None:
         seconds = time.monotonic() - self.started
-        self._write(items, book_table(items).text() if self.format == "table" else "", items)
+        self._write(items, lambda: book_table(items).text(), partial(write_csv, items))
         failed = [item for item in items if item.result is None]
         if self.format != "table":
             for item in failed[:MOST_FAILURES_NAMED]:
@@ -70,13 +73,19 @@ class Output:
         priced = len(items) - len(failed)
         complain(f"Priced {priced:,} of {len(items):,} rows in {seconds:.1f} s ({priced / seconds:,.1f} rows a second)")
 
-    def _write(self, document: Result | list[BatchItem], table: str, items: list[BatchItem]) -> None:
+    def write_chain(self, result: ChainResult) -> None:
+        self._write(result, result.__str__, partial(write_chain, result))
+        for warning in result.warnings:
+            complain(f"Warning: {warning}")
+        complain(f"Priced {result.error.count(None):,} of {len(result.error):,} options")
+
+    def _write(self, document: object, table: Callable[[], str], csv: Callable[[DecimalMark], str]) -> None:
         if self.format == "table":
-            data = f"{table}\n".encode(sys.stdout.encoding, "backslashreplace")
+            data = f"{table()}\n".encode(sys.stdout.encoding, "backslashreplace")
         elif self.format == "json":
             data = to_json(document, indent=2) + b"\n"
         else:
-            data = write_csv(items, self.decimal).encode()
+            data = csv(self.decimal).encode()
         if self.file:
             self.file.write_bytes(data)
         else:

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import jiter
 
-from stopwise.spec import InvalidRequest, Progress, Result, invalid, parse
+from stopwise.spec import ChainResult, InvalidRequest, Progress, Result, invalid, parse
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import BookOptions
 from stopwise_service.cli.price_output import Output, complain, progress_bar
@@ -45,15 +46,21 @@ class Pricer(Protocol):
 
     def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result: ...
 
+    def price_chain(self, request: Any) -> ChainResult: ...
+
     def price_book(
         self, book: Any, options: BookOptions, on_rows: Callable[[int, int], None] | None
     ) -> list[BatchItem]: ...
 
 
 def run(order: Order) -> Exit:
+    return reporting_errors(partial(_run, order))
+
+
+def reporting_errors(command: Callable[[], Exit]) -> Exit:
     atexit.register(gc.freeze)  # collecting garbage on the way out takes about as long as a small price
     try:
-        return _run(order)
+        return command()
     except InvalidRequest as error:
         for line in [f"{each.pointer}: {each.detail}".removeprefix(": ") for each in error.errors] or [str(error)]:
             complain(f"Error: {line}")
@@ -66,14 +73,14 @@ def run(order: Order) -> Exit:
 
 
 def _run(order: Order) -> Exit:
-    options = _book_options(order)
+    options = book_options(order)
     output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
-    content = _read(order)
+    content = read_input(order)
     if options.decimal and not isinstance(content, bytes) and output.format != "csv":
         raise invalid("", "--decimal is for CSV, but neither the input nor the output is")
     if _is_request(content) and (options.spot_shifts or options.volatility_shifts or options.date_order):
         content = [content | {"id": order.file.stem}]
-    with _pricer(order) as pricer:
+    with pricer_for(order) as pricer:
         if _is_request(content):
             with progress_bar() as bar:
                 result = pricer.price(content, bar.show_interval if bar else None)
@@ -88,7 +95,7 @@ def _run(order: Order) -> Exit:
     return Exit.PRICED if all(result.converged for result in results) else Exit.NOT_CONVERGED
 
 
-def _book_options(order: Order) -> BookOptions:
+def book_options(order: Order) -> BookOptions:
     try:
         return parse(BookOptions, {name: value for name, value in order.book_options.items() if value is not None})
     except InvalidRequest as error:
@@ -96,7 +103,7 @@ def _book_options(order: Order) -> BookOptions:
         raise invalid("", f"--{first.pointer.split('/')[1].replace('_', '-')}: {first.detail}") from None
 
 
-def _read(order: Order) -> Any:
+def read_input(order: Order) -> Any:
     suffix = order.file.suffix.lower()
     if suffix in (".xlsx", ".xls", ".ods"):
         raise invalid("", f"A {suffix} workbook cannot be read; save the sheet as 'CSV UTF-8'")
@@ -122,7 +129,7 @@ def _is_request(content: Any) -> bool:
     return isinstance(content, dict) and "trades" not in content
 
 
-def _pricer(order: Order) -> AbstractContextManager[Pricer]:
+def pricer_for(order: Order) -> AbstractContextManager[Pricer]:
     if order.url is None:
         from stopwise_service.cli.price_local import local_pricer
 

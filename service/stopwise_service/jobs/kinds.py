@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 import stopwise
+from stopwise.chains.chain import sample_deal
 from stopwise.executor import Executor
-from stopwise.spec import Progress, Request, Result
+from stopwise.spec import ChainRequest, ChainResult, Progress, Request, Result
 from stopwise_service.jobs.limits import check_size, timed
 from stopwise_service.settings import Limits
 
@@ -36,5 +37,16 @@ def _price(request: Request, limits: Limits, executor: Executor, on_progress: On
     return stopwise.price(timed(request, limits), executor, on_progress, partial(check_size, request, limits))
 
 
-KINDS = {"price": Kind(Request, _check_price, _price)}
+def _check_chain(request: ChainRequest, limits: Limits) -> None:
+    """All but the strike and the expiry are the same for every option, so one stands for them all."""
+    sample = sample_deal(request).request
+    _check_price(sample.model_copy(update={"solver": request.solver.model_copy(update={"method": "auto"})}), limits)
+
+
+def _price_chain(request: ChainRequest, limits: Limits, executor: Executor, _: OnProgress) -> ChainResult:
+    _check_chain(request, limits)
+    return stopwise.price_chain(timed(request, limits), executor)
+
+
+KINDS = {"price": Kind(Request, _check_price, _price), "chain": Kind(ChainRequest, _check_chain, _price_chain)}
 """The keys are stored with the jobs, and so never change."""

@@ -1,10 +1,14 @@
 """The operator's limits on one request."""
 
+from typing import TypeVar
+
 from pydantic import ByteSize
 
 from stopwise.methods.protocol import Size
-from stopwise.spec import FieldError, InvalidRequest, Paths, Request, invalid
+from stopwise.spec import ChainRequest, FieldError, InvalidRequest, Paths, Request, invalid
 from stopwise_service.settings import Limits
+
+Timed = TypeVar("Timed", Request, ChainRequest)
 
 
 def check_size(request: Request, limits: Limits, size: Size) -> None:
@@ -31,7 +35,7 @@ def check_rows(count: int, limits: Limits) -> None:
         raise invalid("", f"The book has {count:,} rows, ladders included; {allowance(limits, 'max_batch_rows')}")
 
 
-def timed(request: Request, limits: Limits) -> Request:
+def timed(request: Timed, limits: Limits) -> Timed:
     """The request with the server's time limit, if it names none and the default is longer."""
     if "max_seconds" in request.solver.model_fields_set or request.solver.max_seconds <= limits.max_seconds:
         return request

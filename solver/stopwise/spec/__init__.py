@@ -1,5 +1,6 @@
 """Requests and results, in pydantic alone."""
 
+from stopwise.spec.chains import ChainRequest, ChainResult, OptionColumns
 from stopwise.spec.contracts import (
     American,
     Asian,
@@ -51,6 +52,8 @@ __all__ = [
     "Bounds",
     "BoundsRequest",
     "CallableNote",
+    "ChainRequest",
+    "ChainResult",
     "Curve",
     "DateRange",
     "Dividend",
@@ -69,6 +72,7 @@ __all__ = [
     "LocalVolatility",
     "MarkovChain",
     "Merton",
+    "OptionColumns",
     "OrnsteinUhlenbeck",
     "Paths",
     "Perpetual",

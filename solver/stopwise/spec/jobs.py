@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from stopwise.spec.chains import ChainResult
 from stopwise.spec.errors import FieldError
 from stopwise.spec.result import Progress, Result
 from stopwise.spec.theory import Report
@@ -46,7 +47,7 @@ class Job(JobSummary):
     request: dict[str, Any] | None = Field(
         default=None, description="As sent, less the `values` of the caller's own paths. Null if over 1 MB."
     )
-    result: Result | None = Field(default=None, description="Once it has succeeded.")
+    result: Result | ChainResult | None = Field(default=None, description="Once it has succeeded.")
     error: Problem | None = Field(default=None, description="Once it has failed.")
 
 

@@ -215,12 +215,11 @@ def _refine_greeks(
     """Each error is the change from the level before, and at least what the residual could do to that Greek."""
     put, _, _ = as_put(spot, life, terms)
     coarse = _boundary(put, rules, starts, level - 1, depths, level)
-    before = _greeks(spot, life, terms, rules, starts, level - 1, coarse, european)
-    depths = depths.copy()
+    before = _greeks(spot, life, terms, rules, starts, level - 1, coarse, european, False)
     for finer in range(level, min(level + _MORE_LEVELS_FOR_GREEKS + 1, len(NODES))):
         if finer > level:
             depths = _boundary(put, rules, starts, finer, depths, finer - 1)
-        found = _greeks(spot, life, terms, rules, starts, finer, depths, european)
+        found = _greeks(spot, life, terms, rules, starts, finer, depths, european, True)
         if finer > level and not np.isfinite(found[DELTA:DETAILS].sum()):
             return
         for greek in range(DELTA, THETA + 1):
@@ -235,12 +234,19 @@ def _refine_greeks(
 
 @kernel
 def _greeks(
-    spot: float, life: Array, terms: Array, rules: Array, starts: Array, level: int, depths: Array, european: Array
+    spot: float,
+    life: Array,
+    terms: Array,
+    rules: Array,
+    starts: Array,
+    level: int,
+    depths: Array,
+    european: Array,
+    with_errors: bool,
 ) -> Array:
     put, moneyness, unit = as_put(spot, life, terms)
     rate, payout, volatility, years = put
     rule, to_coefficients = rule_of(rules, starts, level, 0), rule_of(rules, starts, level, 2)
-    newton_step(put, rule, depths)
     edges, call = panels(put, depths, moneyness), terms[SIGN] > 0
     scale = min(1 / years, volatility / sqrt(years))
     vega_bump, rho_bump = _BUMP * volatility, _BUMP * min(scale, 1e3 * max(rate, rate - payout))
@@ -261,14 +267,16 @@ def _greeks(
     found[VEGA] += unit * (values[0] - values[2]) / vega_bump
     found[RHO] += unit * (values[1] - values[2]) / rho_bump
     found[THETA] = theta(spot, life[0], european[PRICE] + unit * values[2], found[DELTA], found[GAMMA])
-    excess, shortfall, quadrature, offset = measure(put, rule_of(rules, starts, level, 1), moved)
     boundary, deviation = boundaries[2], volatility * sqrt(years)
     gain = rate - payout * boundary  # what exercise earns there, by the year
     distance = log(moneyness / boundary)
-    residual, jump = max(excess, shortfall, quadrature), 2 * gain / volatility**2  # that of S² gamma, at the boundary
-    beside = abs(distance) <= 2 * offset + min(sqrt(2 * residual / jump), deviation)  # it may lie on the other side
     if distance <= 0:
         found[DELTA], found[GAMMA : THETA + 1] = terms[SIGN], 0.0
+    if not with_errors:
+        return found
+    excess, shortfall, quadrature, offset = measure(put, rule_of(rules, starts, level, 1), moved)
+    residual, jump = max(excess, shortfall, quadrature), 2 * gain / volatility**2  # that of S² gamma, at the boundary
+    beside = abs(distance) <= 2 * offset + min(sqrt(2 * residual / jump), deviation)  # it may lie on the other side
     # A residual that changes over the life, and over a standard deviation of the spot, moves the Greeks by so much.
     residual *= unit * exp(-(max(distance / deviation - 2, 0.0) ** 2) / 8)
     residual = residual + unit * ROUNDING if distance > 0 or beside else 0.0

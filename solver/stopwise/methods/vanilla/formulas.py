@@ -1,6 +1,6 @@
 """Closed forms for calls and puts, and the elementary functions in a form that compiles to vector instructions."""
 
-from math import erfc, factorial, inf, log, pi, sqrt
+from math import erfc, factorial, inf, pi, sqrt
 
 import numpy as np
 
@@ -35,6 +35,9 @@ from stopwise.methods.vanilla.options import (
 ROUNDING = 1e-13
 """Covers the rounding of a price, as a share of the amounts that enter it."""
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LN2 = _LN2_HIGH + _LN2_LOW
+_ARTANH = tuple(2 / power for power in range(21, 0, -2))
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
 _TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
 # Hart's rational function (Computer Approximations, 1968) for N(-x) exp(x²/2), good to 1e-15 in N.
 _ABOVE = (0.0352624965998911, 0.700383064443688, 6.37396220353165, 33.912866078383, 112.079291497871, 221.213596169931,
@@ -47,11 +50,23 @@ _BELOW = (0.0883883476483184, 1.75566716318264, 16.064177579207, 86.780732202946
 def exp(x: float) -> float:
     """As 2^k times a Taylor polynomial. The C library's is a call, which keeps a loop from being vectorised."""
     x = min(max(x, -700.0), 700.0)
-    k = np.floor(x / log(2) + 0.5)
+    k = np.floor(x * (1 / _LN2) + 0.5)
     rest, total = x - k * _LN2_HIGH - k * _LN2_LOW, 0.0
     for coefficient in _TAYLOR:
         total = total * rest + coefficient
     return total * np.int64((np.int64(np.int32(k)) + 1023) << 52).view(np.float64)
+
+
+@kernel
+def log(x: float) -> float:
+    """Of a positive x = 2^k m with m near 1, by the series of 2 artanh((m - 1) / (m + 1))."""
+    bits = np.float64(x).view(np.int64)
+    k = (bits - _ROOT_HALF_BITS) >> 52
+    m = np.int64(bits - (k << 52)).view(np.float64)
+    ratio, total = (m - 1) / (m + 1), 0.0
+    for coefficient in _ARTANH:
+        total = total * (ratio * ratio) + coefficient
+    return np.int32(k) * _LN2 + total * ratio
 
 
 @inlined
@@ -106,7 +121,7 @@ def black_scholes(spot: float, life: Array, terms: Array, result: Array) -> None
     asset, cash = spot * exp(-accrued(life, YIELD)), terms[STRIKE] * exp(-accrued(life, RATE))
     for period in life:
         asset *= period[KEPT]
-    d1 = log(asset / cash) / deviation + deviation / 2
+    d1 = np.log(asset / cash) / deviation + deviation / 2
     density = asset * exp(-d1 * d1 / 2) / sqrt(2 * pi)
     asset *= erfc(-sign * d1 / sqrt(2)) / 2
     cash *= erfc(-sign * (d1 - deviation) / sqrt(2)) / 2
@@ -130,7 +145,7 @@ def without_volatility(spot: float, life: Array, terms: Array, american: bool) -
     for period in life:
         rate, payout, years, cash = period[RATE], period[YIELD], period[END] - start, terms[STRIKE] * discount
         # The discounted payoff is stationary at most once in a period: where interest and dividends balance.
-        balance = log(rate * cash / (payout * asset)) / (rate - payout) if rate * payout > 0 else 0.0
+        balance = np.log(rate * cash / (payout * asset)) / (rate - payout) if rate * payout > 0 else 0.0
         for wait in (0.0, balance if 0 < balance < years else 0.0, years):
             value = sign * (asset * exp(-payout * wait) - cash * exp(-rate * wait))
             if american and value > best:

@@ -32,7 +32,7 @@ DETAILS = THETA + ERROR + 1
 """From here on, six columns are the method's own."""
 COLUMNS = DETAILS + 6
 
-GREEK_TOLERANCE = 2e-3
+GREEK_TOLERANCE = 1e-2
 """By default, Greeks are refined until their errors are this share of their usual size."""
 
 
@@ -56,9 +56,10 @@ class Options(NamedTuple):
         end, *_, kept, cash = self.periods[0]
         return self.terms[:, EXPIRY] < end + (SAME_TIME if kept == 1 and not cash else -SAME_TIME)
 
-    def converged(self, results: Array) -> Array:
-        wanted = np.maximum(self.terms[:, TOLERANCE], self.relative_tolerance * np.abs(results[:, PRICE]))
-        return (results[:, HIGH] - results[:, LOW]) / 2 <= wanted
+
+def converged(results: Array, tolerance: Array, relative_tolerance: float) -> Array:
+    wanted = np.maximum(tolerance, relative_tolerance * np.abs(results[:, PRICE]))
+    return (results[:, HIGH] - results[:, LOW]) / 2 <= wanted
 
 
 def periods_of(model: "BlackScholes") -> Array:

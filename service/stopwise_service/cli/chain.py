@@ -1,0 +1,56 @@
+"""The options of `stopwise chain`. Every command and worker imports this file, so the work is imported on use."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+
+def _market(help: str, **more: Any) -> Any:
+    return Option(help=help, rich_help_panel="Market and settings", **more)
+
+
+def chain(
+    file: Annotated[
+        Path,
+        Argument(
+            exists=True, dir_okay=False, allow_dash=True, help="Options (CSV), or a whole chain (JSON); - is stdin."
+        ),
+    ],
+    market: Annotated[
+        Path | None, _market("A chain's JSON without `options`: for dividends and curves.", exists=True, dir_okay=False)
+    ] = None,
+    spot: Annotated[float | None, _market("Today's price of the underlying.")] = None,
+    rate: Annotated[float | None, _market("Continuously compounded: 0.04 is 4%.")] = None,
+    dividend_yield: Annotated[float | None, _market("Continuous, per year.")] = None,
+    valuation_date: Annotated[str | None, _market("Today, as 2027-01-04. Needed if expiries are dates.")] = None,
+    style: Annotated[str | None, _market("By default, american.", metavar="american|european")] = None,
+    tolerance: Annotated[float | None, _market("The half-width to reach for each option.")] = None,
+    greeks: Annotated[bool, Option("--greeks", help="Add the Greeks.")] = False,
+    url: Annotated[
+        str | None, Option(envvar="STOPWISE_URL", help="Price on this server, with the key in STOPWISE_API_KEY.")
+    ] = None,
+    workers: Annotated[int | None, Option(min=1, help="Processes for local pricing. By default, one per core.")] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
+    output: Annotated[
+        Path | None, Option("--output", "-o", dir_okay=False, help="Write to this .json or .csv file instead.")
+    ] = None,
+    decimal: Annotated[str | None, Option(metavar="point|comma", help="The decimal mark of CSV, in and out.")] = None,
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.")] = None,
+) -> None:
+    """Price an option chain, or imply its volatilities from quotes. The exit codes are those of `price`."""
+    from stopwise_service.cli.chain_run import run
+    from stopwise_service.cli.price_run import Order
+
+    changes = {
+        "model": {"spot": spot, "rate": rate, "dividend_yield": dividend_yield},
+        "solver": {"tolerance": tolerance},
+        "valuation_date": valuation_date,
+        "style": style,
+        "outputs": ["greeks"] if greeks else None,
+    }
+    formats = {name for name, wanted in [("json", json), ("csv", csv)] if wanted}
+    order = Order(file, url, workers, None, formats, output, {"decimal": decimal, "date_order": date_order})
+    raise typer.Exit(run(order, market, changes))

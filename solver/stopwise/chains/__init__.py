@@ -1,0 +1,1 @@
+"""Option chains: many calls and puts on one underlying, priced as columns. See docs/chains.md."""

@@ -1,0 +1,227 @@
+"""Option chains: many calls and puts on one underlying, as columns."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
+
+from pydantic import BaseModel, Field, Tag, field_validator, model_validator
+
+from stopwise.spec.base import AsList, Spec, by_shape
+from stopwise.spec.display import Table, figure
+from stopwise.spec.frames import Tabular, is_frame, plain_column
+from stopwise.spec.models import BlackScholes, Merton, ModelSpec, RateCurve, VolatilityCurve, VolatilityCurves
+from stopwise.spec.solver import Solver
+from stopwise.spec.theory import Report
+from stopwise.spec.times import Date, DayCount, Schedule
+
+MAX_OPTIONS = 200_000
+MAX_LABELS = 200
+SHOWN_ROWS = 60
+
+# A cell may hold anything, because a bad one fails its row alone.
+Cell = Annotated[int, Field(strict=True)] | Annotated[float, Field(strict=True, allow_inf_nan=True)] | str | None
+Column = Annotated[
+    Annotated[Cell, Tag("<one>")]
+    | Annotated[list[Cell], Field(min_length=1, max_length=MAX_OPTIONS, fail_fast=True), AsList],
+    by_shape(lambda value: "<list>" if isinstance(value, list) else "<one>", "a list, or one value for all"),
+]
+_HEADINGS = {
+    "right": ("type", "optiontype", "callput", "putcall", "cp", "pc", "cpflag"),
+    "strike": ("strikeprice",),
+    "expiry": ("expirydate", "expiration", "expirationdate", "maturity", "maturitydate"),
+    "volatility": (),
+    "price": ("mid", "midprice", "marketprice"),
+    "bid": ("bidprice",),
+    "ask": ("askprice", "offer"),
+}
+_FIELDS = {heading: name for name, others in _HEADINGS.items() for heading in (name, *others)}
+
+
+def column_named(heading: str) -> str | None:
+    """The column that a frame's or a file's heading stands for, in any letter case."""
+    return _FIELDS.get(re.sub(r"[\s_/-]+", "", heading).casefold().removeprefix("options."))
+
+
+def table_columns(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A table's columns as those of `options`. The others are labels, as are a bid and an ask beside a price."""
+    columns = list(columns)
+    priced = any(column_named(heading) in ("price", "volatility") for heading, _ in columns)
+    found: dict[str, Any] = {}
+    labels: dict[str, Any] = {}
+    for heading, cells in columns:
+        name = column_named(heading)
+        into, name = (labels, heading) if not name or (priced and name in ("bid", "ask")) else (found, name)
+        if name in into:
+            raise ValueError(f"two columns give the {name}, and one of them is {heading!r}")
+        into[name] = cells
+    return found | ({"labels": labels} if labels else {})
+
+
+def frame_columns(frame: Any) -> dict[str, Any]:
+    if len(set(frame.columns)) < len(frame.columns):
+        raise ValueError("two columns of the frame have one name")
+    return table_columns((str(heading), plain_column(frame[heading])) for heading in frame.columns)
+
+
+class OptionColumns(Spec):
+    """Each column is a list with an entry for each option, or one value for all."""
+
+    right: Column = Field(description="`call` or `put`, or `C` or `P`, in any letter case.")
+    strike: Column = Field(description="In currency units.")
+    expiry: Column = Field(description="Years from now, or an ISO date.")
+    volatility: Column = Field(default=None, description="In place of the model's own.")
+    price: Column = Field(default=None, description="Market prices, from which the volatilities are implied.")
+    bid: Column = Field(default=None, description="With `ask`, in place of `price`: their mean is the price.")
+    ask: Column = Field(default=None, description="Goes with `bid`.")
+    labels: dict[str, Column] = Field(
+        default={}, max_length=MAX_LABELS, description="The caller's own columns, which are copied to the result."
+    )
+
+    @classmethod
+    def _plain(cls, name: str, value: Any) -> Any:
+        if name == "labels" and isinstance(value, dict):
+            return {label: plain_column(column) for label, column in value.items()}
+        return plain_column(value)
+
+    @model_validator(mode="after")
+    def _fit_together(self) -> Self:
+        if (self.bid is None) != (self.ask is None):
+            raise ValueError("`bid` and `ask` go together")
+        if sum(column is not None for column in (self.volatility, self.price, self.bid)) > 1:
+            raise ValueError("give only one of `volatility`, `price`, and `bid` with `ask`")
+        if len(set(self._lengths().values())) > 1:
+            lengths = ", ".join(f"{name} has {length}" for name, length in self._lengths().items())
+            raise ValueError(f"the columns differ in length: {lengths}")
+        return self
+
+    def _lengths(self) -> dict[str, int]:
+        return {name: len(column) for name, column in [*self, *self.labels.items()] if isinstance(column, list)}
+
+    @property
+    def count(self) -> int:
+        return max(self._lengths().values(), default=1)
+
+    @property
+    def quoted(self) -> bool:
+        return self.price is not None or self.bid is not None
+
+
+_OWN_VOLATILITY = "Needed unless `options` has volatilities or prices."
+
+
+class ChainBlackScholes(BlackScholes):
+    """Geometric Brownian motion."""
+
+    volatility: VolatilityCurves | None = Field(default=None, description=_OWN_VOLATILITY)  # type: ignore[assignment]
+
+
+class ChainMerton(Merton):
+    """Black-Scholes with lognormal jumps."""
+
+    volatility: VolatilityCurve | None = Field(default=None, description=_OWN_VOLATILITY)  # type: ignore[assignment]
+
+
+if TYPE_CHECKING:
+    ChainModel = ModelSpec
+else:
+    _OTHERS = [model for model in get_args(get_args(ModelSpec)[0]) if model not in (BlackScholes, Merton)]
+    _WITH_SPOT = [model for model in _OTHERS if "spot" in model.model_fields]
+    ChainModel = Annotated[Union[ChainBlackScholes, ChainMerton, *_WITH_SPOT], Field(discriminator="type")]
+
+
+class ChainRequest(Spec):
+    """Calls and puts on one underlying, to price or to imply volatilities from."""
+
+    model: ChainModel = Field(description="Of one asset.")
+    options: OptionColumns = Field(description="In the library and the SDK, also a pandas or Polars frame.")
+    style: Literal["american", "european", "bermudan"] = Field(default="american", description="Of every option.")
+    dates: Schedule | None = Field(
+        default=None, description="For `bermudan`: an option may be exercised on those before its expiry, and then."
+    )
+    discount_spread: RateCurve = Field(default=0.0, description="Added to the rate in discounting the payoffs.")
+    solver: Solver = Field(default=Solver(), description="A tolerance holds for each option, and the time for all.")
+    outputs: list[Literal["greeks"]] = Field(default=[], max_length=1, description="Extra results.")
+    valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
+    day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
+
+    @classmethod
+    def _plain(cls, name: str, value: Any) -> Any:
+        if name == "model" and isinstance(value, BaseModel):
+            return {field: each for field, each in value if field in {"type", *value.model_fields_set}}
+        return value if name == "options" else super()._plain(name, value)
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _from_frame(cls, options: Any) -> Any:
+        return frame_columns(options) if is_frame(options) else options
+
+
+Figures = list[float | None]
+
+
+def _greek(description: str) -> Any:
+    return Field(default=None, description=f"{description} Null unless `outputs` asks.")
+
+
+class ChainResult(Report, Tabular):
+    """A column for each figure, in the order of the options. A row that failed has nulls, and its `error`."""
+
+    right: list[Literal["call", "put"] | None]
+    strike: Figures
+    expiry: list[float | str | None] = Field(description="As it was given.")
+    price: Figures = Field(description="The best estimate. With an implied volatility, it is the quote.")
+    low: Figures = Field(description="With `high`, holds the true price at `volatility`.")
+    high: Figures
+    volatility: Figures = Field(description="As given, or implied. Null where the model's own is not one number.")
+    volatility_low: Figures | None = Field(
+        default=None, description="With `volatility_high`, holds the true implied volatility. Null without quotes."
+    )
+    volatility_high: Figures | None = None
+    delta: Figures | None = _greek("To the spot.")
+    gamma: Figures | None = _greek("Delta's, to the spot.")
+    vega: Figures | None = _greek("Per unit of volatility: 38 is 0.38 for one point.")
+    rho: Figures | None = _greek("To a parallel shift of the zero curve.")
+    theta: Figures | None = _greek("Per year that passes.")
+    delta_std_error: Figures | None = _greek("Each stands for all of that Greek's error, bias included.")
+    gamma_std_error: Figures | None = None
+    vega_std_error: Figures | None = None
+    rho_std_error: Figures | None = None
+    theta_std_error: Figures | None = None
+    converged: list[bool | None] = Field(description="Whether the tolerance was met. If not, the interval still holds.")
+    method: list[str | None] = Field(description="Which priced the option.")
+    error: list[str | None] = Field(description="Why the row has no figures.")
+    labels: dict[str, list[Cell]] = Field(default={}, description="The caller's own columns.")
+    warnings: list[str]
+    seconds: float = Field(description="Wall-clock time in the solver.")
+    version: str = Field(description="Of Stopwise.")
+    job_id: str | None = Field(default=None, description="Set by the service.")
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The labels, and then every column that is not null."""
+        own = {name: column for name, column in self if isinstance(column, list) and name != "warnings"}
+        return {f"label.{name}" if name in own else name: column for name, column in self.labels.items()} | own
+
+    def table(self, rows: int | None = None) -> Table:
+        """For people: prices and volatilities down to the second digit of their errors."""
+        ends = {"price": (self.low, self.high), "volatility": (self.volatility_low, self.volatility_high)}
+        columns = self.columns()
+        names = [name for name in columns if not name.endswith(("low", "high", "_std_error", "converged", "method"))]
+
+        def shown(name: str, row: int) -> str:
+            cell, (low, high) = columns[name][row], ends.get(name, (None, None))
+            if isinstance(cell, float) and low and high:
+                error = ((high[row] or 0) - (low[row] or 0)) / 2
+                return f"{figure(cell, max(error, 1e-6))} ± {figure(error, max(error, 1e-6))}"
+            return f"{cell:.6g}" if isinstance(cell, float) else "" if cell is None else str(cell)
+
+        lines = [[shown(name, row) for name in names] for row in range(len(self.error))[:rows]]
+        return Table(lines, names, range(names.index("strike"), len(names) - 1))
+
+    def __repr__(self) -> str:
+        return f"<ChainResult {self.error.count(None):,} of {len(self.error):,} options priced>"
+
+    def __str__(self) -> str:
+        return self.table().text()
+
+    def _repr_html_(self) -> str:
+        return f"{self.table(SHOWN_ROWS).html()}<p>{min(SHOWN_ROWS, len(self.error))} of {len(self.error):,} rows</p>"
