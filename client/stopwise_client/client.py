@@ -98,6 +98,7 @@ class BaseClient(ABC, Generic[Mode]):
     async def price_chain(
         self,
         request: ChainRequest | Mapping[str, Any] | None = None,
+        /,
         *,
         timeout: float | None = None,
         idempotency_key: str | None = None,

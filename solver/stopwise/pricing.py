@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import stopwise
 from stopwise.executor import Executor, InProcess
 from stopwise.methods.choice import candidates
 from stopwise.methods.job import Job
@@ -70,6 +71,8 @@ def warm_up() -> None:
     put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "american", "expiry": 1}}
     price({"model": model, "contract": put, "outputs": ["greeks", "exercise"]})
     paying = model | {"dividends": [{"time": 0.5, "amount": 1}]}
+    options = {"right": "put", "strike": 100, "expiry": 1, "price": 8}
+    stopwise.price_chain({"model": paying, "options": options, "outputs": ["greeks"]})
     digital = {"type": "script", "payoff": "S < 90", "exercise": put["exercise"]}
     price({"model": paying, "contract": digital, "outputs": ["greeks"], "solver": {"method": "grid"}})
     correlated = model | {"spot": [100, 100], "correlation": 0.5}

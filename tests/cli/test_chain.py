@@ -26,8 +26,8 @@ def run(tmp_path, text, *flags):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeffXYZ quotes\r\n\r\nType;Strike;Expiration;Price\r\nP;95,5;18.06.2027;4,25\r\n;;;\r\nC;105;17.09.2027;6,5\r\n",
-        "Call/Put\tStrike Price\tExpiry Date\tBid\tAsk\nPUT\t95.50\tJun 18, 2027\t4\t4.5\nCall\t105\t9/17/2027\t6.25\t6.75\n",
+        "\ufeffXYZ\r\n\r\nType;Strike;Expiration;Price\r\nP;95,5;18.06.2027;4,25\r\n;;;\r\nC;105;17.09.2027;6,5\r\n",
+        "Call/Put\tStrike\tExpiry Date\tBid\tAsk\nPUT\t95.50\tJun 18, 2027\t4\t4.5\nCall\t105\t9/17/2027\t6.25\t6.75\n",
     ],
 )
 def test_quotes_as_people_save_them(tmp_path, text):

@@ -1,4 +1,4 @@
-"""Option chains: the same bits as single requests, implied volatilities that hold the truth, and rows that fail alone."""
+"""Option chains: the same bits as alone, implied volatilities that hold the truth, and rows that fail alone."""
 
 import numpy as np
 import pandas as pd

@@ -58,10 +58,10 @@ async def price(caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: 
     openapi_extra=schema.CHAIN_BODY,
 )
 async def price_chain(
-    caller: Caller, http: HttpRequest, prefer: Prefer, idempotency_key: IdempotencyKey = None
+    caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Prices calls and puts on one underlying, or implies their volatilities, as one job. A bad row fails alone."""
-    seconds = wait_seconds(prefer, PRICE_WAIT_SECONDS)
+    seconds = PRICE_WAIT_SECONDS if wait is None else wait
     return await _answer(caller, *await _submit(caller, http, "chain", idempotency_key, awaited=True), seconds)
 
 

@@ -168,7 +168,7 @@ class ChainResult(Report, Tabular):
 
     right: list[Literal["call", "put"] | None]
     strike: Figures
-    expiry: list[float | str | None] = Field(description="As it was given.")
+    expiry: list[Cell] = Field(description="As it was given.")
     price: Figures = Field(description="The best estimate. With an implied volatility, it is the quote.")
     low: Figures = Field(description="With `high`, holds the true price at `volatility`.")
     high: Figures

@@ -61,6 +61,8 @@ NO_PREMIUM = 1e-10
 _BUMP = 1e-6
 """For vega and rho, as a share of the input's scale. The boundary is then solved again by one Newton step."""
 _MORE_LEVELS_FOR_GREEKS = 3
+_GREEKS_AIM = 0.2
+"""As a share of their tolerance. Another level costs only microseconds, and is needed mostly beside the boundary."""
 
 
 def price_options(options: Options) -> tuple[Array, Array]:
@@ -227,7 +229,7 @@ def _refine_greeks(
             result[greek + ERROR] = found[greek + ERROR] + abs(found[greek] - before[greek])
         if not np.isfinite(result[DELTA:DETAILS].sum()):
             result[PRICE] = result[HIGH] = nan
-        if greeks_are_accurate(spot, life, result, tolerance):
+        if greeks_are_accurate(spot, life, result, _GREEKS_AIM * tolerance):
             return
         before = found
 

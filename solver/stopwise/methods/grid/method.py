@@ -1,5 +1,6 @@
 """The grid as a method: which deals it takes, and the loop that hands its work to an executor."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -7,10 +8,13 @@ from stopwise.methods.grid.progress import Progress
 from stopwise.methods.grid.state import continuous_rows
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
+from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
+from stopwise.methods.vanilla.options import DETAILS
 from stopwise.models.diffusion import Diffusion
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
+from stopwise.spec.theory import Theory
 
 MOST_AXES = 3
 _WORKER_BYTES = 400 << 20
@@ -39,6 +43,17 @@ class Grid(Method):
         return Size(max(deal.model.assets, 1), dates, 0, _WORKER_BYTES)
 
     def price(self, job: Job) -> Valuation | None:
+        plain = next(iter(job.run("certifying", [partial(_plain, job.deal)])), None) if _is_plain(job.deal) else None
+        if plain and _converged(job.deal, plain):
+            return plain
+        found = [each for each in (self._general(job), plain) if each]
+        return min(found, key=lambda each: each.price.half_width, default=None)
+
+    def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
+        found = [_plain(deal) if _is_plain(deal) else None for deal in deals]
+        return [each if each and _converged(deal, each) else None for deal, each in zip(deals, found, strict=True)]
+
+    def _general(self, job: Job) -> Valuation | None:
         progress = Progress()
         while not progress.finished:
             stage, overtime = ("outputs", _OVERTIME) if progress.priced else ("certifying", 1.0)
@@ -54,6 +69,24 @@ class Grid(Method):
             progress = results[0]
             job.bracket = progress.valuation.price if progress.valuation else job.bracket
         return progress.valuation
+
+
+def _is_plain(deal: Deal) -> bool:
+    return "exercise" not in deal.request.outputs and vanilla_of(deal) is not None
+
+
+def _converged(deal: Deal, found: Valuation) -> bool:
+    return found.price.half_width <= deal.tolerance(found.price.centre)
+
+
+def _plain(deal: Deal) -> Valuation | None:
+    from stopwise.methods.grid.vanillas import price_options  # loads Numba
+
+    vanilla = vanilla_of(deal)
+    assert vanilla
+    (result,) = price_options(vanilla.options, with_european=True)
+    steps = [int(count) for count in result[DETAILS:].tolist() if count > 0]
+    return valuation_of(deal, vanilla, result, Theory(), steps, limit="finer grids would take too long")
 
 
 def _axes(deal: Deal) -> int:

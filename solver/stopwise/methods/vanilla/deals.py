@@ -4,6 +4,7 @@ from dataclasses import fields
 from functools import cache
 from math import isnan, nan
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -50,8 +51,17 @@ class Vanilla(NamedTuple):
     """How many of that option the deal is."""
 
 
+_FOUND = WeakKeyDictionary[Deal, Vanilla | None]()
+
+
 def vanilla_of(deal: Deal) -> Vanilla | None:
     """The deal as a European call or put, or an American one that may be exercised from today until its expiry."""
+    if deal not in _FOUND:  # each method asks, and more than once
+        _FOUND[deal] = _recognise(deal)
+    return _FOUND[deal]
+
+
+def _recognise(deal: Deal) -> Vanilla | None:
     request, model = deal.request, deal.model
     parts = request, request.model, request.contract.exercise, deal.script
     if not isinstance(model, BlackScholes) or model.assets != 1 or not all(map(_is_plain, parts)):
