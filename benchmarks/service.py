@@ -4,7 +4,6 @@ Run it from the checkout, on a quiet machine: python -m benchmarks.service [NAME
 """
 
 import json
-import math
 import sys
 import tempfile
 import time
@@ -14,11 +13,7 @@ from statistics import median, quantiles
 
 import psutil
 
-import stopwise
 from benchmarks.harness import timed
-from stopwise.executor import InProcess
-from stopwise_service.engines.dispatcher import Dispatcher
-from stopwise_service.engines.pool import Pool
 from tests.servers import Server, eventually
 from tests.service.samples import ENDLESS, OWN_PATHS, PUT, changed, ended, metric, npy, price, simulated, submit, upload
 
@@ -62,24 +57,13 @@ def start():
     print(f"From launch until both workers are ready: {median(once() for _ in range(5)):.2f} s (median of 5)")
 
 
-class CountingRounds(InProcess):
-    rounds = 0
-
-    def map(self, tasks, deadline):
-        self.rounds += 1
-        return super().map(tasks, deadline)
-
-
 def overhead():
+    american = changed(PUT, "contract", exercise={"style": "american", "expiry": 1})
     with serving() as server:
-        calls = [timed(price, server, seeded(seed)) for seed in range(200)]
+        calls = [timed(price, server, changed(american, "model", spot=36 + step / 100)) for step in range(200)]
     outside = median(seconds - result["seconds"] for result, seconds in calls)
-    with Pool(WORKERS) as pool, Dispatcher(pool).share() as share:
-        round_trip = median(timed(share.map, [int] * WORKERS, math.inf)[1] for _ in range(1000))
-    stopwise.price(MONTHLY_PUT, executor := CountingRounds())
-    print(f"A put through HTTP: {median(seconds for _, seconds in calls) * 1e3:.1f} ms (median of 200)")
-    print(f"  HTTP and store: {outside * 1e3:.1f} ms; pool: {executor.rounds} rounds of {round_trip * 1e3:.2f} ms")
-    print(f"  added in all: {(outside + executor.rounds * round_trip) * 1e3:.1f} ms")
+    print(f"An American put through HTTP: {median(seconds for _, seconds in calls) * 1e3:.1f} ms (median of 200)")
+    print(f"  added by the client, HTTP, the store and the pool: {outside * 1e3:.1f} ms")
 
 
 def saturation():

@@ -3,6 +3,7 @@
 import gc
 import logging
 import socket
+import sys
 
 import uvicorn
 
@@ -18,6 +19,8 @@ from stopwise_service.settings import unknown_variables
 KEEP_ALIVE_SECONDS = 75
 """Longer than common clients and load balancers keep an idle connection, so that they are the ones to close it."""
 LAST_ANSWER_SECONDS = 3
+SWITCH_SECONDS = 0.0005
+"""An answer takes the interpreter's lock dozens of times, and waits this long each time a thread is reading a book."""
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +50,7 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._upkeep.start()
         await super().startup(sockets)
+        sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # or each full collection would stall the loop to walk the imported libraries
         for name in unknown_variables():
             log.warning("%s is not a setting, and has no effect", name)

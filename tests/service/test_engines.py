@@ -125,3 +125,15 @@ def test_owners_get_equal_time_however_many_jobs_they_have(monkeypatch):
             now[0] += 0.25
             served[engine.end_one()] += 1
     assert abs(served["many"] - served["one"]) <= 2
+
+
+def test_one_owners_large_requests_leave_a_worker_to_the_others():
+    engine = ByHand()
+    engine.workers = engine.capacity = 2
+    dispatcher = Dispatcher(engine, many_owners=True)
+    with ThreadPoolExecutor() as threads, dispatcher.share("heavy", request_size=400_000) as share:
+        threads.submit(share.map, ["slow"] * 2, math.inf)
+        eventually(lambda: share.in_flight)
+        threads.submit(run, dispatcher, ["small"])
+        eventually(lambda: engine.started.qsize() == 2)
+        assert [engine.end_one() for _ in range(3)] == ["slow", "small", "slow"]

@@ -19,6 +19,9 @@ from stopwise_service.engines.base import Engine
 
 HEAD_START_SECONDS = 0.5
 """Worker time for which a newcomer goes before all that is already running."""
+SLOW_TASK_SECONDS = 1.0
+LARGE_REQUEST = 1 << 16
+"""Characters. Each worker builds the request anew, which from this size on may make a task slow."""
 SHORTEST_SLEEP = 0.01
 """A job's clock stands still while it has no worker, so one that is nearly out of time must not spin."""
 LONGEST_SLEEP = 0.25
@@ -39,20 +42,22 @@ class _Account:
 
 
 class Dispatcher:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, many_owners: bool = False) -> None:
+        """With `many_owners`, one owner's slow tasks never hold every worker, since a task cannot be set aside."""
         self.engine = engine
+        self._many_owners = many_owners
         self.lock = threading.RLock()  # cancelling a future runs its callback, which takes the lock again
         self._clock = 0.0
         self._accounts: dict[str, _Account] = defaultdict(_Account)
         self._shares: list[Share] = []
 
     @contextmanager
-    def share(self, owner: str = "", head_start: float = 0.0) -> Iterator["Share"]:
+    def share(self, owner: str = "", head_start: float = 0.0, request_size: int = 0) -> Iterator["Share"]:
         """An executor for one job, which goes before its owner's others for `head_start` seconds of worker time."""
         with self.lock:
             account = self._accounts[owner]
             account.jobs += 1
-            share = Share(self, account, account.clock - head_start)
+            share = Share(self, account, account.clock - head_start, request_size > LARGE_REQUEST)
             self._shares.append(share)
         try:
             yield share
@@ -81,19 +86,27 @@ class Dispatcher:
         for share in sorted(self._shares, key=lambda share: share.rank) if free > 0 else ():
             if free <= 0:
                 break
+            if share.slow and self._at_slow_limit(share.account):
+                continue
             if share.has_work:
                 return share
             # Keep its worker, or a small job would queue behind a long task again in every round.
             free -= share.between_rounds
         return None
 
+    def _at_slow_limit(self, account: _Account) -> bool:
+        held = sum(share.in_flight for share in self._shares if share.slow and share.account is account)
+        return self._many_owners and held >= max(self.engine.workers - 1, 1)
+
 
 class Share:
     """One job's `Executor`. The time in which the job has no worker at all is added to its deadlines."""
 
-    def __init__(self, dispatcher: Dispatcher, account: _Account, joined_at: float) -> None:
+    def __init__(self, dispatcher: Dispatcher, account: _Account, joined_at: float, large: bool) -> None:
         self.account = account
         self.seconds = 0.0
+        self.slow = self._large = large
+        """Whether its next task may well be slow."""
         self._dispatcher = dispatcher
         self._joined_at = joined_at
         self._changed = threading.Condition(dispatcher.lock)
@@ -192,7 +205,9 @@ class Share:
         with self._changed:
             if future not in self._running:
                 return
-            self._dispatcher.charge(self, time.monotonic() - started)
+            seconds = time.monotonic() - started
+            self._dispatcher.charge(self, seconds)
+            self.slow = self._large or seconds > SLOW_TASK_SECONDS
             if future.cancelled():
                 return
             index = self._running.pop(future)

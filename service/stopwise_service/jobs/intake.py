@@ -59,7 +59,7 @@ class Intake:
         if not runner.engine.workers:
             return None
         task = partial(admit, work, runner.limits, seconds)
-        with runner.dispatcher.share(owner, HEAD_START_SECONDS) as share:
+        with runner.dispatcher.share(owner, HEAD_START_SECONDS, len(work.request.text)) as share:
             try:
                 async with asyncio.timeout(ADMISSION_SECONDS):
                     return await runner.in_thread(partial(share.run, task, runner.limits.max_check_seconds))

@@ -40,7 +40,7 @@ class Runner:
     def __init__(self, store: Store, engine: Engine, settings: Settings) -> None:
         self.store, self.engine, self.settings, self.limits = store, engine, settings, settings.limits
         self.claims = Claims(store.database, KINDS)
-        self.dispatcher = Dispatcher(engine)
+        self.dispatcher = Dispatcher(engine, many_owners=len(settings.api_keys) > 1)
         self.signals = Signals()
         self.turns: set[Turn] = set()
         self.metrics = Metrics(engine, lambda: sum(len(turn.jobs) for turn in self.turns))
@@ -125,7 +125,8 @@ class Runner:
                     loop.call_soon_threadsafe(self.signals.progressed, turn.id, progress.model_dump_json())
 
         try:
-            with self.dispatcher.share(turn.owner, 0 if turn.batch_id else HEAD_START_SECONDS) as turn.share:
+            largest = max(len(job.request.text) for job in turn.jobs)
+            with self.dispatcher.share(turn.owner, 0 if turn.batch_id else HEAD_START_SECONDS, largest) as turn.share:
                 await self.in_thread(partial(turn.run, turn.share, self.limits, report))
             if turn.batch_id:
                 self.chunk_rows[turn.batch_id] = _next_chunk(turn)
