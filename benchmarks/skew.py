@@ -10,7 +10,7 @@ import QuantLib as ql
 
 import stopwise
 from benchmarks.harness import table
-from stopwise.market.surface_calibration import calibrate
+from stopwise.market.surface_calibration import calibrate, forward_equation
 from stopwise.pricing import warm_up
 from tests import references, surfaces
 from tests.references import TODAY
@@ -27,6 +27,7 @@ def cpu(function, *arguments):
     runs = []
     for _ in range(3):
         calibrate.cache_clear()
+        forward_equation.cache_clear()
         began = time.process_time()
         result = function(*arguments)
         runs.append(1e3 * (time.process_time() - began))

@@ -9,7 +9,7 @@ from stopwise.spec import Request, parse
 from tests import references, surfaces
 from tests.solver.deals import american, assert_holds, bermudan, certain, european, script, times, vanilla
 
-METHODS = ["regression"]
+METHODS = ["grid", "regression"]
 DISPLACED = surfaces.Displaced()
 TIMES, STRIKES = [0.2, 0.6, 1, 2], [50, 60, 70, 80, 90, 95, 100, 105, 110, 120, 140, 160]
 DIVIDENDS = [{"time": 0.3, "amount": 2.0}, {"time": 0.6, "fraction": 0.02}, {"time": 1.3, "amount": 3.0}]

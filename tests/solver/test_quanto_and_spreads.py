@@ -24,7 +24,7 @@ from tests.solver.deals import (
     vanilla,
 )
 
-METHODS = ["regression"]
+METHODS = ["grid", "regression"]
 QUANTO = [{"asset": 0, "rate": 0.01, "fx_volatility": 0.12, "correlation": -0.4}]
 SPREAD = {"times": [0.5, 1], "values": [0.01, 0.03]}
 

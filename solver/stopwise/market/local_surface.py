@@ -10,7 +10,7 @@ from stopwise.arrays import Array
 from stopwise.market.curves import Accrual
 from stopwise.market.forward import Forward
 from stopwise.market.surface import smiles
-from stopwise.market.surface_calibration import TOLERANCE, Period, calibrate
+from stopwise.market.surface_calibration import Period, calibrate
 from stopwise.spec import Curve, InvalidRequest, SurfaceFit, invalid
 from stopwise.spec.surfaces import Surface
 
@@ -29,11 +29,9 @@ class LocalSurface:
     @staticmethod
     def of(surface: Surface, times: list[float], forward: Forward, pointer: str) -> "LocalSurface":
         quotes = smiles(surface, times, forward, pointer)
-        periods = calibrate(quotes, False)
-        if np.abs(periods[-1].errors).max() > TOLERANCE:
-            if not surface.fit:
-                raise _refusal(periods, surface, pointer)
-            periods = calibrate(quotes, True)
+        periods = calibrate(quotes, surface.fit)
+        if not periods[-1].met and not surface.fit:
+            raise _refusal(periods, surface, pointer)
         return LocalSurface(surface, forward, periods)
 
     @cached_property

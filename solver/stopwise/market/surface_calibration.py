@@ -31,6 +31,9 @@ _LEVELLING = 1.0
 _WINGS = np.array([0.6, 1.5, 3.0])
 """Knots lie at the quotes, and this many deviations beyond the outermost."""
 _MOST_KNOTS = 32
+_CORE, _REACH, _USUAL_VOLATILITY = 0.7, 10, 0.8
+"""The equation's nodes are even within so many of the first expiry's deviations, and reach so many of the last one's,
+taken at this volatility or at the highest quoted. Local volatility in a wing is about twice the implied."""
 _LEAST_VEGA, _LEAST_PRICE = 1e-6, 1e-9
 """Per √year, and absolute, in units of the forward. Quotes fade from the fit below these, five deviations out."""
 _LOG_BOUNDS = log(1e-4), log(30.0)
@@ -38,6 +41,8 @@ _MOST_ITERATIONS, _LONGEST_STEP, _SAME_JACOBIAN = 40, 1.0, 0.3
 """The last two are in ln σ: how far one iteration may go, and how far before the derivatives are taken again."""
 _CONVERGED = 1e-7
 """In implied volatility."""
+
+forward_equation = lru_cache(maxsize=256)(ForwardEquation)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,33 +55,45 @@ class Period:
     """Which quotes are near enough to the money to have a price."""
     errors: Array
     """The model's implied volatility less each of those quotes, and 0 for the rest."""
+    prices: Array
+    """The forward equation's u at the expiry."""
+
+    @property
+    def met(self) -> bool:
+        return bool(np.abs(self.errors).max() <= TOLERANCE)
 
 
 @lru_cache(maxsize=512)
 def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Period, ...]:
     """One period for each smile; unless `through_arbitrage`, only up to the first that is not met."""
-    core = 0.7 * min(smile.at_the_money for smile in smiles)
-    # Local volatility in a wing is about twice the implied, and the edges lie six of its deviations out.
-    equation = ForwardEquation(core, min(12 * max(smile.deviations.max() for smile in smiles), 40.0))
-    prices, periods = np.zeros(len(equation.nodes)), list[Period]()
+    # The nodes seldom depend on later quotes, so a shift of those leaves the earlier periods exactly as they were.
+    deviation = max(_USUAL_VOLATILITY * sqrt(smiles[-1].time), *(smile.deviations.max() for smile in smiles))
+    equation, periods = forward_equation(_CORE * smiles[0].at_the_money, min(_REACH * deviation, 40.0)), list[Period]()
     for smile in smiles:
-        fit = _Fit(equation, prices, smile, periods[-1] if periods else None)
-        if (worst := fit.run(noise := _NOISE)) > _CLOSE:
-            worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 8, _LEAST_NOISE))
-        if worst > TOLERANCE and through_arbitrage:
-            fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
-        periods.append(Period(smile, Spline(fit.knots, fit.values), fit.priced, fit.errors))
-        if worst > TOLERANCE and not through_arbitrage:
-            break
-        prices = fit.prices
+        periods.append(_period(equation, smile, periods[-1] if periods else None, False))
+        if not periods[-1].met:
+            if not through_arbitrage:
+                break
+            periods[-1] = _period(equation, smile, periods[-2] if periods[1:] else None, True)
     return tuple(periods)
+
+
+@lru_cache(maxsize=2048)
+def _period(equation: ForwardEquation, smile: Smile, before: Period | None, smoothed: bool) -> Period:
+    fit = _Fit(equation, smile, before)
+    if (worst := fit.run(noise := _NOISE)) > _CLOSE:
+        worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 8, _LEAST_NOISE))
+    if smoothed:
+        fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
+    return Period(smile, Spline(fit.knots, fit.values), fit.priced, fit.errors, fit.prices)
 
 
 class _Fit:
     """One period's least squares. `values` are ln σ at the knots, and `prices` the equation's u at the expiry."""
 
-    def __init__(self, equation: ForwardEquation, opening: Array, smile: Smile, before: Period | None) -> None:
-        self.equation, self.opening, self.smile = equation, opening, smile
+    def __init__(self, equation: ForwardEquation, smile: Smile, before: Period | None) -> None:
+        self.equation, self.smile = equation, smile
+        self.opening = before.prices if before else np.zeros(len(equation.nodes))
         self.years = smile.time - (before.smile.time if before else 0.0)
         self.knots = _knots(smile)
         basis = Spline(self.knots, np.eye(len(self.knots)))
@@ -87,7 +104,7 @@ class _Fit:
         # To first order, the error in the log price times this is the error in implied volatility.
         self.to_volatility = np.hypot(self.quoted, _LEAST_PRICE) * slopes / (slopes**2 + _LEAST_VEGA**2)
         self.to_volatility /= sqrt(smile.time)
-        self.values, self.prices, self.errors = _first_guess(self.knots, smile, before), opening, 0 * slopes
+        self.values, self.prices, self.errors = _first_guess(self.knots, smile, before), self.opening, 0 * slopes
 
     def run(self, noise: float) -> float:
         """Minimises from the present values, and returns the worst error."""
