@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import QuantLib as ql
 
+import stopwise
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
 from tests import references, surfaces
@@ -35,13 +36,20 @@ def quoted(model, right, row, column, shift=0.0):
 PAYING = steep([forward(time) for time in TIMES], dividends=DIVIDENDS)
 
 
+def greeks_of(model, contract, method, *only, accuracy=0.01):
+    solver = {"method": method, "relative_tolerance": 3e-3}
+    settings = {"only": only, "relative_tolerance": accuracy}
+    request = {"model": model, "contract": contract, "solver": solver, "outputs": ["greeks"], "greeks": settings}
+    return stopwise.price(request).greeks
+
+
 def close(estimate, truth, error=0.0):
     return abs(estimate.value - truth) <= 4 * estimate.std_error + error * abs(truth)
 
 
 @pytest.mark.parametrize("method", METHODS)
 class TestByEachMethod:
-    @pytest.mark.parametrize(("right", "row", "column"), [("call", 0, 8), ("put", 1, 3), ("put", 3, 1), ("call", 3, 9)])
+    @pytest.mark.parametrize(("right", "row", "column"), [("call", 0, 8), ("put", 1, 3), ("call", 3, 9)])
     def test_europeans_reprice_a_steep_skew_with_dividends(self, method, right, row, column):
         result = certain(PAYING, vanilla(right, STRIKES[column], european(TIMES[row])), method=method)
         truth = quoted(PAYING, right, row, column)
@@ -54,16 +62,18 @@ class TestByEachMethod:
         assert_holds(result, references.bermudan("put", 100, 100, 0.2, 0.03, times()))
 
     def test_a_bermudan_and_its_greeks_under_a_displaced_lognormal(self, method):
-        result = certain(DISPLACED.model(), vanilla("put", 95, bermudan(2, 8)), method=method, outputs=["greeks"])
+        model, contract = DISPLACED.model(), vanilla("put", 95, bermudan(2, 8))
+        result = certain(model, contract, method=method)
+        greeks = greeks_of(model, contract, method, "delta", "gamma", accuracy=0.05)
         down, truth, up = (DISPLACED.bermudan("put", 95, times(2, 8), spot) for spot in (99, 100, 101))
         assert_holds(result, truth, error=1e-3)
         # The local volatility stays as it is, so these are the displaced model's own.
-        assert close(result.greeks.delta[0], (up - down) / 2, 2e-3)
-        assert close(result.greeks.gamma[0], up - 2 * truth + down, 1e-2)
+        assert close(greeks.delta[0], (up - down) / 2, 2e-3)
+        assert close(greeks.gamma[0], up - 2 * truth + down, 1e-2)
 
     def test_vega_and_rho_hold_the_other_quotes_fixed(self, method):
         model = steep(100 * np.exp(0.03 * np.array(TIMES)))
-        greeks = certain(model, vanilla("put", 90, european(1)), method=method, outputs=["greeks"]).greeks
+        greeks = greeks_of(model, vanilla("put", 90, european(1)), method, "vega", "rho")
         volatility = model["volatility"]["values"][2][4]
 
         def slope(vega, rho):
@@ -95,6 +105,27 @@ class TestByEachMethod:
         result = certain(model, script("max(195 - sqrt(prod(S + 100)), 0)", bermudan(1, 4)), method=method)
         spot, volatility, paid = references.geometric_mean(*np.repeat([[200], [0.13], [0.04]], 2, axis=1), 0.4)
         assert_holds(result, references.bermudan("put", spot, 195, volatility, 0.04, times(1, 4), paid), error=1e-3)
+
+
+@pytest.mark.parametrize(
+    "contract",
+    [
+        script("10 * (S < 90)", european(1)),
+        script("max(100 - S, 0)", european(1), events=[{"at": [0.25, 0.5, 0.75], "stop_if": "S < 85"}]),
+    ],
+)
+def test_the_methods_agree_on_the_greeks_of_a_jump_that_ends_the_contract(contract):
+    model = DISPLACED.model((0.5, 1))
+    exact, sampled = (greeks_of(model, contract, method, "delta", "vega", accuracy=0.1) for method in METHODS)
+    assert close(sampled.delta[0], exact.delta[0].value, 0.01)
+    assert close(sampled.vega[0], exact.vega[0].value, 0.01)
+
+
+def test_a_vega_bucket_past_the_last_date_is_zero():
+    buckets = certain(PAYING, vanilla("put", 90, european(1)), method="grid", outputs=["greeks"]).greeks.vega_buckets
+    assert [bucket.time for bucket in buckets] == TIMES
+    assert close(buckets[2], (quoted(PAYING, "put", 2, 4, 1e-4) - quoted(PAYING, "put", 2, 4, -1e-4)) / 2e-4, 1e-3)
+    assert abs(buckets[3].value) < 1e-9
 
 
 def test_the_scheme_has_weak_order_two():

@@ -236,11 +236,12 @@ class Run:
         paid = sum(each.weight * each.scope.checked(each.formula) for each in done if each.weight is not None)
         after = replace(before, state=_stacked([*rows, upright(before.state[-1]) + paid], spots))
         crossings = [found for scope in dict.fromkeys(each.scope for each in done) for found in scope.crossings]
-        inside = [after.holds(crossing) for _, crossing in crossings]
+        # A path that ends on this date has jumps on it too. Its range is shared with `after`, and shrinks with it.
+        inside = [before.holds(crossing) for _, crossing in crossings]
         alone, pieces = np.sum(inside, axis=0, dtype=np.int16) == 1, list[Segments]()
         for (cause, crossing), cut in zip(crossings, map(np.flatnonzero, inside), strict=True):
             if len(pieces):  # an earlier cut may have taken this crossing with it
-                cut = cut[after.holds(crossing)[cut]]
+                cut = cut[before.holds(crossing)[cut]]
             if len(cut):
                 pieces.append(self._cut(date, before, after, cut, crossing[cut], cause, alone[cut]))
         return after.followed_by(pieces)
