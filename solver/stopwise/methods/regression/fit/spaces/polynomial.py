@@ -13,6 +13,8 @@ from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Functio
 from stopwise.spec import PolynomialBasis
 
 _CHUNK_VALUES = 1 << 16
+_TAME_DEGREE = 3
+"""A hedge's children fall beyond the sample, where higher powers swing wildly, and each date would feed on the swings."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Chebyshev(Basis):
     per_width: Array
     powers: Array
     """[function, feature]."""
+    clamped: bool = False
+    """Whether the functions are constant, along each feature, beyond the cube."""
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -28,6 +32,7 @@ class Chebyshev(Basis):
 
     def design(self, features: Array) -> Dense:
         inputs = (features - self.low) * (2 * self.per_width) - 1
+        inputs = inputs.clip(-1, 1) if self.clamped else inputs
         values = np.ones((self.size, features.shape[1]))
         for feature, powers in zip(inputs, self.powers.T, strict=True):
             values *= np.polynomial.chebyshev.chebvander(feature, powers.max()).T[powers]
@@ -59,8 +64,8 @@ class Polynomials(Space):
         return self.features * (3 * self.degree + self.size)
 
     def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
-        cube = Cube.around(sample.features)
-        return Chebyshev(cube.low.astype(float), cube.per_width(), self._powers)
+        cube, hedged = Cube.around(sample.features), sample.weights is not None and sample.onward is None
+        return Chebyshev(cube.low.astype(float), cube.per_width(), self._powers, hedged and self.degree > _TAME_DEGREE)
 
     def spec(self, bound: float | None) -> PolynomialBasis:
         return PolynomialBasis(degree=self.degree, tensor=self.tensor, bound=bound)
