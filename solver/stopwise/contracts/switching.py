@@ -18,7 +18,7 @@ from stopwise.market.clock import distinct
 
 def payoff_switching_times(script: Script, market: Market, start: float, end: float) -> list[float]:
     """In order. With `last` set to `t` by an event, `t - last < 0.01` is a window after each of its dates."""
-    payoff, certain = script.payoff, _certain_rows(script)
+    payoff, certain = script.payoff, certain_rows(script)
     read = certain & _rows_read(payoff.root)
     if not read:
         return switching_times(payoff, start, end)
@@ -33,7 +33,7 @@ def _rows_read(node: Node) -> set[int]:
     return {part.value for part in node.walk() if part.op == "state"}
 
 
-def _certain_rows(script: Script) -> set[int]:
+def certain_rows(script: Script) -> set[int]:
     """The state variables that are the same on every path."""
     assignments = [(row, formula.root) for event in script.events for row, formula in event.assign]
     certain = set(range(len(script.opening))) - {row for row, root in assignments if moves_with_market(root)}

@@ -1,6 +1,7 @@
 """What only some models have. A model inherits the ones that it offers, and a method asks with `isinstance`."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -138,6 +139,10 @@ class FiniteStates(DiscreteTime):
     @abstractmethod
     def transition_matrix(self, years: float) -> Array:
         """The probabilities [from, to] over so many years."""
+
+    @abstractmethod
+    def matrix_bytes(self, spans: Iterable[float]) -> int:
+        """The memory that transitions over these spans of years take."""
 
 
 class GivenPaths(DiscreteTime):

@@ -1,5 +1,6 @@
 """A finite Markov chain. Children enumerate the next states, so their averages are exact."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,14 +24,32 @@ from stopwise.spec import invalid
 
 
 @dataclass(frozen=True)
-class ChainStep(Transition):
-    """Paths follow `drawn`, which visits rare states more often than `chances` does, and are weighted back.
-
-    A shock is a uniform that picks the next state; or, for a child, 1 + the index of that state.
-    """
+class Law:
+    """Paths are drawn with `share` of each row spread evenly over the states that it can reach, to visit rare ones."""
 
     chances: Array
-    drawn: Array
+    share: float
+
+    def drawn(self, here: Array, there: Array) -> Array:
+        chances = self.chances[here, there]
+        return (1 - self.share) * chances + self.share * (chances > 0) / self._reachable[here]
+
+    @cached_property
+    def cumulative(self) -> Array:
+        """Each row's cumulative chances as drawn, raised by the row's index: one sorted array serves all rows."""
+        states = np.arange(len(self.chances))
+        return (np.minimum(self.drawn(states[:, None], states).cumsum(1), 1) + states[:, None]).ravel()
+
+    @cached_property
+    def _reachable(self) -> Array:
+        return np.count_nonzero(self.chances, axis=1)
+
+
+@dataclass(frozen=True)
+class ChainStep(Transition):
+    """A shock is a uniform that picks the next state; or, for a child, 1 + the index of that state."""
+
+    law: Law
     values: Array
     discount: float
 
@@ -41,11 +60,13 @@ class ChainStep(Transition):
         here = factors[1].astype(int)
         if shocks.flat[0] >= 1:
             there = shocks[0].astype(int) - 1
-            weight = self.chances[here, there]
+            weight = self.law.chances[here, there]
         else:
-            there = np.searchsorted(self._cumulative, here + shocks[0].astype(float), "right") - here * len(self.values)
+            there = np.searchsorted(self.law.cumulative, here + shocks[0].astype(float), "right") - here * len(
+                self.values
+            )
             there = np.minimum(there, len(self.values) - 1)
-            weight = self.chances[here, there] / np.maximum(self.drawn[here, there], 1e-300)
+            weight = self.law.chances[here, there] / np.maximum(self.law.drawn(here, there), 1e-300)
         return Moved(
             np.stack([self.values[there], there], dtype=factors.dtype), self.discount, weight.astype(factors.dtype)
         )
@@ -54,11 +75,6 @@ class ChainStep(Transition):
         _, weights = draw(0, 1.0)
         weights = np.repeat(weights, len(self.values), axis=1)
         return weights.cumsum(1)[None], weights
-
-    @cached_property
-    def _cumulative(self) -> Array:
-        """Each row's cumulative chances, raised by the row's index: one sorted array serves all rows."""
-        return (np.minimum(self.drawn.cumsum(1), 1) + np.arange(len(self.values))[:, None]).ravel()
 
 
 class MarkovChain(Exact, Sampled, FiniteStates, Stationary):
@@ -80,21 +96,32 @@ class MarkovChain(Exact, Sampled, FiniteStates, Stationary):
         self.rate = rate_curve(given.rate, clock, "/model/rate")
         self.start = self.every_state()[:, given.initial, 0]
         self.given, self.states = given, count
-        self._laws: dict[tuple[int, float], tuple[Array, Array]] = {}
+        self._laws: dict[tuple[int, float], Law] = {}
+        self._powers = {0: np.eye(count), 1: self.matrix}
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         moves = round((end - start) / self.step)
         if (moves, horizon) not in self._laws:
-            chances = self.transition_matrix(end - start)
-            evenly, share = (
-                (chances > 0) / (chances > 0).sum(1, keepdims=True),
-                0.5 * min(1, moves * self.step / horizon),
-            )
-            self._laws[moves, horizon] = chances, (1 - share) * chances + share * evenly
-        return ChainStep(*self._laws[moves, horizon], self.values, self.discount(start, end))
+            share = 0.5 * min(1, moves * self.step / horizon)
+            self._laws[moves, horizon] = Law(self.transition_matrix(end - start), share)
+        return ChainStep(self._laws[moves, horizon], self.values, self.discount(start, end))
 
     def transition_matrix(self, years: float) -> Array:
-        return np.linalg.matrix_power(self.matrix, round(years / self.step))
+        return self._power(round(years / self.step))
+
+    def _power(self, moves: int) -> Array:
+        """Each power is one product of two others, the same ones whatever was asked before, so that results repeat."""
+        if moves not in self._powers:
+            lowest_bit = moves & -moves
+            part = lowest_bit if lowest_bit < moves else moves // 2
+            self._powers[moves] = self._power(moves - part) @ self._power(part)
+        return self._powers[moves]
+
+    def matrix_bytes(self, spans: Iterable[float]) -> int:
+        moves = {round(years / self.step) for years in spans}
+        bits = max(moves, default=0).bit_length()
+        powers = {each >> bit << bit for each in moves for bit in range(bits)} | {1 << bit for bit in range(bits)}
+        return self.matrix.nbytes * (len(powers) + len(moves))
 
     def every_state(self) -> Array:
         return np.stack([self.values, np.arange(len(self.values))])[..., None]

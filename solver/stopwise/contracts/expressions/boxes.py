@@ -27,6 +27,8 @@ class Box(Ranges):
             case "geometric":
                 ends = [np.power(end, node.value[:, None]) for end in args[0].value]
                 return _anywhere(np.minimum(*ends).prod(0), np.maximum(*ends).prod(0))
+        if node.random and not node.args:
+            return _anywhere(-np.inf, np.inf)
         return super()._enclose(node, args)
 
 

@@ -1,9 +1,11 @@
 """Checks that the solver's settings make sense for the deal, and sizes the job."""
 
+from itertools import pairwise
+
 from stopwise.methods.protocol import Size
 from stopwise.methods.regression.fit.estimator import choose, regression_bytes
 from stopwise.methods.regression.time_grid import COARSEST_STEPS
-from stopwise.models.capabilities import GivenPaths
+from stopwise.models.capabilities import FiniteStates, GivenPaths
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 from stopwise.spec.base import MAX_DATES
@@ -34,6 +36,9 @@ def check_deal(deal: Deal) -> Size:
     memory = _WORKER_BYTES + regression_bytes(deal, estimator.space, estimator.paths) + 16 * estimator.paths * reach
     if given and isinstance(model, GivenPaths):
         memory += 4 * model.values.nbytes + 48 * given * dates
+    if isinstance(model, FiniteStates):
+        times = sorted({0.0, *(time for time in (*deal.decisions, *deal.event_times) if time > 0)})
+        memory += model.matrix_bytes([*(later - earlier for earlier, later in pairwise(times)), *times[-1:]])
     paths = model.count if isinstance(model, GivenPaths) else estimator.paths
     return Size(max(model.assets, 1), dates, paths, memory)
 

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.models.capabilities import FiniteStates
 
 TASK_SECONDS = 0.25
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
 PATHS_PER_REPLICATE = 32
+_FEWEST_POINTS = 8
 _PER_DATE = 2.5e-4
 """Python's own seconds for taking any number of paths past one date."""
 
@@ -46,6 +48,8 @@ class Costs:
         nanoseconds = (
             3 + market + sorting + 0.3 * problem.payoff_terms + len(estimator.features) + estimator.space.nanoseconds
         )
+        if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
+            nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
         effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
         convergence = min(0.55 + 1.8 / effective, 2.0)

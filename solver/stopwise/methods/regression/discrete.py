@@ -25,6 +25,8 @@ from stopwise.problem.timeline import Instant
 from stopwise.spec import Solver
 
 SUBSTEPS = 4
+_BOND_TERMS = 10
+"""A bond price takes an exponential and a few passes more."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,9 @@ class Problem:
 
     @cached_property
     def payoff_terms(self) -> int:
-        """How many numbers the payoff computes on each path."""
-        return sum(max(part.size, 1) for part in self.deal.script.payoff.root.walk() if part.random)
+        """The payoff's arithmetic on each path, in additions."""
+        parts = (part for part in self.deal.script.payoff.root.walk() if part.random)
+        return sum(max(part.size, 1) * (_BOND_TERMS if part.op == "discount" else 1) for part in parts)
 
     @property
     def time_steps(self) -> int:

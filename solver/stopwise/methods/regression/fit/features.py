@@ -14,12 +14,12 @@ from stopwise.contracts.expressions.analysis import (
     is_price,
     kink_arguments,
     kink_distances,
-    moves_with_market,
 )
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.parser import Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, operation, substituted
 from stopwise.contracts.script import market_names
+from stopwise.contracts.switching import certain_rows
 from stopwise.methods.regression.fit.summaries import summaries
 from stopwise.models.capabilities import (
     FiniteStates,
@@ -84,7 +84,8 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     """The features of a deal. With more `detail`, more of the state is let in."""
     model, script = deal.model, deal.script
     memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
-    memory = [node for node in memory if _is_random(node, deal)]
+    certain = certain_rows(script)  # such as a count of fixings
+    memory = [node for node in memory if node.value not in certain]
     nodes = [*summaries(deal, detail), *_hidden_features(model), *memory]
     if isinstance(model, FiniteStates) and deal.request.solver.basis.type == "auto" and not memory:
         nodes = _hidden_features(model)  # the state's index tells all
@@ -165,18 +166,6 @@ def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     prices = [node for node in nodes if is_price(node)]
     logarithms = [operation("log", node) if node in prices else node for node in nodes]
     return logarithms + sorted(prices, key=lambda node: node.size)[: int(grows)]
-
-
-def _is_random(state: Node, deal: Deal) -> bool:
-    """Whether a state variable can differ between paths, as a count of fixings cannot."""
-    sources = {state.value}
-    assignments = [pair for event in deal.script.events for pair in event.assign]
-    while True:
-        feeding = [formula.root for row, formula in assignments if row in sources]
-        wider = sources | {part.value for root in feeding for part in root.walk() if part.op == "state"}
-        if wider == sources:
-            return any(map(moves_with_market, feeding))
-        sources = wider
 
 
 def _new_leads(deal: Deal, nodes: list[Node]) -> list[Node]:

@@ -20,6 +20,8 @@ from stopwise.problem.step import Move, Step
 _CHUNK_BYTES = 1 << 19
 """Children are valued in chunks whose state stays in cache."""
 _CHUNK_POINTS = 1 << 15
+_TERMS_PER_ROW = 8
+"""So many terms of a long payoff, such as a swap's, count as one more row of that state."""
 _BETWEEN_DATES = 0.15
 """The share of a step's variance put down to the shape of the path, rather than to where it ends."""
 
@@ -63,7 +65,8 @@ class Children:
         if self._table is None or self._table[0] != (step.key, aim.key):
             self._table = (step.key, aim.key), *step.children(partial(self._draw, aim))
         _, shocks, weights = self._table
-        points = min(_CHUNK_POINTS, max(_CHUNK_BYTES // (len(parents) * parents.itemsize), 1024))
+        rows = max(len(parents), self.problem.payoff_terms // _TERMS_PER_ROW)
+        points = min(_CHUNK_POINTS, max(_CHUNK_BYTES // (rows * parents.itemsize), 1024))
         chunks = ceil(len(blocks) * weights.shape[1] / points)
         size = ceil(len(blocks) / chunks)
         for start in range(0, len(blocks), size):

@@ -14,7 +14,7 @@ from stopwise.spec import PolynomialBasis
 
 _CHUNK_VALUES = 1 << 16
 _TAME_DEGREE = 3
-"""A hedge's children fall beyond the sample, where higher powers swing wildly, and each date would feed on the swings."""
+"""A hedge's children fall beyond the sample, where higher powers swing wildly, and the next fit would follow them."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ _COLD_STEPS = 3
 """How many times more steps a fit takes with no earlier directions to start from."""
 _MOST_STEPS = 6
 """How many times more steps a date may take while they are worthwhile. Most dates stop after one."""
+_DATE_NANOSECONDS = 1e9
+"""Those extra steps stop here, since a task cannot be cut within a date. The next date goes on from where they stop."""
 _TRIALS, _EASING, _STIFFENING = 5, 3, 6
 """Marquardt's rule: the damping is divided after a move that lowers the error, and multiplied after one that fails."""
 _STALLED = 0.02
@@ -112,8 +114,13 @@ class Ridges(Space):
     def paths_per_function(self) -> int:  # type: ignore[override]
         return _PATHS_PER_PARAMETER * self.parameters // self.size
 
+    @property
+    def _step_nanoseconds(self) -> float:
+        """For each path."""
+        return self.parameters**2 / 70 + self.parameters + 4 * self.size
+
     def fitting_nanoseconds(self) -> float:
-        return (self.steps + 0.5) * (self.parameters**2 / 70 + self.parameters + 4 * self.size)
+        return (self.steps + 0.5) * self._step_nanoseconds
 
     def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
         features = sample.features
@@ -134,6 +141,9 @@ class Ridges(Space):
         onward = sample.onward and replace(sample.onward, features=start.inputs(sample.onward.features))
         worthwhile = None if sample.worthwhile is None else sample.worthwhile / size**2
         standardised = Sample(inputs, sample.target / size, start.weights(sample), onward, worthwhile)
+        steps *= 1 if worthwhile is None else _MOST_STEPS
+        affordable = int(_DATE_NANOSECONDS / (self._step_nanoseconds * len(sample.target)))
+        steps = min(steps, max(affordable, self.steps)) if onward is None else steps
         learned = _learn(directions, standardised, steps, damping)
         return Hyperbolas(start.centre, start.scale, *learned)
 
@@ -196,7 +206,7 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
     emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
     jacobian = np.empty((directions.size + len(functions), count), np.float32)
     by_direction = jacobian[: directions.size].reshape(units, -1, count)
-    for _ in range(steps if sample.worthwhile is None else _MOST_STEPS * steps):
+    for _ in range(steps):
         before = residual @ residual
         np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
         if onward:
