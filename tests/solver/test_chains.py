@@ -11,8 +11,9 @@ from scipy.sparse import csr_array
 
 from stopwise.methods.regression.fit.perpetual.fixed_point import Projection
 from stopwise.methods.regression.fit.perpetual.sample import Successors
+from stopwise.pricing import check
 from stopwise.problem.decision import Stopping
-from tests.solver.deals import american, assert_holds, bermudan, certain, on, perpetual, price, refusal, script
+from tests.solver.deals import american, assert_holds, bermudan, certain, on, perpetual, price, refusal, script, vanilla
 
 SEEDS = st.integers(0, 2**32)
 DISCOUNTS = st.sampled_from([0.3, 0.7, 0.9, 0.98])
@@ -168,3 +169,14 @@ def test_bad_chains_are_refused():
     assert "3 values for 2 states" in refusal(model | {"values": [1, 2, 3]}, contract)
     assert "whole number of steps" in refusal(model, script("S", on(1.5)))
     assert "use bermudan" in refusal(model, script("S", american()))
+
+
+def test_the_memory_estimate_counts_a_matrix_for_each_span_between_dates():
+    states = 200
+    model = {"type": "markov_chain", "transition": np.full((states, states), 1 / states).tolist(), "initial": 0}
+    model |= {"values": list(range(states)), "step": 0.001, "rate": 0.05}
+    even, uneven = (
+        check({"model": model, "contract": vanilla(exercise=on(*dates)), "solver": {"method": "regression"}})
+        for dates in (np.arange(1, 41) * 0.02, np.arange(1, 41).cumsum() * 0.001)
+    )
+    assert uneven.memory_bytes - even.memory_bytes > 2 * 35 * 8 * states**2

@@ -8,9 +8,11 @@ from tests import references
 from tests.solver.deals import (
     MAX_CALL,
     american,
+    basket,
     bermudan,
     black_scholes,
     european,
+    heston,
     hull_white,
     perpetual,
     price,
@@ -98,3 +100,41 @@ def test_a_perpetual_put_has_one_boundary_and_may_never_end():
     found = exercise(black_scholes(100, 0.3, 0.08), vanilla(exercise=perpetual()))
     assert found.dates[0].region[0].high == pytest.approx(64 * exp(0.5826 * 0.15), rel=0.01)
     assert found.expected_life is None
+
+
+@pytest.mark.parametrize("spot", [79, 81.5, 82])
+def test_exercise_now_agrees_with_todays_region(spot):
+    """The boundary is at 80.9."""
+    found = exercise(black_scholes(spot), vanilla(exercise=american()))
+    assert found.exercise_now == (spot < 80.9) == (spot <= found.dates[0].region[0].high)
+
+
+@pytest.mark.parametrize("pay", ["0", "0.001 * S"])
+def test_nothing_is_exercised_in_a_blackout_or_out_of_the_money(pay):
+    payoff = "0 if 0.4 < t < 0.6 or 1.4 < t < 1.6 else max(S - 40, 0)"
+    grant = script(payoff, bermudan(2, 24), events=[{"at": {"end": 2, "count": 24}, "pay": pay}])
+    found = exercise(black_scholes(42, 0.35, 0.04, dividend_yield=0.03), grant)
+    assert 0.4 < found.probability < 0.5
+    assert not any(date.probability or date.region for date in found.dates if 0.4 < date.time % 1 < 0.6)
+    assert min(band.low for date in found.dates for band in date.region) > 39.9
+
+
+@pytest.mark.parametrize(
+    ("model", "contract"),
+    [(black_scholes(rate=0), vanilla("call")), (black_scholes([100] * 3), basket("max", "call", 100, bermudan(3, 9)))],
+    ids=["a tie", "a fit's noise"],
+)
+def test_a_call_with_no_dividends_is_never_exercised_early(model, contract):
+    early = exercise(model, contract).dates[:-1]
+    assert not any(date.probability or date.region for date in early)
+
+
+def test_a_put_under_heston_has_no_hole_in_its_region():
+    found = exercise(heston(rate=0.04, theta=0.05), vanilla())
+    assert all(len(date.region) == 1 and date.region[0].low is None for date in found.dates)
+
+
+def test_a_region_ends_at_a_knock_out_barrier():
+    knock_out = {"at": {"end": 3, "count": 12}, "stop_if": "max(S) >= 170"}
+    found = exercise(black_scholes([100, 100]), script("max(max(S) - 100, 0)", bermudan(3, 12), events=[knock_out]))
+    assert [date.region[-1].high for date in found.dates[1:]] == pytest.approx([170] * 11, abs=1e-3)

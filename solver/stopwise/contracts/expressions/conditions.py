@@ -52,8 +52,11 @@ def _factors(node: Node) -> Iterator[Node]:
 
 def _gates(factor: Node) -> list[Node]:
     """The margin of where a factor is not zero, if it is a condition, 1 - a condition, or max(x, a constant)."""
-    if not moves_with_market(factor) or factor.size:
+    if not moves_with_market(factor):
         return []
+    if factor.op in ("prod", "lowest"):  # of a vector, which is zero as soon as one asset's term is
+        by_asset = _all_of(tuple(gate for each in _factors(factor.args[0]) for gate in _gates(each)))
+        return [operation("lowest", margin) if margin.size else margin for margin in by_asset]
     if is_truth(factor):
         return [_margin(factor)]
     if factor.op == "-" and is_truth(factor.args[1]) and not factor.args[0].random:

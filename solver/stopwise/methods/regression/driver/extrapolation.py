@@ -6,7 +6,7 @@ it rests instead on bounds that need no order.
 """
 
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from stopwise.spec import invalid
 
 _LATER_TERMS = 1 / 3
 """In the asymptotic range, no later term moves the limit by more than this share of the last difference."""
-_SLOWEST = 1 / 2
-"""The order is off if the differences between grids shrink at less than this share of it."""
+_SLOWEST = 0.9
+"""Differences that shrink more slowly than this, or grow, are taken to have nine times the last still to come."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,17 @@ def extrapolate(
     American exercise is worth at least the finest grid's, so that grid's low end holds whatever the order.
     """
     (coarse, middle, fine), (of_middle, of_fine) = grids, resolutions
-    first, last = middle.centre - coarse.centre, fine.centre - middle.centre
+    last = fine.centre - middle.centre
     limit = _limit(coarse, middle, fine, order).widened(of_fine.between_dates)
     if of_middle.ceiling is not None:
         ceiling = max(of_middle.ceiling, fine.high)
         return replace(fine.spanning(fine.low, ceiling), lean=limit.centre - (fine.lower.value + ceiling) / 2)
-    if fine.low - middle.high > abs(middle.high - coarse.low) / 2 ** (_SLOWEST * order):
-        return limit.spanning(fine.low, fine.high + leverage(_SLOWEST * order) * max(abs(first), last))
+    # The order is off if the differences shrink more slowly than it says, by more than their errors allow.
+    expected, seen = 2**-order, (fine.low - middle.high) / (abs(middle.high - coarse.low) or inf)
+    if seen > expected:
+        ratio = min(2 * seen - expected, _SLOWEST)  # it may go on drifting, as far again
+        low = fine.low if seen > sqrt(expected) else limit.low
+        limit = limit.spanning(low, fine.high + last * ratio / (1 - ratio))
     if of_middle.between_dates > last / 2:  # the luck of where the dates fall could explain the last difference
         return limit.spanning(fine.low, fine.high + of_fine.between_dates)
     return limit

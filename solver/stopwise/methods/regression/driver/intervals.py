@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import hypot, sqrt
 
 import numpy as np
+from scipy.linalg import norm
 from scipy.special import stdtrit
 
 from stopwise.arrays import Array
@@ -31,7 +32,7 @@ class Bound:
         Rare large terms, when they do show, are what skews a sample; those that have not shown lie on the same side.
         """
         count, centred = len(samples), samples - samples.mean()
-        deviation = sqrt(centred @ centred / (count - 1))
+        deviation = float(norm(centred, check_finite=False)) / sqrt(count - 1)  # it scales, so no square underflows
         quantile = float(stdtrit(count - 1, (1 + confidence) / 2))
         skew = float(np.mean((centred / deviation) ** 3)) if deviation else 0.0
         lean = _SKEW_UNDERSTATED * (2 * quantile**2 + 1) * skew / (6 * sqrt(count))

@@ -14,9 +14,9 @@ from stopwise.arrays import FITTING, TRAINING, Array, Value, flat, stream
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.cash_flows import CashFlows
 from stopwise.methods.regression.fit.estimator import Estimator
-from stopwise.methods.regression.fit.policy import Policy, Split, continuation_values
-from stopwise.methods.regression.fit.projection import regress
-from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sample
+from stopwise.methods.regression.fit.policy import Continuation, Policy, Split, continuation_values
+from stopwise.methods.regression.fit.projection import envelope_floor, regress, regress_relative
+from stopwise.methods.regression.fit.spaces.protocol import Basis, Sample
 from stopwise.methods.regression.fit.training_paths import Checkpoints, Snapshot, simulate
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Stride, Walk
@@ -36,7 +36,7 @@ this share of an average date's residual variance."""
 
 @dataclass(frozen=True)
 class DateFit:
-    continuation: Function | Split
+    continuation: Continuation
     basis: Basis
     date: int | None
     """Which decision this is, if any."""
@@ -179,9 +179,13 @@ class LookAhead:
         later: CashFlows,
         start: Basis | None,
         rng: np.random.Generator,
-    ) -> tuple[Function | Split, Basis, int]:
+    ) -> tuple[Continuation, Basis, int]:
         """q̂_t, its basis, and the look-ahead that was chosen."""
         settings, lookaheads = self.problem.settings, self._lookaheads(node)
+        automatic = self.estimator.hedge and not self.estimator.space.convex and settings.basis.bound is None
+        automatic &= settings.lookahead in ("auto", 0) and settings.regress_on != "in_the_money"
+        if automatic and (floor := envelope_floor(sample, payoff, self.problem.deal.scale)):
+            return *regress_relative(self.estimator, sample, floor + np.abs(payoff), floor, start, rng), 0
         residuals = np.array([later.residuals(each) for each in lookaheads]) / paths.deflator
         in_the_money = None
         if settings.regress_on == "in_the_money":

@@ -22,9 +22,22 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Relative:
+    """A function times floor + |payoff|, for values that range over orders of magnitude as the payoff does."""
+
+    function: Function
+    floor: float
+    limits: tuple[float, float]
+    """The function is held within them, since any excess would be multiplied up."""
+
+
+Continuation = Function | Split | Relative
+
+
+@dataclass(frozen=True)
 class Policy:
     features: Features
-    continuations: Mapping[int, Function | Split]
+    continuations: Mapping[int, Continuation]
     """q̂ by node. A perpetual problem has one, at 0."""
     residual: float = 0.0
     """The typical size of a path's summed Bellman residuals in training, in today's currency."""
@@ -62,8 +75,10 @@ class Policy:
         return np.clip(payoff, -self.truncation, self.truncation)
 
 
-def continuation_values(function: Function | Split, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:
+def continuation_values(function: Continuation, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:
     if isinstance(function, Split):
         inside, outside = (part(features).reshape(shape) for part in (function.in_the_money, function.elsewhere))
         return np.where(payoff > 0, inside, outside)
+    if isinstance(function, Relative):
+        return function.function(features).reshape(shape).clip(*function.limits) * (function.floor + np.abs(payoff))
     return function(features).reshape(shape)

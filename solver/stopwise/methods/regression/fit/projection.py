@@ -6,10 +6,15 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.methods.regression.fit.estimator import Estimator
-from stopwise.methods.regression.fit.policy import Split
+from stopwise.methods.regression.fit.policy import Relative, Split
 from stopwise.methods.regression.fit.spaces.design import Design, compact
 from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solve
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sample
+
+_USUAL = 0.1
+"""The quantile of the targets that stands for a usual value. Most training paths may have been drawn in the tail."""
+_HEAVY, _TAMED = 100.0, 0.1
+"""A tail is heavy at this many times the usual value, and tamed if that falls to this share."""
 
 
 def regress(
@@ -43,6 +48,32 @@ def regress(
         fit(_subset(sample, part), residuals[:, part]) for part in (in_the_money, ~in_the_money)
     )
     return Split(inside, outside), basis, choice
+
+
+def envelope_floor(sample: Sample, payoff: Value, scale: float) -> float | None:
+    """The floor of a `Relative` fit, if the targets have a heavy tail that dividing by the payoff would tame."""
+    if not np.ndim(payoff) or (largest := np.abs(payoff).max()) < _HEAVY * scale:
+        return None
+    sizes = np.abs(sample.target)
+    floor = max(scale, float(np.quantile(sizes, _USUAL)))
+    tamed = (sizes / (floor + np.abs(payoff))).max() < _TAMED * largest / floor
+    return floor if largest > _HEAVY * floor and tamed else None
+
+
+def regress_relative(
+    estimator: Estimator,
+    sample: Sample,
+    envelope: Array,
+    floor: float,
+    previous: Basis | None,
+    rng: np.random.Generator,
+) -> tuple[Relative, Basis]:
+    """Fits the one-step target over the envelope, which is floor + |payoff|."""
+    assert sample.weights is not None
+    ratios = Sample(sample.features, sample.target / envelope, sample.weights * envelope)
+    function, basis, _ = regress(estimator, ratios, np.zeros((1, len(envelope))), None, None, previous, rng)
+    assert not isinstance(function, Split)
+    return Relative(function, floor, (float(ratios.target.min()), float(ratios.target.max()))), basis
 
 
 def _subset(sample: Sample, part: Array) -> Sample:

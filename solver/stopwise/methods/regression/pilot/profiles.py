@@ -14,6 +14,8 @@ from stopwise.problem.step import Leg
 _NUDGE = 1e-3
 _NEARLY_CONSTANT = 0.95
 """A constant drift that is this well correlated with the best one loses little."""
+_PERIODS = 12
+"""Gradients are taken in the shifts of this many periods."""
 _TINY = 1e-300
 
 
@@ -44,6 +46,13 @@ class Profiles:
     @cached_property
     def times(self) -> tuple[float, ...]:
         return (0.0, *(leg.instant.time for leg in self.legs))
+
+    @cached_property
+    def periods(self) -> Array:
+        """[period, leg]: the shapes of drifts that are constant over one stretch of legs, and zero elsewhere."""
+        legs, count = len(self.legs), min(len(self.legs), _PERIODS)
+        shapes = np.equal.outer(np.arange(count), np.arange(legs) * count // legs) * np.sqrt(np.diff(self.times))
+        return shapes / np.linalg.norm(shapes, axis=1, keepdims=True)
 
     def to_horizon(self, vectors: Array) -> Drifts:
         if self.constant:

@@ -28,16 +28,14 @@ _OUTSHONE = 0.02
 """So is one below this share of the plain paths' deviation, unless it is large."""
 _LARGE = 4.0
 """A payoff of this many times the plain paths' deviation would not show in the standard error until it was drawn."""
-_MATTERS = 0.07
-"""A large payoff is sought if it is worth this share of the tolerance."""
+_MATTERS = 0.01
+"""The large payoffs left to chance add up to this share of the tolerance, or 30 times it if all lie between radii."""
 _PLAIN_PATHS = 128
 _FIRST_DIRECTIONS, _DATES_PER_EVENT = 12, 4
 """The first search for early payoffs takes only so many. If it finds any, the second takes all dates."""
 _SEARCH_VALUES = 1 << 23
 """The most paths x legs x factors in a search for early payoffs."""
 _MOST_DRIFTS = 1024
-_PERIODS = 12
-"""A profile is improved as a step function with this many steps."""
 _WORTHWHILE_GAIN = 1.2
 
 
@@ -108,7 +106,9 @@ class Search:
         groups, every = self._aims(), np.arange(len(self.directions))
         sample = [aims[np.geomspace(1, len(aims), _DATES_PER_EVENT).round().astype(int) - 1] for aims in groups]
         lines = len(self.directions) // 2
-        found = self._aimed_peaks(sample, self.directions[every % lines < _FIRST_DIRECTIONS // 2], tolerance)
+        sampled = sum(map(len, sample)) / max(sum(map(len, groups)), 1)
+        first = self.directions[every % lines < _FIRST_DIRECTIONS // 2]
+        found = self._aimed_peaks(sample, first, tolerance * min(sampled, 1))
         return self._aimed_peaks(groups, self.directions, tolerance) if len(found.scores) else found
 
     def tail_peaks(self) -> Peaks:
@@ -122,9 +122,7 @@ class Search:
         model, script = self.problem.deal.model, self.problem.deal.script
         if RADII[radius] < _HEAVY or legs < 2 or (model.assets and not script.events):
             return nothing
-        direction, roots = self.directions[best : best + 1], np.sqrt(np.diff(self.profiles.times))
-        periods = np.equal.outer(np.arange(min(legs, _PERIODS)), np.arange(legs) * min(legs, _PERIODS) // legs) * roots
-        periods /= np.linalg.norm(periods, axis=1, keepdims=True)
+        direction, periods = self.directions[best : best + 1], self.profiles.periods
         peak = self.drifts[np.array([best * len(RADII) + radius])]
         shifts = np.array([peak.shifts(leg)[0] @ direction[0] for leg in self.profiles.legs])
         nudged = self.profiles.drifts(direction, np.vstack([0 * shifts, shifts, shifts + 0.01 * periods]))
@@ -166,7 +164,8 @@ class Search:
         """Peaks too rare and too large for plain paths to show, and worth a part of the tolerance."""
         worth = scores / (np.sqrt(2 * np.pi) * radii)  # by Mills' ratio, if the payoff stays level beyond the peak
         large = scores > _LARGE * self.deviation * _density(radii)
-        return _are_peaks(scores) & (radii > RARE) & large & (worth > _MATTERS * tolerance)
+        large &= _are_peaks(scores) & (radii > RARE)
+        return large & (worth * large.sum() > _MATTERS * tolerance)
 
 
 def _rays(directions: Array, radii: Array) -> Array:

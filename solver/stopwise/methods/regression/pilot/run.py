@@ -8,6 +8,7 @@ from stopwise.arrays import Array
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.pilot.directions import frame_and_lines
+from stopwise.methods.regression.pilot.numeraires import forward_measure_drifts
 from stopwise.methods.regression.pilot.profiles import Profiles
 from stopwise.methods.regression.pilot.rare import RARE, Peaks, Search
 from stopwise.methods.regression.pilot.unseen import Unseen
@@ -67,7 +68,11 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
 
 def _peaks(search: Search, central: float) -> Peaks:
     tolerance = search.problem.deal.tolerance(max(central, search.dispersion / 10))
-    return search.peaks(tolerance) + search.early_peaks(tolerance) + search.tail_peaks()
+    peaks = search.peaks(tolerance) + search.early_peaks(tolerance) + search.tail_peaks()
+    if search.problem.deal.model.assets:  # rates are then certain
+        return peaks
+    forward = forward_measure_drifts(search.problem.deal.model, search.profiles)
+    return peaks + Peaks(forward, np.full(len(forward), search.dispersion))
 
 
 def _to_both_tails(rare: Drifts, line: Array, horizon: float) -> Drifts:
@@ -81,7 +86,10 @@ def _to_both_tails(rare: Drifts, line: Array, horizon: float) -> Drifts:
 
 
 def _is_extreme(search: Search, rare: Drifts) -> bool:
-    """Whether a spot gets very large or small within six deviations of where paths are drawn."""
-    reached = np.append(True, search.drifts.radii <= rare.radii.max(initial=0) + 6)
-    spots = np.abs(search.trials.state[: search.problem.deal.model.assets, : len(reached), 0][:, reached])
-    return bool(np.abs(np.log(np.where(spots > 0, spots, 1))).max(initial=0) > _FLOAT32_RANGE)
+    """Whether a spot or a value gets very large, or a spot very small, within six deviations of where paths go."""
+    reached = np.flatnonzero(np.append(True, search.drifts.radii <= rare.radii.max(initial=0) + 6))
+    spots = np.abs(search.trials.state[: search.problem.deal.model.assets, reached])
+    largest = max(
+        np.abs(np.log(spots[spots > 0])).max(initial=0), np.log1p(np.abs(search.trials.with_foresight[reached])).max()
+    )
+    return bool(largest > _FLOAT32_RANGE)
