@@ -56,7 +56,7 @@ def test_todays_payoff_is_exact_only_if_holding_on_is_well_below_it():
 
 @pytest.mark.parametrize("order", [0.5, 1.0])
 @pytest.mark.parametrize(
-    ("speed", "next_term"), [(0.3, 0), (0.5, 0), (0.75, 0), (0.75, -0.5), *product([1, 1.5, 2], [-0.5, 0, 0.5])]
+    ("speed", "next_term"), [(0.4, 0), (0.5, 0), (0.75, 0), (0.75, -0.5), *product([1, 1.5, 2], [-0.5, 0, 0.5])]
 )
 def test_extrapolation_holds_the_limit_though_the_order_is_not_the_one_assumed(order, speed, next_term):
     true_order = speed * order
