@@ -75,7 +75,8 @@ def true_greek(case, name, horizon):
             return (moved(step) - 2 * moved(0.0) + moved(-step)) / step**2
         return (moved(step) - moved(-step)) / (2 * step)
 
-    coarse, fine = difference(_BUMP * size), difference(_BUMP * size / 2)
+    step = _BUMP * size * (3 if name == "gamma" else 1)  # a second difference magnifies the reference's own noise
+    coarse, fine = difference(step), difference(step / 2)
     return fine + (fine - coarse) / 3, abs(fine - coarse) + 1e-4 * abs(fine) + 1e-9
 
 

@@ -4,7 +4,7 @@ import { $, element, table } from "./dom.js";
 import { figure, rough, words } from "./format.js";
 import { plotSensitivity } from "./plots.js";
 
-/** What an estimate says of its place, such as its pillar's `time` and `strike`. */
+/** What an estimate says of its place, such as its pillar's `time` and `asset`. */
 const placeOf = ({ value, std_error, ...place }) => Object.entries(place).filter(([, at]) => at !== null);
 
 export function showGreeks({ greeks, year_fractions: fractions }, request) {

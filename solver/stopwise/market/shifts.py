@@ -32,8 +32,6 @@ class RiskFactor:
     """From a curve or surface to the one value that moves."""
     pillar: Time | None = None
     """That value's time, as the request gave it."""
-    strike: float | None = None
-    """That value's strike, on a surface."""
     pair: tuple[int, int] | None = None
     """For a correlation, its two assets. Both of its entries in the matrix move."""
     squared: bool = False

@@ -35,10 +35,3 @@ class LogDiffusion(Correlated, ProportionalSpots):
 
     lognormal: bool
     """Whether the log returns are exactly normal, with a law that does not depend on the spots."""
-
-    def quote_gradient(self, asset: int, time: float, spots: Array) -> Array | None:
-        """∂ ln(local volatility) / ∂ quote at this time: [quote, spot], in the order of the asset's vega buckets.
-
-        A model whose every shift is a calibration gives this, in place of one shifted model for each quote.
-        """
-        return None

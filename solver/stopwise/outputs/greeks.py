@@ -143,7 +143,6 @@ def _bucket(deal: Deal, factor: RiskFactor, estimate: Estimate) -> Bucket:
         value=estimate.value,
         std_error=estimate.std_error,
         time=None if factor.pillar is None else deal.clock.fraction(factor.pillar, "/model"),
-        strike=factor.strike,
         asset=(factor.index or 0) if factor.greek == "vega_buckets" else None,
     )
 

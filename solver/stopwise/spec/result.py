@@ -45,7 +45,6 @@ class Bucket(Estimate):
     """The sensitivity to one pillar of a curve or a surface."""
 
     time: float | None = Field(default=None, description="The pillar, in years. Null for an input that is one number.")
-    strike: float | None = Field(default=None, description="On a volatility surface.")
     asset: int | None = Field(default=None, description="Whose volatility it is: the asset or factor, from 0.")
 
 
@@ -72,7 +71,7 @@ class Greeks(Report):
     )
     curve: list[Bucket] = Field(default=[], description="To each pillar of the zero curve. They add up to `rho`.")
     vega_buckets: list[Bucket] = Field(
-        default=[], description="To each pillar of each volatility curve or surface, by asset, then time, then strike."
+        default=[], description="To each pillar of a volatility curve, or expiry of a surface: by asset, then by time."
     )
 
 

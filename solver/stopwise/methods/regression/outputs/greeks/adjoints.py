@@ -26,7 +26,7 @@ _NODES, _REACH = 256, 5.0
 """Under a local volatility, derivatives are gathered on so many log spots, out to so many standard deviations."""
 _LEAST_SPANS = 12
 """A local volatility drifts with the forward, so one move stands for at most this fraction of the contract's life."""
-_EXACT_SHIFT, _CALIBRATED_SHIFT = 1e-7, 2e-4
+_EXACT_SHIFT, _CALIBRATED_SHIFT = 1e-7, 5e-5
 """Of a rate or a volatility. A calibration ends at a tolerance, which a shift must stand well clear of."""
 _INSTANT = 1e-6
 
@@ -134,10 +134,8 @@ class Adjoints:
     def _by_inputs(self, factors: list[RiskFactor]) -> Iterator[tuple[RiskFactor, Array]]:
         """A volatility moves its own asset alone, so one shifted model serves the same input of every asset."""
         alike = defaultdict[tuple[object, ...], list[RiskFactor]](list)
-        by_quote = self._by_quotes(factors)
-        for factor in (factor for factor in factors if factor not in by_quote):
+        for factor in factors:
             alike[factor.path, factor.node].append(factor)
-        yield from by_quote.items()
         for group in alike.values():
             shifted, size = _shifted(self.deal, tuple(group))
             by_asset: Any = sum(
@@ -151,22 +149,6 @@ class Adjoints:
             for factor in group:
                 own = factor.greek in ("vega", "vega_buckets")
                 yield factor, (by_asset[factor.index or 0] if own else by_asset.sum(0) + discounting) / size
-
-    def _by_quotes(self, factors: list[RiskFactor]) -> dict[RiskFactor, Array]:
-        """The vega buckets, where the model knows how each quote moves its local volatility."""
-        found = dict[RiskFactor, Array]()
-        for asset in range(0 if self.model.lognormal else self.model.assets):
-            quotes = [each for each in factors if each.greek == "vega_buckets" and (each.index or 0) == asset]
-            total = np.zeros((len(quotes), len(self.gradient)))
-            for span, (by_mean, by_deviation) in self.moves.items() if quotes else ():
-                gradient = self.model.quote_gradient(asset, sum(span.move) / 2, span.spots[asset])
-                if gradient is None:
-                    return {}
-                # The mean holds -variance / 2, which keeps the forward where it is.
-                deviation = _law(self.model, span)[1, asset]
-                total += gradient @ (deviation * by_deviation[:, asset] - deviation**2 * by_mean[:, asset]).T
-            found |= dict(zip(quotes, total, strict=True))
-        return found
 
 
 @lru_cache(maxsize=64)

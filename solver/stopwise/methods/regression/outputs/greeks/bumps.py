@@ -9,6 +9,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.market.shifts import RiskFactor, Shift
+from stopwise.models.capabilities import Calibrated
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.problem.deal import Deal
 
@@ -47,8 +48,8 @@ class Difference:
 
     @property
     def _probed(self) -> bool:
-        """A pillar or a correlation moves the price too little for its curvature to show."""
-        return self.greek.name not in ("curve", "vega_buckets", "correlation")
+        """A pillar's bump moves the price less than the whole curve's, and too little for its curvature to show."""
+        return self.greek.name not in ("curve", "vega_buckets")
 
     def markets(self) -> Iterator[tuple[Market, bool]]:
         """Each with whether its residuals are needed."""
@@ -134,7 +135,7 @@ def _bump(deal: Deal, factor: RiskFactor, stretch: float) -> float:
 
 def _room_at_pillar(deal: Deal, factor: RiskFactor) -> float:
     """One implied volatility moves the forward variances beside it, by more the closer its neighbours are."""
-    if factor.pillar is None:
+    if factor.pillar is None or isinstance(deal.model, Calibrated):  # a surface sizes its own levels
         return 1.0
     time = deal.clock.time(factor.pillar, "/model")
     gaps = (abs(other - time) for curve in deal.model.curves() for other in curve.times)

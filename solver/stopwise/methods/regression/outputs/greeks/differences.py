@@ -37,6 +37,8 @@ _MOST_REFITTED_ASSETS = 3
 """With more there are too many bumps, and features that pool the assets could not tell them apart."""
 _POINTS = 32
 """Second differences magnify the children's noise, so each path gets at least so many."""
+_SCHEME_SHARE = 0.006
+"""Of a Greek that is found on the coarsest steps of a scheme with time-step bias."""
 _CERTAIN_SCALE = 0.01
 """With no noise to stand clear of, bumps can be this much smaller."""
 
@@ -72,7 +74,10 @@ class Differences(GreekEstimator):
         return [partial(_values, value, listed[start::count]) for start in range(count)]
 
     def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample]:
-        return [_sample(self._differences(wanted), {market: each for part in results for market, each in part.items()})]
+        deal, values = self.fitted.deal, {market: each for part in results for market, each in part.items()}
+        # Exercise grids are extrapolated, and that takes a scheme's bias with it.
+        doubt = _SCHEME_SHARE / 2**self.fitted.level if deal.model.longest_step and not deal.grid_order else 0.0
+        return [_sample(self._differences(wanted), values)._replace(doubts=doubt)]
 
     def narrowed(self) -> "Differences":
         return replace(self, scale=self.scale / 2)
@@ -135,7 +140,7 @@ def _values(value: Callable[[Market, bool], Array], markets: list[tuple[Market, 
 def _sample(chosen: list[Difference], values: Values) -> Sample:
     with np.errstate(all="ignore"):
         greeks, biases = map(np.array, zip(*(each.replicates(values) for each in chosen), strict=True))
-    return Sample([each.greek for each in chosen], greeks, biases[None])
+    return Sample([each.greek for each in chosen], greeks, biases)
 
 
 def _problem(deal: Deal, level: int, market: Market, today_alone: bool = False) -> Problem | None:

@@ -15,10 +15,10 @@ from stopwise.spec import Estimate, invalid
 
 _UNFORESEEN = 0.1
 """This share of the extrapolated distance always counts as bias: three grids can agree by accident."""
+_CLEAR, _SLOWEST = 4.0, 0.75
+"""The grids' own rate is taken from a difference of so many standard errors, and as no slower than this."""
 _FIRST_ORDER, _SECOND_ORDER = 0.12, 2.0
 """See `rule_shares`. `python -m benchmarks.greeks` checks them against exact values."""
-_SCHEME_SHARE = 0.006
-"""Of a Greek that is found on the coarsest steps of a scheme with time-step bias."""
 _ROUNDING = 1e-6
 
 
@@ -37,13 +37,14 @@ class Measured:
     @staticmethod
     def of(greeks: list[Sensitivity], samples: list[Sample]) -> "Measured":
         places = {each: place for place, each in enumerate(greeks)}
-        blocks = []
+        blocks, doubts = [], np.full(len(greeks), _ROUNDING)
         for sample in samples:
-            blocks.append(np.full((1 + len(sample.biases), len(greeks), sample.values.shape[1]), np.nan))
-            blocks[-1][:, [places[each] for each in sample.of]] = [sample.values, *sample.biases]
-        means, errors = _means(np.concatenate(blocks, axis=2))
-        smoothing = np.hypot.reduce(_beyond_noise(means[1:], errors[1:]), initial=0)
-        return Measured(greeks, means[0], errors[0], smoothing, _ROUNDING * np.abs(means[0]))
+            rows = [places[each] for each in sample.of]
+            blocks.append(np.full((2, len(greeks), sample.values.shape[1]), np.nan))
+            blocks[-1][:, rows] = sample.values, sample.biases
+            doubts[rows] = np.maximum(doubts[rows], sample.doubts)
+        (value, bias), (noise, noise_of_bias) = _means(np.concatenate(blocks, axis=2))
+        return Measured(greeks, value, noise, _beyond_noise(bias, noise_of_bias), doubts * np.abs(value))
 
     @property
     def error(self) -> Array:
@@ -82,7 +83,11 @@ def extrapolated(coarse: Measured, middle: Measured, fine: Measured, order: floa
     its_noise = np.hypot(np.hypot((1 + lever) * fine.noise, (1 + 2 * lever) * middle.noise), lever * coarse.noise)
     noise = np.hypot((1 + lever) * fine.noise, lever * middle.noise)
     limit = Measured(fine.greeks, value, noise, (1 + lever) * fine.smoothing, fine.bias)
-    next_term = leverage(order + 0.5) * _beyond_noise(disagreement, its_noise)
+    # If each difference is r times the one before, the extrapolation is off by r / (1 - r) times the disagreement.
+    earlier = middle.value - coarse.value
+    clear = np.abs(earlier) > _CLEAR * np.hypot(middle.noise, coarse.noise)
+    ratio = np.clip(np.where(clear, (fine.value - middle.value) / earlier, 0), 0.5 ** (order + 0.5), _SLOWEST)
+    next_term = ratio / (1 - ratio) * _beyond_noise(disagreement, its_noise)
     return limit.doubting(next_term + _UNFORESEEN * np.abs(value - fine.value))
 
 
@@ -100,11 +105,6 @@ def rule_shares(deal: Deal, greeks: list[Sensitivity], bracket: Bracket, payoff:
     loss = min(gap / (min(time_value, at_stake * deal.scale) or np.inf), 1.0)
     second = [exact_in_spots and each.factor.is_state for each in greeks]
     return np.where(second, min(_SECOND_ORDER * loss, _FIRST_ORDER * sqrt(loss)), _FIRST_ORDER * sqrt(loss))
-
-
-def scheme_share(deal: Deal, level: int) -> float:
-    """Exercise grids are extrapolated, and that takes the scheme's bias with it."""
-    return _SCHEME_SHARE / 2**level if deal.model.longest_step and not deal.grid_order else 0.0
 
 
 def unseen(deal: Deal, measured: Measured, half_width: float) -> Array:

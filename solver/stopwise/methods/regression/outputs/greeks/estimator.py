@@ -50,9 +50,11 @@ class Sample(NamedTuple):
     of: list[Sensitivity]
     values: Array
     biases: Array
-    """[source, Greek, replicate]: about the size of each bias that the estimator can measure, with either sign."""
+    """Of about the size of the bump's or the kernel's bias, with either sign; NaN where it was not measured."""
     prices: Array = np.zeros(0)
     """Replicates of the value of not exercising today, from the same paths."""
+    doubts: Array | float = 0.0
+    """The share of each Greek that the length of the time steps leaves in doubt."""
 
 
 class GreekEstimator(ABC):
@@ -60,8 +62,6 @@ class GreekEstimator(ABC):
 
     decides_afresh: ClassVar[bool] = True
     """Whether a path is decided on afresh when the spots move. The rule's errors are then of second order in delta."""
-    takes_coarse_steps: ClassVar[bool] = True
-    """Whether it moves the market in the steps of the price's own grid."""
     pays_by_greek: ClassVar[bool] = False
     """Whether fewer Greeks would cost less."""
 

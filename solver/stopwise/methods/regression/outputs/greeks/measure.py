@@ -37,6 +37,8 @@ _SECONDS_FOR_NEEDS = 20.0
 _MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 12, 3, 8.0
 _MOST_BUCKET_SECONDS = 30.0
 """Vega buckets whose differences would cost more are found only if they are asked for by name."""
+_RARE, _SCHEME_ROOM = 0.02, 0.01
+"""As shares of the price: an error at which plain paths are too few, and what other time steps may change."""
 _SELDOM = 0.04
 """On the true boundary, a fifth of the paths go on at a grid's first date. With this few, today is well inside it."""
 
@@ -123,8 +125,8 @@ class _Rounds:
         best, prices = self.runs[-1].best, np.concatenate([sample.prices for sample in self.samples[-1]])
         assert best
         error, price = prices.std() / np.sqrt(len(prices)), best.bracket.centre
-        rare = len(self.runs[-1].setup.sampling.rare_drifts) and error > 0.02 * abs(price)
-        biased = 2 * self.holding.discretisation + errors.scheme_share(self.deal, 0) * abs(price)
+        rare = len(self.runs[-1].setup.sampling.rare_drifts) and error > _RARE * abs(price)
+        biased = 2 * self.holding.discretisation + _SCHEME_ROOM * abs(price) * bool(self.deal.model.longest_step)
         return not rare and bool(abs(prices.mean() - price) <= 6 * error + 3 * best.bracket.half_width + biased)
 
     def _least_seconds(self, wanted: list[Sensitivity]) -> float:
@@ -151,7 +153,6 @@ class _Rounds:
         found = errors.extrapolated(grids[0], grids[1], grids[2], deal.grid_order) if deal.grid_order else grids[0]
         assert finest.best
         shares = errors.rule_shares(deal, self.wanted, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
-        shares = np.hypot(shares, errors.scheme_share(deal, finest.level) * estimator.takes_coarse_steps)
         return found.doubting(shares * found.value).doubting(errors.unseen(deal, found, self.holding.half_width))
 
     def _improve(self, found: Measured) -> bool:
@@ -187,8 +188,6 @@ class _Rounds:
         brief = max(brief, min(sum(run.seconds for run in self.runs), _SECONDS_ACROSS_JUMPS))
         if self.estimators[-1].pays_by_greek:
             return [(AIMS, brief + 3 * self._least_seconds(self.wanted))]
-        if assets == 1 and not deal.grid_order:
-            brief = _SECONDS_ACROSS_JUMPS
         return [(_AIMS, brief), (needs, _SECONDS_FOR_NEEDS)]
 
     def _named(self, names: list[str]) -> list[Sensitivity]:
@@ -204,7 +203,7 @@ class _Rounds:
         for samples, count in zip(self.samples, before, strict=True):
             for sample in samples[:count]:
                 rows = [each in dropped for each in sample.of]
-                sample.values[rows] = sample.biases[:, rows] = np.nan
+                sample.values[rows] = sample.biases[rows] = np.nan
         return True
 
 

@@ -8,6 +8,7 @@ Nothing of the contract or of the fit is differentiated. Digitals, barriers and 
 smoothing, and second derivatives are as unbiased as the first.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise, takewhile
@@ -22,6 +23,7 @@ from stopwise.executor import Task
 from stopwise.methods.regression.costs import TASK_SECONDS
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, diffusion, law
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.sampling.lattice_paths import path_normals
 from stopwise.methods.regression.sampling.quadrature import Frame, rule, widths
 from stopwise.outputs.greeks import Sensitivity
 
@@ -30,9 +32,8 @@ _KNOT_WEIGHTS /= _KNOT_WEIGHTS.sum()
 _INTERPOLATION = np.linalg.inv(hermevander(_KNOTS, len(_KNOTS) - 1))
 _FEW_PAIRS, _ROOT_PAIRS = 8, 512
 """Antithetic pairs of children: for a path, where V̂ varies along one direction alone, and for today."""
-_BLOCKS, _PATHS_PER_BLOCK = 8, 8
-_PATHS = _BLOCKS * _PATHS_PER_BLOCK
-"""In one replicate."""
+_BLOCKS, _LEAST_PATHS, _PAIRS_PER_REPLICATE = 8, 64, 2048
+"""In one replicate. Where children are few, the noise is the paths' own, and a larger lattice of paths lessens it."""
 _DOMINANT = 0.5
 """With less of the variance than this, the pilot run's main direction is mostly its own noise."""
 _CHUNK_VALUES = 1 << 17
@@ -90,6 +91,10 @@ class Scores(GreekEstimator):
         assets = self.fitted.deal.model.assets if len(self.fitted.policy.features) > 1 else 1
         return _FEW_PAIRS * (1 if assets == 1 else 2 if assets == 2 else 4 if assets <= 6 else 8)
 
+    @property
+    def paths(self) -> int:
+        return max(_PAIRS_PER_REPLICATE // self.pairs, _LEAST_PATHS)
+
     def least_seconds(self, wanted: list[Sensitivity]) -> float:
         return LEAST_REPLICATES * self._replicate_seconds + 2 * self.fitted.costs.overhead
 
@@ -98,7 +103,7 @@ class Scores(GreekEstimator):
         replicates = max(ceil(seconds / self._replicate_seconds), LEAST_REPLICATES)
         longest = max(TASK_SECONDS / 2, 4 * costs.overhead) / self._replicate_seconds
         in_memory = _TAPE_VALUES / (
-            assets * (_PATHS * (costs.dates + 1) + 2 * _ROOT_PAIRS + 2 * _BLOCKS * self.pairs + assets)
+            assets * (self.paths * (costs.dates + 1) + 2 * _ROOT_PAIRS + 2 * _BLOCKS * self.pairs + assets)
         )
         count = 2 * ceil(replicates / max(min(longest, in_memory), 1) / 2)
         return [partial(self._sample, wanted, ceil(replicates / count), number, task) for task in range(count)]
@@ -109,21 +114,22 @@ class Scores(GreekEstimator):
     @property
     def _replicate_seconds(self) -> float:
         costs, assets = self.fitted.costs, self.fitted.deal.model.assets
-        children = _PATHS * costs.dates * 0.7 * (2 * self.pairs + len(_KNOTS) + 3)
+        children = self.paths * costs.dates * 0.7 * (2 * self.pairs + len(_KNOTS) + 3)
         return (children + 2 * _ROOT_PAIRS) * (costs.child + 4e-9) + (
-            _ROOT_PAIRS + _PATHS * costs.dates
+            _ROOT_PAIRS + self.paths * costs.dates
         ) * assets * 4e-8
 
     def _sample(self, wanted: list[Sensitivity], replicates: int, *number: int) -> Sample:
         rng = stream(self.fitted.deal.seed, OUTPUTS, 3, self.fitted.level, *number)
-        found = _Batch(self.fitted, replicates, rng).adjoints(self.pairs)
-        return Sample(wanted, found.greeks(wanted), np.zeros((0, len(wanted), replicates)), found.prices)
+        found = _Batch(self, replicates, rng).adjoints()
+        return Sample(wanted, values := found.greeks(wanted), np.zeros_like(values), found.prices)
 
 
 class _Batch:
     """Replicates that are simulated together. Paths are ordered by replicate, then by block."""
 
-    def __init__(self, fitted: Fitted, replicates: int, rng: np.random.Generator) -> None:
+    def __init__(self, plan: Scores, replicates: int, rng: np.random.Generator) -> None:
+        fitted, self.pairs, self.paths = plan.fitted, plan.pairs, plan.paths
         self.fitted, self.problem, self.replicates, self.rng = fitted, fitted.problem, replicates, rng
         self.model, self.dtype = diffusion(fitted.deal), fitted.sampling.dtype
         times = pairwise(node.time for node in self.problem.nodes)
@@ -132,19 +138,19 @@ class _Batch:
         self.precision = np.linalg.inv(self.model.correlation)
         self.frame = self._frame()
 
-    def adjoints(self, pairs: int) -> Adjoints:
+    def adjoints(self) -> Adjoints:
         root = Rule.of(self.frame, self.replicates, 1, _ROOT_PAIRS, self.rng, self.dtype)
         each, starts = np.arange(self.replicates), self.problem.starts(self.replicates, self.dtype)
         surprises = self._on_children(0, starts, root.normals, each) - self.fitted.holding
         self._add(0, root.masses(surprises), root.normals)
         self.found.payments[0.0, None] += self._paid_first(0, starts)
         held = {0: self.fitted.holding + root.residual(surprises, each) - self.found.prices}
-        tape = self._walk(pairs, held) if len(self.problem.steps) > 1 else []
+        tape = self._walk(held) if len(self.problem.steps) > 1 else []
         # Backward, `later` is each path's residuals after the move, and `worth` the value of all that follows it.
-        later, worth = np.zeros(self.replicates * _PATHS), dict[int, Array]()
+        later, worth = np.zeros(self.replicates * self.paths), dict[int, Array]()
         for node, coordinates, residuals in reversed(tape):
             later += residuals
-            self._add_paths(node, coordinates, later.reshape(self.replicates, -1) / _PATHS)
+            self._add_paths(node, coordinates, later.reshape(self.replicates, -1) / self.paths)
             worth[node] = later.reshape(self.replicates, -1).mean(1)
         after: Value = np.zeros(self.replicates)
         for node in reversed(self.moves):
@@ -153,19 +159,19 @@ class _Batch:
             after = onward
         return self.found
 
-    def _walk(self, pairs: int, held: dict[int, Array]) -> list[tuple[int, Array, Array]]:
+    def _walk(self, held: dict[int, Array]) -> list[tuple[int, Array, Array]]:
         """Follows the rule, and scores each path's children. `held` gets the value of going on from each node.
 
         For each move it returns the node it leaves, its coordinates, and the residuals that come before the next.
         """
-        problem, policy, paths = self.problem, self.fitted.policy, self.replicates * _PATHS
-        children = Rule.of(self.frame, self.replicates, _BLOCKS, pairs, self.rng, self.dtype)
+        problem, policy, paths = self.problem, self.fitted.policy, self.replicates * self.paths
+        children = Rule.of(self.frame, self.replicates, _BLOCKS, self.pairs, self.rng, self.dtype)
         state, ids, discount = problem.starts(paths, self.dtype), np.arange(paths), 1.0
-        tape: list[tuple[int, Array, Array]] = []
+        tape, upcoming = list[tuple[int, Array, Array]](), self._coordinates()
         for node in range(1, len(problem.steps)):
             step, shocks = problem.step(node - 1), []
             if step.transitions:
-                tape.append((node - 1, coordinates := self._coordinates(paths), np.zeros(paths)))
+                tape.append((node - 1, coordinates := next(upcoming), np.zeros(paths)))
                 shocks = [step.transitions[0].shocks(self.frame.to_normals(coordinates[:, ids, None]))]
             move = step.advance(state, shocks)
             payoff, continuation = map(flat, policy.values(problem, node, move.state, move.survival))
@@ -177,24 +183,26 @@ class _Batch:
             state, ids, discount = move.state.take(going, axis=1), ids[going], discount * move.discount
             if node in self.moves:
                 # A path takes its replicate's blocks in turn, since a block errs alike on every date.
-                blocks = ids // _PATHS * _BLOCKS + (ids // _PATHS_PER_BLOCK + node) % _BLOCKS
+                blocks = ids // self.paths * _BLOCKS + (ids * _BLOCKS // self.paths + node) % _BLOCKS
                 surprises = self._on_children(node, state, children.normals, blocks) - upright(continuation)
                 residuals = children.residual(surprises, blocks)
                 tape[-1][2][ids] = discount * residuals
                 by_block = np.zeros((self.replicates * _BLOCKS, surprises.shape[1]))
                 firsts = np.flatnonzero(np.diff(blocks, prepend=-1))
                 by_block[blocks[firsts]] = np.add.reduceat(surprises, firsts)
-                self._add(node, children.masses(by_block * (discount / _PATHS)), children.normals)
+                self._add(node, children.masses(by_block * (discount / self.paths)), children.normals)
                 onward = continuation + residuals - self._paid_first(node, state)
-                held[node] = discount / _PATHS * np.bincount(ids // _PATHS, onward, self.replicates)
+                held[node] = discount / self.paths * np.bincount(ids // self.paths, onward, self.replicates)
         return tape
 
-    def _coordinates(self, paths: int) -> Array:
-        """Neighbouring paths share their move along the main direction, so that each is a control for the other."""
-        coordinates: Array = self.rng.standard_normal((self.model.assets, paths), self.dtype)
-        if self.model.assets > 1:
-            coordinates[0, 1::2] = coordinates[0, ::2]
-        return coordinates
+    def _coordinates(self) -> Iterator[Array]:
+        """For each move. Neighbouring paths share the one along the main direction, so each is the other's control."""
+        sharing = min(self.model.assets, 2)
+        for main in path_normals(
+            [*self.moves.values()], 1, self.replicates, self.paths // sharing, self.rng, self.dtype
+        ):
+            others = self.rng.standard_normal((self.model.assets - 1, self.replicates * self.paths), self.dtype)
+            yield np.concatenate([main.reshape(1, -1).repeat(sharing, axis=1), others])
 
     def _add_paths(self, node: int, coordinates: Array, later: Array) -> None:
         """Scores the paths' own move by their later residuals [replicate, path].

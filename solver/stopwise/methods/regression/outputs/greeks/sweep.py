@@ -21,7 +21,7 @@ from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, Move, diffusion
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
 from stopwise.methods.regression.outputs.greeks.tape import Date, OnTheBarrier, Run, TooManySegments
-from stopwise.methods.regression.sampling.quadrature import rule
+from stopwise.methods.regression.sampling.lattice_paths import path_normals
 from stopwise.models.capabilities import Dividends
 from stopwise.models.log_diffusion import DiagonalTransition
 from stopwise.outputs.greeks import Sensitivity
@@ -42,7 +42,6 @@ _TAPE_VALUES, _MOST_PAIRS = 20_000_000, 1024
 _GROUPS = 8
 """Replicates in a task."""
 _LEAST_TASKS = 2 * ceil(LEAST_REPLICATES / _GROUPS / 2)
-_LATTICE_DIMENSION = 18
 _DIVIDEND_STEP = 1e-3
 
 
@@ -83,7 +82,7 @@ class Sweep(GreekEstimator):
     moves: int
     band: float = _BAND
 
-    decides_afresh = takes_coarse_steps = False
+    decides_afresh = False
 
     def least_seconds(self, wanted: list[Sensitivity]) -> float:
         return _LEAST_TASKS * self._task_seconds
@@ -126,9 +125,8 @@ class Sweep(GreekEstimator):
             kernel = batch.adjoints(correction, smooth=False)[0].greeks(wanted)
             ratios = np.nan_to_num(np.abs(kernel.mean(1) / values.mean(1)))
             kernel *= np.clip(_NEXT_TERM * ratios, *_KERNEL_DOUBT)[:, None]
-        shares = [_step_share(each, batch, stretch) for each in wanted]
-        biases = np.stack([np.array(shares)[:, None] * values, kernel + 0 * values])
-        return Sample(wanted, values, biases, found.prices)
+        doubts = np.array([_step_share(each, batch, stretch) for each in wanted])
+        return Sample(wanted, values, kernel + np.zeros_like(values), found.prices, doubts)
 
 
 def _step_share(greek: Sensitivity, batch: "_Batch", stretch: float) -> float:
@@ -160,22 +158,10 @@ class _Batch:
             except TooManySegments:
                 band /= 4
 
-    def _normals(self, rng: np.random.Generator) -> Array:
-        """[move, asset, replicate, pair]. A lattice gives each path its broadest shapes, and chance the rest."""
-        assets, pairs, dtype = self.model.assets, self.paths // 2, self.fitted.sampling.dtype
-        normals: Array = rng.standard_normal((len(self.moves), assets, _GROUPS, pairs), dtype)
-        count = min(max(_LATTICE_DIMENSION // assets, 1), len(self.moves))
-        starts, ends = np.array(self.moves).T
-        cosines = np.cos(np.outer((starts + ends) / (2 * ends[-1]), np.pi * (np.arange(count) + 0.5)))
-        shapes = np.linalg.qr(cosines * np.sqrt(ends - starts)[:, None])[0]
-        lattice = rule(np.ones(count * assets), _GROUPS, 1, pairs, rng, dtype)[0][..., :pairs]
-        normals += mix(shapes, lattice.reshape(count, *normals.shape[1:]) - mix(shapes.T, normals))
-        return normals
-
     def _simulate(self, rng: np.random.Generator) -> Iterator[Date]:
         model, dtype = self.model, self.fitted.sampling.dtype
         spots = self.fitted.problem.starts(_GROUPS * self.paths, dtype)[: model.assets]
-        normals = iter(self._normals(rng))
+        normals = iter(path_normals(self.moves, model.assets, _GROUPS, self.paths // 2, rng, dtype))
         for number, (move, transition, instant, node) in enumerate(self.legs):
             if transition:
                 half = model.correlator(next(normals))

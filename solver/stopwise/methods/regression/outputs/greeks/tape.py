@@ -87,7 +87,7 @@ class ShiftedScope(Scope):
         holds = []
         for row, gaps in enumerate(left - right if node.size else [left - right]):
             number, scale = self.run.condition(self.date, self.action, node, row, gaps)
-            crossing = gaps / (scale or np.inf)
+            crossing = (gaps / (scale or np.inf)).astype(self.factors.dtype, copy=False)  # as the segments' ends are
             self.crossings += [(number, crossing[:, 0])] if scale else []
             sides = (crossing, self.shifts) if scale > 0 else (self.shifts, crossing) if scale else (gaps, 0.0)
             holds.append(COMPARE[node.op](*sides))
@@ -236,12 +236,11 @@ class Run:
         paid = sum(each.weight * each.scope.checked(each.formula) for each in done if each.weight is not None)
         after = replace(before, state=_stacked([*rows, upright(before.state[-1]) + paid], spots))
         crossings = [found for scope in dict.fromkeys(each.scope for each in done) for found in scope.crossings]
-        # A path that ends on this date has jumps on it too. Its range is shared with `after`, and shrinks with it.
         inside = [before.holds(crossing) for _, crossing in crossings]
         alone, pieces = np.sum(inside, axis=0, dtype=np.int16) == 1, list[Segments]()
         for (cause, crossing), cut in zip(crossings, map(np.flatnonzero, inside), strict=True):
             if len(pieces):  # an earlier cut may have taken this crossing with it
-                cut = cut[before.holds(crossing)[cut]]
+                cut = cut[(after.low[cut] < crossing[cut]) & (crossing[cut] < after.high[cut])]
             if len(cut):
                 pieces.append(self._cut(date, before, after, cut, crossing[cut], cause, alone[cut]))
         return after.followed_by(pieces)
