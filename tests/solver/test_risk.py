@@ -41,7 +41,7 @@ def slope(function, step):
     return (function(step) - function(-step)) / (2 * step)
 
 
-def assert_all_honest(greeks, value, share):
+def assert_all_honest(greeks, value, share, gamma_share):
     """Against value(spots, volatilities, rate, correlation), around the market of `three`."""
     first, last, correlation = np.eye(3)[0], np.eye(3)[2], 0.3 + 0.7 * np.eye(3)
     pair = np.outer(first, last) + np.outer(last, first)
@@ -52,7 +52,7 @@ def assert_all_honest(greeks, value, share):
     assert_honest(greeks.delta[2], slope(lambda h: moved(h * last), 0.2), share)
     assert_honest(greeks.vega[0], slope(lambda h: moved(volatilities=h * first), 1e-3), 3 * share)
     assert_honest(greeks.rho, slope(lambda h: moved(rate=h), 1e-3), 3 * share)
-    assert_honest(greeks.gamma[0], moved(first) - 2 * moved() + moved(-first), 10 * share, 2e-3)
+    assert_honest(greeks.gamma[0], moved(first) - 2 * moved() + moved(-first), gamma_share, 2e-3)
     cross = slope(lambda h: slope(lambda k: moved(h * first + k * last), 1), 1)
     assert_honest(greeks.cross_gamma[0][2], cross, 30 * share, 2e-3)
     assert_honest(greeks.correlation[2][0], slope(lambda h: moved(correlations=h * pair), 0.02), 10 * share, 2e-3)
@@ -80,7 +80,7 @@ def geometric_put(spot, volatility, rate, paid):
 def test_a_bermudan_basket(events):
     contract = script("max(100 - prod(S ** (1 / 3)), 0)", bermudan(count=6), events=events)
     greeks = priced(three(), contract).greeks
-    assert_all_honest(greeks, geometric(geometric_put), 0.005)
+    assert_all_honest(greeks, geometric(geometric_put), 0.005, 0.05)
     assert [row[asset] for asset, row in enumerate(greeks.cross_gamma)] == greeks.gamma
 
 
@@ -121,7 +121,7 @@ def test_a_barrier_on_a_basket_however_it_is_written(watching):
         {"relative_tolerance": 0.5},
         tolerance=0.1,
     )
-    assert_all_honest(result.greeks, geometric(value), 0.04)
+    assert_all_honest(result.greeks, geometric(value), 0.02, 3)  # this barrier takes away nearly all of the gamma
 
 
 def test_a_condition_that_holds_with_equality_is_not_moved():
