@@ -90,7 +90,7 @@ def test_real_quotes_get_their_reasons(model):
         ("C", 100, 1, float("nan"), "price: it is missing"),
         ("C", 100, 1, -1, "not between"),
         ("X", 100, 1, 5, "right: 'X'"),
-        (1, 100, 1, 5, "right: '1'"),
+        (1, 100, 1, 5, "right: '1.0'"),
         ("C", "n/a", 1, 5, "strike: 'n/a' is not a number"),
         ("C", 100, "soon", 5, "expiry: 'soon'"),
         ("c", 104, 2 / 365, 0.01, None),

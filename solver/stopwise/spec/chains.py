@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union, get_args
 
 from pydantic import BaseModel, Field, Tag, field_validator, model_validator
 
-from stopwise.spec.base import AsList, Spec, by_shape
+from stopwise.spec.base import AsList, Integer, Spec, by_shape
 from stopwise.spec.display import Table, figure
 from stopwise.spec.frames import Tabular, is_frame, plain_column
 from stopwise.spec.models import BlackScholes, Merton, ModelSpec, RateCurve, VolatilityCurve, VolatilityCurves
@@ -19,12 +19,16 @@ MAX_LABELS = 200
 SHOWN_ROWS = 60
 
 # A cell may hold anything, because a bad one fails its row alone.
-Cell = Annotated[int, Field(strict=True)] | Annotated[float, Field(strict=True, allow_inf_nan=True)] | str | None
-Column = Annotated[
-    Annotated[Cell, Tag("<one>")]
-    | Annotated[list[Cell], Field(min_length=1, max_length=MAX_OPTIONS, fail_fast=True), AsList],
+_AnyFloat = Annotated[float, Field(strict=True, allow_inf_nan=True)]
+Cell = Annotated[_AnyFloat | str | None, Field(union_mode="left_to_right")]
+Label = Integer | _AnyFloat | str | None
+_Kind = TypeVar("_Kind")
+_ColumnOf = Annotated[
+    Annotated[_Kind, Tag("<one>")]
+    | Annotated[list[_Kind], Field(min_length=1, max_length=MAX_OPTIONS, fail_fast=True), AsList],
     by_shape(lambda value: "<list>" if isinstance(value, list) else "<one>", "a list, or one value for all"),
 ]
+Column = _ColumnOf[Cell]
 _HEADINGS = {
     "right": ("type", "optiontype", "callput", "putcall", "cp", "pc", "cpflag"),
     "strike": ("strikeprice",),
@@ -73,7 +77,7 @@ class OptionColumns(Spec):
     price: Column = Field(default=None, description="Market prices, from which the volatilities are implied.")
     bid: Column = Field(default=None, description="With `ask`, in place of `price`: their mean is the price.")
     ask: Column = Field(default=None, description="Goes with `bid`.")
-    labels: dict[str, Column] = Field(
+    labels: dict[str, _ColumnOf[Label]] = Field(
         default={}, max_length=MAX_LABELS, description="The caller's own columns, which are copied to the result."
     )
 
@@ -190,7 +194,7 @@ class ChainResult(Report, Tabular):
     converged: list[bool | None] = Field(description="Whether the tolerance was met. If not, the interval still holds.")
     method: list[str | None] = Field(description="Which priced the option.")
     error: list[str | None] = Field(description="Why the row has no figures.")
-    labels: dict[str, list[Cell]] = Field(default={}, description="The caller's own columns.")
+    labels: dict[str, list[Label]] = Field(default={}, description="The caller's own columns.")
     warnings: list[str]
     seconds: float = Field(description="Wall-clock time in the solver.")
     version: str = Field(description="Of Stopwise.")

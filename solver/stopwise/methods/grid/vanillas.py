@@ -1,7 +1,7 @@
 """The grid's path for plain calls and puts with dividends and curves: many options in one kernel, each refined alone.
 
 The error falls as the square of the cell, with a constant that wavers as the exercise boundary crosses the nodes. So
-the last three grids give two estimates of what remains on the finest, and the interval is a multiple of the larger.
+the last three grids give two estimates of what remains on the finest, and their size and disagreement set the interval.
 """
 
 from math import erfc, inf, nan, sqrt
@@ -32,6 +32,7 @@ from stopwise.methods.vanilla.options import (
     EUROPEAN_ERROR,
     GAMMA,
     GREEK_TOLERANCE,
+    GREEKS,
     HIGH,
     KEPT,
     LOW,
@@ -50,9 +51,9 @@ from stopwise.methods.vanilla.options import (
 
 _REFINEMENTS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 """Cells shrink by these factors, and steps by their squares."""
-_SAFETY = (3.0, 2.0, 3.0, 2.0, 3.0, 3.0)
-"""For the price and then each Greek. On random options the price's true error is within 1.7 of the estimate 99 times
-in 100: see benchmarks/vanillas.py."""
+_SAFETY, _SAFETY_IF_IRREGULAR = 1.5, 2.0
+"""The error is so many times the larger estimate, and so many times the difference of the two. On the coarsest grids
+that holds the price more than 99 times in 100, and more often on finer ones: see benchmarks/vanillas.py."""
 _MOST_WORK, _MOST_NODES = 3e8, 50_000
 """Nodes times steps, and nodes, of one grid. Beyond that the general grid's implicit steps are the faster."""
 _MOST_DEVIATION = 4.0
@@ -124,7 +125,7 @@ def _refine(
     reach = min(max(sqrt(max(2 * log(scale / max(terms[TOLERANCE], 1e-300)), 0.0)), 4.5), 6.5)
     edges = scale * (erfc(reach / sqrt(2)) / 2 + 100 * ROUNDING)
     stages, shifts = stages_of(spot, life, terms, american, reach, 0), _SHIFTS[: 3 if greek_tolerance else 1].copy()
-    found, used = np.zeros((len(_REFINEMENTS), 2, len(_SAFETY))), np.empty(len(_REFINEMENTS))
+    found, used = np.zeros((len(_REFINEMENTS), 2, 1 + len(GREEKS))), np.empty(len(_REFINEMENTS))
     grids, priced, zoomed = 0, 0, not american
     for refinement in _REFINEMENTS:
         nodes, work = work_of(stages, refinement)
@@ -175,8 +176,8 @@ def _limit(found: Array, used: Array, last: int, column: int) -> tuple[float, fl
     latest = _remainder(found, used, last - 1, last, last, column)
     earlier = _remainder(found, used, last - 2, last - 1, last, column)
     wide = _remainder(found, used, last - 2, last, last, column)
-    error = _SAFETY[column] * max(abs(latest), abs(earlier)) + found[last, 1, column]
-    return found[last, 0, column] + (latest + wide) / 2, error
+    error = _SAFETY * max(abs(latest), abs(earlier)) + _SAFETY_IF_IRREGULAR * abs(latest - earlier)
+    return found[last, 0, column] + (latest + wide) / 2, error + found[last, 1, column]
 
 
 @kernel
