@@ -79,7 +79,7 @@ def integrand(put: Put, moneyness: float, root_wait: float) -> tuple[float, floa
 def _residuals(put: Put, rule: Array, depths: Array, count: int) -> tuple[Array, Array]:
     """At each of the rule's times, as rows: U - (1 - B), its derivative in ln S, and B.
 
-    Also each point's derivative of U in depth² there. Unsigned indices spare Numba its test for negative ones.
+    Also each point's derivative of U in depth² there.
     """
     points, top, root_years = rule.shape[1], ceiling(put), sqrt(put.years)
     european = points - count
@@ -96,12 +96,10 @@ def _residuals(put: Put, rule: Array, depths: Array, count: int) -> tuple[Array,
     for time in range(count):
         found[2, time] = top * exp(-depth[european + time])
     log_top = log(top)
-    for block in range(european // count):
-        for time in range(count):
-            point = np.uint64(block * count + time)
-            moneyness[point], spot[point] = depth[point] - depth[np.uint64(european + time)], found[2, time]
     for time in range(count):
-        point = np.uint64(european + time)
+        for point in range(time, european, count):
+            moneyness[point], spot[point] = depth[point] - depth[european + time], found[2, time]
+        point = european + time
         moneyness[point], spot[point] = log_top - depth[point], found[2, time]
         cash_weight[point] = asset_weight[point] = 1.0
     terms = np.empty((3, points))
@@ -116,9 +114,9 @@ def _residuals(put: Put, rule: Array, depths: Array, count: int) -> tuple[Array,
         terms[2, point] = -lift / (2 * depth[point]) if depth[point] > 0 else 0.0
     for time in range(count):
         residual, slope = found[2, time] - 1, found[2, time]
-        for block in range(points // count):
-            residual += terms[0, np.uint64(block * count + time)]
-            slope += terms[1, np.uint64(block * count + time)]
+        for point in range(time, points, count):
+            residual += terms[0, point]
+            slope += terms[1, point]
         found[0, time], found[1, time] = residual, slope
     return found, terms[2]
 
@@ -128,12 +126,11 @@ def newton_step(put: Put, rule: Array, depths: Array) -> float:
     """Moves the depths towards value matching at the nodes, and returns the largest move as a share of the last."""
     count = len(depths)
     found, response = _residuals(put, rule, depths, count)
-    system, blocks = np.empty((count, count + 1)), len(response) // count - 1
+    system = np.empty((count, count + 1))
     for time in range(count):
         for node in range(count):
             total = 0.0
-            for block in range(blocks):
-                point = np.uint64(block * count + time)
+            for point in range(time, len(response) - count, count):
                 total += response[point] * rule[INTERPOLATION + node, point]
             system[time, node] = 2 * depths[node] * total
         # Far from the solution, a wrong slope of U could cancel the rest of the diagonal.
