@@ -27,10 +27,12 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 
 _REPLICATES = 32
-_MOST_WORK, _LEAST_SECONDS = 0.15, 0.003
+_MOST_WORK, _LEAST_SECONDS = 0.1, 0.003
 """More lattice points may take this share of the work that the price took, or so many nominal seconds."""
 _WORTHWHILE = 0.75
 """They are drawn only if they should leave at most this share of the standard error."""
+_MOST_DIMENSIONS = 256
+"""In more, a lattice is no better than plain paths, and far behind the hedged estimate for its cost."""
 _FINER_LEVELS = 2
 """Under a scheme with time-step bias, steps are as short as the substeps that the price is measured on."""
 
@@ -46,12 +48,14 @@ class Direct:
 
 def direct(
     deal: Deal, level: int, sampling: Sampling, policy: Policy, points: int, replicates: int, number: int
-) -> Direct:
+) -> Direct | None:
     """Of not exercising today; with no `points`, from few. Flows after the last date use the policy's fit."""
     finer = _FINER_LEVELS if deal.model.longest_step and not deal.grid_order else 0
     problem = discretised(deal, level + finer, european=True)
     costs = Costs.of(problem, choose(deal, problem.resolution, 0), sampling.frame)
-    points = points or (32 if costs.dimension <= 16 else 8 if costs.dimension <= 256 else 2)
+    if costs.dimension > _MOST_DIMENSIONS:
+        return None
+    points = points or (32 if costs.dimension <= 16 else 8)
     rule, rng = policy.on_last_date(discretised(deal, level), problem), stream(deal.seed, OUTPUTS, 0, number)
     parts = lower_bound(problem, sampling, rule, replicates, points, PATHS_PER_REPLICATE, rng)
     return Direct(parts.sum(0), points, costs)

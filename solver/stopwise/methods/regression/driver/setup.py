@@ -67,7 +67,10 @@ class Setup:
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
         first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
-        single &= not found.unseen.corridor  # the guess at the price, and so at the tolerance, may be far too high
+        if found.unseen.corridor:  # the drifts' scores then say little of the price, or of its tolerance
+            single &= (
+                rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * deal.tolerance(found.central) / amplified
+            )
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
         return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude, found.unseen)

@@ -6,6 +6,7 @@ price along that line. Importance sampling should go where the score peaks (Glas
 """
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
@@ -17,17 +18,17 @@ from stopwise.methods.regression.sampling.drifts import Drifts
 
 RADII = np.array([*np.arange(0.5, 7.1, 0.5), 8, 9, 10, 12, 14, 17])
 """The lengths of the drifts that are tried along each direction."""
-_EARLY_RADII = np.array([2, 3, 3.7, 4.4, 5.1, 5.8, 6.5, 7.5, 9])
+_EARLY_RADII = np.array([3, 3.7, 4.4, 5.1, 5.8, 6.5, 7.5, 9])
 RARE = 2.0
 """Payoffs that peak this far out, or further, are rare."""
+_SELDOM = 3.0
+"""Up to here, the 8,192 samples of the smallest run meet a payoff ten times or more."""
 _HEAVY = 1.5
 """If the score is highest this far out, the value has a heavy tail, and the drift's profile is worth improving."""
 _NEGLIGIBLE = 1e-4
 """A peak below this share of the highest is left to chance."""
 _OUTSHONE = 0.02
 """So is one below this share of the plain paths' deviation, unless it is large."""
-_LARGE = 4.0
-"""A payoff of this many times the plain paths' deviation would not show in the standard error until it was drawn."""
 _MATTERS = 0.01
 """The large payoffs left to chance add up to this share of the tolerance, or 30 times it if all lie between radii."""
 _PLAIN_PATHS = 128
@@ -37,6 +38,7 @@ _SEARCH_VALUES = 1 << 23
 """The most paths x legs x factors in a search for early payoffs."""
 _MOST_DRIFTS = 1024
 _WORTHWHILE_GAIN = 1.2
+"""An improved profile must raise the score by this factor."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Search:
         if wanted.any() and RADII[scores.max(0).argmax()] < RARE:
             # Most of the value is in plain sight. A slower way to the same payoffs is no rare event.
             wanted &= scores > 0.5 * scores.max(0)
-        wanted |= self._are_large(scores, RADII, tolerance)
+        wanted |= self._are_large(self.trials, scores, RADII, tolerance)
         return Peaks(self.drifts[wanted.ravel()], scores[wanted])
 
     def early_peaks(self, tolerance: float) -> Peaks:
@@ -120,7 +122,9 @@ class Search:
         scores, legs, nothing = self.scores, len(self.profiles.legs), Peaks(self.drifts[np.arange(0)], np.zeros(0))
         best, radius = np.unravel_index(scores.argmax(), scores.shape)
         model, script = self.problem.deal.model, self.problem.deal.script
-        if RADII[radius] < _HEAVY or legs < 2 or (model.assets and not script.events):
+        # A profile matters only to a value that depends on the whole path, through the discount or through events.
+        worth_trying = RADII[radius] >= (_SELDOM if model.assets else _HEAVY) and (script.events or not model.assets)
+        if legs < 2 or not worth_trying:
             return nothing
         direction, periods = self.directions[best : best + 1], self.profiles.periods
         peak = self.drifts[np.array([best * len(RADII) + radius])]
@@ -132,10 +136,10 @@ class Search:
             return nothing
         drifts = self.profiles.drifts(_rays(direction, RADII), gradient[None] / np.linalg.norm(gradient))
         improved = _changes(follow(self.problem, _after_zero(drifts)), len(drifts), RADII)[0] * _density(RADII)
-        if improved.max() < _WORTHWHILE_GAIN * scores.max():
+        top = RADII[improved.argmax()]
+        if top < RARE or improved.max() < _WORTHWHILE_GAIN * scores.max():
             return nothing
         # A fit's errors may grow slower than the value or faster, and then they matter most nearer in or further out.
-        top = RADII[improved.argmax()]
         chosen = np.minimum(RADII.searchsorted([top, top / 2, top + 2]), len(RADII) - 1)
         return Peaks(drifts[chosen], improved.max() * np.array([1, 0.1, 0.3]))
 
@@ -151,20 +155,25 @@ class Search:
     def _aimed_peaks(self, groups: list[Array], directions: Array, tolerance: float) -> Peaks:
         if not groups:
             return Peaks(self.drifts[np.arange(0)], np.zeros(0))
-        aims, per_path = np.unique(np.concatenate(groups)), len(self.profiles.legs) * len(self.trials.state)
-        affordable = max(_SEARCH_VALUES // (per_path * len(directions) * len(_EARLY_RADII)), _DATES_PER_EVENT)
-        if len(aims) > affordable:
-            aims = aims[np.unique(np.linspace(0, len(aims) - 1, affordable).astype(int))]
+        per_aim = len(self.profiles.legs) * len(self.trials.state) * len(directions) * len(_EARLY_RADII)
+        most = max(_SEARCH_VALUES // (per_aim * len(groups)), _DATES_PER_EVENT)
+        aims = np.unique(np.concatenate([each[:: ceil(len(each) / most)] for each in groups]))
         drifts = self.profiles.aimed(_rays(directions, _EARLY_RADII), aims)
-        scores = _changes(follow(self.problem, _after_zero(drifts)), len(drifts), _EARLY_RADII) * _density(_EARLY_RADII)
-        wanted = self._are_large(scores, _EARLY_RADII, tolerance)
+        trials = follow(self.problem, _after_zero(drifts))
+        scores = _changes(trials, len(drifts), _EARLY_RADII) * _density(_EARLY_RADII)
+        wanted = self._are_large(trials, scores, _EARLY_RADII, tolerance)
         return Peaks(drifts[wanted.ravel()], scores[wanted])
 
-    def _are_large(self, scores: Array, radii: Array, tolerance: float) -> Array:
-        """Peaks too rare and too large for plain paths to show, and worth a part of the tolerance."""
+    def _are_large(self, trials: Trials, scores: Array, radii: Array, tolerance: float) -> Array:
+        """Peaks that are worth a part of the tolerance, and lie beyond the plain paths' range by more than its width.
+
+        Nothing would warn of such a payoff in the standard error, until one was drawn.
+        """
+        plain, drifted = self.trials.values[:, -_PLAIN_PATHS:], trials.values[:, 1 : scores.size + 1]
+        least, most = plain.min(1, keepdims=True), plain.max(1, keepdims=True)
+        large = (np.maximum(least - drifted, drifted - most) > most - least).any(0).reshape(scores.shape)
         worth = scores / (np.sqrt(2 * np.pi) * radii)  # by Mills' ratio, if the payoff stays level beyond the peak
-        large = scores > _LARGE * self.deviation * _density(radii)
-        large &= _are_peaks(scores) & (radii > RARE)
+        large &= _are_peaks(scores) & (radii > _SELDOM)
         return large & (worth * large.sum() > _MATTERS * tolerance)
 
 
@@ -178,11 +187,8 @@ def _after_zero(drifts: Drifts) -> Drifts:
 
 
 def _changes(trials: Trials, count: int, radii: Array) -> Array:
-    """[ray, radius]: how far the value on each of `count` paths is from that on the first.
-
-    Foresight would exercise just before a rare loss, so the flows of never exercising are compared too.
-    """
-    values = np.stack([trials.with_foresight, trials.never])
+    """[ray, radius]: how far the value on each of `count` paths is from that on the first."""
+    values = trials.values
     return np.abs(values[:, 1 : count + 1] - values[:, :1]).max(0).reshape(-1, len(radii))
 
 

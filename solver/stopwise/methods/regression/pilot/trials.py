@@ -1,6 +1,7 @@
 """Follows the pilot's paths: those of a drift with no noise, and plain ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import ceil
 
 import numpy as np
@@ -25,10 +26,15 @@ class Trials:
     state: Array
     """On the last node."""
 
-    @property
+    @cached_property
     def with_foresight(self) -> Array:
         """The best of all choices after today."""
         return np.nan_to_num(np.maximum(self.on_exercise[1:].max(0), self.never), neginf=0)
+
+    @cached_property
+    def values(self) -> Array:
+        """[2, path]: with foresight, and never exercising, since foresight would exercise just before a rare loss."""
+        return np.stack([self.with_foresight, self.never])
 
 
 def follow(problem: Problem, drifts: Drifts, plain: int = 0) -> Trials:

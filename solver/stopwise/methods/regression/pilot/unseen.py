@@ -23,8 +23,8 @@ from stopwise.problem.timeline import Instant
 _PATHS = 256
 _SEEN = 3
 """A condition that holds on this many of them will hold on about a hundred samples of the smallest run."""
-_ORDINARY, _UTMOST = 1.5, 4.0
-"""With shocks this many times too large, those paths reach about 4 standard deviations, and about 11."""
+_WIDE_PATHS, _ORDINARY, _UTMOST = 64, 1.8, 5.0
+"""So many paths, with shocks this many times too large, reach about 4 standard deviations, and about 11."""
 _LEAST_STAY = 0.6
 """A path that is in a band stays there for a step this often if the band is two deviations of a step wide."""
 
@@ -125,11 +125,11 @@ class _Reach:
     @staticmethod
     def of(problem: Problem, inflation: float) -> "_Reach":
         """On paths whose shocks are so many times too large."""
-        model, rng, state = problem.deal.model, stream(0, PILOT, 2), problem.starts(_PATHS, float)
+        model, rng, state = problem.deal.model, stream(0, PILOT, 2), problem.starts(_WIDE_PATHS, float)
         low, high = state.min((1, 2)), state.max((1, 2))
         for step in problem.steps * (problem.resolution if problem.perpetual else 1):
             for leg in step.legs:
-                normals = inflation * rng.standard_normal((model.drivers, _PATHS, 1))
+                normals = inflation * rng.standard_normal((model.drivers, _WIDE_PATHS, 1))
                 shocks = [leg.transition.shocks(normals)] if leg.transition else []
                 state = replace(step, legs=(leg,)).advance(state, shocks, strict=False).state
                 low, high = np.fmin(low, state.min((1, 2))), np.fmax(high, state.max((1, 2)))
