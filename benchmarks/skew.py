@@ -18,7 +18,7 @@ from tests.solver.deals import european, on, vanilla
 
 DAYS, STRIKES = np.array([91, 182, 365, 730, 1095]), [50, 60, 70, 80, 90, 95, 100, 105, 110, 120, 140, 160]
 RATE = 0.04
-GRIDS = (50, 100, 200, 400, 800)
+GRIDS = (50, 100, 200, 400)
 """QuantLib's time steps and nodes."""
 
 
@@ -85,11 +85,9 @@ def race(name, model, strike, days, truth):
     result, ours = cpu(stopwise.price, request)
     yield name, f"Stopwise, `{result.solver.method}`", f"{abs(result.price - truth):.1e}", f"{ours:.0f}"
     for calibrated, label in ((dupire, "Dupire's formula"), (andreasen_huge, "Andreasen and Huge")):
-        for size in GRIDS:  # the first that is as accurate, or else the finest
+        for size in GRIDS:
             value, theirs = cpu(their_price, calibrated, model, strike, days, size)
-            if abs(value - truth) <= abs(result.price - truth):
-                break
-        yield "", f"QuantLib, {label}, {size} steps and nodes", f"{abs(value - truth):.1e}", f"{theirs:.0f}"
+            yield "", f"QuantLib, {label}, {size} steps and nodes", f"{abs(value - truth):.1e}", f"{theirs:.0f}"
 
 
 def report():

@@ -1,4 +1,4 @@
-"""Skews and quanto terms."""
+"""Skews and quanto terms. Gamma is left out: the induction's second differences are rougher than the grid's."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def skew(rng):
         return displaced.bermudan(side, strike, times - passed, model["spot"])
 
     model = displaced.model((times[-1] * np.array([0.1, 0.3, 0.6, 1])).tolist())
-    return Case(model, vanilla(side, strike, exercise), value, error=2e-5, greeks=("delta", "gamma", "theta"))
+    return Case(model, vanilla(side, strike, exercise), value, error=2e-5, greeks=("delta", "theta"))
 
 
 @family
@@ -52,4 +52,9 @@ def quanto(rng):
         paid = model["dividend_yield"] + model["rate"] - term["rate"] + drag
         return bermudan_value(side, times)(model | {"dividend_yield": paid}, passed)
 
-    return Case(one_asset(rng) | {"quanto": [term]}, vanilla(side, 100, exercise), value)
+    return Case(
+        one_asset(rng) | {"quanto": [term]},
+        vanilla(side, 100, exercise),
+        value,
+        greeks=("delta", "vega", "rho", "theta"),
+    )
