@@ -81,6 +81,11 @@ def test_strikes_may_be_spelled_in_any_way():
         assert local(model(spelled)) == pytest.approx(local(model()), rel=1e-6)
 
 
+def test_strikes_may_all_but_coincide():
+    surface = {"times": [1], "strikes": [100, 100 + 1e-12, 100.001, 120], "values": [[0.2] * 4]}
+    assert local(model(surface)) == pytest.approx(0.2, rel=1e-4)
+
+
 def test_holes_are_filled_in_smoothly():
     holed = quoting(at_2_4=None, at_2_7=None, at_1_6=None, **{f"at_3_{column}": None for column in range(12)})
     assert local(model(holed)) == pytest.approx(local(model()), rel=0.02)
@@ -112,6 +117,7 @@ def test_what_the_model_cannot_hold_is_refused():
     assert "/model/volatility/1/values/2/6" in refusal(model([STEEP, quoting(at_2_6=0.33)], spot=[100, 100]), vanilla())
     assert "/model/dividends" in refusal(model(dividends=[{"time": 0.5, "amount": 120}]), vanilla())
     assert "values/0/0: This strike is below" in refusal(model(dividends=[{"time": 0.5, "amount": 55}]), vanilla())
+    assert "the limit is 2000" in refusal(model(spot=[100] * 501), vanilla())
     assert "no perpetual" in refusal(model(), vanilla(exercise=perpetual()))
 
 

@@ -30,7 +30,8 @@ _LEVELLING = 1.0
 """Beyond the quotes, the slope of ln σ dies away over this many deviations."""
 _WINGS = np.array([0.6, 1.5, 3.0])
 """Knots lie at the quotes, and this many deviations beyond the outermost."""
-_MOST_KNOTS = 32
+_MOST_KNOTS, _LEAST_GAP = 32, 0.01
+"""Knots are pushed at least so many deviations apart, which keeps the least squares well conditioned."""
 _CORE, _REACH, _USUAL_VOLATILITY = 0.7, 10, 0.8
 """The equation's nodes are even within so many of the first expiry's deviations, and reach so many of the last one's,
 taken at this volatility or at the highest quoted. Local volatility in a wing is about twice the implied."""
@@ -63,7 +64,7 @@ class Period:
         return bool(np.abs(self.errors).max() <= TOLERANCE)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Period, ...]:
     """One period for each smile; unless `through_arbitrage`, only up to the first that is not met."""
     # The nodes seldom depend on later quotes, so a shift of those leaves the earlier periods exactly as they were.
@@ -78,7 +79,7 @@ def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Perio
     return tuple(periods)
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=4096)
 def _period(equation: ForwardEquation, smile: Smile, before: Period | None, smoothed: bool) -> Period:
     fit = _Fit(equation, smile, before)
     if (worst := fit.run(noise := _NOISE)) > _CLOSE:
@@ -152,6 +153,8 @@ def _knots(smile: Smile) -> Array:
     if len(inner) > _MOST_KNOTS:
         low, high = np.arcsinh(inner[[0, -1]] / deviation)
         inner = deviation * np.sinh(np.linspace(low, high, _MOST_KNOTS))
+    gaps = _LEAST_GAP * deviation * np.arange(len(inner))
+    inner = np.maximum.accumulate(inner - gaps) + gaps
     return np.concatenate(
         [inner[0] - smile.deviations[0] * _WINGS[::-1], inner, inner[-1] + smile.deviations[-1] * _WINGS]
     )

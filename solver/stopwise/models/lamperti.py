@@ -53,7 +53,7 @@ class Tables(NamedTuple):
     coefficients: Array
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def lamperti(log_volatilities: tuple[Spline, ...]) -> Tables:
     tables = [table for spline in log_volatilities for table in _transform(spline)]
     firsts = accumulate((len(table.cells) for table in tables), initial=0)

@@ -29,6 +29,8 @@ from stopwise.spec import invalid
 _LONGEST_STEP, _STEPS_PER_EXPIRY = 0.25, 3
 """A smile's features are about a deviation wide, so a step may take this share of the time to the next expiry."""
 _LARGEST_CARRY = 100
+_MOST_SMILES = 2_000
+"""Expiries, summed over the assets. Each takes a few milliseconds to calibrate."""
 
 
 class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
@@ -42,6 +44,10 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
         self.drivers, self.nanoseconds = self.correlator.drivers, 4.0 * self.assets
         self.scales = tuple("log" for _ in range(self.assets))
         quoted = each(given.volatility, self.assets, "/model/volatility")
+        if (count := sum(len(surface.times) for surface, _ in quoted)) > _MOST_SMILES:
+            raise invalid(
+                "/model/volatility", f"The assets have {count} expiries in all, and the limit is {_MOST_SMILES}"
+            )
         self.surfaces = [self._calibrated(asset, *surface, clock) for asset, surface in enumerate(quoted)]
 
     @property
