@@ -77,7 +77,10 @@ def _json(data: Any) -> bytes:
 def _fields(value: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
     """Only what the caller set, so that the rest takes the server's defaults."""
     if isinstance(value, BaseModel):
-        return {name: field for name, field in value if name in value.model_fields_set or name in _TAGS}
+        aliases = {name: field.serialization_alias for name, field in type(value).model_fields.items()}
+        return {
+            aliases[name] or name: field for name, field in value if name in value.model_fields_set or name in _TAGS
+        }
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"A request is a Request or a dict, not {type(value).__name__}")

@@ -6,17 +6,19 @@ from typing import Any
 
 import stopwise
 from stopwise.executor import Executor, InProcess
-from stopwise.methods.choice import candidates
+from stopwise.methods.choice import candidates, narrowest
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Size
-from stopwise.outputs.report import Valuation, report
+from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
-from stopwise.spec import Progress, Request, Result, invalid, parse
+from stopwise.solving.solve import first_deal, solve
+from stopwise.spec import Progress, Request, Result, parse
 
 
 def check(request: Request | Mapping[str, Any]) -> Size:
     """Validates a request without pricing it, and says how large it is. Raises `InvalidRequest`."""
-    deal = Deal.of(parse(Request, request))
+    request = parse(Request, request)
+    deal = first_deal(request) if request.solve else Deal.of(request)
     return candidates(deal)[0].size(deal)
 
 
@@ -32,29 +34,15 @@ def price(
     `on_size` is given what `check` returns before any work starts, and may raise to refuse the job.
     """
     began = time.monotonic()
-    deal = Deal.of(parse(Request, request))
+    request = parse(Request, request)
+    if request.solve:
+        return solve(request, executor or InProcess(), on_progress, on_size, began)
+    deal = Deal.of(request)
     if on_size:
         on_size(candidates(deal)[0].size(deal))
     job = Job(deal, executor or InProcess(), on_progress, began)
-    method, valuation = _narrowest(job)
+    method, valuation = narrowest(job)
     return report(deal, method, valuation, job.seconds)
-
-
-def _narrowest(job: Job) -> tuple[str, Valuation]:
-    """Hands over from one method to the next until the tolerance is met."""
-    found: dict[str, Valuation] = {}
-    for method in candidates(job.deal):
-        if valuation := method.price(job):
-            found[method.name] = valuation
-            if valuation.price.half_width <= job.deal.tolerance(valuation.price.centre):
-                return method.name, valuation
-        if job.out_of_time:
-            break
-    if found:
-        return min(found.items(), key=lambda each: each[1].price.half_width)
-    if job.out_of_time:
-        raise job.too_little_time()
-    raise invalid("/solver/method", f"The {method.name} method found no interval that it can vouch for")
 
 
 def warm_up() -> None:

@@ -9,7 +9,7 @@ import stopwise.models
 
 PACKAGE = Path(stopwise.__file__).parent
 LAYERS = ["version", "arrays", "kernels", "executor", "spec", "market", "models", "contracts", "problem", "outputs"]
-LAYERS += ["methods", "pricing"]
+LAYERS += ["methods", "solving", "pricing"]
 """Each may import those before it. Any other module at the top is an entry point, as `pricing` is."""
 SOURCES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 GENERAL_METHODS = [path for path in SOURCES if {"regression", "grid"} & set(path.relative_to(PACKAGE).parts)]

@@ -46,6 +46,8 @@ def _outcome(item: BatchItem) -> Iterator[tuple[str, Cell]]:
 
 def _figures(result: Result) -> Iterator[tuple[str, Cell]]:
     yield from [("price", result.price), *result.interval, ("converged", result.converged)]
+    if solution := result.solution:
+        yield from ((f"solution.{name}", getattr(solution, name)) for name in ("value", "low", "high"))
     if result.european:
         yield "european", result.european.value
     for name, estimate in named_greeks(result.greeks):

@@ -35,6 +35,8 @@ def _shifted(request: Request, spot_shift: float, volatility_shift: float) -> di
         moved = whole_fields(factor for factor in factors if factor.greek == greek)
         if size and not moved:
             raise invalid("/model/type", f"A `{request.model.type}` model has no {name} for a ladder to shift")
+        if size and request.solve and any(list(each.path) == request.solve.keys[: len(each.path)] for each in moved):
+            raise invalid("/solve/for", f"A ladder cannot shift the {name} that is being solved for")
         for factor in moved if size else ():
             request = Shift(factor, size, relative=greek == "delta").applied(request)
     return dict(request) | {"model": request.model.model_dump() if factors else dict(request.model)}

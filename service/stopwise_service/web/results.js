@@ -70,7 +70,7 @@ export function showInterval({ price, interval, seconds }) {
 
 /** The tiles under the price: each is a name, a value and any notes. */
 function facts(result) {
-  const { price, european, exercise, accrued, clean_price: clean, surfaces = [] } = result;
+  const { price, european, exercise, accrued, clean_price: clean, solution, surfaces = [] } = result;
   const misfit = Math.max(...surfaces.map((fit) => Math.abs(fit.worst_error)));
   const within = (value, spread) => {
     const error = Math.max(spread, FINEST * Math.abs(price));
@@ -79,7 +79,9 @@ function facts(result) {
   const noise = STD_ERRORS * (european?.std_error ?? 0);
   const [premium, premiumError] = [price - european?.value, reach(result) + noise];
   const [premiumText, premiumNote] = european ? within(premium, premiumError) : [];
+  const doubt = solution && Math.max(solution.high - solution.value, solution.value - solution.low);
   return [
+    solution && ["Solution", figure(solution.value, doubt), `± ${figure(doubt, doubt)}`],
     clean != null && ["Clean price", ...within(clean, reach(result))],
     accrued != null && ["Accrued", within(accrued, reach(result))[0]],
     european && ["European value", ...within(european.value, noise), "last date only"],

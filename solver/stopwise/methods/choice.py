@@ -2,8 +2,10 @@
 
 from stopwise.methods.boundary.method import Boundary
 from stopwise.methods.grid.method import Grid
+from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method
 from stopwise.methods.regression.method import Regression
+from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
@@ -24,3 +26,20 @@ def candidates(deal: Deal) -> list[Method]:
     if reason := method.refusal(deal):
         raise invalid("/solver/method", f"The {method.name} method cannot price this request: {reason}")
     return [method]
+
+
+def narrowest(job: Job) -> tuple[str, Valuation]:
+    """Hands over from one method to the next until the tolerance is met."""
+    found: dict[str, Valuation] = {}
+    for method in candidates(job.deal):
+        if valuation := method.price(job):
+            found[method.name] = valuation
+            if valuation.price.half_width <= job.deal.tolerance(valuation.price.centre):
+                return method.name, valuation
+        if job.out_of_time:
+            break
+    if found:
+        return min(found.items(), key=lambda each: each[1].price.half_width)
+    if job.out_of_time:
+        raise job.too_little_time()
+    raise invalid("/solver/method", f"The {method.name} method found no interval that it can vouch for")

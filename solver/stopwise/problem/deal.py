@@ -33,6 +33,8 @@ from stopwise.spec import Request, SurfaceFit, invalid
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
 """The finest default tolerance, as a share of the largest spot, strike or notional."""
+_SHARE_OF_MISS = 0.05
+"""In solving for an input, a trial price is needed only to this share of its distance from the target."""
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
 _FEW_PILLARS, _MOST_PILLARS, _SPIKE = 32, 256, 5e-4
@@ -86,7 +88,8 @@ class Deal:
     def tolerance(self, price: float) -> float:
         """The half-width that is asked for, at this price."""
         absolute, relative = self.tolerances
-        return max(absolute, relative * abs(price))
+        miss = abs(abs(price) - abs(self.request.solve.price)) if self.request.solve else 0.0
+        return max(absolute, relative * abs(price), _SHARE_OF_MISS * miss)
 
     @cached_property
     def tolerances(self) -> tuple[float, float]:

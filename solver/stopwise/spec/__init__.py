@@ -29,6 +29,7 @@ from stopwise.spec.models import (
 )
 from stopwise.spec.request import BoundsRequest, GreekSettings, Request
 from stopwise.spec.result import Estimate, Interval, Progress, Result, SurfaceFit
+from stopwise.spec.solve import Solution, Solve
 from stopwise.spec.solver import (
     AutoBasis,
     ExpressionsBasis,
@@ -83,6 +84,8 @@ __all__ = [
     "Result",
     "RidgeBasis",
     "Script",
+    "Solution",
+    "Solve",
     "Solver",
     "SplineBasis",
     "Surface",

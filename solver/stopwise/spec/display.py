@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stopwise.spec.jobs import BatchItem, Problem
     from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, Result
+    from stopwise.spec.solve import Solution
 
 MOST_DATES = 12
 MOST_DECIMALS = 12
@@ -72,9 +73,9 @@ def _decimals(error: float) -> int:
     return min(max(1 - floor(log10(error)), 0), MOST_DECIMALS) if 0 < error < float("inf") else EXACT_DECIMALS
 
 
-def ends(interval: "Interval") -> tuple[str, str]:
+def ends(interval: "Interval | Solution") -> tuple[str, str]:
     """Rounded outwards, so that what is printed still holds the price."""
-    step = Decimal(1).scaleb(-_decimals(interval.half_width))
+    step = Decimal(1).scaleb(-_decimals((interval.high - interval.low) / 2))
     low, high = (
         format(Decimal(repr(end)).quantize(step, rounding, Context(prec=400)), "zf")
         for end, rounding in [(interval.low, ROUND_FLOOR), (interval.high, ROUND_CEILING)]
@@ -82,10 +83,15 @@ def ends(interval: "Interval") -> tuple[str, str]:
     return low, high
 
 
+def solved(solution: "Solution") -> str:
+    return "{} in [{}, {}]".format(figure(solution.value, (solution.high - solution.low) / 2), *ends(solution))
+
+
 def headline(result: "Result") -> str:
     low, high = ends(result.interval)
     price = figure(result.price, result.interval.half_width)
-    return f"{price} in [{low}, {high}] at {result.interval.confidence * 100:g}%"
+    solution = f", solution {solved(result.solution)}" if result.solution else ""
+    return f"{price} in [{low}, {high}] at {result.interval.confidence * 100:g}%{solution}"
 
 
 def named_greeks(greeks: "Greeks | None") -> Iterator[tuple[str, "Estimate"]]:
@@ -124,6 +130,8 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
     half_width = result.interval.half_width
     low, high = ends(result.interval)
     held = "true price" if result.interval.covers == "price" else "fitted policy's value"
+    if result.solution:
+        yield "Solution", solved(result.solution)
     yield "Price", figure(result.price, half_width)
     yield "Interval", f"[{low}, {high}] holds the {held} with {result.interval.confidence * 100:g}% confidence"
     parts = (f"{name.replace('_', ' ')} {figure(part, half_width)}" for name, part in result.error_budget)
@@ -181,10 +189,12 @@ def book_table(items: "Sequence[BatchItem]") -> Table:
     labels = list(dict.fromkeys(name for item in items for name in item.labels))
     all_greeks = (name for item in items if item.result for name, _ in named_greeks(item.result.greeks))
     greeks = list(dict.fromkeys(name for name in all_greeks if "." not in name))  # by asset would be too wide
+    solving = any(item.result and item.result.solution for item in items)
     rows = [
-        [item.id, *(_label(item.labels.get(name, "")) for name in labels), *_outcome(item, greeks)] for item in items
+        [item.id, *(_label(item.labels.get(name, "")) for name in labels), *_outcome(item, greeks, solving)]
+        for item in items
     ]
-    header = ["id", *labels, "price", "low", "high", *greeks, "notes"]
+    header = ["id", *labels, *["solution"] * solving, "price", "low", "high", *greeks, "notes"]
     return Table(rows, header, numeric=range(1 + len(labels), len(header) - 1))
 
 
@@ -192,10 +202,11 @@ def _label(value: str | float) -> str:
     return value if isinstance(value, str) else f"{value:+g}"
 
 
-def _outcome(item: "BatchItem", greeks: list[str]) -> list[str]:
+def _outcome(item: "BatchItem", greeks: list[str], solving: bool) -> list[str]:
     if (result := item.result) is None:
         return [f"{item.status}: {cause(item.error)}" if item.error else item.status]
     values = {name: figure(each.value, each.std_error) for name, each in named_greeks(result.greeks)}
     notes = " ".join(result.warnings) or ("" if result.converged else "The tolerance was not met.")
     price = figure(result.price, result.interval.half_width)
-    return [price, *ends(result.interval), *(values.get(name, "") for name in greeks), notes]
+    solution = [solved(result.solution) if result.solution else ""] * solving
+    return [*solution, price, *ends(result.interval), *(values.get(name, "") for name in greeks), notes]

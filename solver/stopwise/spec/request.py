@@ -1,12 +1,14 @@
 """What a caller sends."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ModelWrapValidatorHandler, ValidationError, ValidationInfo, field_validator, model_validator
 
 from stopwise.spec.base import Integer, Number, PositiveAmount, Spec
 from stopwise.spec.contracts import ContractSpec
+from stopwise.spec.errors import field_errors
 from stopwise.spec.models import ModelSpec, RateCurve
+from stopwise.spec.solve import Solve, first_guess, with_value
 from stopwise.spec.solver import Solver
 from stopwise.spec.times import Date, DayCount
 
@@ -37,8 +39,30 @@ class Request(Spec):
     solver: Solver = Field(default=Solver(), description="Accuracy and method.")
     outputs: list[Literal["greeks", "exercise"]] = Field(default=[], max_length=2, description="Extra results.")
     greeks: GreekSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")
+    solve: Solve | None = Field(default=None, description="Finds the input that gives a price, and prices there.")
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _guess_the_unknown(cls, data: Any, validate: ModelWrapValidatorHandler["Request"]) -> "Request":
+        """The number that is solved for may be left out, even if it is required."""
+        try:
+            return validate(data)
+        except ValidationError as error:
+            details = error.errors()
+            if (
+                not isinstance(data, dict)
+                or not data.get("solve")
+                or any(each["loc"][:1] == ("solve",) for each in details)
+            ):
+                raise
+            solve = Solve.model_validate(data["solve"])
+            missing = field_errors((each for each in details if each["type"] == "missing"), data)
+            if len(solve.keys) < 2 or all(each.pointer != solve.for_ for each in missing):
+                raise
+        guess = first_guess(solve.keys[-1], data.get("model"), data.get("contract"))
+        return validate(with_value(data, solve.keys, guess))
 
     @field_validator("greeks")
     @classmethod

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from stopwise.spec.base import GROWING
 from stopwise.spec.display import headline, result_html, result_text
+from stopwise.spec.solve import Solution
 from stopwise.spec.solver import Solver
 from stopwise.spec.theory import Report, Theory
 
@@ -137,6 +138,7 @@ class Result(Report):
     error_budget: ErrorBudget
     european: Estimate | None = Field(description="The contract with only its last exercise date; null if perpetual.")
     theory: Theory
+    solution: Solution | None = Field(default=None, description="If the request has `solve`.")
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")
     exercise: ExerciseReport | None = Field(default=None, description="If `outputs` asks.")
     surfaces: list[SurfaceFit] = Field(default=[], description="By asset, under `local_volatility`.")
@@ -170,4 +172,5 @@ class Progress(Report):
     price: float | None = Field(default=None, description="The best estimate so far.")
     interval: Interval | None = Field(default=None, description="The narrowest interval so far.")
     tolerance: float | None = Field(default=None, description="The half-width being worked towards.")
+    trial: float | None = Field(default=None, description="Under `solve`, the value that is being priced.")
     seconds: float = Field(description="Wall-clock time so far.")

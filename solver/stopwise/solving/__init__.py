@@ -1,0 +1,1 @@
+"""Finds the value of an input that gives a price."""

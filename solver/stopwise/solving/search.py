@@ -1,0 +1,220 @@
+"""Finds the root nearest the first guess, from prices that are known only to within their intervals.
+
+Loose prices lead the way by interpolation, kept inside a bracket once there is one. The solution's ends are two more
+prices whose intervals lie wholly on opposite sides of the target, so they assume nothing of the price but continuity.
+"""
+
+from dataclasses import dataclass
+from itertools import count
+from math import inf
+
+from stopwise.solving.interpolation import crossings, differ, neighbours, root_near, slope_between, vertex
+from stopwise.solving.trials import OutOfTime, Trial, Trials
+from stopwise.spec import InvalidRequest, invalid
+
+_FIRST_STEP, _GROWTH, _LONGEST_LEAP = 0.2, 3.0, 8.0
+"""The first step, in the unknown's scale; and how far a blind step, and one by the slope, extend the range tried."""
+_LOOSE = 2.0
+"""The tolerances to which a trial near the target is priced. Sampling then costs a quarter of a price."""
+_NEAR = {True: 30.0, False: 300.0}
+"""Within so many tolerances of the target, sampled or not, the next trial may well be the last."""
+_CLOSE = 0.25
+"""Of the tolerance. A price that is this near the target, and whose interval holds it, is never improved on."""
+_END_TOLERANCE, _END_DISTANCE = 1.4, {True: 3.0, False: 1.5}
+"""In the solution's half-widths of price: a sampled end's own half-width, and how far from the target an end aims."""
+_MOST_TRIALS, _MOST_TURNS, _EDGE_HALVINGS, _END_HALVINGS = 150, 12, 16, 3
+_JUMP = 1e-9
+"""A bracket as narrow as this share of the scale holds a jump, not a root."""
+_WIDE = 0.2
+"""Ends that are further apart than this share of the value say little of it."""
+_GOLDEN = 0.382
+
+
+@dataclass(frozen=True)
+class Root:
+    trial: Trial
+    low: float
+    high: float
+    warnings: tuple[str, ...] = ()
+    finished: bool = True
+
+
+class Search:
+    """A pure function of its trials' prices, so running it again on the same ones retraces its steps."""
+
+    def __init__(self, trials: Trials) -> None:
+        self.trials, self.unknown, self.name = trials, trials.unknown, "/" + "/".join(trials.unknown.keys)
+        self.tried: dict[float, Trial] = {}
+        self.limits = {-1: self.unknown.least, 1: self.unknown.most}
+        """By direction. They close in where the request turns out not to be valid."""
+        self.loose = _LOOSE * trials.tolerance
+        self._turns = 0
+
+    def root(self) -> Root:
+        """Raises `InvalidRequest` if no value gives the price, or if too many do."""
+        try:
+            guess = self.unknown.guess
+            start = self.tried[guess] = self.trials.price(guess, self.loose)
+            step = _FIRST_STEP * self.unknown.scale
+            self._try(guess + step if guess + step <= self.limits[1] else guess - step, self.loose)
+            found = self._converge(self.limits[-1], self.limits[1])
+            # The slope led one way. If the price is not monotone, there may be a nearer root the other way.
+            if start.side and abs(found.value - guess) > step / _LONGEST_LEAP:
+                mirror = self._try(2 * guess - found.value, self.loose)
+                if mirror.side == -start.side:
+                    found = self._converge(*sorted((guess, mirror.value)))
+            return self._enclosed(found)
+        except OutOfTime:
+            return self._so_far()
+
+    def _converge(self, low: float, high: float) -> Trial:
+        """A trial between these values, at the request's own tolerance, whose interval reaches the target."""
+        attempts, misses = 0, list[float]()
+        for _ in range(_MOST_TRIALS):
+            trials = [trial for value, trial in sorted(self.tried.items()) if low <= value <= high]
+            bracket = min(crossings(trials), key=self._distance, default=None)
+            inside = [each for each in trials if not bracket or bracket[0].value <= each.value <= bracket[1].value]
+            best = min(inside, key=lambda each: (abs(each.side), abs(each.miss) + each.error))
+            value = root_near(best, trials)
+            misses.append(abs(best.miss))
+            if bracket:
+                value = self._within(bracket, best, value, stalled=len(misses) > 2 and misses[-1] > misses[-3] / 2)
+            elif best.side:
+                value = self._explore(trials, best, value)
+            elif value is None or abs(value - best.value) > _FIRST_STEP * self.unknown.scale:
+                value = best.value
+            tolerance = self.trials.tolerance
+            is_near = abs(best.miss) < _NEAR[best.sampled] * tolerance and bool(bracket or len(misses) < 6)
+            is_final = not best.side or (is_near and (not best.sampled or best.error <= self.loose))
+            trial = self._try(value, None if is_final else self.loose)
+            # Each further attempt costs a whole price, so each settles for a little less.
+            attempts += is_final and not trial.side
+            reach = max(trial.error * attempts / 2, min(trial.error, _CLOSE * tolerance))
+            if is_final and not trial.side and abs(trial.miss) <= reach:
+                return trial
+        raise self._refusal(f"{_MOST_TRIALS} trials did not settle on a value of {self.name}: try another first guess")
+
+    def _distance(self, bracket: tuple[Trial, Trial]) -> float:
+        return abs(bracket[0].value - bracket[0].miss / slope_between(*bracket) - self.unknown.guess)
+
+    def _within(self, bracket: tuple[Trial, Trial], best: Trial, value: float | None, stalled: bool) -> float:
+        left, right = bracket
+        is_inside = value is not None and left.value < value < right.value
+        if not best.side:
+            return value if value is not None and is_inside else best.value
+        if right.value - left.value < _JUMP * max(self.unknown.scale, abs(left.value)):
+            jump = f"from {self._price(left):.6g} to {self._price(right):.6g}"
+            raise self._refusal(f"No value gives this price: it jumps {jump} as {self.name} passes {left.value:.6g}")
+        return value if value is not None and is_inside and not stalled else (left.value + right.value) / 2
+
+    def _explore(self, trials: list[Trial], best: Trial, aim: float | None) -> float:
+        """The next value while all prices are on one side: down the slope, into a dip, or else further out."""
+        guess, scale, outermost = self.unknown.guess, self.unknown.scale, {-1: trials[0], 1: trials[-1]}
+        span = max(trials[-1].value - trials[0].value, _FIRST_STEP * scale)
+        unexplored = [way for way in (-1, 1) if outermost[way].value != self.limits[way]]
+        for way in unexplored:
+            if best is outermost[way] and aim is not None and way * (aim - best.value) > 0:
+                # A step that follows several others is lengthened, or a price that levels off would never be left.
+                step = abs(aim - best.value) * 2 ** max(len(trials) - 5, 0)
+                if len(trials) < 12 or differ(best, trials[1 if way < 0 else -2]):
+                    return best.value + way * min(step, _LONGEST_LEAP * span)
+        if (dip := self._dip(trials, best)) is not None:
+            return dip
+        reach = {way: abs(outermost[way].value - guess) for way in unexplored}
+        if reach and min(reach.values()) < self.unknown.reach:
+            way = min(reach, key=lambda each: reach[each])
+            return guess + way * max(_GROWTH * reach[way], _GROWTH * _FIRST_STEP * scale)
+        lowest, highest = (pick(map(self._price, trials)) for pick in (min, max))
+        values = f"As {self.name} goes from {trials[0].value:.6g} to {trials[-1].value:.6g}"
+        prices = f"stays at {lowest:.6g}" if lowest == highest else f"ranges from {lowest:.6g} to {highest:.6g}"
+        raise self._refusal(f"No value gives a price of {self.trials.target:.9g}. {values}, the price {prices}")
+
+    def _dip(self, trials: list[Trial], best: Trial) -> float | None:
+        """If the price turns back near the best trial, a value at which it may come closer to the target."""
+        place = trials.index(best)
+        if not 0 < place < len(trials) - 1 or self._turns >= _MOST_TURNS:
+            return None
+        left, right = trials[place - 1], trials[place + 1]
+        if not all(abs(each.miss) > abs(best.miss) + best.error for each in (left, right)):
+            return None
+        if not (differ(best, left) or differ(best, right)):
+            return None
+        self._turns += 1
+        if self._turns % 2:
+            return vertex(left, best, right)
+        far = max(left.value, right.value, key=lambda value: abs(value - best.value))
+        return best.value + _GOLDEN * (far - best.value)
+
+    def _try(self, value: float, tolerance: float | None) -> Trial:
+        """The trial at this value, or as near to it as the request can be priced."""
+        value = min(max(value, self.limits[-1]), self.limits[1])
+        try:
+            trial = self.tried[value] = self.trials.price(value, tolerance)
+            return trial
+        except InvalidRequest:
+            if min(self.tried) <= value <= max(self.tried):
+                raise
+        way, nearest = (1, max(self.tried)) if value > max(self.tried) else (-1, min(self.tried))
+        if self.trials.allows(value):  # it is the method that fails there
+            edge = (nearest + value) / 2 if abs(value - nearest) > self.unknown.scale else nearest
+        else:
+            edge = nearest
+            for _ in range(_EDGE_HALVINGS):
+                middle = (edge + value) / 2
+                edge, value = (middle, value) if self.trials.allows(middle) else (edge, middle)
+        self.limits[way] = edge
+        return self._try(edge, tolerance)
+
+    def _enclosed(self, found: Trial) -> Root:
+        near = neighbours(found, list(self.tried.values()))
+        slope = slope_between(found, near[0]) if near else None
+        (low, below), (high, above) = (self._end(found, way, slope) for way in (-1, 1))
+        between = f"between {low:.6g} and {high:.6g}"
+        is_wide = high - low > _WIDE * max(abs(found.value), self.unknown.least_scale)
+        flat = f"The price hardly moves with {self.name} here"
+        if below * above < 0:
+            vague = f"{flat}, so the solution is known only to lie {between}. A finer tolerance may narrow that."
+            return Root(found, low, high, (vague,) if is_wide else ())
+        if is_wide:
+            within = f"to within {found.error:.2g}"
+            raise self._refusal(f"{flat}, and does not determine it: values {between} give this price {within}")
+        edge = f"This price is at the edge of those that {self.name} can give, and may lie just beyond it."
+        return Root(found, low, high, (edge,))
+
+    def _end(self, found: Trial, way: int, slope: float | None) -> tuple[float, int]:
+        """A value on this side of the solution whose price is certainly off the target, and its side; or the limit."""
+        scale = self.unknown.scale
+        tolerance = _END_TOLERANCE * found.error if found.sampled else max(self.trials.tolerance, found.error)
+        distance = _FIRST_STEP * scale / _GROWTH
+        if slope:
+            distance = _END_DISTANCE[found.sampled] * found.error / abs(slope) - way * found.miss / slope
+            distance = max(distance, _JUMP * scale)
+        inner = found
+        for failures in count():
+            outer = self._try(found.value + way * distance, tolerance)
+            if outer.side:
+                break
+            if outer.value == self.limits[way] or distance > self.unknown.reach:
+                return outer.value, 0
+            inner, distance = outer, distance * min(1.6 + failures**2, _LONGEST_LEAP)
+            distance = max(distance, _END_DISTANCE[False] * outer.error / abs(slope or inf))
+        for _ in range(_END_HALVINGS if failures > 1 else 0):
+            middle = self._try((inner.value + outer.value) / 2, tolerance)
+            inner, outer = (inner, middle) if middle.side else (middle, outer)
+        return outer.value, outer.side
+
+    def _so_far(self) -> Root:
+        """The narrowest bracket, when time has run out."""
+        trials = list(self.tried.values())
+        if not (bracket := min(crossings(trials), key=self._distance, default=None)):
+            seconds = self.unknown.request.solver.max_seconds
+            raise invalid("/solver/max_seconds", f"max_seconds, {seconds:g}, passed before the solution was enclosed")
+        low, high = (end.value for end in bracket)
+        best = min((each for each in trials if low <= each.value <= high), key=lambda each: abs(each.miss) + each.error)
+        return Root(best, low, high, ("max_seconds ran out before the solution was settled.",), finished=False)
+
+    def _price(self, trial: Trial) -> float:
+        return trial.valuation.price.centre + 0.0
+
+    def _refusal(self, detail: str) -> InvalidRequest:
+        return invalid("/solve/price", detail)
