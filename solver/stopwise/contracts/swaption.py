@@ -1,64 +1,100 @@
-"""The right to enter an interest-rate swap, on a single curve."""
+"""The right to enter what is left of an interest-rate swap."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import date, timedelta
-from itertools import pairwise
 
 from stopwise import spec
 from stopwise.contracts.exercise import exercise_rights
+from stopwise.contracts.expressions.tree import Formula, Node, SwapEntry, constant, operation
 from stopwise.contracts.script import Script, Writer
+from stopwise.market.calendars import business_days_before
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.market.day_counts import days_per_year, year_fraction
+from stopwise.market.day_counts import days_per_year
 from stopwise.market.request_times import listed
+from stopwise.market.swaps import Legs, Swap
+from stopwise.models.capabilities import ShortRate
+from stopwise.models.inputs import each
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 from stopwise.spec.times import Time
 
-_SCHEDULE = "/contract/schedule"
+_ZERO = constant(0.0)
 
 
 def swaption(given: spec.Swaption, model: Model, clock: Clock) -> Script:
-    """To the payer, a period from s to e with accrual τ is worth notional x (P(s) - (1 + fixed_rate τ) P(e))."""
-    if model.assets:
+    """Exercise enters both legs from the first date on which each starts a period, once the notice has run."""
+    if not isinstance(model, ShortRate):
         raise invalid("/contract/type", "A swaption needs a model of interest rates: use hull_white")
-    boundaries = clock.entries(given.schedule, _SCHEDULE, with_start=True)
-    times = clock.times(boundaries, _SCHEDULE)
-    if len(times) < 2 or any(later - earlier <= SAME_TIME for earlier, later in pairwise(times)):
-        raise invalid(_SCHEDULE, "The period boundaries must be two or more, and rise")
-    deadlines = [_deadline(start, given.notice_days, clock) for start in boundaries[:-1]]
-    constants = {
-        "notional": given.notional if given.side == "payer" else -given.notional,
-        "starts": times[:-1],
-        "ends": times[1:],
-        "repaid": [1 + given.fixed_rate * _accrual(start, end, given, clock) for start, end in pairwise(boundaries)],
-        "deadlines": deadlines,
-    }
-    swap = "sum((t <= deadlines) * (discount(max(starts, t)) - repaid * discount(max(ends, t))))"
-    write = Writer(model, constants)
-    warnings = tuple(_warnings(given, times[:-1], deadlines, clock))
-    return write.script(write.formula(f"max(notional * {swap}, 0)"), given.notional, warnings=warnings)
+    legs = Legs.of(given.schedule, given.day_count, given.floating, clock, "/contract")
+    amounts = each(given.notional, len(legs.fixed.accruals), "/contract/notional", "periods")
+    notionals = [amount if given.side == "payer" else -amount for amount, _ in amounts]
+    if not (largest := max(map(abs, notionals))):
+        raise invalid("/contract/notional", "At least one period needs a notional above 0")
+    swap = Swap.of(legs, notionals, given.fixed_rate, "/contract")
+    starts, deadlines = _entry_times(given, legs, clock)
+    value = Node("swap", (), SwapEntry(swap, deadlines), 0, "swap", random=True, partial=False, timed=True)
+    payoff = Formula(operation("max", value, _ZERO), "/contract", "The swap's value")
+    warnings = tuple(_warnings(given, legs, starts, deadlines, clock))
+    return Writer(model, {}).script(payoff, largest, warnings=warnings)
 
 
-def _warnings(given: spec.Swaption, starts: list[float], deadlines: list[float], clock: Clock) -> Iterator[str]:
+def _entry_times(given: spec.Swaption, legs: Legs, clock: Clock) -> tuple[list[float], list[float]]:
+    """For each date on which the swap can be entered: its time, and the last time at which exercise enters it."""
+    fixed, floating = legs.fixed, legs.floating
+    earlier = [(fixed, i) if fixed.times[i] <= floating.times[j] else (floating, j) for i, j in legs.shared[:-1]]
+    starts = [leg.times[index] for leg, index in earlier]
+    if not given.notice_days and given.notice_calendar is None:
+        return starts, starts
+    deadlines = _less_notice([leg.boundaries[index] for leg, index in earlier], given, clock)
+    return starts, clock.times(deadlines, "/contract/schedule")
+
+
+def _less_notice(starts: list[Time], given: spec.Swaption, clock: Clock) -> list[Time]:
+    days = given.notice_days
+    if given.notice_calendar is None:
+        years = days / days_per_year(clock.day_count)
+        return [
+            start - timedelta(min(days, start.toordinal() - 1)) if isinstance(start, date) else start - years
+            for start in starts
+        ]
+    dates = [start for start in starts if isinstance(start, date)]
+    if len(dates) < len(starts):
+        raise invalid("/contract/notice_calendar", "Business days need a schedule in dates")
+    try:
+        return [*business_days_before(dates, days, given.notice_calendar)]
+    except ValueError as error:
+        raise invalid("/contract/notice_calendar", str(error)) from None
+
+
+def _warnings(
+    given: spec.Swaption, legs: Legs, starts: list[float], deadlines: list[float], clock: Clock
+) -> Iterator[str]:
     """Of exercise dates that enter no period, or not the next one. An American window is judged by its last time."""
     decisions = exercise_rights(given.exercise, clock).decisions
-    is_american = given.exercise.style == "american"
-    empty, skipping = [], []
-    for time in decisions[-1:] if is_american else decisions:
-        upcoming, entered = bisect_left(starts, time - SAME_TIME), bisect_left(deadlines, time - SAME_TIME)
+    decisions = decisions[-1:] if given.exercise.style == "american" else decisions
+    if legs.floating is legs.fixed and deadlines is starts and (not decisions or decisions[-1] <= starts[-1]):
+        return
+    empty, skipping, unmatched = [], [], []
+    for time in decisions:
+        entered = bisect_left(deadlines, time - SAME_TIME)
         if entered == len(starts):
             empty.append(time)
-        elif entered > upcoming:
+        elif entered > bisect_left(starts, time - SAME_TIME):
             skipping.append(time)
-    if empty:
-        cause = "the last one's start, less the notice" if given.notice_days else "the last one's start"
-        yield f"/contract/exercise: exercise at {_named(empty, given, clock)} enters no period, being after {cause}."
-    if skipping:
-        yield (
-            f"/contract/exercise: exercise at {_named(skipping, given, clock)} skips the next period, which starts "
-            f"within the {given.notice_days} days of notice."
-        )
+        elif entered and legs.shared[entered][0] > max(
+            bisect_left(legs.fixed.times, time - SAME_TIME), legs.shared[entered - 1][0] + 1
+        ):
+            unmatched.append(time)
+    last_start = "the last one's start, less the notice" if given.notice_days else "the last one's start"
+    notice = f"{given.notice_days} {'business ' if given.notice_calendar else ''}days of notice"
+    for times, problem in (
+        (empty, f"enters no period, being after {last_start}"),
+        (skipping, f"skips the next period, which starts within the {notice}"),
+        (unmatched, "skips the next fixed period, as no floating period starts with it"),
+    ):
+        if times:
+            yield f"/contract/exercise: exercise at {_named(times, given, clock)} {problem}."
 
 
 def _named(times: list[float], given: spec.Swaption, clock: Clock) -> str:
@@ -70,18 +106,3 @@ def _named(times: list[float], given: spec.Swaption, clock: Clock) -> str:
         entries = [exercise.expiry]
     dates = {clock.time(entry, ""): entry for entry in entries if isinstance(entry, date)}
     return listed([dates.get(time, f"{time:g}") for time in times])
-
-
-def _accrual(start: Time, end: Time, given: spec.Swaption, clock: Clock) -> float:
-    if isinstance(start, date) and isinstance(end, date):
-        return year_fraction(start, end, given.day_count or clock.day_count)
-    if given.day_count not in (None, clock.day_count):
-        raise invalid("/contract/day_count", "A day count needs a schedule in dates; in years, the accruals are given")
-    return clock.fraction(end, _SCHEDULE) - clock.fraction(start, _SCHEDULE)
-
-
-def _deadline(start: Time, notice_days: int, clock: Clock) -> float:
-    """The last time at which exercise still enters the period."""
-    if isinstance(start, date):
-        return clock.time(start - timedelta(min(notice_days, start.toordinal() - 1)), _SCHEDULE)
-    return start - notice_days / days_per_year(clock.day_count)

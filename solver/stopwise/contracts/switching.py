@@ -11,21 +11,22 @@ import numpy as np
 from stopwise.contracts.expressions.analysis import moves_with_market
 from stopwise.contracts.expressions.evaluate import Market, Scope
 from stopwise.contracts.expressions.switching import switching_times
-from stopwise.contracts.expressions.tree import Formula, Node, constant, substituted
+from stopwise.contracts.expressions.tree import Formula, Node, constant, substituted, with_known_rates
 from stopwise.contracts.script import Script
 from stopwise.market.clock import distinct
 
 
 def payoff_switching_times(script: Script, market: Market, start: float, end: float) -> list[float]:
     """In order. With `last` set to `t` by an event, `t - last < 0.01` is a window after each of its dates."""
-    payoff, certain = script.payoff, certain_rows(script)
+    payoff, certain, rate = script.payoff, certain_rows(script, market), market.known_rates
     read = certain & _rows_read(payoff.root)
     if not read:
-        return switching_times(payoff, start, end)
+        return switching_times(replace(payoff, root=with_known_rates(payoff.root, rate)), start, end)
     found = []
     for (since, state), (until, _) in pairwise([*_certain_history(script, market, certain), (inf, {})]):
         if (first := max(since, start)) <= (last := min(until, end)):
-            found += switching_times(replace(payoff, root=substituted(payoff.root, state)), first, last)
+            root = with_known_rates(substituted(payoff.root, state), rate)
+            found += switching_times(replace(payoff, root=root), first, last)
     return distinct(found)
 
 
@@ -33,10 +34,11 @@ def _rows_read(node: Node) -> set[int]:
     return {part.value for part in node.walk() if part.op == "state"}
 
 
-def certain_rows(script: Script) -> set[int]:
+def certain_rows(script: Script, market: Market) -> set[int]:
     """The state variables that are the same on every path."""
     assignments = [(row, formula.root) for event in script.events for row, formula in event.assign]
-    certain = set(range(len(script.opening))) - {row for row, root in assignments if moves_with_market(root)}
+    random = {row for row, root in assignments if moves_with_market(with_known_rates(root, market.known_rates))}
+    certain = set(range(len(script.opening))) - random
     reads = [(row, _rows_read(root)) for row, root in assignments]
     while tainted := {row for row, rows in reads if row in certain and not rows <= certain}:
         certain -= tainted

@@ -73,6 +73,20 @@ def business_days(calendar: str, first_year: int, last_year: int) -> np.busdayca
     return np.busdaycalendar("1111111", np.concatenate(closed))
 
 
+def business_days_before(days: list[date], count: int, calendar: str) -> list[date]:
+    """For each of some rising dates, the day so many business days earlier. Raises ValueError."""
+    first_year = days[0].year
+    while True:
+        business = business_days(calendar, first_year, days[-1].year)
+        # From a holiday, the business day before it is the first that is counted.
+        earlier = np.busday_offset(days, -count, "forward" if count else "backward", busdaycal=business).tolist()
+        if not isinstance(earlier[0], date):
+            raise ValueError("So many business days earlier lies before the year 1")
+        if earlier[0].year >= first_year:
+            return earlier
+        first_year = earlier[0].year
+
+
 def untested_countries(calendar: str) -> list[str]:
     """The countries in a calendar's name for which only the public lists of holidays are known."""
     return [name for name in _names(calendar) if _country(name) not in (None, *SETTLEMENT)]

@@ -3,11 +3,13 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import pairwise
 
 import numpy as np
 
+from stopwise.arrays import Array, Value
 from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.spec import Curve, invalid
 
@@ -36,13 +38,36 @@ class Accrual:
         left = min(max(bisect_right(self.times, time), 1), len(self.times) - 1) - 1
         return left, (self.totals[left + 1] - self.totals[left]) / (self.times[left + 1] - self.times[left])
 
+    def at(self, times: Value) -> Array:
+        """The totals at an array of times."""
+        if len(self.times) == 2:
+            return self.totals[1] / self.times[1] * times
+        knots, totals, speeds = self._arrays
+        piece = self.piece(times)
+        return totals[piece] + speeds[piece] * (times - knots[piece])
+
+    def piece(self, times: Value) -> Array:
+        """For each time, the index of its speed."""
+        return self._arrays[0][1:-1].searchsorted(times, "right")
+
+    @property
+    def speeds(self) -> Array:
+        return self._arrays[2]
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        knots, totals = np.array(self.times), np.array(self.totals)
+        return knots, totals, (totals[1:] - totals[:-1]) / (knots[1:] - knots[:-1])
+
     def between(self, start: float, end: float) -> float:
         return self(end) - self(start)
 
     @property
     def pillars(self) -> list[float]:
         """The times at which the speed changes."""
-        speeds = np.diff(self.totals) / np.diff(self.times)
+        if len(self.times) == 2:
+            return []
+        speeds = self.speeds
         changes = np.abs(np.diff(speeds)) > 1e-9 * np.abs(speeds).max()
         return [time for time, changed in zip(self.times[1:-1], changes, strict=True) if changed]
 
@@ -81,6 +106,15 @@ def variance_curve(volatility: float | Curve, clock: Clock, pointer: str) -> Acc
             )
         totals.append(max(value**2 * time, totals[-1]))
     return Accrual((0.0, *pillars), tuple(totals))
+
+
+def volatility_steps(volatility: float | Curve, clock: Clock, pointer: str) -> dict[float, float]:
+    """Instantaneous volatilities, by the time up to which each holds. The last goes on."""
+    steps = _pillars(volatility, clock, pointer)
+    for index, value in enumerate(volatility.values if isinstance(volatility, Curve) else ()):
+        if value < 0:
+            raise invalid(f"{pointer}/values/{index}", "A volatility cannot be negative")
+    return steps
 
 
 def pillars_by_size(curves: list[Accrual], start: float, end: float) -> Iterator[tuple[float, float]]:

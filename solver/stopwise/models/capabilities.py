@@ -9,6 +9,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.market.curves import Accrual
+from stopwise.market.swaps import Swap
 from stopwise.models.inputs import Correlator
 from stopwise.models.protocol import Lines, Model
 from stopwise.spec import SurfaceFit, invalid
@@ -103,10 +104,6 @@ class Calibrated(Model):
     def surface_fits(self) -> list[SurfaceFit]:
         """By asset."""
 
-    @abstractmethod
-    def warnings(self) -> list[str]:
-        """Of quotes that it does not meet."""
-
 
 class StochasticVariance(Model):
     """The variance of its one spot is the observable `v`."""
@@ -117,6 +114,14 @@ class StochasticVariance(Model):
     @abstractmethod
     def expected_variance(self, horizon: float) -> str:
         """E ∫ v ds from t to the horizon, as an expression in `v` and `t`."""
+
+
+class ShortRate(Model):
+    """Its factors move the whole curve of interest rates."""
+
+    @abstractmethod
+    def swap(self, time: float, swap: Swap, first: int, state: Array) -> Array:
+        """The value at `time` of the swap that is entered on its date of this index."""
 
 
 class DiscreteTime(Model):

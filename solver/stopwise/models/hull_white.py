@@ -1,14 +1,13 @@
 """Gaussian short rates with one or more factors, fitted to today's curve and simulated exactly.
 
-The short rate is f(0, t) + Σ x_i, with dx_i = (Σ_j y_ij(t) - a_i x_i) dt + σ_i dW_i and y(t) the covariance of x(t).
+The short rate is f(0, t) + Σ x_i, with dx_i = (Σ_j y_ij(t) - a_i x_i) dt + σ_i(t) dW_i and y(t) = Cov x(t).
 Then P(t, T) = P(0, T) / P(0, t) exp(-B·x - B·y B / 2), with B_i = (1 - exp(-a_i (T - t))) / a_i. The numeraire rolls
 from date to date in the bond that matures on the next one, so a step's deflator is that bond's price.
 """
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
-from math import ceil, log
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import exprel
@@ -16,15 +15,18 @@ from scipy.special import exprel
 from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import Clock
-from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.curves import Accrual, rate_curve, volatility_steps
 from stopwise.market.shifts import RiskFactor, risk_factors
-from stopwise.models.capabilities import (
-    Exact,
-    Sampled,
-)
+from stopwise.market.swaps import Swap
+from stopwise.models.capabilities import Exact, Sampled, ShortRate
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
+from stopwise.models.hull_white_moments import Moments
 from stopwise.models.inputs import correlation_matrix, each, square_root
 from stopwise.models.protocol import Lines, Moved, Transition
+from stopwise.spec.models import STEPS_HINT
+
+_BLOCK_VALUES = 1 << 16
+"""Bonds x paths that are held at once."""
 
 
 @dataclass(frozen=True)
@@ -46,36 +48,47 @@ class ForwardStep(Transition):
         )
 
 
-class HullWhite(Exact, Sampled, Diffusion):
+class HullWhite(Exact, Sampled, Diffusion, ShortRate):
     assets = 0
     positive = False
-    age = 0.0
-    """The years from when the model was fitted to the curve, with x = y = 0, until time 0."""
 
     def __init__(self, given: spec.HullWhite, clock: Clock) -> None:
         count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, given.volatility))
-        self.reversion, volatility = (
-            np.array([value for value, _ in each(getattr(given, name), count, f"/model/{name}", "factors")])
-            for name in ("mean_reversion", "volatility")
-        )
-        self.covariance = correlation_matrix(given.correlation, count) * np.outer(volatility, volatility)
-        self.rate = rate_curve(given.rate, clock, "/model/rate")
         self.given, self.start, self.drivers = given, np.zeros(count), count
         self.scales = (LINEAR,) * count
+        self.rate = rate_curve(given.rate, clock, "/model/rate")
+        self.forward_rate = (
+            None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate")
+        )
+        reversions = [value for value, _ in each(given.mean_reversion, count, "/model/mean_reversion", "factors")]
+        volatilities: list[tuple[float | spec.Curve, str]] = each(
+            given.volatility, count, "/model/volatility", "factors"
+        )
+        steps = [volatility_steps(value, clock, pointer) for value, pointer in volatilities]
+        self.reversion = np.array(reversions)
+        self.moments = Moments(self.reversion, steps, correlation_matrix(given.correlation, count))
+        self._present_values: dict[Swap, tuple[Array, Array]] = {}
 
-    def transition(self, start: float, end: float, horizon: float) -> Transition:
-        years, spread = end - start, self._variance(self.age + start)
-        decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
-        log_bond = float(-self.discounting.between(start, end) - duration @ spread @ duration / 2)
-        return ForwardStep(decay, decay * (spread @ duration), square_root(self._variance(years)), duration, log_bond)
+    def warnings(self) -> list[str]:
+        if self.factors == 1 or isinstance(self.given.mean_reversion, list):
+            return []
+        read = f"this list is read as {self.factors} factors with one mean reversion, all moving rates at once"
+        return [f"/model/volatility: {read}. {STEPS_HINT}."]
 
     def started_earlier(self, years: float) -> "HullWhite":
         earlier = copy(self)
-        earlier.age = years
+        earlier.moments = replace(self.moments, age=years)
         return earlier
 
+    def transition(self, start: float, end: float, horizon: float) -> Transition:
+        years, variance = end - start, self.moments.covariance(start)
+        decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
+        log_bond = float(-self.discounting.between(start, end) - duration @ variance @ duration / 2)
+        root = square_root(self.moments.step_covariance(start, end))
+        return ForwardStep(decay, decay * (variance @ duration), root, duration, log_bond)
+
     def curves(self) -> list[Accrual]:
-        return [self.rate]
+        return [self.rate, *self.moments.total_variances()]
 
     def risk_factors(self) -> list[RiskFactor]:
         return [
@@ -84,16 +97,31 @@ class HullWhite(Exact, Sampled, Diffusion):
         ]
 
     def scatter(self, normals: Array, years: float) -> Array:
-        return mix(square_root(self._variance(years)), normals)
+        return mix(square_root(self.moments.covariance(years)), normals)
 
     def bond(self, time: float, maturity: Value, state: Array) -> Value:
         years = np.asarray(maturity, float) - time
-        durations = years[..., None] * exprel(-self.reversion * years[..., None])
-        convexity = np.sum(durations @ self._variance(self.age + time) * durations, axis=-1) / 2
-        exponent = -convexity.astype(state.dtype)
-        for factor in range(self.factors):
-            exponent = exponent - durations[..., factor].astype(state.dtype) * state[factor]
+        durations, convexity = self._bond_terms(time, years.ravel())
+        exponent = -convexity.reshape(years.shape).astype(state.dtype)
+        for duration, factor in zip(durations.astype(state.dtype), state, strict=False):
+            exponent = exponent - duration.reshape(years.shape) * factor
         return super().bond(time, maturity, state) * np.exp(exponent)
+
+    def swap(self, time: float, swap: Swap, first: int, state: Array) -> Array:
+        """One weighted sum of bonds, Σ w exp(-B·x), with each date's bond taken once."""
+        if swap not in self._present_values:
+            self._present_values[swap] = swap.present_values(self.rate, self.forward_rate)
+        values, openings = self._present_values[swap]
+        durations, convexity = self._bond_terms(time, swap.dates[first:] - time)
+        growth = np.exp(self.rate(time) - convexity)
+        weights = values[first:] * growth
+        weights[0] = openings[first] * growth[0]
+        factors = state[: len(durations)].reshape(len(durations), -1)
+        return _sum_of_exponentials(weights, -durations.T, factors).reshape(state.shape[1:])
+
+    @property
+    def known_rates(self) -> Accrual | None:
+        return self.rate if self.moments.vanishes else None
 
     @property
     def hidden_factors(self) -> dict[str, int]:
@@ -104,53 +132,47 @@ class HullWhite(Exact, Sampled, Diffusion):
 
     def lines(self, time: float, years: float, normals: Array) -> Lines:
         """The factors move as they most likely do for each move of their sum."""
-        with_sum = self._variance(years).sum(1) + 1e-10
+        with_sum = self.moments.covariance(years).sum(1) + 1e-10
         factors = np.outer(with_sum / np.sqrt(with_sum.sum()), normals)
         return {"the short rate": (self.rate.between(time, time + 1e-6) / 1e-6 + factors.sum(0), factors)}
 
     def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
         """Less their means, the factors are plain Ornstein-Uhlenbeck processes."""
         drift = [-reversion * each for reversion, each in zip(self.reversion, coordinates, strict=True)]
-        return Coefficients(drift, self.covariance.tolist(), coordinates)
+        return Coefficients(drift, self.moments.mean_speed(start, end).tolist(), coordinates)
 
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
-        reach = deviations * np.sqrt(self._variance(time).diagonal())
+        reach = deviations * np.sqrt(self.moments.widest_variances(time))
         return -reach, reach
 
     def origin(self, time: float) -> Array:
         """E x, which starts from 0 at time 0."""
-        mean = self._mean(self.age + time)
-        return mean - np.exp(-self.reversion * time) * self._mean(self.age) if self.age else mean
+        mean = self.moments.mean(time)[0]
+        return mean - np.exp(-self.reversion * time) * self.moments.mean(0.0)[0] if self.moments.age else mean
 
     def accrued_rate(self, time: float) -> float:
         """The curve's, and ∫ Σ E x, which is what keeps the bonds' prices on the curve."""
-        accrued = self.discounting(time) + self._accrued_mean(self.age + time)
-        if self.age:
-            accrued -= self._accrued_mean(self.age) + time * exprel(-self.reversion * time) @ self._mean(self.age)
+        accrued = self.discounting(time) + self.moments.mean(time)[1]
+        if self.moments.age:
+            mean, accrued_mean = self.moments.mean(0.0)
+            accrued -= accrued_mean + time * exprel(-self.reversion * time) @ mean
         return accrued
 
-    def _mean(self, years: float) -> Array:
-        """E x_i = Σ_j covariance_ij ∫ exp(-a_i u) B_j(u) du, so many years after the fit."""
-        times, weights = _gauss(years, self.reversion.max())
-        decay = np.exp(-self.reversion[:, None] * times)
-        durations = times * exprel(-self.reversion[:, None] * times)
-        return (decay * (self.covariance @ durations)) @ weights
-
-    def _accrued_mean(self, years: float) -> float:
-        """∫ Σ E x = ½ ∫ B · covariance B."""
-        times, weights = _gauss(years, self.reversion.max())
-        durations = times * exprel(-self.reversion[:, None] * times)
-        return float((durations * (self.covariance @ durations)).sum(0) @ weights) / 2
-
-    def _variance(self, years: float) -> Array:
-        return self.covariance * years * exprel(-np.add.outer(self.reversion, self.reversion) * years)
+    def _bond_terms(self, time: float, years: Array) -> tuple[Array, Array]:
+        """B [factor, bond] and B·y B / 2 [bond], for bonds with so many years to run."""
+        durations = years * exprel(self.reversion[:, None] * -years)
+        return durations, np.einsum("ib,ij,jb->b", durations, self.moments.covariance(time), durations) / 2
 
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
+def _sum_of_exponentials(weights: Array, slopes: Array, points: Array) -> Array:
+    """weights · exp(slopes @ points), in the points' precision, and in blocks that stay in the cache."""
+    weights, slopes = weights.astype(points.dtype, copy=False), slopes.astype(points.dtype, copy=False)
+    width = max(_BLOCK_VALUES // len(weights), 1)
 
+    def block(part: Array) -> Array:
+        exponents = slopes * part if len(part) == 1 else slopes @ part
+        return np.dot(weights, np.exp(exponents, out=exponents))
 
-def _gauss(years: float, speed: float) -> tuple[Array, Array]:
-    """A rule from 0 to `years`, exact to rounding for exponentials up to this speed. The closed forms cancel at 0."""
-    ends = years / 4.0 ** np.arange(ceil(log(max(speed * years / 4, 1), 4)), -1, -1)
-    lengths = np.diff(ends, prepend=0)[:, None]
-    return (ends[:, None] - lengths * (1 - _NODES) / 2).ravel(), (lengths * _WEIGHTS / 2).ravel()
+    if points.shape[1] <= width:
+        return block(points)
+    return np.concatenate([block(points[:, first : first + width]) for first in range(0, points.shape[1], width)])

@@ -23,6 +23,8 @@ def each(value: Item | list[Item], count: int, pointer: str, what: str = "assets
 
 def correlation_matrix(correlation: float | list[list[float]], count: int) -> Array:
     pointer = "/model/correlation"
+    if count == 1 and not isinstance(correlation, list):
+        return np.array([[1.0]])
     if not isinstance(correlation, list):
         if 1 + (count - 1) * correlation < -_ROUNDING:
             raise invalid(pointer, f"{count} assets cannot all have a correlation below {-1 / (count - 1):.6g}")

@@ -118,6 +118,10 @@ class Model(ABC):
         """For theta: the model that would have been fitted that long ago, to the same forward rates date by date."""
         return self
 
+    def warnings(self) -> list[str]:
+        """Of inputs that are valid but probably not what was meant, and of quotes that it does not meet."""
+        return []
+
     def spots(self, state: Array) -> Array:
         return state[: self.assets]
 
@@ -127,8 +131,13 @@ class Model(ABC):
 
     def bond(self, time: float, maturity: Value, state: Array) -> Value:
         """The value at `time` of 1 paid at `maturity`."""
-        accrued = np.vectorize(self.rate, otypes=[float])(np.nan_to_num(maturity))
-        return np.exp(self.rate(time) - accrued + 0 * maturity).astype(state.dtype)
+        bonds = np.exp(self.rate(time) - self.rate.at(maturity))
+        return bonds.astype(state.dtype) if bonds.ndim else float(bonds)
+
+    @property
+    def known_rates(self) -> Accrual | None:
+        """The zero curve, where rates are not random."""
+        return self.rate
 
     @property
     def discounting(self) -> Accrual:

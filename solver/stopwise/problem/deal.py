@@ -7,8 +7,6 @@ from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
 
-import numpy as np
-
 from stopwise.contracts import TEMPLATES
 from stopwise.contracts.exercise import Window, exercise_rights
 from stopwise.contracts.expressions.analysis import has_ridge, is_nonnegative
@@ -108,8 +106,7 @@ class Deal:
     def warnings(self) -> tuple[str, ...]:
         """Of the market and the contract, whatever method prices them."""
         worthless = ("The contract lies wholly in the past, and is worth 0.",) if self.horizon < 0 else ()
-        misfits = self.model.warnings() if isinstance(self.model, Calibrated) else []
-        return (*self._time_report.warnings, *misfits, *self.script.warnings, *worthless)
+        return (*self._time_report.warnings, *self.model.warnings(), *self.script.warnings, *worthless)
 
     @property
     def surface_fits(self) -> list[SurfaceFit]:
@@ -210,11 +207,10 @@ class Deal:
         if isinstance(self.model, DiscreteTime):
             self.model.check_dates(sorted({*self.decisions, *self.event_times}))
         horizon = max(self.horizon, 1e-6)
-        variance = np.diag(self.model.log_moments(horizon)[1]).max(initial=0) * horizon
         for pointer, curve in (("/model/rate", self.model.rate), ("/discount_spread", self.model.discounting)):
             if abs(curve(horizon)) > _LARGEST_EXPONENT:
                 raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
-        if variance > _LARGEST_EXPONENT and self.model.positive:
+        if self.model.positive and self.model.log_moments(horizon)[1].diagonal().max() * horizon > _LARGEST_EXPONENT:
             raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
 
 

@@ -27,6 +27,7 @@ from stopwise.spec.models import (
     Paths,
     Quanto,
 )
+from stopwise.spec.rates import FloatingLeg, SwaptionQuote
 from stopwise.spec.request import BoundsRequest, GreekSettings, Request
 from stopwise.spec.result import Estimate, Interval, Progress, Result, SurfaceFit
 from stopwise.spec.solve import Solution, Solve
@@ -64,6 +65,7 @@ __all__ = [
     "Event",
     "ExpressionsBasis",
     "FieldError",
+    "FloatingLeg",
     "GreekSettings",
     "Heston",
     "HullWhite",
@@ -91,6 +93,7 @@ __all__ = [
     "Surface",
     "SurfaceFit",
     "Swaption",
+    "SwaptionQuote",
     "TenorSchedule",
     "Vanilla",
     "invalid",

@@ -7,6 +7,7 @@ from pydantic import Field
 from stopwise.spec.base import (
     MAX_ASSETS,
     MAX_DATES,
+    ONE_OR_LIST,
     PER_ASSET,
     Amount,
     AsList,
@@ -22,6 +23,7 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg
 from stopwise.spec.times import Date, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
 
 MAX_EXPRESSION_LENGTH = 10_000
@@ -36,6 +38,13 @@ Constant = Annotated[
     by_shape(json_shape, "a number, a date or a list of them"),
 ]
 Level = Annotated[Number, Field(ge=0, le=100)]
+Notionals = Annotated[
+    Annotated[PositiveAmount, AsNumber]
+    | Annotated[
+        list[Annotated[Amount, Field(ge=0)]], Field(min_length=1, max_length=MAX_DATES, fail_fast=True), AsList
+    ],
+    ONE_OR_LIST,
+]
 Right = Literal["call", "put"]
 
 RIGHT = "A call pays the underlying less the strike; a put, the reverse."
@@ -123,12 +132,16 @@ class Swaption(Spec):
 
     type: Literal["swaption"] = "swaption"
     side: Literal["payer", "receiver"] = Field(description="Of the fixed leg.")
-    notional: PositiveAmount = Field(description="In currency units.")
+    notional: Notionals = Field(description="In currency units: one number, or one for each fixed period.")
     fixed_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
-    schedule: Periods = Field(description="Period boundaries. Here a schedule's `start` is the first of them.")
-    day_count: DayCount | None = Field(default=None, description="Of the fixed leg; by default the request's.")
+    schedule: Periods = Field(description=SCHEDULE)
+    day_count: DayCount | None = Field(default=None, description=DAY_COUNT)
+    floating: FloatingLeg | None = Field(default=None, description=FLOATING)
     notice_days: Integer = Field(
-        default=0, ge=0, le=3660, description="A period is entered only if it starts this many calendar days later."
+        default=0, ge=0, le=3660, description="A period is entered only if it starts this many days later."
+    )
+    notice_calendar: Annotated[str, Field(max_length=100)] | None = Field(
+        default=None, description="If given, `notice_days` counts the business days of this calendar."
     )
     exercise: Exercise
 

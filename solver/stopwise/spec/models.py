@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from stopwise.spec.base import (
     MAX_ASSETS,
@@ -31,7 +31,16 @@ from stopwise.spec.times import Curve, Time, Times
 MAX_STATES = 1_000
 _ONE_OR_CURVE = by_shape(json_shape, "a number or a curve")
 _ONE_CURVE_OR_LIST = by_shape(json_shape, "a number, a curve, or a list with one of these per asset")
-_PER_FACTOR = Field(min_length=1, max_length=10)
+MAX_FACTORS = 10
+_PER_FACTOR = Field(min_length=1, max_length=MAX_FACTORS)
+STEPS_HINT = 'For a volatility that changes with time, give {"times": [...], "values": [...]}'
+
+
+def _few_factors(values: Any) -> Any:
+    if len(values) > MAX_FACTORS:
+        raise ValueError(f"A list has one volatility for each factor, and at most {MAX_FACTORS}. {STEPS_HINT}")
+    return values
+
 
 RateCurve = Annotated[Annotated[Rate, AsNumber] | Annotated[Curve, AsObject], _ONE_OR_CURVE]
 VolatilityCurve = Annotated[Annotated[Volatility, AsNumber] | Annotated[Curve, AsObject], _ONE_OR_CURVE]
@@ -43,6 +52,12 @@ VolatilityCurves = Annotated[
     Annotated[Volatility, AsNumber] | Annotated[Curve, AsObject] | Annotated[list[VolatilityCurve], PER_ASSET, AsList],
     _ONE_CURVE_OR_LIST,
 ]
+FactorVolatilities = Annotated[
+    Annotated[Volatility, AsNumber]
+    | Annotated[Curve, AsObject]
+    | Annotated[list[VolatilityCurve], _PER_FACTOR, BeforeValidator(_few_factors), AsList],
+    by_shape(json_shape, "a number, a curve, or a list with one of these per factor"),
+]
 Correlations = Annotated[
     Annotated[Correlation, AsNumber] | Annotated[list[Annotated[list[Correlation], PER_ASSET]], PER_ASSET, AsList],
     by_shape(json_shape, "a number or a matrix"),
@@ -52,6 +67,7 @@ Variance = Annotated[Number, Field(ge=0, le=25)]
 
 RATE = "Risk-free zero rate per year, continuously compounded: a number or a curve."
 YIELD = "Continuous dividend yield per year: a number or a curve."
+FORWARD_RATE = "The zero curve that floating rates are projected on; by default `rate`. Their basis is not random."
 SPOT = "Today's price, in currency units."
 
 
@@ -163,12 +179,14 @@ class HullWhite(Spec):
 
     type: Literal["hull_white"] = "hull_white"
     rate: RateCurve = Field(description="Today's zero curve, continuously compounded, fitted exactly.")
+    forward_rate: RateCurve | None = Field(default=None, description=FORWARD_RATE)
     mean_reversion: Annotated[Annotated[Speed, AsNumber] | Annotated[list[Speed], _PER_FACTOR, AsList], ONE_OR_LIST] = (
         Field(description="Per year, for each factor; may be 0.")
     )
-    volatility: Annotated[
-        Annotated[Volatility, AsNumber] | Annotated[list[Volatility], _PER_FACTOR, AsList], ONE_OR_LIST
-    ] = Field(description="Of each factor, in rate per √year; 0.01 is 100 basis points.")
+    volatility: FactorVolatilities = Field(
+        description="In rate per √year; 0.01 is 100 basis points. A curve gives steps: each value holds up to its "
+        "time, and the last goes on. A list has one number or curve for each factor."
+    )
     correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
 
 

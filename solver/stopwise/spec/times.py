@@ -129,7 +129,7 @@ DateRanges = Annotated[list[DateRange], Field(max_length=MAX_RANGES, fail_fast=T
 
 
 class Curve(Spec):
-    """Zero rates or implied volatilities at pillars. The last forward rate or variance goes on for ever."""
+    """Zero rates or volatilities at pillars. The last forward rate or variance goes on for ever."""
 
     times: Annotated[Times, Role.PILLARS] = Field(description="Pillars, rising and after now: years or ISO dates.")
     values: list[Annotated[Number, Field(ge=-5, le=10)]] = Field(

@@ -7,7 +7,7 @@ import numpy as np
 from stopwise.contracts.expressions.tree import COMPARISONS, Node, operation
 
 _KINKED = COMPARISONS | {"max", "min", "abs"}
-_MARKET = frozenset({"spot", "factor", "discount"})
+_MARKET = frozenset({"spot", "factor", "discount", "swap"})
 _PRICE_OPERATIONS = ("spot", "geometric", "prod", "sum", "mean", "highest", "lowest", "power_means")
 
 

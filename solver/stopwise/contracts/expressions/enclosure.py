@@ -12,6 +12,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Node
 from stopwise.market.clock import SAME_TIME
+from stopwise.market.curves import Accrual
 
 _ROUNDING = 1e-14
 """The relative error that a few operations in float64 leave in a time."""
@@ -109,6 +110,8 @@ class Ranges:
                 return self._extreme("max", args[0], _negative(args[0]))
             case "neg" | "exp" | "log" | "sqrt":
                 return _FUNCTIONS[node.op](args[0])
+            case "bond":
+                return _bond(node.value, *args)
             case "if":
                 return self._choose(*args)
             case "not":
@@ -258,6 +261,22 @@ def _log(f: Enclosure) -> Enclosure:
     positive = Interval(np.maximum(f.value.low, 0.0), np.maximum(f.value.high, 0.0))
     value, slope = Interval(np.log(positive.low), np.log(positive.high)), _times(_to_the(positive, -1.0), f.slope)
     return Enclosure(np.log(f.centre), value, slope, f.undefined | (f.value.high < 0))
+
+
+def _accrued(curve: Accrual, f: Enclosure) -> Enclosure:
+    first, last = curve.piece(f.value.low), curve.piece(f.value.high)
+    ends = _hull(*(Interval(curve.speeds[piece], curve.speeds[piece]) for piece in (first, last)))
+    speed = _where(last - first <= 1, ends, Interval(curve.speeds.min(), curve.speeds.max()))
+    start = curve.at(f.value.low)
+    value = _plus(Interval(start, start), _times(speed, Interval(0.0, f.value.high - f.value.low)))
+    return Enclosure(curve.at(f.centre), value, _times(speed, f.slope), f.undefined)
+
+
+def _bond(rate: Accrual, maturity: Enclosure, time: Enclosure) -> Enclosure:
+    """It is NaN once it has matured."""
+    bond, left = _exp(_difference(_accrued(rate, time), _accrued(rate, maturity))), _difference(maturity, time)
+    centre = np.where(left.centre < -SAME_TIME, np.nan, bond.centre)
+    return bond._replace(centre=centre, undefined=bond.undefined | (left.value.high < -SAME_TIME))
 
 
 _ARITHMETIC = {"+": _sum, "-": _difference, "*": _product, "/": _quotient, "**": _power}

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.contracts.expressions.switching import holds_at
-from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node
+from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, with_known_rates
 from stopwise.market.clock import SAME_TIME
+from stopwise.market.curves import Accrual
 from stopwise.spec import invalid
 
 _SORTING_NETWORK_LIMIT = 100
@@ -22,6 +23,9 @@ class Market(Protocol):
     def spots(self, state: Array) -> Array: ...
 
     def bond(self, time: float, maturity: Value, state: Array) -> Value: ...
+
+    @property
+    def known_rates(self) -> Accrual | None: ...
 
 
 class Scope:
@@ -70,6 +74,10 @@ class Scope:
                 return self.memory[node.value]
             case "time":
                 return self.time
+            case "swap":
+                rates: Any = self.market  # only a model of rates is given a swap
+                first = node.value.first_date(self.time)
+                return 0.0 if first is None else rates.swap(self.time, node.value.swap, first, self.factors)
             case "discount":
                 return self.market.bond(self.time, args[0], self.factors) * self._nan_where(
                     args[0] < self.time - SAME_TIME
@@ -86,8 +94,9 @@ class Scope:
         return self._compare(node, *args)
 
     def _compare(self, node: Node, left: Value, right: Value) -> Value:
-        if node.timed and not node.random and {arg.op for arg in node.args} != {"time", "constant"}:
-            return holds_at(node, self.time)
+        certain = with_known_rates(node, self.market.known_rates) if node.timed and node.partial else node
+        if node.timed and not certain.random and {arg.op for arg in node.args} != {"time", "constant"}:
+            return holds_at(certain, self.time)
         if any(arg.op == "time" for arg in node.args):
             left, right = np.where(abs(left - right) <= SAME_TIME, 0.0, left - right), 0.0
         holds = np.asarray(COMPARE[node.op](left, right), self.factors.dtype)

@@ -12,7 +12,7 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.enclosure import Ranges
-from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node, is_truth, operation
+from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node, constant, is_truth, leaf, operation
 from stopwise.market.clock import SAME_TIME
 from stopwise.spec import invalid
 
@@ -58,6 +58,8 @@ def _breaks(node: Node) -> Iterator[tuple[Node, Question]]:
     """Functions of time alone, each with what must happen to it for the node to jump or kink."""
     if not node.timed:
         return
+    if node.op == "swap":
+        yield operation("-", leaf("time", "t"), constant(node.value.deadlines, "deadlines")), Ranges.may_vanish
     certain = list({arg.text: arg for arg in node.args if not arg.random}.values())
     varying = [arg for arg in certain if arg.timed and not is_truth(arg)]
     if varying and len(certain) == 2 and (node.op in COMPARISONS or node.op in ("max", "min")):
@@ -85,7 +87,8 @@ def _curves(node: Node) -> Iterator[Node]:
 def _bends(node: Node) -> bool:
     if node.op == "*":
         return all(arg.timed and not is_truth(arg) for arg in node.args)
-    return node.args[1].timed if node.op == "/" else node.timed and node.op in ("**", "exp", "log", "sqrt", "prod")
+    curved = ("**", "exp", "log", "sqrt", "prod", "bond")
+    return node.args[1].timed if node.op == "/" else node.timed and node.op in curved
 
 
 def _search(node: Node, question: Question, start: float, end: float) -> list[float] | None:

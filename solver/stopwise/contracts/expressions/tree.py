@@ -1,11 +1,17 @@
 """The tree that expressions are parsed into."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import isfinite
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from stopwise.market.clock import SAME_TIME
+from stopwise.market.curves import Accrual
+from stopwise.market.swaps import Swap
 
 COMPARE: dict[str, Callable[..., Any]] = {
     "<": np.less,
@@ -24,7 +30,7 @@ _SPELLING = {"highest": "max", "lowest": "min", "neg": "-"}
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """An operation on its arguments, or a leaf: `constant`, `time`, `spot`, `factor` or `state`."""
+    """An operation on its arguments, or a leaf: `constant`, `time`, `spot`, `factor`, `state` or `swap`."""
 
     op: str
     args: tuple["Node", ...]
@@ -39,12 +45,25 @@ class Node:
     partial: bool
     """Whether the value can be NaN."""
     timed: bool = False
-    """Whether `t` is anywhere in it."""
+    """Whether `t` is anywhere in it, or a bond, which ages."""
 
     def walk(self) -> Iterator["Node"]:
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+
+class SwapEntry(NamedTuple):
+    """The value of a `swap` leaf, which stands for what is left of the swap to enter."""
+
+    swap: Swap
+    deadlines: list[float]
+    """The last time at which each of the swap's `entries` is open."""
+
+    def first_date(self, time: float) -> int | None:
+        """The index of the date that the swap is entered on; None once it is too late."""
+        entry = bisect_left(self.deadlines, time - SAME_TIME)
+        return self.swap.entries[entry] if entry < len(self.deadlines) else None
 
 
 @dataclass(frozen=True)
@@ -83,7 +102,7 @@ def operation(op: str, *args: Node, value: Any = None, size: int | None = None, 
         text or f"{_SPELLING.get(op, op)}({', '.join(spelt)})",
         op == "discount" or any(arg.random for arg in args),
         (op in _PARTIAL and not _divides_by_constant(op, args)) or any(arg.partial for arg in args),
-        any(arg.timed for arg in args),
+        op == "discount" or any(arg.timed for arg in args),
     )
 
 
@@ -91,7 +110,21 @@ def substituted(node: Node, states: Mapping[int, Node]) -> Node:
     """The node with these expressions in place of the state variables of those rows."""
     if node.op == "state":
         return states.get(node.value, node)
-    args = tuple(substituted(arg, states) for arg in node.args)
+    return _with_arguments(node, tuple(substituted(arg, states) for arg in node.args))
+
+
+@lru_cache(maxsize=256)
+def with_known_rates(node: Node, rate: Accrual | None) -> Node:
+    """Where rates are not random, discount(T) depends on time alone. It becomes a `bond` on this curve."""
+    if rate is None or not node.partial:
+        return node
+    args = tuple(with_known_rates(arg, rate) for arg in node.args)
+    if node.op == "discount" and not args[0].random:
+        return replace(node, op="bond", args=(*args, leaf("time", "t")), value=rate, random=False)
+    return _with_arguments(node, args)
+
+
+def _with_arguments(node: Node, args: tuple[Node, ...]) -> Node:
     if args == node.args:
         return node
     # An operation's fixed parameter is in its old text alone.

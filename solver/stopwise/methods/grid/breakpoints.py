@@ -142,7 +142,7 @@ def _is_spot(node: Node) -> bool:
 
 
 def _sources(node: Node) -> Iterator[Node]:
-    if _is_spot(node) or node.op in ("factor", "state", "time", "discount"):
+    if _is_spot(node) or node.op in ("factor", "state", "time", "discount", "swap"):
         yield node
     else:
         yield from (source for arg in node.args for source in _sources(arg))

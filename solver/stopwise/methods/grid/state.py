@@ -21,7 +21,7 @@ from stopwise.spec import invalid
 
 MOST_COMBINATIONS = 1024
 _MOST_CONDITIONS = 10
-_MARKET = frozenset({"spot", "factor", "discount"})
+_MARKET = frozenset({"spot", "factor", "discount", "swap"})
 PLAIN_PATHS = 48
 _PILOT_DRIFTS = (-6, -3, 3, 6)
 """In deviations over the contract's life."""

@@ -103,7 +103,12 @@ class Problem:
     def payoff_terms(self) -> int:
         """The payoff's arithmetic on each path, in additions."""
         parts = (part for part in self.deal.script.payoff.root.walk() if part.random)
-        return sum(max(part.size, 1) * (_BOND_TERMS if part.op == "discount" else 1) for part in parts)
+        return sum(
+            len(part.value.swap.dates) * 2  # on average half of its bonds are left, at four additions each
+            if part.op == "swap"
+            else max(part.size, 1) * (_BOND_TERMS if part.op == "discount" else 1)
+            for part in parts
+        )
 
     @property
     def time_steps(self) -> int:

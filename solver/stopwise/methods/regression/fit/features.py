@@ -84,7 +84,7 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     """The features of a deal. With more `detail`, more of the state is let in."""
     model, script = deal.model, deal.script
     memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
-    certain = certain_rows(script)  # such as a count of fixings
+    certain = certain_rows(script, model)  # such as a count of fixings
     memory = [node for node in memory if node.value not in certain]
     nodes = [*summaries(deal, detail), *_hidden_features(model), *memory]
     if isinstance(model, FiniteStates) and deal.request.solver.basis.type == "auto" and not memory:

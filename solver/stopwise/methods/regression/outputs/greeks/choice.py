@@ -58,7 +58,7 @@ def _is_plain(deal: Deal) -> bool:
     script = deal.script
     parts: list[Script | Event] = [script, *script.events]
     others = (getattr(part, each.name) for part in parts for each in fields(part) if each.name not in _UNDERSTOOD)
-    reads_rates = any(part.op == "discount" for formula in script.formulas() for part in formula.root.walk())
+    reads_rates = any(part.op in ("discount", "swap") for formula in script.formulas() for part in formula.root.walk())
     return type(deal.decision) is Stopping and deal.style != "perpetual" and not reads_rates and not any(others)
 
 

@@ -1,0 +1,39 @@
+"""Terms that swaptions and their market quotes share."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from stopwise.spec.base import Number, Rate, Spec
+from stopwise.spec.times import DayCount, Periods, Time
+
+MAX_SWAPTION_QUOTES = 500
+SCHEDULE = "Period boundaries of the fixed leg. Here a schedule's `start` is the first of them."
+DAY_COUNT = "Of the fixed leg; by default the request's."
+FLOATING = "By default it has the fixed leg's periods, and no spread."
+
+
+class FloatingLeg(Spec):
+    """Each period pays, at its end, the simple rate that is set at its start for its own length, plus a spread."""
+
+    schedule: Periods | None = Field(default=None, description="Period boundaries; by default the fixed leg's.")
+    day_count: DayCount | None = Field(
+        default=None, description="Of the rate and the spread; by default the request's."
+    )
+    spread: Rate = Field(default=0.0, description="Per year; 0.001 is 10 basis points.")
+
+
+class SwaptionQuote(Spec):
+    """The price of a European swaption, as Bachelier's volatility of its swap rate."""
+
+    expiry: Time = Field(description="Years from now, or an ISO date; no later than the swap's start.")
+    schedule: Periods = Field(description=SCHEDULE)
+    normal_volatility: Annotated[Number, Field(gt=0, le=0.2)] = Field(
+        description="In rate per √year; 0.01 is 100 basis points."
+    )
+    strike: Rate | None = Field(default=None, description="The fixed rate; by default at the money.")
+    day_count: DayCount | None = Field(default=None, description=DAY_COUNT)
+    floating: FloatingLeg | None = Field(default=None, description=FLOATING)
+
+
+SwaptionQuotes = Annotated[list[SwaptionQuote], Field(min_length=1, max_length=MAX_SWAPTION_QUOTES, fail_fast=True)]
