@@ -46,7 +46,7 @@ class Accrual:
         piece = self.piece(times)
         return totals[piece] + speeds[piece] * (times - knots[piece])
 
-    def piece(self, times: Value) -> Array:
+    def piece(self, times: Value) -> Value:
         """For each time, the index of its speed."""
         return self._arrays[0][1:-1].searchsorted(times, "right")
 
