@@ -29,7 +29,7 @@ class Regularity(Enum):
 
     SMOOTH = (0.1, 0.02, 0.0)
     """Of second order, with the same constant on every grid."""
-    UNEVEN = (0.5, 0.125, 0.03)
+    UNEVEN = (1.0, 0.25, 0.06)
     """Of second order, with a constant that depends on where the nodes happen to fall."""
     ROUGH = (2.0, 1.0, 0.5)
     """Of first order, and also dependent on that."""

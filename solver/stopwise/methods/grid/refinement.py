@@ -145,7 +145,7 @@ class _Refinement:
             readings = [self._read(Run(each, variant)) for each in range(level + 1)]
             holding = limit(np.array([reading.holding[0] for reading in readings[-4:]]), layout.regularity)
             enclosure, exercised = self._decided(holding, readings[-1])
-            shortfall = enclosure.half_width / deal.tolerance(max(abs(enclosure.centre), abs(size)))
+            shortfall = enclosure.half_width / (deal.tolerance(max(abs(enclosure.centre), abs(size))) or 1e-300)
             # A rough error is too often small by accident on three grids alone.
             checked = layout.regularity is not Regularity.ROUGH or level > 2
             if checked and np.isfinite(shortfall) and (holding.settling or shortfall <= 1):
