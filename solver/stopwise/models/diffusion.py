@@ -44,6 +44,8 @@ class Diffusion(Model):
     """Whether the coefficients are the same at all coordinates, so that a grid may be rotated."""
     steady: bool = True
     """Whether the coefficients change with time only at `pillars`."""
+    steady_trend: bool = False
+    """Whether the same holds as seen from a grid that follows the `trend`."""
 
     @abstractmethod
     def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
@@ -55,6 +57,10 @@ class Diffusion(Model):
 
         With 0 it is their mean. Discrete dividends are left out. It sets a grid's extent, which is then checked.
         """
+
+    def trend(self, time: float) -> Array:
+        """How far the coordinates have drifted by then, for a grid that moves with them."""
+        return self.envelope(time, 0)[0] - self.envelope(0.0, 0)[0]
 
     def origin(self, time: float) -> Value:
         """The factors at which the linear coordinates are 0."""

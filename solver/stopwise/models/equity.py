@@ -18,6 +18,8 @@ from stopwise.spec import invalid
 class Equity(Sampled, ProportionalSpots, Dividends):
     """Each spot drifts at its own currency's rate, less its dividend yield, less `fx_drags` times its volatility."""
 
+    steady_trend = True
+
     def __init__(
         self, given: spec.BlackScholes | spec.LocalVolatility | spec.Heston | spec.Merton, clock: Clock
     ) -> None:
@@ -36,6 +38,10 @@ class Equity(Sampled, ProportionalSpots, Dividends):
     def carry(self, start: float, end: float) -> Array:
         """The integral of `rate` less `yields`: one for all assets, or one each."""
         return self.rate.between(start, end) - np.array([curve.between(start, end) for curve in self.yields])
+
+    def trend(self, time: float) -> Array:
+        """That of the log forwards."""
+        return np.append(self.carry(0, time) + np.zeros(self.assets), np.zeros(self.factors - self.assets))
 
     def ex_dividend(self, time: float, factors: Array) -> Array:
         factors, times = factors.copy(), self.dividend_times

@@ -18,9 +18,9 @@ from stopwise.problem.deal import Deal
 
 _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
-_CELLS = {1: 32, 2: 18, 3: 12}
+_CELLS = {1: 32, 2: 20, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
-_SMOOTH_AXIS = 0.55
+_SMOOTH_AXIS = 0.45
 """The value bends less along a variance or a state variable, which get this share of the cells."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02

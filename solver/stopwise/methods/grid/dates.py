@@ -15,7 +15,7 @@ from stopwise.methods.grid.lattice import Lattice
 from stopwise.problem.step import Leg, Step
 from stopwise.problem.timeline import Instant
 
-_SAMPLES = {1: (64, [1]), 2: (16, [1, 7]), 3: (16, [1, 7, 5])}
+_SAMPLES = {1: (64, [1]), 2: (34, [1, 13]), 3: (34, [1, 13, 9])}
 """By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
 _MOST_KEPT = 4
 

@@ -10,7 +10,7 @@ from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.problem.deal import Deal
 
-_CARRIED = 4.0
+_CARRIED, _CARRIED_AT_REST = 4.0, 0.05
 """Where the mean moves by more deviations than this, fixed nodes could not resolve the law, so they move with it."""
 _CERTAIN = 1e-9
 """A coordinate with a smaller deviation does not move at random."""
@@ -41,14 +41,15 @@ class Frame:
     moving: Array | None
 
     @staticmethod
-    def of(deal: Deal, model: Diffusion, may_rotate: bool) -> "Frame":
+    def of(deal: Deal, model: Diffusion, has_jumps: bool) -> "Frame":
+        """A contract that `has_jumps` keeps the model's own axes where it can, so that nodes lie on its barriers."""
         years = deal.lifetime * (_LIFETIMES if deal.style == "perpetual" else 1)
         logs = np.array([scale == "log" for scale in model.scales])
         start = np.log(model.start, where=logs, out=model.start.copy())
         low, high = model.envelope(years, 1)
         deviations, rotation = (high - low) / 2, None
-        carry = model.envelope(years, 0)[0] - start + logs * deviations**2 / 2
-        if may_rotate and model.uniform and len(logs) > 1 and deviations.max() < 1 and not deal.dividend_times:
+        carry = model.trend(years)
+        if not has_jumps and model.uniform and len(logs) > 1 and deviations.max() < 1 and not deal.dividend_times:
             covariance = years * np.array(model.coefficients(0, years, ()).covariance)
             rotation = _decorrelating(covariance)
             variances = np.vecdot(rotation @ covariance, rotation)
@@ -56,7 +57,10 @@ class Frame:
         sizes = np.where(logs | (model.start == 0), 1.0, np.abs(model.start))
         certain = deviations < _CERTAIN * sizes
         free = [scale != "variance" and deal.style != "perpetual" for scale in model.scales]
-        moving = (np.abs(carry) > _CARRIED * deviations + _CERTAIN) & free
+        # While a variance rests at 0 the spot only drifts, and fixed nodes would smear the kinks that it carries along.
+        rests = any(scale == "variance" and not end for scale, end in zip(model.scales, low, strict=True))
+        most = _CARRIED_AT_REST if rests and not has_jumps and not deal.windows else _CARRIED
+        moving = (np.abs(carry) > most * deviations + _CERTAIN) & free
         deviations = np.where(certain, _CERTAIN_WIDTH * sizes, deviations)
         return Frame(model, years, logs, start, rotation, deviations, certain, moving if moving.any() else None)
 
@@ -67,7 +71,7 @@ class Frame:
     def offset(self, time: float) -> Array:
         if self.moving is None or not time:
             return np.zeros(len(self.start))
-        return self.moving * self._rotated(self.model.envelope(time, 0)[0] - self.start)
+        return self.moving * self._rotated(self.model.trend(time))
 
     def factors(self, model: Diffusion, time: float, points: Array) -> Array:
         """At points [axis, point], under the frame's model or a shifted one."""

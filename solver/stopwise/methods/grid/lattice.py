@@ -30,7 +30,7 @@ class Lattice:
         self.state_nodes = [state.values(along) for state, along in zip(layout.states, state_nodes, strict=True)]
         self.shape = tuple(map(len, self.nodes))
         self.size = prod(self.shape)
-        self.stepwise = self.model.steady and self.frame.moving is None
+        self.stepwise = self.model.steady and (self.frame.moving is None or self.model.steady_trend)
         """Whether one generator serves from each date to the next."""
 
     def steps(self, date: int) -> int:

@@ -23,6 +23,8 @@ from stopwise.problem.timeline import Instant, instants
 Date = tuple[Instant, ...]
 """The instants that share a time."""
 
+_WIDE = 1.5
+"""A deviation of a log spot beyond which the law spans orders of magnitude."""
 _STEPS, _WINDOW_STEPS = 3, 5
 """In the coarsest grid, from today to a first date: with no exercise between, and with it."""
 
@@ -41,6 +43,8 @@ class Layout:
     cuts: dict[Node, list[Node]]
     """For a formula's root, the gaps across which cells must be averaged, since they jump or no node lies on them."""
     regularity: Regularity
+    least_grids: int
+    """A jump between nodes errs too erratically for three grids to show it."""
     ridges: bool
     """Whether continuous exercise can leave a kink in the value today."""
 
@@ -48,12 +52,18 @@ class Layout:
     def steps(self) -> list[int]:
         """Of the coarsest grid, after each date but the last. A step's error is forgotten as the law spreads out."""
         model, counts = self.frame.model, []
+        # Jumps are explicit, so a step may hold about one; and over a step no value may grow or shrink by much.
+        growth = abs(model.accrued_rate(self.frame.years)) + max(abs(model.trend(self.frame.years) * self.frame.logs))
+        speed = max(model.jumps.intensity if model.jumps else 0, growth / self.frame.years)
         for date, (later, *_) in pairwise(self.dates):
             years, window = later.time - date[0].time, date[-1].window
             seen_from = self.deal.lifetime / 4 if self.deal.style == "perpetual" else later.time
             wanted = (_WINDOW_STEPS if window else _STEPS) * sqrt(min(years / seen_from, 1))
-            jumps = (model.jumps.intensity if model.jumps else 0) * years  # they are explicit
-            counts.append(ceil(max(wanted, (1 + window) * jumps) - 1e-9))
+            counts.append(
+                ceil(
+                    max(wanted * (1 + ("variance" in model.scales and not window)), (1 + window) * speed * years) - 1e-9
+                )
+            )
         return counts
 
     def nodes(self, level: int) -> list[Array]:
@@ -85,7 +95,7 @@ def layout_of(deal: Deal, european: bool = False) -> Layout:
     formulas = [payoff if formula is script.payoff else formula for formula in script.formulas()]
     by_root = {formula.root: list(gaps(formula.root, continuous)) for formula in formulas}
     every_gap = {(gap.node.text, gap.jumps): gap for each in by_root.values() for gap in each}
-    frame = Frame.of(deal, model, may_rotate=not any(gap.jumps for gap in every_gap.values()))
+    frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
     samples = pilot(deal, dates, remembered, continuous) if continuous else []
     states = [StateAxis(row, bool(values.min() > 0)) for row, values in zip(continuous, samples, strict=True)]
 
@@ -101,14 +111,17 @@ def layout_of(deal: Deal, european: bool = False) -> Layout:
     ridges = any(date[-1].window for date in dates) and has_ridge(script.payoff.root, script.sign)
     jumps_astray = [gap.node for (text, jumps), gap in every_gap.items() if jumps and text in astray]
     ridges_astray = ridges and any(gap.node.text in astray for gap in by_root[payoff.root])
+    # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
+    coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     if ridges_astray or any(reads(node, continuous) for node in jumps_astray):
         regularity = Regularity.ROUGH
-    elif jumps_astray or continuous or frame.moving is not None or frame.certain.any():
+    elif jumps_astray or continuous or frame.certain.any() or (deal.windows and coarse):
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
-    return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, ridges)
+    least_grids = 4 if jumps_astray or ridges_astray else 3
+    return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges)
 
 
 def _dates(deal: Deal, european: bool, breaks: Sequence[float]) -> list[Date]:

@@ -40,6 +40,7 @@ _GREEK_SECONDS = 0.002
 """Greeks with no tolerance of their own get finer grids than the price while one takes less than this."""
 _BUMP, _LEAST_BUMP = 1e-5, 1e-7
 """A grid's value is smooth in the inputs, so a one-sided difference this small has no bias to speak of."""
+_ACCIDENT = 4.0
 _AIMS = {**greeks.AIMS, "theta": 0.01}
 
 
@@ -146,9 +147,7 @@ class _Refinement:
             holding = limit(np.array([reading.holding[0] for reading in readings[-4:]]), layout.regularity)
             enclosure, exercised = self._decided(holding, readings[-1])
             shortfall = enclosure.half_width / (deal.tolerance(max(abs(enclosure.centre), abs(size))) or 1e-300)
-            # A rough error is too often small by accident on three grids alone.
-            checked = layout.regularity is not Regularity.ROUGH or level > 2
-            if checked and np.isfinite(shortfall) and (holding.settling or shortfall <= 1):
+            if len(readings) >= layout.least_grids and np.isfinite(shortfall) and (holding.settling or shortfall <= 1):
                 values = [deal.script.sign * float(reading.holding[0]) for reading in readings]
                 yield _Price(enclosure, exercised, range(level + 1), values)
                 if shortfall <= 1:
@@ -163,6 +162,8 @@ class _Refinement:
     def _decided(self, holding: Limit, reading: Reading) -> tuple[Enclosure, bool]:
         """Today's decision is taken after the extrapolation: on coarse grids it can hide how the value converges."""
         deal, centre, error = self.deal, float(holding.value), float(holding.error) + reading.doubt
+        # Grids that agree far better than was asked may do so by accident, and the tolerance has room to allow for it.
+        error = max(error, min(_ACCIDENT * error, 0.9 * deal.tolerance(centre)))
         payoff = -np.inf if reading.exercising is None else float(reading.exercising[0])
         floor = max(payoff, 0.0 if deal.waiting_is_free else -np.inf)
         if deal.waiting_is_free and centre < 0:  # that is impossible, so it is an error too
