@@ -18,7 +18,7 @@ from stopwise.problem.deal import Deal
 
 _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
-_CELLS = {1: 32, 2: 20, 3: 10}
+_CELLS = {1: 40, 2: 26, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
 _SMOOTH_AXIS = 0.45
 """The value bends less along a variance or a state variable, which get this share of the cells."""
@@ -60,7 +60,13 @@ class AxesBuilder:
             low, high = points.min() - width / 2, points.max() + width / 2
             rows.append([centre, width, low, high, 2 * low - centre, 2 * high - centre])
         self.centre, self.width, self.low, self.high, *ends = np.array(rows).T
-        self.search = Search(self._scope, ends[0], ends[1], self.centre)
+        self.search = Search(
+            self._scope,
+            ends[0],
+            ends[1],
+            self.centre,
+            [*map(frame.is_log, range(len(widths))), *(state.logarithmic for state in states)],
+        )
         self.levels: list[dict[float, bool]] = [{} for _ in rows]
         """By axis and level, whether there is a jump."""
 

@@ -64,6 +64,8 @@ class Search:
     low: Array
     high: Array
     centre: Array
+    logs: list[bool]
+    """Whether each axis is the logarithm of what formulas read, in which most gaps are linear."""
 
     def zeros(self, gap: Node) -> tuple[list[Array], bool]:
         """By axis, the levels at which the gap is 0 wherever the others stand; and whether it has no other zeros."""
@@ -98,10 +100,12 @@ class Search:
         changes = (values[..., 1:] > 0) != (values[..., :-1] > 0)
         rows, line, cell = np.nonzero(changes & np.isfinite(values[..., 1:] - values[..., :-1]))
         roots, each = lines[:, line], np.arange(len(rows))
-        a, b, f_a, f_b = probes[cell], probes[cell + 1], values[rows, line, cell], values[rows, line, cell + 1]
+        ends = np.exp(probes) if self.logs[axis] else probes
+        a, b, f_a, f_b = ends[cell], ends[cell + 1], values[rows, line, cell], values[rows, line, cell + 1]
         for _ in range(60 if len(rows) else 0):  # the Anderson-Björck form of false position
-            roots[axis] = x = b - f_b * (b - a) / (f_b - f_a)
-            if np.abs(x - b).max() <= 1e-13 * (high - low):
+            x = b - f_b * (b - a) / (f_b - f_a)
+            roots[axis] = np.log(x) if self.logs[axis] else x
+            if np.all(np.abs(x - b) <= 1e-14 * (x if self.logs[axis] else high - low)):
                 break
             f = self._values(gap, roots)[rows, each]
             crossed, shrink = (f > 0) != (f_b > 0), 1 - f / f_b

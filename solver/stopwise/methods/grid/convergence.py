@@ -61,7 +61,7 @@ def limit(values: Array, regularity: Regularity) -> Limit:
         moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
     else:
         oldest = 4 * sizes[-2]
-        moved = np.maximum(moved, sizes[-1] / 4)  # three grids give one ratio, and nothing to check it by
+        moved = np.maximum(moved, sizes[-1] / 6)  # three grids give one ratio, and nothing to check it by
     slower = 1 / (np.clip(ratio, _SLOWEST, 2) - 1)
     shares = regularity.value
     floor = np.maximum(np.maximum(shares[0] * sizes[-1], shares[1] * sizes[-2]), shares[2] * oldest)

@@ -1,6 +1,6 @@
 """What a date does to the values on a grid: its dividends, events and decisions, read from the script."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
@@ -9,11 +9,9 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
-from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.interpolation import Lookup, add_kink_average
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.problem.step import Leg, Step
-from stopwise.problem.timeline import Instant
 
 _SAMPLES = {1: (64, [1]), 2: (34, [1, 13]), 3: (34, [1, 13, 9])}
 """By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
@@ -57,7 +55,8 @@ class Dates:
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
-        self._tables: dict[Hashable, Table] = {}
+        self._tables: dict[int, Table] = {}
+        self._shape = np.array(lattice.shape)
         self._random = not self.layout.frame.certain.all()
 
     def before(self, date: int, values: Array) -> Array:
@@ -77,21 +76,18 @@ class Dates:
                 continuation = values + running if _differs(running, 0) else values
                 values = self.deal.decision.value(payoff, continuation)
                 if average_kinks:
-                    shape = np.array([*self.lattice.shape, values.size // self.lattice.size])
-                    add_kink_average(values.reshape(-1), (payoff - continuation).reshape(-1), shape, 1.0)
+                    add_kink_average(values, payoff - continuation, self._shape, 1.0)
             values = survival * values if _differs(survival, 1) else values
             values = flows + values if _differs(flows, 0) else values
         return values
 
     def table(self, date: int) -> Table:
-        instants, memories = self.layout.dates[date], self.layout.memories[date : date + 2]
-        if self.layout.frame.moving is not None or any(map(self._is_timed, instants)):
+        if (kind := self.layout.kinds[date]) is None:
             return self._tabulate(date)
-        key = (*memories, *((instant.decision, *(id(event) for event, _ in instant.events)) for instant in instants))
-        if key not in self._tables:
+        if kind not in self._tables:
             self._tables = {} if len(self._tables) >= _MOST_KEPT else self._tables
-            self._tables[key] = self._tabulate(date)
-        return self._tables[key]
+            self._tables[kind] = self._tabulate(date)
+        return self._tables[kind]
 
     def stages(self, date: int, state: Array, signs: list[Array] | None = None) -> tuple[list[Stage], Array]:
         """Takes a state through the date. To `signs` it adds those of the gaps that it passes."""
@@ -105,7 +101,7 @@ class Dates:
                 if signs is not None and instant.events:  # an event may read the state as it was, or as it is set
                     for memory in (state, move.state)[: 1 + (len(state) > model.factors)]:
                         scope = Scope(model, instant.time, move.state[: model.factors], list(memory[model.factors :]))
-                        signs += self._signs(scope, _formulas(instant))
+                        signs += self._signs(scope, (each for event, _ in instant.events for each in event.formulas()))
                 state = move.state
             if instant.decision:
                 scope = Scope(model, instant.time + instant.nudge, state[: model.factors], list(state[model.factors :]))
@@ -122,12 +118,6 @@ class Dates:
     def _signs(self, scope: Scope, formulas: Iterable[Formula]) -> list[Array]:
         gaps = (gap for formula in formulas for gap in self.layout.cuts[formula.root])
         return [np.sign(values) for gap in gaps if np.ndim(values := scope(gap))]
-
-    def _is_timed(self, instant: Instant) -> bool:
-        if instant.dividend or any(paid_at is not None for _, paid_at in instant.events):
-            return True
-        formulas = (*_formulas(instant), *(self._decided() if instant.decision else ()))
-        return any(is_timed(formula.root) for formula in formulas)
 
     def _tabulate(self, date: int) -> Table:
         lattice, instants, (before, after) = (
@@ -174,8 +164,3 @@ class Dates:
 
 def _differs(value: Value, number: float) -> bool:
     return bool(getattr(value, "ndim", 0) or value != number)
-
-
-def _formulas(instant: Instant) -> Iterator[Formula]:
-    for event, _ in instant.events:
-        yield from filter(None, (event.pay, event.stop_if, *(formula for _, formula in event.assign)))

@@ -1,8 +1,9 @@
 """Backward induction on one grid, in pieces that can be run as separate tasks."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from itertools import pairwise
-from math import prod
+from math import exp, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.state import Memory
-from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, first_stage
+from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, stage_shares
 
 _PIECE = 1 << 21
 """The most nodes times steps in one piece."""
@@ -25,8 +26,7 @@ _SETTLED = 1e-3
 """A perpetual contract's fixed point is found to this share of the tolerance."""
 
 
-@dataclass(frozen=True)
-class Cursor:
+class Cursor(NamedTuple):
     """The solution after so many steps back from the date that follows `date`."""
 
     date: int
@@ -72,27 +72,31 @@ class Induction:
         lattice, steps, window = self.lattice, self.lattice.steps(date), self.layout.dates[date][-1].window
         start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
         # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
-        times = [end - (end - start) * (step / steps) ** (1 + window) for step in range(first, last + 1)]
+        taken = range(first, last + 1) if window or not lattice.stepwise else (first, last)
+        times = [end - (end - start) * (step / steps) ** (1 + window) for step in taken]
         for span in [times] if lattice.stepwise else map(list, pairwise(times)):
             generator = lattice.generator(*((start, end) if lattice.stepwise else span[::-1]))
-            accrued = [lattice.model.accrued_rate(time) for time in (span if window else (span[0], span[-1]))]
+            accrued = [*map(lattice.model.accrued_rate, span)]
             if window:
-                years = -np.diff(span)
-                obstacles = self.obstacles(
-                    date, np.array(span[:-1])[:, None] - np.outer(years, [first_stage(generator), 1])
+                years, growth = (np.subtract(each[:-1], each[1:]) for each in (span, accrued))
+                stages = (
+                    time - share * (time - earlier)
+                    for time, earlier in pairwise(span)
+                    for share in stage_shares(generator)
                 )
-                solution = diffuse_between(generator, solution, years, -np.diff(accrued) / years, obstacles)
+                solution = diffuse_between(generator, solution, years, growth / years, self.obstacles(date, stages))
             else:
-                values = diffuse(generator, solution.values, span[0] - span[-1], len(span) - 1)
-                solution = Solution(np.multiply(values, np.exp(accrued[1] - accrued[0]), out=values))
+                values = diffuse(generator, solution.values, span[0] - span[1], last - first if lattice.stepwise else 1)
+                values *= exp(accrued[1] - accrued[0])
+                solution = Solution(values)
         return solution
 
-    def obstacles(self, date: int, times: Array) -> Obstacles:
+    def obstacles(self, date: int, times: Iterable[float]) -> Obstacles:
         """At these times after the date."""
         memory = self.layout.memories[date + 1]
         if self._moving_payoff or not self._obstacles or self._obstacles[0] is not memory:
             start, end = (self.layout.dates[each][0].time for each in (date, date + 1))
-            inside = np.clip(times.ravel(), start + 3 * SAME_TIME, end - 3 * SAME_TIME).tolist()
+            inside = [min(max(time, start + 3 * SAME_TIME), end - 3 * SAME_TIME) for time in times]
             by_time = {time: self._payoff(time, memory) for time in set(inside if self._moving_payoff else inside[:1])}
             lower = np.array([by_time[time] for time in (inside if self._moving_payoff else inside[:1])])
             self._obstacles = memory, Obstacles(lower, np.full(lower.shape, np.inf))

@@ -63,13 +63,14 @@ def _gather(nodes: Array, weights: Array, values: Array) -> Array:
 
 @kernel
 def add_kink_average(values: Array, gap: Array, shape: Array, sign: float) -> None:
-    """Turns max(gap, 0) at each node of the flat `values` into its mean over the node's cell, times `sign`.
+    """Turns max(gap, 0) at each node of `values` into its mean over the node's cell, times `sign`.
 
     Where an exercise boundary falls between two nodes changes from grid to grid, and with it the error of sampling a
     kink. The cell's mean errs alike wherever it falls. With the gap linear in the cell, and `slope` its change across
-    it, that mean is higher by (slope / 2 - |gap|)₊² / (2 slope). `shape` has the market's axes, and then all the rest.
+    it, that mean is higher by (slope / 2 - |gap|)₊² / (2 slope). `shape` has the market's axes, which come first.
     """
-    strides = np.cumprod(shape[:0:-1])[::-1]
+    values, gap = values.ravel(), gap.ravel()
+    strides = len(gap) // np.cumprod(shape)
     crossed = np.zeros(len(gap), np.bool_)
     for stride in strides:
         before, after, marked = gap[: -2 * stride], gap[2 * stride :], crossed[stride:-stride]

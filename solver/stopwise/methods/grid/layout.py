@@ -1,6 +1,6 @@
 """What all the grids of one deal share: its dates, its axes, and how regularly their errors will fall."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
@@ -11,7 +11,7 @@ from stopwise.contracts.expressions.analysis import has_ridge
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, StateAxis, reads
-from stopwise.methods.grid.breakpoints import Gap, gaps
+from stopwise.methods.grid.breakpoints import Gap, gaps, is_timed
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
@@ -25,7 +25,7 @@ Date = tuple[Instant, ...]
 
 _WIDE = 1.5
 """A deviation of a log spot beyond which the law spans orders of magnitude."""
-_STEPS, _WINDOW_STEPS = 3, 5
+_STEPS, _WINDOW_STEPS = 3, 6
 """In the coarsest grid, from today to a first date: with no exercise between, and with it."""
 
 
@@ -66,6 +66,23 @@ class Layout:
             )
         return counts
 
+    @cached_property
+    def kinds(self) -> list[int | None]:
+        """For each date, a number that it shares with those that do the same; None if what it does depends on when."""
+        kinds: dict[Hashable, int] = {}
+        decided = any(is_timed(formula.root) for formula in (self.payoff, self.deal.script.running) if formula)
+        timed = {id(event): any(is_timed(each.root) for each in event.formulas()) for event in self.deal.script.events}
+
+        def kind(date: Date, before: Memory, after: Memory) -> int | None:
+            for instant in date:
+                events = any(timed[id(event)] or paid_at is not None for event, paid_at in instant.events)
+                if events or instant.dividend or (instant.decision and decided) or self.frame.moving is not None:
+                    return None
+            does = ((instant.decision, *(id(event) for event, _ in instant.events)) for instant in date)
+            return kinds.setdefault((before, after, *does), len(kinds))
+
+        return [*map(kind, self.dates, self.memories, self.memories[1:])]
+
     def nodes(self, level: int) -> list[Array]:
         nodes = [axis.nodes(level, self.regularity.ratio**level) for axis in self.axes]
         for axis, scale in enumerate(self.frame.model.scales):
@@ -84,11 +101,8 @@ class Layout:
 
 
 @lru_cache(maxsize=4)
-def layout_of(deal: Deal, european: bool = False) -> Layout:
-    """With `european`, only the last decision is kept."""
-    dates = _dates(deal, european, deal.model.breaks)
-    if european and len(dates) == len(layout_of(deal).dates):
-        return replace(layout_of(deal), dates=dates, ridges=False)
+def layout_of(deal: Deal) -> Layout:
+    dates = _dates(deal, False, deal.model.breaks)
     model, script, continuous = deal.model, deal.script, continuous_rows(deal.script)
     assert isinstance(model, Diffusion)
     remembered, payoff = memories(deal, dates, continuous), _without_floor(deal)
@@ -122,6 +136,16 @@ def layout_of(deal: Deal, european: bool = False) -> Layout:
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
     least_grids = 4 if jumps_astray or ridges_astray else 3
     return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges)
+
+
+@lru_cache(maxsize=4)
+def european_layout(layout: Layout) -> Layout:
+    """The same axes, for the contract with only its last decision."""
+    deal = layout.deal
+    dates = _dates(deal, True, deal.model.breaks)
+    remembered = memories(deal, dates, [state.row for state in layout.states])
+    regularity = Regularity.UNEVEN if layout.regularity is Regularity.ROUGH and not layout.states else layout.regularity
+    return replace(layout, dates=dates, memories=remembered, regularity=regularity, ridges=False)
 
 
 def _dates(deal: Deal, european: bool, breaks: Sequence[float]) -> list[Date]:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import combinations
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -85,45 +84,51 @@ def _windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[s
     """The nodes to interpolate on along each axis, which cross no kink in the value; and a reading's doubt and cell."""
     lattice, layout, contact = induction.lattice, induction.layout, cursor.solution.contact
     point = layout.frame.locate(lattice.model, 0.0, state[: lattice.model.factors, :, 0])[:, 0]
-    below = [
-        min(max(int(nodes.searchsorted(x)) - 1, 0), len(nodes) - 2)
-        for nodes, x in zip(lattice.nodes, point, strict=True)
-    ]
-    limits = [[0, length] for length in lattice.shape]
-    anchored = [np.zeros(0, int)] * len(limits)
-    if layout.ridges:
-        anchored = [
-            np.flatnonzero(np.isin(nodes, axis.anchors))
-            for nodes, axis in zip(lattice.nodes, layout.axes, strict=False)
-        ]
-        for limit, anchors, i in zip(limits, anchored, below, strict=True):
-            limit[:] = anchors[anchors <= i].max(initial=0), anchors[anchors > i].min(initial=limit[1] - 1) + 1
+    axes = [_Neighbours(nodes, x) for nodes, x in zip(lattice.nodes, point.tolist(), strict=True)]
+    for neighbours, laid in zip(axes, layout.axes if layout.ridges else (), strict=False):
+        neighbours.stay_between(laid.anchors)
     doubt = cell = 0.0
     if contact is not None and layout.dates[0][-1].window:
         lookup = lattice.lookup(state, layout.memories[1])
         line = lookup.nodes[0, lookup.weights[0].argmax()]
-        touching = contact[:, line].reshape(lattice.shape) != 0
-        near = np.ix_(
-            *(
-                np.setdiff1d(range(max(i - 1, low), min(i + 3, high)), anchors)
-                for i, (low, high), anchors in zip(below, limits, anchored, strict=True)
-            )
-        )
-        if 0 < touching[near].sum() < prod(map(np.size, near)):
+        touching, near = contact[:, line].reshape(lattice.shape) != 0, tuple(each.nearest() for each in axes)
+        if 0 < np.count_nonzero(touching[near]) < touching[near].size:
             # A boundary is placed only to within a cell, where the value exceeds the payoff by up to a tenth of this.
-            excess = cursor.solution.values[:, line] - induction.obstacles(0, np.zeros(1)).lower[0, :, line]
+            excess = cursor.solution.values[:, line] - induction.obstacles(0, [0.0]).lower[0, :, line]
             doubt = 0.1 * float(np.abs(excess.reshape(lattice.shape)[near]).max())
-            widths = [nodes[i + 1] - nodes[i] for nodes, i in zip(lattice.nodes, below, strict=True)]
-            cell = float(np.max(widths / layout.frame.deviations))
-        for axis, (limit, i) in enumerate(zip(limits, below, strict=True)):
-            along = touching[(*below[:axis], slice(None), *below[axis + 1 :])].copy()
-            along[anchored[axis]] = along[i] and along[i + 1]
-            others = np.flatnonzero(along != (along[i] and along[i + 1]))
-            low, high = others[others <= i].max(initial=-1) + 1, others[others > i].min(initial=len(along))
-            if min(high, limit[1]) - max(low, limit[0]) >= 3:
-                limit[:] = max(low, limit[0]), min(high, limit[1])
-    windows = []
-    for (low, high), i in zip(limits, below, strict=True):
-        first = int(max(min(i + 1 - _NODES // 2, high - _NODES), low))
-        windows.append(slice(first, int(min(first + _NODES, high))))
-    return windows, doubt, cell
+            cell = float(np.max([each.width for each in axes] / layout.frame.deviations))
+        below = [each.below for each in axes]
+        for axis, neighbours in enumerate(axes):
+            neighbours.stay_on_one_side(touching[(*below[:axis], slice(None), *below[axis + 1 :])])
+    return [each.window() for each in axes], doubt, cell
+
+
+class _Neighbours:
+    """The nodes from `low` up to `high` along one axis, on which the value is smooth around a point."""
+
+    def __init__(self, nodes: Array, point: float) -> None:
+        self.nodes, self.low, self.high, self._on_ridges = nodes, 0, len(nodes), False
+        self.below = min(max(int(nodes.searchsorted(point)) - 1, 0), len(nodes) - 2)
+        self.width = nodes[self.below + 1] - nodes[self.below]
+
+    def stay_between(self, levels: Array) -> None:
+        ridges, self._on_ridges = self.nodes.searchsorted(levels).tolist(), True
+        self.low = max((node for node in ridges if node <= self.below), default=0)
+        self.high = min((node + 1 for node in ridges if node > self.below), default=self.high)
+
+    def nearest(self) -> slice:
+        """Two on each side. A ridge is in contact at a known place, so it leaves no doubt."""
+        return slice(max(self.below - 1, self.low + self._on_ridges), min(self.below + 3, self.high - self._on_ridges))
+
+    def stay_on_one_side(self, touching: Array) -> None:
+        """Of an exercise boundary, across which the second derivative jumps."""
+        exercised, first = touching[self.below] and touching[self.below + 1], self.low + self._on_ridges
+        beyond = (first + np.flatnonzero(touching[first : self.high - self._on_ridges] != exercised)).tolist()
+        low = max((node + 1 for node in beyond if node <= self.below), default=self.low)
+        high = min((node for node in beyond if node > self.below), default=self.high)
+        if high - low >= 3:
+            self.low, self.high = low, high
+
+    def window(self) -> slice:
+        first = max(min(self.below + 1 - _NODES // 2, self.high - _NODES), self.low)
+        return slice(first, min(first + _NODES, self.high))

@@ -26,9 +26,9 @@ class Solution(NamedTuple):
     """What the obstacles add to V' to keep the values between them."""
 
 
-def first_stage(generator: Generator) -> float:
-    """How far through a step the first of its two stages lies. The second is at its end."""
-    return GAMMA if len(generator.shape) == 1 and generator.separable else 1.0
+def stage_shares(generator: Generator) -> tuple[float, float]:
+    """How far through a step each of its two stages lies."""
+    return GAMMA if len(generator.shape) == 1 and generator.separable else 1.0, 1.0
 
 
 def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Array:
@@ -52,7 +52,7 @@ def diffuse_between(
     values, nodes = start.values, generator.shape[0]
     contact = np.zeros(values.shape, np.int8) if start.contact is None else start.contact
     lower, upper = (each.reshape(len(each), nodes, -1) for each in obstacles)
-    if first_stage(generator) < 1:
+    if stage_shares(generator)[0] < 1:
         bands = generator.bands_for(0, values, every_line=True)
         return Solution(obstacle_steps(bands, values, years, rates, lower, upper, contact), contact)
     scheme = _AlternatingDirections(generator, values)

@@ -1,0 +1,88 @@
+"""Greeks on a grid. Delta, gamma and theta are read off the price's own solution; each other input is shifted once.
+
+Each is extrapolated from successive grids as the price is, and its error is estimated in the same way.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.market.shifts import RiskFactor, Shift
+from stopwise.methods.grid.convergence import limit
+from stopwise.methods.grid.layout import Layout
+from stopwise.methods.grid.reading import Reading, derivatives
+from stopwise.methods.grid.runs import EARLIER, Runs, Variant, fits, seconds
+from stopwise.outputs import greeks
+from stopwise.outputs.greeks import Sensitivity
+from stopwise.spec import Estimate
+
+_AIMS = {**greeks.AIMS, "theta": 0.01}
+_SECONDS, _SECONDS_BY_A_BOUNDARY = 0.004, 0.02
+"""With no tolerance of their own, Greeks get finer grids than the price while a run nominally takes less than this."""
+_BUMP, _LEAST_BUMP = 1e-5, 1e-7
+"""A grid's value is smooth in the inputs, so a one-sided difference this small has next to no bias."""
+_SAFETY = 2.0
+"""A derivative converges less regularly than the value does."""
+
+
+class GridGreeks:
+    """`exercised` is whether exercising today is best."""
+
+    def __init__(self, runs: Runs, layout: Layout, exercised: bool) -> None:
+        self.runs, self.layout, self.deal, self.exercised = runs, layout, layout.deal, exercised
+
+    def refined(self, level: int) -> Iterator[dict[Sensitivity, Estimate]]:
+        """On the grids up to this level, and then on finer ones while they miss their aims."""
+        wanted, aims, asked = greeks.wanted(self.deal), greeks.aims(self.deal, _AIMS), greeks.tolerance(self.deal)
+        # A curve or a surface can have hundreds of buckets, which get the coarsest grids that give an error.
+        found = {each: self._greek(each, self.layout.least_grids - 1) for each in wanted if each.factor.node}
+        while True:
+            found |= {each: self._greek(each, level) for each in wanted if each.name in aims or not each.factor.node}
+            yield found
+            near, level = self.runs(level).cell, level + 1
+            missed = near or max(greeks.shortfalls(found, aims).values(), default=0) > 1
+            cheap = seconds(self.layout, level) < (_SECONDS_BY_A_BOUNDARY if near else _SECONDS)
+            if not (missed and fits(self.layout, level) and (asked or cheap)):
+                return
+
+    def _greek(self, wanted: Sensitivity, level: int) -> Estimate:
+        model, levels = self.deal.model, range(max(level - 3, 0), level + 1)
+        factors = filter(None, (wanted.factor, wanted.other))
+        spots = tuple(factor.index or 0 for factor in factors if factor.greek == "delta")
+        if spots or wanted.name == "theta":
+            place = 1 + derivatives(model.assets).index(spots)
+            values = np.array([self._branch(self.runs(each))[place] for each in levels])
+            if not spots and model.started_earlier(EARLIER) is not model:  # it is fitted afresh as time passes
+                values -= self._changes(levels, "earlier") / EARLIER
+        else:
+            shift = Shift(wanted.factor, _bump(wanted.factor))
+            values = self._changes(levels, shift) / shift.size
+        found = limit(values, self.layout.regularity)
+        error = _SAFETY * found.error + _BUMP * abs(found.value) + self._doubt(wanted, spots, self.runs(level))
+        return Estimate(value=self.deal.script.sign * float(found.value) + 0.0, std_error=float(error))
+
+    def _branch(self, reading: Reading) -> list[float]:
+        return (reading.exercising if self.exercised and reading.exercising is not None else reading.holding).tolist()
+
+    def _changes(self, levels: range, variant: Variant) -> Array:
+        return np.array(
+            [self._branch(self.runs(each, variant))[0] - self._branch(self.runs(each))[0] for each in levels]
+        )
+
+    def _doubt(self, wanted: Sensitivity, spots: tuple[int, ...], reading: Reading) -> float:
+        """At a distance d from a boundary the value exceeds the payoff by ½ Γ d², and d is known only to a cell."""
+        if not reading.cell:
+            return 0.0
+        excess = 10 * reading.doubt  # about Γ times a squared cell
+        if spots:
+            cells = reading.cell * self.deal.model.deviations(self.layout.frame.years)[list(spots)]
+            return float(excess / cells.prod())
+        # A boundary moves by about a deviation over the contract's life, or when an input doubles.
+        natural = self.deal.lifetime if wanted.name == "theta" else max(abs(wanted.factor.level), 1e-3)
+        return excess / reading.cell / natural
+
+
+def _bump(factor: RiskFactor) -> float:
+    size = max(_BUMP * abs(factor.level), _LEAST_BUMP)
+    return -size if factor.greek == "correlation" and factor.level > 0 else size

@@ -1,0 +1,116 @@
+"""Runs backward inductions, keeps their readings, and pauses when one task has done enough."""
+
+import pickle
+from dataclasses import replace
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from stopwise.market.shifts import Shift
+from stopwise.methods.grid.induction import Cursor, Induction
+from stopwise.methods.grid.lattice import Lattice
+from stopwise.methods.grid.layout import Layout, european_layout, layout_of
+from stopwise.methods.grid.reading import Reading, read
+from stopwise.problem.deal import Deal
+
+MOST_NODES = 1_100_000
+"""They keep a worker under 400 MB."""
+_MOST_JUMP_NODES = 2200
+"""Jumps take a full matrix."""
+_FINEST = 10
+_NODE_SECONDS, _DATE_SECONDS = 1e-8, 5e-5
+"""Nominal costs of one step at one node along one axis, and of a date. Plans use these, never the clock."""
+_PERPETUAL_STEPS = 30
+"""About how many iterations a fixed point takes."""
+TASK_SECONDS = 0.2
+EARLIER = 1e-5
+"""Years."""
+
+Variant = Shift | Literal["european", "earlier"] | None
+"""The deal in a shifted market, with only its last decision, with its model fitted `EARLIER`, or as it is."""
+
+
+class Run(NamedTuple):
+    level: int
+    variant: Variant = None
+
+
+class Pause(Exception):
+    """The task has run for long enough."""
+
+
+class Runs:
+    """One task's. `saved` is what the task before it left."""
+
+    def __init__(self, deal: Deal, saved: bytes) -> None:
+        self.deal, self._spent = deal, 0.0
+        self._readings: dict[Run, Reading]
+        self._cursor: Cursor | None
+        self._readings, self._cursor = pickle.loads(saved) if saved else ({}, None)
+
+    def save(self) -> bytes:
+        return pickle.dumps((self._readings, self._cursor))
+
+    def close(self) -> None:
+        """Frees the last grid's tables."""
+        induction_of.cache_clear()
+
+    def __call__(self, level: int, variant: Variant = None) -> Reading:
+        if (run := Run(level, variant)) in self._readings:
+            return self._readings[run]
+        self._pause_if_spent()
+        induction = induction_of(self.deal, run)
+        cursor, each = self._cursor or induction.begin(), _node_seconds(induction.layout, level)
+        self._spent += seconds(induction.layout, level) if cursor.finished else 0.0
+        while not cursor.finished:
+            self._cursor = cursor
+            self._pause_if_spent()
+            cursor, work = induction.advance(cursor)
+            self._spent += work * each + _DATE_SECONDS
+        self._cursor = None
+        self._readings[run] = read(induction, cursor, "greeks" in self.deal.request.outputs and not variant)
+        return self._readings[run]
+
+    def _pause_if_spent(self) -> None:
+        if self._spent > TASK_SECONDS:
+            raise Pause
+
+
+def layout_for(deal: Deal, variant: Variant) -> Layout:
+    """A shifted market keeps the same nodes and steps, so that their errors cancel in a difference."""
+    layout = layout_of(deal)
+    if variant == "european":
+        return european_layout(layout)
+    if isinstance(variant, Shift) and layout.frame.certain.any():  # the shift may have made it random
+        return layout_of(_varied(deal, variant))
+    return layout
+
+
+@lru_cache(maxsize=1)
+def induction_of(deal: Deal, run: Run) -> Induction:
+    return Induction(Lattice(layout_for(deal, run.variant), _varied(deal, run.variant), run.level))
+
+
+@lru_cache(maxsize=1)
+def _varied(deal: Deal, variant: Variant) -> Deal:
+    if isinstance(variant, Shift):
+        return deal.shifted(variant)
+    return replace(deal, model=deal.model.started_earlier(EARLIER)) if variant == "earlier" else deal
+
+
+def seconds(layout: Layout, level: int) -> float:
+    """The nominal cost of one run."""
+    steps = sum(layout.steps) * layout.regularity.ratio**level + len(layout.dates)
+    once = layout.most_nodes(level) * steps * _node_seconds(layout, level) + len(layout.dates) * _DATE_SECONDS
+    return once * (_PERPETUAL_STEPS if layout.deal.style == "perpetual" else 1)
+
+
+def _node_seconds(layout: Layout, level: int) -> float:
+    jumps = layout.axes[0].cells * 2**level / 100 if layout.frame.model.jumps else 0
+    return _NODE_SECONDS * (len(layout.frame.start) + jumps)
+
+
+def fits(layout: Layout, level: int) -> bool:
+    """In memory, and past the first three grids in the time allowed."""
+    too_many_jumps = layout.frame.model.jumps and layout.axes[0].cells * 2**level > _MOST_JUMP_NODES
+    slow = level > 2 and seconds(layout, level) > 2 * layout.deal.request.solver.max_seconds
+    return layout.most_nodes(level) <= MOST_NODES and level <= _FINEST and not (too_many_jumps or slow)
