@@ -72,7 +72,7 @@ def european_guess(time_value: Array, asset: Array, cash: Array, years: Array) -
 
 def imply(prices: Prices, quotes: Quotes) -> Implied:
     count, time_value = len(quotes.price), quotes.price - quotes.floor
-    tolerance = 0.9 * np.minimum(quotes.tolerance, _SHARE_OF_TIME_VALUE * time_value)  # the rest is for interpolation
+    tolerance = 0.8 * np.minimum(quotes.tolerance, _SHARE_OF_TIME_VALUE * time_value)  # the rest is for interpolation
     least, most = np.log(LEAST_VOLATILITY), np.log(quotes.most)
     # x is ln(volatility), and the miss is ln(time value / the quote's).
     x, slope = np.clip(np.log(quotes.guess), least, most), np.clip(quotes.vega * quotes.guess / time_value, 0.05, 100)
@@ -120,6 +120,7 @@ def imply(prices: Prices, quotes: Quotes) -> Implied:
         rows = rows[outcome[rows] == Outcome.UNSETTLED]
     share = ends[0, 1] / (ends[0, 1] - ends[1, 1])
     solution, _, down, up = ends[0] + share * (ends[1] - ends[0])
-    bend = time_value * np.abs(ends[0, 1] * ends[1, 1])  # covers the curvature between the two ends
+    # Interpolation misses the curvature, which is of the order of the slope, or of its square beside the payoff.
+    bend = time_value * np.abs(ends[1, 1]) * (np.abs(ends[0, 1]) + 4 * (solution - ends[0, 0]))
     price = [quotes.price, np.maximum(quotes.price - down - bend, 0), quotes.price + up + bend]
     return Implied(outcome, np.exp([solution, ends[0, 0], ends[1, 0]]), np.array(price))

@@ -46,7 +46,7 @@ def implied_rows(pricer: Pricer, terms: Array, quotes: Array, limits: Array, rel
     rounding, floor = 1e-12 * np.maximum(limits[:, ASSET], limits[:, CASH]), limits[:, FLOOR]
     checks = [
         (quotes < limits[:, INTRINSIC] - rounding, INTRINSIC, "it is below the intrinsic value, {:.6g}"),
-        (quotes < floor - rounding, FLOOR, "it is below the intrinsic value on the forward, {:.6g}"),
+        (quotes < floor - terms[:, TOLERANCE] - rounding, FLOOR, "it is below the intrinsic value on the forward, {:.6g}"),
         (quotes <= floor + terms[:, TOLERANCE] + rounding, FLOOR, _NO_VEGA + " no volatility, {:.6g}"),
         (
             quotes >= limits[:, CEILING],

@@ -54,6 +54,9 @@ _REFINEMENTS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _SAFETY, _SAFETY_IF_IRREGULAR = 1.5, 2.0
 """The error is so many times the larger estimate, and so many times the difference of the two. On the coarsest grids
 that holds the price more than 99 times in 100, and more often on finer ones: see benchmarks/vanillas.py."""
+_MOST_FOR_LEVEL_BOUNDARY = 3.0
+"""Where drift outweighs volatility the boundary levels off, and its place between two nodes no longer averages out.
+The error is then taken to be up to this many times larger."""
 _MOST_WORK, _MOST_NODES = 3e8, 50_000
 """Nodes times steps, and nodes, of one grid. Beyond that the general grid's implicit steps are the faster."""
 _MOST_DEVIATION = 4.0
@@ -125,6 +128,8 @@ def _refine(
     reach = min(max(sqrt(max(2 * log(scale / max(terms[TOLERANCE], 1e-300)), 0.0)), 4.5), 6.5)
     edges = scale * (erfc(reach / sqrt(2)) / 2 + 100 * ROUNDING)
     stages, shifts = stages_of(spot, life, terms, american, reach, 0), _SHIFTS[: 3 if greek_tolerance else 1].copy()
+    drift = abs(accrued(life, RATE) - accrued(life, YIELD)) / sqrt(accrued(life, VARIANCE))  # in deviations
+    caution = min(max(2 * drift, 1.0), _MOST_FOR_LEVEL_BOUNDARY) if american else 1.0
     found, used = np.zeros((len(_REFINEMENTS), 2, 1 + len(GREEKS))), np.empty(len(_REFINEMENTS))
     grids, priced, zoomed = 0, 0, not american
     for refinement in _REFINEMENTS:
@@ -147,7 +152,7 @@ def _refine(
             continue
         if not priced:
             value, error = _limit(found, used, grids - 1, 0)
-            least, error = max(payoff, 0.0), error + edges
+            least, error = max(payoff, 0.0), caution * error + edges
             if value + error >= least:
                 result[LOW], result[PRICE], result[HIGH] = max(value - error, least), max(value, least), value + error
                 result[DETAILS : DETAILS + 3] = stages[:, STEPS].sum() * used[grids - 3 : grids] ** 2
@@ -157,7 +162,7 @@ def _refine(
             sizes = (1 / width, 1 / width**2, spot * sqrt(years) / width, spot * years / width, 1 / years)
             for index, size in enumerate(sizes):
                 value, error = _limit(found, used, grids - 1, index + 1)
-                result[DELTA + index], result[DELTA + index + ERROR] = value, error + edges * size
+                result[DELTA + index], result[DELTA + index + ERROR] = value, caution * error + edges * size
         if priced and (not greek_tolerance or greeks_are_accurate(spot, life, result, greek_tolerance)):
             return
         if priced and grids == priced + _MORE_GRIDS_FOR_GREEKS and greek_tolerance >= GREEK_TOLERANCE:
