@@ -8,8 +8,8 @@ from scipy.stats import norm
 
 import stopwise
 from stopwise.methods.boundary import collocation, premium
+from stopwise.methods.boundary.levels import rule_of
 from stopwise.methods.boundary.method import Boundary
-from stopwise.methods.boundary.options import rule_of
 from stopwise.methods.boundary.rules import NODES, packed_rules
 from stopwise.methods.vanilla.formulas import exp, normal
 from stopwise.problem.deal import Deal

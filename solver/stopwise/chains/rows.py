@@ -22,6 +22,7 @@ MOST_VARIANCE = 299.0
 Pricer = Callable[[Array, bool], Array]
 """Rows for these terms, with Greeks or without. The price is NaN where it found none."""
 
+_ON_FORWARD = "it is below the intrinsic value on the forward, {:.6g}"
 _NO_VEGA = "vega vanishes: the quote cannot be told from the option's value at"
 _REASONS = {
     Outcome.TOO_LOW: f"price: {_NO_VEGA} a volatility of {LEAST_VOLATILITY:.1%}, or is below it",
@@ -46,7 +47,11 @@ def implied_rows(pricer: Pricer, terms: Array, quotes: Array, limits: Array, rel
     rounding, floor = 1e-12 * np.maximum(limits[:, ASSET], limits[:, CASH]), limits[:, FLOOR]
     checks = [
         (quotes < limits[:, INTRINSIC] - rounding, INTRINSIC, "it is below the intrinsic value, {:.6g}"),
-        (quotes < floor - terms[:, TOLERANCE] - rounding, FLOOR, "it is below the intrinsic value on the forward, {:.6g}"),
+        (
+            quotes < floor - terms[:, TOLERANCE] - rounding,
+            FLOOR,
+            _ON_FORWARD,
+        ),
         (quotes <= floor + terms[:, TOLERANCE] + rounding, FLOOR, _NO_VEGA + " no volatility, {:.6g}"),
         (
             quotes >= limits[:, CEILING],

@@ -7,7 +7,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
 from stopwise.methods.boundary.collocation import ceiling
-from stopwise.methods.boundary.options import as_put, rule_of
+from stopwise.methods.boundary.levels import as_put, rule_of
 from stopwise.methods.boundary.premium import interpolate
 from stopwise.methods.boundary.rules import NODES, packed_rules
 from stopwise.methods.vanilla.formulas import life_of, normal, without_volatility
