@@ -37,7 +37,7 @@ _MOST_REFITTED_ASSETS = 3
 """With more there are too many bumps, and features that pool the assets could not tell them apart."""
 _POINTS = 32
 """Second differences magnify the children's noise, so each path gets at least so many."""
-_SCHEME_SHARE = 0.006
+_SCHEME_SHARE = 0.004
 """Of a Greek that is found on the coarsest steps of a scheme with time-step bias."""
 _CERTAIN_SCALE = 0.01
 """With no noise to stand clear of, bumps can be this much smaller."""
