@@ -39,6 +39,7 @@ _POINTS = 32
 """Second differences magnify the children's noise, so each path gets at least so many."""
 _SCHEME_SHARE = 0.004
 """Of a Greek that is found on the coarsest steps of a scheme with time-step bias."""
+_NEARLY_CERTAIN = 0.02
 _CERTAIN_SCALE = 0.01
 """With no noise to stand clear of, bumps can be this much smaller."""
 
@@ -59,6 +60,9 @@ class Differences(GreekEstimator):
         simple = model.assets <= _MOST_REFITTED_ASSETS and model.drivers and not pinned_settings(fitted.deal)
         refit = simple and fit.fitting.fits and fit.candidates[0].fit_seconds < _LONGEST_REFIT
         points = max(points, _POINTS) if model.assets <= 1 else _POINTS
+        # Where a spot hardly moves, its bump is small, and every path rounds alike.
+        if np.any(model.deviations(fitted.deal.lifetime) < _NEARLY_CERTAIN * np.abs(model.spots(model.start))):
+            fitted = replace(fitted, sampling=replace(fitted.sampling, dtype=np.float64))
         return Differences(fitted, fit if refit else None, min(points, fitted.costs.most_points))
 
     def least_seconds(self, wanted: list[Sensitivity]) -> float:

@@ -33,7 +33,8 @@ _SECONDS_PER_ASSET, _MOST_ASSETS_PAID_FOR, _SECONDS_ACROSS_JUMPS = 0.05, 20, 1.0
 """Those aims are pursued for about so long, or for as long as the price took."""
 _NEEDS, _NEEDS_ACROSS_JUMPS = {"delta": 0.0027, "vega": 0.008}, {"delta": 0.0145, "vega": 0.029}
 """What a hedge needs, on up to five assets. More share the value, so each one's part can be known less well."""
-_SECONDS_FOR_NEEDS = 20.0
+_PATIENCE, _PATIENCE_FOR_PLAIN_PATHS = 6.0, 15.0
+"""Those needs are pursued for so many times as long."""
 _MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 12, 3, 8.0
 _MOST_BUCKET_SECONDS = 30.0
 """Vega buckets whose differences would cost more are found only if they are asked for by name."""
@@ -188,7 +189,9 @@ class _Rounds:
         brief = max(brief, min(sum(run.seconds for run in self.runs), _SECONDS_ACROSS_JUMPS))
         if self.estimators[-1].pays_by_greek:
             return [(AIMS, brief + 3 * self._least_seconds(self.wanted))]
-        return [(_AIMS, brief), (needs, _SECONDS_FOR_NEEDS)]
+        patience = _PATIENCE if self.estimators[-1].decides_afresh else _PATIENCE_FOR_PLAIN_PATHS
+        # Extrapolating from three grids multiplies both the noise and the work, which puts those needs out of reach.
+        return [(_AIMS, brief)] if deal.grid_order else [(_AIMS, brief), (needs, patience * brief)]
 
     def _named(self, names: list[str]) -> list[Sensitivity]:
         return [each for each in self.wanted if each.name in names or not self.estimators[-1].pays_by_greek]

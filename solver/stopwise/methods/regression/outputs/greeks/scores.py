@@ -34,6 +34,8 @@ _FEW_PAIRS, _ROOT_PAIRS = 8, 512
 """Antithetic pairs of children: for a path, where V̂ varies along one direction alone, and for today."""
 _BLOCKS, _LEAST_PATHS, _PAIRS_PER_REPLICATE = 8, 64, 2048
 """In one replicate. Where children are few, the noise is the paths' own, and a larger lattice of paths lessens it."""
+_POINTS_PER_COORDINATE = 4
+"""A lattice with fewer has coordinates that move together. Those beyond its room are shuffled, as a Latin hypercube."""
 _DOMINANT = 0.5
 """With less of the variance than this, the pilot run's main direction is mostly its own noise."""
 _CHUNK_VALUES = 1 << 17
@@ -57,8 +59,11 @@ class Rule:
 
     @staticmethod
     def of(frame: Frame, groups: int, size: int, pairs: int, rng: np.random.Generator, dtype: type) -> "Rule":
-        points, weights = rule(widths(frame.shares, pairs), groups, size, pairs, rng, dtype)
+        room, wide = int(pairs / _POINTS_PER_COORDINATE), widths(frame.shares, pairs)
+        wide[room:] = 1
+        points, weights = rule(wide, groups, size, pairs, rng, dtype)
         points, weights = points[..., :pairs], weights[:, :pairs]  # the knots take the place of its anchors
+        points[room:] = rng.permuted(points[room:], axis=2)
         knots: Array = np.zeros((*points.shape[:2], len(_KNOTS)), dtype)
         knots[0] = _KNOTS
         along = np.concatenate([points[0], -points[0]], axis=1)
