@@ -71,12 +71,14 @@ def greeks(server):
     requests = {
         "Put, 50 dates": PUT,
         "American put": PUT | {"contract": vanilla("put", 40, american(1))},
-        **{f"Max-call, {assets} assets": max_call(assets) for assets in (2, 5, 20, 100)},
+        **{f"Max-call, {assets} assets": max_call(assets) for assets in (2, 5, 20, 50, 100)},
+        "Callable note with a daily barrier, 3 assets": note(3, 0.6),
     }
     rows = []
     for name, request in requests.items():
+        pinned = request | {"solver": {"method": "regression"}}
         (_, alone), (result, seconds) = (
-            median_price(server, request | {"outputs": each}, 3) for each in ([], ["greeks"])
+            median_price(server, pinned | {"outputs": each}, 3) for each in ([], ["greeks"])
         )
         shares = [
             np.median([abs(each["std_error"] / each["value"]) for each in result["greeks"][greek]])

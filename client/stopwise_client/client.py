@@ -14,6 +14,7 @@ from stopwise.spec import Bounds, BoundsRequest, ChainRequest, ChainResult, Prog
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.jobs import BatchCounts, Job, JobPage
 from stopwise.spec.models import ModelSpec
+from stopwise.spec.request import GreekSettings
 from stopwise.version import __version__
 from stopwise_client.bodies import Book, RequestLike, book_body, chain_body, json_body, request_body
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
@@ -30,6 +31,7 @@ class RequestParts(TypedDict, total=False):
     contract: ContractSpec | Mapping[str, Any]
     solver: Solver | Mapping[str, Any]
     outputs: list[str]
+    greeks: GreekSettings | Mapping[str, Any]
     valuation_date: date | str
     day_count: str
 

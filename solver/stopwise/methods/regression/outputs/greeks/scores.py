@@ -16,74 +16,25 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss, hermevander
 
 from stopwise.arrays import OUTPUTS, Array, Value, flat, mix, stream, upright
 from stopwise.executor import Task
 from stopwise.methods.regression.costs import TASK_SECONDS
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, diffusion, law
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.sampling.controlled import KNOT_WEIGHTS, KNOTS, ControlledRule
 from stopwise.methods.regression.sampling.lattice_paths import path_normals
-from stopwise.methods.regression.sampling.quadrature import Frame, rule, widths
+from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.outputs.greeks import Sensitivity
 
-_KNOTS, _KNOT_WEIGHTS = hermegauss(5)
-_KNOT_WEIGHTS /= _KNOT_WEIGHTS.sum()
-_INTERPOLATION = np.linalg.inv(hermevander(_KNOTS, len(_KNOTS) - 1))
 _FEW_PAIRS, _ROOT_PAIRS = 8, 512
 """Antithetic pairs of children: for a path, where V̂ varies along one direction alone, and for today."""
 _BLOCKS, _LEAST_PATHS, _PAIRS_PER_REPLICATE = 8, 64, 2048
 """In one replicate. Where children are few, the noise is the paths' own, and a larger lattice of paths lessens it."""
-_POINTS_PER_COORDINATE = 4
-"""A lattice with fewer has coordinates that move together. Those beyond its room are shuffled, as a Latin hypercube."""
 _DOMINANT = 0.5
 """With less of the variance than this, the pilot run's main direction is mostly its own noise."""
 _CHUNK_VALUES = 1 << 17
 _TAPE_VALUES = 1 << 23
-
-
-@dataclass(frozen=True)
-class Rule:
-    """Blocks of children: antithetic lattice points, and then Gauss's knots on the line along which V̂ varies most.
-
-    The polynomial through the values on the knots is a control whose every moment is known. What is left for the
-    random points is small, and for a basket of many assets nearly nothing.
-    """
-
-    normals: Array
-    """[driver, block, child]."""
-    weights: Array
-    """[block, random point]."""
-    control: Array
-    """[block, random point, knot]: takes values on the knots to the polynomial on the points, less its mean."""
-
-    @staticmethod
-    def of(frame: Frame, groups: int, size: int, pairs: int, rng: np.random.Generator, dtype: type) -> "Rule":
-        room, wide = int(pairs / _POINTS_PER_COORDINATE), widths(frame.shares, pairs)
-        wide[room:] = 1
-        points, weights = rule(wide, groups, size, pairs, rng, dtype)
-        points, weights = points[..., :pairs], weights[:, :pairs]  # the knots take the place of its anchors
-        points[room:] = rng.permuted(points[room:], axis=2)
-        knots: Array = np.zeros((*points.shape[:2], len(_KNOTS)), dtype)
-        knots[0] = _KNOTS
-        along = np.concatenate([points[0], -points[0]], axis=1)
-        control = hermevander(along, len(_KNOTS) - 1)[..., 1:] @ _INTERPOLATION[1:]
-        normals = frame.to_normals(np.concatenate([points, -points, knots], axis=2))
-        return Rule(normals, np.concatenate([weights, weights], axis=1) / 2, control)
-
-    def residual(self, surprises: Array, blocks: Array) -> Array:
-        """The mean of V̂ - q̂ over each parent's children, from its values [parent, child]."""
-        return np.vecdot(surprises, self._mean_weights[blocks])
-
-    def masses(self, surprises: Array) -> Array:
-        """Weights [block, child] such that Σ weight x score estimates E[V̂ x score], from V̂ - q̂ on the children."""
-        on_points, on_knots = np.split(surprises, [self.weights.shape[1]], axis=1)
-        left = on_points - np.vecdot(self.control, on_knots[:, None])
-        return np.concatenate([self.weights * left, _KNOT_WEIGHTS * (on_knots - upright(on_knots @ _KNOT_WEIGHTS))], 1)
-
-    @cached_property
-    def _mean_weights(self) -> Array:
-        return np.concatenate([self.weights, -np.einsum("bp,bpk->bk", self.weights, self.control)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -119,7 +70,7 @@ class Scores(GreekEstimator):
     @property
     def _replicate_seconds(self) -> float:
         costs, assets = self.fitted.costs, self.fitted.deal.model.assets
-        children = self.paths * costs.dates * 0.7 * (2 * self.pairs + len(_KNOTS) + 3)
+        children = self.paths * costs.dates * 0.7 * (2 * self.pairs + len(KNOTS) + 3)
         return (children + 2 * _ROOT_PAIRS) * (costs.child + 4e-9) + (
             _ROOT_PAIRS + self.paths * costs.dates
         ) * assets * 4e-8
@@ -144,7 +95,7 @@ class _Batch:
         self.frame = self._frame()
 
     def adjoints(self) -> Adjoints:
-        root = Rule.of(self.frame, self.replicates, 1, _ROOT_PAIRS, self.rng, self.dtype)
+        root = ControlledRule.of(self.frame, self.replicates, 1, _ROOT_PAIRS, self.rng, self.dtype)
         each, starts = np.arange(self.replicates), self.problem.starts(self.replicates, self.dtype)
         surprises = self._on_children(0, starts, root.normals, each) - self.fitted.holding
         self._add(0, root.masses(surprises), root.normals)
@@ -170,7 +121,7 @@ class _Batch:
         For each move it returns the node it leaves, its coordinates, and the residuals that come before the next.
         """
         problem, policy, paths = self.problem, self.fitted.policy, self.replicates * self.paths
-        children = Rule.of(self.frame, self.replicates, _BLOCKS, self.pairs, self.rng, self.dtype)
+        children = ControlledRule.of(self.frame, self.replicates, _BLOCKS, self.pairs, self.rng, self.dtype)
         state, ids, discount = problem.starts(paths, self.dtype), np.arange(paths), 1.0
         tape, upcoming = list[tuple[int, Array, Array]](), self._coordinates()
         for node in range(1, len(problem.steps)):
@@ -217,9 +168,9 @@ class _Batch:
         """
         coordinates = coordinates.reshape(-1, *later.shape)
         moments = np.vecdot(later, coordinates[0]), np.vecdot(later, np.square(coordinates[0]) - 1) / 2
-        masses = _KNOT_WEIGHTS * (np.outer(moments[0], _KNOTS) + np.outer(moments[1], _KNOTS**2 - 1))
+        masses = KNOT_WEIGHTS * (np.outer(moments[0], KNOTS) + np.outer(moments[1], KNOTS**2 - 1))
         points = np.zeros((len(coordinates), *masses.shape), self.dtype)
-        points[0] = _KNOTS
+        points[0] = KNOTS
         if self.model.assets > 1:
             neighbours = later.reshape(self.replicates, -1, 2)[..., ::-1].reshape(later.shape)
             masses, points = np.concatenate([masses, later - neighbours], 1), np.concatenate([points, coordinates], 2)

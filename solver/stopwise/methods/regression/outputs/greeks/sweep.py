@@ -16,11 +16,12 @@ import numpy as np
 
 from stopwise.arrays import OUTPUTS, Array, Value, column, flat, mix, stream
 from stopwise.contracts.expressions.gradient import Gradient, has_slope
+from stopwise.contracts.expressions.tree import Node
 from stopwise.executor import Task
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, Move, diffusion
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
-from stopwise.methods.regression.outputs.greeks.tape import Date, OnTheBarrier, Run, TooManySegments
+from stopwise.methods.regression.outputs.greeks.tape import Action, Date, OnTheBarrier, Run, TooManySegments
 from stopwise.methods.regression.sampling.lattice_paths import path_normals
 from stopwise.models.capabilities import Dividends
 from stopwise.models.log_diffusion import DiagonalTransition
@@ -43,6 +44,9 @@ _GROUPS = 8
 """Replicates in a task."""
 _LEAST_TASKS = 2 * ceil(LEAST_REPLICATES / _GROUPS / 2)
 _DIVIDEND_STEP = 1e-3
+
+Seeds = dict[int, list[tuple[Node, Array]]]
+"""By the number of a scope's first action: inequalities, each with the weights of its left side less its right."""
 
 
 class _Leg(NamedTuple):
@@ -140,6 +144,14 @@ def _step_share(greek: Sensitivity, batch: "_Batch", stretch: float) -> float:
     return min(max(end - start for start, end in batch.moves) / years / 2, 1.0)
 
 
+def _run(fitted: Fitted, dates: list[Date], band: float) -> Run:
+    try:
+        return Run(fitted, dates, band)
+    except TooManySegments:
+        pass  # out of the handler, so that the failed run's arrays are freed
+    return _run(fitted, dates, band / 4)
+
+
 class _Batch:
     """Antithetic paths, ordered by replicate, and the contract's run along them."""
 
@@ -152,11 +164,7 @@ class _Batch:
         self.dividends: dict[int, Array] = {}
         """By leg: the derivative of the log spots after a dividend by those before it."""
         dates = list(self._simulate(rng))
-        while not hasattr(self, "run"):
-            try:
-                self.run = Run(fitted, dates, band)
-            except TooManySegments:
-                band /= 4
+        self.run = _run(fitted, dates, band)
 
     def _simulate(self, rng: np.random.Generator) -> Iterator[Date]:
         model, dtype = self.model, self.fitted.sampling.dtype
@@ -241,7 +249,7 @@ class _Batch:
             return False
         run, paths, causes = self.run, self.run.jumps.path[jumps], self.run.jumps.cause[jumps]
         spots = run.dates[number].spots[:, paths]
-        gradient, seeds = Gradient(spots, run.rows), dict[int, list[Any]]()
+        gradient, seeds = Gradient(spots, run.rows), Seeds()
         for cause in np.unique(causes):
             _, action, node, row, scale = run.conditions[cause]
             weight = np.zeros((node.size or 1, len(paths), 1))
@@ -277,7 +285,7 @@ class _Batch:
         return values.reshape(len(values), _GROUPS, -1).swapaxes(0, 1)
 
 
-def _pull(gradient: Gradient, actions: list[Any], payments: bool, seeds: dict[int, list[Any]]) -> None:
+def _pull(gradient: Gradient, actions: list[Action], payments: bool, seeds: Seeds) -> None:
     """Goes back through a date's actions, one scope at a time. A scope's assignments all read the state before it."""
     for scope in reversed(dict.fromkeys(action.scope for action in actions)):
         own = [action for action in actions if action.scope is scope]
