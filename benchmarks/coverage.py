@@ -19,7 +19,7 @@ from benchmarks.harness import table
 _SUSPICIOUS = 2.0
 """A miss by this many half-widths is printed, with its seed."""
 _SIGNIFICANCE = 0.01
-_BUMP = 4e-3
+_BUMP = 0.02
 """The true Greeks are differences over this share of an input's natural size, and over half of it, extrapolated."""
 
 

@@ -49,10 +49,7 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
     rare, training, valuation = search.drifts[np.arange(0)], None, None
     dispersion = search.dispersion
     if gaussian and not problem.perpetual:
-        peaks = _peaks(search, central)
-        # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
-        if len(lines) > _FIRST_LINES and len(peaks.scores):
-            peaks = _peaks(Search.along(problem, profiles, lines), central)
+        peaks = _peaks(search, lines, central)
         rare, dispersion = peaks.drifts, max(dispersion, peaks.scores.max(initial=0))
         share = _RARE_SHARE if peaks.scores.sum() > 0.2 * search.deviation else _SPARE_SHARE
         # The square root keeps paths for the lesser peaks, whose scores are rough.
@@ -66,9 +63,14 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
     return Pilot(frame, rare.vectors, training, valuation, central, dispersion, _is_extreme(search, rare), unseen)
 
 
-def _peaks(search: Search, central: float) -> Peaks:
+def _peaks(search: Search, lines: Array, central: float) -> Peaks:
     tolerance = search.problem.deal.tolerance(max(central, search.dispersion / 10))
-    peaks = search.peaks(tolerance) + search.early_peaks(tolerance) + search.tail_peaks()
+    late, early = search.peaks(tolerance), search.early_peaks(tolerance)
+    # Following every line costs assets², and is needed only to list the rare payoffs once some have shown.
+    if len(lines) > _FIRST_LINES and (len(late.scores) or len(early.scores)):
+        search = Search.along(search.problem, search.profiles, lines)
+        late, early = search.peaks(tolerance), search.early_peaks(tolerance) if len(early.scores) else early
+    peaks = late + early + search.tail_peaks()
     if search.problem.deal.model.assets:  # rates are then certain
         return peaks
     forward = forward_measure_drifts(search.problem.deal.model, search.profiles)
