@@ -29,6 +29,8 @@ _RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.8, 3e-4, 0.006
 
 A ridge fit's misfit for each feature itself grows with their number, up to a limit.
 """
+_LEAST_MISFIT = 0.05
+"""The misfit is a difference of two noisy sums, so it is taken to be at least this share of the residual."""
 _GAP_SHARE = 0.01
 """Half the duality gap, against a path's standard deviation."""
 
@@ -71,13 +73,14 @@ class Errors:
         done = len(tally.bounds)
         paths = done * PATHS_PER_REPLICATE
         residual, noise = tally.probed / paths
-        misfit, noise = max(residual - noise, 0.05 * residual), noise + PATHS_PER_REPLICATE * float(np.var(tally.roots))
+        misfit = max(residual - noise, _LEAST_MISFIT * residual)
+        noise += PATHS_PER_REPLICATE * float(np.var(tally.roots))  # today's children are noisy too
         share = noise / (noise + misfit) if noise + misfit else 1.0
         return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap, misfit)
 
     @staticmethod
     def guessed(dispersion: float, estimator: Estimator, costs: Costs) -> "Errors":
-        """What the lowest effort has typically given, against how much the payoff swings."""
+        """What the lowest effort has typically given, in proportion to the payoff's dispersion."""
         count, fitted = len(estimator.features), costs.dates > 0
         noise = (_SPLINE_NOISE if count == 1 else _RIDGE_NOISE) * _GUESS_POINTS**-costs.convergence
         misfit = fitted * (_SPLINE_MISFIT if count == 1 else count * min(_RIDGE_MISFIT * count, _MOST_MISFIT))
@@ -113,8 +116,11 @@ def plan(candidates: list[Candidate], errors: Errors, target: float, gain: float
     points, share, costs = errors.points, errors.noise_share, candidates[0].costs
 
     def forecast(refits: int, tried: int) -> Plan:
-        left = share * (points / tried) ** (2 * costs.convergence) + (1 - share) * gain**refits
-        room, candidate = _AIM * target - errors.half_gap * left**_GAP_POWER, candidates[refits]
+        """With `refits` more efforts and `tried` children, the variance falls to `left` of what it is."""
+        noise_left = share * (points / tried) ** (2 * costs.convergence)
+        left = noise_left + (1 - share) * gain**refits
+        room = _AIM * target - errors.half_gap * left**_GAP_POWER  # what the duality gap leaves for sampling
+        candidate = candidates[refits]
         if room <= 0:
             return Plan(candidate, tried, LEAST_REPLICATES, inf)
         kept = errors.replicates if (refits, tried) == (0, points) else 0

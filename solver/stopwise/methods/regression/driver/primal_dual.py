@@ -25,6 +25,10 @@ _FIRST_ROUND_SECONDS = 1.0
 """No round is longer than this, or than half of the work before it, so that progress shows."""
 _WORTH_REFITTING = 0.85
 """With settings pinned, refits stop once one leaves more than this share of the squared residual."""
+_WORST_GAIN = 1.5
+"""A refit that came out worse than this was unlucky, and says no more about the next."""
+_ABOVE_ROUNDING = 1.2
+"""A target any nearer to the allowance for rounding leaves no room for sampling."""
 _STEADY_SPREAD = 0.9
 """Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
 _LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
@@ -97,18 +101,16 @@ class PrimalDual:
         self._misfits[effort] = errors.misfit
         gain, candidates = self._gain(), latest.fit.candidates
         if gain > _WORTH_REFITTING and pinned_settings(self.deal):
-            if (
-                self.best
-                and self.best.fit is not latest.fit
-                and self._misfits[self.best.fit.candidates[0].effort] < errors.misfit
-            ):
+            best = self.best or latest
+            if self._misfits[best.fit.candidates[0].effort] < errors.misfit:
                 # The richer fit came out worse, as polynomials of high degree can. Go on with the better one.
-                self._latest, self._fit, self.policy = self.best, self.best.fit, self.best.policy
-                self._replan(self.best, target)
+                self._latest, self._fit, self.policy = best, best.fit, best.policy
+                self._replan(best, target)
                 return
             candidates = candidates[:1]
-        attainable = target > 1.2 * self._rounding(latest.fit)
-        self._plan = plan(candidates, errors, target, (gain * GAIN_PER_FIT) ** 0.5) if attainable else None
+        attainable = target > _ABOVE_ROUNDING * self._rounding(latest.fit)
+        expected_gain = sqrt(gain * GAIN_PER_FIT)  # halfway between this deal's last gain and the usual one
+        self._plan = plan(candidates, errors, target, expected_gain) if attainable else None
         if self._plan and self._plan.candidate is not candidates[0]:
             self._effort, self._latest = self._plan.candidate.effort, None
         elif self._plan and self._plan.points != latest.points:
@@ -119,19 +121,18 @@ class PrimalDual:
         if len(self._misfits) < 2:
             return GAIN_PER_FIT
         (lower, before), (higher, after) = list(self._misfits.items())[-2:]
-        return min(max((after / (before or 1)) ** (1 / (higher - lower)), GAIN_PER_FIT), 1.5)
+        per_effort = (after / (before or 1)) ** (1 / (higher - lower))
+        return min(max(per_effort, GAIN_PER_FIT), _WORST_GAIN)
 
     def _certifying(self, plan: Plan) -> list[Task]:
         assert self.policy
         costs, done = plan.candidate.costs, len(self._latest.tally.bounds) if self._latest else 0
-        each = costs.replicate(plan.points)
-        seconds = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
-        seconds = TASK_SECONDS if self.beside_a_fit and done else seconds
-        replicates = min(plan.replicates - done, max(int(seconds / each), LEAST_REPLICATES // 2))
-        worth = min(replicates * each / max(_LEAST_TASK_OVERHEADS * costs.overhead, _LEAST_TASK_SECONDS), _BUSY_WORKERS)
-        count = min(2 * ceil(max(replicates * each / TASK_SECONDS, worth) / 2), replicates, _MOST_TASKS)
-        count = 1 if replicates * each < costs.overhead else count
-        self.seconds += replicates * each
+        per_replicate = costs.replicate(plan.points)
+        longest = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
+        longest = TASK_SECONDS if self.beside_a_fit and done else longest
+        replicates = min(plan.replicates - done, max(int(longest / per_replicate), LEAST_REPLICATES // 2))
+        count = min(_task_count(replicates * per_replicate, costs.overhead), replicates)
+        self.seconds += replicates * per_replicate
         self.tasks_made += count
         certify = partial(tasks.certify, self.deal, self.level, self.setup.sampling, self.policy, plan.points)
         return [partial(certify, ceil(replicates / count), self.tasks_made - index) for index in range(count)]
@@ -152,10 +153,8 @@ class PrimalDual:
         self.seconds += candidate.fit_seconds
         # A forecast for a fit not yet measured is not worth many replicates.
         wanted = self._plan or self.setup
-        points, replicates = (
-            min(wanted.points, candidate.costs.most_points),
-            min(wanted.replicates, 3 * LEAST_REPLICATES),
-        )
+        points = min(wanted.points, candidate.costs.most_points)
+        replicates = min(wanted.replicates, 3 * LEAST_REPLICATES)
         self._plan = Plan(candidate, points, replicates)
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
@@ -191,6 +190,15 @@ class PrimalDual:
 
     def _rounding(self, fit: Fit) -> float:
         return rounding(self.setup.sampling.dtype, self.setup.magnitude, fit.candidates[0].costs.dates)
+
+
+def _task_count(seconds: float, overhead: float) -> int:
+    """How many tasks to cut a round of so many seconds into. An even number keeps two workers equally busy."""
+    if seconds < overhead:
+        return 1
+    shortest = max(_LEAST_TASK_OVERHEADS * overhead, _LEAST_TASK_SECONDS)
+    wanted = max(seconds / TASK_SECONDS, min(seconds / shortest, _BUSY_WORKERS))
+    return min(2 * ceil(wanted / 2), _MOST_TASKS)
 
 
 def pinned_settings(deal: Deal) -> list[str]:

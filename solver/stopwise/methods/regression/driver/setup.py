@@ -60,17 +60,16 @@ class Setup:
         magnitude = max(deal.scale, 2 * found.central * (1 + abs(deal.model.rate(problem.horizon))), found.dispersion)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
-        accuracy = max(deal.tolerance(max(found.central, found.dispersion * 2 / 3, today.payoff)) / amplified, 1e-300)
+        rough_price = max(found.central, found.dispersion * 2 / 3, today.payoff)
+        accuracy = max(deal.tolerance(rough_price) / amplified, 1e-300)
         candidates = candidates_from(problem, found.frame, 0, _FIRST_EFFORTS)
         if len(estimator.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
             candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
         first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
-        single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
-        if found.unseen.corridor:  # the drifts' scores then say little of the price, or of its tolerance
-            single &= (
-                rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * deal.tolerance(found.central) / amplified
-            )
+        # Beside a corridor that no path enters, the dispersion says little of the price, or of its tolerance.
+        finest = min(accuracy, deal.tolerance(found.central) / amplified) if found.unseen.corridor else accuracy
+        single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
         return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude, found.unseen)
