@@ -48,7 +48,7 @@ class Impatient:
 
 
 def request(model, contract, **solver):
-    return {"model": model, "contract": contract, "solver": solver}
+    return {"model": model, "contract": contract, "solver": {"method": "regression"} | solver}
 
 
 @pytest.mark.parametrize("deal", [MAX_CALL, (black_scholes(), vanilla(exercise=american()))])
