@@ -84,7 +84,8 @@ def speed(count):
 def flat_case():
     """Volatilities to 1,000%, a day to a century, and negative rates, against QdFp's high-precision scheme.
 
-    Beside the boundary of a long option, that scheme is itself out by up to 1e-4.
+    Beside and beyond the boundary of a long option, that scheme is itself out by up to 1e-4. Where even a perpetual
+    option would be exercised, the payoff stands in for it.
     """
     while True:
         right, days, volatility = str(RNG.choice(["call", "put"])), int(log_uniform(1, 36_500)), log_uniform(0.005, 10)
@@ -99,6 +100,9 @@ def flat_case():
         truth = references.american(right, spot, 100, volatility, rate, days, dividend_yield)
     except RuntimeError:  # its quadrature gives up on a few
         return flat_case()
+    power = -min(np.roots([volatility**2 / 2, earned - forgone - volatility**2 / 2, -earned]).real)
+    if earned >= 0 and power > 0 and (spot / 100) ** (1 if right == "put" else -1) <= power / (1 + power):
+        truth = abs(spot - 100)
     return model, vanilla(right, 100, american(days / 365)), "boundary", truth, 1e-9 * max(spot, 100)
 
 
