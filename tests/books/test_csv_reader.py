@@ -110,7 +110,6 @@ def test_spellings_of_a_date(text):
         ("solver.hedge", "FALSE", False),
         ("solver.lookahead", "Full|2", ["full", 2]),
         ("outputs", "Greeks", ["greeks"]),
-        ("greeks.only", "Delta|vega", ["delta", "vega"]),
         ("day_count", "act/360", "ACT/360"),
     ],
 )

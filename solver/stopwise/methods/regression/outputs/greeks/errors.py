@@ -108,7 +108,7 @@ def rule_shares(deal: Deal, greeks: list[Sensitivity], bracket: Bracket, payoff:
 
 
 def unseen(deal: Deal, measured: Measured, half_width: float) -> Array:
-    """Where no sample differed from 0, a payoff may yet hide. The price's interval says how much it could be worth."""
+    """If no sample differed from 0, a payoff may yet hide. The price's interval says how much it could be worth."""
     deviations = deal.model.deviations(deal.lifetime) if deal.model.assets else np.zeros(0)
     bounds = np.full(len(measured.greeks), half_width if deal.model.drivers else 0.0)
     for place, each in enumerate(measured.greeks):
@@ -117,4 +117,4 @@ def unseen(deal: Deal, measured: Measured, half_width: float) -> Array:
                 bounds[place] /= deviations[factor.index or 0] or np.inf
             elif factor.greek in ("vega", "vega_buckets"):
                 bounds[place] /= factor.level or np.inf
-    return np.where((measured.value == 0) & (measured.noise == 0), bounds, 0.0)
+    return bounds * (not np.nan_to_num(measured.value).any())

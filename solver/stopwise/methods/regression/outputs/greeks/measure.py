@@ -36,6 +36,8 @@ _NEEDS, _NEEDS_ACROSS_JUMPS = {"delta": 0.0027, "vega": 0.008}, {"delta": 0.0145
 _PATIENCE, _PATIENCE_FOR_PLAIN_PATHS = 6.0, 15.0
 """Those needs are pursued for so many times as long."""
 _MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 12, 3, 8.0
+_MARGIN = 1.08
+"""A round takes this many times the samples that seem needed, since errors are themselves estimates."""
 _MOST_BUCKET_SECONDS = 30.0
 """Vega buckets whose differences would cost more are found only if they are asked for by name."""
 _RARE, _SCHEME_ROOM = 0.02, 0.01
@@ -173,7 +175,7 @@ class _Rounds:
                 continue
             chosen = self._named(noisy)
             so_far = self.seconds * self._least_seconds(chosen) / self._least_seconds(self.wanted)
-            seconds = min(min(1.15 * max(needs.values()) - 1, _MOST_GROWTH) * so_far, budget - self.seconds)
+            seconds = min(min(_MARGIN * max(needs.values()) - 1, _MOST_GROWTH) * so_far, budget - self.seconds)
             if budget - self.seconds > self._least_seconds(chosen) / 2:
                 return self._sample(chosen, seconds)
         return False
