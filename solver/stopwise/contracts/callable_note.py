@@ -1,33 +1,129 @@
-"""A worst-of note with conditional coupons and a knock-in put, which the issuer may redeem."""
+"""A worst-of note with conditional coupons and a knock-in put, which may autocall, or be called by the issuer."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import date
+from typing import cast
 
 from stopwise import spec
+from stopwise.contracts.exercise import exercise_rights
+from stopwise.contracts.expressions.tree import Formula, Lag, Node, operation
 from stopwise.contracts.script import Event, Script, Writer, require_assets
+from stopwise.market.calendars import business_days_after
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
+from stopwise.spec.times import Schedule
 
 _WORST = "min(S / S0)"
+_COUPONS, _AUTOCALLS = "/contract/coupon_dates", "/contract/autocall/dates"
 
 
 def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Script:
-    """On one date: the knock-in is watched, the coupon paid, and then the note matures or may be called."""
+    """On one date: the knock-in is watched, the coupon paid, and then the note autocalls, matures or may be called."""
     require_assets(model, "callable_note")
     if given.missed_coupons and not given.memory:
         raise invalid("/contract/missed_coupons", "Only a note with `memory` keeps missed coupons")
-    coupons = clock.upcoming(given.coupon_dates, "/contract/coupon_dates")
+    if given.call_price != 1 and not given.exercise:
+        raise invalid("/contract/call_price", "This is paid when the issuer calls, and the note has no `exercise`")
+    coupons = clock.upcoming(given.coupon_dates, _COUPONS)
     maturity = coupons[-1:]
     watched = clock.upcoming(given.knock_in_dates, "/contract/knock_in_dates") if given.knock_in_dates else maturity
-    if watched and (not maturity or watched[-1] > maturity[0] + SAME_TIME):
-        raise invalid("/contract/knock_in_dates", "These run past the last coupon date, which is the maturity")
-    terms = ("notional", "coupon", "coupon_barrier", "knock_in_barrier", "strike_level", "call_price")
+    triggers = _autocall_levels(given.autocall, clock) if given.autocall else {}
+    for pointer, times in (("/contract/knock_in_dates", watched), (_AUTOCALLS, list(triggers))):
+        if times and (not maturity or max(times) > maturity[0] + SAME_TIME):
+            raise invalid(pointer, "These run past the last coupon date, which is the maturity")
+    terms = ("notional", "coupon", "knock_in_barrier", "strike_level", "call_price")
     state = {"knocked_in": float(given.knocked_in)} | ({"missed": float(given.missed_coupons)} if given.memory else {})
     write = Writer(model, {name: getattr(given, name) for name in terms}, state, given.initial_spot)
-    due = f"({_WORST} >= coupon_barrier)" if given.coupon_barrier else "1"
+    coupon_lags = _payment_times(given, given.coupon_dates, _COUPONS, clock)
+    autocall_lags = _payment_times(given, given.autocall.dates, _AUTOCALLS, clock) if given.autocall else None
+    repaid = write.formula(f"notional * (1 - knocked_in * max(1 - {_WORST} / strike_level, 0))")
     events = [
         write.assign(watched, {"knocked_in": f"max(knocked_in, {_WORST} <= knock_in_barrier)"}),
-        Event(coupons, pay=write.formula(f"notional * coupon * {due}" + (" * (1 + missed)" if given.memory else ""))),
-        *([write.assign(coupons, {"missed": f"(1 + missed) * (1 - {due})"})] if given.memory else []),
-        Event(maturity, pay=write.formula(f"notional * (1 - knocked_in * max(1 - {_WORST} / strike_level, 0))")),
+        *_coupons(given, coupons, triggers, write, coupon_lags),
+        *_autocalls(triggers, write, autocall_lags),
+        Event(maturity, pay=repaid, paid_at=coupon_lags),
         Event(maturity, stop_if=write.formula("1")),
     ]
-    return write.script(write.formula("notional * call_price"), given.notional, sign=-1, events=tuple(events))
+    warnings = tuple(
+        f"What was fixed at {fixing:.4g} is paid at {payment:.4g}, and is not in the price."
+        for fixing, payment in {**(coupon_lags or {}), **(autocall_lags or {})}.items()
+        if fixing < 0 <= payment
+    )
+    payoff = _call_amount(given, write, clock)
+    return write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=warnings)
+
+
+def _autocall_levels(given: spec.Autocall, clock: Clock) -> dict[float, float]:
+    """By time, from now on."""
+    times = clock.times(clock.entries(given.dates, _AUTOCALLS), _AUTOCALLS)
+    levels = given.barrier if isinstance(given.barrier, list) else [given.barrier] * len(times)
+    if len(levels) != len(times):
+        raise invalid("/contract/autocall/barrier", f"There are {len(levels)} levels for {len(times)} dates")
+    if len(set(times)) != len(times):
+        raise invalid(_AUTOCALLS, "A date is listed twice")
+    return {time: level for time, level in sorted(zip(times, levels, strict=True)) if time >= 0}
+
+
+def _by_level(levels: Mapping[float, float]) -> dict[float, list[float]]:
+    times: dict[float, list[float]] = {}
+    for time, level in levels.items():
+        times.setdefault(level, []).append(time)
+    return times
+
+
+def _coupons(
+    given: spec.CallableNote,
+    dates: list[float],
+    triggers: Mapping[float, float],
+    write: Writer,
+    paid_at: Mapping[float, float] | None,
+) -> Iterator[Event]:
+    """An autocall pays its date's coupon, even where it has stepped down below the coupon's own barrier."""
+    lower = {round(time / SAME_TIME): level for time, level in triggers.items() if level < given.coupon_barrier}
+    barriers = {time: lower.get(round(time / SAME_TIME), given.coupon_barrier) for time in dates}
+    for level, times in _by_level(barriers).items():
+        due = f"({_WORST} >= {level!r})" if level else "1"
+        amount = f"notional * coupon * {due}" + (" * (1 + missed)" if given.memory else "")
+        yield Event(times, pay=write.formula(amount), paid_at=paid_at)
+        if given.memory:
+            yield write.assign(times, {"missed": f"(1 + missed) * (1 - {due})"})
+
+
+def _autocalls(
+    triggers: Mapping[float, float], write: Writer, paid_at: Mapping[float, float] | None
+) -> Iterator[Event]:
+    for level, times in _by_level(triggers).items():
+        yield Event(times, pay=write.formula(f"notional * ({_WORST} >= {level!r})"), paid_at=paid_at)
+        yield Event(times, stop_if=write.formula(f"{_WORST} >= {level!r}"))
+
+
+def _call_amount(given: spec.CallableNote, write: Writer, clock: Clock) -> Formula:
+    amount, pointer = write.formula("notional * call_price"), "/contract/exercise"
+    if not given.payment_lag or not given.exercise or not exercise_rights(given.exercise, clock).decisions:
+        return amount
+    match given.exercise:
+        case spec.Bermudan(dates=dates):
+            paid_at = _payment_times(given, dates, pointer + "/dates", clock)
+        case spec.European(expiry=expiry):
+            paid_at = _payment_times(given, [expiry], pointer + "/expiry", clock)
+        case _:
+            raise invalid(pointer + "/style", "Business days are counted from a date: list the call dates, as bermudan")
+    assert paid_at
+    lag = Lag(sorted(paid_at), sorted(paid_at.values()))
+    return replace(amount, root=operation("*", amount.root, Node("lag", (), lag, 0, "lag", False, False, True)))
+
+
+def _payment_times(given: spec.CallableNote, fixed: Schedule, pointer: str, clock: Clock) -> dict[float, float] | None:
+    """By the time at which each amount is fixed."""
+    if not (lag := given.payment_lag):
+        return None
+    days = clock.entries(fixed, pointer)
+    if not all(isinstance(day, date) for day in days):
+        raise invalid(pointer, "With a `payment_lag` in business days, these must be dates")
+    try:
+        payments = business_days_after(cast(list[date], days), lag.days, lag.calendar)
+    except ValueError as error:
+        raise invalid("/contract/payment_lag/calendar", str(error)) from None
+    return dict(zip(clock.times(days, pointer), clock.times(payments, "/contract/payment_lag"), strict=True))

@@ -18,7 +18,8 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
         name: _constant(value, model, clock, f"/contract/constants/{name}") for name, value in given.constants.items()
     }
     write = Writer(model, constants, given.state, given.initial_spot, clock)
-    payoff = write.formula(given.payoff, "/contract/payoff")
+    _check_decision(given)
+    payoff = write.formula(given.payoff or "0", "/contract/payoff")
     events, runs = [], 0
     for index, event in enumerate(given.events):
         events.append(_event(event, write, clock, f"/contract/events/{index}"))
@@ -26,6 +27,17 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
             raise invalid("/contract/events", f"Over all their dates, events may run at most {MAX_EVENT_RUNS} times")
     running = write.formula(given.running, "/contract/running") if given.running else None
     return write.script(payoff, 0, sign=1 if given.by == "holder" else -1, events=tuple(events), running=running)
+
+
+def _check_decision(given: spec.Script) -> None:
+    if given.payoff and not given.exercise:
+        raise invalid("/contract/exercise", "A `payoff` is paid on exercise: say when one may exercise")
+    if given.exercise and not given.payoff:
+        raise invalid("/contract/payoff", "Say what exercise pays, or leave `exercise` out")
+    if not given.exercise and given.running:
+        raise invalid("/contract/running", "This is paid on decision dates, and there is no `exercise`: use an event")
+    if not given.exercise and not any(event.pay for event in given.events):
+        raise invalid("/contract/payoff", "The script pays nothing: give a `payoff`, or an event that pays")
 
 
 def _constant(value: Time | list[Time], model: Model, clock: Clock, pointer: str) -> float | list[float]:

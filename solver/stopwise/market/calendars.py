@@ -87,6 +87,20 @@ def business_days_before(days: list[date], count: int, calendar: str) -> list[da
         first_year = earlier[0].year
 
 
+def business_days_after(days: list[date], count: int, calendar: str) -> list[date]:
+    """For each of some dates, the day so many business days later. Raises ValueError."""
+    last_year = max(days).year
+    while True:
+        business = business_days(calendar, min(days).year, last_year)
+        # From a holiday, the business day after it is the first that is counted.
+        later = np.busday_offset(days, count, "backward" if count else "forward", busdaycal=business).tolist()
+        if not all(isinstance(day, date) for day in later):
+            raise ValueError("So many business days later lies after the year 9999")
+        if max(later).year <= last_year:
+            return later
+        last_year = max(later).year
+
+
 def untested_countries(calendar: str) -> list[str]:
     """The countries in a calendar's name for which only the public lists of holidays are known."""
     return [name for name in _names(calendar) if _country(name) not in (None, *SETTLEMENT)]

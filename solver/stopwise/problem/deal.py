@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from stopwise.contracts import TEMPLATES
-from stopwise.contracts.exercise import Window, exercise_rights
+from stopwise.contracts.exercise import Rights, Window, exercise_rights
 from stopwise.contracts.expressions.analysis import has_ridge, is_nonnegative
 from stopwise.contracts.script import Script
 from stopwise.contracts.switching import payoff_switching_times
@@ -56,7 +56,8 @@ class Deal:
         clock = clock_of(request)
         model = model_of(request, clock)
         script = TEMPLATES[request.contract.type](request.contract, model, clock)
-        deal = Deal(request, model, script, clock, *exercise_rights(request.contract.exercise, clock))
+        exercise = request.contract.exercise
+        deal = Deal(request, model, script, clock, *(exercise_rights(exercise, clock) if exercise else Rights([])))
         deal._check()
         return deal
 
@@ -118,7 +119,7 @@ class Deal:
 
     @property
     def style(self) -> str:
-        return self.request.contract.exercise.style
+        return exercise.style if (exercise := self.request.contract.exercise) else "bermudan"
 
     @property
     def on_own_paths(self) -> bool:

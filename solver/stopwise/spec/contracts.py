@@ -38,6 +38,11 @@ Constant = Annotated[
     by_shape(json_shape, "a number, a date or a list of them"),
 ]
 Level = Annotated[Number, Field(ge=0, le=100)]
+Levels = Annotated[
+    Annotated[Level, AsNumber]
+    | Annotated[list[Level], Field(min_length=1, max_length=MAX_DATES, fail_fast=True), AsList],
+    ONE_OR_LIST,
+]
 Notionals = Annotated[
     Annotated[PositiveAmount, AsNumber]
     | Annotated[
@@ -146,8 +151,22 @@ class Swaption(Spec):
     exercise: Exercise
 
 
+class Autocall(Spec):
+    """With the worst level at or above the barrier, the note pays that date's coupon and the notional, and ends."""
+
+    dates: Schedule = Field(description="When the worst level is observed.")
+    barrier: Levels = Field(description="One level, or one for each date, past dates included.")
+
+
+class PaymentLag(Spec):
+    """Every amount is paid so many business days after it is fixed."""
+
+    days: Integer = Field(ge=0, le=3660, description="Business days.")
+    calendar: Annotated[str, Field(max_length=100)] = Field(default="weekends", description="As in a schedule.")
+
+
 class CallableNote(Spec):
-    """A worst-of note that the issuer may redeem. Levels are shares of the initial spots: 0.7 is 70%."""
+    """A worst-of note, autocallable or callable. Levels are shares of the initial spots: 0.7 is 70%."""
 
     type: Literal["callable_note"] = "callable_note"
     notional: PositiveAmount = Field(default=100.0, description="In currency units.")
@@ -164,7 +183,9 @@ class CallableNote(Spec):
     initial_spot: Spots | None = Field(default=None, description=INITIAL)
     knocked_in: Flag = Field(default=False, description="Whether a live note has knocked in already.")
     missed_coupons: Integer = Field(default=0, ge=0, le=MAX_DATES, description="Coupons in a live note's memory.")
-    exercise: Exercise
+    autocall: Autocall | None = Field(default=None, description="If the note ends by itself at a high enough level.")
+    payment_lag: PaymentLag | None = Field(default=None, description="If amounts are paid after they are fixed.")
+    exercise: Exercise | None = Field(default=None, description="When the issuer may call, if at all.")
 
 
 class Event(Spec):
@@ -185,7 +206,7 @@ class Script(Spec):
     """Any contract, in expressions. The price is the value of all its flows to the holder."""
 
     type: Literal["script"] = "script"
-    payoff: Expression = Field(description="Paid on exercise, which ends the contract.")
+    payoff: Expression | None = Field(default=None, description="Paid on exercise, which ends the contract.")
     by: Literal["holder", "issuer"] = Field(default="holder", description="Who decides: to maximise, or to minimise.")
     constants: dict[Name, Constant] = Field(
         default={},
@@ -196,7 +217,7 @@ class Script(Spec):
     events: list[Event] = Field(default=[], max_length=MAX_EVENTS, description="On one date they run in this order.")
     running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
-    exercise: Exercise
+    exercise: Exercise | None = Field(default=None, description="When one may exercise, if there is a `payoff`.")
 
 
 ContractSpec = Annotated[Vanilla | Basket | Asian | Swaption | CallableNote | Script, Field(discriminator="type")]

@@ -24,6 +24,8 @@ class Box(Ranges):
                 return _anywhere(self.low[row], self.high[row])
             case "discount":
                 return _anywhere(0.0, np.inf)
+            case "lag":  # a discount factor over days, which only a negative rate takes above 1
+                return _anywhere(0.0, 2.0)
             case "geometric":
                 ends = [np.power(end, node.value[:, None]) for end in args[0].value]
                 return _anywhere(np.minimum(*ends).prod(0), np.maximum(*ends).prod(0))

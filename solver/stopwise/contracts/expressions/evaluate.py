@@ -24,6 +24,8 @@ class Market(Protocol):
 
     def bond(self, time: float, maturity: Value, state: Array) -> Value: ...
 
+    def deferred(self, time: float, paid_at: float, state: Array) -> Value: ...
+
     @property
     def known_rates(self) -> Accrual | None: ...
 
@@ -78,6 +80,8 @@ class Scope:
                 rates: Any = self.market  # only a model of rates is given a swap
                 first = node.value.first_date(self.time)
                 return 0.0 if first is None else rates.swap(self.time, node.value.swap, first, self.factors)
+            case "lag":
+                return self.market.deferred(self.time, node.value.paid_at(self.time), self.factors)
             case "discount":
                 return self.market.bond(self.time, args[0], self.factors) * self._nan_where(
                     args[0] < self.time - SAME_TIME

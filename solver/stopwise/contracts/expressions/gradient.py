@@ -60,7 +60,7 @@ _PARTIALS: dict[str, Partial] = {
     "geometric": lambda node, args, value, place: node.value[:, None, None] * value / args[0],
 }
 _LOGIC = frozenset({"not", "and", "or"})
-_LEAVES = frozenset({"constant", "time", "spot", "state"})
+_LEAVES = frozenset({"constant", "time", "lag", "spot", "state"})
 
 
 def has_slope(node: Node, rows: Container[int]) -> bool:

@@ -30,7 +30,7 @@ _SPELLING = {"highest": "max", "lowest": "min", "neg": "-"}
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """An operation on its arguments, or a leaf: `constant`, `time`, `spot`, `factor`, `state` or `swap`."""
+    """An operation on its arguments, or a leaf: `constant`, `time`, `spot`, `factor`, `state`, `swap` or `lag`."""
 
     op: str
     args: tuple["Node", ...]
@@ -64,6 +64,16 @@ class SwapEntry(NamedTuple):
         """The index of the date that the swap is entered on; None once it is too late."""
         entry = bisect_left(self.deadlines, time - SAME_TIME)
         return self.swap.entries[entry] if entry < len(self.deadlines) else None
+
+
+class Lag(NamedTuple):
+    """The value of a `lag` leaf, which stands for what 1 is worth when it is fixed, if it is paid later."""
+
+    fixings: list[float]
+    payments: list[float]
+
+    def paid_at(self, time: float) -> float:
+        return self.payments[min(bisect_left(self.fixings, time - SAME_TIME), len(self.fixings) - 1)]
 
 
 @dataclass(frozen=True)

@@ -219,7 +219,8 @@ class Run:
             state = np.concatenate([spots, _stacked(memory, spots)[..., None]])
             held = self.problem.last_continuation(scope) if last else self._continuation(on.node, state, alive)
             exercised = alive * self.problem.decision.exercises(self.problem.payoff(on.node, scope), held)
-            done.append(Action(scope, script.payoff, script.sign * on.discount * exercised))
+            lags = (part.value.paid_at(on.instant.time) for part in script.payoff.root.walk() if part.op == "lag")
+            done.append(Action(scope, script.payoff, script.sign * on.discount * exercised, next(lags, None)))
             alive = alive - exercised
             done += (
                 [Action(scope, script.running, script.sign * on.discount * alive)] if last and script.running else []
