@@ -20,7 +20,7 @@ _BLOCKS, _POINTS = 16, 32
 _TIE = 3e-6
 """Amounts within this share of the payoff, or of the contract's scale, are equal: float32 keeps little more."""
 _SIGNIFICANT = 3.0
-"""Standard errors. A date counts only if the paths that exercise on it gain this much on average."""
+"""A date counts only if its exercising paths gain this many standard errors, judged by how the two estimates differ."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Check:
         exercises = visit.exercises & (payoff - visit.continuation > tie(self.problem, payoff))
         chosen = np.flatnonzero(exercises)
         if len(chosen) and self.applies(visit.node):
-            gains = payoff[chosen] - self.continuation(visit.node, state[:, chosen], np.arange(len(chosen)))
-            gains -= tie(self.problem, payoff[chosen])
-            by_block = np.array([gains[block::_BLOCKS].mean() for block in range(min(_BLOCKS, len(chosen)))])
-            real = by_block.mean() > _SIGNIFICANT * by_block.std() / np.sqrt(len(by_block))
+            continuation = self.continuation(visit.node, state[:, chosen], np.arange(len(chosen)))
+            gains = payoff[chosen] - continuation - tie(self.problem, payoff[chosen])
+            disagreement = np.sqrt(np.mean(np.square(continuation - visit.continuation[chosen])))
+            real = gains.mean() > _SIGNIFICANT * disagreement / np.sqrt(min(len(chosen), _BLOCKS))
             exercises[chosen] = real & (gains > 0)
         return exercises
 
