@@ -40,7 +40,7 @@ def test_a_book_solves_some_rows_and_keeps_its_own_price_column(server):
     implied, plain, too_low = priced(server)
     assert float(implied["solution.low"]) <= 0.3 <= float(implied["solution.high"])
     assert (plain["status"], plain["solution.value"], plain["book.price"]) == ("succeeded", "", "2")
-    assert too_low["error"].startswith("Row 4, column solve.price: No value gives")
+    assert too_low["error"].startswith("Row 4, column solve.price: No value was found")
 
 
 def test_a_ladder_solves_each_rung_but_cannot_shift_the_unknown(server):

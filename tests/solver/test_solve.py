@@ -113,7 +113,9 @@ def test_the_root_nearest_the_first_guess(guess):
 def test_a_price_above_the_peak_is_refused_with_the_peak():
     error = refusal(black_scholes(), script(BUTTERFLY, european(), constants={"K": 70}), "/contract/constants/K", 3)
     assert error.pointer == "/solve/price"
-    assert float(error.detail.split()[-1]) == pytest.approx(max(map(butterfly, np.arange(90, 110, 0.1))), rel=0.05)
+    assert float(error.detail.rpartition(" to ")[2].split()[0]) == pytest.approx(
+        max(map(butterfly, np.arange(90, 110, 0.1))), rel=0.05
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from math import inf
 from stopwise.solving.interpolation import crossings, differ, neighbours, root_near, slope_between, vertex
 from stopwise.solving.trials import OutOfTime, Trial, Trials
 from stopwise.spec import InvalidRequest, invalid
+from stopwise.spec.display import figure
 
 _FIRST_STEP, _GROWTH, _LONGEST_LEAP = 0.2, 3.0, 8.0
 """The first step, in the unknown's scale; and how far a blind step, and one by the slope, extend the range tried."""
@@ -21,12 +22,15 @@ _NEAR = {True: 30.0, False: 300.0}
 _CLOSE = 0.25
 """Of the tolerance. A price that is this near the target, and whose interval holds it, is never improved on."""
 _END_TOLERANCE, _END_DISTANCE = 1.4, {True: 3.0, False: 1.5}
-"""In the solution's half-widths of price: a sampled end's own half-width, and how far from the target an end aims."""
+"""In the solution's half-widths of price: an end's own half-width, and how far from the target an end aims."""
 _MOST_TRIALS, _MOST_TURNS, _EDGE_HALVINGS, _END_HALVINGS = 150, 12, 16, 3
-_JUMP = 1e-9
-"""A bracket as narrow as this share of the scale holds a jump, not a root."""
+_JUMP, _ROUNDING = 1e-6, 1e-13
+"""A bracket holds a jump once the price moves a million times faster across it than across the unknown's scale, or once
+its ends are the same to rounding."""
 _WIDE = 0.2
 """Ends that are further apart than this share of the value say little of it."""
+_LOOSEST_SHOWN = 10.0
+"""A message gives a price's half-width once it is this many tolerances."""
 _GOLDEN = 0.382
 
 
@@ -77,14 +81,17 @@ class Search:
             best = min(inside, key=lambda each: (abs(each.side), abs(each.miss) + each.error))
             value = root_near(best, trials)
             misses.append(abs(best.miss))
+            stalled = len(misses) > 2 and misses[-1] > misses[-3] / 2
             if bracket:
-                value = self._within(bracket, best, value, stalled=len(misses) > 2 and misses[-1] > misses[-3] / 2)
+                value = self._within(bracket, best, value, stalled)
             elif best.side:
                 value = self._explore(trials, best, value)
             elif value is None or abs(value - best.value) > _FIRST_STEP * self.unknown.scale:
                 value = best.value
+            if not best.side and value in self.tried:  # the slope has led there before, in vain
+                value = best.value
             tolerance = self.trials.tolerance
-            is_near = abs(best.miss) < _NEAR[best.sampled] * tolerance and bool(bracket or len(misses) < 6)
+            is_near = abs(best.miss) < _NEAR[best.sampled] * tolerance and not stalled
             is_final = not best.side or (is_near and (not best.sampled or best.error <= self.loose))
             trial = self._try(value, None if is_final else self.loose)
             # Each further attempt costs a whole price, so each settles for a little less.
@@ -102,9 +109,11 @@ class Search:
         is_inside = value is not None and left.value < value < right.value
         if not best.side:
             return value if value is not None and is_inside else best.value
-        if right.value - left.value < _JUMP * max(self.unknown.scale, abs(left.value)):
-            jump = f"from {self._price(left):.6g} to {self._price(right):.6g}"
-            raise self._refusal(f"No value gives this price: it jumps {jump} as {self.name} passes {left.value:.6g}")
+        width = (right.value - left.value) / max(self.unknown.scale, abs(left.value))
+        gap = abs(right.miss - left.miss) / max(abs(each.miss) for each in self.tried.values())
+        if width < _JUMP * gap or width < _ROUNDING:
+            jump = f"from {self._price(left)} to {self._price(right)}"
+            raise self._refusal(f"The price jumps over this one, {jump}, as {self.name} passes {left.value:.6g}")
         return value if value is not None and is_inside and not stalled else (left.value + right.value) / 2
 
     def _explore(self, trials: list[Trial], best: Trial, aim: float | None) -> float:
@@ -124,10 +133,10 @@ class Search:
         if reach and min(reach.values()) < self.unknown.reach:
             way = min(reach, key=lambda each: reach[each])
             return guess + way * max(_GROWTH * reach[way], _GROWTH * _FIRST_STEP * scale)
-        lowest, highest = (pick(map(self._price, trials)) for pick in (min, max))
+        lowest, highest = (self._price(pick(trials, key=lambda each: each.miss)) for pick in (min, max))
         values = f"As {self.name} goes from {trials[0].value:.6g} to {trials[-1].value:.6g}"
-        prices = f"stays at {lowest:.6g}" if lowest == highest else f"ranges from {lowest:.6g} to {highest:.6g}"
-        raise self._refusal(f"No value gives a price of {self.trials.target:.9g}. {values}, the price {prices}")
+        prices = f"stays at {lowest}" if lowest == highest else f"ranges from {lowest} to {highest}"
+        raise self._refusal(f"No value was found for a price of {self.trials.target:.9g}. {values}, the price {prices}")
 
     def _dip(self, trials: list[Trial], best: Trial) -> float | None:
         """If the price turns back near the best trial, a value at which it may come closer to the target."""
@@ -184,11 +193,11 @@ class Search:
     def _end(self, found: Trial, way: int, slope: float | None) -> tuple[float, int]:
         """A value on this side of the solution whose price is certainly off the target, and its side; or the limit."""
         scale = self.unknown.scale
-        tolerance = _END_TOLERANCE * found.error if found.sampled else max(self.trials.tolerance, found.error)
+        tolerance = max(self.trials.tolerance, _END_TOLERANCE * found.error)
         distance = _FIRST_STEP * scale / _GROWTH
         if slope:
             distance = _END_DISTANCE[found.sampled] * found.error / abs(slope) - way * found.miss / slope
-            distance = max(distance, _JUMP * scale)
+            distance = max(distance, _ROUNDING * max(scale, abs(found.value)))
         inner = found
         for failures in count():
             outer = self._try(found.value + way * distance, tolerance)
@@ -213,8 +222,9 @@ class Search:
         best = min((each for each in trials if low <= each.value <= high), key=lambda each: abs(each.miss) + each.error)
         return Root(best, low, high, ("max_seconds ran out before the solution was settled.",), finished=False)
 
-    def _price(self, trial: Trial) -> float:
-        return trial.valuation.price.centre + 0.0
+    def _price(self, trial: Trial) -> str:
+        shown = f"{float(figure(trial.valuation.price.centre, trial.error)):.6g}"
+        return f"{shown} ± {trial.error:.2g}" if trial.error > _LOOSEST_SHOWN * self.trials.tolerance else shown
 
     def _refusal(self, detail: str) -> InvalidRequest:
         return invalid("/solve/price", detail)
