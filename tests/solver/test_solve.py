@@ -12,7 +12,18 @@ from stopwise.executor import run
 from stopwise.solving import solve as solving
 from stopwise.spec import Solve
 from tests import references
-from tests.solver.deals import american, basket, bermudan, black_scholes, european, script, times, vanilla
+from tests.solver.deals import (
+    american,
+    basket,
+    bermudan,
+    black_scholes,
+    european,
+    hull_white,
+    script,
+    swaption,
+    times,
+    vanilla,
+)
 
 VOLATILITY = "/model/volatility"
 PUT, EUROPEAN_PUT = vanilla(exercise=american()), vanilla(exercise=european())
@@ -124,7 +135,13 @@ def test_a_price_above_the_peak_is_refused_with_the_peak():
         (black_scholes(80), PUT, VOLATILITY, 19, "goes from 0 to 10, the price ranges from 20 to 99."),
         (black_scholes(80), PUT, VOLATILITY, 20, "does not determine it: values between 0 and 0.2"),
         (black_scholes(), PUT, "/model/correlation", 9, "stays at 6.09"),
-        (black_scholes([100] * 3), basket("mean", "put", 100, european()), "/model/correlation", -1, "from -0.5 to 1"),
+        (
+            black_scholes([100] * 3),
+            basket("mean", "put", 100, european()),
+            "/model/correlation",
+            -1,
+            "ranges from 0 to 5.57",
+        ),
         (black_scholes(), script("S > K", bermudan() | {"dates": [0]}), "/contract/constants/K", 0.5, "passes 100"),
     ],
 )
@@ -221,3 +238,14 @@ def test_sampled_solutions_hold_as_often_as_they_claim():
     parts = black_scholes(), vanilla(exercise=bermudan(1, 2)), VOLATILITY, quote
     found = [solve(*parts, method="regression", confidence=confidence, seed=seed).solution for seed in range(seeds)]
     assert sum(each.low <= 0.25 <= each.high for each in found) >= binom.ppf(1e-4, seeds, confidence)
+
+
+def test_a_price_that_runs_away_is_not_followed_to_the_fields_bound():
+    error = refusal(hull_white(), swaption(), VOLATILITY, 1)
+    assert error.pointer == "/solve/price"
+    assert "goes from 0 to 0." in error.detail
+
+
+def test_a_relative_tolerance_alone_is_refused_at_a_price_of_0():
+    error = refusal(black_scholes(), PUT, VOLATILITY, 0, relative_tolerance=0.01)
+    assert error.pointer == "/solver/relative_tolerance"

@@ -15,6 +15,11 @@ from stopwise.spec.display import figure
 
 _FIRST_STEP, _GROWTH, _LONGEST_LEAP = 0.2, 3.0, 8.0
 """The first step, in the unknown's scale; and how far a blind step, and one by the slope, extend the range tried."""
+_PATIENCE, _TOWARDS_LIMIT = 5, 0.75
+"""For so many trials a step goes where the slope says, but only this share of the way to a limit, where prices can be
+slow: a perpetual contract's is, at a rate near 0."""
+_RUNAWAY = 100.0
+"""A price that has gone this many times further from the target is followed no more, nor one that much less exact."""
 _LOOSE = 2.0
 """The tolerances to which a trial near the target is priced. Sampling then costs a quarter of a price."""
 _NEAR = {True: 30.0, False: 300.0}
@@ -124,12 +129,14 @@ class Search:
         for way in unexplored:
             if best is outermost[way] and aim is not None and way * (aim - best.value) > 0:
                 # A step that follows several others is lengthened, or a price that levels off would never be left.
-                step = abs(aim - best.value) * 2 ** max(len(trials) - 5, 0)
-                if len(trials) < 12 or differ(best, trials[1 if way < 0 else -2]):
-                    return best.value + way * min(step, _LONGEST_LEAP * span)
+                step = abs(aim - best.value) * 2 ** max(len(trials) - _PATIENCE, 0)
+                if len(trials) <= 2 * _PATIENCE or differ(best, trials[1 if way < 0 else -2]):
+                    room = _TOWARDS_LIMIT * abs(self.limits[way] - best.value) if len(trials) <= _PATIENCE else inf
+                    return best.value + way * min(step, _LONGEST_LEAP * span, room)
         if (dip := self._dip(trials, best)) is not None:
             return dip
-        reach = {way: abs(outermost[way].value - guess) for way in unexplored}
+        hopeless = _RUNAWAY * max(abs(best.miss), abs(self.trials.target))
+        reach = {way: abs(outermost[way].value - guess) for way in unexplored if abs(outermost[way].miss) < hopeless}
         if reach and min(reach.values()) < self.unknown.reach:
             way = min(reach, key=lambda each: reach[each])
             return guess + way * max(_GROWTH * reach[way], _GROWTH * _FIRST_STEP * scale)
@@ -157,22 +164,25 @@ class Search:
     def _try(self, value: float, tolerance: float | None) -> Trial:
         """The trial at this value, or as near to it as the request can be priced."""
         value = min(max(value, self.limits[-1]), self.limits[1])
-        try:
-            trial = self.tried[value] = self.trials.price(value, tolerance)
-            return trial
-        except InvalidRequest:
-            if min(self.tried) <= value <= max(self.tried):
-                raise
         way, nearest = (1, max(self.tried)) if value > max(self.tried) else (-1, min(self.tried))
+        is_beyond = way * (value - nearest) > 0
+        try:
+            trial, before = self.trials.price(value, tolerance), self.tried[nearest]
+            if trial.side or not is_beyond or trial.error < _RUNAWAY * max(before.error, self.loose):
+                self.tried[value] = trial
+                return trial
+        except InvalidRequest:
+            if not is_beyond:
+                raise
         if self.trials.allows(value):  # it is the method that fails there
-            edge = (nearest + value) / 2 if abs(value - nearest) > self.unknown.scale else nearest
+            edge = (nearest + value) / 2 if abs(value - nearest) > max(self.unknown.scale, abs(nearest)) else nearest
         else:
             edge = nearest
             for _ in range(_EDGE_HALVINGS):
                 middle = (edge + value) / 2
                 edge, value = (middle, value) if self.trials.allows(middle) else (edge, middle)
         self.limits[way] = edge
-        return self._try(edge, tolerance)
+        return self._try(nearest + _TOWARDS_LIMIT * (edge - nearest), tolerance)
 
     def _enclosed(self, found: Trial) -> Root:
         near = neighbours(found, list(self.tried.values()))

@@ -15,7 +15,7 @@ from stopwise.problem.deal import Deal
 from stopwise.solving.search import Search
 from stopwise.solving.trials import ErrorsAsValues, Known, OutOfTime, Trials
 from stopwise.solving.unknown import Unknown
-from stopwise.spec import Progress, Request, Result, Solution
+from stopwise.spec import Progress, Request, Result, Solution, invalid
 
 _SMALL_SECONDS = 0.1
 """Without sampling, one task carries the search for so long, since a trip to a worker can cost more than a price."""
@@ -37,10 +37,12 @@ def solve(
     assert request.solve
     unknown, target = Unknown.of(request), request.solve.price
     deal = Deal.of(unknown.at(unknown.guess))
+    if not (tolerance := deal.tolerance(target)):
+        raise invalid("/solver/relative_tolerance", "This says nothing at a price of 0: give a `tolerance`")
     method = candidates(deal)[0]
     if on_size:
         on_size(method.size(deal))
-    trials = Trials(unknown, target, deal.tolerance(target) or _exact(deal), executor, began, {}, on_progress, on_size)
+    trials = Trials(unknown, target, tolerance, executor, began, {}, on_progress, on_size)
     if method is not REGRESSION:
         if on_progress:
             on_progress(Progress(stage="fitting", trial=unknown.guess, seconds=trials.seconds))
@@ -50,11 +52,6 @@ def solve(
                 return outcome.model_copy(update={"seconds": trials.seconds})
             trials.known = outcome
     return _result(trials)
-
-
-def _exact(deal: Deal) -> float:
-    """A relative tolerance says nothing at a price of 0, so it is taken of the deal's scale."""
-    return deal.tolerances[1] * deal.scale
 
 
 def _in_one_task(unknown: Unknown, target: float, tolerance: float) -> Result | Known:
