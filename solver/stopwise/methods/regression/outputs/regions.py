@@ -16,8 +16,8 @@ _POINTS = 801
 _FAR = 3.0
 """Barriers are looked for this many times further out than the line goes over the contract's whole life."""
 _BARRIER_PASSES, _BARRIER_POINTS = 4, 65
-_PROBES = 9
-"""The points of each stretch of the line that are checked with children."""
+_PROBES, _BLOCKS, _SIGNIFICANT = 9, 6, 4.0
+"""So many points of each stretch are checked, each with so many blocks of children, at so many standard errors."""
 
 
 @dataclass(frozen=True)
@@ -131,15 +131,19 @@ def _confirmed(
 ) -> Array:
     """Drops the bands that children do not confirm, and fills the gaps beside a band that they do not confirm either.
 
-    They confirm a stretch if, somewhere in it, they differ from the fit by under half of the advantage that they find.
+    They confirm a band if somewhere in it they find a gain well above their own noise. They confirm a gap only if they
+    also come close to the fit there, since a fit that is too high on the next date misleads them too.
     """
     stretches, cleaned = _stretches(exercises + 2 * alive), exercises.copy()
     if not exercises.any():
         return cleaned
     probes = np.array([np.linspace(start, end - 1, _PROBES).astype(int) for start, end in stretches])
-    continuation = check.continuation(node, state[:, probes.ravel()], np.zeros(probes.size, int)).reshape(probes.shape)
-    second = payoff[probes] - continuation
-    confirmed = (np.abs(second) > 2 * np.abs(second - advantage[probes]) + tie(check.problem, payoff[probes])).any(1)
+    blocks, points = np.broadcast_arrays(np.arange(_BLOCKS)[:, None, None], probes)
+    gains = payoff[probes] - check.continuation(node, state[:, points.ravel()], blocks.ravel()).reshape(points.shape)
+    gain, least = gains.mean(0), tie(check.problem, payoff[probes])
+    is_band = gain > _SIGNIFICANT * gains.std(0, ddof=1) / np.sqrt(_BLOCKS) + least
+    is_gap = -gain > 2 * np.abs(gain - advantage[probes]) + least
+    confirmed = np.where(exercises[probes], is_band, is_gap).any(1)
     doubtful = [span for span, sure in zip(stretches, confirmed, strict=True) if not sure]
     for start, end in doubtful:
         cleaned[start:end] = False
