@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stopwise.spec import ChainRequest, Request
+from stopwise.spec import CalibrationRequest, ChainRequest, Request
 from stopwise.spec.chains import frame_columns
 from stopwise.spec.frames import is_frame, json_column
 
@@ -49,6 +49,12 @@ def chain_body(request: ChainRequest | Mapping[str, Any] | None, parts: Mapping[
     if (options := fields.get("options")) is not None:
         fields["options"] = columns(frame_columns(options) if is_frame(options) else options)
     return json_body(fields)
+
+
+def calibration_body(
+    request: CalibrationRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]
+) -> dict[str, Any]:
+    return json_body(_fields(request or {}) | dict(parts))
 
 
 def book_body(book: Book) -> dict[str, Any]:

@@ -10,13 +10,23 @@ from uuid import uuid4
 
 import httpx
 
-from stopwise.spec import Bounds, BoundsRequest, ChainRequest, ChainResult, Progress, Result, Solver
+from stopwise.spec import (
+    Bounds,
+    BoundsRequest,
+    CalibrationRequest,
+    CalibrationResult,
+    ChainRequest,
+    ChainResult,
+    Progress,
+    Result,
+    Solver,
+)
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.jobs import BatchCounts, Job, JobPage
 from stopwise.spec.models import ModelSpec
 from stopwise.spec.request import GreekSettings
 from stopwise.version import __version__
-from stopwise_client.bodies import Book, RequestLike, book_body, chain_body, json_body, request_body
+from stopwise_client.bodies import Book, RequestLike, book_body, calibration_body, chain_body, json_body, request_body
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
 from stopwise_client.handles import PROGRESS_POLL, Batch, BatchHandle, JobHandle
 from stopwise_client.modes import Asynchronous, Blocking, Mode, operation
@@ -112,6 +122,23 @@ class BaseClient(ABC, Generic[Mode]):
         if response.status_code == httpx.codes.ACCEPTED:
             return await self.job(read(Job, response).id)._result(deadline, None)
         return read(ChainResult, response)
+
+    @operation
+    async def calibrate(
+        self,
+        request: CalibrationRequest | Mapping[str, Any] | None = None,
+        /,
+        *,
+        timeout: float | None = None,
+        idempotency_key: str | None = None,
+        **parts: Any,
+    ) -> CalibrationResult:
+        """Calibrates a `CalibrationRequest`, a dict, or its fields as keywords. The result's `model` is ready to use."""
+        deadline, body = Deadline(timeout), calibration_body(request, parts)
+        response = await self._queue("/v1/calibrations", body, idempotency_key, wait=LONGEST_POLL, deadline=deadline)
+        if response.status_code == httpx.codes.ACCEPTED:
+            return await self.job(read(Job, response).id)._result(deadline, None)
+        return read(CalibrationResult, response)
 
     @operation
     async def submit(

@@ -12,7 +12,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 
-from stopwise.spec import ChainResult, Result, invalid, parse
+from stopwise.spec import CalibrationResult, ChainResult, Result, invalid, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
@@ -63,6 +63,18 @@ async def price_chain(
     """Prices calls and puts on one underlying, or implies their volatilities, as one job. A bad row fails alone."""
     seconds = PRICE_WAIT_SECONDS if wait is None else wait
     return await _answer(caller, *await _submit(caller, http, "chain", idempotency_key, awaited=True), seconds)
+
+
+@router.post(
+    "/calibrations",
+    response_model=CalibrationResult,
+    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    openapi_extra=schema.CALIBRATION_BODY,
+)
+async def calibrate(caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: IdempotencyKey = None) -> Response:
+    """Fits Hull-White to swaptions or Heston to a surface, as one job. The answer's `model` is ready for a request."""
+    seconds = PRICE_WAIT_SECONDS if wait is None else wait
+    return await _answer(caller, *await _submit(caller, http, "calibration", idempotency_key, awaited=True), seconds)
 
 
 @router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from stopwise.spec import BoundsRequest, ChainRequest, Request
+from stopwise.spec import BoundsRequest, CalibrationRequest, ChainRequest, Request
 from stopwise.spec.jobs import Problem
 from stopwise_service.api.bodies import CSV, JSON, MULTIPART
 from stopwise_service.api.documents import PROBLEM_JSON, Document
@@ -86,6 +86,11 @@ BOOK_BODY = _body(
 )
 _CHAIN = json.loads((_EXAMPLE_FILES / "chains" / "chain.json").read_bytes())
 CHAIN_BODY = _body({JSON: {"schema": _ref("ChainRequest"), "examples": {"chain": {"value": _CHAIN}}}})
+_CALIBRATIONS = {
+    name: {"value": json.loads((_EXAMPLE_FILES / "calibrations" / f"{name}.json").read_bytes())}
+    for name in ("hull-white", "heston")
+}
+CALIBRATION_BODY = _body({JSON: {"schema": _ref("CalibrationRequest"), "examples": _CALIBRATIONS}})
 _SIZES = {"vc_dimension": 4, "lookahead": 2, "beta": 40, "paths": 100_000, "epsilon": 0.01}
 BOUNDS_BODY = _body({JSON: {"schema": _ref("BoundsRequest"), "examples": {"cubic": {"value": _SIZES}}}})
 
@@ -99,7 +104,7 @@ PROBLEMS: dict[int | str, Document] = {
 
 def completed(document: Document) -> Document:
     """FastAPI's document, with the types that the bodies above refer to."""
-    kinds = [(kind, "validation") for kind in (Request, BoundsRequest, ChainRequest, Problem)]
+    kinds = [(kind, "validation") for kind in (Request, BoundsRequest, CalibrationRequest, ChainRequest, Problem)]
     schemas: Document = models_json_schema(kinds, ref_template=_REF)[1]["$defs"]  # type: ignore[arg-type]
     name: Any = {"type": ["string", "integer"], "description": "Comes back with the row. By default, its number."}
     schemas["Trade"] = schemas["Request"] | {

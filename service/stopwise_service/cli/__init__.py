@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from stopwise import __version__
+from stopwise_service.cli.calibrate import calibrate
 from stopwise_service.cli.chain import chain
 from stopwise_service.cli.price import price
 from stopwise_service.cli.serve import serve
@@ -13,6 +14,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(serve)
 app.command()(price)
 app.command()(chain)
+app.command()(calibrate)
 
 
 def _print_version(asked: bool) -> None:

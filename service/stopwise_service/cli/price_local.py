@@ -13,7 +13,7 @@ from typing import Any
 
 import stopwise
 from stopwise.executor import Executor, InProcess, Task
-from stopwise.spec import ChainResult, InvalidRequest, Progress, Result, invalid
+from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import BookOptions, Row, locate, read_csv, read_json
 from stopwise_service.engines.dispatcher import Dispatcher
@@ -40,6 +40,9 @@ class LocalPricer:
 
     def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result:
         return stopwise.price(request, self, on_progress)
+
+    def calibrate(self, request: Any) -> CalibrationResult:
+        return stopwise.calibrate(request)
 
     def price_chain(self, request: Any) -> ChainResult:
         return stopwise.price_chain(request, self)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic_core import to_json
 
-from stopwise.spec import ChainResult, Progress, Result, invalid
+from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.display import book_table, cause, figure, printable
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import write_csv
@@ -78,6 +78,11 @@ class Output:
         for warning in result.warnings:
             complain(f"Warning: {warning}")
         complain(f"Priced {result.error.count(None):,} of {len(result.error):,} options")
+
+    def write_calibration(self, result: CalibrationResult) -> None:
+        self._write(result, result.__str__, lambda _: "")
+        for warning in result.warnings:
+            complain(f"Warning: {warning}")
 
     def _write(self, document: object, table: Callable[[], str], csv: Callable[[DecimalMark], str]) -> None:
         if self.format == "table":

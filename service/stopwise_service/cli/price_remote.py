@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from stopwise.spec import ChainResult, Progress, Result, invalid
+from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.jobs import BatchCounts, BatchItem
 from stopwise_client import BatchHandle, Client, JobHandle, Rejected, StopwiseError, Unauthorized
 from stopwise_service.books import BookOptions
@@ -18,6 +18,9 @@ class RemotePricer:
         job = self._client.submit(request)
         with _cancelled_on_interrupt(job):
             return job.result(on_progress=on_progress)
+
+    def calibrate(self, request: Any) -> CalibrationResult:
+        return self._client.calibrate(request)
 
     def price_chain(self, request: Any) -> ChainResult:
         return self._client.price_chain(request)

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import jiter
 
-from stopwise.spec import ChainResult, InvalidRequest, Progress, Result, invalid, parse
+from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid, parse
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.books import BookOptions
 from stopwise_service.cli.price_output import Output, complain, progress_bar
@@ -45,6 +45,8 @@ class Pricer(Protocol):
     """This machine, or a server. A book is the bytes of a CSV file, or parsed JSON."""
 
     def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result: ...
+
+    def calibrate(self, request: Any) -> CalibrationResult: ...
 
     def price_chain(self, request: Any) -> ChainResult: ...
 

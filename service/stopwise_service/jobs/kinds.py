@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from typing import Any
 
 from pydantic import BaseModel
@@ -10,7 +11,8 @@ from pydantic import BaseModel
 import stopwise
 from stopwise.chains.chain import sample_deal
 from stopwise.executor import Executor
-from stopwise.spec import ChainRequest, ChainResult, Progress, Request, Result
+from stopwise.market.request_times import clock_of, time_report
+from stopwise.spec import CalibrationRequest, CalibrationResult, ChainRequest, ChainResult, Progress, Request, Result
 from stopwise_service.jobs.limits import check_size, timed
 from stopwise_service.settings import Limits
 
@@ -48,5 +50,19 @@ def _price_chain(request: ChainRequest, limits: Limits, executor: Executor, _: O
     return stopwise.price_chain(timed(request, limits), executor)
 
 
-KINDS = {"price": Kind(Request, _check_price, _price), "chain": Kind(ChainRequest, _check_chain, _price_chain)}
+def _check_calibration(request: CalibrationRequest, _: Limits) -> None:
+    """Whether the quotes can be met shows only in the fit, and the request's own limits keep that short."""
+    time_report(request, clock_of(request))
+
+
+def _calibrate(request: CalibrationRequest, _: Limits, executor: Executor, __: OnProgress) -> CalibrationResult:
+    (result,) = executor.map([partial(stopwise.calibrate, request)], inf)
+    return result
+
+
+KINDS = {
+    "calibration": Kind(CalibrationRequest, _check_calibration, _calibrate),
+    "price": Kind(Request, _check_price, _price),
+    "chain": Kind(ChainRequest, _check_chain, _price_chain),
+}
 """The keys are stored with the jobs, and so never change."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 
 from stopwise.market.calendars import untested_countries
 from stopwise.market.clock import Clock
-from stopwise.spec import Dividend, Request, TenorSchedule
+from stopwise.spec import CalibrationRequest, Dividend, Request, TenorSchedule
 from stopwise.spec.base import Spec
 from stopwise.spec.times import Role, Time
 
@@ -30,14 +30,14 @@ class TimeReport(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def clock_of(request: Request) -> Clock:
+def clock_of(request: Request | CalibrationRequest) -> Clock:
     clock = Clock(request.valuation_date, request.day_count)
     if not clock.has_ties:
         return clock
     return clock.naming(time for field in _time_fields(request, "") for time in field.entries(clock))
 
 
-def time_report(request: Request, clock: Clock) -> TimeReport:
+def time_report(request: Request | CalibrationRequest, clock: Clock) -> TimeReport:
     fractions, warnings = {}, list[str]()
     for field in _time_fields(request, ""):
         entries = field.entries(clock)

@@ -6,12 +6,13 @@ from math import sqrt
 from typing import Any, Literal
 
 from stopwise.arrays import Array
-from stopwise.spec import Curve, LocalVolatility, Request, invalid
+from stopwise.spec import Curve, LocalVolatility, Request, SwaptionQuote, invalid
 from stopwise.spec.times import Time
 
-Greek = Literal["delta", "vega", "rho", "theta", "correlation", "curve", "vega_buckets"]
+Greek = Literal["delta", "vega", "rho", "theta", "correlation", "curve", "forward_curve", "vega_buckets"]
 Path = tuple[str | int, ...]
 """The parts of a JSON pointer."""
+_BUCKETS: dict[Greek, Greek] = {"rho": "curve", "vega": "vega_buckets"}
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,16 @@ class RiskFactor:
     is_state: bool = False
     """Whether it only sets today's state, so that later values, as functions of the state, stay the same."""
     curve: Curve | None = field(default=None, compare=False, repr=False)
+    values_at: Path = ("values",)
+    """From the field to the list that has one entry for each of the curve's pillars."""
 
     def buckets(self) -> list["RiskFactor"]:
         """One factor for each pillar of a rate or volatility curve. A flat one is its own single bucket."""
-        bucket = replace(self, greek="curve" if self.greek == "rho" else "vega_buckets", curve=None)
+        bucket = replace(self, greek=_BUCKETS.get(self.greek, self.greek), curve=None)
         if self.curve is None:
             return [bucket]
         return [
-            replace(bucket, label=f"{self.label} at {time}", level=level, node=("values", place), pillar=time)
+            replace(bucket, label=f"{self.label} at {time}", level=level, node=(*self.values_at, place), pillar=time)
             for place, (time, level) in enumerate(zip(self.curve.times, self.curve.values, strict=True))
         ]
 
@@ -71,6 +74,12 @@ def risk_factors(greek: Greek, name: str, value: Any, count: int = 1, **traits: 
             is_state=traits.get("is_state", greek == "delta"),
             curve=each if isinstance(each, Curve) else None,
         )
+
+
+def quotes_factor(quotes: list[SwaptionQuote]) -> RiskFactor:
+    """The volatilities of the swaptions that a model is calibrated to. Each quote is a bucket, named by its expiry."""
+    curve = Curve(times=[each.expiry for each in quotes], values=[each.normal_volatility for each in quotes])
+    return RiskFactor("vega", "swaptions", curve.values[0], ("model", "swaptions"), curve=curve, values_at=())
 
 
 def correlation_factor(matrix: Array, first: int, second: int) -> RiskFactor:
@@ -123,6 +132,8 @@ class Shift:
             return [self._moved(each) for each in value]
         if isinstance(value, float | int):
             return self._moved_number(sqrt(value)) ** 2 if self.factor.squared else self._moved_number(value)
+        if isinstance(value, SwaptionQuote):
+            return _updated(value, ("normal_volatility",), self._moved)
         return None if value is None else _updated(value, ("values",), self._moved)
 
     def _moved_number(self, level: float) -> float:

@@ -1,5 +1,6 @@
 """A surface's quotes, as options on the martingale part of the spot."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import pi, sqrt
@@ -67,15 +68,20 @@ class Smile:
         return price * units, slope * units
 
     def implied(self, prices: Array) -> Array:
-        """The volatilities that give these prices, by Newton's method on their logs, which are concave."""
-        deviations, floor = self.deviations, np.finfo(float).tiny
-        for _ in range(30):
-            price, slope = (np.maximum(each, floor) for each in self.prices(deviations))
-            step = np.log(np.maximum(prices, floor) / price) * price / slope
-            deviations = np.clip(deviations + step, deviations / 2, np.minimum(deviations * 2, 2 * _MOST_DEVIATION))
-            if np.abs(step[prices > 1e-9]).max(initial=0) < 1e-5:
-                break
-        return deviations / sqrt(self.time)
+        """The volatilities that give these prices."""
+        return implied_deviations(self.prices, prices, self.deviations) / sqrt(self.time)
+
+
+def implied_deviations(priced: Callable[[Array], tuple[Array, Array]], prices: Array, deviations: Array) -> Array:
+    """Those that give these prices, by Newton's method on their logs, which are concave. `priced` is like `black`."""
+    floor = np.finfo(float).tiny
+    for _ in range(30):
+        price, slope = (np.maximum(each, floor) for each in priced(deviations))
+        step = np.log(np.maximum(prices, floor) / price) * price / slope
+        deviations = np.clip(deviations + step, deviations / 2, np.minimum(deviations * 2, 2 * _MOST_DEVIATION))
+        if np.abs(step[prices > 1e-9]).max(initial=0) < 1e-5:
+            break
+    return deviations
 
 
 def expiries(surface: Surface, clock: Clock, pointer: str) -> list[float]:

@@ -16,13 +16,15 @@ from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import Clock
 from stopwise.market.curves import Accrual, rate_curve, volatility_steps
-from stopwise.market.shifts import RiskFactor, risk_factors
+from stopwise.market.shifts import RiskFactor, quotes_factor, risk_factors
 from stopwise.market.swaps import Swap
+from stopwise.market.swaption_calibration import TOLERANCE, bootstrap, by_expiry, misses
 from stopwise.models.capabilities import Exact, Sampled, ShortRate
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
 from stopwise.models.hull_white_moments import Moments
 from stopwise.models.inputs import correlation_matrix, each, square_root
 from stopwise.models.protocol import Lines, Moved, Transition
+from stopwise.spec import invalid
 from stopwise.spec.models import STEPS_HINT
 
 _BLOCK_VALUES = 1 << 16
@@ -53,25 +55,39 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
     positive = False
 
     def __init__(self, given: spec.HullWhite, clock: Clock) -> None:
-        count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, given.volatility))
-        self.given, self.start, self.drivers = given, np.zeros(count), count
-        self.scales = (LINEAR,) * count
-        self.rate = rate_curve(given.rate, clock, "/model/rate")
+        self.given, self.rate = given, rate_curve(given.rate, clock, "/model/rate")
         self.forward_rate = (
             None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate")
         )
+        self._misses: list[str] = []
+        volatility = self._volatility(clock)
+        count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, volatility))
+        self.start, self.drivers, self.scales = np.zeros(count), count, (LINEAR,) * count
         reversions = [value for value, _ in each(given.mean_reversion, count, "/model/mean_reversion", "factors")]
-        volatilities: list[tuple[float | spec.Curve, str]] = each(
-            given.volatility, count, "/model/volatility", "factors"
-        )
+        volatilities: list[tuple[float | spec.Curve, str]] = each(volatility, count, "/model/volatility", "factors")
         steps = [volatility_steps(value, clock, pointer) for value, pointer in volatilities]
         self.reversion = np.array(reversions)
         self.moments = Moments(self.reversion, steps, correlation_matrix(given.correlation, count))
         self._present_values: dict[Swap, tuple[Array, Array]] = {}
 
+    def _volatility(self, clock: Clock) -> float | spec.Curve | list[float | spec.Curve]:
+        """As given, or as found from the quotes."""
+        given = self.given
+        if given.swaptions is None and given.volatility is not None:
+            return given.volatility
+        if given.swaptions is None or given.volatility is not None:
+            raise invalid("/model/volatility", "Give either this field, or `swaptions` to find it from")
+        if isinstance(given.mean_reversion, list):
+            raise invalid("/model/mean_reversion", "Swaptions give the volatility of one factor: give one number")
+        expiries = by_expiry(given.swaptions, self.rate, self.forward_rate, clock, "/model/swaptions")
+        found = bootstrap(expiries, given.mean_reversion)
+        found.refuse_too_low(TOLERANCE)
+        self._misses = list(misses(found, TOLERANCE))
+        return found.volatility
+
     def warnings(self) -> list[str]:
         if self.factors == 1 or isinstance(self.given.mean_reversion, list):
-            return []
+            return self._misses
         read = f"this list is read as {self.factors} factors with one mean reversion, all moving rates at once"
         return [f"/model/volatility: {read}. {STEPS_HINT}."]
 
@@ -91,10 +107,17 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         return [self.rate, *self.moments.total_variances()]
 
     def risk_factors(self) -> list[RiskFactor]:
-        return [
-            *risk_factors("vega", "volatility", self.given.volatility, self.factors),
-            *risk_factors("rho", "rate", self.given.rate),
-        ]
+        given = self.given
+        vegas = (
+            [quotes_factor(given.swaptions)]
+            if given.swaptions
+            else risk_factors("vega", "volatility", given.volatility, self.factors)
+        )
+        forwards = (
+            [] if given.forward_rate is None else risk_factors("forward_curve", "forward_rate", given.forward_rate)
+        )
+        buckets = (bucket for factor in forwards for bucket in factor.buckets())
+        return [*vegas, *risk_factors("rho", "rate", given.rate), *buckets]
 
     def scatter(self, normals: Array, years: float) -> Array:
         return mix(square_root(self.moments.covariance(years)), normals)

@@ -97,7 +97,7 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
     for name, estimates in by_name.items():
         if name in ("rho", "theta"):
             (fields[name],) = estimates.values()
-        elif name in ("curve", "vega_buckets"):
+        elif name in ("curve", "forward_curve", "vega_buckets"):
             fields[name] = [_bucket(deal, each.factor, estimate) for each, estimate in estimates.items()]
         elif name in ("cross_gamma", "correlation"):
             diagonal = [*by_name["gamma"].values()] if name == "cross_gamma" else [ZERO] * deal.model.assets

@@ -1,5 +1,6 @@
 """Requests and results, in pydantic alone."""
 
+from stopwise.spec.calibration import CalibrationRequest, CalibrationResult
 from stopwise.spec.chains import ChainRequest, ChainResult, OptionColumns
 from stopwise.spec.contracts import (
     American,
@@ -56,6 +57,8 @@ __all__ = [
     "BlackScholes",
     "Bounds",
     "BoundsRequest",
+    "CalibrationRequest",
+    "CalibrationResult",
     "CallableNote",
     "ChainRequest",
     "ChainResult",

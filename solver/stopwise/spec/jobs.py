@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from stopwise.spec.calibration import CalibrationResult
 from stopwise.spec.chains import ChainResult
 from stopwise.spec.errors import FieldError
 from stopwise.spec.result import Progress, Result
@@ -47,7 +48,7 @@ class Job(JobSummary):
     request: dict[str, Any] | None = Field(
         default=None, description="As sent, less the `values` of the caller's own paths. Null if over 1 MB."
     )
-    result: Result | ChainResult | None = Field(default=None, description="Once it has succeeded.")
+    result: Result | ChainResult | CalibrationResult | None = Field(default=None, description="Once it has succeeded.")
     error: Problem | None = Field(default=None, description="Once it has failed.")
 
 

@@ -25,6 +25,7 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.times import Curve, Time, Times
 
@@ -183,9 +184,14 @@ class HullWhite(Spec):
     mean_reversion: Annotated[Annotated[Speed, AsNumber] | Annotated[list[Speed], _PER_FACTOR, AsList], ONE_OR_LIST] = (
         Field(description="Per year, for each factor; may be 0.")
     )
-    volatility: FactorVolatilities = Field(
+    volatility: FactorVolatilities | None = Field(
+        default=None,
         description="In rate per √year; 0.01 is 100 basis points. A curve gives steps: each value holds up to its "
-        "time, and the last goes on. A list has one number or curve for each factor."
+        "time, and the last goes on. A list has one number or curve for each factor.",
+    )
+    swaptions: SwaptionQuotes | None = Field(
+        default=None,
+        description="In place of `volatility`: quotes that its steps are found from. Vega is then by quote.",
     )
     correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
 

@@ -12,7 +12,9 @@ from stopwise.spec.solve import Solve, first_guess, with_value
 from stopwise.spec.solver import Solver
 from stopwise.spec.times import Date, DayCount
 
-GreekName = Literal["delta", "gamma", "vega", "rho", "theta", "cross_gamma", "correlation", "curve", "vega_buckets"]
+GreekName = Literal[
+    "delta", "gamma", "vega", "rho", "theta", "cross_gamma", "correlation", "curve", "forward_curve", "vega_buckets"
+]
 
 
 class GreekSettings(Spec):

@@ -71,6 +71,9 @@ class Greeks(Report):
         default=[], description="As [asset][asset], on 2 to 10 assets. Both entries of a pair move together."
     )
     curve: list[Bucket] = Field(default=[], description="To each pillar of the zero curve. They add up to `rho`.")
+    forward_curve: list[Bucket] = Field(
+        default=[], description="To each pillar of `forward_rate`, which `rho` and `curve` hold still."
+    )
     vega_buckets: list[Bucket] = Field(
         default=[], description="To each pillar of a volatility curve, or expiry of a surface: by asset, then by time."
     )

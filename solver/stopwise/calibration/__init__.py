@@ -1,0 +1,1 @@
+"""Finds a model's parameters from market quotes."""

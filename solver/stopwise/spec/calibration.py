@@ -1,0 +1,105 @@
+"""Finding a model's parameters from market quotes."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stopwise.spec.base import Correlation, Flag, Number, PositiveAmount, Spec, Volatility
+from stopwise.spec.display import Table
+from stopwise.spec.models import FORWARD_RATE, RATE, SPOT, YIELD, Heston, HullWhite, RateCurve, Speed, Variance
+from stopwise.spec.rates import SwaptionQuotes
+from stopwise.spec.surfaces import Surface
+from stopwise.spec.theory import Report
+from stopwise.spec.times import Date, DayCount
+
+_HELD = "If given, it is held fixed."
+
+
+class HullWhiteToFit(Spec):
+    """One factor, whose volatility is found: one step for each expiry."""
+
+    type: Literal["hull_white"] = "hull_white"
+    rate: RateCurve = Field(description="Today's zero curve, continuously compounded.")
+    forward_rate: RateCurve | None = Field(default=None, description=FORWARD_RATE)
+    mean_reversion: Speed | None = Field(
+        default=None, description="Per year. To find it, leave it out and quote swaps of two lengths at some expiry."
+    )
+
+
+class HestonToFit(Spec):
+    """The parameters that are left out are found."""
+
+    type: Literal["heston"] = "heston"
+    spot: PositiveAmount = Field(description=SPOT)
+    rate: RateCurve = Field(description=RATE)
+    dividend_yield: RateCurve = Field(default=0.0, description=YIELD)
+    v0: Variance | None = Field(default=None, description=_HELD)
+    kappa: Speed | None = Field(default=None, description=_HELD)
+    theta: Variance | None = Field(default=None, description=_HELD)
+    vol_of_vol: Volatility | None = Field(default=None, description=_HELD)
+    rho: Correlation | None = Field(default=None, description=_HELD)
+
+
+class CalibrationRequest(Spec):
+    """A model with the fields to be found left out, and the quotes to find them from."""
+
+    model: HullWhiteToFit | HestonToFit = Field(discriminator="type", description="What is known of the model.")
+    swaptions: SwaptionQuotes | None = Field(default=None, description="The quotes for `hull_white`.")
+    surface: Surface | None = Field(default=None, description="The quotes for `heston`.")
+    tolerance: Annotated[Number, Field(gt=0, le=1)] | None = Field(
+        default=None,
+        description="The error in volatility within which a quote counts as met. By default 0.00001 for swaptions, "
+        "which is 0.1 basis points, and 0.005 for a surface.",
+    )
+    fit: Flag = Field(
+        default=False, description="Whether to come as near as possible to swaptions that no steps meet, not refuse."
+    )
+    valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
+    day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
+
+
+class QuoteFit(Report):
+    """How well the model reprices one quote. Volatilities are normal for swaptions, and Black's on a surface."""
+
+    pointer: str = Field(description="Where the quote is in the request.")
+    expiry: float = Field(description="In years.")
+    strike: float
+    quoted: float
+    fitted: float = Field(description="The volatility that the model's price implies.")
+    error: float = Field(description="`fitted` less `quoted`.")
+    met: bool = Field(description="Whether the error is within the tolerance.")
+
+    @staticmethod
+    def of(pointer: str, expiry: float, strike: float, quoted: float, fitted: float, tolerance: float) -> "QuoteFit":
+        error = fitted - quoted
+        met = abs(error) <= tolerance
+        return QuoteFit(
+            pointer=pointer, expiry=expiry, strike=strike, quoted=quoted, fitted=fitted, error=error, met=met
+        )
+
+
+class CalibrationResult(Report):
+    """A model that is ready for a request, and how well it meets the quotes."""
+
+    model: HullWhite | Heston = Field(discriminator="type")
+    quotes: list[QuoteFit] = Field(description="Swaptions in the order given; a surface by time, then strike.")
+    worst_error: float = Field(description="The largest error, without its sign.")
+    root_mean_square_error: float
+    converged: bool = Field(description="Whether every quote is met.")
+    warnings: list[str] = Field(description="They name the quotes that are not met.")
+    seconds: float
+
+    def table(self) -> Table:
+        rows = [
+            [
+                each.pointer,
+                *(f"{value:.6g}" for value in (each.expiry, each.strike, each.quoted, each.fitted)),
+                f"{each.error:+.1e}",
+                "yes" if each.met else "no",
+            ]
+            for each in self.quotes
+        ]
+        return Table(rows, ["Quote", "Expiry", "Strike", "Quoted", "Fitted", "Error", "Met"], range(1, 6))
+
+    def __str__(self) -> str:
+        return f"{self.model.model_dump_json(exclude_none=True)}\n\n{self.table().text()}"
