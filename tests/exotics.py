@@ -120,22 +120,28 @@ def asian_call(spot, strike, volatility, rate, times, dividend_yield=0.0):
     return float(np.exp(-rate * times[-1]) * spot / count * CubicSpline(levels, values)(count * strike / spot))
 
 
-def bermudan_swaption(side, fixed_rate, schedule, exercisable, reversion, volatility, rate, points=2**13):
-    """Per unit notional, exercisable on the first so many period starts, under Hull-White on a flat curve.
+def bermudan_swaption(
+    side, fixed_rate, schedule, exercisable, reversion, volatility, rate, points=2**13, notionals=1.0, basis=0.0
+):
+    """Exercisable on the first so many period starts, under Hull-White on flat curves, `basis` apart.
 
     In Hagan's form the state z has no drift and variance ζ(t), and a deflated bond is P(0, T) exp(-H z - H² ζ / 2).
     """
     schedule, sign = np.asarray(schedule, float), 1 if side == "payer" else -1
     durations = schedule * exprel(-reversion * schedule)
     durations -= (durations[0] + durations[-1]) / 2  # any shift is a change of numeraire; this one keeps values small
-    variances = volatility**2 * schedule * exprel(2 * reversion * schedule)
+    steps = volatility if isinstance(volatility, dict) else {"times": [1], "values": [volatility]}
+    ends = np.minimum([0, *steps["times"][:-1], np.inf], schedule[:, None])
+    variances = np.diff(ends * exprel(2 * reversion * ends)) @ np.square(steps["values"])
+    accruals = np.diff(schedule)
+    lent, repaid = notionals * np.exp(basis * accruals), notionals * (1 + fixed_rate * accruals)
     deviation = np.sqrt(variances[exercisable - 1])
     states = np.linspace(-1, 1, points + 1) * deviation * (8 + deviation * durations[-1])
     values = np.zeros(points + 1)
     for date in reversed(range(exercisable)):
         later = durations[date:, None]
         bonds = np.exp(-rate * schedule[date:, None] - later * states - later**2 * variances[date] / 2)
-        swap = bonds[0] - bonds[-1] - fixed_rate * np.diff(schedule[date:]) @ bonds[1:]
+        swap = lent[date:] @ bonds[:-1] - repaid[date:] @ bonds[1:]
         kernel = norm.pdf(states / np.sqrt(variances[date] - (variances[date - 1] if date else 0)))
         values = fftconvolve(np.maximum(sign * swap, values), kernel / kernel.sum(), "same")
     return float(values[points // 2])

@@ -1,4 +1,7 @@
-"""Swaptions and calibrations in QuantLib, on the terms of a euro trade. Nothing here uses the solver."""
+"""Swaptions and calibrations in QuantLib, on the terms of a euro trade. Nothing here uses the solver.
+
+Periods are whole weeks. QuantLib projects a rate over the index's tenor, which a rolled period of months is not.
+"""
 
 import numpy as np
 import QuantLib as ql
@@ -19,15 +22,16 @@ def curve(zeros):
 
 def schedule(start, end, every):
     rolled = [ql.ModifiedFollowing] * 2
-    return ql.Schedule(start, end, ql.Period(every), ql.TARGET(), *rolled, ql.DateGeneration.Forward, False)
+    return ql.Schedule(start, end, ql.Period(every), ql.WeekendsOnly(), *rolled, ql.DateGeneration.Forward, False)
 
 
 def euribor():
-    terms = ql.EURCurrency(), ql.TARGET(), ql.ModifiedFollowing, False, ql.Actual360(), curve(FORWARD_RATE)
-    return ql.IborIndex("six months", ql.Period("6M"), 0, *terms)
+    terms = ql.EURCurrency(), ql.WeekendsOnly(), ql.ModifiedFollowing, False, ql.Actual360(), curve(FORWARD_RATE)
+    return ql.IborIndex("six months", ql.Period("26W"), 0, *terms)
 
 
 def gsr(volatility, reversion):
+    ql.Settings.instance().evaluationDate = TODAY
     steps = [ql.DateParser.parseISO(day) for day in volatility["times"][:-1]]
     quotes = [ql.makeQuoteHandle(value) for value in volatility["values"]]
     return ql.Gsr(curve(RATE), steps, quotes, [ql.makeQuoteHandle(reversion)], 30.0)
@@ -35,23 +39,23 @@ def gsr(volatility, reversion):
 
 def bermudan(side, notionals, fixed_rate, spread, start, notice):
     """Annual 30/360 against half-yearly ACT/360. Returns the request's contract, and QuantLib's."""
-    end = start + ql.Period(len(notionals), ql.Years)
-    fixed, floating, count = schedule(start, end, "1Y"), schedule(start, end, "6M"), len(notionals)
+    end = start + 364 * len(notionals)
+    fixed, floating, count = schedule(start, end, "52W"), schedule(start, end, "26W"), len(notionals)
     days = [ql.TARGET().advance(day, -notice, ql.Days) for day in fixed][:-1]
     swap = ql.NonstandardSwap(
         ql.Swap.Payer if side == "payer" else ql.Swap.Receiver,
         *(notionals, np.repeat(notionals, 2).tolist(), fixed, [fixed_rate] * count, BOND_BASIS),
         *(floating, euribor(), [1.0] * 2 * count, [spread] * 2 * count, ql.Actual360()),
     )
-    periods = {"start": start.ISO(), "end": end.ISO(), "calendar": "TARGET"}
+    periods = {"start": start.ISO(), "end": end.ISO()}
     contract = {
         "type": "swaption",
         "side": side,
         "notional": notionals,
         "fixed_rate": fixed_rate,
-        "schedule": periods | {"every": "1Y"},
+        "schedule": periods | {"every": "52W"},
         "day_count": "30/360",
-        "floating": {"schedule": periods | {"every": "6M"}, "day_count": "ACT/360", "spread": spread},
+        "floating": {"schedule": periods | {"every": "26W"}, "day_count": "ACT/360", "spread": spread},
         "notice_days": notice,
         "notice_calendar": "TARGET",
         "exercise": {"style": "bermudan", "dates": [day.ISO() for day in days]},
@@ -66,11 +70,12 @@ def bermudan_value(option, volatility, reversion, points):
 
 def co_terminals(volatilities, strike=None):
     """One swaption a year into a swap with one end. Returns the request's quotes, and QuantLib's helpers."""
-    end, quotes, helpers = TODAY + ql.Period(len(volatilities) + 1, ql.Years), [], []
+    ql.Settings.instance().evaluationDate = TODAY
+    end, quotes, helpers = TODAY + 364 * (len(volatilities) + 1), [], []
     for years, volatility in enumerate(volatilities, 1):
-        expiry = ql.TARGET().adjust(TODAY + ql.Period(years, ql.Years))
+        expiry = TODAY + 364 * years
         helper = ql.SwaptionHelper(
-            *(expiry, end, ql.makeQuoteHandle(volatility), euribor(), ql.Period("1Y"), BOND_BASIS, ql.Actual360()),
+            *(expiry, end, ql.makeQuoteHandle(volatility), euribor(), ql.Period("52W"), BOND_BASIS, ql.Actual360()),
             *(curve(RATE), ql.BlackCalibrationHelper.RelativePriceError, strike or ql.nullDouble(), 1.0, ql.Normal),
         )
         swap = helper.underlying()

@@ -133,7 +133,7 @@ class BaseClient(ABC, Generic[Mode]):
         idempotency_key: str | None = None,
         **parts: Any,
     ) -> CalibrationResult:
-        """Calibrates a `CalibrationRequest`, a dict, or its fields as keywords. The result's `model` is ready to use."""
+        """Calibrates a `CalibrationRequest`, a dict, or its fields as keywords. Pass on the result's `model`."""
         deadline, body = Deadline(timeout), calibration_body(request, parts)
         response = await self._queue("/v1/calibrations", body, idempotency_key, wait=LONGEST_POLL, deadline=deadline)
         if response.status_code == httpx.codes.ACCEPTED:

@@ -116,7 +116,8 @@ def test_heston_is_recovered_from_quantlibs_prices(changes):
     assert stopwise.calibrate({"model": model, "surface": surface}).worst_error < 1e-7
     surface["values"][2][1] = None
     found = stopwise.calibrate({"model": EQUITY, "surface": surface})
-    assert found.model.model_dump(include=set(model)) == pytest.approx(model, rel=1e-4)
+    names = ["v0", "kappa", "theta", "vol_of_vol", "rho"]
+    assert [getattr(found.model, name) for name in names] == pytest.approx([model[name] for name in names], rel=1e-4)
     assert (len(found.quotes), found.converged) == (35, True)
 
 

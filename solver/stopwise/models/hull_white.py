@@ -103,6 +103,11 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         root = square_root(self.moments.step_covariance(start, end))
         return ForwardStep(decay, decay * (variance @ duration), root, duration, log_bond)
 
+    @property
+    def breaks(self) -> list[float]:
+        """With mean reversion it matters when variance arrives, so a mean volatility across a step will not do."""
+        return self.moments.starts[1:]
+
     def curves(self) -> list[Accrual]:
         return [self.rate, *self.moments.total_variances()]
 

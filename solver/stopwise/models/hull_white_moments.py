@@ -32,7 +32,7 @@ class Moments:
     """The years from when the model was fitted to the curve, with x = y = 0, until time 0."""
 
     def __post_init__(self) -> None:
-        self._starts = distinct([-self.age, *(time for each in self.steps for time in list(each)[:-1])])
+        self.starts = distinct([-self.age, *(time for each in self.steps for time in list(each)[:-1])])
         self._covariances: dict[float, Array] = {}
         self._means: dict[float, Mean] = {}
 
@@ -44,7 +44,7 @@ class Moments:
         """y(t)."""
         if time not in self._covariances:
             stretch = self._stretch(time)
-            years = time - self._starts[stretch]
+            years = time - self.starts[stretch]
             self._covariances[time] = self._covariance_after(self._opening_covariances[stretch], stretch, years)
         return self._covariances[time]
 
@@ -62,7 +62,7 @@ class Moments:
     def mean(self, time: float) -> Mean:
         if time not in self._means:
             stretch = self._stretch(time)
-            self._means[time] = self._mean_after(self._opening_means[stretch], stretch, time - self._starts[stretch])
+            self._means[time] = self._mean_after(self._opening_means[stretch], stretch, time - self.starts[stretch])
         return self._means[time]
 
     def mean_speed(self, start: float, end: float) -> Array:
@@ -81,18 +81,18 @@ class Moments:
 
     def _stretch(self, time: float) -> int:
         """The index of the one that runs on from this time."""
-        return bisect_right(self._starts, time, 1) - 1
+        return bisect_right(self.starts, time, 1) - 1
 
     def _pieces(self, start: float, end: float) -> Iterator[tuple[int, float]]:
         """The stretches between two times, each with the years spent in it."""
         first = self._stretch(start)
-        times = [start, *self._starts[first + 1 : bisect_left(self._starts, end)], end]
+        times = [start, *self.starts[first + 1 : bisect_left(self.starts, end)], end]
         return enumerate((later - earlier for earlier, later in pairwise(times)), first)
 
     @cached_property
     def _speeds(self) -> Array:
         """Σ, as [stretch, factor, factor]."""
-        middles = [(start + end) / 2 for start, end in pairwise([*self._starts, inf])]
+        middles = [(start + end) / 2 for start, end in pairwise([*self.starts, inf])]
         tables = [(list(each)[:-1], list(each.values())) for each in self.steps]
         volatilities = np.array([[values[bisect_left(ends, time)] for ends, values in tables] for time in middles])
         return volatilities[:, :, None] * self.correlation * volatilities[:, None, :]
@@ -100,7 +100,7 @@ class Moments:
     @cached_property
     def _opening_covariances(self) -> list[Array]:
         covariances = [np.zeros(self.correlation.shape)]
-        for stretch, (start, end) in enumerate(pairwise(self._starts)):
+        for stretch, (start, end) in enumerate(pairwise(self.starts)):
             covariances.append(self._covariance_after(covariances[-1], stretch, end - start))
         return covariances
 
@@ -111,7 +111,7 @@ class Moments:
     @cached_property
     def _opening_means(self) -> list[Mean]:
         means = [(np.zeros(len(self.reversion)), 0.0)]
-        for stretch, (start, end) in enumerate(pairwise(self._starts)):
+        for stretch, (start, end) in enumerate(pairwise(self.starts)):
             means.append(self._mean_after(means[-1], stretch, end - start))
         return means
 

@@ -88,6 +88,7 @@ class CalibrationResult(Report):
     converged: bool = Field(description="Whether every quote is met.")
     warnings: list[str] = Field(description="They name the quotes that are not met.")
     seconds: float
+    job_id: str | None = Field(default=None, description="Set by the service.")
 
     def table(self) -> Table:
         rows = [

@@ -26,7 +26,10 @@ def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instan
     if not isinstance(deal.model, TimeStepped):
         return laid
     return _with_time_steps(
-        _with_breaks(laid, deal.model.breaks), deal.model, level, waypoints=not european and deal.style != "perpetual"
+        _with_breaks(laid, deal.model.breaks if deal.model.longest_step else []),
+        deal.model,
+        level,
+        waypoints=not european and deal.style != "perpetual",
     )
 
 

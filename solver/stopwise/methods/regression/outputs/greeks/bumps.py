@@ -49,7 +49,7 @@ class Difference:
     @property
     def _probed(self) -> bool:
         """A pillar's bump moves the price less than the whole curve's, and too little for its curvature to show."""
-        return self.greek.name not in ("curve", "vega_buckets")
+        return self.greek.name not in ("curve", "forward_curve", "vega_buckets")
 
     def markets(self) -> Iterator[tuple[Market, bool]]:
         """Each with whether its residuals are needed."""
