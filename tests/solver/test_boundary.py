@@ -75,6 +75,12 @@ def test_the_measured_residual_bounds_the_residual_at_every_time_and_spot(inputs
             assert spot > boundary or value <= excess + quadrature
 
 
+def test_a_solve_that_breaks_down_gives_no_bound_and_no_crash():
+    put, depths = collocation.Put(0.05, 0.0, 0.2, 1.0), np.full(NODES[1], np.nan)
+    assert premium.panels(put, depths, 1.0).tolist() == [0, 1]
+    assert collocation.measure(put, rule_of(*packed_rules(), 1, 1), depths)[0] == np.inf
+
+
 def test_the_theory_block_gives_the_interval():
     result = by_boundary(black_scholes(95))
     bound = result.theory.boundary

@@ -110,7 +110,7 @@ def _greeks(
     found[RHO] += unit * (values[1] - values[2]) / rho_bump
     found[THETA] = theta(spot, life[0], european[PRICE] + unit * values[2], found[DELTA], found[GAMMA])
     boundary, deviation = boundaries[2], volatility * sqrt(years)
-    gain = rate - payout * boundary  # what exercise earns there, by the year
+    gain = abs(rate - payout * boundary)  # what exercise earns there, by the year
     distance = log(moneyness / boundary)
     if distance <= 0:
         found[DELTA], found[GAMMA : THETA + 1] = terms[SIGN], 0.0

@@ -45,7 +45,9 @@ def panels(put: Put, depths: Array, spot: float) -> Array:
     """
     equal = ceil(max(len(depths) / 8, stiffness(put) / 3))
     distance = abs(log(spot / ceiling(put)) + depths[-1]) / (put.volatility * sqrt(3 * put.years))
-    quarterings = ceil(min(max(log(_NEGLIGIBLE_DEVIATIONS / (distance * equal)) / log(4), 0.0), _MOST_QUARTERINGS))
+    quarterings = 0  # and so it stays for a boundary that is not a number, whose bound then fails
+    while quarterings < _MOST_QUARTERINGS and distance * equal * 4.0**quarterings < _NEGLIGIBLE_DEVIATIONS:
+        quarterings += 1
     edges = np.zeros(quarterings + equal + 1)
     for index in range(1, len(edges)):
         edges[index] = max(index - quarterings, 0.25 ** max(quarterings + 1 - index, 0)) / equal
