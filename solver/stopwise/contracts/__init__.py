@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from stopwise.contracts.bonds import callable_bond, convertible_bond
 from stopwise.contracts.callable_note import callable_note
 from stopwise.contracts.options import asian, basket, vanilla
 from stopwise.contracts.script import Script
@@ -17,5 +18,7 @@ TEMPLATES: dict[str, Callable[[Any, Model, Clock], Script]] = {
     "asian": asian,
     "swaption": swaption,
     "callable_note": callable_note,
+    "callable_bond": callable_bond,
+    "convertible_bond": convertible_bond,
     "script": user_script,
 }

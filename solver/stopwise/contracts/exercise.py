@@ -1,6 +1,6 @@
 """When a contract may be exercised, in years from now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from math import inf
 from typing import NamedTuple
@@ -45,11 +45,11 @@ def _american_windows(given: spec.American, clock: Clock, pointer: str) -> list[
     whole = [(opens if closes - opens > SAME_TIME else closes, closes)]
     if given.windows is None:
         return whole
-    listed = [_times(each, clock, f"{pointer}/windows/{index}") for index, each in enumerate(given.windows)]
+    listed = [times_of(each, clock, f"{pointer}/windows/{index}") for index, each in enumerate(given.windows)]
     for index, (first, _) in enumerate(listed):
         if first > closes + SAME_TIME:
             raise invalid(f"{pointer}/windows/{index}", "This window opens after the expiry")
-    windows = list(_intersection(whole, _union(listed)))
+    windows = list(intersection(whole, union(listed)))
     if not windows and max(last for _, last in listed) >= 0:
         raise invalid(pointer + "/windows", "Every window closes before `start`")
     return windows
@@ -65,13 +65,13 @@ def _outside_blackouts(
         if closes >= reopens - SAME_TIME:
             gaps.append((reopens, closes))
         reopens = max(reopens, after)
-    left = list(_intersection(windows, [*gaps, (reopens, inf)]))
+    left = list(intersection(windows, [*gaps, (reopens, inf)]))
     if windows and not left:
         raise invalid(pointer + "/blackouts", "These leave no time at which to exercise")
     return left
 
 
-def _times(given: spec.DateRange, clock: Clock, pointer: str) -> Window:
+def times_of(given: spec.DateRange, clock: Clock, pointer: str) -> Window:
     first, last = clock.time(given.start, pointer + "/start"), clock.time(given.end, pointer + "/end")
     if last < first - SAME_TIME:
         raise invalid(pointer + "/end", "A range must not end before it starts")
@@ -80,7 +80,7 @@ def _times(given: spec.DateRange, clock: Clock, pointer: str) -> Window:
 
 def _around(blackout: spec.DateRange, clock: Clock, pointer: str) -> Window:
     """The last time before a blackout and the first after it: a day away from a date, and a moment from a number."""
-    _times(blackout, clock, pointer)
+    times_of(blackout, clock, pointer)
 
     def beside(time: Time, way: int) -> float:
         return clock.time(time + timedelta(way) if isinstance(time, date) else time + way * MOMENT, pointer)
@@ -88,7 +88,7 @@ def _around(blackout: spec.DateRange, clock: Clock, pointer: str) -> Window:
     return beside(blackout.start, -1), beside(blackout.end, 1)
 
 
-def _union(windows: list[Window]) -> list[Window]:
+def union(windows: list[Window]) -> list[Window]:
     merged: list[Window] = []
     for first, last in sorted(windows):
         if merged and first <= merged[-1][1] + SAME_TIME:
@@ -98,7 +98,7 @@ def _union(windows: list[Window]) -> list[Window]:
     return merged
 
 
-def _intersection(some: list[Window], others: list[Window]) -> Iterator[Window]:
+def intersection(some: Sequence[Window], others: Sequence[Window]) -> Iterator[Window]:
     """Of two lists that are each in order and apart."""
     here = there = 0
     while here < len(some) and there < len(others):

@@ -7,6 +7,7 @@ from typing import Any
 
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf
+from stopwise.contracts.provisions import Exit, Provision
 from stopwise.market.clock import Clock
 from stopwise.models.inputs import each
 from stopwise.models.protocol import Model
@@ -43,13 +44,20 @@ class Script:
     running: Formula | None = None
     warnings: tuple[str, ...] = ()
     """Of terms that are valid, but probably not what was meant."""
+    provisions: tuple[Provision, ...] = ()
+    """If there are any, they are all the rights to stop, and `payoff` only shows what the contract is about."""
+    exit: Exit | None = None
+    accrued: float | None = None
+    """A bond's accrued interest today."""
 
     def flows(self) -> list[Formula]:
         """Everything that is paid other than on exercise."""
-        return [formula for formula in (self.running, *(event.pay for event in self.events)) if formula]
+        on_exit = self.exit.pay if self.exit else None
+        return [formula for formula in (self.running, on_exit, *(event.pay for event in self.events)) if formula]
 
     def formulas(self) -> Iterator[Formula]:
         yield self.payoff
+        yield from (formula for each in self.provisions for formula in each.formulas() if formula is not self.payoff)
         yield from self.flows()
         for event in self.events:
             yield from (formula for formula in event.formulas() if formula is not event.pay)

@@ -16,9 +16,9 @@ from stopwise.contracts.script import Script
 from stopwise.market.clock import distinct
 
 
-def payoff_switching_times(script: Script, market: Market, start: float, end: float) -> list[float]:
+def payoff_switching_times(script: Script, payoff: Formula, market: Market, start: float, end: float) -> list[float]:
     """In order. With `last` set to `t` by an event, `t - last < 0.01` is a window after each of its dates."""
-    payoff, certain, rate = script.payoff, certain_rows(script, market), market.known_rates
+    certain, rate = certain_rows(script, market), market.known_rates
     read = certain & _rows_read(payoff.root)
     if not read:
         return switching_times(replace(payoff, root=with_known_rates(payoff.root, rate)), start, end)

@@ -4,6 +4,9 @@ from datetime import date
 from typing import cast
 
 from stopwise import spec
+from stopwise.contracts.exercise import exercise_rights
+from stopwise.contracts.expressions.tree import Formula
+from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve, windows_of
 from stopwise.contracts.script import Event, Script, Writer
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
@@ -26,7 +29,37 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
         if (runs := runs + len(events[-1].times)) > MAX_EVENT_RUNS:
             raise invalid("/contract/events", f"Over all their dates, events may run at most {MAX_EVENT_RUNS} times")
     running = write.formula(given.running, "/contract/running") if given.running else None
-    return write.script(payoff, 0, sign=1 if given.by == "holder" else -1, events=tuple(events), running=running)
+    endings = {"provisions": _game(given, payoff, write, clock), "exit": _exit(given, write, clock)}
+    sign = ISSUER if given.by == "issuer" or (given.issuer and not given.exercise) else HOLDER
+    return write.script(payoff, 0, sign=sign, events=tuple(events), running=running, **endings)
+
+
+def _game(given: spec.Script, payoff: Formula, write: Writer, clock: Clock) -> tuple[Provision, ...]:
+    """The rights of both sides, if the issuer has one."""
+    if not given.issuer:
+        return ()
+    if given.by == "issuer":
+        raise invalid("/contract/by", "With `issuer`, the script's own `payoff` and `exercise` are the holder's")
+    called = write.formula(given.issuer.payoff, "/contract/issuer/payoff")
+    provisions = []
+    for side, formula, exercise, pointer in (
+        (HOLDER, payoff, given.exercise, "/contract/exercise"),
+        (ISSUER, called, given.issuer.exercise, "/contract/issuer/exercise"),
+    ):
+        if not exercise:
+            continue
+        if exercise.style == "perpetual":
+            raise invalid(pointer + "/style", "A contract that both sides may end needs a last date")
+        provisions.append(Provision(side, windows_of(exercise_rights(exercise, clock, pointer)), formula))
+    return tuple(provisions)
+
+
+def _exit(given: spec.Script, write: Writer, clock: Clock) -> Exit | None:
+    if not given.exit:
+        return None
+    pay = write.formula(given.exit.pay, "/contract/exit/pay") if given.exit.pay else None
+    hazard = hazard_curve(given.exit.intensity, clock, "/contract/exit/intensity")
+    return Exit(hazard, pay) if any(hazard.totals) else None
 
 
 def _check_decision(given: spec.Script) -> None:
@@ -34,9 +67,10 @@ def _check_decision(given: spec.Script) -> None:
         raise invalid("/contract/exercise", "A `payoff` is paid on exercise: say when one may exercise")
     if given.exercise and not given.payoff:
         raise invalid("/contract/payoff", "Say what exercise pays, or leave `exercise` out")
-    if not given.exercise and given.running:
+    decides, pays_on_exit = given.exercise or given.issuer, given.exit and given.exit.pay
+    if not decides and given.running:
         raise invalid("/contract/running", "This is paid on decision dates, and there is no `exercise`: use an event")
-    if not given.exercise and not any(event.pay for event in given.events):
+    if not decides and not any(event.pay or pays_on_exit for event in given.events):
         raise invalid("/contract/payoff", "The script pays nothing: give a `payoff`, or an event that pays")
 
 

@@ -40,7 +40,7 @@ class Leg(NamedTuple):
         if not accruals or min(accruals) <= SAME_TIME:
             raise invalid(where, "The period boundaries must be two or more, and rise")
         if clock.today or day_count:  # else all are years
-            accruals = [_accrual(start, end, day_count, clock, pointer) for start, end in pairwise(boundaries)]
+            accruals = [accrual(start, end, day_count, clock, pointer) for start, end in pairwise(boundaries)]
         return Leg(boundaries, times, accruals)
 
 
@@ -117,7 +117,7 @@ class Swap:
         return opening + self.paid * discount, opening
 
 
-def _accrual(start: Time, end: Time, day_count: DayCount | None, clock: Clock, pointer: str) -> float:
+def accrual(start: Time, end: Time, day_count: DayCount | None, clock: Clock, pointer: str) -> float:
     if isinstance(start, date) and isinstance(end, date):
         return year_fraction(start, end, day_count or clock.day_count)
     if day_count not in (None, clock.day_count):

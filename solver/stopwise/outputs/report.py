@@ -103,6 +103,8 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         upper_bound=found.upper_bound,
         error_budget=found.error_budget,
         european=found.european,
+        accrued=deal.script.accrued,
+        clean_price=None if deal.script.accrued is None else found.price.centre - deal.script.accrued,
         theory=found.theory,
         greeks=found.greeks,
         exercise=found.exercise,

@@ -2,18 +2,22 @@
 
 import pickle
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
 
+from stopwise.arrays import Value
 from stopwise.contracts import TEMPLATES
-from stopwise.contracts.exercise import Rights, Window, exercise_rights
-from stopwise.contracts.expressions.analysis import has_ridge, is_nonnegative
+from stopwise.contracts.exercise import Window, exercise_rights
+from stopwise.contracts.expressions.analysis import is_nonnegative
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.provisions import Provision
 from stopwise.contracts.script import Script
 from stopwise.contracts.switching import payoff_switching_times
-from stopwise.market.clock import MOMENT, SAME_TIME, Clock
-from stopwise.market.curves import pillars_by_size
+from stopwise.market.clock import MOMENT, SAME_TIME, Clock, distinct
+from stopwise.market.curves import Accrual, pillars_by_size
 from stopwise.market.request_times import TimeReport, clock_of, time_report
 from stopwise.market.shifts import Shift
 from stopwise.models import model_of
@@ -25,6 +29,7 @@ from stopwise.models.capabilities import (
 )
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
+from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
 from stopwise.problem.stationarity import check_perpetual
 from stopwise.spec import Request, SurfaceFit, invalid
 
@@ -56,8 +61,9 @@ class Deal:
         clock = clock_of(request)
         model = model_of(request, clock)
         script = TEMPLATES[request.contract.type](request.contract, model, clock)
-        exercise = request.contract.exercise
-        deal = Deal(request, model, script, clock, *(exercise_rights(exercise, clock) if exercise else Rights([])))
+        exercise = None if script.provisions else getattr(request.contract, "exercise", None)
+        rights = exercise_rights(exercise, clock) if exercise else joint_rights(script.provisions)
+        deal = Deal(request, model, script, clock, *rights)
         deal._check()
         return deal
 
@@ -119,7 +125,27 @@ class Deal:
 
     @property
     def style(self) -> str:
-        return exercise.style if (exercise := self.request.contract.exercise) else "bermudan"
+        exercise = None if self.script.provisions else getattr(self.request.contract, "exercise", None)
+        return exercise.style if exercise else "american" if self.windows else "bermudan"
+
+    @cached_property
+    def is_game(self) -> bool:
+        """Whether the decider has an opponent who may stop too."""
+        return any(each.side != self.script.sign for each in self.script.provisions)
+
+    def open_provisions(self, time: float, side: int) -> list[Provision]:
+        return [each for each in self.script.provisions if each.side == side and each.is_open(time)]
+
+    def payoff(self, scope: Scope, alive: Value = 1.0) -> Value:
+        """What exercise pays the decider, at a time when someone may stop; -∞ where that is the opponent alone."""
+        if self.script.provisions:
+            return best_of(self.open_provisions(scope.time, self.script.sign), self.model, scope, alive)
+        payoff = scope.checked(self.script.payoff, alive)
+        return payoff if self.script.sign > 0 else -payoff
+
+    def ceiling(self, scope: Scope, alive: Value = 1.0) -> Value:
+        """What the decider gets if the opponent stops; ∞ where the opponent cannot."""
+        return -best_of(self.open_provisions(scope.time, -self.script.sign), self.model, scope, alive)
 
     @property
     def on_own_paths(self) -> bool:
@@ -133,12 +159,34 @@ class Deal:
     @cached_property
     def switching_times(self) -> list[float]:
         """Under continuous exercise, when the payoff jumps, kinks or peaks because of `t`, in order."""
-        if not self.script.payoff.root.timed or not self.windows:
+        script = self.script
+        payoffs = [formula for each in script.provisions for formula in each.formulas()] or [script.payoff]
+        if not self.windows or not (timed := [payoff for payoff in payoffs if payoff.root.timed]):
             return []
-        found = payoff_switching_times(self.script, self.model, self.decisions[0], self.decisions[-1])
+        span = self.decisions[0], self.decisions[-1]
+        found = distinct(time for payoff in timed for time in payoff_switching_times(script, payoff, self.model, *span))
         # Today has one decision alone, so a jump today is seen from a moment later.
         times = [time if time > SAME_TIME else MOMENT for time in found]
         return [time for time in times if self.may_exercise(time, time)]
+
+    @cached_property
+    def provision_times(self) -> list[float]:
+        """When any provision opens or closes, in order."""
+        return distinct(time for each in self.script.provisions for window in each.windows for time in window)
+
+    @cached_property
+    def exit_times(self) -> list[float]:
+        """When the intensity of a random exit changes, or its pay jumps, kinks or peaks because of `t`."""
+        leaving = self.script.exit
+        if not leaving or self.horizon <= 0:
+            return []
+        switches = payoff_switching_times(self.script, leaving.pay, self.model, 0, self.horizon) if leaving.pay else []
+        curves = [leaving.hazard, *([*self.model.curves(), self.model.spread] if leaving.pay else [])]
+        return [*switches, *_pillars(curves, 0.0, self.horizon, lambda _: True)]
+
+    @property
+    def pays_on_exit(self) -> bool:
+        return bool(self.script.exit and self.script.exit.pay and self.horizon > 0)
 
     @property
     def dividend_times(self) -> tuple[float, ...]:
@@ -149,15 +197,8 @@ class Deal:
         """Under continuous exercise, the curves' pillars that a time grid must not step over, in order."""
         if not self.windows:
             return []
-        kept: set[float] = set()
-        for time, error in pillars_by_size(
-            [*self.model.curves(), self.model.spread], self.decisions[0], self.decisions[-1]
-        ):
-            if len(kept) >= _MOST_PILLARS or (len(kept) >= _FEW_PILLARS and error < _SPIKE):
-                break
-            if self.may_exercise(time, time):
-                kept.add(time)
-        return sorted(kept)
+        curves = [*self.model.curves(), self.model.spread]
+        return _pillars(curves, self.decisions[0], self.decisions[-1], lambda time: self.may_exercise(time, time))
 
     def may_exercise(self, start: float, end: float) -> bool:
         """Whether one American window holds all the times from `start` to `end`."""
@@ -167,7 +208,8 @@ class Deal:
     @cached_property
     def horizon(self) -> float:
         """The last time at which anything can be paid or decided; -1 if that is past."""
-        payments = (event.times[-1] for event in self.script.events if event.pay and event.times)
+        covered = self.script.exit and self.script.exit.pay  # an exit pays until the last event of any kind
+        payments = (event.times[-1] for event in self.script.events if (event.pay or covered) and event.times)
         return max((*self.decisions[-1:], *payments), default=-1.0)
 
     @cached_property
@@ -185,6 +227,11 @@ class Deal:
     def waiting_is_free(self) -> bool:
         """Whether never exercising is provably worth at least 0 to the decider, so a payoff of 0 is never best."""
         flows = self.script.flows()
+        for each in self.script.provisions:
+            if each.side != self.script.sign:
+                if each.payments or not each.payoff:
+                    return False
+                flows.append(each.payoff)
         return not flows or (self.script.sign > 0 and all(is_nonnegative(flow.root) for flow in flows))
 
     @cached_property
@@ -193,16 +240,22 @@ class Deal:
 
     @property
     def grid_order(self) -> float | None:
-        """Under continuous exercise, the power of the time step at which a Bermudan grid's shortfall falls."""
+        """The power of the time step at which a grid of dates errs, where exercise or an exit's pay is continuous."""
         if self.style != "american" or len(self.decisions) < 2:
-            return None
-        return 0.5 if has_ridge(self.script.payoff.root, self.script.sign) else 1.0
+            return 1.0 if self.pays_on_exit else None
+        return 0.5 if stops_on_ridges(self.script) or contested_windows(self.script) else 1.0
 
     def _check(self) -> None:
         if self.style == "american" and self.script.running:
             raise invalid("/contract/running", "American exercise has no dates to pay `running` on: use an event")
         if self.style == "american" and isinstance(self.model, DiscreteTime):
             raise invalid(_EXERCISE + "/style", "This model has no values between its dates: use bermudan exercise")
+        if self.script.exit and isinstance(self.model, DiscreteTime):
+            raise invalid("/contract/exit", "This model has no values between its dates, when an exit would come")
+        if self.is_game and self.on_own_paths:
+            raise invalid("/model/type", "A contract that both sides may end needs a model, to bound each side's rule")
+        if self.script.exit and self.script.exit.hazard(self.horizon) > _LARGEST_EXPONENT:
+            raise invalid("/contract", "At this intensity the chance of no exit leaves floating point: 0.05 is 5%")
         if self.style == "perpetual":
             check_perpetual(self.model, self.script)
         if isinstance(self.model, DiscreteTime):
@@ -213,6 +266,16 @@ class Deal:
                 raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
         if self.model.positive and self.model.log_moments(horizon)[1].diagonal().max() * horizon > _LARGEST_EXPONENT:
             raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
+
+
+def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[[float], bool]) -> list[float]:
+    kept: set[float] = set()
+    for time, error in pillars_by_size(curves, start, end):
+        if len(kept) >= _MOST_PILLARS or (len(kept) >= _FEW_PILLARS and error < _SPIKE):
+            break
+        if matters(time):
+            kept.add(time)
+    return sorted(kept)
 
 
 @lru_cache(maxsize=4)

@@ -19,6 +19,8 @@ def check_perpetual(model: Model, script: Script) -> None:
         raise invalid("/discount_spread", "A perpetual contract needs a spread that does not change with time")
     if model.discounting(1) <= 0:
         raise invalid("/model/rate", "A perpetual contract needs discounting: the rate must be above 0")
+    if script.exit:
+        raise invalid("/contract/exit", "A contract with a random exit needs a last date")
     if script.events:
         raise invalid("/contract/exercise/style", "A perpetual contract cannot have dated events or fixings")
     if not isinstance(model, Stationary):

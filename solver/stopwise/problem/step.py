@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from math import exp, expm1, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from scipy.fft import idct
 
 from stopwise.arrays import Array, Value, times
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.provisions import Exit
+from stopwise.market.clock import SAME_TIME
 from stopwise.models.capabilities import (
     Dividends,
 )
-from stopwise.models.protocol import Draw, Model, Transition
+from stopwise.models.protocol import Draw, Model, Moved, Transition
 from stopwise.problem.timeline import Instant
 
 
@@ -49,6 +52,7 @@ class Step:
     model: Model
     sign: int
     legs: tuple[Leg, ...]
+    exit: Exit | None = None
 
     @cached_property
     def transitions(self) -> list[Transition]:
@@ -83,7 +87,10 @@ class Step:
         survival: Value = 1.0
         for leg in self.legs:
             if leg.transition:
-                moved = leg.transition.apply(factors, next(upcoming))
+                moved, weight = leg.transition.apply(factors, next(upcoming)), (discount, likelihood, survival)
+                if self.exit:
+                    paid, stays = self._exits(self.exit, leg, factors, moved, memory, survival, strict)
+                    flows, survival = flows + prod(weight) * paid if self.exit.pay else flows, survival * stays
                 factors = moved.factors
                 discount, likelihood = times(discount, moved.discount), times(likelihood, moved.likelihood)
             time = leg.instant.time
@@ -109,3 +116,20 @@ class Step:
         for row, value in enumerate(memory, len(factors)):
             after[row] = value
         return Move(after, flows, discount, likelihood, survival)
+
+    def _exits(
+        self, leaving: Exit, leg: Leg, factors: Array, moved: Moved, memory: list[Array], alive: Value, strict: bool
+    ) -> tuple[Value, float]:
+        """What a random exit within the leg pays the decider, as of its start; and the chance that there is none.
+
+        The discounted pay is taken to be linear in time between the leg's ends, which errs by the square of its length.
+        """
+        start, end = leg.instant.time - leg.years, leg.instant.time
+        hazard, hair = leaving.hazard.between(start, end), min(3 * SAME_TIME, leg.years / 2)
+        if not leaving.pay or hazard <= 0:
+            return 0.0, exp(-hazard)
+        first = Scope(self.model, start + hair, factors, memory, strict).checked(leaving.pay, alive)
+        last = Scope(self.model, end - hair, moved.factors, memory, strict).checked(leaving.pay, alive)
+        share = 1 / hazard - 1 / expm1(hazard) if hazard > 1e-6 else 0.5  # of the leg, that an exit comes after
+        paid = (1 - share) * first + share * last * times(moved.discount, moved.likelihood)
+        return -self.sign * expm1(-hazard) * paid, exp(-hazard)

@@ -35,7 +35,8 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
     times = [time for time in (*deal.event_times, *deal.dividend_times) if time <= deal.horizon + SAME_TIME]
     edges = [time for window in deal.windows for time in window] if american else []
     pillars = deal.pillar_times if american else []
-    times = distinct([0.0, *decisions, *times, *jumps, *edges, *pillars])
+    provided = deal.provision_times if american else []
+    times = distinct([0.0, *decisions, *times, *jumps, *edges, *pillars, *provided, *deal.exit_times])
     if american:
         decisions = [time for time in times if deal.may_exercise(time, time)]
 
@@ -56,10 +57,19 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
         if american and roomy and deal.may_exercise(time, times[index + 1]):
             instant = replace(instant, window=True)
         # Under American exercise one may also act in the moment before anything changes, or just after.
-        changes = instant.dividend or instant.events or index in jumping
+        changes = instant.dividend or instant.events or index in jumping or _can_be_forestalled(deal, time)
         if american and changes and deal.may_exercise(time - _HAIR, time):
             laid.append(Instant(time, decision=True, nudge=-_HAIR))
         laid.append(instant)
         if index in jumping and index and deal.may_exercise(time, time + _HAIR):
             laid.append(replace(instant, dividend=False, events=(), nudge=_HAIR))
     return laid
+
+
+def _can_be_forestalled(deal: Deal, time: float) -> bool:
+    """Whether the provisions change at this time, so that someone may want to stop a moment sooner."""
+    changed = [each for each in deal.script.provisions if each.is_open(time) != each.is_open(time - _HAIR)]
+    lapses = any(not each.is_open(time) for each in changed)
+    # The decider's choice counts on a date, so only the opponent gains by acting just before it.
+    gains = any(each.side == deal.script.sign for each in changed)
+    return lapses or (gains and bool(deal.open_provisions(time - _HAIR, -deal.script.sign)))

@@ -1,5 +1,6 @@
 """Requests and results, in pydantic alone."""
 
+from stopwise.spec.bonds import CallableBond, ConvertibleBond, NoticedRedemption, Redemption, SoftCall
 from stopwise.spec.calibration import CalibrationRequest, CalibrationResult
 from stopwise.spec.chains import ChainRequest, ChainResult, OptionColumns
 from stopwise.spec.contracts import (
@@ -11,6 +12,8 @@ from stopwise.spec.contracts import (
     CallableNote,
     European,
     Event,
+    Exit,
+    Issuer,
     PaymentLag,
     Perpetual,
     Script,
@@ -59,9 +62,11 @@ __all__ = [
     "BoundsRequest",
     "CalibrationRequest",
     "CalibrationResult",
+    "CallableBond",
     "CallableNote",
     "ChainRequest",
     "ChainResult",
+    "ConvertibleBond",
     "Curve",
     "DateRange",
     "Dividend",
@@ -69,6 +74,7 @@ __all__ = [
     "European",
     "EvenSchedule",
     "Event",
+    "Exit",
     "ExpressionsBasis",
     "FieldError",
     "FloatingLeg",
@@ -77,10 +83,12 @@ __all__ = [
     "HullWhite",
     "Interval",
     "InvalidRequest",
+    "Issuer",
     "LocalPolynomialBasis",
     "LocalVolatility",
     "MarkovChain",
     "Merton",
+    "NoticedRedemption",
     "OptionColumns",
     "OrnsteinUhlenbeck",
     "Paths",
@@ -89,10 +97,12 @@ __all__ = [
     "PolynomialBasis",
     "Progress",
     "Quanto",
+    "Redemption",
     "Request",
     "Result",
     "RidgeBasis",
     "Script",
+    "SoftCall",
     "Solution",
     "Solve",
     "Solver",

@@ -23,6 +23,8 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.bonds import CallableBond, ConvertibleBond
+from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg
 from stopwise.spec.times import Date, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
 
@@ -202,6 +204,20 @@ class Event(Spec):
     )
 
 
+class Issuer(Spec):
+    """The issuer's right to end the contract. If both sides act on one date, the holder's choice counts."""
+
+    payoff: Expression = Field(description="What the issuer then pays to the holder.")
+    exercise: Exercise
+
+
+class Exit(Spec):
+    """An end at a random time, independent of the market, such as a default or an employee's leaving."""
+
+    intensity: RateCurve = Field(description="Exits per year: a number, or a curve of its means up to each pillar.")
+    pay: Expression | None = Field(default=None, description="Paid to the holder at the exit; by default nothing.")
+
+
 class Script(Spec):
     """Any contract, in expressions. The price is the value of all its flows to the holder."""
 
@@ -218,6 +234,11 @@ class Script(Spec):
     running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
     exercise: Exercise | None = Field(default=None, description="When one may exercise, if there is a `payoff`.")
+    issuer: Issuer | None = Field(default=None, description="If the issuer too may end the contract.")
+    exit: Exit | None = Field(default=None, description="If it may end at random.")
 
 
-ContractSpec = Annotated[Vanilla | Basket | Asian | Swaption | CallableNote | Script, Field(discriminator="type")]
+ContractSpec = Annotated[
+    Vanilla | Basket | Asian | Swaption | CallableNote | CallableBond | ConvertibleBond | Script,
+    Field(discriminator="type"),
+]

@@ -104,6 +104,9 @@ class ExerciseReport(Report):
     )
     variable: str = Field(description="What the regions are measured in.")
     dates: list[ExerciseDate]
+    issuer: "ExerciseReport | None" = Field(
+        default=None, description="Where both sides may stop: the same for the issuer. The rest is then the holder's."
+    )
 
 
 class Diagnostics(Report):
@@ -140,6 +143,8 @@ class Result(Report):
     upper_bound: Estimate | None = Field(description="Likewise at least the price. Null on the caller's own paths.")
     error_budget: ErrorBudget
     european: Estimate | None = Field(description="The contract with only its last exercise date; null if perpetual.")
+    accrued: float | None = Field(default=None, description="A bond's accrued interest, which is part of `price`.")
+    clean_price: float | None = Field(default=None, description="A bond's price less its accrued interest.")
     theory: Theory
     solution: Solution | None = Field(default=None, description="If the request has `solve`.")
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")

@@ -11,6 +11,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.interpolation import Lookup, add_kink_average
 from stopwise.methods.grid.lattice import Lattice
+from stopwise.problem.game import best_of
 from stopwise.problem.step import Leg, Step
 
 _SAMPLES = {1: (64, [1]), 2: (34, [1, 13]), 3: (34, [1, 13, 9])}
@@ -24,8 +25,10 @@ class Stage(NamedTuple):
     flows: Value
     survival: Value
     payoff: Value | None
-    """None if there is no decision."""
+    """None if the decider cannot stop."""
     running: Value
+    ceiling: Value | None = None
+    """What the decider gets if an opponent stops; None if none can."""
 
 
 class Outcome(NamedTuple):
@@ -71,10 +74,14 @@ class Dates:
     def _fold(self, outcome: Outcome, values: Array, average_kinks: bool) -> Array:
         """Backward through the instants."""
         values = outcome.lookup(values) if outcome.lookup else values
-        for flows, survival, payoff, running in reversed(outcome.stages):
+        for flows, survival, payoff, running, ceiling in reversed(outcome.stages):
+            values = values + running if _differs(running, 0) else values
+            if ceiling is not None:
+                continuation, values = values, np.minimum(ceiling, values)
+                if average_kinks:
+                    add_kink_average(values, continuation - ceiling, self._shape, -1.0)
             if payoff is not None:
-                continuation = values + running if _differs(running, 0) else values
-                values = self.deal.decision.value(payoff, continuation)
+                continuation, values = values, self.deal.decision.value(payoff, values)
                 if average_kinks:
                     add_kink_average(values, payoff - continuation, self._shape, 1.0)
             values = survival * values if _differs(survival, 1) else values
@@ -94,7 +101,7 @@ class Dates:
         model, script, stages = self.lattice.model, self.deal.script, []
         alive: Value = 1.0
         for instant in self.layout.dates[date]:
-            flows, survival, payoff, running = 0.0, 1.0, None, 0.0
+            flows, survival, payoff, running, ceiling = 0.0, 1.0, None, 0.0, None
             if instant.dividend or instant.events:
                 move = Step(model, script.sign, (Leg(None, 0.0, instant),)).advance(state, ())
                 flows, survival, alive = move.flows, move.survival, alive * move.survival
@@ -105,15 +112,26 @@ class Dates:
                 state = move.state
             if instant.decision:
                 scope = Scope(model, instant.time + instant.nudge, state[: model.factors], list(state[model.factors :]))
-                payoff = script.sign * scope.checked(self.layout.payoff, alive)
+                payoff, ceiling = self.payoffs(scope.time, scope, alive)
                 running = script.sign * scope.checked(script.running, alive) if script.running else 0.0
                 if signs is not None:
-                    signs += self._signs(scope, self._decided())
-            stages.append(Stage(flows, survival, payoff, running))
+                    signs += self._signs(scope, self._decided(scope.time))
+            stages.append(Stage(flows, survival, payoff, running, ceiling))
         return stages, state
 
-    def _decided(self) -> Iterable[Formula]:
-        return filter(None, (self.layout.payoff, self.deal.script.running))
+    def payoffs(self, time: float, scope: Scope, alive: Value = 1.0) -> tuple[Value | None, Value | None]:
+        """A stage's payoff and ceiling, by the rights that are open at this time."""
+        deal, sign = self.deal, self.deal.script.sign
+        if not deal.script.provisions:
+            return sign * scope.checked(self.layout.payoff, alive), None
+        own, opposing = deal.open_provisions(time, sign), deal.open_provisions(time, -sign)
+        payoff = best_of(own, deal.model, scope, alive) if own else None
+        return payoff, -best_of(opposing, deal.model, scope, alive) if opposing else None
+
+    def _decided(self, time: float) -> Iterable[Formula]:
+        script = self.deal.script
+        provided = (formula for each in script.provisions if each.is_open(time) for formula in each.formulas())
+        return filter(None, (*(provided if script.provisions else [self.layout.payoff]), script.running))
 
     def _signs(self, scope: Scope, formulas: Iterable[Formula]) -> list[Array]:
         gaps = (gap for formula in formulas for gap in self.layout.cuts[formula.root])

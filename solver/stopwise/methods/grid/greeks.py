@@ -27,10 +27,11 @@ _SAFETY = 2.0
 
 
 class GridGreeks:
-    """`exercised` is whether exercising today is best."""
+    """`exercised` is whether exercising today is best, and `called` whether an opponent alone stops today."""
 
-    def __init__(self, runs: Runs, layout: Layout, exercised: bool) -> None:
+    def __init__(self, runs: Runs, layout: Layout, exercised: bool, called: bool) -> None:
         self.runs, self.layout, self.deal, self.exercised = runs, layout, layout.deal, exercised
+        self.called = called
 
     def refined(self, level: int) -> Iterator[dict[Sensitivity, Estimate]]:
         """On the grids up to this level, and then on finer ones while they miss their aims."""
@@ -63,7 +64,8 @@ class GridGreeks:
         return Estimate(value=self.deal.script.sign * float(found.value) + 0.0, std_error=float(error))
 
     def _branch(self, reading: Reading) -> list[float]:
-        return (reading.exercising if self.exercised and reading.exercising is not None else reading.holding).tolist()
+        ending = reading.exercising if self.exercised else reading.called if self.called else None
+        return (reading.holding if ending is None else ending).tolist()
 
     def _changes(self, levels: range, variant: Variant) -> Array:
         return np.array(

@@ -13,14 +13,13 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
+from stopwise.methods.grid.endings import HAIR, Endings
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.state import Memory
 from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, stage_shares
 
 _PIECE = 1 << 21
 """The most nodes times steps in one piece."""
-_HAIR = 1e-10
-"""Of an axis's extent: how far to either side of a node the payoff is read, in case the node is on a jump."""
 _ANDERSON_MEMORY, _MOST_ITERATIONS = 30, 3000
 _SETTLED = 1e-3
 """A perpetual contract's fixed point is found to this share of the tolerance."""
@@ -44,6 +43,7 @@ class Cursor(NamedTuple):
 class Induction:
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.dates = lattice, lattice.layout, Dates(lattice)
+        self.endings = Endings(lattice)
         self._moving_payoff = is_timed(self.layout.payoff.root) or self.layout.frame.moving is not None
         self._obstacles: tuple[Memory, Obstacles] | None = None
 
@@ -72,27 +72,44 @@ class Induction:
         lattice, steps, window = self.lattice, self.lattice.steps(date), self.layout.dates[date][-1].window
         start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
         # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
-        taken = range(first, last + 1) if window or not lattice.stepwise else (first, last)
+        paying = lattice.deal.pays_on_exit
+        taken = range(first, last + 1) if window or paying or not lattice.stepwise else (first, last)
         times = [end - (end - start) * (step / steps) ** (1 + window) for step in taken]
         for span in [times] if lattice.stepwise else map(list, pairwise(times)):
             generator = lattice.generator(*((start, end) if lattice.stepwise else span[::-1]))
-            accrued = [*map(lattice.model.accrued_rate, span)]
-            if window:
+            accrued = [*map(self.accrued_rate, span)]
+            if window or paying:
                 years, growth = (np.subtract(each[:-1], each[1:]) for each in (span, accrued))
                 stages = (
                     time - share * (time - earlier)
                     for time, earlier in pairwise(span)
                     for share in stage_shares(generator)
                 )
-                solution = diffuse_between(generator, solution, years, growth / years, self.obstacles(date, stages))
+                obstacles = self.obstacles(date, stages) if window else Obstacles.none(solution.values)
+                sources = self.sources(date, span) if paying else None
+                solution = diffuse_between(generator, solution, years, growth / years, obstacles, sources)
             else:
                 values = diffuse(generator, solution.values, span[0] - span[1], last - first if lattice.stepwise else 1)
                 values *= exp(accrued[1] - accrued[0])
                 solution = Solution(values)
         return solution
 
+    def accrued_rate(self, time: float) -> float:
+        """The model's. A random exit takes value away as a rate does."""
+        leaving = self.lattice.deal.script.exit
+        return self.lattice.model.accrued_rate(time) + (leaving.hazard(time) if leaving else 0.0)
+
+    def sources(self, date: int, times: list[float]) -> Array | None:
+        """What a random exit pays per year, in the middle of each step between these times after the date."""
+        pay = self.endings.source(date, (sum(step) / 2 for step in pairwise(times)))
+        if not (leaving := self.lattice.deal.script.exit) or pay is None:
+            return None
+        return (np.diff([*map(leaving.hazard, times)]) / np.diff(times))[:, None, None] * pay
+
     def obstacles(self, date: int, times: Iterable[float]) -> Obstacles:
         """At these times after the date."""
+        if self.lattice.deal.script.provisions:
+            return self.endings.obstacles(date, times)
         memory = self.layout.memories[date + 1]
         if self._moving_payoff or not self._obstacles or self._obstacles[0] is not memory:
             start, end = (self.layout.dates[each][0].time for each in (date, date + 1))
@@ -105,7 +122,7 @@ class Induction:
     def _payoff(self, time: float, memory: Memory) -> Array:
         """On a jump it is the better side's, since a path that reaches the jump is on both sides at once."""
         lattice, model, payoffs = self.lattice, self.lattice.model, []
-        hair = _HAIR * self.layout.frame.deviations[:, None] * ~self.layout.frame.certain[:, None]
+        hair = HAIR * self.layout.frame.deviations[:, None] * ~self.layout.frame.certain[:, None]
         for side in (-hair, 0, hair) if can_jump(self.layout.payoff.root) else (0,):
             state = lattice.state(time, memory, lattice.points + side)
             scope = Scope(model, time, state[: model.factors], list(state[model.factors :]))

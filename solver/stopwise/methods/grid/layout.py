@@ -6,8 +6,10 @@ from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
 from math import ceil, prod, sqrt
 
+import numpy as np
+
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.analysis import has_ridge
+from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, StateAxis, reads
@@ -18,6 +20,7 @@ from stopwise.methods.grid.mesh import Axis
 from stopwise.methods.grid.state import Memory, continuous_rows, memories, pilot
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
+from stopwise.problem.game import contested_windows, stops_on_ridges
 from stopwise.problem.timeline import Instant, instants
 
 Date = tuple[Instant, ...]
@@ -54,6 +57,7 @@ class Layout:
         model, counts = self.frame.model, []
         # Jumps are explicit, so a step may hold about one; and over a step no value may grow or shrink by much.
         growth = abs(model.accrued_rate(self.frame.years)) + max(abs(model.trend(self.frame.years) * self.frame.logs))
+        growth += self.deal.script.exit.hazard(self.frame.years) if self.deal.script.exit else 0.0
         speed = max(model.jumps.intensity if model.jumps else 0, growth / self.frame.years)
         for date, (later, *_) in pairwise(self.dates):
             years, window = later.time - date[0].time, date[-1].window
@@ -70,7 +74,13 @@ class Layout:
     def kinds(self) -> list[int | None]:
         """For each date, a number that it shares with those that do the same; None if what it does depends on when."""
         kinds: dict[Hashable, int] = {}
-        decided = any(is_timed(formula.root) for formula in (self.payoff, self.deal.script.running) if formula)
+        provisions = self.deal.script.provisions
+        formulas = [
+            self.payoff,
+            self.deal.script.running,
+            *(formula for each in provisions for formula in each.formulas()),
+        ]
+        decided = any(is_timed(formula.root) for formula in formulas if formula)
         timed = {id(event): any(is_timed(each.root) for each in event.formulas()) for event in self.deal.script.events}
 
         def kind(date: Date, before: Memory, after: Memory) -> int | None:
@@ -79,7 +89,12 @@ class Layout:
                 if events or instant.dividend or (instant.decision and decided) or self.frame.moving is not None:
                     return None
             does = ((instant.decision, *(id(event) for event, _ in instant.events)) for instant in date)
-            return kinds.setdefault((before, after, *does), len(kinds))
+            times = [instant.time + instant.nudge for instant in date if instant.decision]
+            provided = [(place, each) for place, time in enumerate(times) for each in provisions if each.is_open(time)]
+            if any(each.notice for _, each in provided):
+                return None
+            amounts = (each.payments and round(each.payments(times[place])[-1][1], 10) for place, each in provided)
+            return kinds.setdefault((before, after, *does, *provided, *amounts), len(kinds))
 
         return [*map(kind, self.dates, self.memories, self.memories[1:])]
 
@@ -122,14 +137,18 @@ def layout_of(deal: Deal) -> Layout:
             builder.add_curved(formula)
     axes = builder.axes([0.0, *(date[0].time for date in dates[1:] if _has_kinks(date))])
 
-    ridges = any(date[-1].window for date in dates) and has_ridge(script.payoff.root, script.sign)
+    crossing = _payoffs_cross(deal, frame, axes)
+    ridges = any(date[-1].window for date in dates) and (stops_on_ridges(script) or crossing)
+    obstacles = [formula for each in script.provisions if each.continuous for formula in each.formulas()] or [payoff]
     jumps_astray = [gap.node for (text, jumps), gap in every_gap.items() if jumps and text in astray]
-    ridges_astray = ridges and any(gap.node.text in astray for gap in by_root[payoff.root])
+    ridges_astray = ridges and any(gap.node.text in astray for each in obstacles for gap in by_root[each.root])
+    paid_on_exit = by_root[script.exit.pay.root] if script.exit and script.exit.pay else []
+    ridges_astray |= crossing or any(gap.jumps and gap.node.text in astray for gap in paid_on_exit)
     # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     if ridges_astray or any(reads(node, continuous) for node in jumps_astray):
         regularity = Regularity.ROUGH
-    elif jumps_astray or continuous or frame.certain.any() or (deal.windows and coarse):
+    elif jumps_astray or continuous or frame.certain.any() or deal.is_game or (deal.windows and coarse):
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH
@@ -158,6 +177,21 @@ def _dates(deal: Deal, european: bool, breaks: Sequence[float]) -> list[Date]:
     return sorted(dates + extra, key=lambda date: date[0].time)
 
 
+def _payoffs_cross(deal: Deal, frame: Frame, axes: list[Axis]) -> bool:
+    """Whether the two obstacles of a game meet, which kinks the value at a level that no node lies on."""
+    if not (windows := contested_windows(deal.script)):
+        return False
+    if deal.script.opening:
+        return True
+    points = np.reshape(np.meshgrid(*(axis.nodes(0, 2.0) for axis in axes)), (len(axes), -1))
+    for time in (first + share * (last - first) for first, last in windows for share in (0.001, 0.3, 0.7, 0.999)):
+        scope = Scope(deal.model, time, frame.factors(frame.model, time, points)[..., None], strict=False)
+        room = deal.ceiling(scope) - deal.payoff(scope) + np.zeros((points.shape[1], 1))
+        if room.min() < 0 < room[room < np.inf].max(initial=0):
+            return True
+    return False
+
+
 def _has_kinks(date: Date) -> bool:
     return any(instant.events or instant.dividend or (instant.decision and not instant.window) for instant in date)
 
@@ -165,7 +199,7 @@ def _has_kinks(date: Date) -> bool:
 def _without_floor(deal: Deal) -> Formula:
     """The payoff x for max(x, 0), where never exercising is worth at least 0. That leaves one kink, not two."""
     payoff = deal.script.payoff
-    if payoff.root.op != "max" or deal.script.sign < 0 or not deal.waiting_is_free:
+    if payoff.root.op != "max" or deal.script.sign < 0 or not deal.waiting_is_free or deal.script.provisions:
         return payoff
     rest = [arg for arg in payoff.root.args if arg.op != "constant" or arg.value != 0]
     return replace(payoff, root=rest[0]) if len(rest) == 1 else payoff

@@ -39,7 +39,7 @@ class Grid(Method):
         return not self.refusal(deal) and (_axes(deal) < MOST_AXES or deal.style == "american")
 
     def size(self, deal: Deal) -> Size:
-        dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times})
+        dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.provision_times, *deal.exit_times})
         return Size(max(deal.model.assets, 1), dates, 0, _WORKER_BYTES)
 
     def price(self, job: Job) -> Valuation | None:

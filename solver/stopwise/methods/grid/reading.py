@@ -10,6 +10,7 @@ from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.grid.induction import Cursor, Induction
 from stopwise.methods.grid.lattice import Lattice
+from stopwise.methods.grid.tridiagonal import ON_LOWER, ON_UPPER
 
 _NODES = 6
 """Along each axis. A quintic's second derivative is more accurate than the grid's own."""
@@ -28,6 +29,8 @@ class Reading(NamedTuple):
     """What the differences between grids cannot show: an iteration's error, or an exercise boundary close by."""
     cell: float
     """If a boundary is close by, the width of a cell there in deviations; otherwise 0."""
+    called: Array | None = None
+    """If an opponent can stop today."""
 
 
 def derivatives(assets: int) -> list[tuple[int, ...]]:
@@ -41,7 +44,7 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
     moves, weights = _differences(lattice) if with_derivatives else (np.zeros((0, 1)), np.ones((1, 1)))
     state = today.repeat(moves.shape[1], axis=1)
     state[: len(moves)] += moves
-    ((flows, survival, payoff, running),), state = induction.dates.stages(0, state[..., None])
+    ((flows, survival, payoff, running, ceiling),), state = induction.dates.stages(0, state[..., None])
     windows, doubt, cell = _windows(induction, cursor, state[:, :1])
     lookup = lattice.interpolation(0.0, state, layout.memories[1], windows)
 
@@ -50,17 +53,24 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         return np.append(found, np.ravel(survival * ageing)[0]) if with_derivatives else found
 
     ageing: Value = 0.0
-    later = payoff
+    later: Value = payoff
+    later_ceiling: Value = ceiling
     if with_derivatives:
         # In a fixed frame, so that it is the spots that stay as they are.
         generator = lattice.generator_in(replace(layout.frame, moving=None), 0.0, _MOMENT)
-        ageing = -lookup(generator(cursor.solution.values, model.accrued_rate(_MOMENT) / _MOMENT).reshape(-1, 1))
-        if payoff is not None:
+        change = generator(cursor.solution.values, induction.accrued_rate(_MOMENT) / _MOMENT)
+        sources = induction.sources(0, [_MOMENT, 0.0]) if lattice.deal.pays_on_exit else None
+        ageing = -lookup((change if sources is None else change + sources[0]).reshape(-1, 1))
+        if payoff is not None or ceiling is not None:
             scope = Scope(model, _MOMENT, state[: model.factors], list(state[model.factors :]), strict=False)
-            later = lattice.deal.script.sign * scope.checked(layout.payoff)
+            later, later_ceiling = induction.dates.payoffs(0.0, scope)
     holding = worth(running + lookup(cursor.solution.values.reshape(-1, 1)), ageing)
     exercising = None if payoff is None else worth(payoff, (later - payoff) / _MOMENT)
-    return Reading(holding, exercising, doubt + cursor.error, cell)
+    called = None
+    if ceiling is not None and (here := np.ravel(ceiling)[0]) < np.inf:  # a soft call may close right beside today
+        now, soon = (np.nan_to_num(each, posinf=here) for each in (ceiling, later_ceiling))
+        called = worth(now, (soon - now) / _MOMENT)
+    return Reading(holding, exercising, doubt + cursor.error, cell, called)
 
 
 def _differences(lattice: Lattice) -> tuple[Array, Array]:
@@ -94,8 +104,10 @@ def _windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[s
         touching, near = contact[:, line].reshape(lattice.shape) != 0, tuple(each.nearest() for each in axes)
         if 0 < np.count_nonzero(touching[near]) < touching[near].size:
             # A boundary is placed only to within a cell, where the value exceeds the payoff by up to a tenth of this.
-            excess = cursor.solution.values[:, line] - induction.obstacles(0, [0.0]).lower[0, :, line]
-            doubt = 0.1 * float(np.abs(excess.reshape(lattice.shape)[near]).max())
+            for side, obstacle in zip((ON_LOWER, ON_UPPER), induction.obstacles(0, [0.0]), strict=True):
+                if (contact[:, line].reshape(lattice.shape)[near] == side).any():
+                    excess = (cursor.solution.values[:, line] - obstacle[0, :, line]).reshape(lattice.shape)[near]
+                    doubt = max(doubt, 0.1 * float(np.abs(excess[np.isfinite(excess)]).max(initial=0)))
             cell = float(np.max([each.width for each in axes] / layout.frame.deviations))
         below = [each.below for each in axes]
         for axis, neighbours in enumerate(axes):

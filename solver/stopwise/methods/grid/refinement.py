@@ -34,6 +34,8 @@ class _Price(NamedTuple):
     exercised: bool
     values: list[float]
     """Of holding on, on each grid, to the holder."""
+    called: bool = False
+    """Whether an opponent alone stops today."""
 
 
 def advance(deal: Deal, progress: Progress) -> Progress:
@@ -67,7 +69,12 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         enclosure, exercised = _decided(deal, holding, readings[-1])
         shortfall = enclosure.half_width / (deal.tolerance(max(abs(enclosure.centre), size)) or 1e-300)
         if isfinite(shortfall) and (holding.settling or shortfall <= 1):
-            yield _Price(enclosure, exercised, (deal.script.sign * values).tolist())
+            called = (
+                not exercised
+                and (ceiling := readings[-1].called) is not None
+                and ceiling[0] <= holding.value + 1e-9 * abs(holding.value)
+            )
+            yield _Price(enclosure, exercised, (deal.script.sign * values).tolist(), bool(called))
         irregular = layout.regularity is Regularity.ROUGH or not holding.settling
         if shortfall <= 1 or (
             irregular and deal.request.solver.method == "auto" and _hopeless(layout, level, shortfall)
@@ -90,8 +97,9 @@ def _decided(deal: Deal, holding: Limit, reading: Reading) -> tuple[Enclosure, b
     floor = max(payoff, 0.0 if deal.waiting_is_free else -np.inf)
     if deal.waiting_is_free and centre < 0:  # that is impossible, so it is an error too
         centre, error = 0.0, error - centre
-    low, middle, high = (max(each, floor) for each in (centre - error, centre, centre + error))
-    exercised = payoff >= centre - 1e-9 * abs(centre) and payoff >= floor
+    ceiling = np.inf if reading.called is None else float(reading.called[0])
+    low, middle, high = (max(min(each, ceiling), floor) for each in (centre - error, centre, centre + error))
+    exercised = payoff >= min(centre - 1e-9 * abs(centre), ceiling) and payoff >= floor
     return Enclosure(low, middle, high) if deal.script.sign > 0 else Enclosure(-high, -middle, -low), exercised
 
 
@@ -120,5 +128,5 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
             if len(european.values) > len(price.values):
                 break
     if "greeks" in deal.request.outputs:
-        for found in GridGreeks(runs, layout_of(deal), price.exercised).refined(len(price.values) - 1):
+        for found in GridGreeks(runs, layout_of(deal), price.exercised, price.called).refined(len(price.values) - 1):
             yield replace(valuation, greeks=greeks.assemble(deal, found))

@@ -1,4 +1,4 @@
-"""Takes values back in time between two dates: V' = (A - rate) V, between obstacles where one may exercise."""
+"""Takes values back in time between two dates: V' = (A - rate) V + source, between obstacles where one may exercise."""
 
 from math import sqrt
 from typing import NamedTuple
@@ -15,6 +15,10 @@ class Obstacles(NamedTuple):
 
     lower: Array
     upper: Array
+
+    @staticmethod
+    def none(like: Array) -> "Obstacles":
+        return Obstacles(np.full((1, *like.shape), -np.inf), np.full((1, *like.shape), np.inf))
 
 
 class Solution(NamedTuple):
@@ -46,20 +50,28 @@ def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Ar
 
 
 def diffuse_between(
-    generator: Generator, start: Solution, years: Array, rates: Array, obstacles: Obstacles
+    generator: Generator,
+    start: Solution,
+    years: Array,
+    rates: Array,
+    obstacles: Obstacles,
+    sources: Array | None = None,
 ) -> Solution:
-    """Steps of these lengths, each discounted at its rate. May overwrite the start."""
+    """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start."""
     values, nodes = start.values, generator.shape[0]
     contact = np.zeros(values.shape, np.int8) if start.contact is None else start.contact
     lower, upper = (each.reshape(len(each), nodes, -1) for each in obstacles)
     if stage_shares(generator)[0] < 1:
         bands = generator.bands_for(0, values, every_line=True)
-        return Solution(obstacle_steps(bands, values, years, rates, lower, upper, contact), contact)
+        added = np.empty((0, 0, 0)) if sources is None else sources
+        return Solution(obstacle_steps(bands, values, years, rates, lower, upper, contact, added), contact)
     scheme = _AlternatingDirections(generator, values)
     solution = Solution(values, contact, np.zeros(values.shape) if start.force is None else start.force)
     for step, (length, rate) in enumerate(zip(years.tolist(), rates.tolist(), strict=True)):
         stage = (2 * step + 1) % len(lower)
-        solution = scheme.step(solution, length, rate, Obstacles(lower[stage], upper[stage]))
+        solution = scheme.step(
+            solution, length, rate, Obstacles(lower[stage], upper[stage]), None if sources is None else sources[step]
+        )
     return solution
 
 
@@ -81,15 +93,19 @@ class _AlternatingDirections:
         self.bands = [generator.bands_for(axis, values) for axis in range(len(generator.shape))]
         self.lu = [np.zeros_like(bands) for bands in self.bands]
 
-    def step(self, start: Solution, length: float, rate: float, obstacles: Obstacles | None) -> Solution:
+    def step(
+        self, start: Solution, length: float, rate: float, obstacles: Obstacles | None, source: Array | None = None
+    ) -> Solution:
         generator, values = self.generator, start.values
         if length != self._length:
             for bands, lu in list(zip(self.bands, self.lu, strict=True))[bool(obstacles) :]:
                 factorise(bands, self.theta * length, 0.0, np.zeros(bands.shape[1:], np.int8), lu)
             self._length = length
-        slope = generator(values, rate)
+        slope = generator(values, rate) if source is None else generator(values, rate) + source
         first = self._corrected(start, length * slope, rate, obstacles, factorised=False)
         shortfall = values + length / 2 * (slope + generator(first.values, rate)) - first.values
+        if source is not None:
+            shortfall += length / 2 * source
         return self._corrected(first, shortfall, rate, obstacles, factorised=True)
 
     def _corrected(

@@ -119,6 +119,9 @@ def solve_between(
     """
     x = np.empty_like(rhs)
     flat, low, high, touches, given = x.ravel(), lower.ravel(), upper.ravel(), contact.ravel(), rhs.ravel()
+    for k in range(len(flat)):  # an obstacle that is gone holds nothing
+        if (touches[k] == ON_UPPER and high[k] == np.inf) or (touches[k] == ON_LOWER and low[k] == -np.inf):
+            touches[k], factorised = FREE, False
     for iteration in range(_MOST_ITERATIONS):
         if iteration or not factorised:
             factorise(bands, weight, rate, contact, lu)
@@ -161,14 +164,20 @@ def free_steps(bands: Array, x: Array, years: float, steps: int) -> None:
 
 @kernel
 def obstacle_steps(
-    bands: Array, x: Array, years: Array, rates: Array, lower: Array, upper: Array, contact: Array
+    bands: Array, x: Array, years: Array, rates: Array, lower: Array, upper: Array, contact: Array, sources: Array
 ) -> Array:
-    """The same method with both stages between obstacles, which are [stage, node, line] or have one stage for all."""
+    """The same method with both stages between obstacles, which are [stage, node, line] or have one stage for all.
+
+    `sources` are added to x', and are [step, node, line], or empty.
+    """
     lu, force = np.zeros_like(bands), np.empty_like(x)
     for step in range(len(years)):
         weight, rate = GAMMA * years[step], rates[step]
         early, late = 2 * step % len(lower), (2 * step + 1) % len(lower)
-        first = solve_between(bands, weight, rate, x, lower[early], upper[early], x, contact, lu, force, False)
+        rhs = x + weight * sources[step] if len(sources) else x
+        first = solve_between(bands, weight, rate, rhs, lower[early], upper[early], x, contact, lu, force, False)
         _second_stage(x, first)
+        if len(sources):
+            x += weight * sources[step]
         x = solve_between(bands, weight, rate, x, lower[late], upper[late], first, contact, lu, force, True)
     return x

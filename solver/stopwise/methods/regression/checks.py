@@ -20,7 +20,8 @@ def check_deal(deal: Deal) -> Size:
     check_settings(deal)
     model, solver = deal.model, deal.request.solver
     dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.switching_times, *deal.pillar_times})
-    dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american")
+    dates += len(deal.exit_times) + len(deal.provision_times) * bool(deal.windows)
+    dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american" or deal.pays_on_exit)
     time_steps = dates + 4 * int(deal.horizon / model.longest_step if model.longest_step else 0)
     if time_steps > 2 * MAX_DATES or time_steps * model.factors > 4 * _MOST_STEP_NORMALS:
         raise invalid("/contract", f"{time_steps} time steps of {model.factors} factors are more than can be priced")

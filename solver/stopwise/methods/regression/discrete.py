@@ -61,7 +61,7 @@ class Problem:
             time = instant.time
             if instant.decision or instant.waypoint or instant is laid[-1]:
                 nodes.append(instant)
-                steps.append(Step(model, script.sign, tuple(legs)))
+                steps.append(Step(model, script.sign, tuple(legs), script.exit))
                 legs = []
         return Problem(deal, level, tuple(nodes), tuple(steps), opening)
 
@@ -150,6 +150,13 @@ class Problem:
     def is_decision(self, node: int) -> bool:
         return self.perpetual or self.nodes[node].decision
 
+    def may_stop(self, node: int, side: int) -> bool:
+        instant, script = self.nodes[self.like(node)], self.deal.script
+        is_open = (
+            self.deal.open_provisions(instant.time + instant.nudge, side) if script.provisions else side == script.sign
+        )
+        return self.is_decision(node) and bool(is_open)
+
     def starts(self, paths: int, dtype: type) -> Array:
         return np.repeat(self.opening.state.astype(dtype), paths, axis=1)
 
@@ -164,10 +171,17 @@ class Problem:
 
     def payoff(self, node: int, scope: Scope, alive: Value = 1.0) -> Value:
         """What exercise pays; -∞ where there is no decision."""
-        if not self.is_decision(node):
-            return -np.inf
-        payoff = scope.checked(self.deal.script.payoff, alive)
-        return payoff if self.deal.script.sign > 0 else -payoff
+        return self.deal.payoff(scope, alive) if self.is_decision(node) else -np.inf
+
+    def ceiling(self, node: int, state: Array, alive: Value = 1.0, strict: bool = True) -> Value:
+        """What the decider gets if the opponent stops; ∞ where none can."""
+        if not self.deal.is_game or not self.is_decision(node):
+            return np.inf
+        return self.deal.ceiling(self.scope(node, state, strict), alive)
+
+    def capped(self, node: int, state: Array, continuation: Value, alive: Value = 1.0) -> Value:
+        """What not exercising is worth, once any opponent has chosen."""
+        return np.minimum(continuation, self.ceiling(node, state, alive)) if self.deal.is_game else continuation
 
     def last_continuation(self, scope: Scope, alive: Value = 1.0) -> Value:
         """What not exercising pays on the last node."""

@@ -8,7 +8,7 @@ from stopwise.methods.regression.checks import check_deal
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.european import european
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.refinement import Refinement, exercises_today, to_price
+from stopwise.methods.regression.driver.refinement import Refinement, exercises_today, is_called_today, to_price
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.outputs.gather import gather
 from stopwise.methods.regression.own_paths import value_own_paths
@@ -38,8 +38,9 @@ class Regression(Method):
         if setup.today.settled is None:
             return _simulate(job, setup)
         job.bracket = price = to_price(Bracket.exactly(setup.today.settled), deal, setup.today)
-        now = setup.today.payoff > setup.today.settled
-        greeks, exercise = gather(job, setup, [], None, now)
+        today = setup.today
+        now, called = today.payoff > min(setup.today.settled, today.ceiling), today.ceiling < setup.today.settled
+        greeks, exercise = gather(job, setup, [], None, now, called and not now)
         return valuation(job, setup, price, Findings(greeks=greeks, exercise=exercise))
 
 
@@ -51,10 +52,11 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     finest, best = runs[-1], runs[-1].best
     assert best
     price, now = to_price(holding, job.deal, setup.today), exercises_today(holding, runs, job.deal, setup.today)
+    called = not now and is_called_today(holding, runs, job.deal, setup.today)
     accuracy = max(price.half_width, job.deal.tolerance(price.centre))
     has_european = job.deal.style != "perpetual" and len(job.deal.decisions) > 1
     last_date_only = european(job, runs, holding, refinement.european, accuracy) if has_european else None
-    greeks, exercise = gather(job, setup, runs, holding, now)
+    greeks, exercise = gather(job, setup, runs, holding, now, called)
     found = Findings(
         european=last_date_only,
         estimator=best.fit.estimator,

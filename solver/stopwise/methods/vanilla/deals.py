@@ -63,7 +63,7 @@ def vanilla_of(deal: Deal) -> Vanilla | None:
 
 def _recognise(deal: Deal) -> Vanilla | None:
     request, model = deal.request, deal.model
-    parts = request, request.model, request.contract.exercise, deal.script
+    parts = request, request.model, getattr(request.contract, "exercise", None), deal.script
     if not isinstance(model, BlackScholes) or model.assets != 1 or not all(map(_is_plain, parts)):
         return None
     american, expiry = deal.style == "american", deal.horizon

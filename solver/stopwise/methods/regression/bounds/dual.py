@@ -9,6 +9,9 @@ With the Bellman residuals ε_s = E_s V̂_(s+1) - V̂_s, and all amounts deflate
     f_t - M_t  =  E V̂_1  +  Σ ε_s over 0 < s < t  -  (V̂_t - f_t).
 
 The first term is nearly all of the price and needs no path. The last, the regret, is 0 where the policy exercises.
+
+In a game, each side's rule leaves the other a stopping problem, whose value bounds the game's (Kühn, Kyprianou and van
+Schaik 2007). So the upper bound is the decider's dual against the opponent's rule, and the lower bound the reverse.
 """
 
 from dataclasses import dataclass
@@ -110,12 +113,15 @@ class Certifier:
             return Tally(np.column_stack([roots, roots]), roots, roots, np.zeros(len(problem.steps)), np.zeros(2))
         paths, squares, probed = self._walk(replicates, rng)
         lower = roots + paths.lower.reshape(replicates, -1).mean(1)
+        if problem.deal.is_game:  # less the most that the opponent could gain by leaving its rule
+            opposed, *_ = self._walk(replicates, rng, side=-1)
+            lower -= (opposed.upper - opposed.lower).reshape(replicates, -1).mean(1)
         upper = roots + paths.upper.reshape(replicates, -1).mean(1)
         european = roots + paths.european.reshape(replicates, -1).mean(1)
         return Tally(np.column_stack([lower, upper]), roots, european, squares, probed)
 
-    def _walk(self, replicates: int, rng: np.random.Generator) -> tuple[_Pathwise, Array, Array]:
-        """The paths' estimates, and a tally's `residuals` and `probed`."""
+    def _walk(self, replicates: int, rng: np.random.Generator, side: int = 1) -> tuple[_Pathwise, Array, Array]:
+        """The paths' estimates, to the decider or with -1 to the opponent; and a tally's `residuals` and `probed`."""
         problem, policy, total = self.problem, self.policy, replicates * PATHS_PER_REPLICATE
         walk = Walk(problem.starts(total, self.sampling.dtype), self.sampling.valuation, rng)
         blocks = blocks_per_replicate(PATHS_PER_REPLICATE)
@@ -123,13 +129,19 @@ class Certifier:
         paths, lifetimes, uniforms = _Pathwise(total), problem.lifetimes(total, rng), rng.random(total)
         squares, probed = np.zeros(len(problem.steps)), np.zeros(2)
         last_decision, unexercised = max(problem.dates, default=0), np.ones(total, bool)
-        for node, payoff, continuation, value, alive, exercises in visits(problem.walked, policy, walk, lifetimes):
-            regret = np.where(alive, walk.deflator * problem.decision.regret(payoff, value), 0)
-            paths.record(walk.ids, regret, exercises | ~alive)
+        for visit in visits(problem.walked, policy, walk, lifetimes):
+            node, continuation, value = visit.node, visit.continuation, visit.value
+            # Where the other side stops, V̂ is the best that can be had, as it is where the contract ends.
+            if side > 0:
+                alive, exercises = visit.alive & ~visit.called, visit.exercises
+                regret = problem.decision.regret(visit.payoff, value)
+            else:
+                alive, exercises, regret = visit.alive & ~visit.exercises, visit.called, visit.ceiling - value
+            paths.record(walk.ids, np.where(alive, walk.deflator * regret, 0), exercises | ~alive)
             if node == last_decision:
                 unexercised[walk.ids] = ~exercises
 
-            lead = paths.maximum - paths.residuals - walk.deflator * (continuation - value)
+            lead = paths.maximum - paths.residuals - side * walk.deflator * (continuation - value)
             far_behind = lead > _FAR_BEHIND * policy.residual * walk.likelihood
             alive[paths.roulette(far_behind, uniforms[walk.ids])] = False
             if not alive.all():
@@ -145,7 +157,7 @@ class Certifier:
                 errors = walk.deflator * (expected - continuation)
                 squares[problem.like(node)] += (paths.weight / walk.likelihood) @ np.square(errors)
                 probed += _residual_and_noise(errors[probes], walk.deflator[probes] * (again - continuation[probes]))
-            residuals = walk.deflator * (expected - value)
+            residuals = side * walk.deflator * (expected - value)
             paths.residuals += residuals
             paths.european[walk.ids] += paths.weight * residuals * (node < last_decision or unexercised[walk.ids])
         paths.record(walk.ids, 0.0, True)  # on the last node, V̂ is what is paid

@@ -24,15 +24,23 @@ class Visit(NamedTuple):
     """V̂, the Bellman operator on those two."""
     alive: Array
     exercises: Array
+    ceiling: Value
+    """What the decider gets if the opponent stops."""
+
+    @property
+    def called(self) -> Array:
+        """Where the opponent's rule stops."""
+        return np.asarray(self.ceiling < self.continuation)
 
     @staticmethod
     def of(problem: Problem, policy: Policy, walk: Walk, node: int, alive: Value = 1.0) -> "Visit":
         payoff, continuation = map(flat, policy.values(problem, node, walk.state, upright(alive)))
         everywhere = np.ones(len(walk.ids), bool)
-        exercises = problem.decision.exercises(payoff, continuation) & everywhere
+        ceiling = flat(problem.ceiling(node, walk.state, upright(alive)))
         continuation = continuation + np.zeros(len(walk.ids))
-        value = problem.decision.value(payoff, continuation)
-        return Visit(node, payoff, continuation, value, everywhere & (alive != 0), exercises)
+        capped = np.minimum(continuation, ceiling)
+        value, exercises = problem.decision.value(payoff, capped), problem.decision.exercises(payoff, capped)
+        return Visit(node, payoff, continuation, value, everywhere & (alive != 0), exercises, ceiling)
 
 
 def visits(problem: Problem, policy: Policy, walk: Walk, lifetimes: Array) -> Iterator[Visit]:
@@ -52,7 +60,7 @@ def visits(problem: Problem, policy: Policy, walk: Walk, lifetimes: Array) -> It
 def holding_on(problem: Problem, policy: Policy, walk: Walk) -> Iterator[tuple[int, Array, Array]]:
     """Drops paths as they stop. Yields each node before the last, with q̂ and V̂ on the paths that are left."""
     for visit in visits(problem, policy, walk, problem.lifetimes(walk.drawn, walk.rng)):
-        going = np.flatnonzero(visit.alive & ~visit.exercises)
+        going = np.flatnonzero(visit.alive & ~visit.exercises & ~visit.called)
         walk.keep(going)
         if len(going):
             yield visit.node, visit.continuation[going], visit.value[going]
@@ -67,6 +75,8 @@ class Passage(NamedTuple):
     paid: Array
     """Deflated to today."""
     exercised: int = 0
+    called: int = 0
+    """How many the opponent ends, and the decider does not."""
 
 
 def follow(
@@ -89,7 +99,9 @@ def follow(
         if check:
             visit = visit._replace(exercises=check(visit, walk.state))
         settled = np.where(visit.exercises, visit.payoff, visit.continuation if problem.is_last(node) else 0.0)
-        yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(visit.exercises.sum()))
-        walk.keep(np.flatnonzero(~visit.exercises))
+        called = visit.called & ~visit.exercises
+        settled = np.where(called, visit.value, settled)
+        yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(visit.exercises.sum()), int(called.sum()))
+        walk.keep(np.flatnonzero(~visit.exercises & ~called))
         if problem.is_last(node) or not len(walk.ids):
             return

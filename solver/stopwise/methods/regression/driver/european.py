@@ -50,7 +50,7 @@ def direct(
     deal: Deal, level: int, sampling: Sampling, policy: Policy, points: int, replicates: int, number: int
 ) -> Direct | None:
     """Of not exercising today; with no `points`, from few. Flows after the last date use the policy's fit."""
-    finer = _FINER_LEVELS if deal.model.longest_step and not deal.grid_order else 0
+    finer = _FINER_LEVELS if (deal.model.longest_step and not deal.grid_order) or deal.pays_on_exit else 0
     problem = discretised(deal, level + finer, european=True)
     costs = Costs.of(problem, choose(deal, problem.resolution, 0), sampling.frame)
     if costs.dimension > _MOST_DIMENSIONS:
@@ -67,24 +67,31 @@ def first_task(run: PrimalDual) -> Task:
     return partial(direct, run.deal, run.level, run.setup.sampling, run.policy, 0, _REPLICATES, 0)
 
 
-def european(job: Job, runs: list[PrimalDual], holding: Bracket, first: Direct | None, half_width: float) -> Estimate:
+def european(
+    job: Job, runs: list[PrimalDual], holding: Bracket, first: Direct | None, half_width: float
+) -> Estimate | None:
     """Of not exercising today. `holding` is the same with all dates, and `half_width` the accuracy to aim at."""
     finest = runs[-1].best
     assert finest
-    hedged = _pooled(
-        [Bound.of(run.best.tally.european) for run in (runs[-1:] if job.deal.model.longest_step else runs) if run.best]
-    )
+    biased = job.deal.model.longest_step or job.deal.pays_on_exit
+    hedged = _pooled([Bound.of(run.best.tally.european) for run in (runs[-1:] if biased else runs) if run.best])
     if job.deal.model.longest_step and not job.deal.grid_order:
         # The time-step bias was measured for the price. Without early exercise it is only about the same.
         bias = holding.centre - finest.bracket.centre
         hedged = Bound(hedged.value + bias, hypot(hedged.std_error, bias / 2))
     found = _pooled([hedged, Bound.of(first.values)]) if first else hedged
+    if job.deal.is_game:  # the certifying paths end where the opponent stops
+        if not first:
+            return None
+        found = Bound.of(first.values)
     wanted = half_width / ndtri((1 + job.deal.request.solver.confidence) / 2)
     if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
         values = np.concatenate([each.values for each in more])
         found = _pooled([found, Bound.of(values)]) if len(values) >= _REPLICATES / 2 else found
     # More dates can only be worth more to the one who decides.
-    return Estimate(value=min(found.value, holding.centre) + 0.0, std_error=found.std_error)
+    return Estimate(
+        value=min(found.value, inf if job.deal.is_game else holding.centre) + 0.0, std_error=found.std_error
+    )
 
 
 def _more_tasks(runs: list[PrimalDual], first: Direct, found: Bound, wanted: float) -> list[Task]:

@@ -69,6 +69,16 @@ def extrapolate(
     return limit
 
 
+def extrapolate_either_way(
+    grids: tuple[Bracket, Bracket, Bracket], resolutions: tuple[Resolution, Resolution], order: float
+) -> Bracket:
+    """The same, where a grid may overstate the value too, so that the limit may lie on either side of the finest."""
+    coarse, middle, fine = grids
+    rising = extrapolate(grids, resolutions, order)
+    falling = extrapolate((coarse * -1, middle * -1, fine * -1), resolutions, order) * -1
+    return rising.spanning(falling.low, falling.high)
+
+
 def _limit(coarse: Bracket, middle: Bracket, fine: Bracket, order: float) -> Bracket:
     """The extrapolated value, with room for what the later terms leave.
 

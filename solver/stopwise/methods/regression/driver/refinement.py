@@ -6,9 +6,10 @@ from math import inf
 from typing import Any, Protocol
 
 from stopwise.executor import Task
+from stopwise.market.clock import MOMENT
 from stopwise.methods.job import Job
 from stopwise.methods.regression.driver import european
-from stopwise.methods.regression.driver.extrapolation import extrapolate
+from stopwise.methods.regression.driver.extrapolation import extrapolate, extrapolate_either_way
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.driver.setup import Setup, Today
@@ -182,12 +183,16 @@ class _ContinuousExercise(Refinement):
         if not (coarse and middle and fine and self.deal.grid_order):
             return None
         brackets = coarse.bracket, middle.bracket, fine.bracket
-        return extrapolate(brackets, (middle.fit.resolution, fine.fit.resolution), self.deal.grid_order)
+        # More dates only help a lone decider. An opponent's, and an exit's pay, can err either way.
+        towards = extrapolate_either_way if self.deal.is_game or self.deal.pays_on_exit else extrapolate
+        return towards(brackets, (middle.fit.resolution, fine.fit.resolution), self.deal.grid_order)
 
 
 def exercises_today(holding: Bracket, runs: list[PrimalDual], deal: Deal, today: Today) -> bool:
     """Whether exercising today is best. A tie is not."""
-    if not deal.grid_order:
+    if today.payoff >= today.ceiling:  # the opponent would stop, or else going on is worth less
+        return True
+    if not deal.may_exercise(0, 3 * MOMENT):
         return bool(deal.decision.exercises(today.payoff, holding.centre)) and today.payoff > holding.centre
     # Inside the exercise region, waiting for a grid's first date costs in proportion to the wait, so the American
     # limit is a tie. Just outside it, waiting may still cost on these grids, but that cost falls away faster.
@@ -197,6 +202,15 @@ def exercises_today(holding: Bracket, runs: list[PrimalDual], deal: Deal, today:
     return gains and today.payoff - fine.low >= _IN_PROPORTION * in_proportion
 
 
+def is_called_today(holding: Bracket, runs: list[PrimalDual], deal: Deal, today: Today) -> bool:
+    """Whether the opponent's stopping today is best."""
+    if not deal.may_exercise(0, 3 * MOMENT):
+        return today.ceiling < holding.centre
+    middle, fine = (run.best.bracket for run in runs[-2:] if run.best)
+    in_proportion = (middle.low - today.ceiling) / FIRST_STEP_RATIO
+    return today.ceiling < fine.centre and fine.high - today.ceiling >= _IN_PROPORTION * in_proportion
+
+
 def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
     """From the decider's value of not exercising today to the holder's price.
 
@@ -204,5 +218,7 @@ def to_price(holding: Bracket, deal: Deal, today: Today) -> Bracket:
     """
     if deal.waiting_is_free and not deal.on_own_paths:
         holding = holding.known_to_be_at_least(0.0)
+    if today.ceiling < inf:
+        holding = (holding * -1).or_else(-today.ceiling) * -1
     best = holding.or_else(today.payoff)
     return (best + Bracket.exactly(today.paid)) * deal.script.sign

@@ -27,6 +27,8 @@ class Today:
     """-∞ if one cannot exercise today."""
     settled: float | None
     """The value of not exercising today, where nothing comes after today."""
+    ceiling: float = np.inf
+    """What the decider gets if the opponent stops today."""
 
     @staticmethod
     def of(problem: Problem) -> "Today":
@@ -34,7 +36,9 @@ class Today:
         if not _number(problem.opening.survival):
             return Today(paid, -np.inf, 0.0)
         settled = None if problem.steps else _number(problem.last_continuation(scope))
-        return Today(paid, _number(problem.payoff(0, scope)), settled)
+        return Today(
+            paid, _number(problem.payoff(0, scope)), settled, _number(problem.ceiling(0, problem.opening.state))
+        )
 
 
 @dataclass(frozen=True)

@@ -127,15 +127,16 @@ class LookAhead:
                     date=problem.dates.get(node),
                     lookahead=lookahead,
                     residual_variance=paths.mean_square(one_step - continuation),
-                    largest_payoff=float(np.abs(payoff).max()) if problem.is_decision(node) else 0.0,
+                    largest_payoff=float(np.abs(np.nan_to_num(payoff, neginf=0)).max()),
                     largest_fitted=float(np.abs(continuation).max()),
                     cut_off=_cut_off(uncut, policy, paths),
                 )
                 policy, misfit = self._policy_from(fits, node), misfit + fits[node].residual_variance
-            value = problem.decision.value(payoff, continuation)
+            ceiling = flat(problem.ceiling(node, paths.state))
+            value = problem.decision.value(payoff, np.minimum(continuation, ceiling))
             residual = paths.deflator * (one_step - value)
             cash_flows = cash_flows.one_node_earlier(value, residual, self._reach)
-            cash_flows = cash_flows.stopped(problem.decision.exercises(payoff, continuation))
+            cash_flows = cash_flows.stopped(problem.decision.exercises(payoff, continuation) | (ceiling < continuation))
 
         if first == 1:
             return Fitting(1, (), None, fits, last_payoffs)

@@ -57,8 +57,9 @@ class Policy:
         return payoff, continuation_values(function, self.features(scope, alive), payoff, state.shape[1:])
 
     def value(self, problem: Problem, node: int, state: Array, alive: Value = 1.0) -> Value:
-        """V̂ = max(f, q̂)."""
-        return problem.decision.value(*self.values(problem, node, state, alive))
+        """V̂ = max(f, q̂), with q̂ under the ceiling in a game."""
+        payoff, continuation = self.values(problem, node, state, alive)
+        return problem.decision.value(payoff, problem.capped(node, state, continuation, alive))
 
     def valuation(self, problem: Problem, node: int) -> Valuation:
         return partial(self.value, problem, node)

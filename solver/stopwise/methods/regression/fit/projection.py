@@ -52,7 +52,7 @@ def regress(
 
 def envelope_floor(sample: Sample, payoff: Value, scale: float) -> float | None:
     """The floor of a `Relative` fit, if the targets have a heavy tail that dividing by the payoff would tame."""
-    if not np.ndim(payoff) or (largest := np.abs(payoff).max()) < _HEAVY * scale:
+    if not np.ndim(payoff) or not _HEAVY * scale <= (largest := np.abs(payoff).max()) < np.inf:
         return None
     sizes = np.abs(sample.target)
     floor = max(scale, float(np.quantile(sizes, _USUAL)))

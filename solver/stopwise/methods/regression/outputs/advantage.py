@@ -47,7 +47,7 @@ class Check:
     def exercises(self, visit: Visit, state: Array) -> Array:
         """The paths on which the policy exercises, and gains by it."""
         payoff = visit.payoff + np.zeros(len(visit.value))
-        exercises = visit.exercises & (payoff - visit.continuation > tie(self.problem, payoff))
+        exercises = visit.exercises & ~visit.called & (payoff - visit.continuation > tie(self.problem, payoff))
         chosen = np.flatnonzero(exercises)
         if len(chosen) and self.applies(visit.node):
             continuation = self.continuation(visit.node, state[:, chosen], np.arange(len(chosen)))
@@ -55,7 +55,7 @@ class Check:
             disagreement = np.sqrt(np.mean(np.square(continuation - visit.continuation[chosen])))
             real = gains.mean() > _SIGNIFICANT * disagreement / np.sqrt(min(len(chosen), _BLOCKS))
             exercises[chosen] = real & (gains > 0)
-        return exercises
+        return exercises | (visit.exercises & visit.called)  # against a ceiling, no fit is involved
 
 
 def tie(problem: Problem, payoff: Value) -> Value:

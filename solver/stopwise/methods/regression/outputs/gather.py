@@ -30,20 +30,25 @@ _REACH = 4.6
 
 
 def gather(
-    job: Job, setup: Setup, runs: list[PrimalDual], holding: Bracket | None, now: bool
+    job: Job, setup: Setup, runs: list[PrimalDual], holding: Bracket | None, now: bool, called: bool
 ) -> tuple[Greeks | None, ExerciseReport | None]:
-    """`now` is whether exercising today is best. There are no runs, and no `holding`, if nothing comes after today."""
+    """`now` is whether exercising today is best, and `called` whether the opponent alone stops today.
+
+    There are no runs, and no `holding`, if nothing comes after today.
+    """
     outputs, reports = job.deal.request.outputs, []
     if "exercise" in outputs:
         level, best = (runs[-1].level, runs[-1].best) if runs else (0, None)
         policy, fit = (best.policy, best.fit) if best else (None, None)
-        reports = job.run("outputs", [partial(_exercise, job.deal, level, setup.sampling, policy, fit, now)], OVERTIME)
-    greeks = measure(job, setup.today, runs, holding, now) if "greeks" in outputs else None
+        reports = job.run(
+            "outputs", [partial(_exercise, job.deal, level, setup.sampling, policy, fit, now, called)], OVERTIME
+        )
+    greeks = measure(job, setup.today, runs, holding, now or called) if "greeks" in outputs else None
     return greeks, reports[0] if reports else None
 
 
 def _exercise(
-    deal: Deal, level: int, sampling: Sampling, priced: Policy | None, fit: Fit | None, now: bool
+    deal: Deal, level: int, sampling: Sampling, priced: Policy | None, fit: Fit | None, now: bool, called: bool
 ) -> ExerciseReport:
     problem, rng = discretised(deal, level, natural=True), stream(deal.seed, OUTPUTS, 2)
     policy, head_start = priced, max(HEAD_START * problem.horizon, 1e-3)
@@ -60,8 +65,8 @@ def _exercise(
         fitter = LookAhead(discretised(deal, level), precise, estimator, 16, (deal.seed, OUTPUTS))
         policy = fitter.policy(problem.with_memory(starts))
     of_regions, of_paths = (Check.of(problem, each, sampling) if each else None for each in (policy, priced))
-    found = regions(problem, of_regions, Walk(problem.starts(101, float), None, rng), head_start, now)
+    found = regions(problem, of_regions, Walk(problem.starts(101, float), None, rng), head_start, now, called)
     dates = problem.resolution if problem.perpetual else problem.time_steps
     paths = min(max(_EXERCISE_VALUES // max(dates * deal.model.factors, 1), 4096), 1 << 16)
     walk = Walk(problem.starts(paths, sampling.dtype), None, rng)
-    return exercise_report(problem, of_paths, walk, now, found)
+    return exercise_report(problem, of_paths, walk, now, found, called)

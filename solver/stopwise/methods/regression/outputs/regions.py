@@ -18,6 +18,8 @@ _FAR = 3.0
 _BARRIER_PASSES, _BARRIER_POINTS = 4, 65
 _PROBES, _BLOCKS, _SIGNIFICANT = 9, 6, 4.0
 """So many points of each stretch are checked, each with so many blocks of children, at so many standard errors."""
+_CLOSED = 1e6
+"""Of the contract's scale: the loss that stands for a right that is closed, so that slopes stay finite."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,19 @@ class Regions:
     variable: str
     bands: dict[int, list[Band]]
     """By node."""
+    opposing: dict[int, list[Band]]
+    """Where the opponent stops, in a game."""
 
 
-def regions(problem: Problem, check: Check | None, walk: Walk, head_start: float, now: bool) -> Regions:
+def regions(
+    problem: Problem, check: Check | None, walk: Walk, head_start: float, now: bool, called: bool = False
+) -> Regions:
     """Along whichever of the model's lines meets the most regions, as far out as the fit was trained.
 
     Training paths were as spread out today as after `head_start` years. The contract's own state is the median of
     `walk`'s paths on each date. `now` is whether to exercise today. If nothing comes later, `check` is None.
     """
-    model, found = problem.deal.model, dict[str, dict[int, list[Band]]]()
+    model, sign, found = problem.deal.model, problem.deal.script.sign, dict[str, Regions]()
     reach = np.linspace(-1, 1, _POINTS) * (3.5 if check is None or len(check.policy.features) == 1 else 3.0)
     for node in range(1 if problem.perpetual else len(problem.nodes)):
         if node and len(walk.state) > model.factors:
@@ -49,16 +55,21 @@ def regions(problem: Problem, check: Check | None, walk: Walk, head_start: float
                 for near, far in zip(line, further[name], strict=True)
             )
             state = np.concatenate([factors[..., None], memory + np.zeros((1, len(axis), 1))])
-            bands = _bands(problem, check, node, axis, state, now) if problem.is_decision(node) else []
-            found.setdefault(name, {})[node] = bands
-    return Regions(*max(found.items(), key=lambda line: sum(map(bool, line[1].values()))))
+            along = found.setdefault(name, Regions(name, {}, {}))
+            for side, bands, today in ((sign, along.bands, now), (-sign, along.opposing, called)):
+                if problem.may_stop(node, side):
+                    bands[node] = _bands(problem, check, node, axis, state, today, opposing=side != sign)
+    return max(found.values(), key=lambda line: sum(map(bool, (*line.bands.values(), *line.opposing.values()))))
 
 
-def _bands(problem: Problem, check: Check | None, node: int, axis: Array, state: Array, now: bool) -> list[Band]:
+def _bands(
+    problem: Problem, check: Check | None, node: int, axis: Array, state: Array, now: bool, opposing: bool
+) -> list[Band]:
     """The first and last points lie far beyond the others, and take after their neighbours unless the contract ends."""
     alive = _survives(problem, node, state)
+    stops = _calls if opposing else _exercises
     exercises, advantage = (
-        np.pad(each, 1, "edge") for each in _exercises(problem, check, node, state[:, 1:-1], alive[1:-1], now)
+        np.pad(each, 1, "edge") for each in stops(problem, check, node, state[:, 1:-1], alive[1:-1], now)
     )
     exercises &= alive
 
@@ -78,14 +89,27 @@ def _exercises(
 ) -> tuple[Array, Array]:
     """Where exercise is best, and by how much."""
     payoff, continuation = (each + np.zeros(len(alive)) for each in _values(problem, check, node, state))
-    advantage = payoff - continuation
-    exercises = problem.decision.exercises(payoff, continuation) & (advantage > tie(problem, payoff)) & alive
+    ceiling = flat(problem.ceiling(node, state))
+    advantage = payoff - np.minimum(continuation, ceiling)
+    exercises = (
+        problem.decision.exercises(payoff, continuation) & (payoff - continuation > tie(problem, payoff)) & alive
+    )
     if check and check.applies(node) and (node or problem.perpetual):
-        exercises = _confirmed(check, node, state, payoff, advantage, exercises, alive)
+        exercises = _confirmed(check, node, state, payoff, payoff - continuation, exercises, alive)
+    exercises |= (payoff >= ceiling) & alive
     if not node and not problem.deal.on_own_paths:
         model = problem.deal.model
         exercises = _agreeing(exercises, int(np.abs(state[: model.factors, :, 0].T - model.start).sum(1).argmin()), now)
     return exercises, advantage
+
+
+def _calls(
+    problem: Problem, check: Check | None, node: int, state: Array, alive: Array, now: bool
+) -> tuple[Array, Array]:
+    """Where the opponent's stopping is best, even if the decider then exercises, and by how much."""
+    ceiling = flat(problem.ceiling(node, state)) + np.zeros(len(alive))
+    advantage = np.maximum(_values(problem, check, node, state)[1] - ceiling, -_CLOSED * problem.deal.scale)
+    return (advantage > tie(problem, np.nan_to_num(ceiling, posinf=0))) & alive, advantage
 
 
 def _values(problem: Problem, check: Check | None, node: int, state: Array) -> tuple[Array, Array]:

@@ -55,16 +55,23 @@ def most_at_stake(problem: Problem) -> float:
     """The most that the contract pays or costs in all, wherever paths ordinarily get. It may be infinite."""
     deal, reach = problem.deal, _Reach.of(problem, _ORDINARY)
     stake, paying = 0.0, deal.script.flows()
+    once = [
+        deal.script.payoff,
+        *(each.payoff for each in deal.script.provisions),
+        getattr(deal.script.exit, "pay", None),
+    ]
     for formula, times in _dated_formulas(problem):
         discounts = np.array([deal.model.discount(0, time) for time in times])
         sizes = discounts * np.nan_to_num(reach.box(times)(formula.root).value.largest, nan=np.inf, posinf=np.inf)
-        stake += sizes.max() if formula is deal.script.payoff else sizes.sum() if formula in paying else 0.0
+        stake += sizes.max() if formula in once else sizes.sum() if formula in paying else 0.0
     return float(stake)
 
 
 def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
     """Whether the payoff has a region, such as a narrow band, that paths may pass through between two dates."""
-    margins = list(joint_conditions(problem.deal.script.payoff.root))
+    script = problem.deal.script
+    payoffs = [each.payoff for each in script.provisions if each.payoff] or [script.payoff]
+    margins = [margin for payoff in payoffs for margin in joint_conditions(payoff.root)]
     if not margins:
         return False
     inside = np.array(
@@ -81,6 +88,10 @@ def _dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
     """Each formula, with the times after today at which it is evaluated."""
     script, decisions = problem.deal.script, [node.time for node in problem.nodes if node.decision]
     dated = [(formula, decisions) for formula in (script.payoff, script.running) if formula]
+    others = [formula for each in script.provisions for formula in each.formulas() if formula is not script.payoff]
+    dated += [(formula, decisions) for formula in others]
+    if script.exit and script.exit.pay:
+        dated.append((script.exit.pay, [leg.instant.time for step in problem.steps for leg in step.legs]))
     dated += [(formula, event.times) for event in script.events for formula in event.formulas()]
     return [(formula, np.array(later)) for formula, times in dated if (later := [time for time in times if time > 0])]
 

@@ -32,6 +32,7 @@ def van_roy(
             not isinstance(model, FiniteStates)
             or any(node.op == "state" for node in estimator.features.nodes)
             or problem.deal.script.opening
+            or problem.deal.is_game
         ):
             return None
         discount, residual, solved = solve_finite(problem, estimator, fitting)

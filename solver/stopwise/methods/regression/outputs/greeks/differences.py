@@ -14,6 +14,7 @@ import numpy as np
 
 from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
+from stopwise.market.clock import MOMENT
 from stopwise.market.shifts import TIME
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import TASK_SECONDS
@@ -117,16 +118,17 @@ class Differences(GreekEstimator):
         return problem.deal.script.sign * values
 
 
-def of_ending_today(deal: Deal, wanted: list[Sensitivity], exercised: bool) -> Sample:
-    """The Greeks of a contract that is exercised today, or that has nothing after today."""
+def of_ending_today(deal: Deal, wanted: list[Sensitivity], going_on: float | None) -> Sample:
+    """The Greeks of a contract that ends today. `going_on` is -∞ if exercised, ∞ if called, None if nothing follows."""
+    today = Today.of(discretised(deal, 0))
+    held = today.settled or 0.0 if going_on is None else going_on
+    choice = "payoff" if today.payoff > min(held, today.ceiling) else "ceiling" if today.ceiling < held else "settled"
 
     def value(market: Market, whole: bool) -> Array:
         if not (problem := _problem(deal, 0, market, today_alone=True)):
             return np.full((2, 1), np.nan)
-        today = Today.of(problem)
-        return np.array(
-            [[deal.script.sign * (today.paid + (today.payoff if exercised else today.settled or 0.0))], [0]]
-        )
+        shifted = Today.of(problem)
+        return np.array([[deal.script.sign * (shifted.paid + (getattr(shifted, choice) or 0.0))], [0]])
 
     chosen = differences(deal, wanted, _CERTAIN_SCALE)
     return _sample(chosen, _values(value, [*_markets(chosen).items()]))
@@ -159,7 +161,7 @@ def _problem(deal: Deal, level: int, market: Market, today_alone: bool = False) 
     deal = replace(deal, request=deal.request.model_copy(update={"solver": solver}))
     early = -sum(shift.size for shift in market if shift.factor == TIME)
     problem = Problem.of(deal, level, early=early)
-    if today_alone and early and deal.grid_order:  # one would have exercised that much sooner
+    if today_alone and early and deal.may_exercise(0, 3 * MOMENT):  # one would have exercised that much sooner
         return replace(problem, nodes=(replace(problem.nodes[0], nudge=-early), *problem.nodes[1:]))
     return problem
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from stopwise.arrays import OUTPUTS, stream
 from stopwise.executor import Task
+from stopwise.market.clock import MOMENT
 from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.following import holding_on
 from stopwise.methods.regression.driver.intervals import Bracket
@@ -47,16 +48,16 @@ _SELDOM = 0.04
 
 
 def measure(job: Job, today: Today, runs: list[PrimalDual], holding: Bracket | None, now: bool) -> Greeks | None:
-    """`now` is whether exercising today is best. There are no runs, and no `holding`, if nothing comes after today."""
+    """`now` is whether either side stops today. There are no runs, and no `holding`, if nothing comes after today."""
     deal, wanted = job.deal, greeks.wanted(job.deal)
     if not wanted:
         return greeks.assemble(deal, {})
     with np.errstate(all="ignore"):
-        ended = None
-        if not holding or deal.decision.exercises(today.payoff, holding.low):
-            if not (
-                results := job.run("outputs", [partial(of_ending_today, deal, wanted, now or bool(holding))], OVERTIME)
-            ):
+        ended, called = None, bool(holding and today.ceiling < holding.high)
+        if not holding or called or deal.decision.exercises(today.payoff, holding.low):
+            # With what going on is worth out of the question, only the amounts of today are left.
+            going_on = None if not holding else np.inf if called else -np.inf
+            if not (results := job.run("outputs", [partial(of_ending_today, deal, wanted, going_on)], OVERTIME)):
                 return None
             ended = Measured.of(wanted, results)
         if ended and (not holding or _surely_exercised(job, today, runs[-1], holding)):
@@ -71,8 +72,8 @@ def measure(job: Job, today: Today, runs: list[PrimalDual], holding: Bracket | N
 
 def _surely_exercised(job: Job, today: Today, finest: PrimalDual, holding: Bracket) -> bool:
     """Under continuous exercise, holding on for a moment is worth the payoff however deep in the region one is."""
-    if not job.deal.grid_order:
-        return today.payoff >= holding.high
+    if today.payoff > today.ceiling or not job.deal.may_exercise(0, 3 * MOMENT):
+        return today.payoff >= min(holding.high, today.ceiling) or today.ceiling <= holding.low
     shares = job.run("outputs", [partial(_share_going_on, Fitted.of(finest))], OVERTIME)
     return bool(shares and shares[0] < _SELDOM)
 
