@@ -109,3 +109,13 @@ def test_tooltips_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the
     expect(page.locator("#greeks tbody tr")).to_have_count(6)
     assert tooltips(page, "narrowing") == ["Price: 4.47781", "High: 4.47800", "Low: 4.47760"]
     expect(page.locator("#theory tbody tr")).to_have_text(["Order2", "Error: in time0.5"])
+
+
+def test_a_solution_has_its_tile(visit, server):
+    page = visit(server)
+    page.select_option("#example", "par-coupon")
+    field(page, "/solve/price").fill("98")
+    priced(page)
+    result = result_in(page)
+    assert abs(result["price"] - 98) < 0.1
+    expect(tile(page, "Solution").first).to_contain_text(f"{result['solution']['value']:.6f}"[:5])
