@@ -5,6 +5,8 @@ from math import exp
 import numpy as np
 import pytest
 import QuantLib as ql
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import stopwise
 from stopwise.spec.display import named_greeks
@@ -26,8 +28,8 @@ SPOTS, VOLATILITIES = np.array([100.0, 90, 120]), np.array([0.2, 0.3, 0.25])
 CURVE = {"times": [0.4, 0.8, 2], "values": [0.03, 0.04, 0.045]}
 
 
-def priced(model, contract, settings=None, **solver):
-    request = {"model": model, "contract": contract, "outputs": ["greeks"], "greeks": settings}
+def priced(model, contract, asked=None, **solver):
+    request = {"model": model, "contract": contract, "outputs": ["greeks"], "greeks": asked}
     return stopwise.price(request | {"solver": {"method": "regression", **solver}})
 
 
@@ -227,19 +229,40 @@ def test_perfect_correlation_moves_one_way_alone():
 
 
 def test_only_the_greeks_asked_for_come_back_and_to_the_tolerance_asked():
-    settings = {"only": ["vega", "curve"], "relative_tolerance": 0.001}
-    result = priced(three(), basket("max", "call", exercise=european()), settings)
+    asked = {"only": ["vega", "curve"], "relative_tolerance": 0.001}
+    result = priced(three(), basket("max", "call", exercise=european()), asked)
     assert [name for name, value in result.greeks if value] == ["vega"]
     assert all(each.std_error <= 0.001 * each.value for each in result.greeks.vega)
     assert result.warnings == ["These Greeks do not apply to this model and its inputs: curve."]
 
 
 def test_a_tolerance_that_the_bias_forbids_is_reported():
-    settings = {"only": ["vega"], "relative_tolerance": 1e-4}
-    result = priced(black_scholes(82), vanilla(exercise=american()), settings, tolerance=0.1)
+    asked = {"only": ["vega"], "relative_tolerance": 1e-4}
+    result = priced(black_scholes(82), vanilla(exercise=american()), asked, tolerance=0.1)
     assert "tolerance was not met for vega" in result.warnings[-1]
 
 
 def test_settings_for_greeks_that_are_not_asked_for_are_refused():
     with pytest.raises(stopwise.InvalidRequest, match="/greeks"):
         stopwise.price({"model": three(), "contract": basket("max", "call"), "greeks": {"only": ["delta"]}})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_greek_that_cancels_to_zero_still_counts_the_rules_bias(seed):
+    """An option to exchange two assets has no rho, but a rough rule gives it some."""
+    model = black_scholes([92, 114], [0.11, 0.28], 0.02, dividend_yield=[0.08, 0.025], correlation=0.74)
+    contract = basket("sum", "call", 0, bermudan(3, 9), weights=[1, -1])
+    rho = priced(model, contract, {"only": ["rho"]}, relative_tolerance=0.01, seed=seed).greeks.rho
+    assert abs(rho.value) < 4 * rho.std_error < 1
+
+
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@given(st.floats(70, 130), st.floats(0.1, 0.5), st.floats(-0.8, 0.9), st.booleans())
+def test_with_no_strike_a_price_is_the_sum_of_its_spots_times_their_deltas(spot, volatility, correlation, fixing):
+    """Euler's theorem, for a payoff that scales with the spots. A fixing sends it through the sweep."""
+    model, events = black_scholes([spot, 100], [volatility, 0.2], correlation=correlation), [{"at": [0.5], "pay": "0"}]
+    contract = script("S[0] * (S[0] > S[1]) + min(S)", european(), events=events * fixing)
+    result = priced(model, contract, {"only": ["delta"], "relative_tolerance": 0.5})
+    first, second = result.greeks.delta
+    room = 4 * (spot * first.std_error + 100 * second.std_error) + 2 * result.interval.half_width
+    assert spot * first.value + 100 * second.value == pytest.approx(result.price, abs=room)

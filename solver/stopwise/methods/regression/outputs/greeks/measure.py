@@ -156,8 +156,8 @@ class _Rounds:
         grids = [Measured.of(self.wanted, samples) for samples in self.samples]
         found = errors.extrapolated(grids[0], grids[1], grids[2], deal.grid_order) if deal.grid_order else grids[0]
         assert finest.best
-        shares = errors.rule_shares(deal, self.wanted, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
-        return found.doubting(shares * found.value).doubting(errors.unseen(deal, found, self.holding.half_width))
+        of_the_rule = errors.of_the_rule(deal, found, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
+        return found.doubting(of_the_rule).doubting(errors.unseen(deal, found, self.holding.half_width))
 
     def _improve(self, found: Measured) -> bool:
         """Runs the round that the errors call for, if any."""
