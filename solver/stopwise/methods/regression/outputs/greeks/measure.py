@@ -137,9 +137,9 @@ class _Rounds:
         return sum(each.least_seconds(wanted) for each in self.estimators)
 
     def _sample(self, wanted: list[Sensitivity], seconds: float) -> bool:
-        """One round, of at least the least work, which the grids share as their costs are."""
+        """One round, which the grids share as their costs are. With no `seconds`, the least that gives an error."""
         least = self._least_seconds(wanted)
-        multiple, self.rounds = max(seconds / least, 1.0), self.rounds + 1
+        multiple, self.rounds = max(seconds / least, 0.5) if seconds else 1.0, self.rounds + 1
         tasks = [each.tasks(wanted, multiple * each.least_seconds(wanted), self.rounds) for each in self.estimators]
         if not (results := run_together(self.job, tasks)):
             return False

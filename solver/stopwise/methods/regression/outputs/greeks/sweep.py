@@ -92,7 +92,7 @@ class Sweep(GreekEstimator):
         return _LEAST_TASKS * self._task_seconds
 
     def tasks(self, wanted: list[Sensitivity], seconds: float, number: int) -> list[Task]:
-        count = max(2 * round(seconds / self._task_seconds / 2), _LEAST_TASKS)
+        count = 2 * max(round(seconds / self._task_seconds / 2), 1)
         return [partial(self._sample, wanted, number, task) for task in range(count)]
 
     def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample] | None:
