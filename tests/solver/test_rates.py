@@ -131,6 +131,11 @@ def test_a_list_of_volatilities_with_one_mean_reversion_warns():
     assert not deal(hull_white([0.1, 0.5], [0.01, 0.01]), swaption()).warnings
 
 
+def test_a_forward_curve_that_nothing_reads_warns():
+    (warning,) = deal(hull_white(forward_rate=0.05), script("discount(2)")).warnings
+    assert warning.startswith("/model/forward_rate has no effect")
+
+
 def test_a_fixed_period_that_no_floating_one_starts_with_is_skipped_with_a_warning():
     (warning,) = deal(hull_white(), swaption(floating={"schedule": [1, 3, 5, 6]})).warnings
     assert "exercise at 2, 4 skips the next fixed period" in warning

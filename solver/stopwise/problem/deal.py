@@ -113,7 +113,11 @@ class Deal:
     def warnings(self) -> tuple[str, ...]:
         """Of the market and the contract, whatever method prices them."""
         worthless = ("The contract lies wholly in the past, and is worth 0.",) if self.horizon < 0 else ()
-        return (*self._time_report.warnings, *self.model.warnings(), *self.script.warnings, *worthless)
+        unread = (
+            getattr(self.request.model, "forward_rate", None) is not None and self.request.contract.type != "swaption"
+        )
+        idle = ("/model/forward_rate has no effect: only a swaption's floating leg reads it.",) if unread else ()
+        return (*self._time_report.warnings, *self.model.warnings(), *idle, *self.script.warnings, *worthless)
 
     @property
     def surface_fits(self) -> list[SurfaceFit]:
