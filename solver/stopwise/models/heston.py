@@ -175,7 +175,7 @@ class Heston(TimeStepped, Equity, StochasticVariance, Stationary, Diffusion):
         root_deviation = given.vol_of_vol * sqrt(reverting) / 2
         raised = (root + max(deviations - 1, 0) / 2 * root_deviation) ** 2 - root**2
         mean = log(given.spot) + self.carry(0, time).item() - integrated / 2
-        reach = deviations * sqrt(integrated + raised * time / 4)
+        reach = deviations * sqrt(integrated + raised * time / 16)
         low, high = max(root - deviations * root_deviation, 0), root + deviations * root_deviation
         return np.array([mean - reach, low**2]), np.array([mean + reach, high**2])
 

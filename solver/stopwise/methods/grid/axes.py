@@ -1,7 +1,6 @@
 """Chooses a grid's axes: how far each reaches, and the levels at which the contract needs nodes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from itertools import pairwise
 from math import sqrt
 
@@ -13,29 +12,20 @@ from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.methods.grid.breakpoints import Gap, Search, curved_levels, is_timed
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
-from stopwise.methods.grid.state import PLAIN_PATHS
+from stopwise.methods.grid.state import PLAIN_PATHS, StateAxis
 from stopwise.problem.deal import Deal
 
 _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
 _CELLS = {1: 40, 2: 26, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
-_SMOOTH_AXIS = 0.45
+_SMOOTH_AXIS = 0.4
 """The value bends less along a variance or a state variable, which get this share of the cells."""
+_BESIDE_A_VARIANCE = 1.3
+"""A random variance gives the spot long tails and a sharp peak, which need more."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
-
-
-@dataclass(frozen=True)
-class StateAxis:
-    """A continuous state variable."""
-
-    row: int
-    logarithmic: bool
-
-    def values(self, points: Array) -> Array:
-        return np.exp(points) if self.logarithmic else points
 
 
 def reads(node: Node, rows: Collection[int]) -> bool:
@@ -43,9 +33,9 @@ def reads(node: Node, rows: Collection[int]) -> bool:
 
 
 class AxesBuilder:
-    """The axes are the market's, and then one for each continuous state variable, of which `samples` has a pilot."""
+    """The axes are the market's, and then one for each continuous state variable."""
 
-    def __init__(self, deal: Deal, frame: Frame, states: list[StateAxis], samples: list[Array]) -> None:
+    def __init__(self, deal: Deal, frame: Frame, states: list[StateAxis]) -> None:
         self.deal, self.frame, self.states = deal, frame, states
         widths = np.where(frame.logs, np.minimum(frame.deviations, 1), frame.deviations)
         extent, searched = frame.extent(deal, _REACH, capped=True), frame.extent(deal, _SEARCHED, capped=False)
@@ -53,8 +43,7 @@ class AxesBuilder:
         for axis, scale in enumerate(frame.model.scales):
             if scale == "variance":
                 rows[axis][2] = rows[axis][4] = -frame.start[axis]
-        for state, values in zip(states, samples, strict=True):
-            points = np.log(values) if state.logarithmic else values
+        for points in (state.sample for state in states):
             centre = float(np.median(points[:, :PLAIN_PATHS]))
             width = max(points[:, :PLAIN_PATHS].std(1).max(), np.ptp(points) / 100, 1e-3 * abs(centre), 1e-9)
             low, high = points.min() - width / 2, points.max() + width / 2
@@ -108,8 +97,8 @@ class AxesBuilder:
             foci = [(centre, width * (today if in_market else 1), 1.0)]
             foci += [(level, width * (jump if jumps[level] else 1) / 2, 1 / len(levels)) for level in levels]
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
-            count = cells if in_market else round(_SMOOTH_AXIS * cells)
-            axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), count))
+            share = _SMOOTH_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
+            axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), round(share * cells)))
         return axes
 
     def _anchors(self, axis: int) -> list[float]:

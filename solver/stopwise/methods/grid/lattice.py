@@ -26,8 +26,7 @@ class Lattice:
         assert isinstance(deal.model, Diffusion)
         self.layout, self.frame, self.deal, self.model = layout, layout.frame, deal, deal.model
         self.refinement, nodes = layout.regularity.ratio**level, layout.nodes(level)
-        self.nodes, state_nodes = nodes[: self.model.factors], nodes[self.model.factors :]
-        self.state_nodes = [state.values(along) for state, along in zip(layout.states, state_nodes, strict=True)]
+        self.nodes, self.state_nodes = nodes[: self.model.factors], nodes[self.model.factors :]
         self.shape = tuple(map(len, self.nodes))
         self.size = prod(self.shape)
         self.stepwise = self.model.steady and (self.frame.moving is None or self.model.steady_trend)
@@ -56,8 +55,11 @@ class Lattice:
         values = np.tile(memory.combinations, prod(shape[:-1])).reshape(-1, *shape)
         for axis, state in enumerate(self.layout.states):
             if memory.assigned[axis]:
-                values[state.row] = spread(self.state_nodes[axis], axis, len(shape))
+                values[state.row] = spread(self._state_values(axis, memory), axis, len(shape))
         return values.reshape(len(values), -1)
+
+    def _state_values(self, axis: int, memory: Memory) -> Array:
+        return self.layout.states[axis].values(self.state_nodes[axis] + (memory.offsets[axis] if memory.offsets else 0))
 
     def state(self, time: float, memory: Memory, points: Array | None = None) -> Array:
         """[factor or variable, node, 1], with the market at its nodes or at these points."""
@@ -74,7 +76,7 @@ class Lattice:
         for axis, each in enumerate(self.layout.states):
             if memory.assigned[axis]:
                 values = np.ascontiguousarray(variables[each.row])
-                lookup = lookup.along(self.state_nodes[axis], values, prod(shape[axis + 1 :]))
+                lookup = lookup.along(self._state_values(axis, memory), values, prod(shape[axis + 1 :]))
         return lookup
 
     def interpolation(self, time: float, state: Array, memory: Memory, windows: Sequence[slice] = ()) -> Lookup:

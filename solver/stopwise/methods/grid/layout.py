@@ -12,12 +12,12 @@ from stopwise.arrays import Array
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
-from stopwise.methods.grid.axes import AxesBuilder, StateAxis, reads
+from stopwise.methods.grid.axes import AxesBuilder, reads
 from stopwise.methods.grid.breakpoints import Gap, gaps, is_timed
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
-from stopwise.methods.grid.state import Memory, continuous_rows, memories, pilot
+from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import contested_windows, stops_on_ridges
@@ -125,10 +125,9 @@ def layout_of(deal: Deal) -> Layout:
     by_root = {formula.root: list(gaps(formula.root, continuous)) for formula in formulas}
     every_gap = {(gap.node.text, gap.jumps): gap for each in by_root.values() for gap in each}
     frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
-    samples = pilot(deal, dates, remembered, continuous) if continuous else []
-    states = [StateAxis(row, bool(values.min() > 0)) for row, values in zip(continuous, samples, strict=True)]
+    states = state_axes(deal, dates, continuous) if continuous else []
 
-    builder = AxesBuilder(deal, frame, states, samples)
+    builder = AxesBuilder(deal, frame, states)
     astray = {text for (text, _), gap in every_gap.items() if not builder.add(gap)}
     if frame.rotation is None:
         if payoff is not script.payoff:  # the floor's own level is where the value bends most
@@ -146,14 +145,17 @@ def layout_of(deal: Deal) -> Layout:
     ridges_astray |= crossing or any(gap.jumps and gap.node.text in astray for gap in paid_on_exit)
     # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
+    # Across the other axes than the first, an obstacle's force lags by a step.
+    coarse |= frame.rotation is not None
     if ridges_astray or any(reads(node, continuous) for node in jumps_astray):
         regularity = Regularity.ROUGH
-    elif jumps_astray or continuous or frame.certain.any() or deal.is_game or (deal.windows and coarse):
+    elif jumps_astray or frame.certain.any() or deal.is_game or (deal.windows and coarse):
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
     least_grids = 4 if jumps_astray or ridges_astray else 3
+    remembered = following(remembered, dates, states)
     return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges)
 
 
@@ -162,7 +164,7 @@ def european_layout(layout: Layout) -> Layout:
     """The same axes, for the contract with only its last decision."""
     deal = layout.deal
     dates = _dates(deal, True, deal.model.breaks)
-    remembered = memories(deal, dates, [state.row for state in layout.states])
+    remembered = following(memories(deal, dates, [state.row for state in layout.states]), dates, layout.states)
     regularity = Regularity.UNEVEN if layout.regularity is Regularity.ROUGH and not layout.states else layout.regularity
     return replace(layout, dates=dates, memories=remembered, regularity=regularity, ridges=False)
 

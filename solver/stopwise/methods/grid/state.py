@@ -4,8 +4,9 @@ Flags and counters take finitely many values, and their combinations share one e
 market continuously, such as a running mean, has an axis of its own, along which values are interpolated.
 """
 
+from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +15,7 @@ from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import COMPARISONS, Node
 from stopwise.contracts.script import Event, Script
+from stopwise.market.clock import SAME_TIME
 from stopwise.problem.deal import Deal
 from stopwise.problem.step import Leg, Step
 from stopwise.problem.timeline import Instant
@@ -23,6 +25,8 @@ MOST_COMBINATIONS = 1024
 _MOST_CONDITIONS = 10
 _MARKET = frozenset({"spot", "factor", "discount", "swap"})
 PLAIN_PATHS = 48
+_TRAVELS = 3.0
+"""An axis follows a variable whose median moves by more than this many of its deviations."""
 _PILOT_DRIFTS = (-6, -3, 3, 6)
 """In deviations over the contract's life."""
 
@@ -64,6 +68,8 @@ class Memory:
     """For each continuous variable, whether it has left its opening value, and so needs its axis."""
     exact: list[int]
     """The rows of the other variables."""
+    offsets: tuple[float, ...] = ()
+    """How far each continuous variable's axis stands from where it does at the end; none if all stand there."""
 
     @cached_property
     def _midpoints(self) -> Array:
@@ -144,21 +150,58 @@ def _after(deal: Deal, event: Event, time: float, before: Memory, continuous: li
     return before if same else Memory(values, assigned, before.exact)
 
 
-def pilot(deal: Deal, dates: Sequence[Sequence[Instant]], found: list[Memory], continuous: list[int]) -> list[Array]:
-    """Each continuous variable's values [date, path] once it is assigned: on `PLAIN_PATHS`, then on extreme ones."""
+@dataclass(frozen=True)
+class StateAxis:
+    """A continuous variable. Its axis is its logarithm if it is positive, and follows it if it grows as a sum does."""
+
+    row: int
+    logarithmic: bool
+    sample: Array
+    """[date, path] along the axis, less the offsets: on `PLAIN_PATHS`, and then on extreme ones."""
+    times: list[float]
+    offsets: list[float]
+    """From each of those times on."""
+
+    @staticmethod
+    def of(row: int, seen: dict[float, Array]) -> "StateAxis":
+        values = np.array(list(seen.values()) or [[1.0]])
+        points = np.log(values) if (logarithmic := bool(values.min() > 0)) else values
+        plain = points[:, :PLAIN_PATHS]
+        offsets = np.median(plain, axis=1) - np.median(plain[-1])
+        offsets *= np.ptp(offsets) > _TRAVELS * plain.std(1).max()
+        return StateAxis(row, logarithmic, points - offsets[:, None], list(seen), offsets.tolist())
+
+    def values(self, points: Array) -> Array:
+        return np.exp(points) if self.logarithmic else points
+
+    def offset(self, time: float) -> float:
+        return self.offsets[max(bisect_right(self.times, time + SAME_TIME) - 1, 0)]
+
+
+def following(found: list[Memory], dates: Sequence[Sequence[Instant]], states: list[StateAxis]) -> list[Memory]:
+    """The memories, with the offsets of the axes that travel."""
+    if not any(any(state.offsets) for state in states):
+        return found
+    moved = [tuple(state.offset(date[0].time) for state in states) for date in dates]
+    distinct = {pair: replace(pair[0], offsets=pair[1]) for pair in zip(found[1:], moved, strict=True)}
+    return [found[0], *(distinct[pair] for pair in zip(found[1:], moved, strict=True))]
+
+
+def state_axes(deal: Deal, dates: Sequence[Sequence[Instant]], continuous: list[int]) -> list[StateAxis]:
+    """From a pilot simulation, which notes each variable on the dates that assign to it."""
     model, rng, time = deal.model, np.random.default_rng(0), 0.0
     directions = np.concatenate([np.eye(model.drivers), np.ones((model.drivers, 1))], axis=1)
     drifts = np.kron(directions, _PILOT_DRIFTS) / np.sqrt(deal.lifetime)
     noise = np.repeat([1.0, 2.5], PLAIN_PATHS)
     state = np.tile(np.append(model.start, deal.script.opening)[:, None, None], (1, len(noise) + drifts.shape[1], 1))
-    seen: list[list[Array]] = [[] for _ in continuous]
-    for date, memory in zip(dates, found[1:], strict=True):
+    seen: dict[int, dict[float, Array]] = {row: {} for row in continuous}
+    for date in dates:
         years, legs = date[0].time - time, [Leg(None, 0.0, instant) for instant in date]
         normals = np.hstack([noise * rng.standard_normal((model.drivers, len(noise))), drifts * np.sqrt(years)])
         move = model.transition(time, date[0].time, np.inf) if years else None
         step = Step(model, 1, (Leg(move, years, Instant(date[0].time)), *legs))
         state = step.advance(state, [move.shocks(normals[..., None])] if move else [], strict=False).state
         time = date[0].time
-        for values, row, assigned in zip(seen, continuous, memory.assigned, strict=True):
-            values += [state[model.factors + row, :, 0]] * assigned
-    return [np.array(values) if values else np.ones((1, 1)) for values in seen]
+        for row in seen.keys() & {row for instant in date for event, _ in instant.events for row, _ in event.assign}:
+            seen[row][time] = state[model.factors + row, :, 0]
+    return [StateAxis.of(row, values) for row, values in seen.items()]
