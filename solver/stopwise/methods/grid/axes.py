@@ -19,8 +19,8 @@ _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
 _CELLS = {1: 40, 2: 26, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
-_SMOOTH_AXIS = 0.4
-"""The value bends less along a variance or a state variable, which get this share of the cells."""
+_VARIANCE_AXIS, _STATE_AXIS = 0.4, 0.5
+"""The value bends less along a variance or a state variable, which get these shares of the cells."""
 _BESIDE_A_VARIANCE = 1.3
 """A random variance gives the spot long tails and a sharp peak, which need more."""
 _MOST_ANCHORS = 48
@@ -92,12 +92,12 @@ class AxesBuilder:
             low = min([self.low[axis], *(level - 2 * width for level in levels)])
             high = max([self.high[axis], *(level + 2 * width for level in levels)])
             if in_market and frame.model.scales[axis] == "variance":
-                axes.append(_variance_axis(frame.start[axis], high, levels, round(_SMOOTH_AXIS * cells)))
+                axes.append(_variance_axis(frame.start[axis], high, levels, round(_VARIANCE_AXIS * cells)))
                 continue
             foci = [(centre, width * (today if in_market else 1), 1.0)]
             foci += [(level, width * (jump if jumps[level] else 1) / 2, 1 / len(levels)) for level in levels]
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
-            share = _SMOOTH_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
+            share = _STATE_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
             axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), round(share * cells)))
         return axes
 
