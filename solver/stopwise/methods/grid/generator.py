@@ -15,6 +15,7 @@ from stopwise.models.diffusion import Coefficients, Jumps
 
 _UNCORRELATED = 1e-9
 """A correlation below this is what rounding leaves of a rotation."""
+_FAINT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,11 @@ class Generator:
 
     @cached_property
     def separable(self) -> bool:
-        """Whether it is a sum of tridiagonal parts that commute, so that each axis can be stepped by itself."""
-        return not self.mixed and self.jumps is None and all(bands.shape[2] == 1 for bands in self.bands)
+        """Whether it is a sum of tridiagonal parts that commute, so that each axis can be stepped by itself.
+
+        A faint correlation, as a Greek's shift leaves, must not change the scheme, whose error would then not cancel.
+        """
+        return self.correlation < _FAINT and self.jumps is None and all(bands.shape[2] == 1 for bands in self.bands)
 
     def bands_for(self, axis: int, values: Array, every_line: bool = False) -> Array:
         """With a line for each of those that the values have along the axis, unless all can share one."""
@@ -76,6 +80,10 @@ class Generator:
         """(A - rate) values."""
         change = _product(*self._diagonals, rate, values)
         return change if self.jumps is None else change + self.jumps @ values
+
+    def mixed_part(self, values: Array) -> Array:
+        offsets, diagonals = self._diagonals
+        return _product(offsets[-len(self.mixed) :], diagonals[-len(self.mixed) :], 0.0, values)
 
     @cached_property
     def _diagonals(self) -> tuple[Array, Array]:

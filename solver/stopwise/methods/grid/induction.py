@@ -15,14 +15,12 @@ from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
 from stopwise.methods.grid.endings import HAIR, Endings
 from stopwise.methods.grid.lattice import Lattice
+from stopwise.methods.grid.perpetual import Anderson
 from stopwise.methods.grid.state import Memory
 from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, stage_shares
 
 _PIECE = 1 << 21
 """The most nodes times steps in one piece."""
-_ANDERSON_MEMORY, _MOST_ITERATIONS = 30, 3000
-_SETTLED = 1e-3
-"""A perpetual contract's fixed point is found to this share of the tolerance."""
 
 
 class Cursor(NamedTuple):
@@ -33,6 +31,7 @@ class Cursor(NamedTuple):
     solution: Solution
     error: float = 0.0
     """What an iteration has left undone."""
+    history: Anderson | None = None
 
     @property
     def finished(self) -> bool:
@@ -51,12 +50,14 @@ class Induction:
         last = len(self.layout.dates) - 1
         nothing = np.zeros((self.lattice.size, prod(self.lattice.state_shape(self.layout.memories[-1]))))
         if self.lattice.deal.style == "perpetual":
-            return self._fixed_point(nothing)
+            return Cursor(0, 0, Solution(nothing))
         return self._across(last, Solution(nothing))
 
     def advance(self, cursor: Cursor) -> tuple[Cursor, int]:
         """One piece further back, and the nodes times steps that it took."""
         date, size, steps = cursor.date, cursor.solution.values.size, self.lattice.steps(cursor.date)
+        if self.lattice.deal.style == "perpetual":
+            return self._iterated(cursor), size * (steps + 1)
         last = min(cursor.step + max(_PIECE // size, 1), steps)
         solution = self._stepped(date, cursor.step, last, cursor.solution)
         work = size * (last - cursor.step + 1)
@@ -129,24 +130,12 @@ class Induction:
             payoffs.append(lattice.deal.script.sign * scope.checked(self.layout.payoff) + np.zeros(state.shape[1:]))
         return np.max(payoffs, axis=0).reshape(lattice.size, -1)
 
-    def _fixed_point(self, values: Array) -> Cursor:
-        """Q = α P max(g, Q), by value iteration with Anderson's acceleration.
-
-        The map contracts by α, so an iterate that it moves by δ is within δ / (1 - α) of the fixed point.
-        """
-        lattice, deal = self.lattice, self.lattice.deal
-        discount, size = deal.model.discount(0, deal.horizon), np.ones(values.shape)
-        images, moves, error = list[Array](), list[Array](), np.inf
-        for iteration in range(_MOST_ITERATIONS):
-            image = self._stepped(0, 0, lattice.steps(0), self._across(1, Solution(values.copy())).solution).values
-            if not iteration:  # where values are large, only their relative errors reach today's
-                today = np.abs(image[np.square(lattice.points).sum(0).argmin()]).max()
-                size = np.maximum(np.abs(image) / max(deal.scale, today), 1)
-            images, moves = [*images, image][-_ANDERSON_MEMORY:], [*moves, (image - values) / size][-_ANDERSON_MEMORY:]
-            error = float(np.abs(moves[-1]).max()) / (1 - discount)
-            if not error > _SETTLED * deal.tolerance(today):
-                break
-            changes = np.diff(np.reshape(moves, (len(moves), -1)), axis=0)
-            weights = np.linalg.lstsq(changes @ changes.T, changes @ moves[-1].ravel(), rcond=1e-13)[0]
-            values = image - np.tensordot(weights, np.diff(images, axis=0), 1)
-        return Cursor(-1, 0, Solution(images[-1]), error)
+    def _iterated(self, cursor: Cursor) -> Cursor:
+        """One iteration towards a perpetual contract's fixed point."""
+        lattice, deal, iterate = self.lattice, self.lattice.deal, cursor.solution.values
+        image = self._stepped(0, 0, lattice.steps(0), self._across(1, Solution(iterate.copy())).solution).values
+        history = cursor.history or Anderson.of(image.ravel(), int(np.square(lattice.points).sum(0).argmin()), deal)
+        history = history.after(iterate.ravel(), image.ravel())
+        if history.settled(deal):
+            return Cursor(-1, 0, Solution(image), history.error(deal))
+        return Cursor(0, 0, Solution(history.next_iterate().reshape(image.shape)), history=history)

@@ -14,6 +14,7 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
+from stopwise.spec.result import Stage
 from stopwise.spec.theory import Theory
 
 MOST_AXES = 3
@@ -56,13 +57,9 @@ class Grid(Method):
     def _general(self, job: Job) -> Valuation | None:
         progress = Progress()
         while not progress.finished:
-            stage, overtime = ("outputs", _OVERTIME) if progress.priced else ("certifying", 1.0)
-            try:
-                results = job.run(stage, [partial(_advance, job.deal, progress)], overtime)  # type: ignore[arg-type]
-            except InvalidRequest:
-                if job.deal.request.solver.method == self.name:
-                    raise
-                return None  # a formula may fail at nodes that no path reaches
+            stage: Stage = "outputs" if progress.priced else "certifying"
+            overtime = _OVERTIME if progress.priced else 1.0
+            results = job.run(stage, [partial(_advance, job.deal, progress)], overtime)
             if not results:
                 found = progress.valuation
                 return replace(found, limit="max_seconds ran out") if found else None
@@ -96,4 +93,9 @@ def _axes(deal: Deal) -> int:
 def _advance(deal: Deal, progress: Progress) -> Progress:
     from stopwise.methods.grid.refinement import advance  # loads Numba
 
-    return advance(deal, progress)
+    try:
+        return advance(deal, progress)
+    except InvalidRequest:
+        if deal.request.solver.method == Grid.name:
+            raise
+        return Progress(finished=True)  # a formula may fail at nodes that no path reaches

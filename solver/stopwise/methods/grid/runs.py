@@ -60,7 +60,6 @@ class Runs:
         self._pause_if_spent()
         induction = induction_of(self.deal, run)
         cursor, each = self._cursor or induction.begin(), _node_seconds(induction.layout, level)
-        self._spent += seconds(induction.layout, level) if cursor.finished else 0.0
         while not cursor.finished:
             self._cursor = cursor
             self._pause_if_spent()

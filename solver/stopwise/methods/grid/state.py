@@ -164,7 +164,7 @@ class StateAxis:
 
     @staticmethod
     def of(row: int, seen: dict[float, Array]) -> "StateAxis":
-        values = np.array(list(seen.values()) or [[1.0]])
+        values = np.array(list(seen.values()) or [np.ones(1)])
         points = np.log(values) if (logarithmic := bool(values.min() > 0)) else values
         plain = points[:, :PLAIN_PATHS]
         offsets = np.median(plain, axis=1) - np.median(plain[-1])

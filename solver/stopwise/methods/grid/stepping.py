@@ -42,6 +42,15 @@ def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Ar
         for _ in range(steps):
             values = scheme.step(Solution(values), years / steps, 0.0, None).values
         return values
+    if not generator.mixed:
+        return _axis_by_axis(generator, values, years, steps)
+    for _ in range(steps):  # the faint correlation by the trapezoidal rule
+        values = _axis_by_axis(generator, values + years / steps / 2 * generator.mixed_part(values), years / steps, 1)
+        values += years / steps / 2 * generator.mixed_part(values)
+    return values
+
+
+def _axis_by_axis(generator: Generator, values: Array, years: float, steps: int) -> Array:
     for axis, bands in enumerate(generator.bands):
         lines = generator.to_lines(axis, values)
         free_steps(bands, lines, years, steps)
