@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from stopwise.models.equity import Equity
 from stopwise.models.inputs import Correlator, correlation_matrix
 from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
 from stopwise.models.protocol import Moved, Transition
+from stopwise.models.stretch import Stretch
 
 
 class Growth(DiagonalTransition):
@@ -47,6 +49,33 @@ class Growth(DiagonalTransition):
         return Moved(factors * shocks, self.discount)
 
 
+class GrowthStretch(Stretch):
+    """Its shocks are each spot's growth: over the whole, and the least and the most on the way. Parents share them."""
+
+    parts: Sequence[Growth]
+
+    def shocks(self, normals: Array) -> Array:
+        shaped, (loadings, drifts) = self.parts[0].correlator(self.by_shape(normals)), self._law
+        logs = loadings[..., : shaped.shape[1]].astype(normals.dtype) @ shaped
+        logs += drifts.astype(normals.dtype)
+        growth = np.concatenate([logs[:, -1], logs[:, :-1].min(1), logs[:, :-1].max(1)])
+        return np.exp(growth, out=growth).reshape(-1, *normals.shape[1:])
+
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        ends, lows, highs = factors * shocks.reshape(3, -1, *shocks.shape[1:])
+        return Moved(ends, self.discount, extremes=(lows, highs))
+
+    @cached_property
+    def discount(self) -> float:
+        return prod(part.discount for part in self.parts)
+
+    @cached_property
+    def _law(self) -> tuple[Array, Array]:
+        """Of the log growth to each date: its loadings [asset, date, shape], and its mean [asset, date, 1]."""
+        drifts, deviations = np.array([(part.drift, part.deviation) for part in self.parts]).transpose(1, 2, 0)
+        return (deviations[..., None] * self.shapes).cumsum(1), drifts.cumsum(1)[..., None]
+
+
 class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
     lognormal = uniform = True
 
@@ -64,6 +93,9 @@ class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         drift, variance = self._increments(start, end)
         return Growth(drift, np.sqrt(variance), self.correlator, self.discount(start, end))
+
+    def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
+        return GrowthStretch(self, parts, years)
 
     def curves(self) -> list[Accrual]:
         return [self.rate, *self.yields, *self.variances]

@@ -1,7 +1,7 @@
 """What only some models have. A model inherits the ones that it offers, and a method asks with `isinstance`."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,8 @@ from stopwise.arrays import Array
 from stopwise.market.curves import Accrual
 from stopwise.market.swaps import Swap
 from stopwise.models.inputs import Correlator
-from stopwise.models.protocol import Lines, Model
+from stopwise.models.protocol import Lines, Model, Transition
+from stopwise.models.stretch import Stretch
 from stopwise.spec import SurfaceFit, invalid
 
 
@@ -60,6 +61,10 @@ class ProportionalSpots(Model):
     """Its spots move in proportion to themselves, as share prices do."""
 
     positive = True
+
+    def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
+        """These transitions, which follow one another, as one."""
+        return Stretch(self, parts, years)
 
     def lines(self, time: float, years: float, normals: Array) -> Lines:
         drift, covariance = self.log_moments(years)

@@ -1,8 +1,9 @@
 """The simulated step of a local volatility model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from math import sqrt
+from functools import cache, cached_property
+from math import prod, sqrt
 
 import numpy as np
 from scipy.fft import idct
@@ -12,6 +13,7 @@ from stopwise.models.inputs import Correlator
 from stopwise.models.lamperti import Tables
 from stopwise.models.log_diffusion import DiagonalTransition
 from stopwise.models.protocol import Moved
+from stopwise.models.stretch import Stretch
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,45 @@ class HeunStep(DiagonalTransition):
 
     def _martingale_returns(self, risky: Array, shocks: Array) -> Array:
         """The change of ln X."""
+        return self.returns(risky, shocks, np.array([self.years]), np.zeros((0, len(risky))))[0]
+
+    def returns(self, risky: Array, shocks: Array, years: Array, carries: Array) -> Array:
+        """Over steps of these lengths: the change of ln X; and with `carries`, the extremes that `heun` gives."""
         from stopwise.models.lamperti_kernel import heun
 
         assets, shape = len(risky), np.broadcast_shapes(risky.shape[1:], shocks.shape[1:])
-        logs = np.add(risky, np.finfo(risky.dtype).tiny, out=np.empty((assets, *shape), risky.dtype))
-        np.log(logs, out=logs)
+        logs = np.empty((3 if len(carries) else 1, assets, *shape), risky.dtype)
+        np.log(np.add(risky, np.finfo(risky.dtype).tiny, out=logs[0]), out=logs[0])
         shocks = shocks if shocks.shape[1:] == shape else np.broadcast_to(shocks, (len(shocks), *shape))
         # In one layout, the kernel is compiled once for each precision.
-        normals = np.require(shocks, logs.dtype, ["C", "W"]).reshape(self.substeps, assets, -1)
-        heun(*self.tables, self.offsets, self.fx_drags, self.years / self.substeps, logs.reshape(assets, -1), normals)
+        normals = np.require(shocks, logs.dtype, ["C", "W"]).reshape(self.substeps, assets, len(years), -1)
+        heun(*self.tables, self.offsets, self.fx_drags, years, carries, logs.reshape(len(logs), assets, -1), normals)
         return logs
+
+
+class HeunStretch(Stretch):
+    """Of steps on the same tables, with no cash dividend ahead, so that one pass of the kernel takes them all."""
+
+    parts: Sequence[HeunStep]
+
+    def shocks(self, normals: Array) -> Array:
+        return self.parts[0].shocks(self.by_part(normals)).reshape(-1, *normals.shape[1:])
+
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        moved = self.parts[0].returns(factors, shocks, self.years, self._carries[:-1])
+        moved[0] += column(self._carries[-1], moved)
+        np.exp(moved, out=moved)
+        moved *= factors
+        return Moved(moved[0], self.discount, extremes=(moved[1], moved[2]))
+
+    @cached_property
+    def discount(self) -> float:
+        return prod(part.discount for part in self.parts)
+
+    @cached_property
+    def _carries(self) -> Array:
+        """[date, asset], from the start."""
+        return np.cumsum([part.carry for part in self.parts], axis=0) + np.zeros(self.assets)
 
 
 @cache

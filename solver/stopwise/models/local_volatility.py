@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -19,11 +20,12 @@ from stopwise.market.surface_calibration import TOLERANCE
 from stopwise.models.capabilities import Calibrated, TimeStepped
 from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.models.equity import Equity
-from stopwise.models.heun_step import HeunStep
+from stopwise.models.heun_step import HeunStep, HeunStretch
 from stopwise.models.inputs import correlation_matrix, each
 from stopwise.models.lamperti import lamperti
 from stopwise.models.log_diffusion import LogDiffusion
-from stopwise.models.protocol import Model
+from stopwise.models.protocol import Model, Transition
+from stopwise.models.stretch import Stretch
 from stopwise.spec import invalid
 
 _LONGEST_STEP, _STEPS_PER_EXPIRY = 0.25, 3
@@ -49,6 +51,8 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
                 "/model/volatility", f"The assets have {count} expiries in all, and the limit is {_MOST_SMILES}"
             )
         self.surfaces = [self._calibrated(asset, *surface, clock) for asset, surface in enumerate(quoted)]
+        self._steps: dict[tuple[float, float], HeunStep] = {}
+        """A job lays out the same steps several times, and `cut_finer` shares them."""
 
     @property
     def longest_step(self) -> float:
@@ -68,6 +72,12 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
         return distinct([*super().pillars, *self.breaks])
 
     def transition(self, start: float, end: float, horizon: float) -> HeunStep:
+        if (start, end) not in self._steps:
+            self._steps[start, end] = self._step(start, end)
+        step = self._steps[start, end]
+        return step if step.substeps == self.substeps else replace(step, substeps=self.substeps)
+
+    def _step(self, start: float, end: float) -> HeunStep:
         return HeunStep(
             lamperti(tuple(surface.period((start + end) / 2).log_volatility for surface in self.surfaces)),
             np.array([surface.forward.cash(start) for surface in self.surfaces]),
@@ -79,6 +89,11 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
             self.substeps,
             self.discount(start, end),
         )
+
+    def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
+        steps = cast(Sequence[HeunStep], parts)
+        alike = all(step.tables is steps[0].tables and not step.cash.any() for step in steps)
+        return (HeunStretch if alike else Stretch)(self, parts, years)
 
     def cut_finer(self, substeps: int, most: int) -> Model:
         finer = copy(self)

@@ -26,6 +26,8 @@ class Moved(NamedTuple):
     discount: Value
     likelihood: Value = 1.0
     """The model's density over that of the shocks, where rare moves are drawn more often than they happen."""
+    extremes: tuple[Value, ...] = ()
+    """Of a `Stretch`: the lowest spots on its inner dates, and the highest."""
 
 
 class Transition(ABC):
@@ -33,6 +35,10 @@ class Transition(ABC):
 
     key: Hashable = None
     """Transitions with the same key make the same shocks, which are then computed once."""
+    moves: int = 1
+    """How many it stands for."""
+    extra: int = 0
+    """How many normals `shocks` can take after the model's own. They only shape the path between the two times."""
 
     def shocks(self, normals: Array) -> Array:
         """The part of the move that does not depend on the state, from the model's `drivers` standard normals."""

@@ -1,6 +1,6 @@
 """One step of a stopping problem: everything from one decision to the next."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import exp, expm1, prod
@@ -45,6 +45,10 @@ class Leg:
     transition: Transition | None
     years: float
     instant: Instant
+    parts: tuple["Leg", ...] = ()
+    """If the transition is a `Stretch`, the legs that it joins. All but the last have the same events."""
+    sides: tuple[int, ...] = ()
+    """Which of the stretch's extremes those events read."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,16 @@ class Step:
         return [leg.transition for leg in self.legs if leg.transition]
 
     @cached_property
+    def moves(self) -> int:
+        """Of the market, counting each part of a stretch."""
+        return sum(transition.moves for transition in self.transitions)
+
+    @cached_property
+    def plain_legs(self) -> list[Leg]:
+        """With stretches taken apart."""
+        return [part for leg in self.legs for part in leg.parts or (leg,)]
+
+    @cached_property
     def years(self) -> float:
         return sum(leg.years for leg in self.legs)
 
@@ -67,15 +81,22 @@ class Step:
         """Steps with the same key can share their children's shocks."""
         return tuple(transition.key or id(transition) for transition in self.transitions)
 
-    def children(self, draw: Draw) -> tuple[list[Array], Array]:
-        """The shocks of each transition [..., block, child], and the weights [block, child]."""
+    def children(self, draw: Draw, noise: Callable[[int, tuple[int, ...]], Array]) -> tuple[list[Array], Array]:
+        """The shocks of each transition [..., block, child], and the weights [block, child].
+
+        `noise` gives so many plain normals for each child, for the fine detail that a rule would not help with.
+        """
         drivers, count = self.model.drivers, len(self.transitions)
-        if count == 1:
+        extras = [transition.extra for transition in self.transitions]
+        if extras == [0]:
             shocks, weights = self.transitions[0].children(draw, drivers)
             return [shocks], weights
         normals, weights = draw(count * drivers, 1.0)
         # A cosine transform gives a rule's first and best coordinates the broadest shapes of the path.
         by_leg = idct(normals.reshape(count, drivers, *weights.shape), axis=0, norm="ortho")
+        if any(extras):
+            details = np.split(noise(sum(extras), weights.shape), np.cumsum(extras[:-1], dtype=int))
+            by_leg = map(np.concatenate, zip(by_leg, details, strict=True))
         return [transition.shocks(each) for transition, each in zip(self.transitions, by_leg, strict=True)], weights
 
     def advance(self, state: Array, shocks: Iterable[Array], strict: bool = True) -> Move:
@@ -93,6 +114,8 @@ class Step:
                     flows, survival = flows + prod(weight) * paid if self.exit.pay else flows, survival * stays
                 factors = moved.factors
                 discount, likelihood = times(discount, moved.discount), times(likelihood, moved.likelihood)
+                for side in leg.sides:
+                    memory, survival = self._recorded(leg.parts[0].instant, moved.extremes[side], memory, survival)
             time = leg.instant.time
             if leg.instant.dividend and isinstance(self.model, Dividends):
                 factors = self.model.ex_dividend(time, factors)
@@ -116,6 +139,16 @@ class Step:
         for row, value in enumerate(memory, len(factors)):
             after[row] = value
         return Move(after, flows, discount, likelihood, survival)
+
+    def _recorded(self, inner: Instant, spots: Array, memory: list[Array], alive: Value) -> tuple[list[Array], Value]:
+        """The memory and the survival after the events on a stretch's inner dates, from one side's extreme spots."""
+        scope, memory = Scope(self.model, inner.time, spots, memory), memory.copy()
+        for event, _ in inner.events:
+            for row, formula in event.assign:
+                memory[row] = scope(formula.root)
+            if event.stop_if:
+                alive = alive * (1 - scope(event.stop_if.root))
+        return memory, alive
 
     def _exits(
         self, leaving: Exit, leg: Leg, factors: Array, moved: Moved, memory: list[Array], alive: Value, strict: bool

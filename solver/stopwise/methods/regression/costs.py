@@ -40,7 +40,7 @@ class Costs:
     @staticmethod
     def of(problem: Problem, estimator: Estimator, frame: Frame) -> "Costs":
         deal = problem.deal
-        legs = [max(len(step.transitions), 1) for step in problem.steps]
+        legs = [max(step.moves, 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
         market = (deal.model.factors * 0.6 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
         sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in estimator.features.nodes)
@@ -51,7 +51,9 @@ class Costs:
         if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
             nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
-        effective = mean_legs**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
+        # A rule spans a stretch's end alone, and its bridge counts as about one leg more.
+        ruled = sum(max(sum(min(each.moves, 2) for each in step.transitions), 1) for step in problem.steps) / len(legs)
+        effective = ruled**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
         convergence = min(0.55 + 1.8 / effective, 2.0)
         normals, longest = max(legs) * deal.model.drivers, dates * (6 if problem.perpetual else 1)
         return Costs(dates, nanoseconds * 1e-9, normals, legs[0] / mean_legs, convergence, longest)

@@ -13,6 +13,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.script import Event
+from stopwise.methods.regression.stretches import joined
 from stopwise.methods.regression.time_grid import time_grid
 from stopwise.models.capabilities import (
     Sampled,
@@ -61,7 +62,8 @@ class Problem:
             time = instant.time
             if instant.decision or instant.waypoint or instant is laid[-1]:
                 nodes.append(instant)
-                steps.append(Step(model, script.sign, tuple(legs), script.exit))
+                taken = legs if natural or script.exit else joined(legs, model)  # those two need each leg's time
+                steps.append(Step(model, script.sign, tuple(taken), script.exit))
                 legs = []
         return Problem(deal, level, tuple(nodes), tuple(steps), opening)
 
@@ -69,6 +71,11 @@ class Problem:
     def walked(self) -> "Problem":
         """The problem that certifying paths follow: with substeps, unless finer grids remove a scheme's bias."""
         return self.cut(SUBSTEPS) if self.deal.model.longest_step and not self.deal.grid_order else self
+
+    @cached_property
+    def uncut(self) -> "Problem":
+        """With whole steps, from the same normals as `walked`."""
+        return self.cut(1)
 
     def cut(self, substeps: int) -> "Problem":
         """The same nodes, with each time step taken in so many, from as many normals as `SUBSTEPS` need."""
@@ -112,7 +119,7 @@ class Problem:
 
     @property
     def time_steps(self) -> int:
-        return sum(len(step.transitions) for step in self.steps)
+        return sum(step.moves for step in self.steps)
 
     @property
     def resolution(self) -> int:

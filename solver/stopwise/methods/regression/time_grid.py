@@ -6,7 +6,8 @@ from itertools import pairwise
 from math import ceil
 
 from stopwise.market.clock import MOMENT, SAME_TIME
-from stopwise.models.capabilities import TimeStepped
+from stopwise.methods.regression.stretches import with_waypoints
+from stopwise.models.capabilities import ProportionalSpots, TimeStepped
 from stopwise.problem.deal import Deal
 from stopwise.problem.timeline import Instant, instants
 
@@ -26,6 +27,7 @@ def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instan
     """Each level halves every step of the one before. With `european`, only the last decision is kept."""
     laid = _with_exercise_dates(instants(deal, european), deal, level)
     if not isinstance(deal.model, TimeStepped):
+        laid = with_waypoints(laid) if isinstance(deal.model, ProportionalSpots) and not european else laid
         return _with_exit_steps(laid, deal.horizon, level, waypoints=not european) if deal.pays_on_exit else laid
     return _with_time_steps(
         _with_breaks(laid, deal.model.breaks if deal.model.longest_step else []),

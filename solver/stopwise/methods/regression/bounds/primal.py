@@ -27,7 +27,7 @@ def batches(problem: Problem, replicates: int, points: int, paths: int) -> list[
     """Splits replicates so that the tables of children stay small."""
     model = problem.deal.model
     per_transition = max(model.factors, model.drivers)
-    first, *later = (max(len(step.transitions), 1) * per_transition for step in problem.steps)
+    first, *later = (max(step.moves, 1) * per_transition for step in problem.steps)
     at_root = first * root_points(points)
     on_paths = max(later, default=first) * points * blocks_per_replicate(paths)
     per_batch = max(1, min(_TABLE_VALUES // max(at_root, on_paths), _MOST_REPLICATES))

@@ -90,7 +90,7 @@ def _points(problem: Problem) -> int:
 def measure(deal: Deal, level: int, sampling: Sampling, policy: Policy, replicates: int, number: int) -> Array:
     """Each replicate's estimate of that sum."""
     problem, seed = discretised(deal, level), (deal.seed, BIAS, level, number)
-    cuts = [problem.cut(1), problem.walked]
+    cuts = [problem.uncut, problem.walked]
     sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
     # A block errs alike on every node, so each serves only a few.
     size = min(_PATHS << (cuts[1].resolution // _NODES_PER_BLOCK).bit_length(), _MOST_BLOCKS)

@@ -210,7 +210,7 @@ class LookAhead:
     @property
     def _groups(self) -> int:
         """Of blocks of children. Each slice makes them anew, so where they are large, more paths share one."""
-        normals = max(len(step.transitions) for step in self.problem.steps) * self.problem.deal.model.drivers
+        normals = max(step.moves for step in self.problem.steps) * self.problem.deal.model.drivers
         affordable = max(_TABLE_VALUES // max(normals * self.points * _BLOCKS_PER_GROUP, 1), _LEAST_GROUPS)
         return min(ceil(self.estimator.paths / (_PATHS_PER_BLOCK * _BLOCKS_PER_GROUP)), affordable)
 

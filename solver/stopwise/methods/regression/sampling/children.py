@@ -38,6 +38,7 @@ class Children:
         self.problem, self.sampling, self.points, self.rng = problem, sampling, points, rng
         self.groups, self.size, self.blocks = groups, size, groups * size
         self._rules: dict[Hashable, tuple[Array, Array]] = {}
+        self._normals: Array = np.zeros(0, sampling.dtype)
         self._table: tuple[Hashable, list[Array], Array] | None = None
 
     def blocks_for(self, paths: Array, per_group: int, node: int) -> Array:
@@ -63,7 +64,7 @@ class Children:
         """The children of successive chunks of parents, with their weights."""
         aim = Aim.of(step, self.sampling)
         if self._table is None or self._table[0] != (step.key, aim.key):
-            self._table = (step.key, aim.key), *step.children(partial(self._draw, aim))
+            self._table = (step.key, aim.key), *step.children(partial(self._draw, aim), self._noise)
         _, shocks, weights = self._table
         rows = max(len(parents), self.problem.payoff_terms // _TERMS_PER_ROW)
         points = min(_CHUNK_POINTS, max(_CHUNK_BYTES // (rows * parents.itemsize), 1024))
@@ -73,6 +74,14 @@ class Children:
             chosen = blocks[start : start + size]
             move = step.advance(parents[:, start : start + size], (each.take(chosen, axis=1) for each in shocks))
             yield move, weights.take(chosen, axis=0)
+
+    def _noise(self, count: int, shape: tuple[int, ...]) -> Array:
+        """Plain normals [count, block, child]. Steps share them as they do a rule, and a block keeps its own."""
+        held = len(self._normals) if self._normals.shape[1:] == shape else 0
+        if count > held:
+            more = self.rng.standard_normal((count - held, *shape), self.sampling.dtype)
+            self._normals = np.concatenate([self._normals, more]) if held else more
+        return self._normals[:count]
 
     def _draw(self, aim: Aim, dimension: int, share: float) -> tuple[Array, Array]:
         """A rule with about this share of the usual points, rounded up to a power of 2."""

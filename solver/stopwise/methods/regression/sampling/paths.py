@@ -84,7 +84,9 @@ class Walk:
     def _shocks(self, step: Step) -> Iterator[Array]:
         for leg in step.legs:
             if leg.transition:
-                normals = self.rng.standard_normal((step.model.drivers, self.drawn), self.state.dtype)
+                normals = self.rng.standard_normal(
+                    (step.model.drivers + leg.transition.extra, self.drawn), self.state.dtype
+                )
                 normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
                 if self.mixture:
                     shifts = self.mixture.drifts.shifts(leg)

@@ -30,9 +30,8 @@ def fast_estimator(fitted: Fitted) -> GreekEstimator | None:
     if not isinstance(model, LogDiffusion) or not _is_plain(deal):
         return None
     problem, least = fitted.problem, np.linalg.eigvalsh(model.correlation)[0]
-    moves = [
-        (leg.instant.time - leg.years, leg.instant.time) for step in problem.steps for leg in step.legs if leg.years
-    ]
+    legs = (leg for step in problem.steps for leg in step.plain_legs)
+    moves = [(leg.instant.time - leg.years, leg.instant.time) for leg in legs if leg.years]
     if least < _LEAST_EIGENVALUE or not problem.steps[0].transitions:
         return None
     if any(law(model, move, model.start[:, None])[1].min() < _LEAST_DEVIATION for move in moves):
@@ -46,7 +45,7 @@ def fast_estimator(fitted: Fitted) -> GreekEstimator | None:
     few_inputs = model.lognormal and model.assets == 1
     if few_inputs and len(fitted.sampling.rare_drifts):  # differences keep the price's importance sampling
         return None
-    one_move_each = all(len(step.transitions) <= 1 for step in problem.steps)
+    one_move_each = all(step.moves <= 1 for step in problem.steps)
     lags = any(event.paid_at for event in deal.script.events)
     if model.lognormal and one_move_each and not lags and least >= _LEAST_FOR_SCORES:
         return Scores(fitted)

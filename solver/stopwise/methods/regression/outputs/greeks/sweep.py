@@ -69,7 +69,7 @@ class _Step(NamedTuple):
 def _legs(deal: Deal, level: int) -> tuple[_Leg, ...]:
     problem, model, legs, time = discretised(deal, level), diffusion(deal), [], 0.0
     for node, step in enumerate(problem.steps, 1):
-        for leg in step.legs:
+        for leg in step.plain_legs:
             count = 1 if model.lognormal else max(ceil(leg.years / problem.horizon * _LEAST_MOVES), 1)
             for number, move in enumerate(pairwise(np.linspace(time, leg.instant.time, count + 1).tolist()), 1):
                 transition = leg.transition if count == 1 else model.transition(*move, deal.lifetime)
