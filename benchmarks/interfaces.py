@@ -10,8 +10,8 @@ import numpy as np
 
 import stopwise
 from benchmarks.harness import table, timed
+from stopwise.books import read_csv
 from stopwise_client import Client
-from stopwise_service.books import read_csv
 from tests.servers import STOPWISE, environment
 from tests.service import samples
 from tests.service.samples import changed, simulated

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from stopwise_service.books import read_csv, read_json
+from stopwise.books import read_csv, read_json
 from tests.servers import environment
 
 ROOT = Path(__file__).parents[1]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stopwise.books import BookOptions, locate, read_csv
 from stopwise.spec import FieldError, InvalidRequest
-from stopwise_service.books import BookOptions, locate, read_csv
 
 CLEAN = Path("examples/book.csv").read_text()
 TRADE = {

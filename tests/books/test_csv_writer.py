@@ -4,9 +4,9 @@ import io
 import pytest
 
 import stopwise
+from stopwise.books import write_csv
 from stopwise.spec import FieldError
 from stopwise.spec.jobs import BatchItem
-from stopwise_service.books import write_csv
 from stopwise_service.problems import input_problem
 from tests.service.samples import PUT
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import stopwise
+from stopwise.books import BookOptions, read_json
 from stopwise.spec import InvalidRequest, parse
-from stopwise_service.books import BookOptions, read_json
 from tests.service.samples import PUT, changed
 
 HESTON = {"type": "heston", "spot": 36, "rate": 0, "v0": 0.04, "kappa": 1, "theta": 0.04, "vol_of_vol": 0.3, "rho": 0}

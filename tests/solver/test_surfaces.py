@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stopwise
+from stopwise.books import read_csv, read_json
 from stopwise.market.shifts import Shift
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
-from stopwise_service.books import read_csv, read_json
 from tests import references, surfaces
 from tests.solver.deals import basket, european, perpetual, price, refusal, vanilla
 

@@ -13,13 +13,13 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import to_json
 
+from stopwise.books import BookOptions, read_csv, read_json, write_csv
 from stopwise.spec.base import READING
 from stopwise.spec.jobs import Batch, BatchItem
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import CSV, JSON
 from stopwise_service.api.context import Caller, IdempotencyKey, Session, Wait
 from stopwise_service.api.documents import Document, batch_summary, item_document, respond
-from stopwise_service.books import BookOptions, read_csv, read_json, write_csv
 from stopwise_service.jobs.intake import new_rows
 from stopwise_service.jobs.limits import check_rows
 from stopwise_service.logs import fields

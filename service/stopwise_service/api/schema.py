@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
+from stopwise.books.options import Ladders
 from stopwise.spec import BoundsRequest, CalibrationRequest, ChainRequest, Request
 from stopwise.spec.jobs import Problem
 from stopwise_service.api.bodies import CSV, JSON, MULTIPART
 from stopwise_service.api.documents import PROBLEM_JSON, Document
-from stopwise_service.books.options import Ladders
 
 DESCRIPTION = """\
 Prices Bermudan, American and perpetual contracts, with an interval that holds the true price.

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from stopwise.books.chains import read_quotes
 from stopwise.spec import invalid
-from stopwise_service.books.chains import read_quotes
 from stopwise_service.cli.price_output import Output
 from stopwise_service.cli.price_run import Exit, Order, book_options, pricer_for, read_input, reporting_errors
 

@@ -12,10 +12,10 @@ from itertools import islice
 from typing import Any
 
 import stopwise
+from stopwise.books import BookOptions, Row, locate, read_csv, read_json
 from stopwise.executor import Executor, InProcess, Task
 from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid
 from stopwise.spec.jobs import BatchItem
-from stopwise_service.books import BookOptions, Row, locate, read_csv, read_json
 from stopwise_service.engines.dispatcher import Dispatcher
 from stopwise_service.engines.pool import Pool
 from stopwise_service.problems import input_problem, problem

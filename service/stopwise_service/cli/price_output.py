@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic_core import to_json
 
+from stopwise.books import write_csv
+from stopwise.books.chains import write_chain
+from stopwise.books.spelling import DecimalMark
 from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.display import book_table, cause, figure, printable
 from stopwise.spec.jobs import BatchItem
-from stopwise_service.books import write_csv
-from stopwise_service.books.chains import write_chain
-from stopwise_service.books.spelling import DecimalMark
 
 if TYPE_CHECKING:
     import rich.progress

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from stopwise.books import BookOptions
 from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.jobs import BatchCounts, BatchItem
 from stopwise_client import BatchHandle, Client, JobHandle, Rejected, StopwiseError, Unauthorized
-from stopwise_service.books import BookOptions
 
 
 class RemotePricer:

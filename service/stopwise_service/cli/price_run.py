@@ -14,9 +14,9 @@ from typing import Any, Protocol
 
 import jiter
 
+from stopwise.books import BookOptions
 from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid, parse
 from stopwise.spec.jobs import BatchItem
-from stopwise_service.books import BookOptions
 from stopwise_service.cli.price_output import Output, complain, progress_bar
 
 

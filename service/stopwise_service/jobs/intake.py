@@ -8,8 +8,8 @@ from functools import partial
 from sqlalchemy import Table
 from sqlalchemy.exc import IntegrityError
 
+from stopwise.books import Row
 from stopwise.spec import InvalidRequest, invalid
-from stopwise_service.books import Row
 from stopwise_service.engines.dispatcher import HEAD_START_SECONDS
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.opening import Begun, admit

@@ -14,10 +14,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stopwise.books import locate
 from stopwise.executor import Executor, Task
 from stopwise.spec import InvalidRequest, Progress
 from stopwise.spec.jobs import Problem
-from stopwise_service.books import locate
 from stopwise_service.jobs.kinds import KINDS, OnProgress
 from stopwise_service.problems import input_problem
 from stopwise_service.settings import Limits

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from stopwise.books.spelling import DateOrder, DecimalMark, number_readings
 from stopwise.spec.base import Number, Spec
-from stopwise_service.books.spelling import DateOrder, DecimalMark, number_readings
 
 MAX_RUNGS = 201
 

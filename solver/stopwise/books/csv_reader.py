@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from stopwise.books.cells import cell_value, entries
+from stopwise.books.columns import Column, find_column, nest, pointer, read_header
+from stopwise.books.ladders import rungs
+from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount
+from stopwise.books.rows import Row
+from stopwise.books.spelling import Spelling
 from stopwise.spec import FieldError, InvalidRequest, invalid
-from stopwise_service.books.cells import cell_value, entries
-from stopwise_service.books.columns import Column, find_column, nest, pointer, read_header
-from stopwise_service.books.ladders import rungs
-from stopwise_service.books.options import NO_OPTIONS, BookOptions, CheckCount
-from stopwise_service.books.rows import Row
-from stopwise_service.books.spelling import Spelling
 
 MAX_TITLE_ROWS = 50
 MAX_COLUMNS = 16_384  # as in Excel

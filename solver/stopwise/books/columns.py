@@ -6,9 +6,9 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
+from stopwise.books.fields import FieldType, request_type, squash
 from stopwise.spec import FieldError, InvalidRequest, invalid
 from stopwise.spec.errors import MAX_ERRORS
-from stopwise_service.books.fields import FieldType, request_type, squash
 
 Path = tuple[str | int, ...]
 NEAR_MISS = 0.75

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
+from stopwise.books.ladders import rungs
+from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount, Ladders
+from stopwise.books.rows import Row
 from stopwise.spec import FieldError, invalid, parse
-from stopwise_service.books.ladders import rungs
-from stopwise_service.books.options import NO_OPTIONS, BookOptions, CheckCount, Ladders
-from stopwise_service.books.rows import Row
 
 
 class _Book(Ladders):

@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
+from stopwise.books.cells import cell_value
+from stopwise.books.columns import Column
+from stopwise.books.csv_reader import Table, decode, find_header
+from stopwise.books.csv_writer import csv_text
+from stopwise.books.fields import FieldType
+from stopwise.books.options import BookOptions
+from stopwise.books.spelling import DecimalMark
 from stopwise.spec import ChainResult, invalid
 from stopwise.spec.chains import column_named, table_columns
-from stopwise_service.books.cells import cell_value
-from stopwise_service.books.columns import Column
-from stopwise_service.books.csv_reader import Table, decode, find_header
-from stopwise_service.books.csv_writer import csv_text
-from stopwise_service.books.fields import FieldType
-from stopwise_service.books.options import BookOptions
-from stopwise_service.books.spelling import DecimalMark
 
 _AMOUNT = FieldType([{"type": "number"}])
 _TYPES = {

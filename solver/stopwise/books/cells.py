@@ -6,9 +6,9 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
+from stopwise.books.fields import FieldType, squash
+from stopwise.books.spelling import Spelling
 from stopwise.spec.base import MAX_YEARS
-from stopwise_service.books.fields import FieldType, squash
-from stopwise_service.books.spelling import Spelling
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {"number": "a number", "integer": "a whole number", "date": "a date", "boolean": "true or false"}

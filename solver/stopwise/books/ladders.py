@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from stopwise.books.options import Ladders
+from stopwise.books.rows import Row
 from stopwise.market.shifts import Shift, whole_fields
 from stopwise.spec import InvalidRequest, Request, invalid
-from stopwise_service.books.options import Ladders
-from stopwise_service.books.rows import Row
 
 
 def rungs(trade: Row, ladders: Ladders) -> Iterator[Row]:

@@ -4,10 +4,10 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
+from stopwise.books.spelling import DecimalMark
 from stopwise.spec import Result
 from stopwise.spec.display import cause, named_greeks, pillar
 from stopwise.spec.jobs import BatchItem
-from stopwise_service.books.spelling import DecimalMark
 
 Cell = str | float | bool
 _FIRST = ["status", "price", "low", "high", "confidence", "covers", "converged", "european"]
