@@ -126,7 +126,8 @@ def test_a_fit_cut_into_slices_is_as_good(monkeypatch):
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_every_example_prices(path):
     asked = json.loads(path.read_text())
-    result = stopwise.price(asked | {"solver": {"relative_tolerance": 0.01}})
+    # A loose price leaves too much bias for a tolerance on the Greeks.
+    result = stopwise.price(asked if "greeks" in asked else asked | {"solver": {"relative_tolerance": 0.01}})
     assert result.converged
     assert not result.warnings
     assert result.price > 0

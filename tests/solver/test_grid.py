@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import norm
+from scipy.stats import norm, poisson
 
 import stopwise
 from stopwise.methods.grid import runs
@@ -124,6 +124,27 @@ def test_no_volatility_over_decades():
     best = np.max(111 * np.exp(0.007 * moments) - 100 * np.exp(-0.47 * moments))
     assert_holds(on_grid(model, script("max(S - 100, 0 * t)", american(76))), best)
     assert on_grid(black_scholes(100, 0, 0), script("S >= 100", european())).price == 1
+
+
+def test_a_narrow_butterfly():
+    calls = references.black_scholes("call", 100, np.array([109.99, 110, 110.01]), 0.2, 0.05, 1)
+    assert_holds(
+        on_grid(black_scholes(), script("1e4 * max(0.01 - abs(S - 110), 0)", european())), calls @ [1e4, -2e4, 1e4]
+    )
+
+
+def test_jumps_of_one_size_with_no_volatility():
+    """The law is a few atoms, which central differences smear."""
+    model, jumps = merton(volatility=0, jump_intensity=1, jump_mean=-0.2, jump_volatility=0), np.arange(30)
+    puts = np.maximum(100 * np.exp(-0.05) - 100 * np.exp(-0.2 * jumps - np.expm1(-0.2)), 0)
+    result = price(model, vanilla("put", 100, european()), method="auto", confidence=0.9999, relative_tolerance=0.01)
+    assert_holds(result, poisson.pmf(jumps, 1) @ puts)
+
+
+def test_what_no_node_could_catch_is_refused():
+    assert ">=" in refusal(black_scholes(), script("10 * (S == 110)", american()), method="auto")
+    band = script("10 * (abs(S - k) < 0.01)", american(), state={"k": 0}, events=[{"at": [0.1], "set": {"k": "110"}}])
+    assert "band" in refusal(black_scholes(), band, method="grid")
 
 
 def test_two_assets():

@@ -27,7 +27,7 @@ def test_the_result_echoes_its_year_fractions_and_names_past_dates():
     )
     assert result.year_fractions["/contract/exercise/dates"] == [-0.25, 0.25, 0.5]
     assert "2026-10-06" in result.warnings[0]
-    assert result.price == price(black_scholes(), vanilla(exercise=on(0.25, 0.5))).price
+    assert result.price == price(black_scholes(), vanilla(exercise=on(0.25, 0.5)), method="auto").price
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from typing import Any
 from stopwise.arrays import Value
 from stopwise.contracts import TEMPLATES
 from stopwise.contracts.exercise import Window, exercise_rights
-from stopwise.contracts.expressions.analysis import is_nonnegative
+from stopwise.contracts.expressions.analysis import is_nonnegative, single_level
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.provisions import Provision
 from stopwise.contracts.script import Script
@@ -254,6 +254,11 @@ class Deal:
             raise invalid("/contract/running", "American exercise has no dates to pay `running` on: use an event")
         if self.style == "american" and isinstance(self.model, DiscreteTime):
             raise invalid(_EXERCISE + "/style", "This model has no values between its dates: use bermudan exercise")
+        if self.windows and (level := single_level(self.script.payoff.root)):
+            raise invalid(
+                self.script.payoff.pointer,
+                f"{level.text} holds only in an instant, which no date or node can catch: write it with >= or <=",
+            )
         if self.script.exit and isinstance(self.model, DiscreteTime):
             raise invalid("/contract/exit", "This model has no values between its dates, when an exit would come")
         if self.is_game and self.on_own_paths:

@@ -43,6 +43,16 @@ def can_jump(node: Node) -> bool:
     return any(part.op in COMPARISONS and moves_with_market(part) for part in node.walk())
 
 
+def single_level(node: Node) -> Node | None:
+    """A test that a smooth function of the market is exactly at a level, if the node has one."""
+    for part in node.walk():
+        if part.op in ("==", "!=") and moves_with_market(part):
+            inner = (each for arg in part.args for each in arg.walk())
+            if not any(each.op in _KINKED or each.op in ("highest", "lowest", "if") for each in inner):
+                return part
+    return None
+
+
 def has_ridge(node: Node, direction: int) -> bool:
     """Whether direction x node can have a jump or a concave kink as the market moves. 0 is either direction.
 

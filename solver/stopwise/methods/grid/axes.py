@@ -64,7 +64,7 @@ class AxesBuilder:
         timed = is_timed(gap.node)
         if timed and not self.deal.model.assets:  # such as a swap's par rate, which moves too much to follow
             return False
-        zeros, aligned = self.search.zeros(gap.node)
+        zeros, aligned = self.search.zeros(gap.node, self.levels)
         for levels, found in zip(self.levels, zeros, strict=True):
             levels |= {level: gap.jumps or levels.get(level, False) for level in found.round(15).tolist()}
         exact = set(range(len(self.deal.script.opening))) - {state.row for state in self.states}

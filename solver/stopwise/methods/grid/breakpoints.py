@@ -1,6 +1,6 @@
 """Where a contract's formulas kink or jump, and whether that is at a fixed level of one axis of the grid."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations, islice, product
@@ -67,11 +67,14 @@ class Search:
     logs: list[bool]
     """Whether each axis is the logarithm of what formulas read, in which most gaps are linear."""
 
-    def zeros(self, gap: Node) -> tuple[list[Array], bool]:
-        """By axis, the levels at which the gap is 0 wherever the others stand; and whether it has no other zeros."""
+    def zeros(self, gap: Node, known: Sequence[Collection[float]]) -> tuple[list[Array], bool]:
+        """By axis, the levels at which the gap is 0 wherever the others stand; and whether it has no other zeros.
+
+        The `known` levels are probed too, since a gap such as |S - 110| - 0.01 turns on the kink of an inner one.
+        """
         found, aligned = [], True
         for axis in range(len(self.low)):
-            roots, rows = self._roots(gap, axis)
+            roots, rows = self._roots(gap, axis, known[axis])
             fixed = np.ones(len(rows), bool)
             if len(self.low) > 1 and len(rows):
                 steps = _NUDGE * (self.high - self.low)[:, None] * np.eye(len(self.low))[..., None]
@@ -85,7 +88,7 @@ class Search:
         """[row, point]."""
         return (self.scope(points)(gap) + np.zeros((points.shape[1], 1))).reshape(-1, points.shape[1])
 
-    def _roots(self, gap: Node, axis: int) -> tuple[Array, Array]:
+    def _roots(self, gap: Node, axis: int, known: Collection[float]) -> tuple[Array, Array]:
         """Points [axis, root] on the lines along this axis, and which row of the gap is 0 at each."""
         # The other axes stand at their centres and far from them, so that each asset in turn is the best or worst.
         others = [
@@ -94,6 +97,7 @@ class Search:
         lines = np.array([*product(*others[:axis], [0.0], *others[axis + 1 :])]).T
         low, high, centre = self.low[axis], self.high[axis], self.centre[axis]
         probes = centre + _PROBES * np.where(_PROBES < 0, centre - low, high - centre)
+        probes = np.union1d(probes, list(known)) if known else probes
         points = lines[..., None].repeat(len(probes), axis=2)
         points[axis] = probes
         values = self._values(gap, points.reshape(len(points), -1)).reshape(-1, *points.shape[1:])
@@ -127,13 +131,17 @@ def curved_levels(formula: Formula, low: float, high: float) -> list[tuple[int, 
 
 
 def _curved_parts(node: Node) -> Iterator[tuple[Node, int]]:
-    if not node.random or not any(map(_bends, node.walk())):
+    if not is_curved(node):
         return
     only, *others = {each.text: each for each in _sources(node)}.values()
     if not others and _is_spot(only) and not only.size:
         yield node, only.value
     else:
         yield from (pair for arg in node.args for pair in _curved_parts(arg))
+
+
+def is_curved(node: Node) -> bool:
+    return node.random and any(map(_bends, node.walk()))
 
 
 def _bends(node: Node) -> bool:

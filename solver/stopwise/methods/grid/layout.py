@@ -13,7 +13,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, reads
-from stopwise.methods.grid.breakpoints import Gap, gaps, is_timed
+from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved, is_timed
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
@@ -22,10 +22,13 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import contested_windows, stops_on_ridges
 from stopwise.problem.timeline import Instant, instants
+from stopwise.spec import invalid
 
 Date = tuple[Instant, ...]
 """The instants that share a time."""
 
+_LEAST_DIFFUSION = 0.03
+"""As a share of the variance that the law gains in the same time on average."""
 _WIDE = 1.5
 """A deviation of a log spot beyond which the law spans orders of magnitude."""
 _STEPS, _WINDOW_STEPS = 3, 6
@@ -128,13 +131,14 @@ def layout_of(deal: Deal) -> Layout:
     states = state_axes(deal, dates, continuous) if continuous else []
 
     builder = AxesBuilder(deal, frame, states)
-    astray = {text for (text, _), gap in every_gap.items() if not builder.add(gap)}
+    astray = {text for (text, _), gap in reversed(every_gap.items()) if not builder.add(gap)}  # inner ones first
     if frame.rotation is None:
         if payoff is not script.payoff:  # the floor's own level is where the value bends most
             builder.add(Gap(payoff.root, jumps=False))
         for formula in formulas if model.assets else ():
             builder.add_curved(formula)
-    axes = builder.axes([0.0, *(date[0].time for date in dates[1:] if _has_kinks(date))])
+    kinks = [0.0, *(date[0].time for date in dates[1:] if _has_kinks(date))]
+    axes = builder.axes(kinks)
 
     crossing = _payoffs_cross(deal, frame, axes)
     ridges = any(date[-1].window for date in dates) and (stops_on_ridges(script) or crossing)
@@ -147,7 +151,11 @@ def layout_of(deal: Deal) -> Layout:
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
     coarse |= frame.rotation is not None
-    if ridges_astray or any(reads(node, continuous) for node in jumps_astray):
+    if ridges_astray and model.factors == 1 and any(_hides_a_band(by_root[each.root], astray) for each in obstacles):
+        raise invalid(
+            "/solver/method", "A grid could step over this payoff's band, whose levels move with time or state"
+        )
+    if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or _hardly_diffuses(frame, kinks):
         regularity = Regularity.ROUGH
     elif jumps_astray or frame.certain.any() or deal.is_game or (deal.windows and coarse):
         regularity = Regularity.UNEVEN
@@ -192,6 +200,25 @@ def _payoffs_cross(deal: Deal, frame: Frame, axes: list[Axis]) -> bool:
         if room.min() < 0 < room[room < np.inf].max(initial=0):
             return True
     return False
+
+
+def _hides_a_band(found: list[Gap], astray: set[str]) -> bool:
+    moving = [gap for gap in found if gap.node.text in astray]
+    return any(gap.jumps for gap in moving) and (len(moving) > 1 or is_curved(moving[0].node))
+
+
+def _hardly_diffuses(frame: Frame, kinks: list[float]) -> bool:
+    """Whether the first kinks reach today unsmoothed in some direction, so that differences smear them erratically.
+
+    So it is with jumps but no volatility, a volatility that starts late, and fixed axes that are nearly one.
+    """
+    if frame.certain.any() or "variance" in frame.model.scales or len(kinks) < 2:
+        return False
+    covariance: Array = np.array(
+        frame.coefficients(frame.model, 0.0, kinks[1], [np.zeros(())] * len(frame.start)).covariance
+    )
+    shares = covariance * frame.years / np.outer(frame.deviations, frame.deviations)
+    return bool((np.linalg.eigvalsh(shares)[0] if len(shares) > 1 else shares[0, 0]) < _LEAST_DIFFUSION)
 
 
 def _has_kinks(date: Date) -> bool:

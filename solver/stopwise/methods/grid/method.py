@@ -18,6 +18,8 @@ from stopwise.spec.result import Stage
 from stopwise.spec.theory import Theory
 
 MOST_AXES = 3
+_MOST_DECISIONS = 1500
+"""In 1 / rate years of a perpetual contract. With more, value iteration is slower than regression."""
 _WORKER_BYTES = 400 << 20
 _OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
@@ -37,6 +39,8 @@ class Grid(Method):
 
     def suits(self, deal: Deal) -> bool:
         """On three axes regression is faster, unless it has to extrapolate to continuous exercise."""
+        if deal.style == "perpetual" and deal.lifetime > _MOST_DECISIONS * deal.horizon:
+            return False
         return not self.refusal(deal) and (_axes(deal) < MOST_AXES or deal.style == "american")
 
     def size(self, deal: Deal) -> Size:
