@@ -19,12 +19,14 @@ from stopwise.methods.grid.reading import Reading
 from stopwise.methods.grid.runs import MOST_NODES, TASK_SECONDS, Pause, Runs, Variant, fits, layout_for, seconds
 from stopwise.outputs import greeks
 from stopwise.outputs.report import Enclosure, Valuation
-from stopwise.problem.deal import Deal
+from stopwise.problem.deal import DEFAULT_RELATIVE_TOLERANCE, Deal
 from stopwise.spec import Estimate, invalid
 from stopwise.spec.theory import GridBound, Theory
 
 _HANDOVER_SECONDS = 3.0
 """Under `auto`, an irregular grid that would nominally take longer to converge leaves the deal to regression."""
+_REGRESSION_SECONDS, _TYPICAL_PRICE = 0.15, 0.1
+"""What regression takes on two or three axes at the default tolerance, for a price of this share of the spot."""
 _ACCIDENT = 4.0
 """Grids that agree far better than was asked may do so by accident, so the error is raised by up to this factor."""
 
@@ -62,7 +64,7 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
     if not fits(layout, level):
         needs = f"about {layout.most_nodes(level):.3g} nodes and {seconds(layout, level):.3g} seconds"
         raise invalid("/solver/method", f"An interval needs {needs}; the limits are {MOST_NODES:,} and max_seconds")
-    while fits(layout, level):
+    while fits(layout, level) and (variant or not _regression_is_faster(layout, level)):
         readings = [runs(each, variant) for each in range(level + 1)]
         values = np.array([reading.holding[0] for reading in readings])
         holding = limit(values[-4:], layout.regularity)
@@ -81,6 +83,16 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         ):
             return
         level += 1
+
+
+def _regression_is_faster(layout: Layout, level: int) -> bool:
+    """Under `auto`. On dates alone and with exact steps, its time is short and grows as 1 / tolerance²."""
+    deal, typical = layout.deal, _TYPICAL_PRICE * layout.deal.scale
+    suited = len(layout.axes) > 1 and not deal.model.longest_step and not any(date[-1].window for date in layout.dates)
+    if deal.request.solver.method != "auto" or not suited:
+        return False
+    tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)
+    return seconds(layout, level) > _REGRESSION_SECONDS * max(tighter, 1) ** 2
 
 
 def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:

@@ -19,6 +19,8 @@ _MOST_JUMP_NODES = 2200
 _FINEST = 10
 _NODE_SECONDS, _DATE_SECONDS = 1e-8, 5e-5
 """Nominal costs of one step at one node along one axis, and of a date. Plans use these, never the clock."""
+_CUT_CELLS = 6
+"""On several axes, averaging the cells that jumps cut costs about as much as stepping along this many more."""
 _PERPETUAL_STEPS = 30
 """About how many iterations a fixed point takes."""
 TASK_SECONDS = 0.2
@@ -105,7 +107,8 @@ def seconds(layout: Layout, level: int) -> float:
 
 def _node_seconds(layout: Layout, level: int) -> float:
     jumps = layout.axes[0].cells * 2**level / 100 if layout.frame.model.jumps else 0
-    return _NODE_SECONDS * (len(layout.frame.start) + jumps)
+    cut = _CUT_CELLS if len(layout.frame.start) > 1 and any(layout.cuts.values()) else 0
+    return _NODE_SECONDS * (len(layout.frame.start) + jumps + cut)
 
 
 def fits(layout: Layout, level: int) -> bool:
