@@ -55,7 +55,8 @@ def read_header(names: list[str], row: int) -> list[Column | str]:
 def _slip(name: str) -> str | None:
     """Why the name cannot be one of the book's own: taking a misspelt field for a label would change the price."""
     # A book's own `price` column is no slip for `solve.price`, which does nothing without `solve.for`.
-    fields = [each for each in request_type().dotted_names() if not each.startswith("solve.")]
+    # Nor is an `issuer` column, which names a company, for a script's second side.
+    fields = [each for each in request_type().dotted_names() if not each.startswith(("solve.", "contract.issuer"))]
     spellings = {squash(each.rpartition(".")[2]): each for each in reversed(fields)} | {squash(f): f for f in fields}
     close = get_close_matches(squash(name), spellings, n=1, cutoff=NEAR_MISS)
     if close:

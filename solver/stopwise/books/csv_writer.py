@@ -48,6 +48,8 @@ def _figures(result: Result) -> Iterator[tuple[str, Cell]]:
     yield from [("price", result.price), *result.interval, ("converged", result.converged)]
     if solution := result.solution:
         yield from ((f"solution.{name}", getattr(solution, name)) for name in ("value", "low", "high"))
+    if result.clean_price is not None and result.accrued is not None:
+        yield from [("clean_price", result.clean_price), ("accrued", result.accrued)]
     if result.european:
         yield "european", result.european.value
     for name, estimate in named_greeks(result.greeks):
@@ -56,6 +58,8 @@ def _figures(result: Result) -> Iterator[tuple[str, Cell]]:
     if exercise := result.exercise:
         yield "exercise_now", exercise.exercise_now
         yield "exercise_probability", exercise.probability
+        if exercise.issuer:
+            yield from [("call_now", exercise.issuer.exercise_now), ("call_probability", exercise.issuer.probability)]
         yield "expected_life", "" if exercise.expected_life is None else exercise.expected_life
     yield "seconds", result.seconds
     yield "warnings", " ".join(result.warnings)

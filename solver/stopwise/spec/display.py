@@ -123,7 +123,9 @@ def _result_tables(result: "Result") -> Iterator[Table]:
     if result.greeks:
         yield _greeks_table(result.greeks)
     if result.exercise and result.exercise.dates:
-        yield _exercise_table(result.exercise)
+        yield _exercise_table(result.exercise, "Exercise")
+    if result.exercise and result.exercise.issuer and result.exercise.issuer.dates:
+        yield _exercise_table(result.exercise.issuer, "Issuer calls")
 
 
 def _summary(result: "Result") -> Iterator[tuple[str, str]]:
@@ -136,6 +138,11 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
     yield "Interval", f"[{low}, {high}] holds the {held} with {result.interval.confidence * 100:g}% confidence"
     parts = (f"{name.replace('_', ' ')} {figure(part, half_width)}" for name, part in result.error_budget)
     yield "Half-width", f"{figure(half_width, half_width)} = {' + '.join(parts)}"
+    if result.clean_price is not None and result.accrued is not None:
+        yield (
+            "Clean price",
+            f"{figure(result.clean_price, half_width)}, and {figure(result.accrued, half_width)} accrued",
+        )
     if result.european:
         yield "European", "{} (std error {})".format(*_with_error(result.european))
     if result.surfaces:
@@ -146,6 +153,8 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
         now = "now" if exercise.exercise_now else "not now"
         life = "" if exercise.expected_life is None else f", expected life {exercise.expected_life:.3g} years"
         yield "Exercise", f"{now}; probability {exercise.probability:.1%}{life}"
+        if issuer := exercise.issuer:
+            yield "Issuer calls", f"{'now' if issuer.exercise_now else 'not now'}; probability {issuer.probability:.1%}"
     yield "Time", f"{result.seconds:.2f} s, tolerance {'met' if result.converged else 'NOT met'}"
     yield from (("Warning", warning) for warning in result.warnings)
 
@@ -162,7 +171,7 @@ def _greeks_table(greeks: "Greeks") -> Table:
     return Table(rows, ["Greek", "Value", "Std error"], numeric=range(1, 3))
 
 
-def _exercise_table(exercise: "ExerciseReport") -> Table:
+def _exercise_table(exercise: "ExerciseReport", action: str) -> Table:
     """Many dates are shown in groups, each with its total probability and its last date's region."""
     size = -(-len(exercise.dates) // MOST_DATES)
     groups = [exercise.dates[start : start + size] for start in range(0, len(exercise.dates), size)]
@@ -170,7 +179,7 @@ def _exercise_table(exercise: "ExerciseReport") -> Table:
         [f"{dates[-1].time:.3f}", f"{sum(each.probability for each in dates):.1%}", _region(dates[-1].region)]
         for dates in groups
     ]
-    header = ["Years" if size == 1 else "Up to years", "Probability", f"Exercise where {exercise.variable} is"]
+    header = ["Years" if size == 1 else "Up to years", "Probability", f"{action} where {exercise.variable} is"]
     return Table(rows, header, numeric=range(2))
 
 
