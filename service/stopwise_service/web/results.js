@@ -88,7 +88,7 @@ function facts(result) {
     european && ["Early exercise adds", Math.abs(premium) > premiumError ? premiumText : "Within noise", premiumNote],
     exercise && ["Exercise now?", exercise.exercise_now ? "Yes" : "No"],
     exercise && ["Ever exercised", `${(100 * exercise.probability).toFixed(1)}%`],
-    exercise?.issuer && ["Ever called", `${(100 * exercise.issuer.probability).toFixed(1)}%`, "and not exercised in reply"],
+    exercise?.issuer && ["Ever called", `${(100 * exercise.issuer.probability).toFixed(1)}%`],
     exercise?.expected_life != null && ["Expected life", `${exercise.expected_life.toFixed(2)} years`],
     surfaces.length && ["Surface fit", `${rough(misfit * 10_000, 2)} bp`, "at the worst quote"],
     ["Method", methodOf(result)],

@@ -138,7 +138,8 @@ class Deal:
         return any(each.side != self.script.sign for each in self.script.provisions)
 
     def open_provisions(self, time: float, side: int) -> list[Provision]:
-        return [each for each in self.script.provisions if each.side == side and each.is_open(time)]
+        """For theta, a time just before today has today's."""
+        return [each for each in self.script.provisions if each.side == side and each.is_open(max(time, 0.0))]
 
     def payoff(self, scope: Scope, alive: Value = 1.0) -> Value:
         """What exercise pays the decider, at a time when someone may stop; -∞ where that is the opponent alone."""

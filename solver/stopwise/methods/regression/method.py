@@ -40,7 +40,7 @@ class Regression(Method):
         job.bracket = price = to_price(Bracket.exactly(setup.today.settled), deal, setup.today)
         today = setup.today
         now, called = today.payoff > min(setup.today.settled, today.ceiling), today.ceiling < setup.today.settled
-        greeks, exercise = gather(job, setup, [], None, now, called and not now)
+        greeks, exercise = gather(job, setup, [], None, now, called)
         return valuation(job, setup, price, Findings(greeks=greeks, exercise=exercise))
 
 
@@ -52,7 +52,7 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     finest, best = runs[-1], runs[-1].best
     assert best
     price, now = to_price(holding, job.deal, setup.today), exercises_today(holding, runs, job.deal, setup.today)
-    called = not now and is_called_today(holding, runs, job.deal, setup.today)
+    called = is_called_today(holding, runs, job.deal, setup.today)
     accuracy = max(price.half_width, job.deal.tolerance(price.centre))
     has_european = job.deal.style != "perpetual" and len(job.deal.decisions) > 1
     last_date_only = european(job, runs, holding, refinement.european, accuracy) if has_european else None

@@ -76,7 +76,7 @@ class Passage(NamedTuple):
     """Deflated to today."""
     exercised: int = 0
     called: int = 0
-    """How many the opponent ends, and the decider does not."""
+    """On how many the opponent stops, whether or not the decider exercises in reply."""
 
 
 def follow(
@@ -99,7 +99,7 @@ def follow(
         if check:
             visit = visit._replace(exercises=check(visit, walk.state))
         settled = np.where(visit.exercises, visit.payoff, visit.continuation if problem.is_last(node) else 0.0)
-        called = visit.called & ~visit.exercises
+        called = visit.called
         settled = np.where(called, visit.value, settled)
         yield Passage(node, 0.0, walk.ids, walk.deflator * settled, int(visit.exercises.sum()), int(called.sum()))
         walk.keep(np.flatnonzero(~visit.exercises & ~called))

@@ -33,6 +33,8 @@ _WORTHWHILE = 0.75
 """They are drawn only if they should leave at most this share of the standard error."""
 _MOST_DIMENSIONS = 256
 """In more, a lattice is no better than plain paths, and far behind the hedged estimate for its cost."""
+_EXIT_LEVEL = 4
+"""An exit's pay is integrated on the time grid of this level, whatever the price needs."""
 _FINER_LEVELS = 2
 """Under a scheme with time-step bias, steps are as short as the substeps that the price is measured on."""
 
@@ -50,10 +52,11 @@ def direct(
     deal: Deal, level: int, sampling: Sampling, policy: Policy, points: int, replicates: int, number: int
 ) -> Direct | None:
     """Of not exercising today; with no `points`, from few. Flows after the last date use the policy's fit."""
-    finer = _FINER_LEVELS if (deal.model.longest_step and not deal.grid_order) or deal.pays_on_exit else 0
-    problem = discretised(deal, level + finer, european=True)
+    finer = _FINER_LEVELS if deal.model.longest_step and not deal.grid_order else 0
+    own_steps = deal.pays_on_exit and not deal.model.longest_step
+    problem = discretised(deal, _EXIT_LEVEL if own_steps else level + finer, european=True)
     costs = Costs.of(problem, choose(deal, problem.resolution, 0), sampling.frame)
-    if costs.dimension > _MOST_DIMENSIONS:
+    if costs.dimension > _MOST_DIMENSIONS and not deal.is_game:  # a game has no other estimate
         return None
     points = points or (32 if costs.dimension <= 16 else 8)
     rule, rng = policy.on_last_date(discretised(deal, level), problem), stream(deal.seed, OUTPUTS, 0, number)
@@ -86,7 +89,7 @@ def european(
         found = Bound.of(first.values)
     wanted = half_width / ndtri((1 + job.deal.request.solver.confidence) / 2)
     if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
-        values = np.concatenate([each.values for each in more])
+        values = np.concatenate([each.values for each in more if each] or [np.zeros(0)])
         found = _pooled([found, Bound.of(values)]) if len(values) >= _REPLICATES / 2 else found
     # More dates can only be worth more to the one who decides.
     return Estimate(

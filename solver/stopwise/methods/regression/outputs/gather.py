@@ -32,7 +32,7 @@ _REACH = 4.6
 def gather(
     job: Job, setup: Setup, runs: list[PrimalDual], holding: Bracket | None, now: bool, called: bool
 ) -> tuple[Greeks | None, ExerciseReport | None]:
-    """`now` is whether exercising today is best, and `called` whether the opponent alone stops today.
+    """`now` is whether exercising today is best, and `called` whether the opponent stops today.
 
     There are no runs, and no `holding`, if nothing comes after today.
     """
