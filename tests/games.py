@@ -143,7 +143,7 @@ def quantlib_callable_bond(model, bond, steps):
 
 
 def quantlib_convertible(model, bond, steps, tree="crr"):
-    """QuantLib's binomial tree. Its model of credit is another, so they agree only with no default."""
+    """QuantLib's binomial tree. It treats default, and a coupon on the day of conversion, in other ways."""
     days, market = np.round(365 * np.array(bond["schedule"])), (model[name] for name in ("spot", "volatility", "rate"))
     terms = TODAY, 0, [bond["coupon_rate"]], ql.Actual365Fixed(), _schedule(days), 100
     exercise = ql.AmericanExercise(TODAY, TODAY + int(days[-1]))

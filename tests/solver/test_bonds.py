@@ -125,6 +125,7 @@ def test_a_convertible_matches_induction(method, rights):
 
 def test_a_convertible_agrees_with_quantlibs_tree():
     terms = convertible(schedule=[0, 1, 2, 3, 4, 5], calls=dated(2, 3, 4, price=1.1), puts=dated(3), hazard_rate=0)
+    terms["coupon_rate"] = 0  # there, one who converts on a coupon date loses the coupon
     model = STOCK | {"dividend_yield": 0.03}
     theirs = np.mean([games.quantlib_convertible(model, terms, steps) for steps in (1825, 1830)])
     assert price(model, terms, method="grid").price == pytest.approx(theirs, abs=0.02)
@@ -136,7 +137,7 @@ def test_a_call_window_forces_conversion(call, level):
     ceiling = lambda spots: np.where(spots > level - 1e-9, 100 * call["price"], np.inf)  # noqa: E731
     periods = [(1, np.copy, None, None), (3, np.copy, ceiling, None)]
     truth = games.trinomial(STOCK, level, periods, final=lambda spots: np.maximum(spots, 100))
-    assert_holds(price(STOCK, terms, method="grid", tolerance=0.02), truth, 2e-3)
+    assert_holds(price(STOCK, terms, method="grid", tolerance=2e-3), truth, 2e-4)
 
 
 def test_conversion_is_open_only_in_its_window():

@@ -35,7 +35,7 @@ class Endings:
             reduce(np.maximum, (self._worth(each, date, inside) for each in side), closed) for side in sides
         )
         shape = max(lower.shape, upper.shape)
-        return Obstacles(lower + np.zeros(shape), np.zeros(shape) - upper)
+        return Obstacles(lower + np.zeros(shape), np.zeros(shape) - upper, self.layout.crossing)
 
     def source(self, date: int, times: Iterable[float]) -> Array | None:
         """What an exit pays the decider."""

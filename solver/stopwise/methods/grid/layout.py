@@ -53,6 +53,8 @@ class Layout:
     """A jump between nodes errs too erratically for three grids to show it."""
     ridges: bool
     """Whether continuous exercise can leave a kink in the value today."""
+    crossing: bool
+    """Whether the two obstacles of a game meet."""
 
     @cached_property
     def steps(self) -> list[int]:
@@ -146,7 +148,8 @@ def layout_of(deal: Deal) -> Layout:
     jumps_astray = [gap.node for (text, jumps), gap in every_gap.items() if jumps and text in astray]
     ridges_astray = ridges and any(gap.node.text in astray for each in obstacles for gap in by_root[each.root])
     paid_on_exit = by_root[script.exit.pay.root] if script.exit and script.exit.pay else []
-    ridges_astray |= crossing or any(gap.jumps and gap.node.text in astray for gap in paid_on_exit)
+    on_one_axis = len(frame.start) == 1 and not model.jumps  # there a step finds where the obstacles cross
+    ridges_astray |= (crossing and not on_one_axis) or any(gap.jumps and gap.node.text in astray for gap in paid_on_exit)
     # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
@@ -162,9 +165,9 @@ def layout_of(deal: Deal) -> Layout:
     else:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
-    least_grids = 4 if jumps_astray or ridges_astray else 3
+    least_grids = 4 if jumps_astray or ridges_astray or crossing else 3
     remembered = following(remembered, dates, states)
-    return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges)
+    return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges, crossing)
 
 
 @lru_cache(maxsize=4)

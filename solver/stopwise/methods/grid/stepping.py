@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.methods.grid.crossings import crossing_steps
 from stopwise.methods.grid.generator import Generator
 from stopwise.methods.grid.tridiagonal import GAMMA, factorise, free_steps, obstacle_steps, solve_between, substitute
 
@@ -15,6 +16,8 @@ class Obstacles(NamedTuple):
 
     lower: Array
     upper: Array
+    crossing: bool = False
+    """Whether they may meet between two nodes."""
 
     @staticmethod
     def none(like: Array) -> "Obstacles":
@@ -69,11 +72,12 @@ def diffuse_between(
     """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start."""
     values, nodes = start.values, generator.shape[0]
     contact = np.zeros(values.shape, np.int8) if start.contact is None else start.contact
-    lower, upper = (each.reshape(len(each), nodes, -1) for each in obstacles)
+    lower, upper = (each.reshape(len(each), nodes, -1) for each in obstacles[:2])
     if stage_shares(generator)[0] < 1:
         bands = generator.bands_for(0, values, every_line=True)
         added = np.empty((0, 0, 0)) if sources is None else sources
-        return Solution(obstacle_steps(bands, values, years, rates, lower, upper, contact, added), contact)
+        steps = crossing_steps if obstacles.crossing else obstacle_steps
+        return Solution(steps(bands, values, years, rates, lower, upper, contact, added), contact)
     scheme = _AlternatingDirections(generator, values)
     solution = Solution(values, contact, np.zeros(values.shape) if start.force is None else start.force)
     for step, (length, rate) in enumerate(zip(years.tolist(), rates.tolist(), strict=True)):
