@@ -24,7 +24,7 @@ def _log_grid(spot, volatility, drift, years):
 
 
 def game_put(spot, volatility, rate, dividend_yield, penalty, holder, issuer):
-    """Kifer's (2000) put, struck at 100, on each side's dates: the issuer may cancel it for its payoff and a penalty."""
+    """Kifer's (2000) put at 100, on each side's dates: the issuer may cancel it for its payoff and a penalty."""
     times, drift = sorted({0.0, *holder, *issuer}), rate - dividend_yield - volatility**2 / 2
     spots, spacing = _log_grid(spot, volatility, drift, times[-1])
     payoff, values = np.maximum(100 - spots, 0), np.zeros(_POINTS)

@@ -25,6 +25,7 @@ from tests.solver.deals import (
 )
 
 METHODS = pytest.mark.parametrize("method", ["grid", "regression"])
+REPORTING = pytest.mark.parametrize("method", ["auto", "regression"])
 MARKET, PUT = black_scholes(100, 0.3, 0.05), "max(100 - S, 0)"
 
 
@@ -79,14 +80,14 @@ def test_the_holders_choice_counts_on_a_date_but_not_against_a_window(method):
     assert value(american(1, start=0.5)) == pytest.approx(4, abs=1e-3)
 
 
-@METHODS
+@REPORTING
 def test_a_call_today_has_the_greeks_of_what_it_pays(method):
     result = price(MARKET | {"spot": 97}, cancellable(1, on(0, 0.5, 1)), ["greeks", "exercise"], method=method)
     assert (result.price, result.greeks.delta[0].value) == pytest.approx((4, -1), abs=1e-5)
     assert (result.exercise.exercise_now, result.exercise.issuer.exercise_now) == (False, True)
 
 
-@METHODS
+@REPORTING
 def test_the_greeks_and_the_report_of_a_game(method):
     result = price(MARKET, cancellable(5, bermudan()), ["greeks", "exercise"], method=method)
     up, down = (games.game_put(spot, 0.3, 0.05, 0, 5, times(), times()) for spot in (100.1, 99.9))
@@ -116,7 +117,7 @@ def test_a_higher_penalty_never_lowers_the_value(spot, penalty, more):
     assert high.low <= plain.high
 
 
-@METHODS
+@REPORTING
 def test_an_exit_that_pays_nothing_is_a_spread(method):
     result = certain(MARKET, script(PUT, exit={"intensity": 0.3}), outputs=["exercise"], method=method)
     assert_holds(result, references.bermudan("put", 100, 100, 0.3, 0.35, times(), 0.3), 2e-6)

@@ -149,7 +149,9 @@ def layout_of(deal: Deal) -> Layout:
     ridges_astray = ridges and any(gap.node.text in astray for each in obstacles for gap in by_root[each.root])
     paid_on_exit = by_root[script.exit.pay.root] if script.exit and script.exit.pay else []
     on_one_axis = len(frame.start) == 1 and not model.jumps  # there a step finds where the obstacles cross
-    ridges_astray |= (crossing and not on_one_axis) or any(gap.jumps and gap.node.text in astray for gap in paid_on_exit)
+    ridges_astray |= (crossing and not on_one_axis) or any(
+        gap.jumps and gap.node.text in astray for gap in paid_on_exit
+    )
     # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
