@@ -6,9 +6,11 @@ from datetime import date
 from typing import cast
 
 from stopwise import spec
+from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Lag, Node, operation
 from stopwise.contracts.script import Event, Script, Writer, require_assets
+from stopwise.contracts.watching import watching
 from stopwise.market.calendars import business_days_after
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
@@ -16,6 +18,7 @@ from stopwise.spec import invalid
 from stopwise.spec.times import Schedule
 
 _WORST = "min(S / S0)"
+_KNOCKED = f"{_WORST} <= knock_in_barrier"
 _COUPONS, _AUTOCALLS = "/contract/coupon_dates", "/contract/autocall/dates"
 
 
@@ -26,6 +29,8 @@ def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Scrip
         raise invalid("/contract/missed_coupons", "Only a note with `memory` keeps missed coupons")
     if given.call_price != 1 and not given.exercise:
         raise invalid("/contract/call_price", "This is paid when the issuer calls, and the note has no `exercise`")
+    if given.continuous_knock_in and given.knock_in_dates:
+        raise invalid("/contract/knock_in_dates", "A knock-in is watched either on dates or continuously")
     coupons = clock.upcoming(given.coupon_dates, _COUPONS)
     maturity = coupons[-1:]
     watched = clock.upcoming(given.knock_in_dates, "/contract/knock_in_dates") if given.knock_in_dates else maturity
@@ -39,8 +44,9 @@ def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Scrip
     coupon_lags = _payment_times(given, given.coupon_dates, _COUPONS, clock)
     autocall_lags = _payment_times(given, given.autocall.dates, _AUTOCALLS, clock) if given.autocall else None
     repaid = write.formula(f"notional * (1 - knocked_in * max(1 - {_WORST} / strike_level, 0))")
+    knocks_in = write.assign(watched, {"knocked_in": f"max(knocked_in, {_KNOCKED})"})
     events = [
-        write.assign(watched, {"knocked_in": f"max(knocked_in, {_WORST} <= knock_in_barrier)"}),
+        *([] if given.continuous_knock_in else [knocks_in]),
         *_coupons(given, coupons, triggers, write, coupon_lags),
         *_autocalls(triggers, write, autocall_lags),
         Event(maturity, pay=repaid, paid_at=coupon_lags),
@@ -52,7 +58,11 @@ def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Scrip
         if fixing < 0 <= payment
     )
     payoff = _call_amount(given, write, clock)
-    return write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=warnings)
+    script = write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=warnings)
+    if not given.continuous_knock_in or given.knocked_in or not maturity:
+        return script
+    when, flag = write.formula(_KNOCKED, "/contract/continuous_knock_in"), write.vocabulary.names["knocked_in"]
+    return watching(script, [Barrier.of(when, 0.0, maturity[0], model, [(flag, 1.0)])], model)
 
 
 def _autocall_levels(given: spec.Autocall, clock: Clock) -> dict[float, float]:

@@ -36,6 +36,11 @@ def exercise_rights(given: Exercise, clock: Clock, pointer: str = "/contract/exe
             return Rights(distinct([windows[0][0], windows[-1][1]]) if windows else [], tuple(windows))
 
 
+def last_date(given: Exercise, clock: Clock) -> float:
+    """Of exercise: ∞ if there is none, and -1 if it is past."""
+    return inf if isinstance(given, spec.Perpetual) else max(exercise_rights(given, clock).decisions, default=-1.0)
+
+
 def _american_windows(given: spec.American, clock: Clock, pointer: str) -> list[Window]:
     opens, closes = max(clock.time(given.start, pointer + "/start"), 0.0), clock.time(given.expiry, pointer + "/expiry")
     if closes < 0:

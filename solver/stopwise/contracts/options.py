@@ -1,16 +1,54 @@
 """Calls and puts: on one asset, on a basket, and on a running mean."""
 
+from math import inf
+
 from stopwise import spec
-from stopwise.contracts.script import Script, Writer, option_payoff, require_assets
-from stopwise.market.clock import Clock, distinct
+from stopwise.contracts.barriers import Barrier
+from stopwise.contracts.exercise import last_date
+from stopwise.contracts.script import Event, Script, Writer, option_payoff, require_assets
+from stopwise.contracts.watching import watching
+from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 
 
 def vanilla(given: spec.Vanilla, model: Model, clock: Clock) -> Script:
     require_assets(model, "vanilla", only_one=True)
+    if given.barrier:
+        return _barrier_option(given, given.barrier, model, clock)
     write = Writer(model, {"strike": given.strike})
     return write.script(write.formula(option_payoff(given.right, "S")), given.strike)
+
+
+def _barrier_option(given: spec.Vanilla, terms: spec.VanillaBarrier, model: Model, clock: Clock) -> Script:
+    """A knock-out's rebate is paid at the hit, and a knock-in's at expiry if there was none."""
+    knocks_in, pointer = terms.kind.endswith("_in"), "/contract/barrier"
+    if terms.level <= 0 and model.positive:
+        raise invalid(pointer + "/level", "This model's spot stays above 0, and so must the level")
+    expiry = last_date(given.exercise, clock)
+    if knocks_in and terms.rebate and expiry == inf:
+        raise invalid(pointer + "/rebate", "A knock-in's rebate is paid at expiry, and a perpetual option has none")
+    constants = {"strike": given.strike, "level": terms.level, "rebate": terms.rebate}
+    write = Writer(model, constants, {"knocked_in": 0.0} if knocks_in else {})
+    hit, payoff = "S >= level" if terms.kind.startswith("up") else "S <= level", option_payoff(given.right, "S")
+    dates = clock.upcoming(terms.dates, pointer + "/dates") if terms.dates else []
+    if dates and dates[-1] > expiry + SAME_TIME:
+        raise invalid(pointer + "/dates", "These run past the last date of exercise")
+    events = list[Event]()
+    if knocks_in:
+        payoff = f"{payoff} if knocked_in else 0"
+        events += [write.assign(dates, {"knocked_in": f"max(knocked_in, {hit})"})] if dates else []
+        if terms.rebate and expiry >= 0:
+            events.append(Event([expiry], pay=write.formula("0 if knocked_in else rebate")))
+    elif dates:
+        events += [Event(dates, pay=write.formula(f"rebate if {hit} else 0"))] if terms.rebate else []
+        events.append(Event(dates, stop_if=write.formula(hit)))
+    script = write.script(write.formula(payoff), given.strike, events=tuple(events))
+    if terms.dates:
+        return script
+    assign = [(write.vocabulary.names["knocked_in"], 1.0)] if knocks_in else []
+    rebate = write.formula("rebate") if terms.rebate and not knocks_in else None
+    return watching(script, [Barrier.of(write.formula(hit, pointer), 0.0, expiry, model, assign, rebate)], model)
 
 
 def basket(given: spec.Basket, model: Model, clock: Clock) -> Script:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf
 from stopwise.contracts.provisions import Exit, Provision
@@ -47,13 +48,16 @@ class Script:
     provisions: tuple[Provision, ...] = ()
     """If there are any, they are all the rights to stop, and `payoff` only shows what the contract is about."""
     exit: Exit | None = None
+    barriers: tuple[Barrier, ...] = ()
+    """Those that are watched continuously. Their checks on dates are among the events."""
     accrued: float | None = None
     """A bond's accrued interest today."""
 
     def flows(self) -> list[Formula]:
         """Everything that is paid other than on exercise."""
         on_exit = self.exit.pay if self.exit else None
-        return [formula for formula in (self.running, on_exit, *(event.pay for event in self.events)) if formula]
+        paid = (self.running, on_exit, *(event.pay for event in self.events), *(each.pay for each in self.barriers))
+        return [formula for formula in paid if formula]
 
     def formulas(self) -> Iterator[Formula]:
         yield self.payoff

@@ -8,6 +8,7 @@ from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve, windows_of
 from stopwise.contracts.script import Event, Script, Writer
+from stopwise.contracts.user_barriers import with_barriers
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
@@ -31,7 +32,8 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
     running = write.formula(given.running, "/contract/running") if given.running else None
     endings = {"provisions": _game(given, payoff, write, clock), "exit": _exit(given, write, clock)}
     sign = ISSUER if given.by == "issuer" or (given.issuer and not given.exercise) else HOLDER
-    return write.script(payoff, 0, sign=sign, events=tuple(events), running=running, **endings)
+    script = write.script(payoff, 0, sign=sign, events=tuple(events), running=running, **endings)
+    return with_barriers(script, given, write, model, clock) if given.barriers else script
 
 
 def _game(given: spec.Script, payoff: Formula, write: Writer, clock: Clock) -> tuple[Provision, ...]:
@@ -68,9 +70,10 @@ def _check_decision(given: spec.Script) -> None:
     if given.exercise and not given.payoff:
         raise invalid("/contract/payoff", "Say what exercise pays, or leave `exercise` out")
     decides, pays_on_exit = given.exercise or given.issuer, given.exit and given.exit.pay
+    pays_on_hit = any(barrier.pay for barrier in given.barriers)
     if not decides and given.running:
         raise invalid("/contract/running", "This is paid on decision dates, and there is no `exercise`: use an event")
-    if not decides and not any(event.pay or pays_on_exit for event in given.events):
+    if not decides and not any(event.pay or pays_on_exit for event in given.events) and not pays_on_hit:
         raise invalid("/contract/payoff", "The script pays nothing: give a `payoff`, or an event that pays")
 
 

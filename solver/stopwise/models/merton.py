@@ -52,7 +52,7 @@ class JumpDiffusion(Transition):
         return self._shocks(jumps, normals[0], (chances / np.maximum(drawn, 1e-300))[jumps])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        return Moved(factors * shocks[:1], self.discount, shocks[1])
+        return Moved(factors * shocks[:1], self.discount, shocks[1], jumped=shocks[2])
 
     def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
         if self.expected_jumps > _FEW_JUMPS:
@@ -68,7 +68,7 @@ class JumpDiffusion(Transition):
 
     def _shocks(self, jumps: Value, normal: Array, likelihood: Value) -> Array:
         log_return = self.drift + jumps * self.jump_mean + np.sqrt(self.variance + jumps * self.jump_variance) * normal
-        return np.stack(np.broadcast_arrays(np.exp(log_return), likelihood), dtype=normal.dtype)
+        return np.stack(np.broadcast_arrays(np.exp(log_return), likelihood, jumps), dtype=normal.dtype)
 
     def _poisson(self, mean: float) -> Array:
         """The chance of each number of jumps, up to where it is lost in rounding."""

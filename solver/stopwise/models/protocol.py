@@ -28,6 +28,8 @@ class Moved(NamedTuple):
     """The model's density over that of the shocks, where rare moves are drawn more often than they happen."""
     extremes: tuple[Value, ...] = ()
     """Of a `Stretch`: the lowest spots on its inner dates, and the highest."""
+    jumped: Value = False
+    """Where the path was not continuous."""
 
 
 class Transition(ABC):
@@ -39,6 +41,8 @@ class Transition(ABC):
     """How many it stands for."""
     extra: int = 0
     """How many normals `shocks` can take after the model's own. They only shape the path between the two times."""
+    own_children: bool = True
+    """Whether `children` sees to those too."""
 
     def shocks(self, normals: Array) -> Array:
         """The part of the move that does not depend on the state, from the model's `drivers` standard normals."""

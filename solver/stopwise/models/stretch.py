@@ -15,6 +15,8 @@ class Stretch(Transition):
     A model may have a faster one, which takes all the parts in one pass.
     """
 
+    own_children = False
+
     def __init__(self, model: Model, parts: Sequence[Transition], years: Sequence[float]) -> None:
         self.parts, self.years, self.assets, self.drivers = parts, np.array(years), model.assets, model.drivers
         self.moves, self.extra = len(parts), (len(parts) - 1) * model.drivers

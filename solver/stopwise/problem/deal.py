@@ -27,6 +27,7 @@ from stopwise.models.capabilities import (
     Dividends,
     GivenPaths,
 )
+from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
@@ -193,6 +194,31 @@ class Deal:
     def pays_on_exit(self) -> bool:
         return bool(self.script.exit and self.script.exit.pay and self.horizon > 0)
 
+    @cached_property
+    def barrier_times(self) -> list[float]:
+        """When a continuous watch ends, and the curves' pillars within it: a barrier feels when the variance comes."""
+        barriers = self.script.barriers if self.style != "perpetual" else ()
+        if not barriers:
+            return []
+        ends, curves = (
+            [each.end for each in barriers if each.end < self.horizon],
+            [*self.model.curves(), self.model.spread],
+        )
+        return ends + _pillars(curves, 0.0, self.horizon, lambda at: any(each.is_watched(at, at) for each in barriers))
+
+    @cached_property
+    def errs_between_dates(self) -> bool:
+        """Whether paths need ever shorter steps for what can happen between dates: an exit's pay, or a barrier."""
+        if not self.script.barriers or self.horizon <= 0:
+            return self.pays_on_exit
+        # A Brownian bridge is exact for one level of one lognormal spot, if nothing depends on when it is hit.
+        first, *others = self.script.barriers
+        lognormal = isinstance(self.model, LogDiffusion) and self.model.lognormal
+        one_level = len(first.levels) == 1 and not first.margins and not others
+        timed = first.pay or (first.stops and self.windows)
+        exact = lognormal and one_level and not timed and len(self.barrier_times) < _FEW_PILLARS
+        return self.pays_on_exit or not exact
+
     @property
     def dividend_times(self) -> tuple[float, ...]:
         return self.model.dividend_times if isinstance(self.model, Dividends) else ()
@@ -215,7 +241,8 @@ class Deal:
         """The last time at which anything can be paid or decided; -1 if that is past."""
         covered = self.script.exit and self.script.exit.pay  # an exit pays until the last event of any kind
         payments = (event.times[-1] for event in self.script.events if (event.pay or covered) and event.times)
-        return max((*self.decisions[-1:], *payments), default=-1.0)
+        rebates = (each.end for each in self.script.barriers if each.pay and each.end < inf)
+        return max((*self.decisions[-1:], *payments, *rebates), default=-1.0)
 
     @cached_property
     def lifetime(self) -> float:
@@ -245,10 +272,12 @@ class Deal:
 
     @property
     def grid_order(self) -> float | None:
-        """The power of the time step at which a grid of dates errs, where exercise or an exit's pay is continuous."""
+        """The power of the time step at which a grid of dates errs, where anything happens in continuous time."""
         if self.style != "american" or len(self.decisions) < 2:
-            return 1.0 if self.pays_on_exit else None
-        return 0.5 if stops_on_ridges(self.script) or contested_windows(self.script) else 1.0
+            return 1.0 if self.errs_between_dates else None
+        return (
+            0.5 if stops_on_ridges(self.script) or contested_windows(self.script) or _races_a_hit(self.script) else 1.0
+        )
 
     def _check(self) -> None:
         if self.style == "american" and self.script.running:
@@ -276,6 +305,21 @@ class Deal:
                 raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
         if self.model.positive and self.model.log_moments(horizon)[1].diagonal().max() * horizon > _LARGEST_EXPONENT:
             raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
+
+
+def _races_a_hit(script: Script) -> bool:
+    """Whether it may be best to stop just before a barrier after which the contract goes on. That is a ridge too."""
+    payoffs = [formula.root for each in script.provisions for formula in each.formulas()] or [script.payoff.root]
+    for barrier in (each for each in script.barriers if not each.stops):
+        changed = {state.text: value for state, value in barrier.assign}
+        for payoff in payoffs:
+            test, *branches = payoff.args if payoff.op == "if" else (payoff, payoff, payoff)
+            knocks_in = changed.get(test.text) and is_nonnegative(branches[0]) and branches[1].text == "0.0"
+            if knocks_in and script.sign > 0 and not script.provisions:
+                payoff = branches[0]
+            if barrier.pay or any(part.text in changed for part in payoff.walk()):
+                return True
+    return False
 
 
 def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[[float], bool]) -> list[float]:

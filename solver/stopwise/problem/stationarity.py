@@ -21,7 +21,9 @@ def check_perpetual(model: Model, script: Script) -> None:
         raise invalid("/model/rate", "A perpetual contract needs discounting: the rate must be above 0")
     if script.exit:
         raise invalid("/contract/exit", "A contract with a random exit needs a last date")
-    if script.events:
+    if any(each.start > 0 or each.end < np.inf for each in script.barriers):
+        raise invalid("/contract/barriers", "A perpetual contract's barriers are watched for ever: leave `during` out")
+    if any(time > 0 for event in script.events for time in event.times):
         raise invalid("/contract/exercise/style", "A perpetual contract cannot have dated events or fixings")
     if not isinstance(model, Stationary):
         raise invalid("/contract/exercise/style", "This model changes with time, so it has no perpetual contracts")
@@ -47,6 +49,9 @@ def _tail_powers(model: Model, script: Script, formula: Formula) -> set[float]:
     """Each p such that the formula grows like S^p as one spot, or all, go to infinity or to zero."""
     directions = np.concatenate([np.eye(model.assets), np.ones((model.assets, 1))], axis=1)
     directions = np.concatenate([directions, -directions], axis=1)
+    for barrier in (each for each in script.barriers if each.stops and not each.gate):
+        for asset, _, side in barrier.levels:  # no path gets past a knock-out
+            directions = directions[:, directions[asset] != -side]
     factors = np.tile(model.start[:, None, None], (1, directions.shape[1], 2))
     factors[: model.assets] *= np.exp(directions[..., None] * [25.0, 30.0])
     with np.errstate(all="ignore"):

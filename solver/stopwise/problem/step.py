@@ -17,6 +17,7 @@ from stopwise.models.capabilities import (
     Dividends,
 )
 from stopwise.models.protocol import Draw, Model, Moved, Transition
+from stopwise.problem.bridge import Bridge
 from stopwise.problem.timeline import Instant
 
 
@@ -31,6 +32,8 @@ class Move(NamedTuple):
     """The model's density over that of the shocks."""
     survival: Value
     """The chance, from 0 to 1, that the contract outlives the step along this path."""
+    forestalled: Value = False
+    """Where hits are drawn: whether the decider exercised in the instant before one, on the last leg."""
 
     @property
     def deflator(self) -> Value:
@@ -49,6 +52,8 @@ class Leg:
     """If the transition is a `Stretch`, the legs that it joins. All but the last have the same events."""
     sides: tuple[int, ...] = ()
     """Which of the stretch's extremes those events read."""
+    bridge: Bridge | None = None
+    """If barriers are watched on the way."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +93,7 @@ class Step:
         """
         drivers, count = self.model.drivers, len(self.transitions)
         extras = [transition.extra for transition in self.transitions]
-        if extras == [0]:
+        if count == 1 and self.transitions[0].own_children:
             shocks, weights = self.transitions[0].children(draw, drivers)
             return [shocks], weights
         normals, weights = draw(count * drivers, 1.0)
@@ -106,12 +111,20 @@ class Step:
         discount: Value = 1.0
         likelihood: Value = 1.0
         survival: Value = 1.0
+        forestalled: Value = False
         for leg in self.legs:
             if leg.transition:
-                moved, weight = leg.transition.apply(factors, next(upcoming)), (discount, likelihood, survival)
+                drawn = next(upcoming)
+                moved, weight = leg.transition.apply(factors, drawn), (discount, likelihood, survival)
                 if self.exit:
                     paid, stays = self._exits(self.exit, leg, factors, moved, memory, survival, strict)
                     flows, survival = flows + prod(weight) * paid if self.exit.pay else flows, survival * stays
+                if leg.bridge:
+                    hit = leg.bridge.across(factors, moved, drawn, memory, survival if strict else 0.0)
+                    if np.ndim(hit.paid):
+                        flows = flows + prod(weight) * moved.likelihood * hit.paid
+                    survival, likelihood = times(survival, hit.survival), times(likelihood, hit.likelihood)
+                    memory, forestalled = hit.memory, hit.forestalled
                 factors = moved.factors
                 discount, likelihood = times(discount, moved.discount), times(likelihood, moved.likelihood)
                 for side in leg.sides:
@@ -133,12 +146,12 @@ class Step:
                         memory[row] = scope.checked(formula, survival)
                     scope = Scope(self.model, time, factors, memory, strict)
         if not memory:
-            return Move(factors, flows, discount, likelihood, survival)
+            return Move(factors, flows, discount, likelihood, survival, forestalled)
         after = np.empty((len(state), *factors.shape[1:]), state.dtype)
         after[: len(factors)] = factors
         for row, value in enumerate(memory, len(factors)):
             after[row] = value
-        return Move(after, flows, discount, likelihood, survival)
+        return Move(after, flows, discount, likelihood, survival, forestalled)
 
     def _recorded(self, inner: Instant, spots: Array, memory: list[Array], alive: Value) -> tuple[list[Array], Value]:
         """The memory and the survival after the events on a stretch's inner dates, from one side's extreme spots."""

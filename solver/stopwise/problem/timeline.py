@@ -36,7 +36,9 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
     edges = [time for window in deal.windows for time in window] if american else []
     pillars = deal.pillar_times if american else []
     provided = deal.provision_times if american else []
-    times = distinct([0.0, *decisions, *times, *jumps, *edges, *pillars, *provided, *deal.exit_times])
+    times = distinct(
+        [0.0, *decisions, *times, *jumps, *edges, *pillars, *provided, *deal.exit_times, *deal.barrier_times]
+    )
     if american:
         decisions = [time for time in times if deal.may_exercise(time, time)]
 

@@ -7,6 +7,7 @@ from stopwise.spec.contracts import (
     American,
     Asian,
     Autocall,
+    Barrier,
     Basket,
     Bermudan,
     CallableNote,
@@ -19,6 +20,7 @@ from stopwise.spec.contracts import (
     Script,
     Swaption,
     Vanilla,
+    VanillaBarrier,
 )
 from stopwise.spec.errors import FieldError, InvalidRequest, invalid, parse
 from stopwise.spec.models import (
@@ -55,6 +57,7 @@ __all__ = [
     "Asian",
     "AutoBasis",
     "Autocall",
+    "Barrier",
     "Basket",
     "Bermudan",
     "BlackScholes",
@@ -113,6 +116,7 @@ __all__ = [
     "SwaptionQuote",
     "TenorSchedule",
     "Vanilla",
+    "VanillaBarrier",
     "invalid",
     "parse",
 ]

@@ -26,11 +26,12 @@ from stopwise.spec.base import (
 from stopwise.spec.bonds import CallableBond, ConvertibleBond
 from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg
-from stopwise.spec.times import Date, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
+from stopwise.spec.times import Date, DateRange, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
 
 MAX_EXPRESSION_LENGTH = 10_000
 MAX_NAMES = 100
 MAX_EVENTS = 2_000
+MAX_BARRIERS = 40
 
 Expression = Annotated[str, Field(min_length=1, max_length=MAX_EXPRESSION_LENGTH)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
@@ -99,12 +100,26 @@ Exercise = Annotated[
 ]
 
 
+class VanillaBarrier(Spec):
+    """The option ends, or comes alive, when the spot reaches a level."""
+
+    kind: Literal["up_and_out", "down_and_out", "up_and_in", "down_and_in"] = Field(
+        description="Which way the spot must go, and what the hit does."
+    )
+    level: Amount = Field(description="In currency units. A spot on it has hit it.")
+    rebate: Annotated[Amount, Field(ge=0)] = Field(
+        default=0.0, description="Paid when the option knocks out, or at expiry if it has not knocked in."
+    )
+    dates: Schedule | None = Field(default=None, description="When it is watched; by default, continuously.")
+
+
 class Vanilla(Spec):
     """A call or put on one asset."""
 
     type: Literal["vanilla"] = "vanilla"
     right: Right = Field(description=RIGHT)
     strike: Amount = Field(description=STRIKE)
+    barrier: VanillaBarrier | None = Field(default=None, description="If the option knocks out or in.")
     exercise: Exercise
 
 
@@ -178,6 +193,7 @@ class CallableNote(Spec):
     memory: Flag = Field(default=False, description="Whether missed coupons are paid with the next one that is due.")
     knock_in_barrier: Level = Field(description="The note knocks in if the worst level is at or below this.")
     knock_in_dates: Schedule | None = Field(default=None, description="When that is watched; by default at maturity.")
+    continuous_knock_in: Flag = Field(default=False, description="Whether it is watched at every moment instead.")
     strike_level: Annotated[Level, Field(gt=0)] = Field(
         default=1.0, description="Once knocked in, the note repays notional x min(1, worst level / this)."
     )
@@ -202,6 +218,18 @@ class Event(Spec):
     paid_at: WholeSchedule | None = Field(
         default=None, description="For `pay`: when each amount fixed `at` is paid, one time for each."
     )
+
+
+class Barrier(Spec):
+    """A condition that is watched at every moment. At the hit it pays, and then sets the state or ends the contract."""
+
+    when: Expression = Field(description="Inequalities on the market, joined by `or`, such as `min(S / S0) <= 0.6`.")
+    during: DateRange | None = Field(default=None, description="By default, from today to the contract's last date.")
+    pay: Expression | None = Field(default=None, description="Paid to the holder at the first hit.")
+    set: Annotated[dict[Name, Expression], Field(min_length=1, max_length=MAX_NAMES)] | None = Field(
+        default=None, description="New values of the state, each a number or a constant."
+    )
+    stop: Flag = Field(default=False, description="Whether the hit ends the contract.")
 
 
 class Issuer(Spec):
@@ -231,6 +259,7 @@ class Script(Spec):
     )
     state: dict[Name, Amount] = Field(default={}, max_length=MAX_NAMES, description="Opening values of the state.")
     events: list[Event] = Field(default=[], max_length=MAX_EVENTS, description="On one date they run in this order.")
+    barriers: list[Barrier] = Field(default=[], max_length=MAX_BARRIERS, description="Watched continuously.")
     running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
     exercise: Exercise | None = Field(default=None, description="When one may exercise, if there is a `payoff`.")

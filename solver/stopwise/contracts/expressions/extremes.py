@@ -21,17 +21,17 @@ def deciding_extremes(node: Node, way: int) -> set[int] | None:
     if node.op in (("max", "or") if way > 0 else ("min", "and")) and (node.op in ("max", "min") or is_truth(node)):
         ways = [way] * len(node.args)
     elif sum(arg.random for arg in node.args) == 1:
-        ways = [way * _direction(node, place, way) if arg.random else way for place, arg in enumerate(node.args)]
+        ways = [way * direction(node, place, way) if arg.random else way for place, arg in enumerate(node.args)]
     else:
         return None
     sides = [deciding_extremes(arg, each) if each else None for arg, each in zip(node.args, ways, strict=True)]
     return None if None in sides else {side for each in sides for side in each or ()}
 
 
-def _direction(node: Node, place: int, way: int) -> int:
-    """1 if the node rises with its one random argument, -1 if it falls, and 0 if neither is known."""
+def direction(node: Node, place: int, way: int) -> int:
+    """1 if the node rises with that argument, -1 if it falls, and 0 if neither is known."""
     match node.op:
-        case "index" | "+":
+        case "index" | "+" | "exp":
             return 1
         case "highest" | "lowest":
             return int(way == (1 if node.op == "highest" else -1))

@@ -11,6 +11,7 @@ from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.market.clock import SAME_TIME
+from stopwise.methods.grid.barriers import Barriers
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
 from stopwise.methods.grid.endings import HAIR, Endings
@@ -42,7 +43,7 @@ class Cursor(NamedTuple):
 class Induction:
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.dates = lattice, lattice.layout, Dates(lattice)
-        self.endings = Endings(lattice)
+        self.endings, self.barriers = Endings(lattice), Barriers(lattice)
         self._moving_payoff = is_timed(self.layout.payoff.root) or self.layout.frame.moving is not None
         self._obstacles: tuple[Memory, Obstacles] | None = None
 
@@ -73,13 +74,13 @@ class Induction:
         lattice, steps, window = self.lattice, self.lattice.steps(date), self.layout.dates[date][-1].window
         start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
         # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
-        paying = lattice.deal.pays_on_exit
-        taken = range(first, last + 1) if window or paying or not lattice.stepwise else (first, last)
-        times = [end - (end - start) * (step / steps) ** (1 + window) for step in taken]
+        paying, watched = lattice.deal.pays_on_exit, bool(self.layout.watched[date])
+        taken = range(first, last + 1) if window or paying or watched or not lattice.stepwise else (first, last)
+        times = [end - (end - start) * (step / steps) ** (1 + (window or watched)) for step in taken]
         for span in [times] if lattice.stepwise else map(list, pairwise(times)):
             generator = lattice.generator(*((start, end) if lattice.stepwise else span[::-1]))
             accrued = [*map(self.accrued_rate, span)]
-            if window or paying:
+            if window or paying or watched:
                 years, growth = (np.subtract(each[:-1], each[1:]) for each in (span, accrued))
                 stages = (
                     time - share * (time - earlier)
@@ -88,7 +89,12 @@ class Induction:
                 )
                 obstacles = self.obstacles(date, stages) if window else Obstacles.none(solution.values)
                 sources = self.sources(date, span) if paying else None
-                solution = diffuse_between(generator, solution, years, growth / years, obstacles, sources)
+                if watched:
+                    solution = self.barriers.diffuse(
+                        date, generator, solution, span, growth / years, obstacles, sources
+                    )
+                else:
+                    solution = diffuse_between(generator, solution, years, growth / years, obstacles, sources)
             else:
                 values = diffuse(generator, solution.values, span[0] - span[1], last - first if lattice.stepwise else 1)
                 values *= exp(accrued[1] - accrued[0])

@@ -9,6 +9,7 @@ from math import ceil, prod, sqrt
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
@@ -64,8 +65,8 @@ class Layout:
         growth = abs(model.accrued_rate(self.frame.years)) + max(abs(model.trend(self.frame.years) * self.frame.logs))
         growth += self.deal.script.exit.hazard(self.frame.years) if self.deal.script.exit else 0.0
         speed = max(model.jumps.intensity if model.jumps else 0, growth / self.frame.years)
-        for date, (later, *_) in pairwise(self.dates):
-            years, window = later.time - date[0].time, date[-1].window
+        for (date, (later, *_)), watched in zip(pairwise(self.dates), self.watched, strict=True):
+            years, window = later.time - date[0].time, date[-1].window or bool(watched)
             seen_from = self.deal.lifetime / 4 if self.deal.style == "perpetual" else later.time
             wanted = (_WINDOW_STEPS if window else _STEPS) * sqrt(min(years / seen_from, 1))
             counts.append(
@@ -74,6 +75,12 @@ class Layout:
                 )
             )
         return counts
+
+    @cached_property
+    def watched(self) -> list[tuple[Barrier, ...]]:
+        """After each date but the last, the barriers that are watched continuously."""
+        spans = ((date[0].time, later[0].time) for date, later in pairwise(self.dates))
+        return [tuple(each for each in self.deal.script.barriers if each.is_watched(*span)) for span in spans]
 
     @cached_property
     def kinds(self) -> list[int | None]:
@@ -134,6 +141,13 @@ def layout_of(deal: Deal) -> Layout:
 
     builder = AxesBuilder(deal, frame, states)
     astray = {text for (text, _), gap in reversed(every_gap.items()) if not builder.add(gap)}  # inner ones first
+    for barrier in script.barriers:
+        off_the_nodes = any(gap.node.text in astray for gap in gaps(barrier.when.root, continuous) if gap.jumps)
+        if off_the_nodes or frame.certain.any():
+            raise invalid(
+                barrier.when.pointer,
+                "A grid needs a barrier at a fixed level of one factor, whose noise is not swamped by its drift",
+            )
     if frame.rotation is None:
         if payoff is not script.payoff:  # the floor's own level is where the value bends most
             builder.add(Gap(payoff.root, jumps=False))
@@ -148,10 +162,12 @@ def layout_of(deal: Deal) -> Layout:
     jumps_astray = [gap.node for (text, jumps), gap in every_gap.items() if jumps and text in astray]
     ridges_astray = ridges and any(gap.node.text in astray for each in obstacles for gap in by_root[each.root])
     paid_on_exit = by_root[script.exit.pay.root] if script.exit and script.exit.pay else []
-    on_one_axis = len(frame.start) == 1 and not model.jumps  # there a step finds where the obstacles cross
+    on_one_axis = len(frame.start) == 1 and not (model.jumps or script.barriers)  # a step then finds the crossing
     ridges_astray |= (crossing and not on_one_axis) or any(
         gap.jumps and gap.node.text in astray for gap in paid_on_exit
     )
+    # One may exercise just before a knock-out but not after a jump past it, and a dividend interpolates across that.
+    ridges_astray |= bool(model.jumps and deal.windows and deal.dividend_times and script.barriers)
     # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
@@ -162,7 +178,13 @@ def layout_of(deal: Deal) -> Layout:
         )
     if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or _hardly_diffuses(frame, kinks):
         regularity = Regularity.ROUGH
-    elif jumps_astray or frame.certain.any() or deal.is_game or (deal.windows and coarse):
+    elif (
+        jumps_astray
+        or frame.certain.any()
+        or deal.is_game
+        or (deal.dividend_times and script.barriers)
+        or (deal.windows and coarse)
+    ):
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array, Value
+from stopwise.contracts.barriers import room_to_barriers
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.grid.induction import Cursor, Induction
 from stopwise.methods.grid.lattice import Lattice
@@ -60,7 +61,11 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         generator = lattice.generator_in(replace(layout.frame, moving=None), 0.0, _MOMENT)
         change = generator(cursor.solution.values, induction.accrued_rate(_MOMENT) / _MOMENT)
         sources = induction.sources(0, [_MOMENT, 0.0]) if lattice.deal.pays_on_exit else None
-        ageing = -lookup((change if sources is None else change + sources[0]).reshape(-1, 1))
+        # On a barrier the equation does not hold, so it is read from the nodes before it.
+        inner = [*map(_without, windows, _barrier_nodes(induction, state[:, :1]))]
+        ageing = -lattice.interpolation(0.0, state, layout.memories[1], inner)(
+            (change if sources is None else change + sources[0]).reshape(-1, 1)
+        )
         if payoff is not None or ceiling is not None:
             scope = Scope(model, _MOMENT, state[: model.factors], list(state[model.factors :]), strict=False)
             later, later_ceiling = induction.dates.payoffs(0.0, scope)
@@ -77,7 +82,8 @@ def _differences(lattice: Lattice) -> tuple[Array, Array]:
     """Moves of the spots [asset, point], and the weights [derivative, point] of the value and its derivatives."""
     assets, frame = lattice.model.assets, lattice.frame
     sizes = np.where(frame.logs, lattice.model.start * min(frame.deviations.max(), 1), frame.deviations)[:assets]
-    axes, bumps = np.eye(assets), _BUMP * sizes
+    room = room_to_barriers(lattice.deal.script.barriers, lattice.model)
+    axes, bumps = np.eye(assets), np.minimum(_BUMP * sizes, room / 2)
     directions = [*axes, *(axes[i] + axes[j] for i, j in combinations(range(assets), 2))]
     count = len(directions)
     points = np.eye(1 + 2 * count)
@@ -95,8 +101,9 @@ def _windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[s
     lattice, layout, contact = induction.lattice, induction.layout, cursor.solution.contact
     point = layout.frame.locate(lattice.model, 0.0, state[: lattice.model.factors, :, 0])[:, 0]
     axes = [_Neighbours(nodes, x) for nodes, x in zip(lattice.nodes, point.tolist(), strict=True)]
-    for neighbours, laid in zip(axes, layout.axes if layout.ridges else (), strict=False):
-        neighbours.stay_between(laid.anchors)
+    for neighbours, laid, barriers in zip(axes, layout.axes, _barrier_nodes(induction, state), strict=False):
+        if len(kinks := np.append(laid.anchors if layout.ridges else [], neighbours.nodes[barriers])):
+            neighbours.stay_between(kinks)
     doubt = cell = 0.0
     if contact is not None and layout.dates[0][-1].window:
         lookup = lattice.lookup(state, layout.memories[1])
@@ -113,6 +120,22 @@ def _windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[s
         for axis, neighbours in enumerate(axes):
             neighbours.stay_on_one_side(touching[(*below[:axis], slice(None), *below[axis + 1 :])])
     return [each.window() for each in axes], doubt, cell
+
+
+def _barrier_nodes(induction: Induction, state: Array) -> list[Array]:
+    """Along each axis, whether each node is on or beyond a barrier that is watched in this state today."""
+    lattice, layout = induction.lattice, induction.layout
+    if not layout.watched or not layout.watched[0]:
+        return [np.zeros(nodes, bool) for nodes in lattice.shape]
+    lookup = lattice.lookup(state, layout.memories[1])
+    pinned = induction.barriers.hits(0, 0.0).pinned[:, lookup.nodes[0, lookup.weights[0].argmax()]]
+    by_axis = (np.moveaxis(pinned.reshape(lattice.shape), axis, 0) for axis in range(len(lattice.shape)))
+    return [np.asarray(along.reshape(len(along), -1).all(1)) for along in by_axis]
+
+
+def _without(window: slice, barriers: Array) -> slice:
+    start, stop = window.start + barriers[window.start], window.stop - barriers[window.stop - 1]
+    return slice(start, stop) if stop > start else window
 
 
 class _Neighbours:

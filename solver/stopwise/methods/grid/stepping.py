@@ -68,8 +68,12 @@ def diffuse_between(
     rates: Array,
     obstacles: Obstacles,
     sources: Array | None = None,
+    pinned: Array | None = None,
 ) -> Solution:
-    """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start."""
+    """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start.
+
+    At the `pinned` nodes the obstacles are equal, and are a boundary condition along every axis.
+    """
     values, nodes = start.values, generator.shape[0]
     contact = np.zeros(values.shape, np.int8) if start.contact is None else start.contact
     lower, upper = (each.reshape(len(each), nodes, -1) for each in obstacles[:2])
@@ -78,7 +82,7 @@ def diffuse_between(
         added = np.empty((0, 0, 0)) if sources is None else sources
         steps = crossing_steps if obstacles.crossing else obstacle_steps
         return Solution(steps(bands, values, years, rates, lower, upper, contact, added), contact)
-    scheme = _AlternatingDirections(generator, values)
+    scheme = _AlternatingDirections(generator, values, pinned)
     solution = Solution(values, contact, np.zeros(values.shape) if start.force is None else start.force)
     for step, (length, rate) in enumerate(zip(years.tolist(), rates.tolist(), strict=True)):
         stage = (2 * step + 1) % len(lower)
@@ -99,11 +103,11 @@ class _AlternatingDirections:
     solve along the first axis. So a payoff's jump or ridge across that axis costs no order.
     """
 
-    def __init__(self, generator: Generator, values: Array) -> None:
-        self.generator, self._length = generator, 0.0
+    def __init__(self, generator: Generator, values: Array, pinned: Array | None = None) -> None:
+        self.generator, self.pinned, self._length = generator, pinned, 0.0
         # In 't Hout and Mishra's least θ for stability on three axes. On two, the one that is L-stable on one will do.
         self.theta = max(GAMMA, (2 * generator.correlation + 1) / (4 + 2 * sqrt(3)) * (len(generator.shape) > 2))
-        self.bands = [generator.bands_for(axis, values) for axis in range(len(generator.shape))]
+        self.bands = [generator.bands_for(axis, values, pinned is not None) for axis in range(len(generator.shape))]
         self.lu = [np.zeros_like(bands) for bands in self.bands]
 
     def step(
@@ -111,8 +115,9 @@ class _AlternatingDirections:
     ) -> Solution:
         generator, values = self.generator, start.values
         if length != self._length:
-            for bands, lu in list(zip(self.bands, self.lu, strict=True))[bool(obstacles) :]:
-                factorise(bands, self.theta * length, 0.0, np.zeros(bands.shape[1:], np.int8), lu)
+            for axis, (bands, lu) in list(enumerate(zip(self.bands, self.lu, strict=True)))[bool(obstacles) :]:
+                fixed = np.zeros(bands.shape[1:]) if self.pinned is None else generator.to_lines(axis, self.pinned)
+                factorise(bands, self.theta * length, 0.0, fixed.astype(np.int8, order="C"), lu)
             self._length = length
         slope = generator(values, rate) if source is None else generator(values, rate) + source
         first = self._corrected(start, length * slope, rate, obstacles, factorised=False)
@@ -133,7 +138,10 @@ class _AlternatingDirections:
         if self.lu[0].shape != bands.shape:
             self.lu[0] = np.zeros_like(bands)
         push = length * base.force
-        rhs = self._solved(change + push, 1) - push
+        pushed = change + push
+        if self.pinned is not None:
+            np.subtract(obstacles.lower.reshape(shape), base.values, out=pushed, where=self.pinned)
+        rhs = self._solved(pushed, 1) - push
         values, rhs, contact = (each.reshape(bands.shape[1:]) for each in (base.values, rhs, base.contact))
         lower, upper, force = obstacles.lower - values, obstacles.upper - values, np.empty_like(rhs)
         weight, lu = self.theta * length, self.lu[0]

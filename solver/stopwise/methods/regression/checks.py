@@ -20,11 +20,17 @@ def check_deal(deal: Deal) -> Size:
     check_settings(deal)
     model, solver = deal.model, deal.request.solver
     dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.switching_times, *deal.pillar_times})
-    dates += len(deal.exit_times) + len(deal.provision_times) * bool(deal.windows)
-    dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american" or deal.pays_on_exit)
+    dates += len(deal.barrier_times) + len(deal.exit_times) + len(deal.provision_times) * bool(deal.windows)
+    dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american" or deal.errs_between_dates)
     time_steps = dates + 4 * int(deal.horizon / model.longest_step if model.longest_step else 0)
     if time_steps > 2 * MAX_DATES or time_steps * model.factors > 4 * _MOST_STEP_NORMALS:
         raise invalid("/contract", f"{time_steps} time steps of {model.factors} factors are more than can be priced")
+    if deal.style == "perpetual" and deal.script.barriers and deal.errs_between_dates:
+        raise invalid(
+            "/solver/method",
+            "On a perpetual contract the regression takes one level of one spot under black_scholes, with no rebate: "
+            "use the grid",
+        )
     if deal.style == "perpetual" and (decisions := deal.lifetime / deal.horizon) > 2 * MAX_DATES:
         raise invalid(
             "/contract/exercise/every",

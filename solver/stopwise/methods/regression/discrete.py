@@ -6,11 +6,12 @@ the end of the flows. Payoffs and flows are to the decider, who maximises them, 
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from math import ceil
 
 import numpy as np
 
-from stopwise.arrays import Array, Value
+from stopwise.arrays import TRAINING, Array, Value, stream
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.script import Event
 from stopwise.methods.regression.stretches import joined
@@ -19,6 +20,7 @@ from stopwise.models.capabilities import (
     Sampled,
     TimeStepped,
 )
+from stopwise.problem.bridge import Bridge
 from stopwise.problem.deal import Deal
 from stopwise.problem.decision import Decision
 from stopwise.problem.step import Leg, Move, Step
@@ -26,6 +28,7 @@ from stopwise.problem.timeline import Instant
 from stopwise.spec import Solver
 
 SUBSTEPS = 4
+_ALREADY_HIT = 0.25
 _BOND_TERMS = 10
 """A bond price takes an exponential and a few passes more."""
 
@@ -54,11 +57,16 @@ class Problem:
         state = np.concatenate([model.start, script.opening])[:, None, None]
         opening = Step(model, script.sign, (Leg(None, 0.0, laid[0]),)).advance(state, ())
         nodes, steps, legs, time = [laid[0]], [], list[Leg](), -early
-        for instant in laid[1:]:
+        for earlier, instant in pairwise(laid):
             if not legs and script.running and nodes[-1].decision:
                 legs.append(Leg(None, 0.0, Instant(nodes[-1].time, events=((Event([], pay=script.running), None),))))
             years = instant.time - time
-            legs.append(Leg(model.transition(time, instant.time, lifetime) if years else None, years, instant))
+            transition = model.transition(time, instant.time, lifetime) if years else None
+            window = deal.may_exercise(earlier.time, instant.time) and not european
+            bridge = Bridge.of(deal, time, instant.time, window, counted=natural)
+            legs.append(
+                Leg(bridge.tossed(transition) if bridge and transition else transition, years, instant, bridge=bridge)
+            )
             time = instant.time
             if instant.decision or instant.waypoint or instant is laid[-1]:
                 nodes.append(instant)
@@ -171,6 +179,15 @@ class Problem:
         """A state of these factors and today's memory."""
         memory = self.opening.state[len(factors) :].astype(factors.dtype)
         return np.concatenate([factors, np.broadcast_to(memory, (len(memory), *factors.shape[1:]))])
+
+    def training_starts(self, factors: Array) -> Array:
+        """The same, but with some barriers hit already. Children land in those states long before many paths do."""
+        state, rng = self.with_memory(factors), stream(0, TRAINING)
+        for barrier in self.deal.script.barriers:
+            hit = rng.random(factors.shape[1]) < _ALREADY_HIT
+            for variable, value in barrier.assign:
+                state[len(factors) + variable.value, hit] = value
+        return state
 
     def scope(self, node: int, state: Array, strict: bool = True) -> Scope:
         instant, model = self.nodes[self.like(node)], self.deal.model

@@ -28,7 +28,9 @@ def joined(legs: list[Leg], model: Model) -> Iterator[Leg]:
         unbroken = run and bisect(breaks, run[0].instant.time - SAME_TIME) == bisect(
             breaks, leg.instant.time - SAME_TIME
         )
-        if run and not (leg.transition and len(run) < _MOST and unbroken and _can_pass(run[-1], run[0])):
+        if run and not (
+            leg.transition and not leg.bridge and len(run) < _MOST and unbroken and _can_pass(run[-1], run[0])
+        ):
             yield from _as_one(run, model)
             run = []
         run.append(leg)
@@ -52,7 +54,7 @@ def with_waypoints(laid: list[Instant]) -> list[Instant]:
 def _can_pass(leg: Leg, first: Leg) -> bool:
     """Whether the leg's instant does what the first one's does, and that is only to keep records."""
     events = leg.instant.events
-    if not (leg.transition and events) or leg.instant.dividend or events != first.instant.events:
+    if not (leg.transition and events) or leg.bridge or leg.instant.dividend or events != first.instant.events:
         return False
     if leg is not first:
         return True

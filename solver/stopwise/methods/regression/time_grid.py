@@ -13,8 +13,8 @@ from stopwise.problem.timeline import Instant, instants
 
 COARSEST_STEPS = 8
 """Steps in the coarsest grid for American exercise. Each level doubles them."""
-_EXIT_STEPS = 4
-"""The same for a random exit's pay, whose error is of second order."""
+_FEWER_STEPS = 4
+"""The same for a random exit's pay, or a barrier, whose errors are far smaller."""
 _GRADING = 1.5
 """Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular near the boundary."""
 FIRST_STEP_RATIO = 2**_GRADING
@@ -28,7 +28,7 @@ def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instan
     laid = _with_exercise_dates(instants(deal, european), deal, level)
     if not isinstance(deal.model, TimeStepped):
         laid = with_waypoints(laid) if isinstance(deal.model, ProportionalSpots) and not european else laid
-        return _with_exit_steps(laid, deal.horizon, level, waypoints=not european) if deal.pays_on_exit else laid
+        return _with_short_steps(laid, deal.horizon, level, waypoints=not european) if deal.errs_between_dates else laid
     return _with_time_steps(
         _with_breaks(laid, deal.model.breaks if deal.model.longest_step else []),
         deal.model,
@@ -60,13 +60,13 @@ def _with_exercise_dates(laid: list[Instant], deal: Deal, level: int) -> list[In
     return refined
 
 
-def _with_exit_steps(laid: list[Instant], horizon: float, level: int, waypoints: bool) -> list[Instant]:
-    """An exit's pay is integrated over time, so it needs ever shorter steps outside the windows too."""
+def _with_short_steps(laid: list[Instant], horizon: float, level: int, waypoints: bool) -> list[Instant]:
+    """An exit's pay and a barrier's bridge err with the step, so they need short steps outside windows too."""
     stepped = laid[:1]
     for earlier, later in pairwise(laid):
         years = later.time - earlier.time
         if years > 2 * MOMENT and not earlier.window:
-            count = ceil(_EXIT_STEPS * years / horizon * (1 - 1e-6)) << level
+            count = ceil(_FEWER_STEPS * years / horizon * (1 - 1e-6)) << level
             stepped += [Instant(earlier.time + years * step / count, waypoint=waypoints) for step in range(1, count)]
         stepped.append(later)
     return stepped

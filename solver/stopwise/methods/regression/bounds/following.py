@@ -90,7 +90,7 @@ def follow(
         step = problem.step(node - 1)
         for leg in step.legs:
             stride = walk.advance(replace(step, legs=(leg,)))
-            yield Passage(node, leg.years, walk.ids, stride.flows)
+            yield Passage(node, leg.years, walk.ids, stride.flows, int(np.sum(stride.forestalled)))
             if not np.all(stride.alive):
                 walk.keep(np.flatnonzero(stride.alive * np.ones(len(walk.ids))))
             if not len(walk.ids):

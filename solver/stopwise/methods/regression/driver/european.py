@@ -33,8 +33,8 @@ _WORTHWHILE = 0.75
 """They are drawn only if they should leave at most this share of the standard error."""
 _MOST_DIMENSIONS = 256
 """In more, a lattice is no better than plain paths, and far behind the hedged estimate for its cost."""
-_EXIT_LEVEL = 4
-"""An exit's pay is integrated on the time grid of this level, whatever the price needs."""
+_SHORT_STEPS_LEVEL = 4
+"""An exit's pay and a barrier are taken on the time grid of this level, whatever the price needs."""
 _FINER_LEVELS = 2
 """Under a scheme with time-step bias, steps are as short as the substeps that the price is measured on."""
 
@@ -53,8 +53,8 @@ def direct(
 ) -> Direct | None:
     """Of not exercising today; with no `points`, from few. Flows after the last date use the policy's fit."""
     finer = _FINER_LEVELS if deal.model.longest_step and not deal.grid_order else 0
-    own_steps = deal.pays_on_exit and not deal.model.longest_step
-    problem = discretised(deal, _EXIT_LEVEL if own_steps else level + finer, european=True)
+    own_steps = deal.errs_between_dates and not deal.model.longest_step
+    problem = discretised(deal, _SHORT_STEPS_LEVEL if own_steps else level + finer, european=True)
     costs = Costs.of(problem, choose(deal, problem.resolution, 0), sampling.frame)
     if costs.dimension > _MOST_DIMENSIONS and not deal.is_game:  # a game has no other estimate
         return None
@@ -76,14 +76,15 @@ def european(
     """Of not exercising today. `holding` is the same with all dates, and `half_width` the accuracy to aim at."""
     finest = runs[-1].best
     assert finest
-    biased = job.deal.model.longest_step or job.deal.pays_on_exit
+    biased = job.deal.model.longest_step or job.deal.errs_between_dates
     hedged = _pooled([Bound.of(run.best.tally.european) for run in (runs[-1:] if biased else runs) if run.best])
     if job.deal.model.longest_step and not job.deal.grid_order:
         # The time-step bias was measured for the price. Without early exercise it is only about the same.
         bias = holding.centre - finest.bracket.centre
         hedged = Bound(hedged.value + bias, hypot(hedged.std_error, bias / 2))
     found = _pooled([hedged, Bound.of(first.values)]) if first else hedged
-    if job.deal.is_game:  # the certifying paths end where the opponent stops
+    forestalls = job.deal.windows and any(each.stops for each in job.deal.script.barriers)
+    if job.deal.is_game or forestalls:  # certifying paths end where the opponent stops, or by exercise at a knock-out
         if not first:
             return None
         found = Bound.of(first.values)

@@ -183,8 +183,8 @@ class _ContinuousExercise(Refinement):
         if not (coarse and middle and fine and self.deal.grid_order):
             return None
         brackets = coarse.bracket, middle.bracket, fine.bracket
-        # More dates only help a lone decider. An opponent's, and an exit's pay, can err either way.
-        towards = extrapolate_either_way if self.deal.is_game or self.deal.pays_on_exit else extrapolate
+        # More dates only help a lone decider. An opponent's, an exit's pay and a barrier can err either way.
+        towards = extrapolate_either_way if self.deal.is_game or self.deal.errs_between_dates else extrapolate
         return towards(brackets, (middle.fit.resolution, fine.fit.resolution), self.deal.grid_order)
 
 

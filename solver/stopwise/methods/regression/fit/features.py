@@ -145,7 +145,7 @@ def _either_side(deal: Deal) -> list[Node]:
     One may exercise just before an event or just after. The kinks of that choice meet in a corner, which ridges lack.
     """
     payoff = deal.script.payoff.root
-    if not deal.grid_order or len(payoff.text) > _LONGEST_SUBSTITUTED:
+    if not (deal.grid_order and deal.windows) or len(payoff.text) > _LONGEST_SUBSTITUTED:
         return []
     changes = ({row: formula.root for row, formula in event.assign} for event in deal.script.events)
     after = list(islice((node for each in changes if (node := substituted(payoff, each)) is not payoff), _MOST_LEADS))

@@ -82,7 +82,7 @@ class LookAhead:
         if starts is None and hedge:
             model, years = problem.sampled, HEAD_START * problem.horizon
             normals: Array = rng.standard_normal((model.drivers, paths, 1)).astype(self.sampling.dtype)
-            starts = problem.with_memory(model.scatter(normals, years))
+            starts = problem.training_starts(model.scatter(normals, years))
             weights = model.scatter_weights(normals, years)
         elif starts is None:
             starts = problem.starts(paths, self.sampling.dtype)

@@ -93,6 +93,7 @@ def _dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
     if script.exit and script.exit.pay:
         dated.append((script.exit.pay, [leg.instant.time for step in problem.steps for leg in step.legs]))
     dated += [(formula, event.times) for event in script.events for formula in event.formulas()]
+    dated += [(each.pay, [min(each.end, problem.horizon)]) for each in script.barriers if each.pay]
     return [(formula, np.array(later)) for formula, times in dated if (later := [time for time in times if time > 0])]
 
 

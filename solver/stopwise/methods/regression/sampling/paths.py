@@ -37,6 +37,8 @@ class Stride(NamedTuple):
     """From today to the step's end."""
     alive: Value
     """1, or 0 where the contract has ended."""
+    forestalled: Value = False
+    """Where it ended by exercise, in the instant before a knock-out."""
 
 
 class Walk:
@@ -64,7 +66,7 @@ class Walk:
         ended = survival == 0
         self.state = move.state
         self.deflator = times(weight * flat(move.deflator), survival + ended)
-        return Stride(weight * flat(move.flows), self.deflator, 1.0 - ended)
+        return Stride(weight * flat(move.flows), self.deflator, 1.0 - ended, move.forestalled)
 
     def keep(self, chosen: Array) -> None:
         """Drops all but the paths at these positions."""

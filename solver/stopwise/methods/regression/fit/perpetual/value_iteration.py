@@ -110,7 +110,7 @@ def _sample(
         (factors, shocks), weights = trajectory(problem, measure, estimator.paths, rng), np.ones(estimator.paths)
     else:
         shocks = draw_shocks(problem, len(weights), rng)
-    states = problem.with_memory(factors)
+    states = problem.training_starts(factors)
     if estimator.hedge or (isinstance(deal.model, FiniteStates) and not online):
         moves = children_of(problem, replace(sampling, dtype=np.float64), states, points, rng)
     else:

@@ -7,6 +7,7 @@ from math import sqrt
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.contracts.barriers import room_to_barriers
 from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.market.shifts import RiskFactor, Shift
 from stopwise.models.capabilities import Calibrated
@@ -115,6 +116,7 @@ def _spot_bumps(deal: Deal) -> list[float]:
     years = min(life, 1.0 if deal.style == "perpetual" else life, max(25 * soonest_event, life / 16))
     spots = np.abs(model.spots(model.start))
     sizes = np.maximum(_SPOT_BUMP * model.deviations(years), 1e-4 * spots)
+    sizes = np.minimum(sizes, room_to_barriers(deal.script.barriers, model) / 2.5)  # each is also taken twice
     return [size or 1e-4 for size in (np.minimum(sizes, 0.05 * spots) if model.positive else sizes).tolist()]
 
 

@@ -1,0 +1,59 @@
+"""Adds continuous barriers to a script, with the events that check them on dates."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stopwise.contracts.barriers import Barrier
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.tree import Formula, Node, constant, operation
+from stopwise.contracts.script import Event, Script
+from stopwise.market.clock import distinct
+from stopwise.models.capabilities import Dividends
+from stopwise.models.diffusion import Diffusion
+from stopwise.models.protocol import Model
+from stopwise.spec import invalid
+
+
+def watching(script: Script, barriers: Iterable[Barrier], model: Model) -> Script:
+    live = [barrier for barrier in barriers if barrier.end >= 0]
+    if live and not isinstance(model, Diffusion):
+        raise invalid(live[0].when.pointer, "This model has no values between its dates: watch the barrier on dates")
+    today = Scope(model, 0.0, model.start[:, None, None], script.opening)
+    hit = [each for each in live if not each.start and np.any(today.checked(each.when))]
+    # A hit today is a fact, which no shift of the market for a Greek undoes.
+    facts = [event for each in hit for event in _checks(each.surely_hit(), [0.0])]
+    live = [each for each in live if each not in hit or _can_be_reset(each, script, live)]
+    dividends = model.dividend_times if isinstance(model, Dividends) else ()
+    assignments = [time for event in script.events if event.assign for time in event.times]
+    before = checks(live, [*(each.start for each in live), *dividends])
+    events = (*facts, *before, *script.events, *(event for event in checks(live, assignments) if event.times))
+    return replace(script, events=events, barriers=tuple(live))
+
+
+def checks(barriers: Sequence[Barrier], times: list[float]) -> list[Event]:
+    """Events that hit each barrier whose condition holds, at those of the times at which it is watched."""
+    ordered = distinct(times)
+    once = [event for each in barriers for event in _checks(each, [t for t in ordered if each.is_watched(t, t)])]
+    # One barrier's hit may open another's gate, or move its level.
+    reads_state = sum(any(part.op == "state" for part in each.when.root.walk()) for each in barriers)
+    return once * min(1 + reads_state, len(barriers))
+
+
+def _checks(barrier: Barrier, times: list[float]) -> Iterator[Event]:
+    def if_hit(value: Node, otherwise: Node, like: Formula = barrier.when) -> Formula:
+        return replace(like, root=operation("if", barrier.when.root, value, otherwise))
+
+    if barrier.pay:
+        yield Event(times, pay=if_hit(barrier.pay.root, constant(0), barrier.pay))
+    if barrier.stops:
+        yield Event(times, stop_if=barrier.when)
+    else:
+        yield Event(times, tuple((state.value, if_hit(constant(value), state)) for state, value in barrier.assign))
+
+
+def _can_be_reset(barrier: Barrier, script: Script, barriers: list[Barrier]) -> bool:
+    rows = {row for event in script.events for row, _ in event.assign}
+    rows |= {state.value for other in barriers if other is not barrier for state, _ in other.assign}
+    return any(state.value in rows for state, _ in barrier.assign)

@@ -1,0 +1,225 @@
+"""What continuous barriers do to a path between two of its points.
+
+Given its ends, a Brownian motion that starts a above a level and ends b above it, with the variance v on the way,
+touches the level with the probability exp(-2 a b / v). That is exact for one lognormal spot. Elsewhere the variance is
+frozen over the leg and the faces count as independent, which errs by the length of the leg (Gobet, 2000).
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from stopwise.arrays import Array, Value
+from stopwise.contracts.barriers import Barrier
+from stopwise.contracts.expressions.analysis import moves_with_market
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.tree import Node
+from stopwise.models.diffusion import LOG, Diffusion
+from stopwise.models.protocol import Draw, Moved, Transition
+from stopwise.problem.deal import Deal
+
+_HIT, _MISSED = -1.0, 2.0
+"""In place of a uniform: the child takes that outcome, and is weighted by its probability."""
+_TINY = 1e-30
+
+
+class Tossed(Transition):
+    """A transition, with a uniform for each barrier whose hit has to be drawn since the contract goes on after it."""
+
+    def __init__(self, inner: Transition, drivers: int, count: int) -> None:
+        self.inner, self.drivers, self.extra, self.own_children = inner, drivers, count, count == 1
+        self.key = (inner.key, count) if inner.key is not None else None
+
+    def shocks(self, normals: Array) -> Array:
+        tosses = normals[self.drivers :]
+        uniforms = ndtr(tosses) if len(tosses) else np.full((self.extra, *normals.shape[1:]), 0.5, normals.dtype)
+        return np.concatenate([self.inner.shocks(normals[: self.drivers]), uniforms])
+
+    def apply(self, factors: Array, shocks: Array) -> Moved:
+        return self.inner.apply(factors, shocks[: -self.extra])
+
+    def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
+        """Each child twice, once for each outcome, which leaves nothing to draw."""
+        shocks, weights = self.inner.children(draw, drivers)
+        twins = [np.concatenate([shocks, np.full((1, *weights.shape), each, shocks.dtype)]) for each in (_HIT, _MISSED)]
+        return np.concatenate(twins, axis=2), np.tile(weights / 2, 2)
+
+
+class Crossing(NamedTuple):
+    paid: Value
+    """To the decider, as of the leg's start."""
+    survival: Value
+    likelihood: Value
+    memory: list[Array]
+    forestalled: Value
+
+
+class _Face(NamedTuple):
+    """One face's margin at the two ends of a leg, and its gradient by the model's coordinates."""
+
+    first: Value
+    last: Value
+    gradient: dict[int, Value]
+
+
+@dataclass(frozen=True)
+class Bridge:
+    deal: Deal
+    barriers: tuple[Barrier, ...]
+    start: float
+    end: float
+    window: bool
+    """Whether one may exercise at any moment of the leg, and so in the instant before a hit."""
+    counted: bool
+    """Whether every hit is drawn, so that paths can be counted. Otherwise a path outlives a knock-out in part."""
+
+    @staticmethod
+    def of(deal: Deal, start: float, end: float, window: bool, counted: bool) -> "Bridge | None":
+        """For theta a leg may start before today, and what is watched today is then watched already."""
+        barriers = tuple(each for each in deal.script.barriers if each.is_watched(max(start, 0.0), end))
+        return Bridge(deal, barriers, start, end, window, counted) if barriers and end > start else None
+
+    def tossed(self, transition: Transition) -> Transition:
+        count = sum(self.counted or not each.stops for each in self.barriers)
+        return Tossed(transition, self.deal.model.drivers, count) if count else transition
+
+    def across(self, factors: Array, moved: Moved, shocks: Array, memory: list[Array], alive: Value) -> Crossing:
+        path, uniforms = _Path(self, factors, moved, memory), iter(shocks[::-1])
+        paid: Value = 0.0
+        survival: Value = 1.0
+        likelihood: Value = 1.0
+        memory, forestalled = memory.copy(), False
+        for barrier in self.barriers:
+            faces = list(path.faces(barrier))
+            misses = [path.chance_to_miss(face) for face in faces]
+            missed = reduce(np.multiply, misses, np.ones((1, 1), factors.dtype))
+            if barrier.gate:
+                missed = np.where(path.scope(self.start, factors)(barrier.gate) != 0, missed, 1)
+            amount, exercised = 0.0, False
+            if barrier.pay or (barrier.stops and self.window):
+                amount, exercised = path.amount(barrier, faces, misses, alive * (missed < 1))
+                paid = paid + survival * (1 - missed) * amount
+            if barrier.stops and not self.counted:
+                survival = survival * missed
+                continue
+            hit = (uniform := next(uniforms)) < 1 - missed
+            if barrier.stops:
+                survival, forestalled = survival * (~hit).astype(factors.dtype), forestalled | (hit & exercised)
+            if self._twinned(uniform):
+                likelihood = 2 * np.where(hit, 1 - missed, missed)
+            for state, value in barrier.assign:
+                memory[state.value] = np.where(hit, value, memory[state.value]).astype(factors.dtype)
+        return Crossing(paid, survival, likelihood, memory, forestalled)
+
+    @staticmethod
+    def _twinned(uniforms: Array) -> bool:
+        return bool(uniforms.size) and uniforms.flat[0] == _HIT
+
+
+class _Path:
+    """The two ends of a leg, in the model's coordinates."""
+
+    def __init__(self, bridge: Bridge, factors: Array, moved: Moved, memory: list[Array]) -> None:
+        model = bridge.deal.model
+        assert isinstance(model, Diffusion)
+        self.bridge, self.model, self.moved, self.memory, self.factors = bridge, model, moved, memory, factors
+        self.logs, self.middle = [scale == LOG for scale in model.scales], (bridge.start + bridge.end) / 2
+        self.first, self.last = (
+            [np.log(row + _TINY) if log else row for row, log in zip(end, self.logs, strict=True)]
+            for end in (factors, moved.factors)
+        )
+
+    def scope(self, time: float, factors: Array) -> Scope:
+        return Scope(self.model, time, factors, self.memory)
+
+    def faces(self, barrier: Barrier) -> Iterator[_Face]:
+        for asset, level, side in barrier.levels:
+            at = float(np.log(max(level, _TINY**2))) if self.logs[asset] else level
+            yield _Face(side * (self.first[asset] - at), side * (self.last[asset] - at), {asset: side})
+        for margin in barrier.margins:
+            yield from self._curved(margin)
+
+    def chance_to_miss(self, face: _Face) -> Array:
+        variance = sum(slope * self._covariance_with(face, row) for row, slope in face.gradient.items())
+        product = np.maximum(face.first, 0) * np.maximum(face.last, 0)
+        missed = -np.expm1(-2 * product / (np.maximum(variance, 0) + _TINY))
+        # A leg with a jump is judged by its ends alone. Such legs do not grow in number as legs get shorter.
+        missed = np.where(self.moved.jumped, product > 0, missed) if self.model.jumps else missed
+        return np.asarray(missed, self.factors.dtype)
+
+    def amount(self, barrier: Barrier, faces: list[_Face], misses: list[Array], alive: Value) -> tuple[Value, Value]:
+        """What a hit pays the decider as of the leg's start, and whether that is by exercise in the instant before.
+
+        It is the mean over the faces, by their chances.
+        """
+        total: Value = 0.0
+        forestalled: Value = False
+        for face, missed in zip(faces, misses, strict=True):
+            # With little noise, this is the share of the leg after which the path hits.
+            share = np.maximum(face.first, 0) / (np.abs(face.first) + np.abs(face.last) + _TINY)
+            worth, exercised = self._worth(barrier, face, share, alive * (missed < 1))
+            total = total + (1 - missed) * self.moved.discount**share * worth
+            forestalled = forestalled | (exercised & (missed < 1)) if self.bridge.counted else False
+        return total / (sum(1 - missed for missed in misses) + _TINY), forestalled
+
+    def _worth(self, barrier: Barrier, face: _Face, share: Array, alive: Value) -> tuple[Value, Value]:
+        deal, forestalls = self.bridge.deal, barrier.stops and self.bridge.window
+        reads_market = forestalls or (barrier.pay and moves_with_market(barrier.pay.root))
+        scope = self.scope(self.middle, self._at_the_hit(face, share) if reads_market else self.factors)
+        paid = deal.script.sign * scope.checked(barrier.pay, alive) if barrier.pay else 0.0
+        if not forestalls:
+            return paid, False
+        payoff = deal.payoff(scope, alive)
+        best = np.maximum(payoff, np.minimum(deal.ceiling(scope, alive), paid) if deal.is_game else paid)
+        best = np.where(self.moved.jumped, paid, best) if self.model.jumps else best  # no one sees a jump coming
+        return np.asarray(best, share.dtype), (best == payoff) & (best != paid)
+
+    def _at_the_hit(self, face: _Face, share: Array) -> Array:
+        """The straight path's point, moved onto the face along the regression of each coordinate on the margin."""
+        covariances = [self._covariance_with(face, row) for row in range(self.model.factors)]
+        variance = sum(slope * covariances[row] for row, slope in face.gradient.items())
+        excess = (face.first + share * (face.last - face.first)) * (variance > 0) / (variance + _TINY)
+        ends = zip(self.first, self.last, covariances, strict=True)
+        point = self._factors([first + share * (last - first) - excess * each for first, last, each in ends])
+        return np.where(self.moved.jumped, self.moved.factors, point) if self.model.jumps else point
+
+    def _curved(self, margin: Node) -> Iterator[_Face]:
+        """By its plane halfway along the leg."""
+        shape = (margin.size or 1, *self.moved.factors.shape[1:])
+
+        def rows(time: float, factors: Array) -> Array:
+            return np.broadcast_to(self.scope(time, factors)(margin), shape)
+
+        centre = self._factors(self._centre)
+        slopes, nudge = {}, float(np.finfo(centre.dtype).eps) ** (1 / 3)
+        for row, log in enumerate(self.logs):
+            step = nudge * (1.0 if log else max(abs(float(self.model.start[row])), 0.01))
+            up, down = centre.copy(), centre.copy()
+            up[row], down[row] = (centre[row] + way * step * (centre[row] if log else 1) for way in (1, -1))
+            slopes[row] = np.nan_to_num(rows(self.middle, up) - rows(self.middle, down)) / (2 * step)
+        ends = zip(rows(self.bridge.start, self.factors), rows(self.bridge.end, self.moved.factors), strict=True)
+        for place, (first, last) in enumerate(ends):
+            yield _Face(first, last, {row: slope[place] for row, slope in slopes.items()})
+
+    def _covariance_with(self, face: _Face, row: int) -> Value:
+        """Of the margin's move over the leg, and that coordinate's."""
+        years = self.bridge.end - self.bridge.start
+        return years * sum(slope * self._covariance[row][other] for other, slope in face.gradient.items())
+
+    @cached_property
+    def _centre(self) -> list[Array]:
+        return [(first + last) / 2 for first, last in zip(self.first, self.last, strict=True)]
+
+    @cached_property
+    def _covariance(self) -> Sequence[Sequence[Value]]:
+        origin = self.model.origin(self.middle) + np.zeros(self.model.factors)
+        coordinates = [] if self.model.uniform else [*map(np.subtract, self._centre, origin.tolist())]
+        return self.model.coefficients(max(self.bridge.start, 0.0), self.bridge.end, coordinates).covariance
+
+    def _factors(self, coordinates: list[Array]) -> Array:
+        rows = [np.exp(row) if log else row for row, log in zip(coordinates, self.logs, strict=True)]
+        return np.array(np.broadcast_arrays(*rows), self.factors.dtype)
