@@ -15,6 +15,7 @@ from stopwise.models import MODELS, model_of
 from stopwise.models.black_scholes import BlackScholes
 from stopwise.models.capabilities import Exact, Sampled, TimeStepped
 from stopwise.models.protocol import Model, Moved, Transition
+from tests.inventories import forward_curve
 from tests.solver.deals import black_scholes, heston, hull_white, mean_reverting, merton, script
 
 CURVE = {"times": [0.5, 1, 3], "values": [0.02, 0.03, 0.05]}
@@ -28,6 +29,7 @@ GIVEN = [
     mean_reverting(),
     mean_reverting(volatility=0.5, log=True),
     hull_white([0.05, 0.8], [0.02, 0.03], correlation=-0.5, rate=CURVE),
+    forward_curve(reversion=[3, 0.2], volatility=[0.6, 0.2], correlation=0.4, every=0.7),
     {"type": "markov_chain", **STATES, "step": 0.125, "rate": 0.05},
     {"type": "paths", "times": [0, 1, 2], "values": [[1, 2, 3], [1, 0.5, 1]], "rate": 0.05},
 ]

@@ -32,7 +32,7 @@ def _shifted(request: Request, spot_shift: float, volatility_shift: float) -> di
 
     factors = model_of(request, clock_of(request)).risk_factors() if spot_shift or volatility_shift else []
     for greek, name, size in (("delta", "spot", spot_shift), ("vega", "volatility", volatility_shift)):
-        moved = whole_fields(factor for factor in factors if factor.greek == greek)
+        moved = whole_fields(factor for factor in factors if factor.greek.replace("forward_deltas", "delta") == greek)
         if size and not moved:
             raise invalid("/model/type", f"A `{request.model.type}` model has no {name} for a ladder to shift")
         if size and request.solve and any(list(each.path) == request.solve.keys[: len(each.path)] for each in moved):

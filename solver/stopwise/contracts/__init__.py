@@ -9,6 +9,7 @@ from stopwise.contracts.options import asian, basket, vanilla
 from stopwise.contracts.script import Script
 from stopwise.contracts.swaption import swaption
 from stopwise.contracts.user_script import user_script
+from stopwise.contracts.volumes import storage, swing
 from stopwise.market.clock import Clock
 from stopwise.models.protocol import Model
 
@@ -20,5 +21,7 @@ TEMPLATES: dict[str, Callable[[Any, Model, Clock], Script]] = {
     "callable_note": callable_note,
     "callable_bond": callable_bond,
     "convertible_bond": convertible_bond,
+    "swing": swing,
+    "storage": storage,
     "script": user_script,
 }

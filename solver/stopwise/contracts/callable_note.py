@@ -24,6 +24,8 @@ _COUPONS, _AUTOCALLS = "/contract/coupon_dates", "/contract/autocall/dates"
 
 def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Script:
     """On one date: the knock-in is watched, the coupon paid, and then the note autocalls, matures or may be called."""
+    if getattr(given.exercise, "rights", 1) > 1:
+        raise invalid("/contract/exercise/rights", "A note can be redeemed only once")
     require_assets(model, "callable_note")
     if given.missed_coupons and not given.memory:
         raise invalid("/contract/missed_coupons", "Only a note with `memory` keeps missed coupons")

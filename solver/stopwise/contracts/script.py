@@ -8,6 +8,7 @@ from typing import Any
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf
+from stopwise.contracts.inventory import Inventory
 from stopwise.contracts.provisions import Exit, Provision
 from stopwise.market.clock import Clock
 from stopwise.models.inputs import each
@@ -45,6 +46,7 @@ class Script:
     running: Formula | None = None
     warnings: tuple[str, ...] = ()
     """Of terms that are valid, but probably not what was meant."""
+    inventory: Inventory | None = None
     provisions: tuple[Provision, ...] = ()
     """If there are any, they are all the rights to stop, and `payoff` only shows what the contract is about."""
     exit: Exit | None = None
@@ -62,6 +64,7 @@ class Script:
     def formulas(self) -> Iterator[Formula]:
         yield self.payoff
         yield from (formula for each in self.provisions for formula in each.formulas() if formula is not self.payoff)
+        yield from self.inventory.formulas() if self.inventory else ()
         yield from self.flows()
         for event in self.events:
             yield from (formula for formula in event.formulas() if formula is not event.pay)

@@ -6,9 +6,11 @@ from typing import cast
 from stopwise import spec
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula
+from stopwise.contracts.inventory import Inventory
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve, windows_of
 from stopwise.contracts.script import Event, Script, Writer
 from stopwise.contracts.user_barriers import with_barriers
+from stopwise.contracts.volumes import script_inventory
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
@@ -31,9 +33,23 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
             raise invalid("/contract/events", f"Over all their dates, events may run at most {MAX_EVENT_RUNS} times")
     running = write.formula(given.running, "/contract/running") if given.running else None
     endings = {"provisions": _game(given, payoff, write, clock), "exit": _exit(given, write, clock)}
+    inventory = _inventory(given, write, clock)
     sign = ISSUER if given.by == "issuer" or (given.issuer and not given.exercise) else HOLDER
-    script = write.script(payoff, 0, sign=sign, events=tuple(events), running=running, **endings)
+    script = write.script(payoff, 0, sign=sign, events=tuple(events), running=running, inventory=inventory, **endings)
     return with_barriers(script, given, write, model, clock) if given.barriers else script
+
+
+def _inventory(given: spec.Script, write: Writer, clock: Clock) -> Inventory | None:
+    sides = {"": given.exercise, "/issuer": given.issuer and given.issuer.exercise}
+    for side, exercise in sides.items() if given.issuer else ():
+        if given.inventory or getattr(exercise, "rights", 1) > 1:
+            pointer = "/contract/inventory" if given.inventory else f"/contract{side}/exercise/rights"
+            raise invalid(pointer, "A contract that the issuer may end has one right for each side, and no inventory")
+    if not given.inventory:
+        return None
+    if not isinstance(given.exercise, spec.Bermudan):
+        raise invalid("/contract/exercise", "An inventory needs dates on which to pick volumes: use bermudan exercise")
+    return script_inventory(given.inventory, len(exercise_rights(given.exercise, clock).decisions), write)
 
 
 def _game(given: spec.Script, payoff: Formula, write: Writer, clock: Clock) -> tuple[Provision, ...]:

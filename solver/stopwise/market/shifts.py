@@ -9,7 +9,9 @@ from stopwise.arrays import Array
 from stopwise.spec import Curve, LocalVolatility, Request, SwaptionQuote, invalid
 from stopwise.spec.times import Time
 
-Greek = Literal["delta", "vega", "rho", "theta", "correlation", "curve", "forward_curve", "vega_buckets"]
+Greek = Literal[
+    "delta", "vega", "rho", "theta", "correlation", "curve", "forward_curve", "vega_buckets", "forward_deltas"
+]
 Path = tuple[str | int, ...]
 """The parts of a JSON pointer."""
 _BUCKETS: dict[Greek, Greek] = {"rho": "curve", "vega": "vega_buckets"}
@@ -90,7 +92,7 @@ def correlation_factor(matrix: Array, first: int, second: int) -> RiskFactor:
 def whole_fields(factors: Iterable[RiskFactor]) -> list[RiskFactor]:
     """The same inputs, with all the assets of each field moving together."""
     by_path = {factor.path: factor for factor in factors}
-    return [replace(factor, index=None, label=str(path[-1])) for path, factor in by_path.items()]
+    return [replace(factor, index=None, node=(), label=str(path[-1])) for path, factor in by_path.items()]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
 from stopwise.methods.boundary.method import Boundary
+from stopwise.methods.coarsening import between_roundings
 from stopwise.methods.grid.method import Grid
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method
@@ -29,6 +30,11 @@ def candidates(deal: Deal) -> list[Method]:
 
 
 def narrowest(job: Job) -> tuple[str, Valuation]:
+    """The valuation, and the name of the method that found it."""
+    return between_roundings(job, _first_to_converge) if job.deal.script.inventory else _first_to_converge(job)
+
+
+def _first_to_converge(job: Job) -> tuple[str, Valuation]:
     """Hands over from one method to the next until the tolerance is met."""
     found: dict[str, Valuation] = {}
     for method in candidates(job.deal):

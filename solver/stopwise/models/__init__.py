@@ -6,6 +6,7 @@ from typing import Any
 from stopwise.market.clock import Clock
 from stopwise.market.curves import combined, rate_curve
 from stopwise.models.black_scholes import BlackScholes
+from stopwise.models.forward_curve import ForwardCurve
 from stopwise.models.heston import Heston
 from stopwise.models.hull_white import HullWhite
 from stopwise.models.local_volatility import LocalVolatility
@@ -22,6 +23,7 @@ MODELS: dict[str, Callable[[Any, Clock], Model]] = {
     "heston": Heston,
     "merton": Merton,
     "ornstein_uhlenbeck": OrnsteinUhlenbeck,
+    "forward_curve": ForwardCurve,
     "hull_white": HullWhite,
     "markov_chain": MarkovChain,
     "paths": Paths,

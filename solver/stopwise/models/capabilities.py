@@ -102,6 +102,14 @@ class Dividends(Model):
         """The factors just after one of the `dividend_times`."""
 
 
+class Forwards(Model):
+    """Its spots have forward prices that are known today."""
+
+    @abstractmethod
+    def forward_factors(self, times: Sequence[float]) -> Array:
+        """[factor, time]: the spots at their forwards for these rising times, and the other factors as today."""
+
+
 class Calibrated(Model):
     """It is fitted to quoted surfaces."""
 

@@ -1,6 +1,6 @@
 """A model's generator, which is what a grid needs of it.
 
-Each factor has a coordinate: its logarithm, or the factor less the model's `origin`. In those,
+Each factor has a coordinate: the factor or its logarithm, less the model's `origin`. In those,
 
     A V = Σ drift_i ∂_i V + ½ Σ covariance_ij ∂_i ∂_j V - Σ rate_i V + intensity (E V(x + jump) - V).
 """
@@ -47,6 +47,9 @@ class Diffusion(Model):
     steady_trend: bool = False
     """Whether the same holds as seen from a grid that follows the `trend`."""
 
+    seasonal: bool = False
+    """Whether the `origin` moves the spots, so that one node is another price on each date."""
+
     @abstractmethod
     def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
         """Their means between two times."""
@@ -63,7 +66,7 @@ class Diffusion(Model):
         return self.envelope(time, 0)[0] - self.envelope(0.0, 0)[0]
 
     def origin(self, time: float) -> Value:
-        """The factors at which the linear coordinates are 0."""
+        """What is added to the coordinates to give the factors, or their logarithms."""
         return 0.0
 
     def accrued_rate(self, time: float) -> float:

@@ -1,7 +1,7 @@
 """What all models of share prices have in common: spots, carry, discrete dividends and quanto terms."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,12 @@ from stopwise import spec
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, combined, rate_curve
-from stopwise.models.capabilities import Dividends, ProportionalSpots, Sampled, require_flat
+from stopwise.models.capabilities import Dividends, Forwards, ProportionalSpots, Sampled, require_flat
 from stopwise.models.inputs import each
 from stopwise.spec import invalid
 
 
-class Equity(Sampled, ProportionalSpots, Dividends):
+class Equity(Sampled, ProportionalSpots, Dividends, Forwards):
     """Each spot drifts at its own currency's rate, less its dividend yield, less `fx_drags` times its volatility."""
 
     steady_trend = True
@@ -42,6 +42,16 @@ class Equity(Sampled, ProportionalSpots, Dividends):
     def trend(self, time: float) -> Array:
         """That of the log forwards."""
         return np.append(self.carry(0, time) + np.zeros(self.assets), np.zeros(self.factors - self.assets))
+
+    def forward_factors(self, times: Sequence[float]) -> Array:
+        """A quanto's drift under a random volatility is left out."""
+        factors, earlier, found = self.start, 0.0, {}
+        for time in sorted({*times, *self.dividend_times}):
+            factors = np.append(self.spots(factors) * np.exp(self.carry(earlier, time)), factors[self.assets :])
+            if time in self.dividend_times:
+                factors = self.ex_dividend(time, factors[:, None])[:, 0]
+            earlier, found[time] = time, factors
+        return np.array([found[time] for time in times]).T
 
     def ex_dividend(self, time: float, factors: Array) -> Array:
         factors, times = factors.copy(), self.dividend_times

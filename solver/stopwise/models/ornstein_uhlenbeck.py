@@ -14,6 +14,7 @@ from stopwise.market.curves import Accrual, rate_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.models.capabilities import (
     Exact,
+    Forwards,
     Measure,
     Sampled,
     Stationary,
@@ -40,7 +41,7 @@ class Reversion(Transition):
         return Moved(self.decay * factors + noise, self.discount)
 
 
-class OrnsteinUhlenbeck(Exact, Sampled, Stationary, Diffusion):
+class OrnsteinUhlenbeck(Exact, Sampled, Stationary, Diffusion, Forwards):
     def __init__(self, given: spec.OrnsteinUhlenbeck, clock: Clock) -> None:
         self.given, self.start = given, np.array([given.spot])
         self.rate = rate_curve(given.rate, clock, "/model/rate")
@@ -89,6 +90,10 @@ class OrnsteinUhlenbeck(Exact, Sampled, Stationary, Diffusion):
         mean = self.centre + (self.opening - self.centre) * exp(-self.given.reversion * time)
         reach = deviations * self._deviation(time)
         return np.array([mean - reach]), np.array([mean + reach])
+
+    def forward_factors(self, times: Sequence[float]) -> Array:
+        means = [self.envelope(time, 0)[0][0] + self.given.log * self._deviation(time) ** 2 / 2 for time in times]
+        return self._price(np.array([means]))
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         """The stationary law, where paths from today's spot live inside it; otherwise a window around them."""

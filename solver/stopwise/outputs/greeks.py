@@ -55,7 +55,7 @@ def _sensitivities(deal: Deal) -> Iterator[Sensitivity]:
             yield Sensitivity("correlation", correlation_factor(model.correlation, first, second))
     for factor in factors:
         if factor.curve or (factor.greek == "rho" and not model.assets and not isinstance(model, DiscreteTime)):
-            yield from (Sensitivity(bucket.greek, bucket) for bucket in factor.buckets())
+            yield from (Sensitivity(each.greek, each) for each in factor.buckets())
 
 
 def tolerance(deal: Deal) -> float | None:
@@ -97,8 +97,8 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
     for name, estimates in by_name.items():
         if name in ("rho", "theta"):
             (fields[name],) = estimates.values()
-        elif name in ("curve", "forward_curve", "vega_buckets"):
-            fields[name] = [_bucket(deal, each.factor, estimate) for each, estimate in estimates.items()]
+        elif name in ("curve", "forward_curve", "vega_buckets", "forward_deltas"):
+            fields[name] = [bucket(deal, each.factor, estimate) for each, estimate in estimates.items()]
         elif name in ("cross_gamma", "correlation"):
             diagonal = [*by_name["gamma"].values()] if name == "cross_gamma" else [ZERO] * deal.model.assets
             complete = len(estimates) == comb(deal.model.assets, 2)
@@ -138,7 +138,7 @@ def _flattened(value: Any) -> list[Estimate]:
     )
 
 
-def _bucket(deal: Deal, factor: RiskFactor, estimate: Estimate) -> Bucket:
+def bucket(deal: Deal, factor: RiskFactor, estimate: Estimate) -> Bucket:
     return Bucket(
         value=estimate.value,
         std_error=estimate.std_error,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from stopwise.outputs import greeks
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, invalid
-from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
+from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks, InventoryReport
 from stopwise.spec.theory import Theory
 from stopwise.version import __version__
 
@@ -54,6 +54,7 @@ class Valuation:
     diagnostics: Diagnostics
     greeks: Greeks | None = None
     exercise: ExerciseReport | None = None
+    inventory: InventoryReport | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The solver's settings that the method chose."""
     warnings: Sequence[str] = ()
@@ -87,6 +88,12 @@ def interval_of(deal: Deal, price: PriceInterval) -> Interval:
     )
 
 
+def _with_extrinsic(inventory: InventoryReport | None, price: float) -> InventoryReport | None:
+    if not inventory or inventory.intrinsic is None:
+        return inventory
+    return inventory.model_copy(update={"extrinsic": price - inventory.intrinsic})
+
+
 def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
     solver, half_width, wanted = deal.request.solver, found.price.half_width, deal.tolerance(found.price.centre)
     settings = {**found.settings, "method": method}
@@ -108,6 +115,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         theory=found.theory,
         greeks=found.greeks,
         exercise=found.exercise,
+        inventory=_with_extrinsic(found.inventory, found.price.centre),
         surfaces=deal.surface_fits,
         solver=solver.model_copy(update=settings),
         diagnostics=found.diagnostics,

@@ -13,9 +13,11 @@ from stopwise.contracts import TEMPLATES
 from stopwise.contracts.exercise import Window, exercise_rights
 from stopwise.contracts.expressions.analysis import is_nonnegative, single_level
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.inventory import Rounding
 from stopwise.contracts.provisions import Provision
 from stopwise.contracts.script import Script
 from stopwise.contracts.switching import payoff_switching_times
+from stopwise.contracts.volumes import with_rights
 from stopwise.market.clock import MOMENT, SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual, pillars_by_size
 from stopwise.market.request_times import TimeReport, clock_of, time_report
@@ -31,8 +33,9 @@ from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
+from stopwise.problem.inventory_checks import check_inventory
 from stopwise.problem.stationarity import check_perpetual
-from stopwise.spec import Request, SurfaceFit, invalid
+from stopwise.spec import Bermudan, Request, SurfaceFit, invalid
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
@@ -40,6 +43,7 @@ FINEST_DEFAULT = 1e-6
 _SHARE_OF_MISS = 0.05
 """In solving for an input, a trial price is needed only to this share of its distance from the target."""
 _EXERCISE = "/contract/exercise"
+_PRICES = ("delta", "forward_deltas")
 _LARGEST_EXPONENT = 300
 _FEW_PILLARS, _MOST_PILLARS, _SPIKE = 32, 256, 5e-4
 """Each pillar costs every time grid a step. Past the first few, one is kept only if it moves a curve's total variance
@@ -64,6 +68,8 @@ class Deal:
         script = TEMPLATES[request.contract.type](request.contract, model, clock)
         exercise = None if script.provisions else getattr(request.contract, "exercise", None)
         rights = exercise_rights(exercise, clock) if exercise else joint_rights(script.provisions)
+        if isinstance(exercise, Bermudan) and exercise.rights > 1:
+            script = with_rights(script, exercise.rights, len(rights.decisions))
         deal = Deal(request, model, script, clock, *rights)
         deal._check()
         return deal
@@ -74,14 +80,24 @@ class Deal:
         for shift in shifts:
             request = shift.applied(request)
         if any(shift.factor.path[:1] not in ((), ("model",)) for shift in shifts):
-            return Deal.of(request)
+            return Deal.of(request).rounded(self.rounding)
         deal = replace(self, request=request, model=model_of(request, self.clock))
         deal._check()
         return deal
 
+    def rounded(self, rounding: Rounding | None) -> "Deal":
+        """The same contract, with its inventory's limits rounded so that it has fewer levels."""
+        if not rounding or not self.script.inventory:
+            return self
+        return replace(self, script=replace(self.script, inventory=self.script.inventory.rounded(rounding)))
+
+    @property
+    def rounding(self) -> Rounding | None:
+        return self.script.inventory.rounding if self.script.inventory else None
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A deal travels to a worker as its request, and is compiled there once for all its tasks."""
-        return _compiled, (self._pickled_request,)
+        return _compiled, (self._pickled_request, self.rounding)
 
     @cached_property
     def _pickled_request(self) -> bytes:
@@ -128,7 +144,7 @@ class Deal:
     def _time_report(self) -> TimeReport:
         return time_report(self.request, self.clock)
 
-    @property
+    @cached_property
     def style(self) -> str:
         exercise = None if self.script.provisions else getattr(self.request.contract, "exercise", None)
         return exercise.style if exercise else "american" if self.windows else "bermudan"
@@ -229,7 +245,10 @@ class Deal:
         if not self.windows:
             return []
         curves = [*self.model.curves(), self.model.spread]
-        return _pillars(curves, self.decisions[0], self.decisions[-1], lambda time: self.may_exercise(time, time))
+        kept = _pillars(curves, self.decisions[0], self.decisions[-1], lambda time: self.may_exercise(time, time))
+        # One may exercise a moment before a spot's known jump, or on it.
+        sides = (time - early for time in self.model.jump_times for early in (MOMENT, 0.0))
+        return sorted([*kept, *(time for time in sides if self.may_exercise(time, time))])
 
     def may_exercise(self, start: float, end: float) -> bool:
         """Whether one American window holds all the times from `start` to `end`."""
@@ -252,12 +271,14 @@ class Deal:
     @cached_property
     def scale(self) -> float:
         """The largest spot, strike or notional."""
-        spots = [abs(factor.level) for factor in self.model.risk_factors() if factor.greek == "delta"]
+        spots = [abs(factor.level) for factor in self.model.risk_factors() if factor.greek in _PRICES]
         return max(self.script.scale, max(spots, default=1.0))
 
     @property
     def waiting_is_free(self) -> bool:
         """Whether never exercising is provably worth at least 0 to the decider, so a payoff of 0 is never best."""
+        if self.script.inventory and not self.script.inventory.counts_rights:
+            return False
         flows = self.script.flows()
         for each in self.script.provisions:
             if each.side != self.script.sign:
@@ -280,6 +301,8 @@ class Deal:
         )
 
     def _check(self) -> None:
+        if self.script.inventory:
+            check_inventory(self.script, self.model, self.request)
         if self.style == "american" and self.script.running:
             raise invalid("/contract/running", "American exercise has no dates to pay `running` on: use an event")
         if self.style == "american" and isinstance(self.model, DiscreteTime):
@@ -333,5 +356,5 @@ def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[
 
 
 @lru_cache(maxsize=4)
-def _compiled(request: bytes) -> Deal:
-    return Deal.of(pickle.loads(request))
+def _compiled(request: bytes, rounding: Rounding | None) -> Deal:
+    return Deal.of(pickle.loads(request)).rounded(rounding)

@@ -24,16 +24,15 @@ from stopwise.spec.base import (
     json_shape,
 )
 from stopwise.spec.bonds import CallableBond, ConvertibleBond
+from stopwise.spec.inventories import Expression, FinalStock, Inventory, Ratchets, Total, Volume, VolumeLimits
 from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg
 from stopwise.spec.times import Date, DateRange, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
 
-MAX_EXPRESSION_LENGTH = 10_000
 MAX_NAMES = 100
 MAX_EVENTS = 2_000
 MAX_BARRIERS = 40
 
-Expression = Annotated[str, Field(min_length=1, max_length=MAX_EXPRESSION_LENGTH)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
 Scalar = Annotated[Annotated[Amount, AsNumber] | Annotated[Date, AsText], by_shape(json_shape, "a number or a date")]
 Constant = Annotated[
@@ -73,6 +72,9 @@ class Bermudan(Spec):
 
     style: Literal["bermudan"] = "bermudan"
     dates: Schedule = Field(description="Past dates are dropped, with a warning.")
+    rights: Integer = Field(
+        default=1, ge=1, le=MAX_DATES, description="How many times one may still exercise, at most once on a date."
+    )
     blackouts: DateRanges = Field(default=[], description=BLACKOUTS)
 
 
@@ -206,6 +208,39 @@ class CallableNote(Spec):
     exercise: Exercise | None = Field(default=None, description="When the issuer may call, if at all.")
 
 
+class _OnEachDate(Spec):
+    dates: Schedule = Field(description="On each, the holder picks a volume. Past dates are dropped, with a warning.")
+
+    @property
+    def exercise(self) -> Bermudan:
+        return Bermudan.model_construct(dates=self.dates)
+
+
+class Swing(_OnEachDate):
+    """On each date the holder takes a volume, and gets volume x (S - strike) for a call, even if that is negative."""
+
+    type: Literal["swing"] = "swing"
+    right: Right = Field(description="A call buys at the strike, and a put sells.")
+    strike: Amount = Field(description="In currency units, for each unit of volume.")
+    daily: VolumeLimits = Field(description="The volume of each date.")
+    total: Total = Field(default=Total(), description="The sum of all volumes. By default it is free.")
+    taken: Amount = Field(default=0.0, description="What a live contract has taken so far. It counts in the total.")
+
+
+class Storage(_OnEachDate):
+    """On each date the holder buys at the spot to inject, or withdraws to sell."""
+
+    type: Literal["storage"] = "storage"
+    capacity: PositiveAmount = Field(description="The most that the store holds.")
+    initial: Volume = Field(default=0.0, description="Today's stock, before any volume of today.")
+    final: FinalStock = Field(description="The stock after the last date: a number, or limits.")
+    injection: Volume = Field(description="The most that may be added on a date.")
+    withdrawal: Volume = Field(description="The most that may be taken out on a date.")
+    ratchets: Ratchets = Field(default=[], description="Other rates, at higher stocks.")
+    injection_cost: Amount = Field(default=0.0, description="In currency units, for each unit.")
+    withdrawal_cost: Amount = Field(default=0.0, description="In currency units, for each unit.")
+
+
 class Event(Spec):
     """One of `set`, `pay` or `stop_if`, on a schedule."""
 
@@ -262,12 +297,15 @@ class Script(Spec):
     barriers: list[Barrier] = Field(default=[], max_length=MAX_BARRIERS, description="Watched continuously.")
     running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
+    inventory: Inventory | None = Field(
+        default=None, description="If the holder picks a volume on each date. `payoff` is then for each unit."
+    )
     exercise: Exercise | None = Field(default=None, description="When one may exercise, if there is a `payoff`.")
     issuer: Issuer | None = Field(default=None, description="If the issuer too may end the contract.")
     exit: Exit | None = Field(default=None, description="If it may end at random.")
 
 
 ContractSpec = Annotated[
-    Vanilla | Basket | Asian | Swaption | CallableNote | CallableBond | ConvertibleBond | Script,
+    Vanilla | Basket | Asian | Swaption | CallableNote | CallableBond | ConvertibleBond | Swing | Storage | Script,
     Field(discriminator="type"),
 ]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from stopwise.spec.jobs import BatchItem, Problem
-    from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, Result
+    from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, InventoryReport, Result
     from stopwise.spec.solve import Solution
 
 MOST_DATES = 12
@@ -126,6 +126,8 @@ def _result_tables(result: "Result") -> Iterator[Table]:
         yield _exercise_table(result.exercise, "Exercise")
     if result.exercise and result.exercise.issuer and result.exercise.issuer.dates:
         yield _exercise_table(result.exercise.issuer, "Issuer calls")
+    if result.inventory:
+        yield from _inventory_tables(result.inventory)
 
 
 def _summary(result: "Result") -> Iterator[tuple[str, str]]:
@@ -145,6 +147,13 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
         )
     if result.european:
         yield "European", "{} (std error {})".format(*_with_error(result.european))
+    if (inventory := result.inventory) and inventory.intrinsic is not None and inventory.extrinsic is not None:
+        yield (
+            "Intrinsic",
+            f"{figure(inventory.intrinsic, half_width)}, and extrinsic {figure(inventory.extrinsic, half_width)}",
+        )
+    if inventory and inventory.volume_today is not None:
+        yield "Volume today", f"{inventory.volume_today:zg}"
     if result.surfaces:
         fit = max(result.surfaces, key=lambda each: abs(each.worst_error))
         where = f"time {fit.time:.3g} and strike {fit.strike:g}"
@@ -181,6 +190,17 @@ def _exercise_table(exercise: "ExerciseReport", action: str) -> Table:
     ]
     header = ["Years" if size == 1 else "Up to years", "Probability", f"{action} where {exercise.variable} is"]
     return Table(rows, header, numeric=range(2))
+
+
+def _inventory_tables(inventory: "InventoryReport") -> Iterator[Table]:
+    """Many dates are shown in groups, each with its total volume."""
+    size = -(-len(inventory.volumes) // MOST_DATES)
+    groups = [inventory.volumes[start : start + size] for start in range(0, len(inventory.volumes), size)]
+    error = max(sum(each.std_error for each in dates) for dates in groups)
+    rows = [[f"{dates[-1].time:.3f}", figure(sum(each.value for each in dates), error)] for dates in groups]
+    yield Table(rows, ["Years" if size == 1 else "Up to years", "Expected volume"], numeric=range(2))
+    if rows := [[f"{each.time:.3f}", *_with_error(each)] for each in inventory.forward_deltas]:
+        yield Table(rows, ["Forward from", "Delta", "Std error"], numeric=range(3))
 
 
 def _region(bands: "Iterable[Band]") -> str:

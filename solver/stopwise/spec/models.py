@@ -175,6 +175,28 @@ class OrnsteinUhlenbeck(Spec):
     log: Flag = Field(default=False, description="Whether ln S follows the equation, around ln(mean).")
 
 
+class Forwards(Spec):
+    """Forward prices. Each holds from its time until the next; the first holds before its time too."""
+
+    times: Times = Field(description="Rising: years or ISO dates, such as the first day of each month.")
+    values: list[PositiveAmount] = Field(min_length=1, max_length=MAX_DATES, description="One for each time.")
+
+
+class ForwardCurve(Spec):
+    """A commodity: ln S = ln F(t) + ΣX - ½ Var ΣX, with Ornstein-Uhlenbeck factors X that start at 0."""
+
+    type: Literal["forward_curve"] = "forward_curve"
+    forwards: Forwards = Field(description="Today's curve F, in currency units, which the model fits exactly.")
+    reversion: Annotated[Annotated[Speed, AsNumber] | Annotated[list[Speed], _PER_FACTOR, AsList], ONE_OR_LIST] = Field(
+        description="Per year, for each factor; may be 0."
+    )
+    volatility: Annotated[
+        Annotated[Volatility, AsNumber] | Annotated[list[Volatility], _PER_FACTOR, AsList], ONE_OR_LIST
+    ] = Field(description="Per √year, for each factor; 0.8 is 80%.")
+    correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
+    rate: RateCurve = Field(description=RATE)
+
+
 class HullWhite(Spec):
     """Gaussian short rates fitted to today's curve. Lists of two or more give G2++ and beyond."""
 
@@ -264,6 +286,14 @@ class Paths(Spec):
 
 
 ModelSpec = Annotated[
-    BlackScholes | LocalVolatility | Heston | Merton | OrnsteinUhlenbeck | HullWhite | MarkovChain | Paths,
+    BlackScholes
+    | LocalVolatility
+    | Heston
+    | Merton
+    | OrnsteinUhlenbeck
+    | ForwardCurve
+    | HullWhite
+    | MarkovChain
+    | Paths,
     Field(discriminator="type"),
 ]

@@ -13,7 +13,17 @@ from stopwise.spec.solver import Solver
 from stopwise.spec.times import Date, DayCount
 
 GreekName = Literal[
-    "delta", "gamma", "vega", "rho", "theta", "cross_gamma", "correlation", "curve", "forward_curve", "vega_buckets"
+    "delta",
+    "gamma",
+    "vega",
+    "rho",
+    "theta",
+    "cross_gamma",
+    "correlation",
+    "curve",
+    "forward_curve",
+    "vega_buckets",
+    "forward_deltas",
 ]
 
 

@@ -77,6 +77,7 @@ class Greeks(Report):
     vega_buckets: list[Bucket] = Field(
         default=[], description="To each pillar of a volatility curve, or expiry of a surface: by asset, then by time."
     )
+    forward_deltas: list[Bucket] = Field(default=[], description="To each forward of a `forward_curve`.")
 
 
 class Band(Report):
@@ -107,6 +108,30 @@ class ExerciseReport(Report):
     issuer: "ExerciseReport | None" = Field(
         default=None, description="Where both sides may stop: the same for the issuer. The rest is then the holder's."
     )
+
+
+class Volume(Estimate):
+    """The expected volume of one date."""
+
+    time: float
+
+
+class InventoryReport(Report):
+    """How the holder of a swing option, a store or several rights acts, under the pricing measure."""
+
+    intrinsic: float | None = Field(
+        description="The value if the spots followed today's forwards. Null under a model that has none, "
+        "and for a script with events."
+    )
+    extrinsic: float | None = Field(description="The price less the intrinsic value.")
+    volume_today: float | None = Field(description="The best volume today. Null if today is not one of the dates.")
+    volumes: list[Volume] = Field(description="By date. Injections are positive; under `rights` an exercise is 1.")
+    forward_deltas: list[Bucket] = Field(
+        description="Under `forward_curve`: to each forward, which is the discounted volume to hedge. "
+        "Empty for a script with events, `running` or a jump in its payoff: ask for its Greeks."
+    )
+    levels: int = Field(description="How many levels of the stock were valued.")
+    exact_levels: bool = Field(description="If not, the limits were rounded both ways, and the interval holds both.")
 
 
 class Diagnostics(Report):
@@ -142,13 +167,16 @@ class Result(Report):
     lower_bound: Estimate = Field(description="Estimates a number that is at most the price.")
     upper_bound: Estimate | None = Field(description="Likewise at least the price. Null on the caller's own paths.")
     error_budget: ErrorBudget
-    european: Estimate | None = Field(description="The contract with only its last exercise date; null if perpetual.")
+    european: Estimate | None = Field(
+        description="The contract with only its last exercise date; null if perpetual, or with an inventory."
+    )
     accrued: float | None = Field(default=None, description="A bond's accrued interest, which is part of `price`.")
     clean_price: float | None = Field(default=None, description="A bond's price less its accrued interest.")
     theory: Theory
     solution: Solution | None = Field(default=None, description="If the request has `solve`.")
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")
     exercise: ExerciseReport | None = Field(default=None, description="If `outputs` asks.")
+    inventory: InventoryReport | None = Field(default=None, description="If the holder picks volumes, or has `rights`.")
     surfaces: list[SurfaceFit] = Field(default=[], description="By asset, under `local_volatility`.")
     solver: Solver = Field(description="The settings actually used; valid as a request's `solver`.")
     diagnostics: Diagnostics

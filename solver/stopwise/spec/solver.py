@@ -19,7 +19,7 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
-from stopwise.spec.contracts import Expression
+from stopwise.spec.inventories import Expression
 
 
 class _Basis(Spec):

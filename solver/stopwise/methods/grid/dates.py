@@ -63,7 +63,7 @@ class Dates:
         self._random = not self.layout.frame.certain.all()
 
     def before(self, date: int, values: Array) -> Array:
-        """From the values [node, 1] just after a date to those just before it."""
+        """From the values [node, level] just after a date to those just before it."""
         at_nodes, cut = self.table(date)
         earlier = self._fold(at_nodes, values, average_kinks=self._random)
         if cut:
@@ -81,12 +81,20 @@ class Dates:
                 if average_kinks:
                     add_kink_average(values, continuation - ceiling, self._shape, -1.0)
             if payoff is not None:
-                continuation, values = values, self.deal.decision.value(payoff, values)
-                if average_kinks:
-                    add_kink_average(values, payoff - continuation, self._shape, 1.0)
+                values = self._best(payoff, values, average_kinks)
             values = survival * values if _differs(survival, 1) else values
             values = flows + values if _differs(flows, 0) else values
         return values
+
+    def _best(self, payoff: Value, continuation: Array, average_kinks: bool) -> Array:
+        values: Array = self.deal.decision.value(payoff, continuation)
+        if average_kinks:
+            add_kink_average(values, payoff - continuation, self._shape, 1.0)
+        return values
+
+    def levels_after(self, date: int) -> int:
+        """How many values each node has after the date: one, but for an inventory."""
+        return 1
 
     def table(self, date: int) -> Table:
         if (kind := self.layout.kinds[date]) is None:

@@ -68,6 +68,11 @@ class Frame:
         """Whether one factor is proportional to the exponential of the axis."""
         return bool(self.logs[axis]) and self.rotation is None
 
+    @property
+    def still(self) -> bool:
+        """Whether each node has the same spots on every date."""
+        return self.moving is None and not self.model.seasonal
+
     def offset(self, time: float) -> Array:
         if self.moving is None or not time:
             return np.zeros(len(self.start))
@@ -77,17 +82,18 @@ class Frame:
         """At points [axis, point], under the frame's model or a shifted one."""
         moves = points if self.moving is None else points + self.offset(time)[:, None]
         moves = moves if self.rotation is None else np.linalg.inv(self.rotation) @ moves
-        factors = moves + (self.start + model.origin(time))[:, None]
+        moves = moves + np.reshape(model.origin(time), (-1, 1))
+        factors = moves + self.start[:, None]
         for row in self.logs.nonzero()[0]:
             factors[row] = self.model.start[row] * np.exp(moves[row])
         return factors
 
     def locate(self, model: Diffusion, time: float, factors: Array) -> Array:
         """The inverse of `factors`."""
-        moves = factors - (self.start + model.origin(time))[:, None]
+        moves = factors - self.start[:, None]
         for row in self.logs.nonzero()[0]:
             moves[row] = np.log(factors[row] / self.model.start[row])
-        return self._rotated(moves) - self.offset(time)[:, None]
+        return self._rotated(moves - np.reshape(model.origin(time), (-1, 1))) - self.offset(time)[:, None]
 
     def coefficients(self, model: Diffusion, start: float, end: float, nodes: Sequence[Array]) -> Coefficients:
         """At the nodes of each axis, which broadcast against one another."""

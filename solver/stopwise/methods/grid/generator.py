@@ -56,6 +56,15 @@ class Generator:
         """
         return self.correlation < _FAINT and self.jumps is None and all(bands.shape[2] == 1 for bands in self.bands)
 
+    @cached_property
+    def adjoint(self) -> "Generator":
+        """Its transpose, which carries probabilities forward in time."""
+        bands = [np.array([np.roll(above, 1, 0), on, np.roll(below, -1, 0)]) for below, on, above in self.bands]
+        axes, mixed = tuple(range(len(self.shape))), {}
+        for offset, weights in self.mixed.items():
+            mixed[tuple(-step for step in offset)] = np.roll(np.broadcast_to(weights, self.shape), offset, axes)
+        return Generator(self.shape, bands, mixed, self.correlation, None if self.jumps is None else self.jumps.T)
+
     def bands_for(self, axis: int, values: Array, every_line: bool = False) -> Array:
         """With a line for each of those that the values have along the axis, unless all can share one."""
         bands, lines = self.bands[axis], values.size // self.shape[axis]

@@ -15,6 +15,7 @@ from stopwise.methods.grid.barriers import Barriers
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
 from stopwise.methods.grid.endings import HAIR, Endings
+from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.perpetual import Anderson
 from stopwise.methods.grid.state import Memory
@@ -42,14 +43,16 @@ class Cursor(NamedTuple):
 
 class Induction:
     def __init__(self, lattice: Lattice) -> None:
-        self.lattice, self.layout, self.dates = lattice, lattice.layout, Dates(lattice)
+        self.lattice, self.layout = lattice, lattice.layout
+        self.dates = InventoryDates(lattice) if lattice.deal.script.inventory else Dates(lattice)
         self.endings, self.barriers = Endings(lattice), Barriers(lattice)
-        self._moving_payoff = is_timed(self.layout.payoff.root) or self.layout.frame.moving is not None
+        self._moving_payoff = is_timed(self.layout.payoff.root) or not self.layout.frame.still
         self._obstacles: tuple[Memory, Obstacles] | None = None
 
     def begin(self) -> Cursor:
         last = len(self.layout.dates) - 1
-        nothing = np.zeros((self.lattice.size, prod(self.lattice.state_shape(self.layout.memories[-1]))))
+        lines = prod(self.lattice.state_shape(self.layout.memories[-1])) * self.dates.levels_after(last)
+        nothing = np.zeros((self.lattice.size, lines))
         if self.lattice.deal.style == "perpetual":
             return Cursor(0, 0, Solution(nothing))
         return self._across(last, Solution(nothing))
@@ -66,7 +69,8 @@ class Induction:
 
     def _across(self, date: int, solution: Solution) -> Cursor:
         if date:
-            values = self.dates.before(date, solution.values.reshape(-1, 1)).reshape(self.lattice.size, -1)
+            later = solution.values.reshape(-1, self.dates.levels_after(date))
+            values = self.dates.before(date, later).reshape(self.lattice.size, -1)
             solution = solution._replace(values=values) if values.shape == solution.values.shape else Solution(values)
         return Cursor(date - 1, 0, solution)
 

@@ -22,6 +22,7 @@ from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, foll
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import contested_windows, stops_on_ridges
+from stopwise.problem.spacing import spacing
 from stopwise.problem.timeline import Instant, instants
 from stopwise.spec import invalid
 
@@ -98,7 +99,7 @@ class Layout:
         def kind(date: Date, before: Memory, after: Memory) -> int | None:
             for instant in date:
                 events = any(timed[id(event)] or paid_at is not None for event, paid_at in instant.events)
-                if events or instant.dividend or (instant.decision and decided) or self.frame.moving is not None:
+                if events or instant.dividend or (instant.decision and decided) or not self.frame.still:
                     return None
             does = ((instant.decision, *(id(event) for event, _ in instant.events)) for instant in date)
             times = [instant.time + instant.nudge for instant in date if instant.decision]
@@ -124,7 +125,8 @@ class Layout:
 
     @cached_property
     def _most_combinations(self) -> int:
-        return max(memory.combinations.shape[1] for memory in self.memories)
+        levels = spacing(self.deal.script.inventory).size if self.deal.script.inventory else 1
+        return levels * max(memory.combinations.shape[1] for memory in self.memories)
 
 
 @lru_cache(maxsize=4)

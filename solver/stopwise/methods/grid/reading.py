@@ -10,6 +10,7 @@ from stopwise.arrays import Array, Value
 from stopwise.contracts.barriers import room_to_barriers
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.grid.induction import Cursor, Induction
+from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.tridiagonal import ON_LOWER, ON_UPPER
 
@@ -32,6 +33,8 @@ class Reading(NamedTuple):
     """If a boundary is close by, the width of a cell there in deviations; otherwise 0."""
     called: Array | None = None
     """If an opponent can stop today."""
+    level: int = 0
+    """Of an inventory, after today's best volume."""
 
 
 def derivatives(assets: int) -> list[tuple[int, ...]]:
@@ -53,6 +56,7 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         found = weights @ (flows + survival * value + np.zeros(state.shape[1:]))[:, 0]
         return np.append(found, np.ravel(survival * ageing)[0]) if with_derivatives else found
 
+    levels = induction.dates.levels_after(0)
     ageing: Value = 0.0
     later: Value = payoff
     later_ceiling: Value = ceiling
@@ -64,12 +68,16 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         # On a barrier the equation does not hold, so it is read from the nodes before it.
         inner = [*map(_without, windows, _barrier_nodes(induction, state[:, :1]))]
         ageing = -lattice.interpolation(0.0, state, layout.memories[1], inner)(
-            (change if sources is None else change + sources[0]).reshape(-1, 1)
+            (change if sources is None else change + sources[0]).reshape(-1, levels)
         )
         if payoff is not None or ceiling is not None:
             scope = Scope(model, _MOMENT, state[: model.factors], list(state[model.factors :]), strict=False)
             later, later_ceiling = induction.dates.payoffs(0.0, scope)
-    holding = worth(running + lookup(cursor.solution.values.reshape(-1, 1)), ageing)
+    continuation = running + lookup(cursor.solution.values.reshape(-1, levels))
+    if isinstance(induction.dates, InventoryDates) and payoff is not None:
+        level, value, ageing = induction.dates.today(payoff, later, _MOMENT, continuation, ageing)
+        return Reading(worth(value, ageing), None, doubt, cell, level=level)
+    holding = worth(continuation, ageing)
     exercising = None if payoff is None else worth(payoff, (later - payoff) / _MOMENT)
     called = None
     if ceiling is not None and (here := np.ravel(ceiling)[0]) < np.inf:  # a soft call may close right beside today

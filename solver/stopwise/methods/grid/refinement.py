@@ -17,6 +17,7 @@ from stopwise.methods.grid.layout import Layout, layout_of
 from stopwise.methods.grid.progress import Progress
 from stopwise.methods.grid.reading import Reading
 from stopwise.methods.grid.runs import MOST_NODES, TASK_SECONDS, Pause, Runs, Variant, fits, layout_for, seconds
+from stopwise.methods.grid.schedule import grid_schedule
 from stopwise.outputs import greeks
 from stopwise.outputs.report import Enclosure, Valuation
 from stopwise.problem.deal import DEFAULT_RELATIVE_TOLERANCE, Deal
@@ -132,7 +133,9 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
     """Each is more complete or more accurate than the one before."""
     deal = runs.deal
     yield (valuation := _valuation(deal, price))
-    if deal.style != "perpetual":
+    if deal.script.inventory:
+        yield (valuation := replace(valuation, inventory=grid_schedule(runs, len(price.values) - 1)))
+    elif deal.style != "perpetual":
         early = len(deal.decisions) > 1
         for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
             estimate = Estimate(value=european.enclosure.centre + 0.0, std_error=european.enclosure.half_width)

@@ -10,6 +10,7 @@ from stopwise.methods.regression.driver.european import european
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.refinement import Refinement, exercises_today, is_called_today, to_price
 from stopwise.methods.regression.driver.setup import Setup
+from stopwise.methods.regression.inventory.driver import price_inventory
 from stopwise.methods.regression.outputs.gather import gather
 from stopwise.methods.regression.own_paths import value_own_paths
 from stopwise.methods.regression.report import Findings, valuation
@@ -29,6 +30,8 @@ class Regression(Method):
     def price(self, job: Job) -> Valuation | None:
         deal = job.deal
         check_deal(deal)
+        if deal.script.inventory:
+            return price_inventory(job)
         if deal.on_own_paths:
             own = job.run_one(partial(value_own_paths, deal.request))
             return valuation(job, own.setup, own.price, own.findings)

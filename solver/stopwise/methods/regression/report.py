@@ -77,7 +77,7 @@ def valuation(job: Job, setup: Setup, bracket: Bracket, found: Findings) -> Valu
         settings=_settings(job, found),
         diagnostics=diagnostics,
         warnings=_warnings(job, found),
-        limit=_limit(job),
+        limit=limit_of(job),
     )
 
 
@@ -124,7 +124,7 @@ def _settings(job: Job, found: Findings) -> dict[str, Any]:
     return used
 
 
-def _limit(job: Job) -> str:
+def limit_of(job: Job) -> str:
     if job.deal.on_own_paths:
         return "only more paths can narrow it"
     if job.out_of_time:

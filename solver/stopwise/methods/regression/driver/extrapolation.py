@@ -10,6 +10,7 @@ from math import inf, sqrt
 
 import numpy as np
 
+from stopwise.market.clock import MOMENT
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.pilot.trials import follow
@@ -113,7 +114,7 @@ def _between_dates(problem: Problem) -> float:
     best = int(values.argmax())
     middle = min(max(best, 1), len(times) - 2)
     times, values = times[middle - 1 : middle + 2], values[middle - 1 : middle + 2]
-    if len(times) < 3 or not np.isfinite(values).all() or not np.diff(times).all():
+    if len(times) < 3 or not np.isfinite(values).all() or np.diff(times).min() < 2 * MOMENT:
         return 0.0
     slopes = np.diff(values) / np.diff(times)
     if problem.deal.grid_order != 1:  # the best time may be that of a kink or a jump

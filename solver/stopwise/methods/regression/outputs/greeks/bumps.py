@@ -22,6 +22,8 @@ _RATE_BUMP = 1e-3
 """For a life of a year; longer lives take less."""
 _TIME_BUMP = 0.005
 """As a share of the life."""
+_FORWARD_BUMP = 0.005
+"""As a share of the forward."""
 _CORRELATION_BUMP = 0.01
 _ACROSS_JUMPS = 5.0
 """Bumps are this many times larger where flows can jump: few samples would cross a jump under a small one."""
@@ -50,7 +52,7 @@ class Difference:
     @property
     def _probed(self) -> bool:
         """A pillar's bump moves the price less than the whole curve's, and too little for its curvature to show."""
-        return self.greek.name not in ("curve", "forward_curve", "vega_buckets")
+        return self.greek.name not in ("curve", "forward_curve", "vega_buckets", "forward_deltas")
 
     def markets(self) -> Iterator[tuple[Market, bool]]:
         """Each with whether its residuals are needed."""
@@ -124,6 +126,8 @@ def _bump(deal: Deal, factor: RiskFactor, stretch: float) -> float:
     model, life = deal.model, _life(deal)
     if factor.greek in ("vega", "vega_buckets"):
         return (stretch * _VOLATILITY_BUMP * factor.level or 1e-4) * _room_at_pillar(deal, factor)
+    if factor.greek == "forward_deltas":
+        return stretch * _FORWARD_BUMP * factor.level
     if factor.greek == "correlation":
         return stretch * _CORRELATION_BUMP
     if factor.greek == "theta":

@@ -67,11 +67,11 @@ class Differences(GreekEstimator):
         return Differences(fitted, fit if refit else None, min(points, fitted.costs.most_points))
 
     def least_seconds(self, wanted: list[Sensitivity]) -> float:
-        markets = _markets(self._differences(wanted))
+        markets = markets_of(self._differences(wanted))
         return sum(self._seconds(market, whole, LEAST_REPLICATES) for market, whole in markets.items())
 
     def tasks(self, wanted: list[Sensitivity], seconds: float, number: int) -> list[Task]:
-        markets, costs = _markets(self._differences(wanted)), self.fitted.costs
+        markets, costs = markets_of(self._differences(wanted)), self.fitted.costs
         each = sum(costs.replicate(self.points, self._paths * whole) for whole in markets.values())
         spare = max(seconds - self.least_seconds(wanted), 0)
         value = partial(self._value, LEAST_REPLICATES + int(spare / each), number)
@@ -82,7 +82,7 @@ class Differences(GreekEstimator):
         deal, values = self.fitted.deal, {market: each for part in results for market, each in part.items()}
         # Exercise grids are extrapolated, and that takes a scheme's bias with it.
         doubt = _SCHEME_SHARE / 2**self.fitted.level if deal.model.longest_step and not deal.grid_order else 0.0
-        return [_sample(self._differences(wanted), values)._replace(doubts=doubt)]
+        return [sample_of(self._differences(wanted), values)._replace(doubts=doubt)]
 
     def narrowed(self) -> "Differences":
         return replace(self, scale=self.scale / 2)
@@ -104,7 +104,7 @@ class Differences(GreekEstimator):
 
     def _value(self, replicates: int, number: int, market: Market, whole: bool) -> Array:
         fitted = self.fitted
-        if not (problem := _problem(fitted.deal, fitted.level, market)):
+        if not (problem := problem_in(fitted.deal, fitted.level, market)):
             return np.full((2, replicates), np.nan)
         sampling, drivers = fitted.sampling, problem.deal.model.drivers
         if drivers != len(sampling.frame.order):  # from no volatility to some
@@ -125,16 +125,16 @@ def of_ending_today(deal: Deal, wanted: list[Sensitivity], going_on: float | Non
     choice = "payoff" if today.payoff > min(held, today.ceiling) else "ceiling" if today.ceiling < held else "settled"
 
     def value(market: Market, whole: bool) -> Array:
-        if not (problem := _problem(deal, 0, market, today_alone=True)):
+        if not (problem := problem_in(deal, 0, market, today_alone=True)):
             return np.full((2, 1), np.nan)
         shifted = Today.of(problem)
         return np.array([[deal.script.sign * (shifted.paid + (getattr(shifted, choice) or 0.0))], [0]])
 
     chosen = differences(deal, wanted, _CERTAIN_SCALE)
-    return _sample(chosen, _values(value, [*_markets(chosen).items()]))
+    return sample_of(chosen, _values(value, [*markets_of(chosen).items()]))
 
 
-def _markets(chosen: list[Difference]) -> dict[Market, bool]:
+def markets_of(chosen: list[Difference]) -> dict[Market, bool]:
     """Each with whether its residuals are needed."""
     return dict(sorted((pair for each in chosen for pair in each.markets()), key=lambda pair: pair[1]))
 
@@ -143,13 +143,13 @@ def _values(value: Callable[[Market, bool], Array], markets: list[tuple[Market, 
     return {market: value(market, whole) for market, whole in markets}
 
 
-def _sample(chosen: list[Difference], values: Values) -> Sample:
+def sample_of(chosen: list[Difference], values: Values) -> Sample:
     with np.errstate(all="ignore"):
         greeks, biases = map(np.array, zip(*(each.replicates(values) for each in chosen), strict=True))
     return Sample([each.greek for each in chosen], greeks, biases)
 
 
-def _problem(deal: Deal, level: int, market: Market, today_alone: bool = False) -> Problem | None:
+def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False) -> Problem | None:
     """None if the shifts leave no valid market."""
     if not market:
         return discretised(deal, level)

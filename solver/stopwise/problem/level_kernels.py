@@ -1,0 +1,99 @@
+"""The loops behind levels.py. Importing this loads Numba."""
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.kernels import inlined, kernel
+
+_BLOCK = 32
+"""Points are taken so many at a time, as the lanes of vector instructions."""
+
+
+@kernel
+def open_levels(windows: Array, allowed: Array, start: Array, end: Array, dates: int) -> Array:
+    """[date, level]: backward, those from which the end can be met; then forward, those of them that can be reached."""
+    count = len(allowed)
+    found, sums = np.zeros((dates + 1, count), np.bool_), np.zeros(count + 1, np.int64)
+    found[dates] = end
+    for date in range(dates - 1, -1, -1):
+        sums[1:] = np.cumsum(found[date + 1])
+        for j in range(count):
+            found[date, j] = allowed[j] and sums[windows[2, j]] > sums[windows[0, j]]
+    found[0] &= start
+    for date in range(dates):
+        sums[:] = 0
+        for level in np.flatnonzero(found[date]):
+            sums[windows[0, level]] += 1
+            sums[windows[2, level]] -= 1
+        found[date + 1] &= np.cumsum(sums)[:-1] > 0
+    return found
+
+
+@kernel
+def moves_on(stocks: Array, drift: float, windows: Array, is_open: Array, date: int) -> tuple[Array, Array, Array]:
+    before, after = np.flatnonzero(is_open[date]), np.flatnonzero(is_open[date + 1])
+    ranks, ranked = np.zeros(len(stocks) + 1, np.int64), np.empty((3, len(before)), np.int64)
+    ranks[1:] = np.cumsum(is_open[date + 1])
+    for end in range(3):
+        for j, level in enumerate(before):
+            ranked[end, j] = ranks[windows[end, level]]
+    return stocks[before] + date * drift, stocks[after] + (date + 1) * drift, ranked
+
+
+@kernel
+def best_levels(
+    before: Array, after: Array, windows: Array, rise: Array, fall: Array, going_on: Array
+) -> tuple[Array, Array]:
+    points, count = len(going_on), len(before)
+    values, chosen = np.empty((points, count)), np.empty((points, count), np.int32)
+    later, prices = np.zeros((len(after), _BLOCK)), np.zeros((2, _BLOCK))
+    best, tails = np.empty((2, count, _BLOCK)), np.empty((2, len(after) + 1, _BLOCK))
+    for start in range(0, points, _BLOCK):
+        size = min(points - start, _BLOCK)
+        for p in range(size):
+            prices[0, p], prices[1, p] = rise[start + p], fall[start + p]
+            for k in range(len(after)):
+                later[k, p] = going_on[start + p, k]
+        best[0], best[1] = -np.inf, 0.0
+        _slide(before, after, windows[1], windows[2], prices[0], later, tails, best)
+        _slide(before, after, windows[0], windows[1], prices[1], later, tails, best)
+        for p in range(size):
+            for j in range(count):
+                values[start + p, j], chosen[start + p, j] = best[0, j, p], best[1, j, p]
+    return values, chosen
+
+
+@inlined
+def _slide(
+    before: Array, after: Array, firsts: Array, ends: Array, price: Array, later: Array, tails: Array, best: Array
+) -> None:
+    """Raises `best` [value or level, j, point] to the maximum over each window, as a queue made of two stacks would.
+
+    `tails` has the maxima from each level up to `middle`, and in its last row the one from `middle` up to `reached`.
+    """
+    head = len(after)
+    lowest = middle = reached = 0
+    for j in range(len(before)):
+        first, end = firsts[j], ends[j]
+        if first >= end:
+            continue
+        if not lowest <= first < middle or end < reached:
+            lowest, middle, reached = first, end, end
+            for p in range(_BLOCK):
+                tails[0, head, p], tails[1, head, p] = -np.inf, 0.0
+            for k in range(end - 1, first - 1, -1):
+                beyond, stock = head if k == end - 1 else k + 1, after[k]
+                for p in range(_BLOCK):
+                    own, other, where = stock * price[p] + later[k, p], tails[0, beyond, p], tails[1, beyond, p]
+                    tails[0, k, p], tails[1, k, p] = max(own, other), k if own >= other else where
+        for k in range(reached, end):
+            stock = after[k]
+            for p in range(_BLOCK):
+                own, other, where = stock * price[p] + later[k, p], tails[0, head, p], tails[1, head, p]
+                tails[0, head, p], tails[1, head, p] = max(own, other), k if own > other else where
+        reached, stock = end, before[j]
+        for row in (first, head):
+            for p in range(_BLOCK):
+                own, here = tails[0, row, p] - stock * price[p], tails[1, row, p]
+                other, where = best[0, j, p], best[1, j, p]
+                best[0, j, p], best[1, j, p] = max(own, other), here if own > other else where

@@ -1,0 +1,132 @@
+"""The finite set of stocks that an inventory needs, and coarser sets where that one is too large.
+
+Fix on which side of 0 each volume lies and which band each stock is in. What is left is a linear programme with limits
+on stocks and on differences of stocks alone. Its matrix is totally unimodular, so some best policy keeps every stock a
+whole number of steps from one of the contract's own stocks, where the step divides all the limits on a volume. Prices
+on those levels are therefore exact, though volumes are real numbers.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from math import floor, isfinite, lcm
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.contracts.inventory import Inventory, Rounding
+
+MOST_LEVELS = 20_000
+MOST_LEVEL_DATES = 100_000_000
+"""Of levels times dates, each of which takes a byte."""
+_MOST_PARTS = 400
+"""A coarser step is one of the contract's limits on a volume, over a whole number up to this."""
+_WORTH_TRYING = 0.8
+"""A finer rounding must leave no more than this share of the error."""
+FEW_LEVELS = 400
+"""So many exact levels are never rounded."""
+
+
+class Spacing(NamedTuple):
+    """After d dates the levels are origin + d x drift + offset + k x step, for each offset and k from 0 to `steps`."""
+
+    origin: float
+    drift: float
+    step: float
+    steps: int
+    offsets: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return (self.steps + 1) * len(self.offsets)
+
+    def levels(self) -> Array:
+        """Rising, before the first date."""
+        return self.origin + np.add.outer(self.step * np.arange(self.steps + 1), self.offsets).ravel()
+
+
+def spacing(inventory: Inventory) -> Spacing:
+    (low, high), (first, *others), hair = inventory.extent, inventory.bands, inventory.resolution
+    anchors = [*inventory.final, *inventory.stock, *(penalty.stock for penalty in inventory.penalties)]
+    drift = 0.0
+    if _moves_one_way(inventory):
+        # The stock's limits then bind only at the end. Count what is taken beyond the least.
+        drift, step = first.least, first.most - first.least
+        anchors = [anchor - inventory.dates * drift for anchor in anchors]
+        low = inventory.initial
+        high = min(low + inventory.dates * step, min(inventory.final[1], inventory.stock[1]) - inventory.dates * drift)
+    else:
+        step = inventory.rounding.step if inventory.rounding else _common_step(_volumes(inventory), hair)
+    if step <= hair:
+        return Spacing(inventory.initial, drift, 1.0, 0, (0.0,))
+    anchors += [inventory.initial, *(band.stock for band in others)]
+    inside = (anchor for anchor in anchors if isfinite(anchor) and low - hair <= anchor <= high + hair)
+    offsets = sorted((anchor - low + hair) % step - hair for anchor in inside)
+    apart = [offset for place, offset in enumerate(offsets) if not place or offset - offsets[place - 1] > hair]
+    return Spacing(low, drift, step, max(floor((high - low + hair) / step), 0), tuple(apart))
+
+
+def fits(inventory: Inventory, levels: int) -> bool:
+    return levels <= MOST_LEVELS and levels * inventory.dates <= MOST_LEVEL_DATES
+
+
+def exact_levels(inventory: Inventory) -> int | None:
+    """How many there are; None if they do not fit."""
+    levels = spacing(inventory).size
+    return levels if fits(inventory, levels) else None
+
+
+class Coarsening(NamedTuple):
+    """`error` is about how far the rounding moves the limits, as a share of them."""
+
+    rounding: Rounding
+    levels: int
+    error: float
+
+
+def coarsenings(inventory: Inventory, outward: bool) -> Iterator[Coarsening]:
+    """Roundings with ever smaller errors, while they fit and have fewer levels than the exact set.
+
+    Each side has steps of its own, as a real number has its best fractions from below and from above.
+    """
+    exact, volumes, (low, high) = spacing(inventory), np.array(_volumes(inventory)), inventory.extent
+    if _moves_one_way(inventory) or not len(volumes) or high <= low:
+        return
+    steps = np.sort(np.outer(volumes, 1 / np.arange(1, _MOST_PARTS + 1)).ravel())[::-1]
+    parts = volumes / steps[:, None]
+    whole = np.ceil(parts - 1e-9) if outward else np.floor(parts + 1e-9)
+    of_stocks = steps / (high - low) * (len(inventory.bands) > 1)
+    errors, least = np.abs(whole / parts - 1).mean(1) + of_stocks, np.inf
+    records = errors <= np.minimum.accumulate(errors)
+    for step, error in zip(steps[records].tolist(), errors[records].tolist(), strict=True):
+        if error < _WORTH_TRYING * least:
+            rounded = inventory.rounded(rounding := Rounding(step, outward))
+            if (levels := spacing(rounded).size) < exact.size and fits(inventory, levels) and rounded.feasible:
+                yield Coarsening(rounding, levels, least := error)
+
+
+def fewest_levels(inventory: Inventory) -> int | None:
+    """That any interval needs; None if no set of levels fits."""
+    exact = exact_levels(inventory)
+    if exact and exact <= FEW_LEVELS:
+        return exact
+    inner, outer = (next(coarsenings(inventory, outward), None) for outward in (False, True))
+    return max(inner.levels, outer.levels) if inner and outer else exact
+
+
+def _moves_one_way(inventory: Inventory) -> bool:
+    first, *others = inventory.bands
+    return not others and (first.least >= 0 or first.most <= 0)
+
+
+def _volumes(inventory: Inventory) -> list[float]:
+    """The sizes of the limits on a volume, but for 0."""
+    return sorted({abs(limit) for band in inventory.bands for limit in (band.least, band.most) if limit})
+
+
+def _common_step(volumes: list[float], hair: float) -> float:
+    """The largest that divides them all, to within rounding. It is minute if they have no common measure."""
+    ratios = [Fraction(volume / volumes[0]).limit_denominator(MOST_LEVELS) for volume in volumes]
+    if any(abs(ratio * volumes[0] - volume) > 1e-14 * volume for ratio, volume in zip(ratios, volumes, strict=True)):
+        return 2 * hair
+    return max(volumes[0] / lcm(*(ratio.denominator for ratio in ratios)), 2 * hair)
