@@ -1,7 +1,7 @@
 """Independent values of contracts with an inventory: induction over all pairs of levels, and a linear programme."""
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from scipy.optimize import linprog
@@ -27,7 +27,7 @@ def storage(dates, capacity=6, injection=1, withdrawal=2, **changes):
 
 @dataclass(frozen=True)
 class Terms:
-    """Whole multiples of `unit` are the only stocks. `pay` and `last` take the spot, and a volume or the final stock."""
+    """Whole multiples of `unit` are the only stocks. `pay` and `last` take a spot, and a volume or a stock."""
 
     stocks: np.ndarray
     initial: float
@@ -52,9 +52,7 @@ class Terms:
             rows = [contract | {"stock": -np.inf}, *contract.get("ratchets", []), {"stock": np.inf}]
 
             def limits(stock):
-                held = [
-                    row for row, above in zip(rows, rows[1:]) if row["stock"] - 1e-9 < stock < above["stock"] + 1e-9
-                ]  # noqa: B905, RUF007
+                held = [row for row, above in pairwise(rows) if row["stock"] - 1e-9 < stock < above["stock"] + 1e-9]
                 return -max(row["withdrawal"] for row in held), max(row["injection"] for row in held)
 
             def pay(spot, volume):
@@ -68,7 +66,7 @@ class Terms:
 
 
 def induction(terms, times, spots, expect):
-    """`spots(time)` is an array over the nodes, and `expect(start, end, values)` discounts means to those of `start`."""
+    """`spots(time)` is an array over the nodes, and `expect(start, end, values)` gives discounted means."""
     values = np.array([terms.last(spots(times[-1]), stock) for stock in terms.stocks])
     for earlier, time in reversed(list(zip([0.0, *times], times, strict=False))):
         later, spot = values, spots(time)

@@ -274,6 +274,7 @@ def test_today_alone_and_the_past(method):
         (script("S", THREE, running="1"), {}, "/contract/running"),
         (script("S", THREE, exit={"intensity": 1, "pay": "1"}), {}, "/contract/exit/pay"),
         (script("S", issuer={"payoff": "S", "exercise": THREE}), {}, "/contract/issuer/exercise/rights"),
+        (vanilla(exercise=THREE) | {"barrier": {"kind": "up_and_out", "level": 130}}, {}, "watched on dates"),
         (vanilla(exercise=THREE), {"outputs": ["exercise"]}, "/outputs"),
         (vanilla(exercise=THREE), {"method": "boundary"}, "/solver/method"),
         (vanilla(exercise=THREE), {"lookahead": 2}, "/solver/lookahead"),

@@ -29,6 +29,7 @@ from stopwise.models.capabilities import (
     Dividends,
     GivenPaths,
 )
+from stopwise.models.diffusion import Diffusion
 from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
@@ -204,7 +205,8 @@ class Deal:
             return []
         switches = payoff_switching_times(self.script, leaving.pay, self.model, 0, self.horizon) if leaving.pay else []
         curves = [leaving.hazard, *([*self.model.curves(), self.model.spread] if leaving.pay else [])]
-        return [*switches, *_pillars(curves, 0.0, self.horizon, lambda _: True)]
+        jumps = (time for time in self.model.jump_times if leaving.pay and time < self.horizon)
+        return [*switches, *jumps, *_pillars(curves, 0.0, self.horizon, lambda _: True)]
 
     @property
     def pays_on_exit(self) -> bool:
@@ -301,6 +303,8 @@ class Deal:
         )
 
     def _check(self) -> None:
+        if self.script.barriers and isinstance(self.model, Diffusion) and self.model.seasonal:
+            raise invalid("/contract", "This model's spot is a price for each date: watch the barrier on dates")
         if self.script.inventory:
             check_inventory(self.script, self.model, self.request)
         if self.style == "american" and self.script.running:

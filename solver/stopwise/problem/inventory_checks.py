@@ -14,6 +14,8 @@ def check_inventory(script: Script, model: Model, request: Request) -> None:
         raise invalid("/contract/running", f"With {subject}, pay this by an event")
     if script.exit and script.exit.pay:
         raise invalid("/contract/exit/pay", f"With {subject}, a random exit cannot pay")
+    if script.barriers:
+        raise invalid("/contract", f"With {subject}, a barrier must be watched on dates, and not continuously")
     if isinstance(model, GivenPaths):
         raise invalid("/model/type", f"A contract with {subject} needs a model, and the caller's own paths are not one")
     if "exercise" in request.outputs:

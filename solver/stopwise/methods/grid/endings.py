@@ -85,7 +85,7 @@ class Endings:
             values = [value(scope) + np.zeros(scope.factors.shape[1:]) for scope in scopes]
             return across_jumps(values, axis=0).reshape(self._shape(date))
 
-        nodes_move = any(root.random for root in roots) and (frame.moving is not None or not model.assets)
+        nodes_move = any(root.random for root in roots) and (not frame.still or not model.assets)
         if nodes_move or any(map(_drifts, roots)):
             return np.array([*map(at, times)])
         table = at(times[0])[None]
