@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import quad
+from scipy.stats import norm
 
 from tests import games, references
 from tests.solver.deals import (
@@ -188,3 +189,9 @@ def test_no_method_for_plain_options_ignores_these_terms(term):
 )
 def test_terms_that_make_no_sense_are_refused(contract, cause):
     assert cause in refusal(MARKET, contract)
+
+
+def test_a_call_that_is_seldom_possible_is_not_missed():
+    contract = script("100", european(), issuer={"payoff": "0 if S > 250 else 1000", "exercise": on(0.5)})
+    chance = norm.sf((np.log(2.5) - 0.005 * 0.5) / (0.3 * 0.5**0.5))
+    assert_holds(certain(MARKET, contract, tolerance=1e-4), 100 * exp(-0.05) * (1 - chance))

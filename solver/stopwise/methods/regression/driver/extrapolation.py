@@ -10,6 +10,7 @@ from math import inf, sqrt
 
 import numpy as np
 
+from stopwise.arrays import Array
 from stopwise.market.clock import MOMENT
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
@@ -105,7 +106,14 @@ def _between_dates(problem: Problem) -> float:
     The bias then depends on how close a date happens to fall to it, and follows no power of the step.
     """
     no_drift = Drifts.constant(np.zeros((1, problem.deal.model.drivers)), problem.horizon)
-    times, values = np.array([node.time for node in problem.nodes]), follow(problem, no_drift).on_exercise[:, 0]
+    trials = follow(problem, no_drift)
+    sides = [trials.on_exercise[:, 0], *[-trials.on_call[:, 0]] * problem.deal.is_game]
+    return max(_gain_between_dates(problem, values) for values in sides)
+
+
+def _gain_between_dates(problem: Problem, values: Array) -> float:
+    """For one side, from what it gets by stopping on each node."""
+    times = np.array([node.time for node in problem.nodes])
     best_time = times[values.argmax()]
     same_window = [problem.deal.may_exercise(*sorted((time, best_time))) for time in times]
     if not any(same_window):

@@ -147,7 +147,7 @@ class Search:
         """For each event that depends on the market, and for exercise: how many legs come before each early date."""
         deal, times = self.problem.deal, self.profiles.times
         groups = [event.times for event in deal.script.events if any(each.root.random for each in event.formulas())]
-        if deal.script.payoff.root.timed or deal.script.running or not self.profiles.constant:
+        if deal.script.payoff.root.timed or deal.script.running or deal.script.provisions or not self.profiles.constant:
             groups.append([node.time for node in self.problem.nodes if node.decision])
         aims = (np.abs(np.subtract.outer(group, times)).argmin(1) for group in {*map(tuple, groups)} if group)
         return [early for each in aims if len(early := np.unique(each[(each > 0) & (each < len(times) - 1)]))]

@@ -25,11 +25,15 @@ class Trials:
     """All that never exercising would bring."""
     state: Array
     """On the last node."""
+    on_call: Array
+    """As `on_exercise`, if an opponent stops; ∞ where none can."""
 
     @cached_property
     def with_foresight(self) -> Array:
-        """The best of all choices after today."""
-        return np.nan_to_num(np.maximum(self.on_exercise[1:].max(0), self.never), neginf=0)
+        """The best of all choices after today, against an opponent who has foresight too."""
+        choices = np.vstack([self.on_exercise[1:], self.never])
+        choices[1:] = np.minimum(choices[1:], np.minimum.accumulate(self.on_call[1:]))
+        return np.nan_to_num(choices.max(0), neginf=0)
 
     @cached_property
     def values(self) -> Array:
@@ -42,6 +46,7 @@ def follow(problem: Problem, drifts: Drifts, plain: int = 0) -> Trials:
     count, rng, last = len(drifts) + plain, stream(0, PILOT), len(problem.steps)
     state, paid, deflator = problem.starts(count, float), np.zeros(count), np.ones(count)
     on_exercise = np.full((last + 1, count), -np.inf)
+    on_call = np.full((last + 1, count if problem.deal.is_game else 1), np.inf)
     stride = ceil(problem.payoff_terms * count * last / _PAYOFF_VALUES) or 1
 
     def normals(leg: Leg) -> Array:
@@ -57,6 +62,10 @@ def follow(problem: Problem, drifts: Drifts, plain: int = 0) -> Trials:
             deflator = deflator * flat(move.deflator * move.survival)
         if node % stride == 0 or node in (1, last):
             on_exercise[node] = paid + deflator * flat(problem.payoff(node, problem.scope(node, state, strict=False)))
-    return Trials(
-        np.where(np.isfinite(on_exercise), on_exercise, -np.inf), np.nan_to_num(paid, posinf=0, neginf=0), state
+            if problem.deal.is_game:
+                on_call[node] = paid + deflator * flat(problem.ceiling(node, state, strict=False))
+    on_exercise, on_call = (
+        np.where(np.isfinite(on_exercise), on_exercise, -np.inf),
+        np.where(np.isfinite(on_call), on_call, np.inf),
     )
+    return Trials(on_exercise, np.nan_to_num(paid, posinf=0, neginf=0), state, on_call)
