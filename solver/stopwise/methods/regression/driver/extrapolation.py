@@ -23,6 +23,9 @@ from stopwise.spec import invalid
 
 _LATER_TERMS = 1 / 3
 """In the asymptotic range, no later term moves the limit by more than this share of the last difference."""
+_OPPOSED = 0.15
+"""Two sides' biases have opposite signs, and can mimic one clean order. So this share of what the two differences would
+extrapolate to is kept too. The family `american_games` in benchmarks/ needs about half of it."""
 _SLOWEST = 0.9
 """Differences that shrink more slowly than this, or grow, are taken to have nine times the last still to come."""
 
@@ -74,11 +77,19 @@ def extrapolate(
 def extrapolate_either_way(
     grids: tuple[Bracket, Bracket, Bracket], resolutions: tuple[Resolution, Resolution], order: float
 ) -> Bracket:
-    """The same, where a grid may overstate the value too, so that the limit may lie on either side of the finest."""
+    """The same, where a grid may overstate the value too. Without a clear trend, both sides are kept in doubt."""
     coarse, middle, fine = grids
     rising = extrapolate(grids, resolutions, order)
     falling = extrapolate((coarse * -1, middle * -1, fine * -1), resolutions, order) * -1
-    return rising.spanning(falling.low, falling.high)
+    trending = resolutions[0].ceiling is None  # otherwise it may be a band that the dates seldom catch
+    if trending and coarse.high < middle.low and middle.high < fine.low:
+        found = rising
+    elif trending and coarse.low > middle.high and middle.low > fine.high:
+        found = falling
+    else:
+        found = rising.spanning(falling.low, falling.high)
+    differences = abs(fine.centre - middle.centre) + abs(middle.centre - coarse.centre) + 2 * coarse.half_width
+    return found.widened(_OPPOSED * leverage(order) * differences)
 
 
 def _limit(coarse: Bracket, middle: Bracket, fine: Bracket, order: float) -> Bracket:
