@@ -78,3 +78,19 @@ def test_an_autocall_with_a_daily_knock_in_agrees_with_the_grid():
     }
     exact = price(black_scholes(), note, method="grid", tolerance=0.005)
     assert_holds(certain(black_scholes(), note, tolerance=0.08), exact.price, exact.interval.half_width)
+
+
+@pytest.mark.parametrize(
+    ("event", "opening", "paid"),
+    [({"set": {"x": "x or S[0] <= 85 or S[0] >= 125"}}, 0, "10 * x"), ({"set": {"x": "max(x, S[0])"}}, 100, "x")],
+)
+def test_the_sweep_gives_an_extremes_slope_to_the_date_that_set_it(event, opening, paid):
+    events = [{"at": {"end": 0.5, "count": 40}} | event, {"at": [0.5], "pay": paid}]
+    contract = {"type": "script", "state": {"x": opening}, "events": events}
+    # With one asset the regression would take differences, so it gets a second that nothing reads.
+    found = price(TWO, contract, ["greeks"], relative_tolerance=0.01).greeks
+    exact = price(black_scholes(), contract, ["greeks"], method="grid").greeks
+    for name in ("delta", "gamma", "vega"):
+        mine, theirs = getattr(found, name)[0], getattr(exact, name)[0]
+        assert abs(mine.value - theirs.value) <= 4 * mine.std_error + theirs.std_error
+    assert found.vega[0].std_error < 0.03 * abs(exact.vega[0].value)

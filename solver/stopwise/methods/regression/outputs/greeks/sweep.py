@@ -5,29 +5,27 @@ The sweep carries λ, the derivative of the path's cash by its log spots, back t
 Jumps enter through their conditions, as `tape` finds them. Second derivatives are E[λ x score] over the first moves.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
-from itertools import pairwise
+from functools import cached_property, partial, reduce
 from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import OUTPUTS, Array, Value, column, flat, mix, stream
+from stopwise.contracts.expressions.extremes import LOWS
 from stopwise.contracts.expressions.gradient import Gradient, has_slope
 from stopwise.contracts.expressions.tree import Node
 from stopwise.executor import Task
-from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, Move, diffusion
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.outputs.greeks.legs import LEAST_MOVES, legs_of
 from stopwise.methods.regression.outputs.greeks.tape import Action, Date, OnTheBarrier, Run, TooManySegments
 from stopwise.methods.regression.sampling.lattice_paths import path_normals
 from stopwise.models.capabilities import Dividends
-from stopwise.models.log_diffusion import DiagonalTransition
 from stopwise.outputs.greeks import Sensitivity
-from stopwise.problem.deal import Deal
-from stopwise.problem.timeline import Instant
 
 _BAND = 0.5
 """In standard deviations. Box kernels of this half-width and of half of it are extrapolated to no width."""
@@ -35,8 +33,6 @@ _NEXT_TERM, _KERNEL_DOUBT = 4.0, (0.1, 0.5)
 """What the extrapolation leaves is to it about as it is to the Greek. So many times that counts, within limits."""
 _TASKS_PER_PROBE = 4
 """The extrapolation is far less noisy than the Greeks, so a few of the paths will do to measure it."""
-_LEAST_MOVES = 64
-"""Under a local volatility. Derivatives by it are taken at each move's start, which errs by the move's length."""
 _WINDOW = 0.1
 """Under a local volatility, the share of the life over which second derivatives may be averaged."""
 _TAPE_VALUES, _MOST_PAIRS = 20_000_000, 1024
@@ -49,13 +45,6 @@ Seeds = dict[int, list[tuple[Node, Array]]]
 """By the number of a scope's first action: inequalities, each with the weights of its left side less its right."""
 
 
-class _Leg(NamedTuple):
-    move: Move
-    transition: DiagonalTransition | None
-    instant: Instant
-    node: int | None
-
-
 class _Step(NamedTuple):
     """What the reverse sweep needs of a move. Arrays are [asset, path, 1]."""
 
@@ -65,19 +54,23 @@ class _Step(NamedTuple):
     by_normal: Value
 
 
-@lru_cache(maxsize=4)
-def _legs(deal: Deal, level: int) -> tuple[_Leg, ...]:
-    problem, model, legs, time = discretised(deal, level), diffusion(deal), [], 0.0
-    for node, step in enumerate(problem.steps, 1):
-        for leg in step.plain_legs:
-            count = 1 if model.lognormal else max(ceil(leg.years / problem.horizon * _LEAST_MOVES), 1)
-            for number, move in enumerate(pairwise(np.linspace(time, leg.instant.time, count + 1).tolist()), 1):
-                transition = leg.transition if count == 1 else model.transition(*move, deal.lifetime)
-                assert transition is None or isinstance(transition, DiagonalTransition)
-                instant = leg.instant if number == count else Instant(move[1])
-                legs.append(_Leg(move, transition, instant, node if instant is step.legs[-1].instant else None))
-            time = leg.instant.time
-    return tuple(legs)
+class _Extreme(NamedTuple):
+    """The adjoints of some spots' extremes, where they are not 0. Each belongs to the date that set the extreme."""
+
+    places: Array
+    spots: Array
+    adjoints: Array
+
+    @staticmethod
+    def of(spots: Array, adjoint: Array) -> "_Extreme":
+        places = np.flatnonzero(adjoint)
+        return _Extreme(places, spots.take(places), adjoint.take(places))
+
+    def pass_on(self, spots: Array, adjoint: Array) -> bool:
+        """Adds them to the adjoint of a date with these spots. Says if there were any."""
+        own = spots.take(self.places) == self.spots
+        adjoint.flat[self.places[own]] += self.adjoints[own]
+        return bool(own.any())
 
 
 @dataclass(frozen=True)
@@ -105,7 +98,7 @@ class Sweep(GreekEstimator):
     def _size(self) -> tuple[int, int]:
         """The numbers on one path's tape, and the paths in a replicate."""
         model = diffusion(self.fitted.deal)
-        values = model.assets * (self.moves if model.lognormal else 2 * max(self.moves, _LEAST_MOVES))
+        values = model.assets * (self.moves if model.lognormal else 2 * max(self.moves, LEAST_MOVES))
         pairs = min(max(_TAPE_VALUES // (2 * _GROUPS * values), 2), _MOST_PAIRS)
         return values, 1 << pairs.bit_length()
 
@@ -157,7 +150,7 @@ class _Batch:
 
     def __init__(self, fitted: Fitted, paths: int, band: float, rng: np.random.Generator) -> None:
         self.fitted, self.model, self.paths = fitted, diffusion(fitted.deal), paths
-        self.legs = _legs(fitted.deal, fitted.level)
+        self.legs = legs_of(fitted.deal, fitted.level)
         self.moves = [leg.move for leg in self.legs if leg.transition]
         self.precision = np.linalg.inv(self.model.correlation)
         self.steps: dict[int, _Step] = {}
@@ -170,7 +163,8 @@ class _Batch:
         model, dtype = self.model, self.fitted.sampling.dtype
         spots = self.fitted.problem.starts(_GROUPS * self.paths, dtype)[: model.assets]
         normals = iter(path_normals(self.moves, model.assets, _GROUPS, self.paths // 2, rng, dtype))
-        for number, (move, transition, instant, node) in enumerate(self.legs):
+        watched = defaultdict[int | None, list[Array]](list)
+        for number, (move, transition, instant, node, group, side) in enumerate(self.legs):
             if transition:
                 half = model.correlator(next(normals))
                 correlated = np.concatenate([half, -half], axis=2).reshape(spots.shape)
@@ -180,7 +174,10 @@ class _Batch:
             if instant.dividend and isinstance(model, Dividends):
                 higher, spots = (model.ex_dividend(instant.time, spots * scale) for scale in (1 + _DIVIDEND_STEP, 1))
                 self.dividends[number] = np.where(spots > 0, (higher / spots - 1) / _DIVIDEND_STEP, 0)
-            yield Date(instant, node, spots, model.discount(0, move[1]))
+            if group is not None and side is None:
+                watched[group].append(spots)
+            seen = spots if side is None else reduce(np.minimum if side == LOWS else np.maximum, watched[group])
+            yield Date(instant, node, seen, model.discount(0, move[1]))
 
     def adjoints(self, kernel: Array, smooth: bool) -> tuple[Adjoints, float]:
         """From the jumps with these weights, and if `smooth` from the formulas' own slopes too.
@@ -195,10 +192,16 @@ class _Batch:
         memory = {row: np.zeros_like(adjoint[0]) for row in run.rows}
         hessian, variance, stretch = found.hessian, np.zeros(self.model.assets), 0.0
         window: list[tuple[_Step, Array]] = []
+        by_extreme = defaultdict[int | None, list[_Extreme]](list)
         for number, leg in reversed(list(enumerate(self.legs))):
             jumps = slice(bounds[number], bounds[number + 1])
-            bends = self._pull_date(number, adjoint, memory, found if smooth else None)
-            bends |= self._pull_jumps(number, adjoint, memory, jumps, weights[jumps])
+            here = adjoint if leg.side is None else np.zeros_like(adjoint)
+            bends = self._pull_date(number, here, memory, found if smooth else None)
+            bends |= self._pull_jumps(number, here, memory, jumps, weights[jumps])
+            if leg.side is not None:
+                by_extreme[leg.group].append(_Extreme.of(run.dates[number].spots, here))
+            elif leg.group is not None:
+                bends |= sum(each.pass_on(run.dates[number].spots, adjoint) for each in by_extreme[leg.group]) > 0
             if number in self.dividends:
                 adjoint *= self.dividends[number]
             # The second derivative is a martingale until the first date on which anything depends on the spots.

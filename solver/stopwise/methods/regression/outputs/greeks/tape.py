@@ -172,13 +172,16 @@ class Run:
         self._numbers: dict[tuple[int, int, str, int], int] = {}
         self.conditions: list[Condition] = []
         self.states: list[Array] = []
-        """With b = 0, the state before each date."""
+        """With b = 0, the state before each date on which anything happens."""
         opening = [*self.problem.opening.state[self.model.factors :, 0, 0], 1.0, 0.0]
         state = np.repeat(np.array(opening, dates[0].spots.dtype)[:, None], self.paths, axis=1)
         zeros = np.zeros(self.paths, state.dtype)
         segments = Segments(np.arange(self.paths), zeros - band, zeros + band, zeros, zeros.astype(np.int32), state)
         joined = self.paths
-        for date in range(len(dates)):
+        for date, on in enumerate(dates):
+            if on.node is None and not on.instant.events:
+                self.states.append(state[:0])
+                continue
             self.states.append(segments.state[:-1, : self.paths].copy())
             segments = self._advance(date, segments)
             if len(segments.path) > _GROWTH * joined:
