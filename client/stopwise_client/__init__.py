@@ -2,7 +2,7 @@
 
 from stopwise import spec as _spec
 from stopwise.spec import *  # noqa: F403  # every request and result type, so that one import serves
-from stopwise.spec.jobs import BatchCounts, BatchItem, Job, JobPage, Problem
+from stopwise.spec.jobs import Batch, BatchCounts, BatchItem, Job, JobPage, Problem, Total
 from stopwise.version import __version__
 from stopwise_client.client import AsyncClient, Client
 from stopwise_client.errors import (
@@ -17,7 +17,7 @@ from stopwise_client.errors import (
     Unauthorized,
     WaitTimeout,
 )
-from stopwise_client.handles import Batch, BatchHandle, JobHandle
+from stopwise_client.handles import BatchHandle, JobHandle
 
 __all__ = [
     "ApiError",
@@ -38,6 +38,7 @@ __all__ = [
     "Rejected",
     "ServerError",
     "StopwiseError",
+    "Total",
     "Unauthorized",
     "WaitTimeout",
     "__version__",

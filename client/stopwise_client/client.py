@@ -22,13 +22,13 @@ from stopwise.spec import (
     Solver,
 )
 from stopwise.spec.contracts import ContractSpec
-from stopwise.spec.jobs import BatchCounts, Job, JobPage
+from stopwise.spec.jobs import Batch, BatchCounts, Job, JobPage
 from stopwise.spec.models import ModelSpec
 from stopwise.spec.request import GreekSettings
 from stopwise.version import __version__
 from stopwise_client.bodies import Book, RequestLike, book_body, calibration_body, chain_body, json_body, request_body
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
-from stopwise_client.handles import PROGRESS_POLL, Batch, BatchHandle, JobHandle
+from stopwise_client.handles import PROGRESS_POLL, BatchHandle, JobHandle
 from stopwise_client.modes import Asynchronous, Blocking, Mode, operation
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -47,12 +47,14 @@ class RequestParts(TypedDict, total=False):
 
 
 class BookOptions(TypedDict, total=False):
-    """Ladders, and what settles the numbers and dates that a CSV file leaves ambiguous."""
+    """Ladders, and what a file leaves open about how to read it."""
 
     spot_shifts: Iterable[float]
     volatility_shifts: Iterable[float]
     decimal: Literal["point", "comma"]
     date_order: Literal["dmy", "mdy", "ymd"]
+    encoding: str
+    sheet: str
 
 
 class BaseClient(ABC, Generic[Mode]):
@@ -157,7 +159,7 @@ class BaseClient(ABC, Generic[Mode]):
         idempotency_key: str | None = None,
         **options: Unpack[BookOptions],
     ) -> Batch:
-        """Prices a CSV or JSON file, CSV bytes, a list of requests or a dict of them by id, and waits for every row."""
+        """Prices a frame, a file, CSV bytes, a list of requests or a dict of them by id, and waits for every row."""
         deadline = Deadline(timeout)
         handle = await self._queue_book(book, options, idempotency_key, deadline)
         return await handle._result(deadline, on_progress)
@@ -202,7 +204,8 @@ class BaseClient(ABC, Generic[Mode]):
             for name, value in options.items()
         }
         params = {name: value for name, value in params.items() if value not in (None, "")}
-        response = await self._queue("/v1/batches", book_body(book), key, params=params, deadline=deadline)
+        body = book_body(book, options.get("decimal"))
+        response = await self._queue("/v1/batches", body, key, params=params | {"limit": 0}, deadline=deadline)
         return self.batch(read(Batch, response).id)
 
 

@@ -5,33 +5,14 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 from urllib.parse import quote
 
-from stopwise.spec import Progress, Result, jobs
-from stopwise.spec.display import book_table
-from stopwise.spec.jobs import BatchCounts, Job, Problem
+from stopwise.spec import Progress, Result
+from stopwise.spec.jobs import Batch, BatchCounts, Job, Problem
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
 from stopwise_client.errors import StopwiseError, WaitTimeout, api_error
 from stopwise_client.modes import Mode, operation
 
 PROGRESS_POLL = 0.25
 """Seconds between reports, when the caller asks for them."""
-NOTEBOOK_ROWS = 60
-
-
-class Batch(jobs.Batch):
-    """Many trades, each with its `result` or its `error`."""
-
-    def __repr__(self) -> str:
-        counts = ", ".join(f"{count} {status}" for status, count in self.counts if count)
-        return f"<Batch {self.id}: {counts}>"
-
-    def __str__(self) -> str:
-        return book_table(self.items).text()
-
-    def _repr_html_(self) -> str:
-        shown = self.items[:NOTEBOOK_ROWS]
-        return f"{book_table(shown).html()}<p>{len(shown):,} of {self.counts.total:,} rows</p>"
-
-
 State = TypeVar("State", Job, Batch)
 
 
@@ -122,9 +103,10 @@ class BatchHandle(_Handle[Mode]):
     _route = "/v1/batches"
 
     @operation
-    async def status(self) -> Batch:
-        """The batch as it stands, with the rows that have ended so far."""
-        return read(Batch, await self._connection.call("GET", self._path))
+    async def status(self, offset: int = 0, limit: int | None = None) -> Batch:
+        """The batch as it stands, with all its rows, or with `limit` of them after the first `offset`."""
+        params = {"offset": offset} | ({} if limit is None else {"limit": limit})
+        return read(Batch, await self._connection.call("GET", self._path, params=params))
 
     @operation
     async def result(
@@ -134,13 +116,24 @@ class BatchHandle(_Handle[Mode]):
         return await self._result(Deadline(timeout), on_progress)
 
     @operation
+    async def wait(
+        self, timeout: float | None = None, on_progress: Callable[[BatchCounts], None] | None = None
+    ) -> Batch:
+        """Likewise, but returns the counts alone. Read a large book afterwards in pages, or as CSV."""
+        return await self._wait(Deadline(timeout), on_progress)
+
+    @operation
     async def csv(self, decimal: Literal["point", "comma"] = "point") -> str:
         """The rows as they stand, for a spreadsheet."""
         params = {"format": "csv", "decimal": decimal}
         return (await self._connection.call("GET", self._path, params=params)).text
 
     async def _result(self, deadline: Deadline, on_progress: Callable[[BatchCounts], None] | None) -> Batch:
+        await self._wait(deadline, on_progress)
+        with self._naming_errors():
+            return read(Batch, await self._connection.call("GET", self._path))
+
+    async def _wait(self, deadline: Deadline, on_progress: Callable[[BatchCounts], None] | None) -> Batch:
         report = (lambda batch: on_progress(batch.counts)) if on_progress else None
         with self._naming_errors():
-            await self._end(Batch, deadline, report, limit=0)
-            return read(Batch, await self._connection.call("GET", self._path))
+            return await self._end(Batch, deadline, report, limit=0)

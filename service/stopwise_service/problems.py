@@ -1,10 +1,6 @@
 """Refusals, and the problem documents that they become."""
 
-from collections.abc import Sequence
-from http import HTTPStatus
-
-from stopwise.spec import FieldError, InvalidRequest
-from stopwise.spec.jobs import Problem
+from stopwise.spec.jobs import problem
 
 RETRY_SOON = {"Retry-After": "1"}
 
@@ -15,11 +11,3 @@ class Refusal(Exception):
     def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
         self.problem = problem(status, detail)
         self.headers = headers
-
-
-def problem(status: int, detail: str, errors: Sequence[FieldError] = ()) -> Problem:
-    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(errors))
-
-
-def input_problem(errors: Sequence[FieldError]) -> Problem:
-    return problem(422, str(InvalidRequest(errors)), errors)

@@ -53,8 +53,9 @@ class Limits(BaseModel):
     max_seconds: PositiveFloat = 3600
     max_check_seconds: PositiveFloat = 10
     max_queue: PositiveInt = 10_000
-    max_batch_rows: PositiveInt = 50_000
-    max_queued_rows: PositiveInt = 200_000
+    max_batch_rows: PositiveInt = 250_000
+    max_queued_rows: PositiveInt = 1_000_000
+    max_stored_book: ByteSize = Field(default=ByteSize(1 << 30), gt=0)
 
 
 class Settings(BaseSettings, Limits):

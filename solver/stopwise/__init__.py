@@ -7,17 +7,30 @@ from stopwise.spec import InvalidRequest, Request, Result
 from stopwise.version import __version__
 
 if TYPE_CHECKING:
+    from stopwise.books.pricing import price_book
     from stopwise.calibration.calibrate import calibrate
     from stopwise.chains.pricing import price_chain
     from stopwise.methods.regression.theory.egloff import bounds
     from stopwise.pricing import check, price
 
-__all__ = ["InvalidRequest", "Request", "Result", "__version__", "bounds", "calibrate", "check", "price", "price_chain"]
+__all__ = [
+    "InvalidRequest",
+    "Request",
+    "Result",
+    "__version__",
+    "bounds",
+    "calibrate",
+    "check",
+    "price",
+    "price_book",
+    "price_chain",
+]
 
 # Loaded on first use, so that the SDK can import the request types without NumPy and SciPy.
 _HOMES = {
     "calibrate": "stopwise.calibration.calibrate",
     "price": "stopwise.pricing",
+    "price_book": "stopwise.books.pricing",
     "price_chain": "stopwise.chains.pricing",
     "check": "stopwise.pricing",
     "bounds": "stopwise.methods.regression.theory.egloff",

@@ -6,8 +6,7 @@ import pytest
 import stopwise
 from stopwise.books import write_csv
 from stopwise.spec import FieldError
-from stopwise.spec.jobs import BatchItem
-from stopwise_service.problems import input_problem
+from stopwise.spec.jobs import BatchItem, input_problem
 from tests.service.samples import PUT
 
 
@@ -38,7 +37,7 @@ def test_a_decimal_comma_comes_with_semicolons(result):
     assert (row["id"], row["price"]) == ("a.b", repr(result.price).replace(".", ","))
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-A1", "@SUM(A1)", "\t=1", "\r\n=1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1-1", "-A1", "@SUM(A1)", "\t=1", "\r\n=1"])
 def test_text_never_becomes_a_formula(text):
     (row,) = table(write_csv([BatchItem(id=text, status="queued", labels={text: text})]))
     assert row["id"] == row[f"'{text}"] == f"'{text}"

@@ -17,6 +17,7 @@ from typer.testing import CliRunner
 
 import stopwise
 from stopwise_service.cli import app, price_local
+from tests.books.samples import OPTION, text
 from tests.servers import STOPWISE, environment, eventually, free_port
 from tests.service.samples import ENDLESS, OWN_PATHS, PUT, changed, simulated
 
@@ -125,7 +126,8 @@ def test_the_pool_gives_the_same_bits(monkeypatch):
     with price_local.local_pricer(2) as pricer:
         assert eventually(lambda: os.getpid() not in pricer.map([os.getpid] * 2, math.inf))
         assert pricer.price(book[0], None).price == stopwise.price(book[0]).price
-        items = pricer.price_book(book, price_local.BookOptions(), None)
+        items = []
+        pricer.price_book(book, price_local.BookOptions(), lambda ended, _: items.extend(ended))
     assert [item.result.price for item in items] == [stopwise.price(trade).price for trade in book]
 
 
@@ -144,3 +146,22 @@ def test_a_terminal_shows_the_interval_so_far_and_an_interrupt_cancels_the_job(s
     os.close(screen)
     assert process.returncode == 130
     assert server.http.get("/v1/jobs?limit=1").json()["items"][0]["status"] == "cancelled"
+
+
+@pytest.mark.parametrize(("name", "stop"), [("out.csv", signal.SIGKILL), ("out.json", signal.SIGTERM)])
+def test_a_book_that_is_cut_short_keeps_the_rows_that_ended(where, saved, tmp_path, name, stop):
+    out, book = tmp_path / name, [OPTION | {"outputs": []}, OPTION, changed(ENDLESS, "solver", max_seconds=20)]
+    with subprocess.Popen([STOPWISE, "price", saved(book), "-o", out, *where], env=environment()) as process:
+        eventually(lambda: out.exists() and out.read_text().count("succeeded") == 2)
+        process.send_signal(signal.SIGTERM if "--url" in where else stop)  # or the server would price on
+    rows = json.loads(out.read_text()) if name.endswith("json") else list(csv.DictReader(io.StringIO(out.read_text())))
+    assert [float(row.get("result", row)["price"]) for row in rows] == [stopwise.price(each).price for each in book[:2]]
+
+
+def test_a_later_row_may_widen_the_file_and_totals_follow(where, saved, tmp_path):
+    book = saved(text(*[{"outputs": "", "quantity": 2}] * 40, {"quantity": -80, "desk": "Zürich"}), "book.csv")
+    run = price(book, "-o", str(tmp_path / "out.csv"), *where)
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
+    assert [bool(row["position.delta"]) for row in rows] == [False] * 40 + [True]
+    assert run.stderr.splitlines()[1].split()[:3] == ["Total", "41", "0"]
+    assert len(json.loads(price(book, "--json", *where).stdout)) == 41

@@ -6,6 +6,8 @@ import sys
 from datetime import date, datetime
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import stopwise
@@ -24,6 +26,7 @@ from stopwise_client import (
     Vanilla,
     WaitTimeout,
 )
+from tests.books.samples import COLUMNS
 from tests.service.samples import ENDLESS, PUT, changed, simulated
 
 
@@ -140,3 +143,13 @@ def test_the_asynchronous_client_does_the_same(server, expected):
 def test_importing_it_loads_no_solver_or_server():
     code = "import sys, stopwise_client; print({'numpy', 'scipy', 'fastapi', 'stopwise_service'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_book_may_be_a_frame_and_its_results_become_one(server, library):
+    frame = library.DataFrame([COLUMNS | {"quantity": -3, "model.spot": spot} for spot in (36.125, 40.0)])
+    with Client(server.url) as client:
+        batch = client.price_book(frame)
+    expected = stopwise.price_book(frame)
+    assert batch.to_polars().drop("seconds").equals(expected.to_polars().drop("seconds"))
+    assert batch.totals == expected.totals != []

@@ -4,7 +4,10 @@ import uuid
 
 import pytest
 
+import stopwise
 from stopwise.spec.jobs import Batch
+from stopwise_service.api.bodies import XLSX
+from tests.books.samples import OPTION, table, text, workbook
 from tests.servers import eventually
 from tests.service.samples import ENDLESS, MAX_CALL, PUT, TURNS_NAN, WAIT, bits, changed, ended, metric, price, refusal
 
@@ -112,3 +115,41 @@ def test_rows_priced_in_chunks_have_the_bits_that_they_have_alone(server):
     assert [row for row, item in enumerate(items) if item["status"] != "succeeded"] == [30]
     for row in (0, 19, 20, 21, 39):
         assert bits(items[row]["result"]) == bits(price(server, book[row]))
+
+
+def test_plain_options_priced_together_match_the_library_in_every_form(server):
+    rows = [{"id": row % 1100, "quantity": row - 600, "model.spot": 30 + row / 100} for row in range(1101)]
+    rows[700]["solver.max_seconds"] = 1e5
+    data = text(*rows).encode()
+    expected = stopwise.price_book(data)
+    answer = server.http.post("/v1/batches", content=data, headers=CSV | WAIT)
+    items, location = answer.json()["items"], answer.headers["Location"]
+    assert "STOPWISE_MAX_SECONDS" in items[700]["error"]["detail"]
+    for row in (0, 1, 500, 699, 701, 1100):
+        assert bits(items[row]["result"]) == bits(expected.items[row].result.model_dump(mode="json"))
+    (total,) = answer.json()["totals"]
+    assert total["value"] == pytest.approx(expected.totals[0].value - 100 * expected.items[700].result.price)
+    assert server.http.get(f"{location}?offset=499&limit=502").json()["items"] == items[499:1001]
+    assert server.http.get(f"{location}?limit=5").json()["totals"] == []
+    lines = list(csv.DictReader(io.StringIO(server.http.get(f"{location}?format=csv").text)))
+    assert (lines[0]["quantity"], float(lines[0]["position.value"])) == ("-600", -600 * items[0]["result"]["price"])
+
+
+def test_a_workbook_or_a_charset_may_be_sent(server):
+    bodies = [
+        (workbook(Book=table({"id": "Zürich"})), XLSX),
+        (text({"id": "Zürich"}).encode("cp1252"), 'text/csv; charset="windows-1252"'),
+    ]
+    for content, media_type in bodies:
+        (item,) = server.http.post("/v1/batches", content=content, headers=WAIT | {"Content-Type": media_type}).json()[
+            "items"
+        ]
+        assert (item["id"], item["status"]) == ("Zürich", "succeeded")
+    refusal(server.http.post("/v1/batches", content=BOOK, headers={"Content-Type": "text/csv; charset=klingon"}), 415)
+
+
+def test_rows_do_not_wait_for_a_long_neighbour(server):
+    book = [OPTION] * 60 + [ENDLESS] + [OPTION] * 60
+    location = server.http.post("/v1/batches", json=book).headers["Location"]
+    eventually(lambda: server.http.get(f"{location}?limit=0").json()["counts"]["succeeded"] == 120)
+    assert server.http.delete(location).status_code == 204

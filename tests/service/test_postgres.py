@@ -207,7 +207,7 @@ def test_claims_are_disjoint_and_only_a_holder_ends_a_job(postgres):
         store = Store(database)
         rows = [NewRow("{}", StoredRequest("{}"), None) for _ in range(1000)]
         later = NewRow("{}", StoredRequest("{}", kind="of a later version"), None)
-        store.add_batch(Submission("", id="book"), [later, *rows], 2000)
+        store.add_batch(Submission("", id="book"), [later, *rows], 2000, "writer")
         servers = [Claims(database, ["price"]) for _ in range(4)]
 
         def claim_all(claims):
@@ -216,7 +216,7 @@ def test_claims_are_disjoint_and_only_a_holder_ends_a_job(postgres):
 
         with ThreadPoolExecutor() as threads:
             claimed = list(threads.map(claim_all, servers))
-        assert sorted(id for ids in claimed for id in ids) == sorted(row.id for row in rows)
+        assert sorted(id for ids in claimed for id in ids) == [f"book-{number:07}" for number in range(1, 1001)]
 
         ids, sleeper = max(zip(claimed, servers, strict=True), key=lambda pair: len(pair[0]))
         heir = Claims(database, ["price"])

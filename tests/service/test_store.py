@@ -2,11 +2,14 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from stopwise_service.store import tables
+from stopwise_service.store.claims import Claims
 from stopwise_service.store.database import Database
-from stopwise_service.store.queries import Store
+from stopwise_service.store.queries import ROWS_AT_ONCE, Store
 from stopwise_service.store.records import Ending, NewRow, StoredRequest, Submission
 from stopwise_service.store.tables import metadata
 from tests.servers import eventually
@@ -54,11 +57,29 @@ def test_only_what_ended_before_the_cutoff_expires(tmp_path):
         store = Store(database)
         for name, finished_at in [("old", 1), ("recent", 3), ("open", None)]:
             store.add_job(Submission("", id=name, created_at=0), request, 9)
-            rows = [NewRow("{}", request, None, id=f"{name}-{row}") for row in (1, 2)]
-            store.add_batch(Submission("", id=f"{name}-book", created_at=0), rows, 9)
-            store.cancel(f"{name}-1", Ending("cancelled", finished_at=1))
-            for job_id in [name, f"{name}-2"] if finished_at else []:
+            rows = [NewRow("{}", request, None)] * 2
+            store.add_batch(Submission("", id=f"{name}-book", created_at=0), rows, 9, "holder")
+            store.cancel(f"{name}-book-0000000", Ending("cancelled", finished_at=1))
+            for job_id in [name, f"{name}-book"] if finished_at else []:
                 store.cancel(job_id, Ending("cancelled", finished_at=finished_at))
         store.expire(cutoff=2)
         assert [job.id for job in store.page("", None, 9)] == ["open", "recent"]
-        assert [len(store.rows(f"{name}-book", 0, 9)) for name in ("old", "recent", "open")] == [0, 2, 2]
+        assert [sum(map(len, store.rows(f"{name}-book", 0, 9))) for name in ("old", "recent", "open")] == [0, 2, 2]
+
+
+def test_a_batch_is_stored_whole_or_not_at_all(tmp_path):
+    def rows(then):
+        yield from [NewRow("{}", StoredRequest("{}"), None)] * (ROWS_AT_ONCE + 1)
+        assert (store.queued().rows, store.earlier(tables.batches, "key")) == (ROWS_AT_ONCE, None)
+        raise then
+
+    with Database(f"sqlite:///{tmp_path}/jobs.db") as database:
+        store = Store(database)
+        with pytest.raises(OverflowError):
+            store.add_batch(Submission("", "key"), rows(OverflowError), 9, "refusing")
+        assert store.queued().rows == 0
+        with pytest.raises(SystemExit):
+            store.add_batch(Submission("", "key"), rows(SystemExit), 9, "killed")
+        store.add_batch(Submission(""), [NewRow("{}", StoredRequest("{}"), None)], 999, "killed")
+        Claims(database, ["price"]).reclaim()
+        assert store.queued().rows == 1

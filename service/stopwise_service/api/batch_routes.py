@@ -10,24 +10,25 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from pydantic_core import to_json
+from python_multipart.multipart import parse_options_header
 
-from stopwise.books import BookOptions, read_csv, read_json, write_csv
-from stopwise.spec.base import READING
-from stopwise.spec.jobs import Batch, BatchItem
+from stopwise.books import BookOptions, Row, read_csv, read_json
+from stopwise.books.csv_writer import CsvResults
+from stopwise.books.options import CheckCount
+from stopwise.spec import InvalidRequest, parse
+from stopwise.spec.books import Totals
+from stopwise.spec.jobs import Batch
 from stopwise_service.api import schema
-from stopwise_service.api.bodies import CSV, JSON
+from stopwise_service.api.bodies import CSV, JSON, XLSX
 from stopwise_service.api.context import Caller, IdempotencyKey, Session, Wait
 from stopwise_service.api.documents import Document, batch_summary, item_document, respond
-from stopwise_service.jobs.intake import new_rows
-from stopwise_service.jobs.limits import check_rows
 from stopwise_service.logs import fields
-from stopwise_service.problems import problem
+from stopwise_service.problems import Refusal
 from stopwise_service.store import tables
-from stopwise_service.store.records import NewRow, Submission
+from stopwise_service.store.records import Submission
 
-ROWS_AT_ONCE = 100
 BatchId = Annotated[str, Path(description="The batch's `id`.")]
 
 log = logging.getLogger(__name__)
@@ -106,31 +107,44 @@ async def delete_batch(caller: Caller, batch: OwnBatch) -> None:
 
 
 async def _submit(caller: Session, http: Request, query: Sending, idempotency_key: str | None) -> str:
-    options = BookOptions(**{name: getattr(query, name) for name in BookOptions.model_fields})
+    async with caller.bodies.spooled(http, caller.owner, JSON, CSV, XLSX) as (media_type, body):
+        options = _options(query, http.headers["content-type"] if media_type == CSV else "")
+        # Options that are not given and came after version 0.1.0 are left out, so that its fingerprints still match.
+        later = {name for name in ("encoding", "sheet") if getattr(query, name) is None}
+        content = body, options.model_dump_json(exclude=later).encode()
+        in_thread = partial(caller.bodies.parsing, caller.owner)
 
-    def accept() -> tuple[Submission, list[NewRow]]:
-        limits = caller.runner.limits
-        fits = partial(check_rows, limits=limits)
-        book = (
-            read_csv(body, options, fits) if media_type == CSV else read_json(caller.bodies.json(body), options, fits)
-        )
-        rows = new_rows(book, limits)
-        return Submission.of(caller.owner, idempotency_key, [body, options.model_dump_json().encode()]), rows
+        def read(check_count: CheckCount) -> Iterator[Row]:
+            if media_type != JSON:
+                return read_csv(body, options, check_count)
+            body.seek(0)
+            return read_json(caller.bodies.json(body.read()), options, check_count)
 
-    async with caller.bodies.read(http, caller.owner, JSON, CSV) as (media_type, body):
-        id = await caller.intake.add_batch(*await caller.bodies.parsing(caller.owner, accept))
+        submission = await in_thread(partial(Submission.of, caller.owner, idempotency_key, content))
+        store = partial(in_thread, partial(caller.intake.store_book, submission, read))
+        id = await caller.intake.add_batch(submission, store)
     log.info("Batch accepted", extra=fields(batch_id=id))
     return id
 
 
+def _options(query: Sending, content_type: str) -> BookOptions:
+    given = {name: getattr(query, name) for name in BookOptions.model_fields}
+    charset = parse_options_header(content_type)[1].get(b"charset", b"").decode("latin-1")
+    try:
+        return parse(BookOptions, given | {"encoding": query.encoding or charset or None})
+    except InvalidRequest as error:
+        raise Refusal(415, f"In the Content-Type, the charset {error.errors[0].detail}") from None
+
+
 async def _respond(caller: Session, batch: Batch, view: View, http: Request) -> Response:
-    pages = _pages(caller, batch, view)
+    pages = (list(map(item_document, rows)) for rows in caller.runner.store.rows(batch.id, view.offset, view.limit))
     if view.format == "csv" or (view.format is None and _prefers_csv(",".join(http.headers.getlist("accept")))):
-        items = (_typed(item) for page in pages for item in page)
-        table = await asyncio.to_thread(write_csv, items, view.decimal or "point")
+        results = CsvResults(view.decimal or "point")
+        await asyncio.to_thread(lambda: list(map(results.add, pages)))
         headers = {"Content-Disposition": f'attachment; filename="{batch.id}.csv"'}
-        return Response(table, headers=headers, media_type=CSV)
-    return StreamingResponse(_json_pieces(batch, pages), media_type=JSON)
+        return StreamingResponse(results.pieces(), headers=headers, media_type=CSV)
+    whole = not view.offset and view.limit >= batch.counts.total
+    return StreamingResponse(_json_pieces(batch, pages, whole), media_type=JSON)
 
 
 def _prefers_csv(accept: str) -> bool:
@@ -149,24 +163,11 @@ def _prefers_csv(accept: str) -> bool:
     return rank(CSV) > rank(JSON)
 
 
-def _typed(item: Document) -> BatchItem:
-    try:
-        return BatchItem.model_validate(item, extra="ignore", context=READING)
-    except ValidationError:  # version 0.1.0 stored an infinite number as null
-        error = problem(500, "This result holds a number that is not finite; read the batch as JSON")
-        return BatchItem.model_validate(item | {"result": None, "error": error})
-
-
-def _pages(caller: Session, batch: Batch, view: View) -> Iterator[list[Document]]:
-    """The items, a few at a time, so that a large book is never in memory whole."""
-    end = min(view.offset + view.limit, batch.counts.total)
-    for offset in range(view.offset, end, ROWS_AT_ONCE):
-        if rows := caller.runner.store.rows(batch.id, offset, min(ROWS_AT_ONCE, end - offset)):
-            yield [item_document(row) for row in rows]
-
-
-def _json_pieces(batch: Batch, pages: Iterator[list[Document]]) -> Iterator[bytes]:
-    yield to_json(batch, exclude={"items"}).removesuffix(b"}") + b',"items":['
+def _json_pieces(batch: Batch, pages: Iterator[list[Document]], whole: bool) -> Iterator[bytes]:
+    totals = Totals()
+    yield to_json(batch, exclude={"items", "totals"}).removesuffix(b"}") + b',"items":['
     for number, page in enumerate(pages):
+        for item in page if whole else ():
+            totals.add(item)
         yield (b"," if number else b"") + to_json(page)[1:-1]
-    yield b"]}"
+    yield b'],"totals":' + to_json(totals.documents()) + b"}"

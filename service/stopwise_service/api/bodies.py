@@ -6,11 +6,12 @@ Routes do this themselves, since FastAPI would parse a body of any size or depth
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import accumulate
-from typing import Any, TypeVar
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, TypeVar
 
 import jiter
 from fastapi import Request
@@ -24,6 +25,7 @@ from stopwise_service.problems import Refusal
 from stopwise_service.settings import Limits
 
 JSON, CSV, MULTIPART = "application/json", "text/csv", "multipart/form-data"
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 LARGE_BODY = 1 << 20
 LARGE_BODIES_AT_ONCE = 2
 """For each owner. The rest wait unread, so that many uploads cannot fill the memory."""
@@ -55,20 +57,19 @@ class Bodies:
     @asynccontextmanager
     async def read(self, request: Request, owner: str, *media_types: str) -> AsyncIterator[tuple[str, bytes]]:
         """The media type and the body. Stay in the block for as long as the body, or its parse, is held."""
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        if media_type not in media_types:
-            raise Refusal(415, f"Send the header Content-Type: {' or '.join(media_types)}")
-        if request.headers.get("content-encoding", "identity").lower() != "identity":
-            raise Refusal(415, "Send the body uncompressed, with no Content-Encoding")
-        self._check_size(int(request.headers.get("content-length", 0)))
+        chunks: list[bytes] = []
         async with AsyncExitStack() as held:
-            try:
-                async with asyncio.timeout(self._limits.max_upload_seconds):
-                    body = await self._receive(request, owner, held)
-            except (TimeoutError, ClientDisconnect):
-                detail = f"The body did not arrive in time; {allowance(self._limits, 'max_upload_seconds')}"
-                raise Refusal(408, detail) from None
+            media_type = await self._receive(request, owner, media_types, chunks.append, held)
+            body = b"".join(chunks)
+            chunks.clear()
             yield media_type, body
+
+    @asynccontextmanager
+    async def spooled(self, request: Request, owner: str, *media_types: str) -> AsyncIterator[tuple[str, IO[bytes]]]:
+        """Likewise, with a large body in a temporary file."""
+        with SpooledTemporaryFile(LARGE_BODY) as file:
+            async with AsyncExitStack() as held:
+                yield await self._receive(request, owner, media_types, file.write, held), file
 
     def json(self, body: bytes) -> Any:
         """Strict JSON, except that NaN and infinities pass, for validation to refuse by the field's name."""
@@ -84,15 +85,31 @@ class Bodies:
         except ValueError as error:
             raise invalid("", f"The body is not valid JSON: {str(error)[:200]}") from None
 
-    async def _receive(self, request: Request, owner: str, held: AsyncExitStack) -> bytes:
-        chunks, size = [], 0
-        async for chunk in request.stream():
-            if size <= LARGE_BODY < size + len(chunk):
-                await held.enter_async_context(self._large[owner])
-            chunks.append(chunk)
-            size += len(chunk)
-            self._check_size(size)
-        return b"".join(chunks)
+    async def _receive(
+        self,
+        request: Request,
+        owner: str,
+        media_types: Sequence[str],
+        keep: Callable[[bytes], Any],
+        held: AsyncExitStack,
+    ) -> str:
+        media_type, size = request.headers.get("content-type", "").partition(";")[0].strip().lower(), 0
+        if media_type not in media_types:
+            raise Refusal(415, f"Send the header Content-Type: {' or '.join(media_types)}")
+        if request.headers.get("content-encoding", "identity").lower() != "identity":
+            raise Refusal(415, "Send the body uncompressed, with no Content-Encoding")
+        self._check_size(int(request.headers.get("content-length", 0)))
+        try:
+            async with asyncio.timeout(self._limits.max_upload_seconds):
+                async for chunk in request.stream():
+                    if size <= LARGE_BODY < size + len(chunk):
+                        await held.enter_async_context(self._large[owner])
+                    self._check_size(size := size + len(chunk))
+                    keep(chunk)
+        except (TimeoutError, ClientDisconnect):
+            detail = f"The body did not arrive in time; {allowance(self._limits, 'max_upload_seconds')}"
+            raise Refusal(408, detail) from None
+        return media_type
 
     def _check_size(self, size: int) -> None:
         if size > self._limits.max_body:

@@ -3,7 +3,6 @@
 Results are passed on as they were stored, so one from an earlier version of the solver stays readable.
 """
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,8 +55,9 @@ def batch_summary(id: str, tally: Sequence[Record], now: float) -> Batch:
 
 
 def item_document(row: Record) -> Document:
-    origin = json.loads(row.origin)
-    return {"id": origin["id"], "labels": origin["labels"], "status": row.status} | _stored(row, "result", "error")
+    origin = from_json(row.origin)
+    own = {"id": origin["id"], "labels": origin["labels"], "quantity": origin.get("quantity"), "status": row.status}
+    return own | _stored(row, "result", "error")
 
 
 def _stored(record: Record, *names: str) -> Document:

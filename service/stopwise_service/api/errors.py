@@ -6,9 +6,9 @@ from starlette.exceptions import HTTPException
 
 from stopwise.spec import FieldError, InvalidRequest
 from stopwise.spec.errors import MAX_ERRORS
-from stopwise.spec.jobs import Problem
+from stopwise.spec.jobs import Problem, input_problem, problem
 from stopwise_service.api.documents import PROBLEM_JSON
-from stopwise_service.problems import RETRY_SOON, Refusal, input_problem, problem
+from stopwise_service.problems import RETRY_SOON, Refusal
 from stopwise_service.store.database import DatabaseDown
 
 EXPECTED = (Refusal, InvalidRequest, RequestValidationError, HTTPException, DatabaseDown)

@@ -9,7 +9,7 @@ from pydantic.json_schema import models_json_schema
 from stopwise.books.options import Ladders
 from stopwise.spec import BoundsRequest, CalibrationRequest, ChainRequest, Request
 from stopwise.spec.jobs import Problem
-from stopwise_service.api.bodies import CSV, JSON, MULTIPART
+from stopwise_service.api.bodies import CSV, JSON, MULTIPART, XLSX
 from stopwise_service.api.documents import PROBLEM_JSON, Document
 
 DESCRIPTION = """\
@@ -82,6 +82,7 @@ BOOK_BODY = _body(
             "schema": {"type": "string", "description": "A column `id`, and columns named as in `model.spot`."},
             "examples": {"book": {"value": (_EXAMPLE_FILES / "book.csv").read_text("utf-8")}},
         },
+        XLSX: {"schema": {"type": "string", "format": "binary", "description": "A workbook with the same columns."}},
     }
 )
 _CHAIN = json.loads((_EXAMPLE_FILES / "chains" / "chain.json").read_bytes())
@@ -107,10 +108,11 @@ def completed(document: Document) -> Document:
     kinds = [(kind, "validation") for kind in (Request, BoundsRequest, CalibrationRequest, ChainRequest, Problem)]
     schemas: Document = models_json_schema(kinds, ref_template=_REF)[1]["$defs"]  # type: ignore[arg-type]
     name: Any = {"type": ["string", "integer"], "description": "Comes back with the row. By default, its number."}
+    quantity = {"type": "number", "description": "How many are held; below 0 if short. It gives the batch `totals`."}
     schemas["Trade"] = schemas["Request"] | {
         "title": "Trade",
         "description": "A request as a row of a batch.",
-        "properties": {"id": name, **schemas["Request"]["properties"]},
+        "properties": {"id": name, "quantity": quantity, **schemas["Request"]["properties"]},
     }
     document["components"]["schemas"] = dict(sorted((schemas | document["components"]["schemas"]).items()))
     for schema in document["components"]["schemas"].values():

@@ -15,7 +15,10 @@ def chain(
     file: Annotated[
         Path,
         Argument(
-            exists=True, dir_okay=False, allow_dash=True, help="Options (CSV), or a whole chain (JSON); - is stdin."
+            exists=True,
+            dir_okay=False,
+            allow_dash=True,
+            help="Options (CSV, .xlsx), or a whole chain (JSON); - is stdin.",
         ),
     ],
     market: Annotated[
@@ -39,6 +42,8 @@ def chain(
     ] = None,
     decimal: Annotated[str | None, Option(metavar="point|comma", help="The decimal mark of CSV, in and out.")] = None,
     date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.")] = None,
+    encoding: Annotated[str | None, Option(help="Of a CSV file, such as cp1252. By default, UTF-8.")] = None,
+    sheet: Annotated[str | None, Option(help="Of a workbook that holds several tables.")] = None,
 ) -> None:
     """Price an option chain, or imply its volatilities from quotes. The exit codes are those of `price`."""
     from stopwise_service.cli.chain_run import run
@@ -52,5 +57,6 @@ def chain(
         "outputs": ["greeks"] if greeks else None,
     }
     formats = {name for name, wanted in [("json", json), ("csv", csv)] if wanted}
-    order = Order(file, url, workers, None, formats, output, {"decimal": decimal, "date_order": date_order})
+    reading = {"decimal": decimal, "date_order": date_order, "encoding": encoding, "sheet": sheet}
+    order = Order(file, url, workers, None, formats, output, reading)
     raise typer.Exit(run(order, market, changes))

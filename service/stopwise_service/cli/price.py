@@ -13,7 +13,10 @@ def price(
     file: Annotated[
         Path,
         Argument(
-            exists=True, dir_okay=False, allow_dash=True, help="A request (JSON) or a book (CSV or JSON); - is stdin."
+            exists=True,
+            dir_okay=False,
+            allow_dash=True,
+            help="A request (JSON) or a book (CSV, .xlsx, JSON); - is stdin.",
         ),
     ],
     url: Annotated[
@@ -40,6 +43,10 @@ def price(
     date_order: Annotated[
         str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.", rich_help_panel=_BOOKS)
     ] = None,
+    encoding: Annotated[
+        str | None, Option(help="Of a CSV file, such as cp1252. By default, UTF-8.", rich_help_panel=_BOOKS)
+    ] = None,
+    sheet: Annotated[str | None, Option(help="Of a workbook that holds several books.", rich_help_panel=_BOOKS)] = None,
 ) -> None:
     """Price a request or a book, here or on a server.
 
@@ -52,6 +59,8 @@ def price(
         "volatility_shifts": volatility_shifts,
         "decimal": decimal,
         "date_order": date_order,
+        "encoding": encoding,
+        "sheet": sheet,
     }
     formats = {name for name, wanted in [("json", json), ("csv", csv)] if wanted}
     raise typer.Exit(run(Order(file, url, workers, paths, formats, output, options)))

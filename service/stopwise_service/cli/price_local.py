@@ -12,20 +12,21 @@ from itertools import islice
 from typing import Any
 
 import stopwise
-from stopwise.books import BookOptions, Row, locate, read_csv, read_json
-from stopwise.executor import Executor, InProcess, Task
-from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid
+from stopwise.books import BookOptions, Row, read_csv, read_json
+from stopwise.books.pricing import ROWS_TOGETHER, priced
+from stopwise.executor import InProcess, Task
+from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.jobs import BatchItem
+from stopwise_service.cli.book_output import OnItems, uninterrupted
 from stopwise_service.engines.dispatcher import Dispatcher
 from stopwise_service.engines.pool import Pool
-from stopwise_service.problems import input_problem, problem
 
 POOL_AFTER_SECONDS = 3.0
 """Of work done and in sight. Workers take a second or two to start, and the command cannot end before they have."""
-MAX_ROWS = 100_000
-"""All results are held in memory until they are written."""
-ROWS_AHEAD = 16
-"""Rows queued for each worker, so that one slow row at the head does not idle the others."""
+MAX_ROWS = 10_000_000
+CHUNK_SECONDS = 0.1
+CHUNKS_AHEAD = 16
+"""Queued for each worker, so that one slow row at the head does not idle the others."""
 
 
 class LocalPricer:
@@ -47,19 +48,18 @@ class LocalPricer:
     def price_chain(self, request: Any) -> ChainResult:
         return stopwise.price_chain(request, self)
 
-    def price_book(
-        self, book: Any, options: BookOptions, on_rows: Callable[[int, int], None] | None
-    ) -> list[BatchItem]:
-        read = read_csv if isinstance(book, bytes) else read_json
-        rows = list(islice(read(book, options), MAX_ROWS + 1))
-        if len(rows) > MAX_ROWS:
+    def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
+        counts: list[int] = []
+        rows = (read_csv if isinstance(book, bytes) else read_json)(book, options, counts.append)
+        left = total = counts[0]
+        if total > MAX_ROWS:
             raise invalid("", f"The book has more than {MAX_ROWS:,} rows, ladders included; split it")
-        items = []
-        for item in self._items(deque(rows)):
-            items.append(item)
-            if on_rows:
-                on_rows(len(items), len(rows))
-        return items
+        while (pool := self._ready_pool(left)) is None:
+            if not (some := list(islice(rows, ROWS_TOGETHER))):
+                return
+            self._price_here(some, lambda items: on_items(items, total), warm=left < total)
+            left -= len(some)
+        _price_on(pool, rows, lambda items: on_items(items, total))
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
         results: list[Any] = []
@@ -72,17 +72,19 @@ class LocalPricer:
             self._seconds_alone += self._last_task_seconds
         return results
 
-    def _items(self, rows: deque[Row]) -> Iterator[BatchItem]:
-        while (pool := self._ready_pool(len(rows))) is None:
-            if not rows:
-                return
-            yield _item(rows.popleft(), self)
-        # Whole rows make the cheapest tasks.
-        running: deque[Future[BatchItem]] = deque()
-        while rows or running:
-            while rows and len(running) < ROWS_AHEAD * pool.capacity:
-                running.append(pool.submit(partial(_item, rows.popleft(), InProcess())))
-            yield running.popleft().result()
+    def _price_here(self, rows: list[Row], pass_on: Callable[[list[BatchItem]], None], warm: bool) -> None:
+        started, alone, items = time.monotonic(), self._seconds_alone, list[BatchItem]()
+        try:
+            for item in priced(rows, self):
+                items.append(item)
+                if time.monotonic() - started > CHUNK_SECONDS:
+                    ended, items = items, []
+                    pass_on(ended)
+        finally:
+            pass_on(items)
+        if warm:  # the first rows pay for loading the solver
+            self._last_task_seconds = (time.monotonic() - started) / len(rows)
+            self._seconds_alone = alone + time.monotonic() - started
 
     def _ready_pool(self, pieces: int) -> Pool | None:
         """The pool, if this many pieces of work can use it now. It starts in the background when first worth it."""
@@ -110,13 +112,26 @@ def local_pricer(workers: int | None) -> Iterator[LocalPricer]:
         yield LocalPricer(workers, cleanup)
 
 
-def _item(row: Row, executor: Executor) -> BatchItem:
-    item = partial(BatchItem, id=row.id, labels=row.labels)
-    if row.request is None:
-        return item(status="failed", error=input_problem(row.errors))
+def _price_on(pool: Pool, rows: Iterator[Row], pass_on: Callable[[list[BatchItem]], None]) -> None:
+    """Whole rows make the cheapest tasks. Each has as many as would take `CHUNK_SECONDS` at the latest pace."""
+    running: deque[Future[tuple[list[BatchItem], float]]] = deque()
+    size = 1
     try:
-        return item(status="succeeded", result=stopwise.price(row.request, executor))
-    except InvalidRequest as error:
-        return item(status="failed", error=input_problem(locate(error.errors, row.origin)))
-    except Exception as error:  # even a fault of ours must not cost the other rows their prices
-        return item(status="failed", error=problem(500, f"A fault in Stopwise: {error!r}"))
+        while True:
+            while len(running) < CHUNKS_AHEAD * pool.capacity and (some := list(islice(rows, size))):
+                running.append(pool.submit(partial(_timed, some)))
+            if not running:
+                return
+            items, seconds = running[0].result()
+            size = max(min(int(len(items) * CHUNK_SECONDS / seconds), 2 * size, 2 * ROWS_TOGETHER), 1)
+            with uninterrupted():
+                running.popleft()
+                pass_on(items)
+    except KeyboardInterrupt:
+        pass_on([item for chunk in running if chunk.done() and not chunk.exception() for item in chunk.result()[0]])
+        raise
+
+
+def _timed(rows: list[Row]) -> tuple[list[BatchItem], float]:
+    started = time.perf_counter()
+    return list(priced(rows)), time.perf_counter() - started

@@ -2,10 +2,9 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -16,13 +15,11 @@ from stopwise.books import write_csv
 from stopwise.books.chains import write_chain
 from stopwise.books.spelling import DecimalMark
 from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
-from stopwise.spec.display import book_table, cause, figure, printable
+from stopwise.spec.display import figure, printable
 from stopwise.spec.jobs import BatchItem
 
 if TYPE_CHECKING:
     import rich.progress
-
-MOST_FAILURES_NAMED = 10
 
 
 def complain(message: str) -> None:
@@ -35,7 +32,6 @@ class Output:
     """`table`, `json` or `csv`."""
     file: Path | None
     decimal: DecimalMark
-    started: float = field(default_factory=time.monotonic)
 
     @classmethod
     def chosen(cls, formats: set[str], file: Path | None, source: Path, decimal: DecimalMark) -> Self:
@@ -58,20 +54,6 @@ class Output:
         if self.format != "table":
             for warning in result.warnings:
                 complain(f"Warning: {warning}")
-
-    def write_book(self, items: list[BatchItem]) -> None:
-        seconds = time.monotonic() - self.started
-        self._write(items, lambda: book_table(items).text(), partial(write_csv, items))
-        failed = [item for item in items if item.result is None]
-        if self.format != "table":
-            for item in failed[:MOST_FAILURES_NAMED]:
-                complain(f"Error: {cause(item.error) if item.error else item.status} (id {item.id})")
-        if labels := dict.fromkeys(
-            name for item in items for name, value in item.labels.items() if isinstance(value, str)
-        ):
-            complain(f"Copied to the results, not priced: {', '.join(labels)}")
-        priced = len(items) - len(failed)
-        complain(f"Priced {priced:,} of {len(items):,} rows in {seconds:.1f} s ({priced / seconds:,.1f} rows a second)")
 
     def write_chain(self, result: ChainResult) -> None:
         self._write(result, result.__str__, partial(write_chain, result))

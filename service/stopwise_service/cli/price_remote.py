@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from typing import Any
 
 from stopwise.books import BookOptions
 from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
-from stopwise.spec.jobs import BatchCounts, BatchItem
+from stopwise.spec.jobs import FINISHED, BatchCounts
 from stopwise_client import BatchHandle, Client, JobHandle, Rejected, StopwiseError, Unauthorized
+from stopwise_service.cli.book_output import OnItems, uninterrupted
+
+ROWS_AT_ONCE = 1000
 
 
 class RemotePricer:
@@ -25,16 +29,31 @@ class RemotePricer:
     def price_chain(self, request: Any) -> ChainResult:
         return self._client.price_chain(request)
 
-    def price_book(
-        self, book: Any, options: BookOptions, on_rows: Callable[[int, int], None] | None
-    ) -> list[BatchItem]:
-        def report(counts: BatchCounts) -> None:
-            if on_rows:
-                on_rows(counts.finished, counts.total)
+    def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
+        batch, passed = self._client.submit_book(book, **options.model_dump()), 0
 
-        batch = self._client.submit_book(book, **options.model_dump())
-        with _cancelled_on_interrupt(batch):
-            return batch.result(on_progress=report if on_rows else None).items
+        def pass_on(counts: BatchCounts) -> None:
+            """The rows that have ended, up to the first that has not."""
+            nonlocal passed
+            while passed < counts.finished:
+                page = batch.status(passed, min(counts.finished - passed, ROWS_AT_ONCE)).items
+                ended = list(takewhile(lambda item: item.status in FINISHED, page))
+                with uninterrupted():
+                    on_items(ended, counts.total)
+                    passed += len(ended)
+                if len(ended) < len(page):
+                    return
+
+        try:
+            with _cancelled_on_interrupt(batch):
+                batch.wait(on_progress=pass_on)
+        except KeyboardInterrupt:
+            counts = batch.status(limit=0).counts
+            left = counts.succeeded + counts.failed - passed
+            while left > 0 and (page := batch.status(passed, ROWS_AT_ONCE).items):
+                on_items(kept := [item for item in page if item.status != "cancelled"], counts.total)
+                passed, left = passed + len(page), left - len(kept)
+            raise
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import signal
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable
@@ -17,6 +18,7 @@ import jiter
 from stopwise.books import BookOptions
 from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid, parse
 from stopwise.spec.jobs import BatchItem
+from stopwise_service.cli.book_output import BookOutput, OnItems
 from stopwise_service.cli.price_output import Output, complain, progress_bar
 
 
@@ -42,7 +44,7 @@ class Order:
 
 
 class Pricer(Protocol):
-    """This machine, or a server. A book is the bytes of a CSV file, or parsed JSON."""
+    """This machine, or a server. A book is the bytes of a CSV file or a workbook, or parsed JSON."""
 
     def price(self, request: Any, on_progress: Callable[[Progress], None] | None) -> Result: ...
 
@@ -50,9 +52,8 @@ class Pricer(Protocol):
 
     def price_chain(self, request: Any) -> ChainResult: ...
 
-    def price_book(
-        self, book: Any, options: BookOptions, on_rows: Callable[[int, int], None] | None
-    ) -> list[BatchItem]: ...
+    def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
+        """Passes on the items in order, as they end. If it is interrupted, it first passes on all that have ended."""
 
 
 def run(order: Order) -> Exit:
@@ -80,7 +81,7 @@ def _run(order: Order) -> Exit:
     content = read_input(order)
     if options.decimal and not isinstance(content, bytes) and output.format != "csv":
         raise invalid("", "--decimal is for CSV, but neither the input nor the output is")
-    if _is_request(content) and (options.spot_shifts or options.volatility_shifts or options.date_order):
+    if _is_request(content) and options.model_dump(exclude_defaults=True, exclude={"decimal"}):
         content = [content | {"id": order.file.stem}]
     with pricer_for(order) as pricer:
         if _is_request(content):
@@ -88,13 +89,18 @@ def _run(order: Order) -> Exit:
                 result = pricer.price(content, bar.show_interval if bar else None)
             output.write_result(result, order.file.stem)
             return Exit.PRICED if result.converged else Exit.NOT_CONVERGED
-        with progress_bar() as bar:
-            items = pricer.price_book(content, options, bar.show_rows if bar else None)
-        output.write_book(items)
-    results = [item.result for item in items if item.result]
-    if len(results) < len(items):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a job runner's stop keeps the rows too
+        with BookOutput(output) as book, progress_bar() as bar:
+
+            def on_items(items: list[BatchItem], total: int) -> None:
+                book.write(items, total)
+                if bar:
+                    bar.show_rows(book.rows, total)
+
+            pricer.price_book(content, options, on_items)
+    if book.priced < book.rows:
         return Exit.ROWS_FAILED
-    return Exit.PRICED if all(result.converged for result in results) else Exit.NOT_CONVERGED
+    return Exit.PRICED if book.converged else Exit.NOT_CONVERGED
 
 
 def book_options(order: Order) -> BookOptions:
@@ -107,8 +113,8 @@ def book_options(order: Order) -> BookOptions:
 
 def read_input(order: Order) -> Any:
     suffix = order.file.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise invalid("", f"A {suffix} workbook cannot be read; save the sheet as 'CSV UTF-8'")
+    if suffix in (".xls", ".xlsb", ".ods"):
+        raise invalid("", f"A {suffix} workbook cannot be read; save it as .xlsx")
     data = (sys.stdin.buffer.read() if str(order.file) == "-" else order.file.read_bytes()).removeprefix(BOM_UTF8)
     is_json = suffix == ".json" or (suffix != ".csv" and data.lstrip().startswith((b"{", b"[")))
     try:

@@ -1,22 +1,24 @@
 """Accepts jobs and batches: once only, within the queue's limits, and on disk before they are acknowledged."""
 
 import asyncio
-import json
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 
+from pydantic_core import to_json
 from sqlalchemy import Table
 from sqlalchemy.exc import IntegrityError
 
 from stopwise.books import Row
+from stopwise.books.options import CheckCount
 from stopwise.spec import InvalidRequest, invalid
+from stopwise.spec.jobs import input_problem
 from stopwise_service.engines.dispatcher import HEAD_START_SECONDS
-from stopwise_service.jobs.limits import allowance
+from stopwise_service.jobs.limits import allowance, check_rows
 from stopwise_service.jobs.opening import Begun, admit
 from stopwise_service.jobs.runner import Runner
 from stopwise_service.jobs.scheduler import Scheduler
 from stopwise_service.jobs.turn import Lane, Turn
-from stopwise_service.problems import RETRY_SOON, Refusal, input_problem
+from stopwise_service.problems import RETRY_SOON, Refusal
 from stopwise_service.settings import Limits
 from stopwise_service.store import tables
 from stopwise_service.store.queries import QueueFull
@@ -43,12 +45,21 @@ class Intake:
         id = await self._once(tables.jobs, submission, "max_queue", partial(self._write_job, submission, work, outcome))
         return id, outcome if isinstance(outcome, Ending) and id == submission.id else None
 
-    async def add_batch(self, submission: Submission, rows: Sequence[NewRow]) -> str:
+    async def add_batch(self, submission: Submission, store: Callable[[], Awaitable[None]]) -> str:
+        """The batch's id, or an earlier one's with the same idempotency key. `store` runs `store_book` in a thread."""
         self._refuse_if_stopping()
-        write = partial(self._store.call, self._store.add_batch, submission, rows, self._runner.limits.max_queued_rows)
-        id = await self._once(tables.batches, submission, "max_queued_rows", write)
+        id = await self._earlier(tables.batches, submission)
+        id = id or await self._once(tables.batches, submission, "max_queued_rows", store)
         self._runner.lane_freed.set()
         return id
+
+    def store_book(self, submission: Submission, read: Callable[[CheckCount], Iterable[Row]]) -> None:
+        """Blocks, and holds only a few rows at a time."""
+        limits, counts = self._runner.limits, list[int]()
+        book = read(counts.append)
+        check_rows(counts[0], limits)
+        room = limits.max_queued_rows - counts[0]
+        self._store.add_batch(submission, _new_rows(book, limits), room, self._runner.claims.holder)
 
     def _refuse_if_stopping(self) -> None:
         if self._runner.stopping:
@@ -77,7 +88,7 @@ class Intake:
             await store.call(store.add_ended_job, submission, work.request, outcome)
             runner.announce(work.id, outcome)
         elif lane := next((each for each in lanes if self._scheduler.is_open(owner, each)), None):
-            runner.turns.add(turn := Turn(owner, lane, [work], begun=outcome))  # the lane is kept during the write
+            runner.turns.add(turn := Turn(owner, lane, [work], begun={work.id: outcome}))  # this keeps the lane
             try:
                 await store.call(store.add_running_job, submission, work.request, runner.claims.holder, turn.started_at)
             finally:
@@ -109,18 +120,15 @@ class Intake:
         return None if earlier is None else earlier.id
 
 
-def new_rows(book: Iterable[Row], limits: Limits) -> list[NewRow]:
+def _new_rows(book: Iterable[Row], limits: Limits) -> Iterator[NewRow]:
     """The book in the form that is stored. Ladders multiply it, so its size is checked as it grows."""
-    rows: list[NewRow] = []
     size = 0
     for row in book:
-        origin = json.dumps({"id": row.id, "labels": row.labels, "place": row.origin})
-        if row.request is None:
-            rows.append(NewRow(origin, None, error := input_problem(row.errors).model_dump_json()))
-            size += len(origin) + len(error)
+        facts = {"id": row.id, "labels": row.labels, "quantity": row.quantity, "warnings": row.warnings}
+        origin = to_json(facts | {"place": row.origin}).decode()
+        if (size := size + len(origin) + len(row.text or str(row.faults))) > limits.max_stored_book:
+            raise Refusal(413, f"The book is too large once written as JSON; {allowance(limits, 'max_stored_book')}")
+        if row.text is None:
+            yield NewRow(origin, None, input_problem(row.faults).model_dump_json())
         else:
-            rows.append(NewRow(origin, stored := StoredRequest.of(row.request), None))
-            size += len(origin) + stored.size
-        if size > limits.max_body:
-            raise Refusal(413, f"The book is too large once written out as JSON; {allowance(limits, 'max_body')}")
-    return rows
+            yield NewRow(origin, StoredRequest(row.text), None)

@@ -9,17 +9,21 @@ import json
 import pickle
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from stopwise.books import locate
+from stopwise.books.pricing import ROWS_TOGETHER
 from stopwise.executor import Executor, Task
-from stopwise.spec import InvalidRequest, Progress
-from stopwise.spec.jobs import Problem
+from stopwise.pricing import price_plain
+from stopwise.spec import InvalidRequest, Paths, Progress, Request
+from stopwise.spec.jobs import Problem, input_problem
 from stopwise_service.jobs.kinds import KINDS, OnProgress
-from stopwise_service.problems import input_problem
+from stopwise_service.jobs.limits import check_size, timed
 from stopwise_service.settings import Limits
 from stopwise_service.store.records import Ending, Work
 
@@ -38,7 +42,7 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
     """Raises `InvalidRequest` if the job fails its check. Then solves it, starting no task after `seconds`."""
     kind = KINDS[work.request.kind]
     request = work.request.restore(kind.request_type)
-    if not seconds or work.request.npy:  # the caller's own paths are one long task
+    if not seconds or isinstance(getattr(request, "model", None), Paths):  # the caller's own paths are one long task
         kind.check(request, limits)
         return Begun()
     executor, started_at = _ForAMoment(seconds), time.time()
@@ -52,18 +56,43 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
         return Begun(executor.results, time.monotonic() - executor.began)
 
 
-def open_rows(rows: Sequence[Work], limits: Limits, seconds: float) -> list[Ending | Begun]:
-    """The leading rows' outcomes: as many as `seconds` allow, and up to the first that is not small."""
+def open_rows(rows: Sequence[Work], limits: Limits, seconds: float) -> dict[str, Ending | Begun]:
+    """Outcomes by id: as many as `seconds` allow, and up to the first row that is not small."""
     until = time.monotonic() + seconds
-    outcomes: list[Ending | Begun] = []
-    for row in rows:
-        try:
-            outcomes.append(admit(row, limits, seconds))
-        except InvalidRequest as error:
-            outcomes.append(failure(refusal(row, error), time.time()))
-        if isinstance(outcomes[-1], Begun) or time.monotonic() > until:
+    outcomes: dict[str, Ending | Begun] = {}
+    for start in range(0, len(rows), ROWS_TOGETHER):
+        some = rows[start : start + ROWS_TOGETHER]
+        outcomes |= _plain_rows(some, limits)
+        for row in (row for row in some if row.id not in outcomes):
+            try:
+                outcomes[row.id] = admit(row, limits, seconds / 2)
+            except InvalidRequest as error:
+                outcomes[row.id] = failure(refusal(row, error), time.time())
+            if isinstance(outcomes[row.id], Begun) or time.monotonic() > until:
+                return outcomes
+        if time.monotonic() > until:
             break
     return outcomes
+
+
+def _plain_rows(rows: Sequence[Work], limits: Limits) -> dict[str, Ending]:
+    started_at, requests = time.time(), list[tuple[Work, Request]]()
+    for row in rows:
+        if '"vanilla"' in row.request.text:  # or the others would be validated twice
+            with suppress(InvalidRequest):
+                requests.append((row, timed(row.request.restore(Request), limits)))
+    results = price_plain([each for _, each in requests], lambda request, size: check_size(request, limits, size))
+    return {
+        row.id: Ending("succeeded", started_at, result=_warned(row, result).model_dump_json())
+        for (row, _), result in zip(requests, results, strict=True)
+        if result
+    }
+
+
+def _warned(work: Work, result: Any) -> Any:
+    """With the warnings that a row has from its place in the book."""
+    warnings = from_json(work.origin).get("warnings") if work.origin else None
+    return result.model_copy(update={"warnings": [*warnings, *result.warnings]}) if warnings else result
 
 
 def solve(
@@ -77,7 +106,7 @@ def solve(
         nonlocal latest
         on_progress(latest := progress)
 
-    result = KINDS[work.request.kind].solve(request, limits, executor, progressed)
+    result = _warned(work, KINDS[work.request.kind].solve(request, limits, executor, progressed))
     ours = {"job_id": None if work.origin else work.id, "seconds": getattr(result, "seconds", 0.0) + spent}
     result = result.model_copy(update={name: ours[name] for name in ours.keys() & type(result).model_fields})
     return Ending("succeeded", started_at, latest.model_dump_json() if latest else None, result.model_dump_json())

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import logging
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -15,7 +15,7 @@ from stopwise_service.engines.base import Engine
 from stopwise_service.engines.dispatcher import HEAD_START_SECONDS, Dispatcher
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.signals import Signals
-from stopwise_service.jobs.turn import Lane, Turn
+from stopwise_service.jobs.turn import CHUNK_SECONDS, Lane, Turn
 from stopwise_service.logs import fields
 from stopwise_service.metrics import Metrics
 from stopwise_service.settings import Settings
@@ -29,6 +29,8 @@ DRAIN_POLL_SECONDS = 0.1
 RESIGN_SECONDS = 2
 """For the last writes of a server that is stopping. If they are not made, its lease runs out instead."""
 MOST_ROWS_AT_ONCE = 512
+CHUNK_GROWTH = 4
+"""A few small rows say little of those that follow."""
 MAX_THREADS = 4096
 """Threads are made on demand, and the lanes are what bounds them."""
 Answer = TypeVar("Answer")
@@ -92,8 +94,9 @@ class Runner:
         seconds = ending.finished_at - (ending.started_at or ending.finished_at)
         self.metrics.jobs.labels(ending.status).inc()
         self.metrics.job_seconds.observe(seconds)
-        facts = fields(job_id=id, batch_id=batch_id, status=ending.status, seconds=round(seconds, 4))
-        log.log(logging.DEBUG if batch_id else logging.INFO, "Job ended", extra=facts)
+        if log.isEnabledFor(level := logging.DEBUG if batch_id else logging.INFO):
+            facts = fields(job_id=id, batch_id=batch_id, status=ending.status, seconds=round(seconds, 4))
+            log.log(level, "Job ended", extra=facts)
 
     async def drain(self, seconds: float, hurry: Callable[[], bool]) -> None:
         """Gives running jobs that long to end, and leaves the rest in the queue."""
@@ -127,15 +130,26 @@ class Runner:
         try:
             largest = max(len(job.request.text) for job in turn.jobs)
             with self.dispatcher.share(turn.owner, 0 if turn.batch_id else HEAD_START_SECONDS, largest) as turn.share:
-                await self.in_thread(partial(turn.run, turn.share, self.limits, report))
-            if turn.batch_id:
-                self.chunk_rows[turn.batch_id] = _next_chunk(turn)
-            settle = partial(self.store.call, self.claims.settle, turn.endings, turn.job_ids - turn.endings.keys())
-            for id in await _insist(settle, turn.id):
-                self.announce(id, turn.endings[id], turn.batch_id)
+                if turn.batch_id:
+                    await self.in_thread(partial(turn.open, turn.share, self.limits))
+                    self.chunk_rows[turn.batch_id] = _next_chunk(turn, turn.share.seconds)
+                    await self._settle(turn, turn.begun.keys())  # now, so that no row waits for a long neighbour
+                if turn.jobs:
+                    await self.in_thread(partial(turn.run, turn.share, self.limits, report))
+            if turn.jobs:
+                await self._settle(turn, set())
         finally:
             self.turns.remove(turn)
             self.lane_freed.set()
+
+    async def _settle(self, turn: Turn, kept: Set[str]) -> None:
+        """Stores the turn's endings, and puts back its other jobs but those that it keeps."""
+        unfinished = turn.job_ids - turn.endings.keys() - kept
+        if turn.endings or unfinished:
+            for id in await _insist(partial(self.store.call, self.claims.settle, turn.endings, unfinished), turn.id):
+                self.announce(id, turn.endings[id], turn.batch_id)
+        if turn.batch_id:
+            turn.jobs, turn.endings = [job for job in turn.jobs if job.id in kept], {}
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work, context=contextvars.Context())  # it belongs to no one HTTP request
@@ -148,10 +162,11 @@ class Runner:
             log.error("A job's end was not stored; it will run again", exc_info=task.exception())
 
 
-def _next_chunk(turn: Turn) -> int:
-    """Twice the rows if all were small, and otherwise as many as were."""
+def _next_chunk(turn: Turn, seconds: float) -> int:
+    """As many rows as would fill a chunk's time at this one's pace, or as many as came before a long one."""
     done = len(turn.endings)
-    return min(max(2 * done if turn.all_small and done == len(turn.jobs) else done, 1), MOST_ROWS_AT_ONCE)
+    rows = done if turn.begun else min(CHUNK_GROWTH * done, int(done * CHUNK_SECONDS / max(seconds, 1e-6)))
+    return min(max(rows, 1), MOST_ROWS_AT_ONCE)
 
 
 async def _insist(write: Callable[[], Coroutine[Any, Any, Answer]], id: str) -> Answer:

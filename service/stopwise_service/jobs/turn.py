@@ -9,18 +9,18 @@ from functools import partial
 from typing import Literal
 
 from stopwise.spec import InvalidRequest, Progress, invalid
+from stopwise.spec.jobs import problem
 from stopwise_service.engines.base import WorkerLost
 from stopwise_service.engines.dispatcher import Abandoned, Share
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.opening import Begun, Resumed, admit, failure, open_rows, refusal, solve
 from stopwise_service.logs import fields
-from stopwise_service.problems import problem
 from stopwise_service.settings import Limits
 from stopwise_service.store.records import Ending, Work
 
 CHUNK_SECONDS = 0.1
-"""For so long a worker goes on from row to row of a chunk. Those that it does not reach go back to the queue."""
+"""A chunk is sized to take this long, and is cut off at twice that. Rows not reached go back to the queue."""
 
 Lane = Literal["single", "trial", "rows"]
 
@@ -33,15 +33,13 @@ class Turn:
     lane: Lane
     jobs: Sequence[Work]
     batch_id: str | None = None
-    begun: Begun | None = None
-    """For a single job that was checked on its way in."""
+    begun: dict[str, Begun | None] = field(default_factory=dict)
+    """By id, the jobs that their first trip to a worker did not end; None if that trip failed."""
     started_at: float = field(default_factory=time.time)
     share: Share | None = None
     """Once the claim is in the store, and the work has started."""
     progress: Progress | None = None
     endings: dict[str, Ending] = field(default_factory=dict)
-    all_small: bool = True
-    """Whether every job that ended did so in its first trip to a worker."""
 
     @property
     def id(self) -> str:
@@ -56,24 +54,23 @@ class Turn:
         if self.share:
             self.share.abandon()
 
+    def open(self, share: Share, limits: Limits) -> None:
+        """Blocks for a chunk's first trip to a worker, which ends its small rows."""
+        try:
+            outcomes = share.run(partial(open_rows, self.jobs, limits, 2 * CHUNK_SECONDS), limits.max_check_seconds)
+        except Abandoned:
+            return
+        except Exception:  # a row hung, or broke its worker: one by one, it fails alone
+            outcomes = dict.fromkeys(job.id for job in self.jobs)
+        for id, outcome in outcomes.items():
+            (self.endings if isinstance(outcome, Ending) else self.begun)[id] = outcome
+
     def run(self, share: Share, limits: Limits, report: Callable[[Progress], None]) -> None:
         """Blocks, and fills `endings`. Jobs that are not among them afterwards have yet to run."""
         with suppress(Abandoned):
-            for job, outcome in zip(self.jobs, self._open(share, limits), strict=False):
-                if not isinstance(outcome, Ending):
-                    self.all_small = False
-                    outcome = replace(_drive(job, outcome, share, limits, report), started_at=self.started_at)
-                self.endings[job.id] = outcome
-
-    def _open(self, share: Share, limits: Limits) -> Sequence[Ending | Begun | None]:
-        if self.batch_id is None:
-            return [self.begun]
-        try:
-            return share.run(partial(open_rows, self.jobs, limits, CHUNK_SECONDS), limits.max_check_seconds)
-        except Abandoned:
-            raise
-        except Exception:  # a row hung, or broke its worker: one by one, it fails alone
-            return [None] * len(self.jobs)
+            for job in self.jobs:
+                ending = _drive(job, self.begun.get(job.id), share, limits, report)
+                self.endings[job.id] = replace(ending, started_at=self.started_at)
 
 
 def _drive(job: Work, begun: Begun | None, share: Share, limits: Limits, report: Callable[[Progress], None]) -> Ending:

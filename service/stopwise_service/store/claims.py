@@ -25,7 +25,7 @@ from sqlalchemy import (
 
 from stopwise_service.store.database import Database
 from stopwise_service.store.records import Ending, StoredRequest, Work, new_id
-from stopwise_service.store.tables import QUEUED, RUNNING, jobs, leases, paths
+from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, leases, paths
 
 _BACK_IN_QUEUE = {"status": "queued", "holder": None, "started_at": None, "progress": None}
 _NAMED: BindParameter[list[str]] = bindparam("ids", expanding=True)
@@ -64,7 +64,16 @@ class Claims:
                 delete(leases).where(others, *([leases.c.expires_at < self._now()] if self._database.shared else []))
             )
             gone = jobs.c.holder.not_in(select(leases.c.holder)) & (jobs.c.holder != self.holder)
-            return _put_back(connection, gone)
+            count = _put_back(connection, gone)
+        # Nobody was told of a batch that its server had not finished storing.
+        writer = batches.c.holder
+        unfinished = (writer != self.holder) & writer.not_in(select(leases.c.holder))
+        with self._database.reading() as connection:
+            if connection.scalar(select(batches.c.id).where(unfinished).limit(1)) is None:
+                return count
+        with self._database.writing(bulk=True) as connection:
+            connection.execute(delete(batches).where(unfinished))
+        return count
 
     def resign(self) -> None:
         with self._database.writing() as connection:

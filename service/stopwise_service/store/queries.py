@@ -1,7 +1,9 @@
-"""Jobs and batches as their callers see them. Each method blocks, and is one transaction."""
+"""Jobs and batches as their callers see them. Each method blocks, and most are one transaction."""
 
+import itertools
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import (
@@ -20,13 +22,13 @@ from sqlalchemy import (
     update,
 )
 
-from stopwise_service.store.database import Database
+from stopwise_service.store.database import Database, DatabaseDown
 from stopwise_service.store.records import Ending, NewRow, StoredRequest, Submission
 from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, paths
 
 Record = Row[*tuple[Any, ...]]
 MAX_ECHOED_REQUEST = 1_000_000
-ROWS_A_STATEMENT = 1000
+ROWS_AT_ONCE = 500
 PROOF_BYTES = 1 << 16
 
 _OPEN = jobs.c.finished_at.is_(None)
@@ -72,17 +74,31 @@ class Store:
             self.add_ended_job(Submission("nobody"), filler, Ending("cancelled", finished_at=0))
             self.database.suspect = False
 
-    def add_batch(self, submission: Submission, rows: Sequence[NewRow], most_queued: int) -> None:
-        shared = {"owner": submission.owner, "batch_id": submission.id, "created_at": submission.created_at}
-        with self.database.writing() as connection:
-            _make_room(connection, submission.owner, jobs.c.batch_id.is_not(None), most_queued - len(rows))
-            connection.execute(insert(batches), vars(submission))
-            for start in range(0, len(rows), ROWS_A_STATEMENT):
-                some = rows[start : start + ROWS_A_STATEMENT]
-                connection.execute(_ADD_JOB, [shared | _row_values(row, submission.created_at) for row in some])
-            for row in rows:
-                if row.request and row.request.npy:
-                    connection.execute(insert(paths), {"job_id": row.id, "npy": row.request.npy})
+    def add_batch(self, submission: Submission, rows: Iterable[NewRow], room: int, holder: str) -> None:
+        """Stores the rows a few at a time, so that other writes pass and workers begin. They stay all or none.
+
+        `room` is how many rows the owner may have waiting before these.
+        """
+        new, own = _row_values(submission, rows), batches.c.id == submission.id
+        unnamed = vars(submission) | {"idempotency_key": None, "holder": holder}  # no retry may find it half stored
+        whole = update(batches).where(own).values(idempotency_key=submission.idempotency_key, holder=None)
+        try:
+            for number in itertools.count():
+                some = list(itertools.islice(new, ROWS_AT_ONCE))
+                with self.database.writing() as connection:
+                    if not number:
+                        _make_room(connection, submission.owner, jobs.c.batch_id.is_not(None), room)
+                        connection.execute(insert(batches), unnamed)
+                    if some:
+                        connection.execute(_ADD_JOB, some)
+                    if len(some) < ROWS_AT_ONCE:
+                        if not connection.execute(whole).rowcount:
+                            raise DatabaseDown("this server's lease ran out while it stored a batch")
+                        return
+        except Exception:
+            with suppress(DatabaseDown):  # then it goes when this server does
+                self._delete(batches, own, batches.c.holder == holder)
+            raise
 
     def earlier(self, table: Table, idempotency_key: str) -> Record | None:
         return self._one(select(table.c.id, table.c.fingerprint).where(table.c.idempotency_key == idempotency_key))
@@ -123,21 +139,28 @@ class Store:
 
     def tally(self, owner: str, batch_id: str) -> Sequence[Record]:
         """A record for each status among the batch's rows; none if there is no such batch."""
+        own = select(batches.c.created_at).where(batches.c.id == batch_id, batches.c.owner == owner).scalar_subquery()
         return self._all(
             select(
                 jobs.c.status,
                 func.count().label("rows"),
-                func.min(jobs.c.created_at).label("created_at"),
+                own.label("created_at"),
                 func.min(jobs.c.started_at).label("started_at"),
                 func.max(jobs.c.finished_at).label("finished_at"),
             )
-            .where(jobs.c.batch_id == batch_id, jobs.c.owner == owner)
+            .where(jobs.c.batch_id == batch_id, own.is_not(None))  # so that `jobs_tally` alone is read
             .group_by(jobs.c.status)
         )
 
-    def rows(self, batch_id: str, offset: int, limit: int) -> Sequence[Record]:
-        query = select(*jobs.c["id", "origin", "status", "result", "error"]).where(jobs.c.batch_id == batch_id)
-        return self._all(query.order_by(jobs.c.position).offset(offset).limit(limit))
+    def rows(self, batch_id: str, offset: int, limit: int) -> Iterator[Sequence[Record]]:
+        """A page at a time. Only the first is found by counting, and that in an index."""
+        own, position = jobs.c.batch_id == batch_id, jobs.c.position
+        query = select(*jobs.c["position", "origin", "status", "result", "error"]).where(own).order_by(position)
+        first = self._one(select(position).where(own).order_by(position).offset(offset).limit(1)) if limit else None
+        start = first.position if first else None
+        while start is not None and (page := self._all(query.where(position >= start).limit(min(limit, ROWS_AT_ONCE)))):
+            yield page
+            start, limit = page[-1].position + 1, limit - len(page)
 
     def forget(self, table: Table, id: str) -> None:
         self._delete(table, table.c.id == id)
@@ -146,7 +169,7 @@ class Store:
         """Forgets what ended before the cutoff; a batch ends with its last row."""
         still_kept = select(jobs.c.id).where(jobs.c.batch_id == batches.c.id, or_(_OPEN, jobs.c.finished_at >= cutoff))
         self._delete(jobs, _SINGLE, jobs.c.finished_at < cutoff)
-        self._delete(batches, batches.c.created_at < cutoff, ~still_kept.exists())
+        self._delete(batches, batches.c.created_at < cutoff, batches.c.holder.is_(None), ~still_kept.exists())
 
     def _delete(self, table: Table, *conditions: ColumnElement[bool]) -> None:
         if self._any(table, *conditions):
@@ -177,8 +200,11 @@ def _add_job(connection: Connection, submission: Submission, request: StoredRequ
         connection.execute(insert(paths), {"job_id": submission.id, "npy": request.npy})
 
 
-def _row_values(row: NewRow, now: float) -> dict[str, Any]:
-    values = {"id": row.id, "origin": row.origin, "error": row.error}
-    if row.request is None:
-        return values | {"kind": "price", "request": None, "status": "failed", "finished_at": now}
-    return values | {"kind": row.request.kind, "request": row.request.text, "status": "queued", "finished_at": None}
+def _row_values(batch: Submission, rows: Iterable[NewRow]) -> Iterator[dict[str, Any]]:
+    shared = {"owner": batch.owner, "batch_id": batch.id, "created_at": batch.created_at}
+    unread = shared | {"kind": "price", "request": None, "status": "failed", "finished_at": batch.created_at}
+    queued = shared | {"status": "queued", "finished_at": None}
+    for number, row in enumerate(rows):
+        # Ids in order share their pages of the index. Random ones would each dirty a page of their own.
+        own = {"id": f"{batch.id}-{number:07}", "origin": row.origin, "error": row.error}
+        yield own | (queued | {"kind": row.request.kind, "request": row.request.text} if row.request else unread)

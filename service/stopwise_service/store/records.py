@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import IO, Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -44,10 +44,6 @@ class StoredRequest:
             data["model"]["values"] = read_npy(self.npy)
         return parse(request_type, data)
 
-    @property
-    def size(self) -> int:
-        return len(self.text) + len(self.npy or b"")
-
 
 @dataclass(frozen=True)
 class Submission:
@@ -60,7 +56,7 @@ class Submission:
     created_at: float = field(default_factory=time.time)
 
     @classmethod
-    def of(cls, owner: str, key: str | None, content: Iterable[bytes]) -> "Submission":
+    def of(cls, owner: str, key: str | None, content: Iterable[bytes | IO[bytes]]) -> "Submission":
         if key is None:
             return cls(owner)
         return cls(owner, digest([owner.encode(), key.encode()]), digest(content))
@@ -73,7 +69,6 @@ class NewRow:
     origin: str
     request: StoredRequest | None
     error: str | None
-    id: str = field(default_factory=new_id)
 
 
 @dataclass(frozen=True)
@@ -98,5 +93,12 @@ class Ending:
     finished_at: float = field(default_factory=time.time)
 
 
-def digest(parts: Iterable[bytes]) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+def digest(parts: Iterable[bytes | IO[bytes]]) -> str:
+    return hashlib.sha256(b"".join(map(_sha256, parts))).hexdigest()
+
+
+def _sha256(part: Any) -> bytes:
+    if isinstance(part, bytes):
+        return hashlib.sha256(part).digest()
+    part.seek(0)
+    return hashlib.file_digest(part, "sha256").digest()

@@ -7,8 +7,9 @@ metadata = MetaData()
 # Literals, since a database does not match a statement's parameters with a partial index.
 QUEUED = text("status = 'queued'")
 RUNNING = text("status = 'running'")
+_IS_ROW = text("batch_id IS NOT NULL")
 
-# Times are Unix seconds, and documents are JSON text.
+# Times are Unix seconds, and documents are JSON text. A batch has a `holder` while that server is storing it.
 batches = Table(
     "batches",
     metadata,
@@ -17,6 +18,7 @@ batches = Table(
     Column("idempotency_key", Text, unique=True),
     Column("fingerprint", Text),
     Column("created_at", Double, nullable=False),
+    Column("holder", Text),
 )
 
 # A row of a batch is a job with a `batch_id`. A job is `running` exactly when a server is its `holder`.
@@ -43,6 +45,9 @@ jobs = Table(
     Index("jobs_queued", "owner", "batch_id", "position", sqlite_where=QUEUED, postgresql_where=QUEUED),
     Index("jobs_running", "holder", sqlite_where=RUNNING, postgresql_where=RUNNING),
     Index("jobs_by_batch", "batch_id", "position"),
+    Index(
+        "jobs_tally", "batch_id", "status", "started_at", "finished_at", sqlite_where=_IS_ROW, postgresql_where=_IS_ROW
+    ),
     Index("jobs_by_owner", "owner", "batch_id", "position"),
     Index("jobs_by_end", "finished_at"),
 )

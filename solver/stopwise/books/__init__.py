@@ -1,4 +1,4 @@
-"""Books of trades: CSV and JSON in, CSV out."""
+"""Books of trades: CSV, workbooks and JSON in, CSV out."""
 
 from stopwise.books.csv_reader import read_csv
 from stopwise.books.csv_writer import write_csv

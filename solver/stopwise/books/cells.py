@@ -1,10 +1,11 @@
 """The text of a cell as the value that its column's type calls for."""
 
-import json
 import re
 import unicodedata
 from decimal import Decimal
 from typing import Any
+
+import jiter
 
 from stopwise.books.fields import FieldType, squash
 from stopwise.books.spelling import Spelling
@@ -40,8 +41,8 @@ def cell_value(text: str, field: FieldType, spelling: Spelling) -> Any:
 
 def _json_value(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return jiter.from_json(text.encode())
+    except ValueError as error:
         raise ValueError(f"A cell that opens with {text[0]} must be JSON ({error}); a list may also be a|b|c") from None
 
 
@@ -78,6 +79,6 @@ def _number(number: Decimal, text: str, field: FieldType) -> float:
 
 def _expected(field: FieldType) -> str:
     choices = [words for kind, words in _EXPECTED.items() if kind in field.kinds]
-    choices += [f"`{word}`" for word in field.keywords.values()]
+    choices += [f"`{word}`" for word in dict.fromkeys(field.keywords.values())]
     choices += ["a list such as a|b|c"] if "array" in field.kinds else []
     return " or ".join(choices) or "JSON, which a whole object needs; or give each of its fields a column"

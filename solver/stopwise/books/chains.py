@@ -1,14 +1,14 @@
-"""An option chain as CSV: quotes in, found and spelt as a book's cells are, and results out."""
+"""An option chain as a table: quotes in, found and spelt as a book's cells are, and results out."""
 
 from typing import Any, NamedTuple
 
 from stopwise.books.cells import cell_value
 from stopwise.books.columns import Column
-from stopwise.books.csv_reader import Table, decode, find_header
-from stopwise.books.csv_writer import csv_text
+from stopwise.books.csv_writer import MARK, csv_text
 from stopwise.books.fields import FieldType
 from stopwise.books.options import BookOptions
 from stopwise.books.spelling import DecimalMark
+from stopwise.books.tables import Table, find_header, opened
 from stopwise.spec import ChainResult, invalid
 from stopwise.spec.chains import column_named, table_columns
 
@@ -28,7 +28,7 @@ class Quotes(NamedTuple):
 
 
 def read_quotes(data: bytes, options: BookOptions) -> Quotes:
-    text = decode(data)
+    text = opened(data, options, column_named)
     header_row, delimiter, headings = find_header(text, column_named, "a chain needs a row such as right,strike,expiry")
     try:
         places = table_columns((heading, place) for place, heading in enumerate(headings) if heading)
@@ -40,7 +40,7 @@ def read_quotes(data: bytes, options: BookOptions) -> Quotes:
     table = Table(text, delimiter, header_row, columns)
     if not (rows := list(table.rows())):
         raise invalid("", "The file has a header but no options")
-    spelling, errors = table.spelling(options), dict[int, str]()
+    spelling, errors = table.survey(options)[1], dict[int, str]()
     values = [list[Any]() for _ in columns]
     for row, (number, cells) in enumerate(rows):
         if stray := any(cell and (place >= len(columns) or not columns[place]) for place, cell in enumerate(cells)):
@@ -58,5 +58,5 @@ def read_quotes(data: bytes, options: BookOptions) -> Quotes:
 
 def write_chain(result: ChainResult, decimal: DecimalMark) -> str:
     columns = result.columns()
-    rows = (["" if cell is None else cell for cell in row] for row in zip(*columns.values(), strict=True))
-    return csv_text([list(columns), *rows], decimal)
+    text = csv_text([list(columns), *zip(*columns.values(), strict=True)], decimal)
+    return text if text.isascii() else MARK + text

@@ -1,6 +1,9 @@
 """A header's names as request fields, and a row's values as a nested request."""
 
+import json
+import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -13,6 +16,8 @@ from stopwise.spec.errors import MAX_ERRORS
 Path = tuple[str | int, ...]
 NEAR_MISS = 0.75
 """A name this like a field's, by difflib's ratio, is taken for a slip and refused: `div yield`, but not `comment`."""
+_PLACE = re.compile(r'("(?:[^"\\]|\\.)*"|[0-9]+)')
+"""A number in JSON, or a string, whose digits are then no number."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ def read_header(names: list[str], row: int) -> list[Column | str]:
     columns = [find_column(name) or ("id" if squash(name) == "id" else name) for name in names]
     counts = Counter(column if isinstance(column, str) else column.name for column in columns)
     faults = [f"Column {name!r} appears {count} times" for name, count in counts.items() if name and count > 1]
+    faults += ["Two columns are named quantity"] * (sum(squash(name) == "quantity" for name in set(names)) > 1)
     faults += [fault for column in columns if isinstance(column, str) and (fault := _slip(column))]
     if faults:
         raise InvalidRequest(FieldError(pointer="", detail=f"Row {row}: {fault}") for fault in faults[:MAX_ERRORS])
@@ -54,6 +60,8 @@ def read_header(names: list[str], row: int) -> list[Column | str]:
 
 def _slip(name: str) -> str | None:
     """Why the name cannot be one of the book's own: taking a misspelt field for a label would change the price."""
+    if squash(name) in ("id", "quantity"):
+        return None
     # A book's own `price` column is no slip for `solve.price`, which does nothing without `solve.for`.
     # Nor is an `issuer` column, which names a company, for a script's second side.
     fields = [each for each in request_type().dotted_names() if not each.startswith(("solve.", "contract.issuer"))]
@@ -64,8 +72,17 @@ def _slip(name: str) -> str | None:
     return f"Column {name!r} is not a field" if "." in name and find_column(name.partition(".")[0]) else None
 
 
-def nest(values: dict[Path, Any], at: Path = ()) -> Any:
-    """Values by path as dicts and lists. Rows leave different columns empty, so this is done for each."""
+def template(paths: Sequence[Path]) -> tuple[str, list[int]]:
+    """A request's JSON with `%s` for each value, and which of the paths those stand for. Rows share a few of these."""
+    text = json.dumps(_nest({path: place for place, path in enumerate(paths)}), separators=(",", ":"))
+    pieces = _PLACE.split(text.replace("%", "%%"))
+    places = pieces[1::2]
+    pieces[1::2] = ["%s" if each.isdecimal() else each for each in places]
+    return "".join(pieces), [int(each) for each in places if each.isdecimal()]
+
+
+def _nest(values: dict[Path, Any], at: Path = ()) -> Any:
+    """Values by path as dicts and lists."""
     if () in values:
         if len(values) > 1:
             raise invalid(pointer(at), "This is given both whole and in parts; leave one of them empty")
@@ -73,7 +90,7 @@ def nest(values: dict[Path, Any], at: Path = ()) -> Any:
     branches: dict[str | int, dict[Path, Any]] = {}
     for path, value in values.items():
         branches.setdefault(path[0], {})[path[1:]] = value
-    children = {key: nest(branch, (*at, key)) for key, branch in branches.items()}
+    children = {key: _nest(branch, (*at, key)) for key, branch in branches.items()}
     if not any(isinstance(key, int) for key in children):
         return children
     if set(children) != set(range(len(children))):

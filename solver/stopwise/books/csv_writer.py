@@ -2,72 +2,71 @@
 
 import csv
 import io
+import pickle
+import re
 from collections.abc import Iterable, Iterator
+from tempfile import SpooledTemporaryFile
 
 from stopwise.books.spelling import DecimalMark
-from stopwise.spec import Result
-from stopwise.spec.display import cause, named_greeks, pillar
+from stopwise.spec.books import Cell, Document, Layout, Line
 from stopwise.spec.jobs import BatchItem
 
-Cell = str | float | bool
-_FIRST = ["status", "price", "low", "high", "confidence", "covers", "converged", "european"]
-_LAST = ["seconds", "warnings", "error"]
+MARK = "\ufeff"
+"""Without it, Excel does not read UTF-8."""
 _FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+_SIGNED_NUMBER = re.compile(r"[-+][.,]?[0-9]+([., '][0-9]+)*([eE][-+]?[0-9]+)?%?")
+_IN_MEMORY_BYTES = 8 << 20
+
+
+class CsvResults:
+    """Takes items a page at a time. They wait in a temporary file, since any of them may add a column to the header."""
+
+    def __init__(self, decimal: DecimalMark = "point") -> None:
+        self._decimal, self._layout, self._ascii = decimal, Layout(), True
+        self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115  # it closes with this object
+        self._pages: list[int] = []
+
+    def add(self, items: Iterable[Document]) -> None:
+        lines = [Line.of(item) for item in items]
+        self._layout.add(lines)
+        for id, labels, outcome in lines:
+            self._ascii &= f"{id}{labels}{outcome.get('warnings')}{outcome.get('error')}".isascii()
+        self._pages.append(self._file.seek(0, io.SEEK_END))
+        pickle.dump(list(map(tuple, lines)), self._file)
+
+    def header(self) -> str:
+        return ("" if self._ascii else MARK) + csv_text([self._layout.header], self._decimal)
+
+    def page(self, number: int) -> str:
+        """Under the header as it is now."""
+        self._file.seek(self._pages[number])
+        return csv_text(self._layout.rows(pickle.load(self._file)), self._decimal)
+
+    def pieces(self) -> Iterator[str]:
+        yield self.header()
+        yield from map(self.page, range(len(self._pages)))
 
 
 def write_csv(items: Iterable[BatchItem], decimal: DecimalMark = "point") -> str:
-    """With a decimal comma the delimiter is a semicolon, as spreadsheets that use one expect."""
-    rows = [(item.id, item.labels, dict(_outcome(item))) for item in items]
-    labels = list(dict.fromkeys(name for _, own, _ in rows for name in own))
-    outputs = dict.fromkeys(name for _, _, outcome in rows for name in outcome if name not in _FIRST + _LAST)
-    columns = [*_FIRST, *outputs, *_LAST]
-    lines: list[list[Cell]] = [["id", *(f"book.{name}" if name in columns else name for name in labels), *columns]]
-    for name, own, outcome in rows:
-        lines.append([name, *(own.get(label, "") for label in labels), *(outcome.get(each, "") for each in columns)])
-    return csv_text(lines, decimal)
+    results = CsvResults(decimal)
+    results.add(item.model_dump() for item in items)
+    return "".join(results.pieces())
 
 
 def csv_text(lines: Iterable[Iterable[Cell]], decimal: DecimalMark) -> str:
-    file = io.StringIO()
+    """With a decimal comma the delimiter is a semicolon, as spreadsheets that use one expect."""
+    file, as_is = io.StringIO(), float if decimal == "point" else None
     # All text is quoted, so that a spreadsheet set to another delimiter cannot split a formula out of it.
     writer = csv.writer(file, delimiter=";" if decimal == "comma" else ",", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([_written(cell, decimal) for cell in line] for line in lines)
-    text = file.getvalue()
-    return text if text.isascii() else "\ufeff" + text  # without the mark, Excel does not read UTF-8
-
-
-def _outcome(item: BatchItem) -> Iterator[tuple[str, Cell]]:
-    yield "status", item.status
-    if item.error:
-        yield "error", cause(item.error)
-    if item.result:
-        yield from _figures(item.result)
-
-
-def _figures(result: Result) -> Iterator[tuple[str, Cell]]:
-    yield from [("price", result.price), *result.interval, ("converged", result.converged)]
-    if solution := result.solution:
-        yield from ((f"solution.{name}", getattr(solution, name)) for name in ("value", "low", "high"))
-    if result.clean_price is not None and result.accrued is not None:
-        yield from [("clean_price", result.clean_price), ("accrued", result.accrued)]
-    if result.european:
-        yield "european", result.european.value
-    for name, estimate in named_greeks(result.greeks):
-        yield from [(name, estimate.value), (f"{name}.std_error", estimate.std_error)]
-        yield from ((f"{name}.{field}", value) for field, value in pillar(estimate).items())
-    if exercise := result.exercise:
-        yield "exercise_now", exercise.exercise_now
-        yield "exercise_probability", exercise.probability
-        if exercise.issuer:
-            yield from [("call_now", exercise.issuer.exercise_now), ("call_probability", exercise.issuer.probability)]
-        yield "expected_life", "" if exercise.expected_life is None else exercise.expected_life
-    yield "seconds", result.seconds
-    yield "warnings", " ".join(result.warnings)
+    writer.writerows([cell if type(cell) is as_is else _written(cell, decimal) for cell in line] for line in lines)
+    return file.getvalue()
 
 
 def _written(cell: Cell, decimal: DecimalMark) -> Cell:
     if isinstance(cell, str):
-        return f"'{cell}" if cell.lstrip().startswith(_FORMULA_SIGNS) else cell
+        return f"'{cell}" if cell.lstrip().startswith(_FORMULA_SIGNS) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+    if cell is None:
+        return ""
     if isinstance(cell, bool):
         return str(cell).lower()
     return repr(cell).replace(".", ",") if decimal == "comma" else cell

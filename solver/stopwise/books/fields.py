@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from math import inf
 from typing import Any
 
 from stopwise.spec import Request
+from stopwise.spec.contracts import RIGHT_LETTERS
 
 Schema = dict[str, Any]
 LARGEST_SHARE = 100
 """Rates, volatilities and levels are capped at this or less, and amounts far above: only the former take a % sign."""
 
 
+@lru_cache(maxsize=4096)
 def squash(word: str) -> str:
     """One spelling for `Black-Scholes` and `black_scholes`, or `Dividend Yield` and `dividend_yield`."""
     return re.sub(r"[\s_-]+", "", word).casefold()
@@ -28,6 +30,7 @@ class FieldType:
             word for each in self._schemas for word in each.get("enum", [each["const"]] if "const" in each else [])
         ]
         self.keywords: dict[str, str] = {squash(word): word for word in words}
+        self.keywords |= {letter: word for letter, word in RIGHT_LETTERS.items() if word in words}
         self.is_text = "string" in self.kinds and not words
         self.is_share = any(each.get("maximum", inf) <= LARGEST_SHARE for each in self._schemas)
 

@@ -1,14 +1,17 @@
 """Books as JSON: a list of requests, or an object with `trades` and ladders."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
 from stopwise.books.ladders import rungs
 from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount, Ladders
-from stopwise.books.rows import Row
+from stopwise.books.rows import QUANTITY, Row, named
 from stopwise.spec import FieldError, invalid, parse
+from stopwise.spec.base import MAX_AMOUNT
 
 
 class _Book(Ladders):
@@ -19,8 +22,9 @@ def read_json(data: Any, options: BookOptions = NO_OPTIONS, check_count: CheckCo
     """The rows of parsed JSON, numbered from 1. A fault of the whole book raises at once."""
     if not data or not isinstance(data, list | dict) or (isinstance(data, dict) and "trades" not in data):
         raise invalid("", "A book is a list of one or more requests, or an object with such a list as `trades`")
-    if options.date_order:
-        raise invalid("", "The option `date_order` is for CSV; dates in JSON are ISO dates")
+    for name in ("date_order", "encoding", "sheet"):
+        if getattr(options, name):
+            raise invalid("", f"The option `{name}` is for CSV or workbooks; JSON is UTF-8, and has ISO dates")
     book = parse(_Book, data if isinstance(data, dict) else {"trades": data})
     shifts = {}
     for name in Ladders.model_fields:
@@ -29,15 +33,19 @@ def read_json(data: Any, options: BookOptions = NO_OPTIONS, check_count: CheckCo
         shifts[name] = getattr(book, name) or getattr(options, name)
     ladders = Ladders(**shifts)
     check_count(len(book.trades) * ladders.rungs)
-    return (rung for number, trade in enumerate(book.trades, 1) for rung in rungs(_trade(number, trade), ladders))
+    trades = named(_trade(number, trade) for number, trade in enumerate(book.trades, 1))
+    return (rung for trade in trades for rung in rungs(trade, ladders))
 
 
 def _trade(number: int, trade: Any) -> Row:
-    row = Row(id=str(number), origin={"row": number})
+    row = Row(id="", origin={"row": number})
     if not isinstance(trade, dict):
         return row.failing([FieldError(pointer="", detail="A trade is an object with a `model` and a `contract`")])
-    name = trade.get("id", number)
+    name, quantity = trade.get("id", ""), trade.get("quantity")
     # JSON can carry lone surrogates, which no response could then encode.
     if type(name) not in (str, int) or str(name).encode(errors="replace").decode() != str(name):
         return row.failing([FieldError(pointer="/id", detail="An id is text or a whole number")])
-    return Row(id=str(name), origin=row.origin).holding({key: value for key, value in trade.items() if key != "id"})
+    if quantity is not None and not (type(quantity) in (int, float) and abs(quantity) <= MAX_AMOUNT):
+        return replace(row, id=str(name)).failing([FieldError(pointer="/quantity", detail=QUANTITY)])
+    text = json.dumps({key: value for key, value in trade.items() if key not in ("id", "quantity")})
+    return Row(str(name), row.origin, text, quantity=None if quantity is None else float(quantity))

@@ -8,18 +8,19 @@ from typing import Any
 from stopwise.books.options import Ladders
 from stopwise.books.rows import Row
 from stopwise.market.shifts import Shift, whole_fields
-from stopwise.spec import InvalidRequest, Request, invalid
+from stopwise.spec import InvalidRequest, Request, invalid, parse
 
 
 def rungs(trade: Row, ladders: Ladders) -> Iterator[Row]:
     """One row for each pair of shifts, or the trade alone if there is no ladder or it has failed already."""
-    if trade.request is None or not (ladders.spot_shifts or ladders.volatility_shifts):
+    if not (ladders.spot_shifts or ladders.volatility_shifts) or trade.request is None:
         yield trade
         return
     for spot, volatility in product(ladders.spot_shifts or [0.0], ladders.volatility_shifts or [0.0]):
         rung = replace(trade, labels=trade.labels | {"spot_shift": spot, "volatility_shift": volatility})
         try:
-            yield rung.holding(_shifted(trade.request, spot, volatility))
+            shifted = parse(Request, _shifted(trade.request, spot, volatility))
+            yield replace(rung, text=shifted.model_dump_json(exclude_unset=True))
         except InvalidRequest as error:
             yield rung.failing(error.errors)
 

@@ -1,14 +1,17 @@
 """What a caller may say about a book besides its rows."""
 
+import codecs
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from stopwise.books.spelling import DateOrder, DecimalMark, number_readings
 from stopwise.spec.base import Number, Spec
 
 MAX_RUNGS = 201
+_NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
 
 def _shifts(value: Any) -> Any:
@@ -24,6 +27,14 @@ def _shift(text: str) -> float:
     if shift is None:
         raise ValueError(f"{text!r} is not a shift; write them as -10%,0,10% or -0.1,0,0.1")
     return float(shift)
+
+
+def _encoding(name: str) -> str:
+    with suppress(LookupError, ValueError):
+        "text".encode(name)  # base64 and its like are codecs too
+        if (known := codecs.lookup(name).name) not in _NOT_FOR_FILES:
+            return known
+    raise ValueError(f"{name[:40]!r} is not an encoding; some are utf-8, utf-16, cp1252 and shift_jis")
 
 
 class Ladders(Spec):
@@ -43,10 +54,14 @@ class Ladders(Spec):
 
 
 class BookOptions(Ladders):
-    """Ladders, and what settles the numbers and dates that a CSV file leaves ambiguous."""
+    """Ladders, and what a file leaves open about how to read it."""
 
     decimal: DecimalMark | None = Field(default=None, description="CSV's decimal mark. By default, as its cells show.")
     date_order: DateOrder | None = Field(default=None, description="How to read 03/04/2027. By default, likewise.")
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
+        default=None, description="Of a CSV file, such as `cp1252`. By default its `charset`, or else UTF-8."
+    )
+    sheet: str | None = Field(default=None, description="Of a workbook. By default, the one that holds a book.")
 
 
 NO_OPTIONS = BookOptions()

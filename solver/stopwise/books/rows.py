@@ -1,32 +1,61 @@
 """One trade of a book, and the naming of its place in an error."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from stopwise.spec import FieldError, InvalidRequest, Request, parse
+from stopwise.spec.base import MAX_AMOUNT
+
+QUANTITY = f"A quantity is a number, below 0 if short, and at most {MAX_AMOUNT:g} in size"
 
 
 @dataclass(frozen=True)
 class Row:
-    """A request, or the errors that kept it from being one."""
+    """A request as JSON, or the faults that kept it from being read. It is validated by whoever prices it."""
 
     id: str
-    request: Request | None = None
-    errors: list[FieldError] = field(default_factory=list)
     origin: dict[str, Any] = field(default_factory=dict)
     """Plain JSON for `locate`: the `row` number from 1, and for CSV the `columns` that were filled in."""
+    text: str | None = None
+    faults: list[FieldError] = field(default_factory=list)
     labels: dict[str, str | float] = field(default_factory=dict)
     """What travels with the result unpriced: the book's own columns, and a rung's shifts."""
+    quantity: float | None = None
+    warnings: tuple[str, ...] = ()
+    """Of its place in the book, to go with those of its result."""
 
-    def holding(self, data: Any) -> Self:
+    @property
+    def request(self) -> Request | None:
+        return self._validated if isinstance(self._validated, Request) else None
+
+    @property
+    def errors(self) -> list[FieldError]:
+        return self._validated if isinstance(self._validated, list) else []
+
+    @cached_property
+    def _validated(self) -> Request | list[FieldError]:
         try:
-            return replace(self, request=parse(Request, data))
+            return self.faults if self.text is None else parse(Request, json.loads(self.text))
         except InvalidRequest as error:
-            return self.failing(error.errors)
+            return locate(error.errors, self.origin)
 
     def failing(self, errors: Iterable[FieldError]) -> Self:
-        return replace(self, request=None, errors=locate(errors, self.origin))
+        return replace(self, text=None, faults=locate(errors, self.origin))
+
+
+def named(trades: Iterable[Row]) -> Iterator[Row]:
+    """A trade with no id gets its row's number, and one with the id of an earlier trade gets a warning."""
+    first: dict[str, int] = {}
+    for trade in trades:
+        number = trade.origin["row"]
+        if not trade.id:
+            trade = replace(trade, id=str(number))
+        elif (earlier := first.setdefault(trade.id, number)) != number:
+            trade = replace(trade, warnings=(f"Row {number} has the same id as row {earlier}.",))
+        yield trade
 
 
 def locate(errors: Iterable[FieldError], origin: dict[str, Any]) -> list[FieldError]:

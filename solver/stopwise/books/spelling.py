@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -24,18 +24,23 @@ _NUMBERS: dict[DecimalMark, re.Pattern[str]] = {
     "point": _number_pattern(".", ", '’"),
     "comma": _number_pattern(",", ". '’"),
 }
+_PLAIN = re.compile(r"[0-9]+\.([0-9]{1,2}|[0-9]{4,})")
+"""Most cells, which are read faster this way."""
 _PLAIN_DATES = ["%Y %m %d", "%Y %b %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d%b%Y"]
 _ORDERED_DATES: dict[DateOrder, list[str]] = {
     "dmy": ["%d %m %Y", "%d %m %y"],
     "mdy": ["%m %d %Y", "%m %d %y"],
     "ymd": ["%y %m %d"],
 }
+_YEARS = re.compile(r"\d{1,4}([.,]\d*)?")
 _MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? AM)$")
 
 
 @lru_cache(maxsize=4096)
 def number_readings(text: str) -> Mapping[DecimalMark, Decimal]:
     """What the text means under each decimal mark that allows it. Decimals make 7% the very float that 0.07 is."""
+    if _PLAIN.fullmatch(text):
+        return {"point": Decimal(text)}
     readings = {}
     for mark, pattern in _NUMBERS.items():
         if match := pattern.fullmatch(text.replace("−", "-")):
@@ -48,6 +53,8 @@ def number_readings(text: str) -> Mapping[DecimalMark, Decimal]:
 @lru_cache(maxsize=4096)
 def date_readings(text: str) -> Mapping[DateOrder, date]:
     """What the text means under each order of day, month and year that allows it."""
+    if _YEARS.fullmatch(text):  # the usual case, and trying every format on it takes long
+        return {}
     text = _MIDNIGHT.sub("", text)
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text)
     words = re.sub(r"[-/., ]+", " ", text)
@@ -68,8 +75,13 @@ def _first_date(words: str, formats: Iterable[str]) -> date | None:
     return None
 
 
-def _votes(readings: Iterable[Mapping[Convention, object]]) -> Counter[Convention]:
-    return Counter(next(iter(each)) for each in readings if len(each) == 1)
+def votes(texts: Mapping[str, int], readings: Callable[[str], Mapping[Convention, object]]) -> Counter[Convention]:
+    """From how often each text occurs: for each convention, how many cells allow no other."""
+    found = Counter[Convention]()
+    for text, count in texts.items():
+        if len(allowed := readings(text)) == 1:
+            found[next(iter(allowed))] += count
+    return found
 
 
 @dataclass(frozen=True)
@@ -81,15 +93,13 @@ class Spelling:
     decimal_stated: bool = False
 
     @staticmethod
-    def shown_decimal(texts: Iterable[str]) -> DecimalMark | None:
+    def shown_decimal(votes: Counter[DecimalMark]) -> DecimalMark | None:
         """The mark of most cells that allow only one, so that a slip in one cell fails that row alone."""
-        votes = _votes(map(number_readings, texts))
         return None if votes["point"] == votes["comma"] else votes.most_common(1)[0][0]
 
     @staticmethod
-    def shown_date_order(texts: Iterable[str]) -> DateOrder | None:
+    def shown_date_order(votes: Counter[DateOrder]) -> DateOrder | None:
         """The order of all cells that allow only one. A book that mixes orders says nothing about 03/04/2027."""
-        votes = _votes(map(date_readings, texts))
         return next(iter(votes)) if len(votes) == 1 else None
 
     def number(self, text: str) -> Decimal | None:

@@ -22,6 +22,7 @@ from stopwise.market.clock import MOMENT, SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual, pillars_by_size
 from stopwise.market.request_times import TimeReport, clock_of, time_report
 from stopwise.market.shifts import Shift
+from stopwise.market.slips import slips
 from stopwise.models import model_of
 from stopwise.models.capabilities import (
     Calibrated,
@@ -135,7 +136,14 @@ class Deal:
             getattr(self.request.model, "forward_rate", None) is not None and self.request.contract.type != "swaption"
         )
         idle = ("/model/forward_rate has no effect: only a swaption's floating leg reads it.",) if unread else ()
-        return (*self._time_report.warnings, *self.model.warnings(), *idle, *self.script.warnings, *worthless)
+        return (
+            *slips(self.request),
+            *self._time_report.warnings,
+            *self.model.warnings(),
+            *idle,
+            *self.script.warnings,
+            *worthless,
+        )
 
     @property
     def surface_fits(self) -> list[SurfaceFit]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from stopwise.spec.base import (
     MAX_ASSETS,
@@ -52,7 +52,10 @@ Notionals = Annotated[
     ],
     ONE_OR_LIST,
 ]
-Right = Literal["call", "put"]
+RIGHT_LETTERS = {"c": "call", "p": "put"}
+Right = Annotated[
+    Literal["call", "put"], BeforeValidator(lambda x: RIGHT_LETTERS.get(x.lower(), x) if isinstance(x, str) else x)
+]
 
 RIGHT = "A call pays the underlying less the strike; a put, the reverse."
 STRIKE = "In currency units."

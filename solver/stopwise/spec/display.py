@@ -8,12 +8,15 @@ from html import escape
 from math import floor, log10
 from typing import TYPE_CHECKING
 
+from stopwise.spec.books import flat_greeks
+
 if TYPE_CHECKING:
-    from stopwise.spec.jobs import BatchItem, Problem
+    from stopwise.spec.jobs import BatchItem, BookResult, Problem, Total
     from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, InventoryReport, Result
     from stopwise.spec.solve import Solution
 
 MOST_DATES = 12
+NOTEBOOK_ROWS = 60
 MOST_DECIMALS = 12
 EXACT_DECIMALS = 6
 """For a number with no error, whose digits nothing else limits."""
@@ -73,7 +76,7 @@ def _decimals(error: float) -> int:
     return min(max(1 - floor(log10(error)), 0), MOST_DECIMALS) if 0 < error < float("inf") else EXACT_DECIMALS
 
 
-def ends(interval: "Interval | Solution") -> tuple[str, str]:
+def ends(interval: "Interval | Solution | Total") -> tuple[str, str]:
     """Rounded outwards, so that what is printed still holds the price."""
     step = Decimal(1).scaleb(-_decimals((interval.high - interval.low) / 2))
     low, high = (
@@ -95,14 +98,7 @@ def headline(result: "Result") -> str:
 
 
 def named_greeks(greeks: "Greeks | None") -> Iterator[tuple[str, "Estimate"]]:
-    """Each by a flat name: `delta` on one asset, `delta.0` on several, and `cross_gamma.0.1` once for each pair."""
-    for name, value in greeks or ():
-        estimates = value if isinstance(value, list) else [value] if value else []
-        for index, each in enumerate(estimates):
-            if isinstance(each, list):
-                yield from ((f"{name}.{index}.{other}", each[other]) for other in range(index + 1, len(each)))
-            else:
-                yield f"{name}.{index}" if len(estimates) > 1 else name, each
+    return flat_greeks(dict(greeks or ()))
 
 
 def pillar(estimate: "Estimate") -> dict[str, float]:
@@ -212,6 +208,32 @@ def _region(bands: "Iterable[Band]") -> str:
 def cause(problem: "Problem") -> str:
     """Why a row of a book failed. Its errors name their own row and column, so the pointers are left out."""
     return "; ".join(error.detail for error in problem.errors) or problem.detail
+
+
+def book_text(book: "BookResult") -> str:
+    return "\n\n".join(table.text() for table in [book_table(book.items), *totals_tables(book.totals)])
+
+
+def book_html(book: "BookResult") -> str:
+    shown = book.items[:NOTEBOOK_ROWS]
+    totals = "".join(table.html() for table in totals_tables(book.totals))
+    return f"{book_table(shown).html()}<p>{len(shown):,} of {len(book.items):,} rows</p>{totals}"
+
+
+def totals_tables(totals: "Sequence[Total]") -> Iterator[Table]:
+    """One table, or none if there are no totals."""
+    greeks = list(dict.fromkeys(name for total in totals for name in total.greeks if "." not in name))
+    rows = [
+        [
+            *("Total", *map(_label, total.labels.values()), f"{total.positions:,}", f"{total.left_out:,}"),
+            *(figure(total.value, (total.high - total.low) / 2), *ends(total)),
+            *(_with_error(total.greeks[name])[0] if name in total.greeks else "" for name in greeks),
+        ]
+        for total in totals
+    ]
+    if totals:
+        header = ["", *totals[0].labels, "positions", "left out", "value", "low", "high", *greeks]
+        yield Table(rows, header, numeric=range(1, len(header)))
 
 
 def book_table(items: "Sequence[BatchItem]") -> Table:

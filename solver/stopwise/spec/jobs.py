@@ -1,14 +1,19 @@
 """Jobs, batches and errors, as the service sends them."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from http import HTTPStatus
 from typing import Any, Literal
 
 from pydantic import Field
 
+from stopwise.spec.books import book_columns
 from stopwise.spec.calibration import CalibrationResult
 from stopwise.spec.chains import ChainResult
-from stopwise.spec.errors import FieldError
-from stopwise.spec.result import Progress, Result
+from stopwise.spec.display import book_html, book_text
+from stopwise.spec.errors import FieldError, InvalidRequest
+from stopwise.spec.frames import Tabular
+from stopwise.spec.result import Estimate, Progress, Result
 from stopwise.spec.theory import Report
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -23,6 +28,14 @@ class Problem(Report):
     status: int = Field(description="The HTTP status; 422 means that the input is at fault.")
     detail: str = Field(description="The cause, in plain words.")
     errors: list[FieldError] = Field(default=[], description="For a 422: each field at fault.")
+
+
+def problem(status: int, detail: str, errors: Sequence[FieldError] = ()) -> Problem:
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(errors))
+
+
+def input_problem(errors: Sequence[FieldError]) -> Problem:
+    return problem(422, str(InvalidRequest(errors)), errors)
 
 
 class _Tracked(Report):
@@ -64,9 +77,43 @@ class BatchItem(Report):
 
     id: str = Field(description="The row's own id.")
     labels: dict[str, str | float] = Field(default={}, description="The book's own columns, and a ladder's shifts.")
+    quantity: float | None = Field(default=None, description="Held; below 0 if short. `result` is for one.")
     status: Status
     result: Result | None = Field(default=None, description="Once it has succeeded.")
     error: Problem | None = Field(default=None, description="Once it has failed.")
+
+
+class Total(Report):
+    """A book's positions added up, each being its `quantity` times its result."""
+
+    labels: dict[str, float] = Field(description="The shifts of a ladder's rung, if any.")
+    positions: int = Field(description="The rows that are in this total.")
+    left_out: int = Field(description="The rows that are not, having no result or no quantity.")
+    value: float
+    low: float = Field(description="If every row's interval holds its price, the true value is at least this.")
+    high: float = Field(description="And at most this.")
+    greeks: dict[str, Estimate] = Field(description="Those that every position has, named as in the CSV results.")
+
+
+class BookResult(Report, Tabular):
+    """A book's trades, each with its `result` or its `error`."""
+
+    items: list[BatchItem] = Field(default=[], description="In the order sent.")
+    totals: list[Total] = Field(
+        default=[], description="If rows have a `quantity`, and `items` has them all: one, or one for each rung."
+    )
+
+    def columns(self) -> dict[str, list[Any]]:
+        return book_columns(item.model_dump() for item in self.items)
+
+    def __repr__(self) -> str:
+        return f"<BookResult of {len(self.items):,} rows>"
+
+    def __str__(self) -> str:
+        return book_text(self)
+
+    def _repr_html_(self) -> str:
+        return book_html(self)
 
 
 class BatchCounts(Report):
@@ -87,11 +134,14 @@ class BatchCounts(Report):
         return self.queued + self.running + self.finished
 
 
-class Batch(_Tracked):
+class Batch(BookResult, _Tracked):
     """Many trades. It has `succeeded` once every row has ended, even if some of them failed."""
 
     counts: BatchCounts
     rows_per_second: float | None = Field(
         default=None, description="Rows priced so far, over the time since the start."
     )
-    items: list[BatchItem] = Field(default=[], description="In the order sent.")
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.counts if count)
+        return f"<Batch {self.id}: {counts}>"

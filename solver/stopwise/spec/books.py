@@ -1,0 +1,171 @@
+"""A book's results as lines of a table, and the totals of its positions.
+
+These work on items as plain JSON, since a large book's are read far faster that way than as types.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+Cell = str | float | bool | None
+Document = Mapping[str, Any]
+
+
+SHIFTS = ("spot_shift", "volatility_shift")
+_FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european")
+_LAST = ("seconds", "warnings", "error")
+_BY_PILLAR = ("curve", "forward_curve", "vega_buckets")
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")
+"""Text that loses nothing as a number, unlike `007` or an account of twenty digits."""
+
+
+class Line(NamedTuple):
+    id: str
+    labels: dict[str, str | float]
+    outcome: dict[str, Cell]
+
+    @staticmethod
+    def of(item: Document) -> "Line":
+        outcome: dict[str, Cell] = {"status": item["status"]}
+        if problem := item["error"]:
+            outcome["error"] = "; ".join(error["detail"] for error in problem["errors"]) or problem["detail"]
+        elif (result := item["result"]) and None in (result["price"], *result["interval"].values()):
+            outcome["error"] = "This result holds a number that is not finite"  # version 0.1.0 stored those as null
+        elif result:
+            _add_figures(outcome, result)
+            if item["quantity"] is not None:
+                position = position_of(result, item["quantity"])
+                outcome |= {f"position.{name}": value for name, value in position.items() if "std_error" not in name}
+        return Line(item["id"], item["labels"], outcome)
+
+
+def flat_greeks(greeks: Document | None) -> Iterator[tuple[str, Any]]:
+    """Each by a flat name: `delta` on one asset, `delta.0` on several, and `cross_gamma.0.1` once for each pair."""
+    for name, value in greeks.items() if greeks else ():
+        estimates = value if isinstance(value, list) else [value] if value else []
+        for index, each in enumerate(estimates):
+            if isinstance(each, list):
+                yield from ((f"{name}.{index}.{other}", each[other]) for other in range(index + 1, len(each)))
+            else:
+                yield f"{name}.{index}" if len(estimates) > 1 else name, each
+
+
+def _add_figures(cells: dict[str, Cell], result: Document) -> None:
+    """Results of earlier versions lack the fields that came later."""
+    cells.update(result["interval"], price=result["price"], converged=result["converged"])
+    if solution := result.get("solution"):
+        cells.update((f"solution.{name}", solution[name]) for name in ("value", "low", "high"))
+    if result.get("clean_price") is not None:
+        cells.update(clean_price=result["clean_price"], accrued=result["accrued"])
+    if result["european"]:
+        cells["european"] = result["european"]["value"]
+    for name, estimate in flat_greeks(result["greeks"]):
+        for part, value in estimate.items():  # a bucket also says which pillar it is for
+            if value is not None:
+                cells[name if part == "value" else f"{name}.{part}"] = value
+    if exercise := result["exercise"]:
+        cells.update(exercise_now=exercise["exercise_now"], exercise_probability=exercise["probability"])
+        if issuer := exercise.get("issuer"):
+            cells.update(call_now=issuer["exercise_now"], call_probability=issuer["probability"])
+        cells["expected_life"] = exercise["expected_life"]
+    cells.update(seconds=result["seconds"], warnings=" ".join(result["warnings"]))
+
+
+def position_of(result: Document, quantity: float) -> dict[str, float]:
+    """The `value`, `low`, `high` and Greeks of so many contracts. A short position's ends change places."""
+    low, high = sorted(quantity * result["interval"][end] + 0.0 for end in ("low", "high"))
+    position = {"value": quantity * result["price"] + 0.0, "low": low, "high": high}
+    for name, estimate in flat_greeks(result["greeks"]):
+        position[name] = quantity * estimate["value"] + 0.0
+        position[f"{name}.std_error"] = abs(quantity) * estimate["std_error"]
+    return position
+
+
+@dataclass
+class _Sum:
+    rows: int = 0
+    positions: int = 0
+    figures: dict[str, float] = field(default_factory=lambda: {"value": 0.0, "low": 0.0, "high": 0.0})
+
+
+class Totals:
+    """Adds up positions as they pass, for each rung of a ladder. Errors add in full, since rows share their seeds."""
+
+    def __init__(self) -> None:
+        self._sums: dict[tuple[float, ...], _Sum] = defaultdict(_Sum)
+        self._wanted = False
+
+    def add(self, item: Document) -> None:
+        labels, quantity, result = item["labels"], item["quantity"], item["result"]
+        total = self._sums[tuple(labels[name] for name in SHIFTS if isinstance(labels.get(name), float))]
+        total.rows += 1
+        self._wanted |= quantity is not None
+        if result and quantity is not None:
+            position = position_of(result, quantity)
+            if total.positions:  # a Greek that one position lacks has no total
+                position = {name: sum + position[name] for name, sum in total.figures.items() if name in position}
+            total.positions, total.figures = total.positions + 1, position
+
+    def documents(self) -> list[dict[str, Any]]:
+        """As `Total` takes them; none if no row has a quantity."""
+        on_rungs = {shifts: each for shifts, each in self._sums.items() if shifts}
+        # A trade that could not be read has one row, and is missing from every rung.
+        unread = self._sums[()].rows if on_rungs else 0
+        sums = (on_rungs or self._sums) if self._wanted else {}
+        return [_total(shifts, each, unread) for shifts, each in sums.items()]
+
+
+def _total(shifts: tuple[float, ...], total: _Sum, unread: int) -> dict[str, Any]:
+    figures = total.figures
+    greeks = [name for name in figures if f"{name}.std_error" in figures and not name.startswith(_BY_PILLAR)]
+    return {
+        "labels": dict(zip(SHIFTS, shifts, strict=False)),
+        "positions": total.positions,
+        "left_out": total.rows - total.positions + unread,
+        **{name: figures[name] for name in ("value", "low", "high")},
+        "greeks": {name: {"value": figures[name], "std_error": figures[f"{name}.std_error"]} for name in greeks},
+    }
+
+
+class Layout:
+    """The columns that the lines so far need."""
+
+    def __init__(self) -> None:
+        self._labels: dict[str, Any] = {}
+        self._outcomes: dict[str, Any] = dict.fromkeys(_FIRST + _LAST)
+
+    def add(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            self._labels.update(line.labels)
+            self._outcomes.update(line.outcome)
+
+    @property
+    def header(self) -> list[str]:
+        return ["id", *(f"book.{name}" if name in self._outcomes else name for name in self._labels), *self._columns()]
+
+    def rows(self, lines: Iterable[Line]) -> Iterator[list[Cell]]:
+        columns = self._columns()
+        return ([id, *map(labels.get, self._labels), *map(outcome.get, columns)] for id, labels, outcome in lines)
+
+    def _columns(self) -> list[str]:
+        outputs = [name for name in self._outcomes if name not in _LAST]
+        return [*sorted(outputs, key=lambda name: name.startswith("position.")), *_LAST]
+
+
+def book_columns(items: Iterable[Document]) -> dict[str, list[Any]]:
+    """The columns of the CSV results, for a frame. One of ids or labels that are all plain numbers is numeric."""
+    lines, layout = [Line.of(item) for item in items], Layout()
+    layout.add(lines)
+    header, rows = layout.header, list(layout.rows(lines))
+    columns = {name: [row[place] for row in rows] for place, name in enumerate(header)}
+    return columns | {name: _numeric(columns[name]) for name in header[: header.index("status")]}
+
+
+def _numeric(cells: list[Any]) -> list[Any]:
+    texts = [cell for cell in cells if cell not in (None, "")]
+    if not texts or not all(isinstance(text, str) and _JSON_NUMBER.fullmatch(text) for text in texts):
+        return cells
+    kind = int if all(text.lstrip("-").isdecimal() for text in texts) else float
+    return [kind(cell) if cell else None for cell in cells]
