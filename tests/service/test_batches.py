@@ -100,8 +100,8 @@ def test_accept_chooses_the_format_by_its_weights(server, accept, expected):
 
 
 def test_a_row_whose_figures_overflow_fails_alone(server):
-    huge = PUT | {"contract": {"type": "script", "payoff": "1e300", "exercise": {"style": "european", "expiry": 1}}}
-    book = [changed(huge, "solver", method="regression", max_seconds=0.5), PUT]
+    huge = PUT | {"contract": {"type": "script", "payoff": "1e300", "exercise": {"style": "european", "expiry": 9}}}
+    book = [changed(changed(huge, "model", rate=-4), "solver", method="regression", max_seconds=0.5), PUT]
     answer = server.http.post("/v1/batches?format=csv", json=book, headers=WAIT)
     first, second = csv.DictReader(io.StringIO(answer.content.decode("utf-8-sig")))
     assert "floating point" in first["error"]

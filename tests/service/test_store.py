@@ -32,7 +32,7 @@ def test_a_version_1_database_is_served_and_its_queue_finished(tmp_path, start_s
         )
         old.execute(
             "INSERT INTO jobs (id, owner, batch_id, origin, status, created_at, finished_at, result) "
-            "SELECT 'y', '', ?, ?, status, created_at, finished_at, json_set(result, '$.lower_bound.std_error', null) "
+            "SELECT 'y', '', ?, ?, status, created_at, finished_at, json_set(result, '$.interval.high', null) "
             "FROM jobs WHERE status = 'succeeded'",
             (batch_id, '{"id": "overflowed", "labels": {}}'),
         )

@@ -16,6 +16,8 @@ from stopwise.spec.errors import MAX_ERRORS
 Path = tuple[str | int, ...]
 NEAR_MISS = 0.75
 """A name this like a field's, by difflib's ratio, is taken for a slip and refused: `div yield`, but not `comment`."""
+_USUAL_LABELS = {"id", "quantity", "account", "country", "date", "direction", "location", "strategy", "value"}
+"""Books often have these, and they only happen to look like fields."""
 _PLACE = re.compile(r'("(?:[^"\\]|\\.)*"|[0-9]+)')
 """A number in JSON, or a string, whose digits are then no number."""
 
@@ -60,8 +62,10 @@ def read_header(names: list[str], row: int) -> list[Column | str]:
 
 def _slip(name: str) -> str | None:
     """Why the name cannot be one of the book's own: taking a misspelt field for a label would change the price."""
-    if squash(name) in ("id", "quantity"):
+    if squash(name) in _USUAL_LABELS:
         return None
+    if squash(name) in ("size", "contracts"):
+        return f"Column {name!r} is not a field; name it quantity, or unlike any field if it is a label"
     # A book's own `price` column is no slip for `solve.price`, which does nothing without `solve.for`.
     # Nor is an `issuer` column, which names a company, for a script's second side.
     fields = [each for each in request_type().dotted_names() if not each.startswith(("solve.", "contract.issuer"))]

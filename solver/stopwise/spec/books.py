@@ -17,6 +17,8 @@ SHIFTS = ("spot_shift", "volatility_shift")
 _FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european")
 _LAST = ("seconds", "warnings", "error")
 _BY_PILLAR = ("curve", "forward_curve", "vega_buckets")
+_LARGEST_POSITION = 1e300
+"""Beyond this a total could leave floating point, which JSON cannot carry."""
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")
 """Text that loses nothing as a number, unlike `007` or an account of twenty digits."""
 
@@ -102,8 +104,8 @@ class Totals:
         total = self._sums[tuple(labels[name] for name in SHIFTS if isinstance(labels.get(name), float))]
         total.rows += 1
         self._wanted |= quantity is not None
-        if result and quantity is not None:
-            position = position_of(result, quantity)
+        position = position_of(result, quantity) if result and quantity is not None else {}
+        if position and max(map(abs, position.values())) < _LARGEST_POSITION:
             if total.positions:  # a Greek that one position lacks has no total
                 position = {name: sum + position[name] for name, sum in total.figures.items() if name in position}
             total.positions, total.figures = total.positions + 1, position
