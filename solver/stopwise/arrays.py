@@ -25,6 +25,16 @@ def mix(matrix: Array, rows: Array) -> Array:
     return product.reshape(matrix.shape[:-1] + rows.shape[1:])
 
 
+def by_point(rows: Array) -> Array:
+    """[row, point], in the one layout that kernels are compiled for."""
+    return np.ascontiguousarray(rows).reshape(len(rows), -1)
+
+
+def finite(value: Value) -> Value:
+    """With 0 in place of NaN and ±∞."""
+    return value if np.isfinite(value).all() else np.nan_to_num(value, posinf=0, neginf=0)
+
+
 def flat(value: Value) -> Value:
     """A value on plain paths as a flat array, or as a float if it is the same on all."""
     return value.ravel() if getattr(value, "ndim", 0) else float(value)

@@ -92,6 +92,9 @@ def warm_up() -> None:
         exercise = {"style": "bermudan", "dates": {"end": 1, "count": dates}}
         contract = {"type": "basket", "aggregate": "min", "right": "put", "strike": 100, "exercise": exercise}
         price({"model": model, "contract": contract, "solver": {"method": "regression"}})
+    for hedge in (True, False):  # in float32 and in float64
+        unlike = model | {"spot": [100, 100, 100], "volatility": [0.2, 0.25, 0.3]}
+        price({"model": unlike, "contract": contract, "solver": {"hedge": hedge, "tolerance": 1}})
     surface = {"times": [1], "strikes": [90, 110], "values": [[0.22, 0.18]]}
     skewed = {"type": "local_volatility", "spot": [100, 100], "volatility": surface, "rate": 0.05}
     price({"model": skewed, "contract": contract, "solver": {"method": "regression", "tolerance": 1}})

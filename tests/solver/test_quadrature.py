@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 from stopwise.methods.regression.driver.intervals import Bound
+from stopwise.methods.regression.sampling.normals import shifted_normals
 from stopwise.methods.regression.sampling.quadrature import rule, widths
 from tests.references import norm
 
@@ -41,3 +43,11 @@ def test_intervals_cover_on_skewed_samples():
     samples = np.random.default_rng(0).exponential(size=(3000, 32))
     bounds = [Bound.of(row, 0.95) for row in samples]
     assert np.mean([bound.value - bound.below <= 1 <= bound.value + bound.above for bound in bounds]) > 0.945
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 5e-7), (np.float64, 1e-12)])
+def test_normals_are_the_inverse_of_the_distribution_function(dtype, error):
+    tail = np.logspace(-15, -1, 300)
+    uniforms = np.concatenate([tail, np.linspace(0.1, 0.9, 401), 1 - tail])[None]
+    found = shifted_normals(uniforms, np.zeros((1, 1)), np.array([False]), dtype)
+    assert np.abs(found - ndtri(uniforms)).max() < error

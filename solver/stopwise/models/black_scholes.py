@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from stopwise import spec
-from stopwise.arrays import Array, column
+from stopwise.arrays import Array, by_point, column
 from stopwise.market.clock import Clock
 from stopwise.market.curves import Accrual, variance_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
@@ -46,7 +46,7 @@ class Growth(DiagonalTransition):
         return 0.0, column(self.deviation, correlated)
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        return Moved(factors * shocks, self.discount)
+        return Moved(_grown(factors, shocks), self.discount)
 
 
 class GrowthStretch(Stretch):
@@ -62,7 +62,7 @@ class GrowthStretch(Stretch):
         return np.exp(growth, out=growth).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        ends, lows, highs = factors * shocks.reshape(3, -1, *shocks.shape[1:])
+        ends, lows, highs = _grown(factors, shocks.reshape(3, -1, *shocks.shape[1:]))
         return Moved(ends, self.discount, extremes=(lows, highs))
 
     @cached_property
@@ -74,6 +74,15 @@ class GrowthStretch(Stretch):
         """Of the log growth to each date: its loadings [asset, date, shape], and its mean [asset, date, 1]."""
         drifts, deviations = np.array([(part.drift, part.deviation) for part in self.parts]).transpose(1, 2, 0)
         return (deviations[..., None] * self.shapes).cumsum(1), drifts.cumsum(1)[..., None]
+
+
+def _grown(spots: Array, growth: Array) -> Array:
+    """spots x growth."""
+    if growth.shape[-1] == 1 or spots.shape != (*growth.shape[-3:-1], 1) or spots.dtype != growth.dtype:
+        return spots * growth
+    from stopwise.models.growth_kernel import times_rows  # loads Numba
+
+    return times_rows(spots.ravel(), by_point(growth.reshape(-1, growth.shape[-1]))).reshape(growth.shape)
 
 
 class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):

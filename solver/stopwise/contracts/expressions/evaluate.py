@@ -6,15 +6,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stopwise.arrays import Array, Value, column, mix
+from stopwise.arrays import Array, Value, by_point, mix
 from stopwise.contracts.expressions.switching import holds_at
 from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, with_known_rates
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
 from stopwise.spec import invalid
-
-_SORTING_NETWORK_LIMIT = 100
-"""Up to this many rows x ranks, passes of min and max beat a transposed sort."""
 
 
 class Market(Protocol):
@@ -117,23 +114,10 @@ class Scope:
         return np.where(undefined, np.nan, 1).astype(self.factors.dtype) if np.any(undefined) else 1.0
 
 
-def ranked(vector: Array, count: int) -> Array:
-    """The `count` largest rows on each path, largest first; or for a negative count the smallest, smallest first."""
-    if len(vector) * abs(count) > _SORTING_NETWORK_LIMIT:
-        by_path = np.ascontiguousarray(vector.reshape(len(vector), -1).T)
-        by_path.sort()
-        kept = by_path[:, : -count - 1 : -1] if count > 0 else by_path[:, :-count]
-        return kept.T.reshape(-1, *vector.shape[1:])
-    better, worse = (np.maximum, np.minimum) if count > 0 else (np.minimum, np.maximum)
-    ranks = np.empty((abs(count), *vector.shape[1:]), vector.dtype)
-    for seen, row in enumerate(vector):
-        for rank in ranks[:seen]:
-            passed_over = worse(rank, row)
-            better(rank, row, out=rank)
-            row = passed_over
-        if seen < len(ranks):
-            ranks[seen] = row
-    return ranks
+def _ranked(vector: Array, count: int) -> Array:
+    from stopwise.contracts.expressions.ranks import ranked  # loads Numba
+
+    return ranked(by_point(vector), count).reshape(-1, *vector.shape[1:])
 
 
 def _basket_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
@@ -142,23 +126,10 @@ def _basket_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
     return np.sqrt(np.square(mix(loadings, vector)).sum(0) + mix(own, np.square(vector)))
 
 
-def _power_means(vector: Array, recipe: tuple[int, list[Array]]) -> Array:
-    """(Σ w x^p)^(1/p) for p = ±1, ±2, ±4 and so on, each with its own rows of weights: ever sharper soft extremes."""
-    side, weights = recipe
-    tiny = np.finfo(vector.dtype).tiny  # a dividend can take a spot to zero
-    extreme = (vector.max(0) if side > 0 else vector.min(0)) + tiny
-    powers = vector * (1 / extreme) if side > 0 else extreme / (vector + tiny)
-    sums, roots = [], []
-    for doublings, rows in enumerate(weights):
-        if doublings:
-            np.square(powers, out=powers)
-        if len(rows):
-            sums.append(mix(rows, powers))
-            roots += [side * 0.5**doublings] * len(rows)
-    means = np.log(np.concatenate(sums) + tiny)
-    means *= column(np.array(roots), means)
-    np.exp(means, out=means)
-    return np.multiply(means, extreme, out=means)
+def _power_means(vector: Array, recipe: tuple[int, Array, Array]) -> Array:
+    from stopwise.contracts.expressions.ranks import power_means  # loads Numba
+
+    return power_means(by_point(vector), *recipe).reshape(-1, *vector.shape[1:])
 
 
 _ELEMENTWISE: dict[str, Callable[..., Value]] = {
@@ -184,7 +155,7 @@ _ON_VECTOR: dict[str, Callable[[Array, Value], Value]] = {
     "lowest": lambda vector, _: vector.min(0),
     "dot": lambda vector, weights: mix(weights, vector),
     "geometric": lambda vector, powers: np.exp(mix(powers, np.log(vector))),
-    "ranked": ranked,
+    "ranked": _ranked,
     "power_means": _power_means,
     "basket_volatility": _basket_volatility,
 }

@@ -7,7 +7,7 @@ from itertools import islice
 
 import numpy as np
 
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array, Value, finite
 from stopwise.contracts.expressions.analysis import (
     can_jump,
     is_affine,
@@ -61,8 +61,7 @@ class Features:
     def __call__(self, scope: Scope, alive: Value = 1.0) -> Array:
         """[feature, point]."""
         values = [scope.checked(formula, alive) for formula in self.formulas] or [
-            np.nan_to_num(scope(node), posinf=0, neginf=0) if node.partial and node.op != "geometric" else scope(node)
-            for node in self.nodes
+            finite(scope(node)) if node.partial and node.op != "geometric" else scope(node) for node in self.nodes
         ]
         shape = scope.factors.shape[1:]
         if len(values) == 1 and np.shape(values[0])[-2:] == shape:

@@ -76,14 +76,14 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
     softest = int(np.clip(np.round(np.log2((0.7 if count <= 8 else 1.4) / max(apart, 1e-3))), 0, 8))
     horizons = np.array([[0.1], [0.5]] if unlike else [[0.0]]) * deal.lifetime
-    weights = [np.zeros((0, count))] * (softest + bool(raw))
-    for doublings in range(len(weights), softest + (3 if unlike else 4) + bool(detail)):
+    sharpness, weights = np.arange(softest + bool(raw), softest + (3 if unlike else 4) + bool(detail)), []
+    for doublings in sharpness:
         # Each asset counts as E[S^p] says, but no further out than it is likely to get.
         reach = np.minimum(2**doublings * variance * horizons / 2, 1.3 * np.sqrt(variance * horizons))
         exponents = 2**doublings * (side * drift * horizons + reach)
         weights.append(np.exp(np.maximum(exponents - exponents.max(1, keepdims=True), -30)))
-    size = sum(map(len, weights))
-    yield operation("power_means", vector, value=(side, weights), size=size, text=f"soft {reduction.text}")
+    recipe = side, sharpness.repeat(len(horizons)), np.concatenate(weights)
+    yield operation("power_means", vector, value=recipe, size=len(recipe[1]), text=f"soft {reduction.text}")
 
 
 def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:

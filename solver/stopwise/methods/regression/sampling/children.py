@@ -17,7 +17,7 @@ from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.sampling.quadrature import rule, widths
 from stopwise.problem.step import Move, Step
 
-_CHUNK_BYTES = 1 << 19
+_CHUNK_BYTES = 1 << 21
 """Children are valued in chunks whose state stays in cache."""
 _CHUNK_POINTS = 1 << 15
 _TERMS_PER_ROW = 8

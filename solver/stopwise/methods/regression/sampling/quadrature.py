@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from stopwise.arrays import Array, column, mix
 
@@ -84,20 +83,19 @@ def rule(
     dimension, blocks = len(wide), groups * size
     if not dimension:
         return np.zeros((0, blocks, 1), dtype), np.ones((blocks, 1), dtype)
-    uniforms = _lattice(points, size, dimension)[:, None] + rng.random((dimension, groups, 1, 1))
-    uniforms = uniforms.reshape(dimension, blocks, points)
-    uniforms -= np.floor(uniforms)
-    # Along the coordinates that are not widened, the tent map u -> 2 min(u, 1 - u) makes the integrand periodic.
-    widened = np.flatnonzero(wide >= _WORTH_WIDENING)
-    unfolded, by = uniforms[widened], wide[widened]
-    np.minimum(uniforms, 1 - uniforms, out=uniforms)
-    uniforms *= 2
-    uniforms[widened] = unfolded
-    normals = ndtri(np.clip(uniforms, 1e-16, 1 - 1e-16, out=uniforms), out=uniforms)
-    scales = np.where(wide >= _WORTH_WIDENING, wide, 1.0)
+    from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
+
+    # Along the coordinates that are not widened, the tent map makes the integrand periodic.
+    folded, lattice = wide < _WORTH_WIDENING, _lattice(points, size, dimension).reshape(dimension, -1)
+    normals = shifted_normals(lattice, rng.random((dimension, groups)), folded, dtype).reshape(
+        dimension, blocks, points
+    )
+    widened = np.flatnonzero(~folded)
+    by = wide[widened]
+    scales = np.where(folded, 1.0, wide)
     mixture = _move_half(normals, centres.shifts / scales, centres.shares, groups, rng) if centres else 1.0
     # Drawn as c z, a coordinate has the likelihood ratio c exp((1 - c²) z² / 2).
-    exponents = np.tensordot((1 - by**2) / 2, np.square(normals[widened]), 1)
+    exponents = np.tensordot((1 - by**2) / 2, np.square(normals[widened], dtype=float), 1)
     weights = np.exp(exponents) * (by.prod() / points / mixture)
     normals[widened] *= by[:, None, None]
 
@@ -121,10 +119,12 @@ def _anchors(normals: Array, weights: Array) -> tuple[Array, Array]:
     """Fixed points [coordinate, anchor], and the weights [block, anchor] that correct each block's low moments."""
     dimension, _, points = normals.shape
     anchors, powers, inverse = _stencil(dimension, min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 6)))
-    padded = np.concatenate([normals[: powers.max(initial=0) + 1], np.ones((1, *weights.shape))])
-    moments = np.vecdot(padded[powers[0]] * padded[powers[1]], weights)
+    leading = normals[: powers.max(initial=0) + 1].astype(float, copy=False)
+    weighted, crossed = leading * weights, powers[1, 1 + 2 * len(leading) :]
+    moments = [weights.sum(1)[None], np.vecdot(leading, weights), np.vecdot(leading, weighted)]
+    moments.append(np.vecdot(leading[crossed], weighted[0]))
     exact = (powers[0] == powers[1])[:, None]  # E[z_i z_j] is 1 if i = j, and 0 if not
-    return anchors, (inverse @ (exact - moments)).T
+    return anchors, (inverse @ (exact - np.concatenate(moments))).T
 
 
 @lru_cache(maxsize=16)

@@ -1,21 +1,21 @@
 """The features, and hyperbolas √(1 + (direction · x)²) along learned directions.
 
-A hyperbola is a rounded kink that grows linearly, as option values do, and it costs three passes over an array.
+A hyperbola is a rounded kink that grows linearly, as option values do.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from stopwise.arrays import Array
+from stopwise.arrays import Array, by_point
 from stopwise.methods.regression.fit.spaces.design import Dense
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Sample, Space
 from stopwise.spec import RidgeBasis
 
-_CACHED_VALUES = 1 << 17
-"""Units are evaluated on so few points at a time that this many values stay in cache."""
 _SHRINKAGE = 1e-8
 """Keeps the weights small enough to sum in float32."""
 _CANDIDATES = 6
@@ -69,24 +69,23 @@ class Hyperbolas(Basis):
         return _SHRINKAGE * gram[-1, -1] * np.eye(self.size)
 
     def _evaluate(self, coefficients: Array, features: Array) -> Array:
-        inputs, count = self.inputs(features), len(self.directions)
-        values = coefficients[count:] @ inputs
-        chunk = _CACHED_VALUES // count
-        for start in range(0, len(values), chunk):
-            units = _hyperbolas(self.directions, inputs[:, start : start + chunk])
-            values[start : start + chunk] += coefficients[:count] @ units
-        return values
+        return _kernels().evaluate(
+            self.centre,
+            self.scale,
+            self.directions,
+            coefficients,
+            by_point(features.astype(self.centre.dtype, copy=False)),
+        )
 
 
-def _hyperbolas(directions: Array, inputs: Array) -> Array:
-    units = directions @ inputs
-    np.square(units, out=units)
-    units += 1
-    return np.sqrt(units, out=units)
+@cache
+def _kernels() -> ModuleType:
+    return import_module("stopwise.methods.regression.fit.spaces.hyperbolas")  # loads Numba
 
 
-def _functions(directions: Array, inputs: Array) -> Array:
-    return np.concatenate([_hyperbolas(directions, inputs), inputs], dtype=float)
+def _functions(directions: Array, inputs: Array, emphasis: Array | None = None) -> Array:
+    emphasis = np.ones(inputs.shape[1], inputs.dtype) if emphasis is None else emphasis
+    return _kernels().functions(directions, by_point(inputs), emphasis[None])
 
 
 @dataclass(frozen=True)
@@ -185,15 +184,14 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
     """
     inputs, weights, onward = sample.features, sample.weights, sample.onward
     count, units = len(sample.target), len(directions)
-    emphasis = None if weights is None else np.sqrt(weights / weights.mean())
-    target = sample.target if emphasis is None else sample.target * emphasis
+    emphasis = (np.ones(count) if weights is None else np.sqrt(weights / weights.mean())).astype(inputs.dtype)
+    target = sample.target * emphasis
 
     def project(trial: Array) -> tuple[Array, Array, Array]:
         """The functions along these directions, their least-squares weights, and the residual."""
-        functions = _functions(trial, inputs)
+        functions = _functions(trial, inputs, emphasis)
         if onward:
-            functions -= onward.mean(partial(_functions, trial))
-        functions = functions if emphasis is None else functions * emphasis
+            functions -= emphasis * onward.mean(partial(_functions, trial))
         coefficients = _damped(functions @ functions.T, functions @ target, _SHRINKAGE * count)
         return functions, coefficients, target - coefficients @ functions
 
@@ -203,7 +201,7 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
         return arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(at.dtype)
 
     functions, coefficients, residual = project(directions)
-    emphasised = inputs if emphasis is None else inputs * emphasis.astype(inputs.dtype)
+    emphasised = inputs * emphasis
     jacobian = np.empty((directions.size + len(functions), count), np.float32)
     by_direction = jacobian[: directions.size].reshape(units, -1, count)
     for _ in range(steps):
@@ -211,7 +209,7 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
         np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
         if onward:
             later = onward.mean(lambda at: slopes(at)[:, None] * at)
-            jacobian[: directions.size] -= later if emphasis is None else later * emphasis
+            jacobian[: directions.size] -= later * emphasis
         jacobian[directions.size :] = functions
         gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
         for _ in range(_TRIALS):
