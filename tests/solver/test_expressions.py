@@ -127,4 +127,4 @@ def test_power_means_follow_their_formula(side, dtype):
     powers = side * 2.0 ** doublings[:, None]
     expected = np.einsum("mr,mrp->mp", weights, vector ** powers[..., None]) ** (1 / powers)
     found = power_means(vector.astype(dtype), side, doublings, weights)
-    assert found == pytest.approx(expected, rel=30 * np.finfo(dtype).eps)
+    assert found == pytest.approx(expected, rel=30 * float(np.finfo(dtype).eps))
