@@ -105,7 +105,7 @@ def warm_up() -> None:
     options = {"right": "put", "strike": 100, "expiry": 1, "price": 8}
     stopwise.price_chain({"model": paying, "options": options, "outputs": ["greeks"]})
     digital = {"type": "script", "payoff": "S < 90", "exercise": put["exercise"]}
-    price({"model": paying, "contract": digital, "outputs": ["greeks"], "solver": {"method": "grid"}})
+    price({"model": paying, "contract": digital, "outputs": ["greeks", "exercise"], "solver": {"method": "grid"}})
     called = {"coupon_rate": 0, "schedule": [0, 1], "calls": [{"start": 0, "end": 1, "price": 1.2}]}
     price({"model": model, "contract": {"type": "convertible_bond", "conversion_ratio": 1, **called}})
     correlated = model | {"spot": [100, 100], "correlation": 0.5}

@@ -11,6 +11,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.interpolation import Lookup, add_kink_average
 from stopwise.methods.grid.lattice import Lattice
+from stopwise.methods.grid.layout import Date
 from stopwise.problem.game import best_of
 from stopwise.problem.step import Leg, Step
 
@@ -37,6 +38,8 @@ class Outcome(NamedTuple):
     stages: list[Stage]
     lookup: Lookup | None
     """None if each point is a node, and stays it."""
+    start: Array
+    """The points' state before the date."""
 
 
 class Cells(NamedTuple):
@@ -104,11 +107,13 @@ class Dates:
             self._tables[kind] = self._tabulate(date)
         return self._tables[kind]
 
-    def stages(self, date: int, state: Array, signs: list[Array] | None = None) -> tuple[list[Stage], Array]:
-        """Takes a state through the date. To `signs` it adds those of the gaps that it passes."""
+    def stages(
+        self, date: int, state: Array, signs: list[Array] | None = None, instants: Date = ()
+    ) -> tuple[list[Stage], Array]:
+        """Takes a state through the date, or these instants. To `signs` it adds those of the gaps that it passes."""
         model, script, stages = self.lattice.model, self.deal.script, []
         alive: Value = 1.0
-        for instant in self.layout.dates[date]:
+        for instant in instants or self.layout.dates[date]:
             flows, survival, payoff, running, ceiling = 0.0, 1.0, None, 0.0, None
             if instant.dividend or instant.events:
                 move = Step(model, script.sign, (Leg(None, 0.0, instant),)).advance(state, ())
@@ -152,13 +157,14 @@ class Dates:
             self.layout.memories[date : date + 2],
         )
         signs: list[Array] = []
-        stages, state = self.stages(date, lattice.state(instants[0].time, before), signs)
+        start = lattice.state(instants[0].time, before)
+        stages, state = self.stages(date, start, signs)
         lookup = None
         if any(instant.dividend for instant in instants):
             lookup = lattice.interpolation(instants[0].time, state, after)
         elif any(event.assign for instant in instants for event, _ in instant.events):
             lookup = lattice.lookup(state, after, np.arange(lattice.size).repeat(prod(lattice.state_shape(before))))
-        return Table(Outcome(stages, lookup), self._cut_cells(date, signs) if signs and self._random else None)
+        return Table(Outcome(stages, lookup, start), self._cut_cells(date, signs) if signs and self._random else None)
 
     def _cut_cells(self, date: int, signs: list[Array]) -> Cells | None:
         """A jump that is sampled at the nodes alone errs by a cell's width. Its mean over each cell does not."""
@@ -183,8 +189,9 @@ class Dates:
             weights *= widths
         time, variables = self.layout.dates[date][0].time, lattice.variables(before)[:, nodes % lines]
         factors = frame.factors(lattice.model, time, points.reshape(axes, -1))
-        stages, state = self.stages(date, np.concatenate([factors, variables.repeat(count, axis=1)])[..., None])
-        outcome = Outcome(stages, lattice.interpolation(time, state, after))
+        start = np.concatenate([factors, variables.repeat(count, axis=1)])[..., None]
+        stages, state = self.stages(date, start)
+        outcome = Outcome(stages, lattice.interpolation(time, state, after), start)
         return Cells(nodes, weights / weights.sum(1, keepdims=True), outcome)
 
 

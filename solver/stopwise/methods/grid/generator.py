@@ -65,6 +65,15 @@ class Generator:
             mixed[tuple(-step for step in offset)] = np.roll(np.broadcast_to(weights, self.shape), offset, axes)
         return Generator(self.shape, bands, mixed, self.correlation, None if self.jumps is None else self.jumps.T)
 
+    def of_chances(self, discounted: bool) -> "Generator":
+        """The adjoint, in which mass that drifts into an end stays there. Unless `discounted`, it keeps all mass."""
+        bands = []
+        for given in self.bands:
+            rate, (below, _, above) = -given.sum(0) * discounted, given.copy()
+            above[0], below[-1] = np.maximum(above[0], 0), np.maximum(below[-1], 0)
+            bands.append(np.array([below, -below - above - rate, above]))
+        return Generator(self.shape, bands, self.mixed, self.correlation, self.jumps).adjoint
+
     def bands_for(self, axis: int, values: Array, every_line: bool = False) -> Array:
         """With a line for each of those that the values have along the axis, unless all can share one."""
         bands, lines = self.bands[axis], values.size // self.shape[axis]

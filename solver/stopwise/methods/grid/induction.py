@@ -21,7 +21,7 @@ from stopwise.methods.grid.perpetual import Anderson
 from stopwise.methods.grid.state import Memory
 from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, stage_shares
 
-_PIECE = 1 << 21
+PIECE = 1 << 21
 """The most nodes times steps in one piece."""
 
 
@@ -62,7 +62,7 @@ class Induction:
         date, size, steps = cursor.date, cursor.solution.values.size, self.lattice.steps(cursor.date)
         if self.lattice.deal.style == "perpetual":
             return self._iterated(cursor), size * (steps + 1)
-        last = min(cursor.step + max(_PIECE // size, 1), steps)
+        last = min(cursor.step + max(PIECE // size, 1), steps)
         solution = self._stepped(date, cursor.step, last, cursor.solution)
         work = size * (last - cursor.step + 1)
         return Cursor(date, last, solution) if last < steps else self._across(date, solution), work
@@ -75,12 +75,11 @@ class Induction:
         return Cursor(date - 1, 0, solution)
 
     def _stepped(self, date: int, first: int, last: int, solution: Solution) -> Solution:
-        lattice, steps, window = self.lattice, self.lattice.steps(date), self.layout.dates[date][-1].window
+        lattice, window = self.lattice, self.layout.dates[date][-1].window
         start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
-        # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
         paying, watched = lattice.deal.pays_on_exit, bool(self.layout.watched[date])
         taken = range(first, last + 1) if window or paying or watched or not lattice.stepwise else (first, last)
-        times = [end - (end - start) * (step / steps) ** (1 + (window or watched)) for step in taken]
+        times = self.times(date, taken)
         for span in [times] if lattice.stepwise else map(list, pairwise(times)):
             generator = lattice.generator(*((start, end) if lattice.stepwise else span[::-1]))
             accrued = [*map(self.accrued_rate, span)]
@@ -104,6 +103,13 @@ class Induction:
                 values *= exp(accrued[1] - accrued[0])
                 solution = Solution(values)
         return solution
+
+    def times(self, date: int, taken: Iterable[int]) -> list[float]:
+        """After so many steps back from the date that follows this one."""
+        start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
+        steps, graded = self.lattice.steps(date), self.layout.dates[date][-1].window or bool(self.layout.watched[date])
+        # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
+        return [end - (end - start) * (step / steps) ** (1 + graded) for step in taken]
 
     def accrued_rate(self, time: float) -> float:
         """The model's. A random exit takes value away as a rate does."""

@@ -20,6 +20,10 @@ class Lookup(NamedTuple):
         """From [node, line] to [point, line]."""
         return _gather(self.nodes, self.weights, values)
 
+    def scatter(self, masses: Array, size: int) -> Array:
+        """The transpose: from [point, line] to so many nodes."""
+        return _scatter(self.nodes, self.weights, masses, size)
+
     def along(self, abscissae: Array, points: Array, stride: int, size: int = _CUBIC) -> "Lookup":
         """With interpolation on `size` nodes along one more axis, whose nodes are `stride` apart."""
         return Lookup(*_lagrange(self.nodes, self.weights, abscissae, points, stride, size))
@@ -59,6 +63,28 @@ def _gather(nodes: Array, weights: Array, values: Array) -> Array:
                 total += weights[p, term] * values[nodes[p, term], line]
             found[p, line] = total
     return found
+
+
+@kernel
+def _scatter(nodes: Array, weights: Array, masses: Array, size: int) -> Array:
+    found = np.zeros((size, masses.shape[1]))
+    for p in range(len(nodes)):
+        for term in range(nodes.shape[1]):
+            for line in range(masses.shape[1]):
+                found[nodes[p, term], line] += weights[p, term] * masses[p, line]
+    return found
+
+
+@kernel
+def cell_ranges(values: Array, shape: Array) -> Array:
+    """How much the values change across each node's cell. `shape` has the market's axes, which come first."""
+    ranges, strides = np.zeros(len(values)), len(values) // np.cumprod(shape)
+    for axis, stride in enumerate(strides):
+        for node in range(stride, len(values) - stride):
+            change = (values[node + stride] - values[node - stride]) / 2
+            if 0 < node // stride % shape[axis] < shape[axis] - 1 and np.isfinite(change):
+                ranges[node] += change**2
+    return np.sqrt(ranges)
 
 
 @kernel

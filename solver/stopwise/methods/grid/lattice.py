@@ -25,7 +25,7 @@ class Lattice:
     def __init__(self, layout: Layout, deal: Deal, level: int) -> None:
         assert isinstance(deal.model, Diffusion)
         self.layout, self.frame, self.deal, self.model = layout, layout.frame, deal, deal.model
-        self.refinement, nodes = layout.regularity.ratio**level, layout.nodes(level)
+        self.level, self.refinement, nodes = level, layout.regularity.ratio**level, layout.nodes(level)
         self.nodes, self.state_nodes = nodes[: self.model.factors], nodes[self.model.factors :]
         self.shape = tuple(map(len, self.nodes))
         self.size = prod(self.shape)

@@ -33,8 +33,6 @@ class Grid(Method):
             return "the model has no equation to solve between dates"
         if (axes := _axes(deal)) > MOST_AXES:
             return f"the factors and the continuous state variables are {axes}, and the limit is {MOST_AXES}"
-        if "exercise" in deal.request.outputs:
-            return "it has no exercise report"
         return None
 
     def suits(self, deal: Deal) -> bool:

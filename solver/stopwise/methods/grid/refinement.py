@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.methods.grid.convergence import Limit, Regularity, limit
+from stopwise.methods.grid.exercise import exercise_report
 from stopwise.methods.grid.greeks import GridGreeks
 from stopwise.methods.grid.layout import Layout, layout_of
 from stopwise.methods.grid.progress import Progress
@@ -142,6 +143,11 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
             yield (valuation := replace(valuation, european=estimate))
             if len(european.values) > len(price.values):
                 break
+    if "exercise" in deal.request.outputs:
+        report = runs.kept(
+            "exercise", lambda: exercise_report(runs, len(price.values) - 1, price.exercised, price.called)
+        )
+        yield (valuation := replace(valuation, exercise=report))
     if "greeks" in deal.request.outputs:
         for found in GridGreeks(runs, layout_of(deal), price.exercised, price.called).refined(len(price.values) - 1):
             yield replace(valuation, greeks=greeks.assemble(deal, found))

@@ -1,9 +1,10 @@
 """Runs backward inductions, keeps their readings, and pauses when one task has done enough."""
 
 import pickle
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from stopwise.market.shifts import Shift
 from stopwise.methods.grid.induction import Cursor, Induction
@@ -29,6 +30,7 @@ EARLIER = 1e-5
 
 Variant = Shift | Literal["european", "earlier"] | None
 """The deal in a shifted market, with only its last decision, with its model fitted `EARLIER`, or as it is."""
+Kept = TypeVar("Kept")
 
 
 class Run(NamedTuple):
@@ -47,10 +49,11 @@ class Runs:
         self.deal, self._spent = deal, 0.0
         self._readings: dict[Run, Reading]
         self._cursor: Cursor | None
-        self._readings, self._cursor = pickle.loads(saved) if saved else ({}, None)
+        self._kept: dict[Hashable, Any]
+        self._readings, self._cursor, self._kept = pickle.loads(saved) if saved else ({}, None, {})
 
     def save(self) -> bytes:
-        return pickle.dumps((self._readings, self._cursor))
+        return pickle.dumps((self._readings, self._cursor, self._kept))
 
     def close(self) -> None:
         """Frees the last grid's tables."""
@@ -70,6 +73,20 @@ class Runs:
         self._cursor = None
         self._readings[run] = read(induction, cursor, "greeks" in self.deal.request.outputs and not variant)
         return self._readings[run]
+
+    def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+        """Made once, and handed from task to task with whatever has been changed in it."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return cast(Kept, self._kept[key])
+
+    def forget(self, key: Hashable) -> None:
+        del self._kept[key]
+
+    def spend(self, lattice: Lattice, work: int, calls: int = 1) -> None:
+        """Pauses, or allows for so many nodes times steps, and for so many calls that each cost as much as a date."""
+        self._pause_if_spent()
+        self._spent += work * _node_seconds(lattice.layout, lattice.level) + calls * _DATE_SECONDS
 
     def _pause_if_spent(self) -> None:
         if self._spent > TASK_SECONDS:

@@ -9,16 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stopwise.arrays import OUTPUTS, Array, Value, stream
+from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.methods.regression.bounds.following import Visit
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.outputs.exercise import tie
 
 _BLOCKS, _POINTS = 16, 32
-_TIE = 3e-6
-"""Amounts within this share of the payoff, or of the contract's scale, are equal: float32 keeps little more."""
 _SIGNIFICANT = 3.0
 """A date counts only if its exercising paths gain this many standard errors, judged by how the two estimates differ."""
 
@@ -47,17 +46,12 @@ class Check:
     def exercises(self, visit: Visit, state: Array) -> Array:
         """The paths on which the policy exercises, and gains by it."""
         payoff = visit.payoff + np.zeros(len(visit.value))
-        exercises = visit.exercises & ~visit.called & (payoff - visit.continuation > tie(self.problem, payoff))
+        exercises = visit.exercises & ~visit.called & (payoff - visit.continuation > tie(self.problem.deal, payoff))
         chosen = np.flatnonzero(exercises)
         if len(chosen) and self.applies(visit.node):
             continuation = self.continuation(visit.node, state[:, chosen], np.arange(len(chosen)))
-            gains = payoff[chosen] - continuation - tie(self.problem, payoff[chosen])
+            gains = payoff[chosen] - continuation - tie(self.problem.deal, payoff[chosen])
             disagreement = np.sqrt(np.mean(np.square(continuation - visit.continuation[chosen])))
             real = gains.mean() > _SIGNIFICANT * disagreement / np.sqrt(min(len(chosen), _BLOCKS))
             exercises[chosen] = real & (gains > 0)
         return exercises | (visit.exercises & visit.called)  # against a ceiling, no fit is involved
-
-
-def tie(problem: Problem, payoff: Value) -> Value:
-    """The largest advantage that counts as none."""
-    return _TIE * np.maximum(np.abs(payoff), problem.deal.scale * (payoff == 0))

@@ -13,11 +13,8 @@ from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.regions import Regions
 from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.outputs.exercise import UNENDED, perpetual_dates
 from stopwise.spec.result import Band, ExerciseDate, ExerciseReport
-
-_PERPETUAL_LIFETIMES = 10
-_PERPETUAL_DATES = 2000
-"""A perpetual contract is followed for ten times 1 / rate years, or this many dates if that is sooner."""
 
 
 def exercise_report(
@@ -26,8 +23,7 @@ def exercise_report(
     """Counts the paths of `walk`, which must be drawn without importance sampling."""
     times = [node.time for node in problem.nodes]
     if problem.perpetual:
-        dates = min(int(_PERPETUAL_LIFETIMES * problem.deal.lifetime / problem.horizon) + 1, _PERPETUAL_DATES)
-        times = [problem.horizon * node for node in range(dates + 1)]
+        times = [problem.horizon * node for node in range(perpetual_dates(problem.deal) + 1)]
     chances, life, leaving = np.zeros((2, len(times))), 0.0, problem.deal.script.exit
     chances[:, 0], time, hazard = (now, called), 0.0, leaving.hazard if leaving else ZERO
     if check and not now and not called:
@@ -43,7 +39,7 @@ def exercise_report(
         return ExerciseReport(
             exercise_now=bool(chances[0]),
             probability=min(float(chances.sum()), 1.0),
-            expected_life=None if problem.perpetual and not now and len(walk.ids) > walk.drawn / 1000 else life,
+            expected_life=None if problem.perpetual and not now and len(walk.ids) > UNENDED * walk.drawn else life,
             variable=regions.variable,
             dates=[
                 ExerciseDate(time=time, probability=chances[node], region=bands[0 if problem.perpetual else node])

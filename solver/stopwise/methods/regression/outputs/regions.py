@@ -1,21 +1,21 @@
 """Where the fitted policy exercises, along one line through the state space."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
 from stopwise.arrays import Array, flat
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.outputs.advantage import Check, tie
+from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.outputs.exercise import agreeing, bands, between, crossing, last_true, stretches, tie
 from stopwise.problem.step import Leg, Step
 from stopwise.spec.result import Band
 
 _POINTS = 801
 _FAR = 3.0
 """Barriers are looked for this many times further out than the line goes over the contract's whole life."""
-_BARRIER_PASSES, _BARRIER_POINTS = 4, 65
 _PROBES, _BLOCKS, _SIGNIFICANT = 9, 6, 4.0
 """So many points of each stretch are checked, each with so many blocks of children, at so many standard errors."""
 _CLOSED = 1e6
@@ -56,9 +56,9 @@ def regions(
             )
             state = np.concatenate([factors[..., None], memory + np.zeros((1, len(axis), 1))])
             along = found.setdefault(name, Regions(name, {}, {}))
-            for side, bands, today in ((sign, along.bands, now), (-sign, along.opposing, called)):
+            for side, by_node, today in ((sign, along.bands, now), (-sign, along.opposing, called)):
                 if problem.may_stop(node, side):
-                    bands[node] = _bands(problem, check, node, axis, state, today, opposing=side != sign)
+                    by_node[node] = _bands(problem, check, node, axis, state, today, opposing=side != sign)
     return max(found.values(), key=lambda line: sum(map(bool, (*line.bands.values(), *line.opposing.values()))))
 
 
@@ -73,15 +73,12 @@ def _bands(
     )
     exercises &= alive
 
-    def edge(index: int) -> float | None:
-        """Between this point and the one before."""
-        if index in (0, len(axis)):
-            return None
-        at_barrier = alive[index - 1] != alive[index]
-        share = _barrier(problem, node, state[:, index - 1 : index + 1]) if at_barrier else _crossing(advantage, index)
-        return float(axis[index - 1] + share * (axis[index] - axis[index - 1]))
+    def edge(index: int) -> float:
+        if alive[index - 1] == alive[index]:
+            return between(axis, index, crossing(advantage, index))
+        return between(axis, index, last_true(partial(_survives, problem, node), state[:, index - 1 : index + 1]))
 
-    return [Band(low=edge(start), high=edge(end)) for start, end in _stretches(exercises) if exercises[start]]
+    return bands(exercises, edge)
 
 
 def _exercises(
@@ -92,14 +89,14 @@ def _exercises(
     ceiling = flat(problem.ceiling(node, state))
     advantage = payoff - np.minimum(continuation, ceiling)
     exercises = (
-        problem.decision.exercises(payoff, continuation) & (payoff - continuation > tie(problem, payoff)) & alive
+        problem.decision.exercises(payoff, continuation) & (payoff - continuation > tie(problem.deal, payoff)) & alive
     )
     if check and check.applies(node) and (node or problem.perpetual):
         exercises = _confirmed(check, node, state, payoff, payoff - continuation, exercises, alive)
     exercises |= (payoff >= ceiling) & alive
     if not node and not problem.deal.on_own_paths:
         model = problem.deal.model
-        exercises = _agreeing(exercises, int(np.abs(state[: model.factors, :, 0].T - model.start).sum(1).argmin()), now)
+        exercises = agreeing(exercises, int(np.abs(state[: model.factors, :, 0].T - model.start).sum(1).argmin()), now)
     return exercises, advantage
 
 
@@ -109,7 +106,7 @@ def _calls(
     """Where the opponent's stopping is best, even if the decider then exercises, and by how much."""
     ceiling = flat(problem.ceiling(node, state)) + np.zeros(len(alive))
     advantage = np.maximum(_values(problem, check, node, state)[1] - ceiling, -_CLOSED * problem.deal.scale)
-    return (advantage > tie(problem, np.nan_to_num(ceiling, posinf=0))) & alive, advantage
+    return (advantage > tie(problem.deal, np.nan_to_num(ceiling, posinf=0))) & alive, advantage
 
 
 def _values(problem: Problem, check: Check | None, node: int, state: Array) -> tuple[Array, Array]:
@@ -134,22 +131,6 @@ def _survives(problem: Problem, node: int, state: Array) -> Array:
     return flat(move.survival) + np.zeros(state.shape[1]) > 0
 
 
-def _barrier(problem: Problem, node: int, ends: Array) -> float:
-    """The share of the way between two states, one alive and one not, at which the contract is just alive."""
-    shares = np.array([0.0, 1.0])
-    for _ in range(_BARRIER_PASSES):
-        shares = np.linspace(shares[0], shares[1], _BARRIER_POINTS)
-        alive = _survives(problem, node, ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * shares[:, None])
-        change = int(np.diff(alive).argmax())
-        shares, first_lives = shares[change : change + 2], alive[change]
-    return float(shares[0 if first_lives else 1])
-
-
-def _stretches(labels: Array) -> list[tuple[int, int]]:
-    """The start and end of each run of equal labels."""
-    return list(pairwise([0, *(np.flatnonzero(np.diff(labels)) + 1), len(labels)]))
-
-
 def _confirmed(
     check: Check, node: int, state: Array, payoff: Array, advantage: Array, exercises: Array, alive: Array
 ) -> Array:
@@ -158,17 +139,17 @@ def _confirmed(
     They confirm a band if somewhere in it they find a gain well above their own noise. They confirm a gap only if they
     also come close to the fit there, since a fit that is too high on the next date misleads them too.
     """
-    stretches, cleaned = _stretches(exercises + 2 * alive), exercises.copy()
+    spans, cleaned = stretches(exercises + 2 * alive), exercises.copy()
     if not exercises.any():
         return cleaned
-    probes = np.array([np.linspace(start, end - 1, _PROBES).astype(int) for start, end in stretches])
+    probes = np.array([np.linspace(start, end - 1, _PROBES).astype(int) for start, end in spans])
     blocks, points = np.broadcast_arrays(np.arange(_BLOCKS)[:, None, None], probes)
     gains = payoff[probes] - check.continuation(node, state[:, points.ravel()], blocks.ravel()).reshape(points.shape)
-    gain, least = gains.mean(0), tie(check.problem, payoff[probes])
+    gain, least = gains.mean(0), tie(check.problem.deal, payoff[probes])
     is_band = gain > _SIGNIFICANT * gains.std(0, ddof=1) / np.sqrt(_BLOCKS) + least
     is_gap = -gain > 2 * np.abs(gain - advantage[probes]) + least
     confirmed = np.where(exercises[probes], is_band, is_gap).any(1)
-    doubtful = [span for span, sure in zip(stretches, confirmed, strict=True) if not sure]
+    doubtful = [span for span, sure in zip(spans, confirmed, strict=True) if not sure]
     for start, end in doubtful:
         cleaned[start:end] = False
     for start, end in doubtful:
@@ -178,21 +159,3 @@ def _confirmed(
         beside = [cleaned[index] for index in (start - 1, end) if 0 <= index < len(cleaned) and alive[index]]
         cleaned[start:end] = pays.all() and bool(beside) and all(beside)
     return cleaned
-
-
-def _agreeing(exercises: Array, today: int, now: bool) -> Array:
-    """Today's own decision is known better than the line's, so the nearest edge moves to agree with it."""
-    agreeing, others = exercises.copy(), np.flatnonzero(exercises == now)
-    nearest = others[np.abs(others - today).argmin()] if len(others) else today
-    agreeing[min(nearest, today) : max(nearest, today) + 1] = now
-    return agreeing
-
-
-def _crossing(advantage: Array, index: int) -> float:
-    """The share of the way from the point before at which the advantage reaches zero."""
-    before, after = advantage[index - 1], advantage[index]
-    if before * after:
-        return float(before / (before - after)) if before * after < 0 else 0.5
-    # It stays at zero on one side, so the crossing is found from the slope on the other.
-    slope = np.gradient(advantage)[min(index + 1, len(advantage) - 1) if after else max(index - 2, 0)]
-    return float(np.clip(1 - after / slope if after else -before / slope, 0, 1)) if slope else 0.5
