@@ -220,3 +220,29 @@ def test_the_report_is_the_same_in_many_short_tasks(style, monkeypatch):
     whole = on_grid(black_scholes(), vanilla(exercise=style))
     monkeypatch.setattr(runs, "TASK_SECONDS", 5e-4)
     assert on_grid(black_scholes(), vanilla(exercise=style)) == whole
+
+
+def barrier(kind, level, exercise, right="call"):
+    return vanilla(right, 100, exercise) | {"barrier": {"kind": kind, "level": level}}
+
+
+def test_an_american_call_is_exercised_in_the_instant_before_its_knock_out():
+    found, touch = (
+        on_grid(black_scholes(), contract)
+        for contract in (barrier("up_and_out", 120, american()), script("S >= 120", american()))
+    )
+    assert found.expected_life == pytest.approx(touch.expected_life, abs=1e-3)
+    assert sum(date.probability for date in found.dates[:-1]) == pytest.approx(touch.probability, abs=3e-3)
+    assert [(band.low, band.high) for band in found.dates[3].region] == [pytest.approx((120, 120))]
+
+
+def test_a_region_ends_at_a_continuous_barrier(exercise):
+    found = exercise(black_scholes(), barrier("up_and_out", 130, bermudan(1, 4)))
+    assert [date.region[-1].high for date in found.dates] == pytest.approx([130] * 4, abs=1e-3)
+
+
+def test_knocked_in_and_knocked_out_paths_make_up_the_whole():
+    whole = on_grid(black_scholes(), vanilla("put", 100, european()))
+    parts = [on_grid(black_scholes(), barrier(kind, 90, european(), "put")) for kind in ("down_and_in", "down_and_out")]
+    assert sum(part.probability for part in parts) == pytest.approx(whole.probability, abs=1e-3)
+    assert parts[0].expected_life == pytest.approx(1)

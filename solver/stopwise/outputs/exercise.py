@@ -6,6 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from stopwise.arrays import Array, Value
+from stopwise.contracts.script import Event
+from stopwise.contracts.watching import checks
 from stopwise.problem.deal import Deal
 from stopwise.spec.result import Band
 
@@ -26,6 +28,12 @@ def tie(deal: Deal, payoff: Value) -> Value:
 def perpetual_dates(deal: Deal) -> int:
     """How many to report after today."""
     return min(int(_PERPETUAL_LIFETIMES * deal.lifetime / deal.horizon) + 1, _PERPETUAL_DATES)
+
+
+def knock_outs(deal: Deal, time: float) -> tuple[tuple[Event, None], ...]:
+    """The checks of the continuous barriers that are watched then, at which a region ends."""
+    watched = [each for each in deal.script.barriers if each.stops and each.is_watched(time, time)]
+    return tuple((event, None) for event in checks(watched, [time]) if event.stop_if)
 
 
 def stretches(labels: Array) -> list[tuple[int, int]]:

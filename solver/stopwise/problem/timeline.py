@@ -25,6 +25,8 @@ class Instant:
     """Whether one may exercise at any moment from here to the next instant."""
     waypoint: bool = False
     """Whether values are fitted here though nothing is decided, to keep a step's children in few dimensions."""
+    observed: bool = False
+    """Whether the exposure needs the contract's value once this instant is over."""
 
 
 def instants(deal: Deal, european: bool = False) -> list[Instant]:

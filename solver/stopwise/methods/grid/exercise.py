@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import exprel
 
 from stopwise.arrays import Array
-from stopwise.methods.grid.forward import Forward, Law, Span, by_side
+from stopwise.methods.grid.forward import Forward, Law, Passage, Span, by_side
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import layout_of
 from stopwise.methods.grid.policy import Policy, Record
@@ -25,7 +25,6 @@ _WINDOW_DATES = 24
 """About how many of the steps within windows are reported."""
 _GONE = 1e-9
 """A chance below this is the scheme's noise."""
-_CALLS_PER_REGION = 6
 
 
 @dataclass
@@ -47,8 +46,6 @@ class _Tally:
     absorbed: list[tuple[float, Array]] = field(default_factory=lambda: [(0.0, np.zeros(2))])
     """By the end of each span of a window, what each side has stopped between dates."""
     life: float = 0.0
-    repeats: int = 0
-    """How many dates of a perpetual contract have passed."""
     now: tuple[bool, bool] = (False, False)
 
 
@@ -61,14 +58,16 @@ def exercise_report(runs: Runs, priced: int, exercised: bool, called: bool) -> E
     policy = Policy(lattice, runs.kept("policy", Record), every=max(steps // _WINDOW_DATES, 1))
     policy.solve(runs)
     counter = _Counter(policy)
-    tally = runs.kept("tally", lambda: counter.begin(exercised, called))
-    counter.finish(runs, tally)
+    counter.tally = tally = runs.kept("tally", lambda: counter.begin(exercised, called))
+    counter.follow(runs, tally.law)
     runs.forget("policy")
     runs.forget("tally")
     return _report(deal, tally)
 
 
 class _Counter(Forward):
+    tally: _Tally
+
     def begin(self, exercised: bool, called: bool) -> _Tally:
         (outcome, mass), policy = self.today(), self.policy
         assert outcome.lookup
@@ -85,44 +84,29 @@ class _Counter(Forward):
         tally.law.mass = mass * (not any(now))
         return tally
 
-    def finish(self, runs: Runs, tally: _Tally) -> None:
-        """May pause."""
-        law, deal, last = tally.law, self.policy.deal, len(self.layout.dates) - 1
-        while law.date < last:
-            spans = self.spans(law.date, graded=not law.date and not tally.repeats)
-            for span in spans[law.span :]:
-                runs.spend(self.lattice, law.mass.size * span.steps, _CALLS_PER_REGION * (span.contact is not None))
-                self._step(tally, span)
-                law.span += 1
-            runs.spend(self.lattice, law.mass.size, _CALLS_PER_REGION)
-            self._enter_steps(tally)
-            law.date, law.span, before = law.date + 1, 0, law.mass
-            passages = self.passages(law.date, before)
-            law.mass = self.landed(law.date, passages)
-            chances = sum(each.stopped[:, :2].sum(0) @ each.mass[:, 0] for each in passages) + np.zeros(2)
-            if deal.style != "perpetual":
-                undecided = [each._replace(reaching=np.ones_like(each.reaching)) for each in passages]
-                after = self.landed(law.date, undecided) if deal.script.opening else before
-                self._enter_date(tally, (before, after), chances)
-                continue
-            tally.repeats, first = tally.repeats + 1, tally.entries[0]
-            tally.entries.append(_Entry(tally.repeats * deal.horizon, first.open_to, first.regions, chances))
-            law.date = int(tally.repeats >= perpetual_dates(deal) or abs(law.mass.sum()) < _GONE)
+    def through(self, span: Span) -> None:
+        tally, law, years = self.tally, self.tally.law, span.end - span.start
+        hazard, before = self.hazard.between(span.start, span.end), law.mass.sum()
+        absorbed = self.step(law, span)
+        tally.life += years * exprel(-hazard) * (before + law.mass.sum()) / 2
+        law.mass *= exp(-hazard)
+        if span.contact is not None and absorbed is not None:
+            (last, total), stopped = tally.absorbed[-1], by_side(span.contact, absorbed) * exprel(-hazard)
+            tally.absorbed += [*[(span.start, total)] * (last < span.start), (span.end, total + stopped)]
 
-    def _step(self, tally: _Tally, span: Span) -> None:
-        law, years = tally.law, span.end - span.start
-        hazard, start = self.hazard.between(span.start, span.end), law.mass[..., 0].copy()
-        self.step(law, span)
-        before, after = start.sum(), law.mass.sum() * exp(hazard)
-        tally.life += years * exprel(-hazard) * (before + after) / 2
-        if span.contact is None:
-            return
-        # What lay in the contact stops at once. The rest is shared as it flows into each side's contact.
-        stopped, left = by_side(span.contact, start), start * (span.contact == 0)
-        flows = np.abs(self.generator(span)(left + law.mass[..., 0])) * (span.contact != 0)
-        stopped += (left.sum() - after) * by_side(span.contact, flows) / (flows.sum() + 1e-300)
-        tally.absorbed += [(span.start, tally.absorbed[-1][1])] * (tally.absorbed[-1][0] < span.start)
-        tally.absorbed.append((span.end, tally.absorbed[-1][1] + stopped * exprel(-hazard)))
+    def across(self, passages: list[Passage]) -> None:
+        tally, law, deal = self.tally, self.tally.law, self.policy.deal
+        self._enter_steps(tally)
+        before, law.mass = law.mass, self.landed(law.date, passages)
+        chances = sum(each.stopped[:, :2].sum(0) @ each.mass[:, 0] for each in passages) + np.zeros(2)
+        if deal.style == "perpetual":
+            first, count = tally.entries[0], law.repeats + 1
+            tally.entries.append(_Entry(count * deal.horizon, first.open_to, first.regions, chances))
+            law.finished = count >= perpetual_dates(deal) or abs(law.mass.sum()) < _GONE
+        else:
+            undecided = [each._replace(reaching=np.ones_like(each.reaching)) for each in passages]
+            after = self.landed(law.date, undecided) if deal.script.opening else before
+            self._enter_date(tally, (before, after), chances)
 
     def _enter_date(self, tally: _Tally, masses: tuple[Array, Array], chances: Array) -> None:
         """The instants of one date make one entry. `masses` are those before its events and after them."""
@@ -146,14 +130,15 @@ class _Counter(Forward):
             name: (union(band for own, _ in each for band in own), union(band for _, other in each for band in other))
             for name, each in found.items()
         }
-        chances = chances + self.sweep(law) if date else chances
+        if date and (swept := self.sweep(law)):
+            chances = chances + by_side(*swept)
         tally.entries.append(
             _Entry(time, _open_to(policy.deal, [instants[each] for each in decided] or instants), regions, chances)
         )
 
     def _enter_steps(self, tally: _Tally) -> None:
-        """Those that are reported, of the window that ends at the next date."""
-        date, policy = tally.law.date, self.policy
+        """Those that are reported, of the window that ends at the law's date."""
+        date, policy = tally.law.date - 1, self.policy
         steps = [step for step in range(self.lattice.steps(date) - 1, 0, -1) if (date, step) in self.record.values]
         variables = medians(policy, self.layout.memories[date + 1], tally.law.mass) if steps else np.zeros(0)
         for step, time in zip(steps, policy.times(date, steps), strict=True):

@@ -111,6 +111,10 @@ class Layout:
 
         return [*map(kind, self.dates, self.memories, self.memories[1:])]
 
+    def is_looked_at(self, date: int) -> bool:
+        """Whether a forward pass needs the values just after the date."""
+        return not date or any(instant.decision or instant.observed for instant in self.dates[date])
+
     def nodes(self, level: int) -> list[Array]:
         nodes = [axis.nodes(level, self.regularity.ratio**level) for axis in self.axes]
         for axis, scale in enumerate(self.frame.model.scales):

@@ -1,6 +1,6 @@
 """A backward induction that keeps what a forward pass needs: the values after each date, and where one stops."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -12,7 +12,6 @@ from stopwise.methods.grid.dates import Stage
 from stopwise.methods.grid.induction import PIECE, Cursor, Induction
 from stopwise.methods.grid.interpolation import cell_ranges
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import layout_of
 from stopwise.methods.grid.runs import Runs
 from stopwise.methods.grid.stepping import Solution
 from stopwise.methods.grid.tridiagonal import ON_LOWER, ON_UPPER
@@ -28,8 +27,10 @@ class Record:
     """Arrays are [market node, line]. A step is known by its date, and by how many steps before the next one it is."""
 
     cursor: Cursor | None = None
+    begun: bool = False
+    """Until then, the cursor is that of a perpetual contract's iteration."""
     after: dict[int, Array] = field(default_factory=dict)
-    """The values just after each date."""
+    """The values just after today, and after each date on which someone decides or looks."""
     contact: dict[tuple[int, int], Array] = field(default_factory=dict)
     """Within windows, with no ties."""
     values: dict[tuple[int, int], Array] = field(default_factory=dict)
@@ -74,8 +75,9 @@ class Policy(Induction):
     def solve(self, runs: Runs) -> None:
         """Fills the record. May pause."""
         record, last = self.record, len(self.layout.dates) - 1
-        if not record.after:
+        if not record.begun:
             record.cursor = self._across(last, Solution(self._last_values(runs)))
+            record.begun = True
         while (cursor := record.cursor) and not cursor.finished:
             date, size, steps = cursor.date, cursor.solution.values.size, self.lattice.steps(cursor.date)
             window = self.layout.dates[date][-1].window
@@ -91,7 +93,10 @@ class Policy(Induction):
         lattice, record = self.lattice, self.record
         if self.deal.style != "perpetual":
             return np.zeros((lattice.size, prod(lattice.state_shape(self.layout.memories[-1]))))
-        plain = Induction(Lattice(layout_of(self.deal), self.deal, lattice.level))
+        ends = replace(
+            self.layout, dates=[self.layout.dates[0], self.layout.dates[-1]], memories=self.layout.memories[:3]
+        )
+        plain = Induction(Lattice(ends, self.deal, lattice.level))
         record.cursor = record.cursor or plain.begin()
         while not record.cursor.finished:
             runs.spend(lattice, lattice.size * plain.lattice.steps(0))
@@ -99,13 +104,20 @@ class Policy(Induction):
         return record.cursor.solution.values
 
     def _across(self, date: int, solution: Solution) -> Cursor:
-        self.record.after[date] = solution.values.copy()
+        if self.layout.is_looked_at(date):
+            self.record.after[date] = solution.values.copy()
         return super()._across(date, solution)
 
     def _keep_step(self, date: int, step: int, solution: Solution) -> None:
         assert solution.contact is not None
         gainful, crossed = self._may_gain(date, step, solution.values)
-        self.record.contact[date, step] = (solution.contact & gainful) | crossed
+        contact = (solution.contact & gainful) | crossed
+        if self.layout.watched[date]:  # one may stop in the instant before a hit
+            hits = self.barriers.hits(date, self.times(date, [step])[0])
+            gain = (solution.values - hits.after(solution.values)) * (hits.foreseen > 0)
+            stops = np.where(gain > 0, *np.array(SIDES, np.int8)) * (np.abs(gain) > tie(self.deal, solution.values))
+            contact = np.where(hits.pinned, stops * (hits.survival == 0), contact)
+        self.record.contact[date, step] = contact
         if self.every and not (self.lattice.steps(date) - step) % self.every:
             self.record.values[date, step] = solution.values.copy()
 

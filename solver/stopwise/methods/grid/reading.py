@@ -49,7 +49,7 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
     state = today.repeat(moves.shape[1], axis=1)
     state[: len(moves)] += moves
     ((flows, survival, payoff, running, ceiling),), state = induction.dates.stages(0, state[..., None])
-    windows, doubt, cell = _windows(induction, cursor, state[:, :1])
+    windows, doubt, cell = smooth_windows(induction, cursor, state[:, :1])
     lookup = lattice.interpolation(0.0, state, layout.memories[1], windows)
 
     def worth(value: Value, ageing: Value) -> Array:
@@ -104,7 +104,7 @@ def _differences(lattice: Lattice) -> tuple[Array, Array]:
     return (moves * bumps).T, np.array(weights)
 
 
-def _windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[slice], float, float]:
+def smooth_windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[list[slice], float, float]:
     """The nodes to interpolate on along each axis, which cross no kink in the value; and a reading's doubt and cell."""
     lattice, layout, contact = induction.lattice, induction.layout, cursor.solution.contact
     point = layout.frame.locate(lattice.model, 0.0, state[: lattice.model.factors, :, 0])[:, 0]

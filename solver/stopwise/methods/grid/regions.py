@@ -11,7 +11,7 @@ from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.methods.grid.layout import Date
 from stopwise.methods.grid.policy import SIDES, Choice, Policy
 from stopwise.methods.grid.state import Memory
-from stopwise.outputs.exercise import bands, between, crossing, last_true
+from stopwise.outputs.exercise import bands, between, crossing, knock_outs, last_true
 from stopwise.spec.result import Band
 
 _NORMALS = 1.5 * np.sinh(np.linspace(-2.8, 2.8, 401))
@@ -50,7 +50,7 @@ class Line:
     def on_instant(self, date: int, place: int) -> Region:
         """By the decision of that instant of the date. The line's state is that after its dividend and events."""
         first, *rest = self.policy.layout.dates[date][place:]
-        events = tuple(each for each in first.events if not each[0].assign)
+        events = (*(each for each in first.events if not each[0].assign), *knock_outs(self.policy.deal, self.time))
         instants, state = (replace(first, dividend=False, events=events), *rest), self.state(self.factors)
         if not len(self.inside):
             return [], []
@@ -104,13 +104,17 @@ class Line:
         nodes, along = np.sort(way * crossed[main]), way * self.points[main]
         read = self._reader(np.array([np.interp(nodes, along, each) for each in self.points]), date)
         ridges = np.isin(way * nodes, policy.layout.axes[main].anchors) & policy.layout.ridges
+        beyond = np.zeros(len(nodes), bool)
+        if policy.layout.watched[date]:
+            pinned = np.pad(read(policy.barriers.hits(date, self.time).pinned + 0.0) > 0.5, 1, "edge")
+            ridges, beyond = ridges | pinned[1:-1], pinned[:-2] & pinned[1:-1] & pinned[2:]
         logarithmic = lattice.model.positive
         axis = np.log(self.axis) if logarithmic else self.axis
 
         def region(side: int, obstacle: Array) -> list[Band]:
             if not (touching := contact & side > 0).any():
                 return []
-            stops = read(touching + 0.0) > 0.5
+            stops = (read(touching + 0.0) > 0.5) & ~beyond
             roots = np.sqrt(np.abs(read(np.where(np.isfinite(obstacle), values - obstacle, 0.0))))
 
             def edge(index: int) -> float:

@@ -53,7 +53,7 @@ def _follow(layout: Layout, grid: int, level_today: int) -> tuple[Array, Array]:
         if date:
             mass = _diffused(induction, date - 1, mass)
             if instant.events or instant.dividend:
-                (stage,), lookup = dates.table(date).at_nodes
+                (stage,), lookup, _ = dates.table(date).at_nodes
                 mass *= stage.survival
         if instant.decision:
             moves, number = dates.moves(date), levels.date(instant.time)

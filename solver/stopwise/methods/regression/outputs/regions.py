@@ -9,7 +9,7 @@ from stopwise.arrays import Array, flat
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.sampling.paths import Walk
-from stopwise.outputs.exercise import agreeing, bands, between, crossing, last_true, stretches, tie
+from stopwise.outputs.exercise import agreeing, bands, between, crossing, knock_outs, last_true, stretches, tie
 from stopwise.problem.step import Leg, Step
 from stopwise.spec.result import Band
 
@@ -126,7 +126,9 @@ def _values(problem: Problem, check: Check | None, node: int, state: Array) -> t
 
 def _survives(problem: Problem, node: int, state: Array) -> Array:
     """Where the events of the node's own date leave the contract alive to be exercised."""
-    events = Leg(None, 0.0, replace(problem.nodes[node], dividend=False))
+    instant = problem.nodes[node]
+    checked = (*instant.events, *knock_outs(problem.deal, instant.time))
+    events = Leg(None, 0.0, replace(instant, dividend=False, events=checked))
     move = Step(problem.deal.model, 1, (events,)).advance(state, (), strict=False)
     return flat(move.survival) + np.zeros(state.shape[1]) > 0
 
