@@ -6,13 +6,10 @@ within the tolerance, and then the smallest that is as close to the true value a
 python -m benchmarks.barriers
 """
 
-import time
-import timeit
-
 import QuantLib as ql
 
 import stopwise
-from benchmarks.harness import table
+from benchmarks.harness import cpu, table
 from tests import barriers, references
 from tests.references import TODAY
 from tests.solver.deals import american, black_scholes, european, heston, vanilla
@@ -21,12 +18,6 @@ MODEL = black_scholes(dividend_yield=0.01)
 SIZES = [round(25 * 2 ** (step / 2)) for step in range(22)]
 PATIENCE = 500
 """Milliseconds, after which QuantLib is given no larger size."""
-
-
-def cpu(function, *arguments):
-    """The result, and the least milliseconds of two more runs."""
-    result = function(*arguments)
-    return result, 1e3 * min(timeit.repeat(lambda: function(*arguments), timer=time.process_time, number=1, repeat=2))
 
 
 def grid(size):

@@ -3,11 +3,8 @@
 python -m benchmarks.bonds
 """
 
-from time import process_time
-from timeit import repeat
-
 import stopwise
-from benchmarks.harness import table
+from benchmarks.harness import cpu, table
 from stopwise.pricing import warm_up
 from tests import games
 from tests.solver.deals import black_scholes, hull_white
@@ -15,11 +12,6 @@ from tests.solver.deals import black_scholes, hull_white
 TRINOMIAL, BINOMIAL = (100, 200, 400, 800), (400, 1600, 6400)
 """The trees' numbers of steps."""
 TOLERANCES = (0.1, 1e-3)
-
-
-def cpu(function, *arguments):
-    """The result, and the least milliseconds of three runs."""
-    return function(*arguments), 1e3 * min(repeat(lambda: function(*arguments), timer=process_time, repeat=3, number=1))
 
 
 def race(name, model, bond, truth, tree, sizes):

@@ -7,7 +7,10 @@ import argparse
 import sys
 import time
 import zlib
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache, partial
+from multiprocessing import get_context
 
 import numpy as np
 from scipy.stats import binom, norm
@@ -15,7 +18,9 @@ from scipy.stats import binom, norm
 import stopwise
 from benchmarks.families import FAMILIES
 from benchmarks.harness import table
+from stopwise.pricing import warm_up
 
+METHODS = ("auto", "boundary", "grid", "regression")
 _SUSPICIOUS = 2.0
 """A miss by this many half-widths is printed, with its seed."""
 _SIGNIFICANCE = 0.01
@@ -52,9 +57,15 @@ def draw(name, seed, settings):
     return case, {"model": case.model, "contract": case.contract, "solver": solver, "outputs": outputs}
 
 
-def price_miss(case, result):
+@cache
+def true_price(name, seed):
+    case, _ = draw(name, seed, Settings())
+    return case.value(case.model, 0.0)
+
+
+def price_miss(case, truth, result):
     """At most 1 if the interval holds the true value, give or take the reference's own error."""
-    truth, (low, high) = case.value(case.model, 0.0), (result.interval.low, result.interval.high)
+    low, high = result.interval.low, result.interval.high
     return truth, abs(truth - (low + high) / 2) / ((high - low) / 2 + case.error * abs(truth) + 1e-12)
 
 
@@ -106,7 +117,7 @@ def score(name, seeds, settings):
         checks = (
             greek_misses(case, result, settings.confidence)
             if settings.greeks
-            else [(interval, *price_miss(case, result))]
+            else [(interval, *price_miss(case, true_price(name, seed), result))]
         )
         for said, truth, miss in checks:
             found.misses.append(miss)
@@ -129,6 +140,31 @@ def report(families=(), count=200, first=0, settings=Settings()):
     covers = f"{settings.confidence:.0%} covers"
     header = ["Family", "Greeks" if settings.greeks else "Prices", "Refused", covers, "Worst miss, in half-widths"]
     return table([*header, "Converged", "As claimed"], rows)
+
+
+def scores_by_method(name, seeds):
+    return [score(name, seeds, Settings(method, max_seconds=3)) for method in METHODS]
+
+
+def by_method(seeds=range(1000, 1020)):
+    """Every family by every method, on all cores. A cell has the intervals that held, of those that came back."""
+    with ProcessPoolExecutor(mp_context=get_context("spawn"), initializer=warm_up) as pool:
+        found = pool.map(partial(scores_by_method, seeds=seeds), FAMILIES)
+        scores = {name.replace("_", " "): row for name, row in zip(FAMILIES, found, strict=True)}
+    scores["all"] = [
+        Score([miss for each in column for miss in each.misses], sum(each.converged for each in column))
+        for column in zip(*scores.values(), strict=True)
+    ]
+
+    def cell(found):
+        held, priced = sum(miss <= 1 for miss in found.misses), len(found.misses)
+        return (
+            f"{held} of {priced}" + f" ({priced - found.converged} wide)" * (found.converged < priced) if priced else ""
+        )
+
+    return table(
+        ["Family", *(f"`{method}`" for method in METHODS)], [(name, *map(cell, row)) for name, row in scores.items()]
+    )
 
 
 def main():

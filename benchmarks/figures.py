@@ -11,14 +11,14 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import coverage, interfaces, peers, random_requests, sizes
+from benchmarks import barriers, bonds, coverage, interfaces, peers, random_requests, rates, sizes, skew, vanillas
 from benchmarks.harness import DOCS
 from tests.servers import Server
 
 
 def machine(_):
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy", "QuantLib"))
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy", "Numba", "QuantLib"))
     return f"{processor}, {os.cpu_count()} cores. Python {platform.python_version()}, {libraries}."
 
 
@@ -26,8 +26,13 @@ SECTIONS = {
     "machine": machine,
     "regression": peers.regression_engines,
     "grids": peers.grid_engines,
+    "chains": lambda _: vanillas.report(),
+    "rates": lambda _: rates.report(),
+    "skew": lambda _: skew.report(),
+    "barriers": lambda _: barriers.report(),
+    "bonds": lambda _: bonds.report(),
     "records": sizes.records,
-    "coverage": lambda _: coverage.report(),
+    "coverage": lambda _: coverage.by_method(),
     "random": random_requests.report,
     "scaling": sizes.scaling,
     "greeks": sizes.greeks,

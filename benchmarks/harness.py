@@ -13,6 +13,16 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.perf_counter() - started
 
 
+def cpu(function, *arguments, runs=3):
+    """The function's result, and the least milliseconds of CPU time that it took in so many runs."""
+    times = []
+    for _ in range(runs):
+        started = time.process_time()
+        result = function(*arguments)
+        times.append(1e3 * (time.process_time() - started))
+    return result, min(times)
+
+
 def timed_price(server, request, **solver):
     """The result, and the seconds that the whole call took."""
     request = request | {"solver": request.get("solver", {}) | solver}

@@ -6,13 +6,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 import QuantLib as ql
 
-from benchmarks.harness import IMAGES, table, timed, timed_price
+import stopwise
+from benchmarks.harness import IMAGES, cpu, table, timed, timed_price
 from tests import references
 from tests.references import TODAY, process, vanilla_payoff
 from tests.solver.deals import MAX_CALL_VALUE, american, basket, bermudan, black_scholes, heston, vanilla
 
-SEEDS = range(1, 6)
-LONGEST_RUN = 10.0
+SEEDS = range(1, 4)
+LONGEST_RUN = 1.0
 """QuantLib's paths grow fourfold until one run takes this many seconds."""
 PUT = {"model": black_scholes(36, rate=0.06), "contract": vanilla("put", 40, bermudan(1, 50))}
 
@@ -80,10 +81,10 @@ def regression_engines(server):
     figure, axes = plt.subplots(1, len(RACES), figsize=(11, 3.4), layout="constrained")
     rows = []
     for axis, (name, (request, truth, value)) in zip(axes, RACES.items(), strict=True):
-        theirs = their_curve(value, truth)
+        theirs, pinned = their_curve(value, truth), request | {"solver": {"method": "regression"}}
         seconds, error = theirs[-1]
-        ours = [our_point(server, request, truth, share * truth) for share in (3e-3, 1e-3, 3e-4, 1e-4, 3e-5)]
-        level = our_point(server, request, truth, error)
+        ours = [our_point(server, pinned, truth, share * truth) for share in (3e-3, 1e-3, 3e-4, 1e-4)]
+        level = our_point(server, pinned, truth, error)
         rows.append(
             (name, f"{error:.2g}", f"{seconds:.1f}", f"{level[1]:.2g}", f"{level[0]:.3f}", f"{seconds / level[0]:.0f}")
         )
@@ -133,10 +134,13 @@ def grid_engines(server):
     rows = []
     for name, request, truth, tolerance, engine, value in races:
         for size in (base * 2**power for power, base in product(range(8), (20, 28))):
-            seconds, error = point([timed(value, size) for _ in range(3)], truth)
-            if error <= tolerance:
+            price, theirs = cpu(value, size, runs=2)
+            if abs(price - truth) <= tolerance:
                 break
-        ours = our_point(server, request, truth, tolerance)[0]
-        verdict = f"{'QuantLib' if seconds < ours else 'Stopwise'}, {max(ours / seconds, seconds / ours):.1f} times"
-        rows.append((name, tolerance, f"`{engine}`", f"{seconds:.2g}", f"{ours:.2g}", verdict))
-    return table(["Contract", "Tolerance", "Engine", "Its seconds", "Our seconds", "Faster"], rows)
+        result, ours = cpu(stopwise.price, request | {"solver": {"tolerance": tolerance}})
+        served = 1e3 * our_point(server, request, truth, tolerance)[0]
+        verdict = f"{'QuantLib' if theirs < ours else 'Stopwise'}, {max(ours / theirs, theirs / ours):.1f} times"
+        times = (f"{each:.3g}" if each < 100 else f"{each:,.0f}" for each in (theirs, ours, served))
+        rows.append((name, tolerance, f"`{engine}`", f"`{result.solver.method}`", *times, verdict))
+    times = ["QuantLib, ms", "Our library", "Our HTTP call"]
+    return table(["Contract", "Tolerance", "Engine", "Our method", *times, "Faster library"], rows)

@@ -3,13 +3,11 @@
 python -m benchmarks.rates
 """
 
-import time
-
 import numpy as np
 import QuantLib as ql
 
 import stopwise
-from benchmarks.harness import table
+from benchmarks.harness import cpu, table
 from tests import quantlib_rates
 from tests.quantlib_rates import FORWARD_RATE, RATE
 from tests.references import TODAY
@@ -22,13 +20,8 @@ POINTS = (16, 32, 64)
 
 
 def row(task, by, function, error):
-    """With the least milliseconds of two runs."""
-    times = []
-    for _ in range(2):
-        began = time.process_time()
-        result = function()
-        times.append(1e3 * (time.process_time() - began))
-    return task, by, f"{error(result):.1e}", f"{min(times):.1f}"
+    result, milliseconds = cpu(function, runs=2)
+    return task, by, f"{error(result):.1e}", f"{milliseconds:.1f}"
 
 
 def bermudan():
@@ -79,5 +72,9 @@ def surface():
     yield row(task, "QuantLib", lambda: quantlib_rates.heston_parameters(market, quotes), lambda result: result[1])
 
 
+def report():
+    return table(["Task", "By", "Error", "Milliseconds"], [*bermudan(), *hull_white(), *surface()])
+
+
 if __name__ == "__main__":
-    print(table(["Task", "By", "Error", "Milliseconds"], [*bermudan(), *hull_white(), *surface()]))
+    print(report())

@@ -3,13 +3,11 @@
 python -m benchmarks.skew
 """
 
-import time
-
 import numpy as np
 import QuantLib as ql
 
 import stopwise
-from benchmarks.harness import table
+from benchmarks.harness import cpu, table
 from stopwise.market.surface_calibration import calibrate, forward_equation
 from stopwise.pricing import warm_up
 from tests import references, surfaces
@@ -18,20 +16,19 @@ from tests.solver.deals import european, on, vanilla
 
 DAYS, STRIKES = np.array([91, 182, 365, 730, 1095]), [50, 60, 70, 80, 90, 95, 100, 105, 110, 120, 140, 160]
 RATE = 0.04
-GRIDS = (50, 100, 200, 400)
+GRIDS = (50, 200)
 """QuantLib's time steps and nodes."""
 
 
-def cpu(function, *arguments):
-    """The result, and the least milliseconds of three runs, each with nothing calibrated yet."""
-    runs = []
-    for _ in range(3):
+def from_quotes(function, *arguments):
+    """The result and its milliseconds, with nothing calibrated beforehand."""
+
+    def afresh():
         calibrate.cache_clear()
         forward_equation.cache_clear()
-        began = time.process_time()
-        result = function(*arguments)
-        runs.append(1e3 * (time.process_time() - began))
-    return result, min(runs)
+        return function(*arguments)
+
+    return cpu(afresh)
 
 
 def market(values, dividend_yield):
@@ -82,11 +79,11 @@ def their_price(calibrated, model, strike, days, size):
 def race(name, model, strike, days, truth):
     exercise = on(*np.divide(days, 365)) if days[1:] else european(days[0] / 365)
     request = {"model": model, "contract": vanilla("put", strike, exercise)}
-    result, ours = cpu(stopwise.price, request)
+    result, ours = from_quotes(stopwise.price, request)
     yield name, f"Stopwise, `{result.solver.method}`", f"{abs(result.price - truth):.1e}", f"{ours:.0f}"
     for calibrated, label in ((dupire, "Dupire's formula"), (andreasen_huge, "Andreasen and Huge")):
         for size in GRIDS:
-            value, theirs = cpu(their_price, calibrated, model, strike, days, size)
+            value, theirs = from_quotes(their_price, calibrated, model, strike, days, size)
             yield "", f"QuantLib, {label}, {size} steps and nodes", f"{abs(value - truth):.1e}", f"{theirs:.0f}"
 
 
@@ -96,7 +93,7 @@ def report():
     steep = market(surfaces.ssvi_surface(years, STRIKES, 100 * np.exp(RATE * years))["values"], 0.0)
     gentle = market([[displaced.implied(strike, time) for strike in STRIKES] for time in years], RATE)
     quoted, days = steep["volatility"]["values"][3][2], list(range(73, 731, 73))
-    _, calibration = cpu(stopwise.check, {"model": steep, "contract": vanilla()})
+    _, calibration = from_quotes(stopwise.check, {"model": steep, "contract": vanilla()})
     rows = [
         ("Calibration alone, to 12 strikes by 5 expiries", "Stopwise", "", f"{calibration:.0f}"),
         *race(

@@ -1,13 +1,12 @@
 """Plain calls and puts beside QuantLib: `python -m benchmarks.vanillas [options for each family]`."""
 
 import sys
-import time
 
 import numpy as np
 import QuantLib as ql
 
 import stopwise
-from benchmarks.harness import table
+from benchmarks.harness import cpu, table
 from tests import references
 from tests.references import TODAY
 from tests.solver.deals import american, black_scholes, price, script, vanilla
@@ -18,15 +17,6 @@ EX_DAYS = range(40, 730, 91)
 
 def log_uniform(low, high):
     return float(np.exp(RNG.uniform(np.log(low), np.log(high))))
-
-
-def best_seconds(work):
-    times = []
-    for _ in range(3):
-        started = time.process_time()
-        answer = work()
-        times.append(time.process_time() - started)
-    return answer, min(times)
 
 
 def speed(count):
@@ -70,15 +60,15 @@ def speed(count):
 
         def ours(tolerance=tolerance, outputs=(), model=black_scholes(rate=0.04, **more), options=options, **columns):  # noqa: B008
             request = {"model": model, "options": options | columns, "outputs": list(outputs)}
-            return best_seconds(lambda: stopwise.price_chain(request | {"solver": {"tolerance": tolerance}}))
+            return cpu(lambda: stopwise.price_chain(request | {"solver": {"tolerance": tolerance}}))
 
         truth = np.array(ours(tolerance / 20, volatility=volatilities)[0].price)
-        found, seconds = ours(volatility=volatilities)
+        found, our_time = ours(volatility=volatilities)
         others = ours(outputs=["greeks"], volatility=volatilities)[1], ours(price=truth)[1]
-        values, their_seconds = best_seconds(lambda engine=engine, first=first: theirs(engine, first))
+        values, their_time = cpu(lambda engine=engine, first=first: theirs(engine, first))
         errors = np.abs(found.price - truth).max(), np.abs(values - truth[:first]).max()
-        times = *(each / count for each in (seconds, *others)), their_seconds / first
-        yield name, *(f"{1e6 * each:,.1f}" for each in times), *(f"{error:.1e}" for error in errors)
+        times = *(each / count for each in (our_time, *others)), their_time / first
+        yield name, *(f"{1e3 * each:,.1f}" for each in times), *(f"{error:.1e}" for error in errors)
 
 
 def flat_case():
@@ -134,7 +124,11 @@ def coverage(count):
             yield name, tolerance, count, missed, converged
 
 
-if __name__ == "__main__":
+def report():
     times = ["Price, µs", "With Greeks", "Implied", "QuantLib's price"]
-    print(table(["Chain; QuantLib's engine", *times, "Largest error", "QuantLib's"], speed(2000)), end="\n\n")
+    return table(["Chain; QuantLib's engine", *times, "Largest error", "QuantLib's"], speed(2000))
+
+
+if __name__ == "__main__":
+    print(report(), end="\n\n")
     print(table(["Options", "Tolerance", "Count", "Missed", "Converged"], coverage(int([*sys.argv, 1000][1]))))

@@ -160,7 +160,8 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
         yield "Exercise", f"{now}; probability {exercise.probability:.1%}{life}"
         if issuer := exercise.issuer:
             yield "Issuer calls", f"{'now' if issuer.exercise_now else 'not now'}; probability {issuer.probability:.1%}"
-    yield "Time", f"{result.seconds:.2f} s, tolerance {'met' if result.converged else 'NOT met'}"
+    met = "met" if result.converged else "NOT met"
+    yield "Time", f"{result.seconds:.3f} s by {result.solver.method}, tolerance {met}"
     yield from (("Warning", warning) for warning in result.warnings)
 
 
