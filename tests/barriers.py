@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import QuantLib as ql
+from scipy.special import ive
 from scipy.stats import norm
 
 from tests import references
@@ -47,6 +48,14 @@ def chance_to_stay_above(level, spot, volatility, carry, years):
     drift, deviation, distance = carry - volatility**2 / 2, volatility * np.sqrt(years), np.log(spot / level)
     image = np.exp(-2 * drift * distance / volatility**2)
     return norm.cdf((distance + drift * years) / deviation) - image * norm.cdf((drift * years - distance) / deviation)
+
+
+def chance_that_both_stay_above(deviations, correlation):
+    """Of two driftless Brownian motions, each so many deviations above its level: a wedge's (Iyengar, 1985)."""
+    angle, odd = np.arccos(-correlation), np.arange(1, 400, 2)
+    radius, orders = deviations / np.sin(angle / 2), odd * np.pi / angle
+    bessels = ive((orders + 1) / 2, radius**2 / 4) + ive((orders - 1) / 2, radius**2 / 4)
+    return 2 * radius / np.sqrt(2 * np.pi) * np.sum(np.sin(odd * np.pi / 2) / odd * bessels)
 
 
 def bermudan(model, kind, level, right, strike, times):

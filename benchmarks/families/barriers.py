@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.families.case import Case, assets, dates, family, geometric_mean, log_uniform, one_asset, reduced, right
 from tests import barriers, surfaces
-from tests.solver.deals import american, european, script, vanilla
+from tests.solver.deals import american, black_scholes, european, script, vanilla
 
 
 def _level(rng, model, years, side):
@@ -70,6 +70,20 @@ def double_barriers(rng):
     payoff = f"max({'' if side == 'call' else '-'}({mean} - {float(spot)!r}), 0)"
     watch = {"when": f"{mean} <= {low!r} or {mean} >= {high!r}", "stop": True}
     return Case(model, script(payoff, european(years), barriers=[watch]), value, greeks=(), costly=True)
+
+
+@family
+def worst_of_barriers(rng):
+    """A payment if neither of two spots falls to its level, at any correlation."""
+    volatility, years, deviations = rng.uniform(0.1, 0.4), rng.uniform(0.25, 3), rng.uniform(0.3, 2)
+    correlation, rate = 1 - log_uniform(rng, 0.002, 1.5), volatility**2 / 2
+    watch = {"when": f"min(S / S0) <= {float(np.exp(-deviations * volatility * np.sqrt(years)))!r}", "stop": True}
+
+    def value(model, passed):
+        return 100 * np.exp(-rate * years) * barriers.chance_that_both_stay_above(deviations, correlation)
+
+    model = black_scholes([100, 60], volatility, rate, correlation=correlation)
+    return Case(model, script("100", european(years), barriers=[watch]), value, greeks=(), costly=True)
 
 
 @family

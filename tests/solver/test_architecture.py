@@ -8,7 +8,19 @@ import stopwise.contracts
 import stopwise.models
 
 PACKAGE = Path(stopwise.__file__).parent
-LAYERS = ["version", "arrays", "kernels", "lanes", "executor", "spec", "market", "models", "contracts", "problem", "outputs"]
+LAYERS = [
+    "version",
+    "arrays",
+    "kernels",
+    "lanes",
+    "executor",
+    "spec",
+    "market",
+    "models",
+    "contracts",
+    "problem",
+    "outputs",
+]
 LAYERS += ["methods", "solving", "pricing"]
 """Each may import those before it. Any other module at the top is an entry point, as `pricing` is."""
 SOURCES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]

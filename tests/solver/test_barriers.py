@@ -1,6 +1,6 @@
 """Barriers that are watched continuously, against closed forms, QuantLib's grids, and one method against the other."""
 
-from math import exp
+from math import exp, log
 
 import pytest
 import QuantLib as ql
@@ -87,6 +87,26 @@ def test_the_worst_of_two_independent_spots(method):
     contract = {"type": "script", "state": {"hit": 0}, "barriers": [watch], "events": [{"at": [1], "pay": "1 + hit"}]}
     result = certain(black_scholes([100, 100], [0.2, 0.3]), contract, method=method, tolerance=0.01)
     assert_holds(result, exp(-0.05) * (2 - stays[0] * stays[1]))
+
+
+@pytest.mark.parametrize("correlation", [0.9, 0.999])
+def test_spots_that_move_almost_as_one(correlation):
+    contract = script("100", european(), barriers=[{"when": "min(S) <= 85", "stop": True}])
+    truth = 100 * exp(-0.02) * barriers.chance_that_both_stay_above(-log(0.85) / 0.2, correlation)
+    assert_holds(
+        certain(black_scholes([100, 100], rate=0.02, correlation=correlation), contract, tolerance=0.15), truth
+    )
+
+
+def test_one_level_written_twice_is_hit_once():
+    twice = [{"when": "S <= 85", "stop": True}, {"when": "log(S) <= log(85)", "stop": True}]
+    truth = 100 * exp(-0.05) * barriers.chance_to_stay_above(85, 100, 0.2, 0.05, 1)
+    assert_holds(certain(black_scholes(), script("100", european(), barriers=twice), tolerance=0.15), truth)
+
+
+def test_an_exercise_region_ends_at_the_barrier():
+    report = price(MODEL, barrier("put", 100, bermudan(1, 4), "down_and_out", 70), ["exercise"]).exercise
+    assert report.dates[1].region[0].low == pytest.approx(70, abs=0.01)
 
 
 def test_a_barrier_on_another_asset():

@@ -2,7 +2,8 @@
 
 Given its ends, a Brownian motion that starts a above a level and ends b above it, with the variance v on the way,
 touches the level with the probability exp(-2 a b / v). That is exact for one lognormal spot. Elsewhere the variance is
-frozen over the leg and the faces count as independent, which errs by the length of the leg (Gobet, 2000).
+frozen over the leg and the faces count as independent, which errs by the length of the leg (Gobet, 2000). Faces that
+move almost as one would err by its root, so their hits are tied together.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.analysis import moves_with_market
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Node
+from stopwise.models.capabilities import Correlated
 from stopwise.models.diffusion import LOG, Diffusion
 from stopwise.models.protocol import Draw, Moved, Transition
 from stopwise.problem.deal import Deal
@@ -25,14 +27,17 @@ from stopwise.problem.deal import Deal
 _HIT, _MISSED = -1.0, 2.0
 """In place of a uniform: the child takes that outcome, and is weighted by its probability."""
 _TINY = 1e-30
+_APART, _TIED = 0.7, 0.85
+"""Correlations of two faces: up to the first they count as independent, and from the second they are fully tied."""
 
 
 class Tossed(Transition):
-    """A transition, with a uniform for each barrier whose hit has to be drawn since the contract goes on after it."""
+    """A transition, with uniforms that draw hits. Barriers that set the state share the last, so that they nest."""
 
-    def __init__(self, inner: Transition, drivers: int, count: int) -> None:
-        self.inner, self.drivers, self.extra, self.own_children = inner, drivers, count, count == 1
-        self.key = (inner.key, count) if inner.key is not None else None
+    def __init__(self, inner: Transition, drivers: int, count: int, alone: bool) -> None:
+        """`alone` is whether just one barrier is drawn."""
+        self.inner, self.drivers, self.extra, self.own_children = inner, drivers, count, alone
+        self.key = (inner.key, count, alone) if inner.key is not None else None
 
     def shocks(self, normals: Array) -> Array:
         tosses = normals[self.drivers :]
@@ -84,21 +89,29 @@ class Bridge:
         return Bridge(deal, barriers, start, end, window, counted) if barriers and end > start else None
 
     def tossed(self, transition: Transition) -> Transition:
-        count = sum(self.counted or not each.stops for each in self.barriers)
-        return Tossed(transition, self.deal.model.drivers, count) if count else transition
+        drawn = sum(self.counted or not each.stops for each in self.barriers)
+        return Tossed(transition, self.deal.model.drivers, self._uniforms, drawn == 1) if drawn else transition
+
+    @cached_property
+    def _uniforms(self) -> int:
+        stops = [each.stops for each in self.barriers]
+        return self.counted * sum(stops) + (not all(stops))
 
     def across(self, factors: Array, moved: Moved, shocks: Array, memory: list[Array], alive: Value) -> Crossing:
-        path, uniforms = _Path(self, factors, moved, memory), iter(shocks[::-1])
+        path, uniforms = _Path(self, factors, moved, memory), iter(shocks[len(shocks) - self._uniforms :])
         paid: Value = 0.0
         survival: Value = 1.0
         likelihood: Value = 1.0
         memory, forestalled = memory.copy(), False
+        outlived = list[tuple[_Face, Array]]()
         for barrier in self.barriers:
-            faces = list(path.faces(barrier))
-            misses = [path.chance_to_miss(face) for face in faces]
-            missed = reduce(np.multiply, misses, np.ones((1, 1), factors.dtype))
-            if barrier.gate:
-                missed = np.where(path.scope(self.start, factors)(barrier.gate) != 0, missed, 1)
+            faces, misses, passed = list(path.faces(barrier)), [], outlived if barrier.stops else outlived.copy()
+            shut = path.scope(self.start, factors)(barrier.gate) == 0 if barrier.gate else False
+            for face in faces:
+                alone = np.where(shut, 1, path.chance_to_miss(face)) if barrier.gate else path.chance_to_miss(face)
+                misses.append(path.given_misses(face, alone, passed))
+                passed.append((face, alone))
+            missed = reduce(np.multiply, misses)
             amount, exercised = 0.0, False
             if barrier.pay or (barrier.stops and self.window):
                 amount, exercised = path.amount(barrier, faces, misses, alive * (missed < 1))
@@ -106,7 +119,7 @@ class Bridge:
             if barrier.stops and not self.counted:
                 survival = survival * missed
                 continue
-            hit = (uniform := next(uniforms)) < 1 - missed
+            hit = (uniform := next(uniforms) if barrier.stops else shocks[-1]) < 1 - missed
             if barrier.stops:
                 survival, forestalled = survival * (~hit).astype(factors.dtype), forestalled | (hit & exercised)
             if self._twinned(uniform):
@@ -144,12 +157,26 @@ class _Path:
             yield from self._curved(margin)
 
     def chance_to_miss(self, face: _Face) -> Array:
-        variance = sum(slope * self._covariance_with(face, row) for row, slope in face.gradient.items())
+        variance = self._covariance_of(face, face)
         product = np.maximum(face.first, 0) * np.maximum(face.last, 0)
         missed = -np.expm1(-2 * product / (np.maximum(variance, 0) + _TINY))
         # A leg with a jump is judged by its ends alone. Such legs do not grow in number as legs get shorter.
         missed = np.where(self.moved.jumped, product > 0, missed) if self.model.jumps else missed
         return np.asarray(missed, self.factors.dtype)
+
+    def given_misses(self, face: _Face, alone: Array, others: list[tuple[_Face, Array]]) -> Array:
+        """The chance to miss the face, given that those others were missed. Each comes with its own chance.
+
+        A tie moves a pair from independent towards nested, as a Gaussian copula does at its median (Sheppard).
+        """
+        missed = alone
+        for other, its in others:
+            correlation = self._correlation(face, other)
+            if np.any(correlation > _APART):
+                tie = 2 / np.pi * np.arcsin(correlation) * np.clip((correlation - _APART) / (_TIED - _APART), 0, 1)
+                nested = np.minimum(alone / (its + _TINY), 1)
+                missed = np.maximum(missed, alone + np.asarray(tie, alone.dtype) * (nested - alone))
+        return missed
 
     def amount(self, barrier: Barrier, faces: list[_Face], misses: list[Array], alive: Value) -> tuple[Value, Value]:
         """What a hit pays the decider as of the leg's start, and whether that is by exercise in the instant before.
@@ -204,6 +231,16 @@ class _Path:
         ends = zip(rows(self.bridge.start, self.factors), rows(self.bridge.end, self.moved.factors), strict=True)
         for place, (first, last) in enumerate(ends):
             yield _Face(first, last, {row: slope[place] for row, slope in slopes.items()})
+
+    def _correlation(self, face: _Face, other: _Face) -> Value:
+        if len(face.gradient) == len(other.gradient) == 1 and isinstance(self.model, Correlated):
+            ((row, slope),), ((column, its),) = face.gradient.items(), other.gradient.items()
+            return np.sign(slope * its) * self.model.correlation[row, column]
+        variances = self._covariance_of(face, face) * self._covariance_of(other, other)
+        return np.clip(self._covariance_of(face, other) / (np.sqrt(np.abs(variances)) + _TINY), -1, 1)
+
+    def _covariance_of(self, face: _Face, other: _Face) -> Value:
+        return sum(slope * self._covariance_with(face, row) for row, slope in other.gradient.items())
 
     def _covariance_with(self, face: _Face, row: int) -> Value:
         """Of the margin's move over the leg, and that coordinate's."""
