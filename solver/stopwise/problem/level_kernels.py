@@ -3,7 +3,7 @@
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.kernels import inlined, kernel
+from stopwise.kernels import kernel
 
 _BLOCK = 32
 """Points are taken so many at a time, as the lanes of vector instructions."""
@@ -14,30 +14,43 @@ def open_levels(windows: Array, allowed: Array, start: Array, end: Array, dates:
     """[date, level]: backward, those from which the end can be met; then forward, those of them that can be reached."""
     count = len(allowed)
     found, sums = np.zeros((dates + 1, count), np.bool_), np.zeros(count + 1, np.int64)
-    found[dates] = end
+    for j in range(count):
+        found[dates, j] = end[j]
     for date in range(dates - 1, -1, -1):
-        sums[1:] = np.cumsum(found[date + 1])
+        _count_below(found[date + 1], sums)
         for j in range(count):
-            found[date, j] = allowed[j] and sums[windows[2, j]] > sums[windows[0, j]]
-    found[0] &= start
+            found[date, j] = allowed[j] and sums[windows[2, j]] > sums[windows[0, j]] and (date > 0 or start[j])
     for date in range(dates):
-        sums[:] = 0
-        for level in np.flatnonzero(found[date]):
-            sums[windows[0, level]] += 1
-            sums[windows[2, level]] -= 1
-        found[date + 1] &= np.cumsum(sums)[:-1] > 0
+        sums.fill(0)
+        for j in range(count):
+            sums[windows[0, j]] += found[date, j]
+            sums[windows[2, j]] -= found[date, j]
+        for j in range(count):
+            found[date + 1, j] &= sums[j] > 0
+            sums[j + 1] += sums[j]
     return found
 
 
 @kernel
+def _count_below(is_open: Array, counts: Array) -> None:
+    for j in range(len(is_open)):
+        counts[j + 1] = counts[j] + is_open[j]
+
+
+@kernel
 def moves_on(stocks: Array, drift: float, windows: Array, is_open: Array, date: int) -> tuple[Array, Array, Array]:
-    before, after = np.flatnonzero(is_open[date]), np.flatnonzero(is_open[date + 1])
-    ranks, ranked = np.zeros(len(stocks) + 1, np.int64), np.empty((3, len(before)), np.int64)
-    ranks[1:] = np.cumsum(is_open[date + 1])
-    for end in range(3):
-        for j, level in enumerate(before):
-            ranked[end, j] = ranks[windows[end, level]]
-    return stocks[before] + date * drift, stocks[after] + (date + 1) * drift, ranked
+    rows, ranks = np.zeros(len(stocks) + 1, np.int64), np.zeros(len(stocks) + 1, np.int64)
+    _count_below(is_open[date], rows)
+    _count_below(is_open[date + 1], ranks)
+    before, after, ranked = np.empty(rows[-1]), np.empty(ranks[-1]), np.empty((3, rows[-1]), np.int64)
+    for j in range(len(stocks)):
+        if is_open[date + 1, j]:
+            after[ranks[j]] = stocks[j] + (date + 1) * drift
+        if is_open[date, j]:
+            before[rows[j]] = stocks[j] + date * drift
+            for end in range(3):
+                ranked[end, rows[j]] = ranks[windows[end, j]]
+    return before, after, ranked
 
 
 @kernel
@@ -54,7 +67,8 @@ def best_levels(
             prices[0, p], prices[1, p] = rise[start + p], fall[start + p]
             for k in range(len(after)):
                 later[k, p] = going_on[start + p, k]
-        best[0], best[1] = -np.inf, 0.0
+        best[0].fill(-np.inf)
+        best[1].fill(0.0)
         _slide(before, after, windows[1], windows[2], prices[0], later, tails, best)
         _slide(before, after, windows[0], windows[1], prices[1], later, tails, best)
         for p in range(size):
@@ -63,7 +77,7 @@ def best_levels(
     return values, chosen
 
 
-@inlined
+@kernel
 def _slide(
     before: Array, after: Array, firsts: Array, ends: Array, price: Array, later: Array, tails: Array, best: Array
 ) -> None:

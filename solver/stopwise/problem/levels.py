@@ -73,6 +73,10 @@ class Levels:
         assert self._open[0].sum() == 1
         self.counts: list[int] = self._open.sum(1).tolist()
         """Of the levels before each date, and after the last."""
+        changes = (self._open[1:] != self._open[:-1]).any(1) | bool(laid.drift)
+        self._kinds: list[int] = np.cumsum(changes | np.roll(changes, 1)).tolist()
+        """Dates in a row with the same levels share a number, and their moves."""
+        self._latest = -1, Moves(*[self._stocks] * 3)
 
     def date(self, time: float) -> int:
         """How many of the inventory's dates come before this time."""
@@ -83,7 +87,11 @@ class Levels:
         return self._stocks[self._open[date]] + date * self._drift
 
     def moves(self, date: int) -> Moves:
-        return Moves(*_kernels().moves_on(self._stocks, self._drift, self._windows, self._open, date))
+        kind, moves = self._latest
+        if kind != self._kinds[date]:
+            moves = Moves(*_kernels().moves_on(self._stocks, self._drift, self._windows, self._open, date))
+            self._latest = self._kinds[date], moves
+        return moves
 
     def prices(self, scope: Scope, payoff: Value, alive: Value = 1.0) -> Prices:
         """`payoff` is the script's, to the decider."""
@@ -127,7 +135,7 @@ def levels_of(deal: Deal) -> Levels:
 
 
 def by_point(price: Value, points: int) -> Array:
-    return np.ascontiguousarray(price, float).ravel() if np.size(price) == points else np.full(points, price, float)
+    return np.array(price).ravel() if getattr(price, "shape", ())[:1] == (points,) else np.full(points, price, float)
 
 
 def choose(moves: Moves, prices: Prices, going_on: Array) -> Choice:

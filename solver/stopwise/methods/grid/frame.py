@@ -82,7 +82,7 @@ class Frame:
         """At points [axis, point], under the frame's model or a shifted one."""
         moves = points if self.moving is None else points + self.offset(time)[:, None]
         moves = moves if self.rotation is None else np.linalg.inv(self.rotation) @ moves
-        moves = moves + np.reshape(model.origin(time), (-1, 1))
+        moves = (moves.T + model.origin(time)).T
         factors = moves + self.start[:, None]
         for row in self.logs.nonzero()[0]:
             factors[row] = self.model.start[row] * np.exp(moves[row])
@@ -93,7 +93,7 @@ class Frame:
         moves = factors - self.start[:, None]
         for row in self.logs.nonzero()[0]:
             moves[row] = np.log(factors[row] / self.model.start[row])
-        return self._rotated(moves - np.reshape(model.origin(time), (-1, 1))) - self.offset(time)[:, None]
+        return self._rotated((moves.T - model.origin(time)).T) - self.offset(time)[:, None]
 
     def coefficients(self, model: Diffusion, start: float, end: float, nodes: Sequence[Array]) -> Coefficients:
         """At the nodes of each axis, which broadcast against one another."""

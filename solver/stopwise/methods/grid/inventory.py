@@ -99,7 +99,9 @@ def _add_kink_averages(
     one of them, that node's cell has a mean that is higher by (the gap's change) x (½ - θ)² / 2.
     """
     points, count = values.shape
-    for axis, stride in enumerate(points // np.cumprod(shape)):
+    stride = points
+    for axis in range(len(shape)):
+        stride //= shape[axis]
         for here in range(points):
             if not 0 < here // stride % shape[axis] < shape[axis] - 2:
                 continue

@@ -35,6 +35,8 @@ class Reading(NamedTuple):
     """If an opponent can stop today."""
     level: int = 0
     """Of an inventory, after today's best volume."""
+    schedule: tuple[Array, Array] | None = None
+    """Its expected volumes and deltas, if this run has found them."""
 
 
 def derivatives(assets: int) -> list[tuple[int, ...]]:

@@ -135,7 +135,7 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
     deal = runs.deal
     yield (valuation := _valuation(deal, price))
     if deal.script.inventory:
-        yield (valuation := replace(valuation, inventory=grid_schedule(runs, len(price.values) - 1)))
+        yield (valuation := replace(valuation, inventory=grid_schedule(deal, [*map(runs, range(len(price.values)))])))
     elif deal.style != "perpetual":
         early = len(deal.decisions) > 1
         for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:

@@ -11,6 +11,7 @@ from stopwise.methods.grid.induction import Cursor, Induction
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Layout, european_layout, layout_of
 from stopwise.methods.grid.reading import Reading, read
+from stopwise.methods.grid.schedule import follow, keep_rules
 from stopwise.problem.deal import Deal
 
 MOST_NODES = 1_100_000
@@ -22,6 +23,8 @@ _NODE_SECONDS, _DATE_SECONDS = 1e-8, 5e-5
 """Nominal costs of one step at one node along one axis, and of a date. Plans use these, never the clock."""
 _CUT_CELLS = 6
 """On several axes, averaging the cells that jumps cut costs about as much as stepping along this many more."""
+_BY_LEVEL = 0.3
+"""The levels of an inventory step together, as vectors, at this share of that cost."""
 _PERPETUAL_STEPS = 30
 """About how many iterations a fixed point takes."""
 TASK_SECONDS = 0.2
@@ -64,6 +67,9 @@ class Runs:
             return self._readings[run]
         self._pause_if_spent()
         induction = induction_of(self.deal, run)
+        # A price mostly ends on the third grid, and takes its volumes from the two before, if one task solves each.
+        if follows := bool(self.deal.script.inventory and not variant and level < 2 and not self._cursor):
+            keep_rules(induction)
         cursor, each = self._cursor or induction.begin(), _node_seconds(induction.layout, level)
         while not cursor.finished:
             self._cursor = cursor
@@ -71,7 +77,8 @@ class Runs:
             cursor, work = induction.advance(cursor)
             self._spent += work * each + _DATE_SECONDS
         self._cursor = None
-        self._readings[run] = read(induction, cursor, "greeks" in self.deal.request.outputs and not variant)
+        reading = read(induction, cursor, "greeks" in self.deal.request.outputs and not variant)
+        self._readings[run] = reading._replace(schedule=follow(induction, reading.level)) if follows else reading
         return self._readings[run]
 
     def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
@@ -125,7 +132,8 @@ def seconds(layout: Layout, level: int) -> float:
 def _node_seconds(layout: Layout, level: int) -> float:
     jumps = layout.axes[0].cells * 2**level / 100 if layout.frame.model.jumps else 0
     cut = _CUT_CELLS if len(layout.frame.start) > 1 and any(layout.cuts.values()) else 0
-    return _NODE_SECONDS * (len(layout.frame.start) + jumps + cut)
+    by_level = _BY_LEVEL if layout.deal.script.inventory else 1
+    return by_level * _NODE_SECONDS * (len(layout.frame.start) + jumps + cut)
 
 
 def fits(layout: Layout, level: int) -> bool:

@@ -10,21 +10,38 @@ from stopwise.methods.grid.induction import Induction
 from stopwise.methods.grid.interpolation import Lookup
 from stopwise.methods.grid.inventory import InventoryDates, Rule
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import Layout, layout_of
-from stopwise.methods.grid.runs import Runs
+from stopwise.methods.grid.layout import layout_of
+from stopwise.methods.grid.reading import Reading
 from stopwise.methods.grid.stepping import diffuse
 from stopwise.outputs.inventory import Estimates, forward_of_each_date, hedged_forwards, inventory_report, price_slopes
+from stopwise.problem.deal import Deal
 from stopwise.spec.result import InventoryReport
 
 _SAFETY = 1.5
 """Volumes jump between nodes, so their errors are of first order, and erratic."""
 
 
-def grid_schedule(runs: Runs, finest: int) -> InventoryReport:
-    """From the two grids before the price's finest, which together cost a third of it."""
-    layout, level = layout_of(runs.deal), runs(finest).level
-    coarse, fine = (_follow(layout, grid, level) for grid in (finest - 2, finest - 1))
-    return inventory_report(runs.deal, level, *map(_estimates, coarse, fine))
+def grid_schedule(deal: Deal, readings: list[Reading]) -> InventoryReport:
+    """From the two grids before the price's finest, with that one's choice today."""
+    level, schedules = readings[-1].level, []
+    for grid, reading in list(enumerate(readings))[-3:-1]:
+        known = reading.schedule if reading.level == level else None
+        schedules.append(known or follow(_solved(deal, grid), level))
+    return inventory_report(deal, level, *map(_estimates, *schedules))
+
+
+def _solved(deal: Deal, grid: int) -> Induction:
+    induction = Induction(Lattice(layout_of(deal), deal, grid))
+    keep_rules(induction)
+    cursor = induction.begin()
+    while not cursor.finished:
+        cursor, _ = induction.advance(cursor)
+    return induction
+
+
+def keep_rules(induction: Induction) -> None:
+    assert isinstance(induction.dates, InventoryDates)
+    induction.dates.rules = {}
 
 
 def _estimates(coarse: Array, fine: Array) -> Estimates:
@@ -34,17 +51,12 @@ def _estimates(coarse: Array, fine: Array) -> Estimates:
     return Estimates(fine, _SAFETY * np.maximum(changes, typical * (changes > 0)))
 
 
-def _follow(layout: Layout, grid: int, level_today: int) -> tuple[Array, Array]:
-    """The expected volume of each date, and the delta to the logarithm of each forward."""
-    deal, lattice = layout.deal, Lattice(layout, layout.deal, grid)
-    induction, forwards = Induction(lattice), len(hedged_forwards(deal))
-    dates = induction.dates
+def follow(induction: Induction, level_today: int) -> tuple[Array, Array]:
+    """The expected volume of each date, and the delta to the logarithm of each forward, by the rules that it kept."""
+    lattice, layout, dates, deal = induction.lattice, induction.layout, induction.dates, induction.lattice.deal
     assert isinstance(dates, InventoryDates)
-    dates.rules, levels = {}, dates.levels
-    cursor = induction.begin()
-    while not cursor.finished:
-        cursor, _ = induction.advance(cursor)
-
+    assert dates.rules is not None
+    levels, forwards = dates.levels, len(hedged_forwards(deal))
     volumes, exposures = np.zeros((2, len(deal.decisions)))
     (opening,), state = dates.stages(0, np.append(deal.model.start, deal.script.opening)[:, None, None])
     mass = np.ones((1, 1)) * opening.survival
