@@ -174,6 +174,16 @@ export function plotProbabilities({ dates }) {
   );
 }
 
+export function plotVolumes({ volumes, forward_deltas: deltas }) {
+  const bars = (name, estimates, title) => {
+    const datasets = [{ data: estimates.map(({ time, value }) => ({ x: time, y: value })), backgroundColor: ACCENT }];
+    const scales = { x: axis(title, noGrid), y: axis("Volume") };
+    draw(name, "bar", { datasets }, { scales, plugins: tooltip((y) => rough(y), inYears) });
+  };
+  bars("volumes", volumes, "Years");
+  if (deltas.length) bars("hedge", deltas, "Years to the forward's start");
+}
+
 /** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */
 export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
   const spots = [spot].flat();

@@ -3,7 +3,7 @@
 import { $, element, say } from "./dom.js";
 import { ends, figure, halfWidth, layOut, percent, rough } from "./format.js";
 import { showGreeks } from "./greeks.js";
-import { plotBudget, plotNarrowing, plotProbabilities, plotRegion } from "./plots.js";
+import { plotBudget, plotNarrowing, plotProbabilities, plotRegion, plotVolumes } from "./plots.js";
 import { methodOf, showTheory } from "./theory.js";
 
 const STD_ERRORS = 2; // in a tile's ±
@@ -15,6 +15,7 @@ let theorySchema;
 const CARDS = [
   ({ exercise }, request) => exercise && plotRegion(exercise, request),
   ({ exercise }) => exercise && plotProbabilities(exercise),
+  ({ inventory }) => inventory && plotVolumes(inventory),
   showGreeks,
   plotBudget,
   (result) => showTheory(result, theorySchema),
@@ -70,7 +71,7 @@ export function showInterval({ price, interval, seconds }) {
 
 /** The tiles under the price: each is a name, a value and any notes. */
 function facts(result) {
-  const { price, european, exercise, accrued, clean_price: clean, solution, surfaces = [] } = result;
+  const { price, european, exercise, accrued, clean_price: clean, solution, inventory, surfaces = [] } = result;
   const misfit = Math.max(...surfaces.map((fit) => Math.abs(fit.worst_error)));
   const within = (value, spread) => {
     const error = Math.max(spread, FINEST * Math.abs(price));
@@ -84,6 +85,9 @@ function facts(result) {
     solution && ["Solution", figure(solution.value, doubt), `± ${figure(doubt, doubt)}`],
     clean != null && ["Clean price", ...within(clean, reach(result))],
     accrued != null && ["Accrued", within(accrued, reach(result))[0]],
+    inventory?.intrinsic != null && ["Intrinsic value", within(inventory.intrinsic, reach(result))[0], "on today's forwards"],
+    inventory?.extrinsic != null && ["Extrinsic value", ...within(inventory.extrinsic, reach(result))],
+    inventory?.volume_today != null && ["Best volume today", rough(inventory.volume_today, 6)],
     european && ["European value", ...within(european.value, noise), "last date only"],
     european && ["Early exercise adds", Math.abs(premium) > premiumError ? premiumText : "Within noise", premiumNote],
     exercise && ["Exercise now?", exercise.exercise_now ? "Yes" : "No"],

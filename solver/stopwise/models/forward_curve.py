@@ -1,7 +1,8 @@
 """A commodity's spot around today's forward curve: ln S = ln F(t) + ΣX - ½ Var ΣX, simulated exactly.
 
 The X are Ornstein-Uhlenbeck processes that start at 0, dX = -reversion X dt + volatility dW. Those with one reversion
-add up to one such process, so they share a factor. The state is the spot, and every X but the fastest.
+add up to one such process, so they share a factor. The state is the spot, and exp(X) for every X but the fastest:
+values are nearly linear in those, which suits a fit.
 """
 
 from bisect import bisect_right
@@ -20,7 +21,7 @@ from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.models.capabilities import Exact, Forwards, Sampled
-from stopwise.models.diffusion import LINEAR, LOG, Coefficients, Diffusion
+from stopwise.models.diffusion import LOG, Coefficients, Diffusion
 from stopwise.models.inputs import correlation_matrix, each
 from stopwise.models.protocol import Lines, Moved, Transition
 from stopwise.spec import invalid
@@ -40,11 +41,11 @@ class Reversions(Transition):
         return mix(self.root, normals) if len(normals) else np.zeros((1, *normals.shape[1:]), normals.dtype)
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        coordinates = factors.copy()
-        coordinates[0] = np.log(factors[0]) - self.logs[0]
+        coordinates = np.log(factors)
+        coordinates[0] -= self.logs[0]
         moved = mix(self.decay, coordinates) + shocks
-        moved[0] = np.exp(moved[0] + self.logs[1])
-        return Moved(moved, self.discount)
+        moved[0] += self.logs[1]
+        return Moved(np.exp(moved), self.discount)
 
 
 class ForwardCurve(Exact, Sampled, Diffusion, Forwards):
@@ -63,8 +64,8 @@ class ForwardCurve(Exact, Sampled, Diffusion, Forwards):
         self.covariance = loadings @ correlation_matrix(given.correlation, self.count) @ loadings.T
         """Of the factors' shocks, per year."""
         factors = len(self.reversion)
-        self.start, self.drivers = np.append(self.forward(0.0), np.zeros(factors - 1)), factors * bool(loadings.any())
-        self.scales = (LOG, *[LINEAR] * (factors - 1))
+        self.start, self.drivers = np.append(self.forward(0.0), np.ones(factors - 1)), factors * bool(loadings.any())
+        self.scales = (LOG,) * factors
         self.jump_times = tuple(time for time in self.times if time > 0)
         self._to_sum = np.eye(factors)
         self._to_sum[0] = 1
@@ -78,7 +79,7 @@ class ForwardCurve(Exact, Sampled, Diffusion, Forwards):
         return max(bisect_right(self.times, time + SAME_TIME) - 1, 0)
 
     def forward_factors(self, times: Sequence[float]) -> Array:
-        factors = np.zeros((self.factors, len(times)))
+        factors = np.ones((self.factors, len(times)))
         factors[0] = [*map(self.forward, times)]
         return factors
 
@@ -108,10 +109,8 @@ class ForwardCurve(Exact, Sampled, Diffusion, Forwards):
         ]
 
     def scatter(self, normals: Array, years: float) -> Array:
-        start = column(self.start, normals)
         moves = mix(self._root(years), normals) if len(normals) else np.zeros((self.factors, *normals.shape[1:]))
-        moves[0] = start[0] * np.exp(moves[0])
-        return moves
+        return column(self.start, moves) * np.exp(moves)
 
     def log_moments(self, years: float) -> tuple[Array, Array]:
         variance = self._variance(years) / years
@@ -134,7 +133,7 @@ class ForwardCurve(Exact, Sampled, Diffusion, Forwards):
         return Coefficients([drift, *drifts], (self._to_sum @ self.covariance @ self._to_sum.T).tolist())
 
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
-        mean = np.append(log(self.start[0]), self.start[1:])
+        mean = np.log(self.start)
         reach = deviations * np.sqrt(np.maximum(self._covariance(time).diagonal(), 0))
         return mean - reach, mean + reach
 

@@ -16,7 +16,7 @@ Document = Mapping[str, Any]
 SHIFTS = ("spot_shift", "volatility_shift")
 _FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european")
 _LAST = ("seconds", "warnings", "error")
-_BY_PILLAR = ("curve", "forward_curve", "vega_buckets")
+_BY_PILLAR = ("curve", "forward_curve", "vega_buckets", "forward_deltas")
 _LARGEST_POSITION = 1e300
 """Beyond this a total could leave floating point, which JSON cannot carry."""
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")
@@ -61,6 +61,8 @@ def _add_figures(cells: dict[str, Cell], result: Document) -> None:
         cells.update((f"solution.{name}", solution[name]) for name in ("value", "low", "high"))
     if result.get("clean_price") is not None:
         cells.update(clean_price=result["clean_price"], accrued=result["accrued"])
+    if inventory := result.get("inventory"):
+        cells.update((name, inventory[name]) for name in ("intrinsic", "extrinsic", "volume_today"))
     if result["european"]:
         cells["european"] = result["european"]["value"]
     for name, estimate in flat_greeks(result["greeks"]):

@@ -23,6 +23,8 @@ _VARIANCE_AXIS, _STATE_AXIS = 0.4, 0.5
 """The value bends less along a variance or a state variable, which get these shares of the cells."""
 _BESIDE_A_VARIANCE = 1.3
 """A random variance gives the spot long tails and a sharp peak, which need more."""
+_SEASONAL_INVENTORY = (0.7, 0.6)
+"""Along a commodity's spot, and its slower factors. Each node has many levels, whose many small kinks average out."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
@@ -98,6 +100,8 @@ class AxesBuilder:
             foci += [(level, width * (jump if jumps[level] else 1) / 2, 1 / len(levels)) for level in levels]
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
             share = _STATE_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
+            if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
+                share *= _SEASONAL_INVENTORY[bool(axis)]
             axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), round(share * cells)))
         return axes
 

@@ -29,6 +29,8 @@ _HANDOVER_SECONDS = 3.0
 """Under `auto`, an irregular grid that would nominally take longer to converge leaves the deal to regression."""
 _REGRESSION_SECONDS, _TYPICAL_PRICE = 0.15, 0.1
 """What regression takes on two or three axes at the default tolerance, for a price of this share of the spot."""
+_TYPICAL_DATES = 12
+"""Beyond so many, an inventory's regression slows as their square: each path is longer, and noisier."""
 _ACCIDENT = 4.0
 """Grids that agree far better than was asked may do so by accident, so the error is raised by up to this factor."""
 
@@ -94,7 +96,8 @@ def _regression_is_faster(layout: Layout, level: int) -> bool:
     if deal.request.solver.method != "auto" or not suited:
         return False
     tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)
-    return seconds(layout, level) > _REGRESSION_SECONDS * max(tighter, 1) ** 2
+    dates = max(len(deal.decisions) / _TYPICAL_DATES, 1) ** 2 if deal.script.inventory else 1
+    return seconds(layout, level) > dates * _REGRESSION_SECONDS * max(tighter, 1) ** 2
 
 
 def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:

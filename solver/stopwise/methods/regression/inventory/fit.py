@@ -14,7 +14,6 @@ from stopwise.arrays import FITTING, TRAINING, Array, stream, upright
 from stopwise.methods.regression.discrete import Problem, discretised
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.features import Features
-from stopwise.methods.regression.fit.lookahead import HEAD_START
 from stopwise.methods.regression.fit.spaces.least_squares import solve
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Sample, Space
 from stopwise.methods.regression.fit.spaces.ridge import Hyperbolas
@@ -31,6 +30,12 @@ _BLOCKS = 32
 """Of children, among the training paths."""
 _ALONG_FIRST = 0.4
 """With several features, this share of the hyperbolas lie along the direction that moves the decisions most."""
+_SHRINKAGE = 1e-7
+"""Of the hyperbolas' weights. Large ones that cancel within the sample would not cancel beyond it."""
+_WIDTH, _WIDEST = 0.6, 2.5
+"""In deviations: of the bends along other directions, for each feature and at most. Few bends must fill more room."""
+_HEAD_START = 0.5
+"""Training paths start as spread out as after this share of the horizon."""
 _SOFTNESS = 1.5
 """A hyperbola bends over this many times the distance between its neighbours."""
 
@@ -71,7 +76,7 @@ def fit_slice(deal: Deal, sampling: Sampling, effort: Effort, later: Slice | Non
 def _begin(problem: Problem, sampling: Sampling, effort: Effort, features: Features) -> Slice:
     rng = stream(problem.deal.seed, TRAINING, effort.level, effort.rank)
     normals = rng.standard_normal((problem.deal.model.drivers, effort.paths, 1))
-    starts = problem.with_memory(problem.sampled.scatter(normals, HEAD_START * problem.horizon))
+    starts = problem.with_memory(problem.sampled.scatter(normals, _HEAD_START * problem.horizon))
     return Slice(len(problem.steps), ((0, Walk(starts, sampling.training, rng)),), LevelPolicy(features, {}), None)
 
 
@@ -90,7 +95,11 @@ class _Regression:
             basis = self._hyperbolas(features, targets)
         design = basis.design(features)
         gram = design.gram(None)
-        gram = gram + (basis.penalty(gram) if self.space else 1e-13 * len(targets) * np.eye(len(gram)))
+        gram = gram + (
+            basis.penalty(gram)
+            if self.space
+            else _SHRINKAGE * len(targets) * np.diag(np.arange(len(gram)) < self.units)
+        )
         return LevelFit(basis, solve(gram, design.project(targets.T)))
 
     def _hyperbolas(self, features: Array, targets: Array) -> Basis:
@@ -116,7 +125,10 @@ class _Regression:
         ranks = np.linspace(0, 1, len(ordered))
         spaced = (ranks + (ordered - ordered[0]) / (np.ptp(ordered) or 1)) / 2
         knots = np.append(np.interp(shares[:along], spaced, ordered), sqrt(12) * (shares[along:] - 0.5))
-        widths = np.append(_SOFTNESS * np.gradient(knots[:along]), np.ones(self.units - along)) + 1e-3
+        widths = (
+            np.append(_SOFTNESS * np.gradient(knots[:along]), np.full(self.units - along, min(_WIDTH * count, _WIDEST)))
+            + 1e-3
+        )
         return Hyperbolas(
             centre, scale, np.c_[directions / deviations[:, None], -knots] / widths[:, None] * varies.any()
         )
