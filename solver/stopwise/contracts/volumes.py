@@ -85,9 +85,9 @@ def _bands(volume: Span, ratchets: list[spec.Ratchet], stock: Span, pointer: str
     return tuple(bands)
 
 
-def _ending(inventory: Inventory, given: float | spec.Total, write: Writer, pointer: str, what: str) -> Inventory:
+def _ending(inventory: Inventory, given: float | spec.FinalLimits, write: Writer, pointer: str, what: str) -> Inventory:
     """With its final limits, each of which is hard unless it has a penalty."""
-    total = given if isinstance(given, spec.Total) else spec.Total(min=given, max=given)
+    total = given if isinstance(given, spec.FinalLimits) else spec.FinalLimits(min=given, max=given)
     hard, penalties = list(_span(total, pointer)), []
     for end, (side, limit, name) in enumerate([(-1, "min", "shortfall_penalty"), (1, "max", "excess_penalty")]):
         if (price := getattr(total, name)) is not None:

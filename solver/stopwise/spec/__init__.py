@@ -25,7 +25,7 @@ from stopwise.spec.contracts import (
     VanillaBarrier,
 )
 from stopwise.spec.errors import FieldError, InvalidRequest, invalid, parse
-from stopwise.spec.inventories import Inventory, Limits, Ratchet, Total, VolumeLimits
+from stopwise.spec.inventories import FinalLimits, Inventory, Limits, Ratchet, VolumeLimits
 from stopwise.spec.models import (
     BlackScholes,
     Dividend,
@@ -85,6 +85,7 @@ __all__ = [
     "Exit",
     "ExpressionsBasis",
     "FieldError",
+    "FinalLimits",
     "FloatingLeg",
     "ForwardCurve",
     "Forwards",
@@ -127,7 +128,6 @@ __all__ = [
     "SwaptionQuote",
     "Swing",
     "TenorSchedule",
-    "Total",
     "Vanilla",
     "VanillaBarrier",
     "VolumeLimits",

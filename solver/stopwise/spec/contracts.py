@@ -24,7 +24,7 @@ from stopwise.spec.base import (
     json_shape,
 )
 from stopwise.spec.bonds import CallableBond, ConvertibleBond
-from stopwise.spec.inventories import Expression, FinalStock, Inventory, Ratchets, Total, Volume, VolumeLimits
+from stopwise.spec.inventories import Expression, FinalLimits, FinalStock, Inventory, Ratchets, Volume, VolumeLimits
 from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg
 from stopwise.spec.times import Date, DateRange, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
@@ -226,7 +226,7 @@ class Swing(_OnEachDate):
     right: Right = Field(description="A call buys at the strike, and a put sells.")
     strike: Amount = Field(description="In currency units, for each unit of volume.")
     daily: VolumeLimits = Field(description="The volume of each date.")
-    total: Total = Field(default=Total(), description="The sum of all volumes. By default it is free.")
+    total: FinalLimits = Field(default=FinalLimits(), description="The sum of all volumes. By default it is free.")
     taken: Amount = Field(default=0.0, description="What a live contract has taken so far. It counts in the total.")
 
 

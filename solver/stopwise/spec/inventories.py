@@ -31,7 +31,7 @@ class VolumeLimits(Spec):
     max: Amount = Field(description="The most.")
 
 
-class Total(Limits):
+class FinalLimits(Limits):
     """Where a sum of volumes must end. A limit with a penalty may be passed, at that price."""
 
     shortfall_penalty: UnitPrice | None = Field(default=None, description="For each unit below `min`. " + AT_THE_END)
@@ -39,7 +39,7 @@ class Total(Limits):
 
 
 FinalStock = Annotated[
-    Annotated[Amount, AsNumber] | Annotated[Total, AsObject], by_shape(json_shape, "a number or {min, max}")
+    Annotated[Amount, AsNumber] | Annotated[FinalLimits, AsObject], by_shape(json_shape, "a number or {min, max}")
 ]
 
 
@@ -61,7 +61,9 @@ class Inventory(Spec):
     ratchets: Ratchets = Field(default=[], description="Other limits on the volume, at higher stocks.")
     initial: Amount = Field(default=0.0, description="Today's stock, before any volume of today.")
     stock: Limits = Field(default=Limits(), description="After each date.")
-    final: FinalStock = Field(default=Total(), description="The stock after the last date. By default it is free.")
+    final: FinalStock = Field(
+        default=FinalLimits(), description="The stock after the last date. By default it is free."
+    )
     withdrawal_payoff: Expression | None = Field(
         default=None, description="Paid for each unit by which the stock falls; by default minus `payoff`."
     )
