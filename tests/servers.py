@@ -56,7 +56,7 @@ class Server:
             command = [STOPWISE, "serve"]
             self.process = subprocess.Popen(command, env=environment(**self.settings), stdout=log, stderr=log)
         try:
-            eventually(self.ready)
+            eventually(self.ready, 300)  # with no cache, a worker first compiles its kernels
         except BaseException:
             self.kill()
             raise

@@ -14,6 +14,7 @@ from stopwise_service.jobs.intake import Intake
 from stopwise_service.jobs.runner import Runner
 from stopwise_service.jobs.scheduler import Scheduler
 from stopwise_service.jobs.upkeep import Upkeep
+from stopwise_service.rehearsal import rehearse
 from stopwise_service.settings import unknown_variables
 
 KEEP_ALIVE_SECONDS = 75
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 class Server(uvicorn.Server):
     def __init__(self, runner: Runner) -> None:
         settings = runner.settings
-        app = create_app()
+        app = self._app = create_app()
         scheduler = Scheduler(runner)
         app.state.runner, app.state.intake, app.state.bodies = runner, Intake(runner, scheduler), Bodies(settings)
         self._upkeep = app.state.upkeep = Upkeep(runner, scheduler)
@@ -49,6 +50,7 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._upkeep.start()
+        await rehearse(self._app, self._runner)
         await super().startup(sockets)
         sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # or each full collection would stall the loop to walk the imported libraries

@@ -2,25 +2,25 @@
 
 from hmac import compare_digest
 from ipaddress import ip_address
-from typing import Annotated
 
-from fastapi import Depends, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi import Request
+from fastapi.security import HTTPBearer
 
 from stopwise_service.problems import Refusal
 from stopwise_service.settings import Settings
 from stopwise_service.store.records import digest
 
 ANYONE = ""
-_bearer = HTTPBearer(auto_error=False, description="One of the server's `STOPWISE_API_KEYS`, if it has any.")
+BEARER = HTTPBearer(auto_error=False, description="One of the server's `STOPWISE_API_KEYS`, if it has any.")
 
 
-async def owner_of(request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> str:
+async def owner_of(request: Request) -> str:
     """The name that the caller's jobs are stored under: a hash, so that the database holds no key."""
     settings: Settings = request.app.state.runner.settings
     if not settings.api_keys:
         _refuse_other_sites(request, settings.allowed_hosts)
         return ANYONE
+    token = await BEARER(request)
     key = token.credentials.encode("latin-1") if token else b""
     if not any(compare_digest(key, known.get_secret_value().encode()) for known in settings.api_keys):
         detail = "This API key is not valid" if token else "Send an API key, as `Authorization: Bearer KEY`"

@@ -9,8 +9,9 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Request
 
+from stopwise.spec import invalid
 from stopwise.spec.jobs import Batch
-from stopwise_service.api.access import owner_of
+from stopwise_service.api.access import BEARER, owner_of
 from stopwise_service.api.bodies import Bodies
 from stopwise_service.jobs.intake import Intake
 from stopwise_service.jobs.runner import Runner
@@ -18,16 +19,14 @@ from stopwise_service.problems import Refusal
 from stopwise_service.store.queries import Record
 
 MAX_WAIT_SECONDS = 3600
+MAX_KEY_LENGTH = 255
 Found = TypeVar("Found")
 Ended = TypeVar("Ended", Record, Batch)
 
-Prefer = Annotated[
-    str | None, Header(description="`wait=N` waits up to N seconds for the end, and at most 3600.", examples=["wait=5"])
-]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(min_length=1, max_length=255, description="Sending the same key and request again queues nothing new."),
-]
+_PREFER = "`wait=N` waits up to N seconds for the end, and at most 3600."
+_KEY = "Sending the same key and request again queues nothing new."
+Prefer = Annotated[str | None, Header(description=_PREFER, examples=["wait=5"])]
+IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=MAX_KEY_LENGTH, description=_KEY)]
 
 
 @dataclass(frozen=True)
@@ -60,21 +59,55 @@ class Session:
         return await read()
 
 
-async def _session(request: Request, owner: Annotated[str, Depends(owner_of)]) -> Session:
-    state = request.app.state
-    return Session(state.runner, state.intake, state.bodies, owner, request.scope.get("root_path", ""))
+async def session_of(http: Request) -> Session:
+    state = http.app.state
+    return Session(state.runner, state.intake, state.bodies, await owner_of(http), http.scope.get("root_path", ""))
+
+
+async def _session(http: Request, _documented: Annotated[object, Depends(BEARER)]) -> Session:
+    return await session_of(http)
 
 
 Caller = Annotated[Session, Depends(_session)]
 
 
-async def _wait(http: Request, prefer: Prefer = None) -> float | None:
+def wait_of(http: Request) -> float | None:
     """The `wait` of RFC 7240, over all `Prefer` headers. What cannot be read or met is no error, as it says."""
-    for preference in ",".join(http.headers.getlist("prefer")).split(",") if prefer is not None else []:
+    for preference in ",".join(http.headers.getlist("prefer")).split(","):
         name, _, value = (part.strip(' \t"') for part in preference.partition(";")[0].partition("="))
         if name.lower() == "wait" and re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
             return min(float(value), MAX_WAIT_SECONDS)
     return None
 
 
+async def _wait(http: Request, prefer: Prefer = None) -> float | None:
+    return wait_of(http)
+
+
 Wait = Annotated[float | None, Depends(_wait)]
+
+
+def idempotency_key_of(http: Request) -> str | None:
+    key = http.headers.get("idempotency-key")
+    if key is not None and not 0 < len(key) <= MAX_KEY_LENGTH:
+        raise invalid("", f"In the header, `idempotency-key`: it should have 1 to {MAX_KEY_LENGTH} characters")
+    return key
+
+
+BY_HAND = {
+    "security": [{BEARER.scheme_name: []}],
+    "parameters": [
+        {
+            "name": name,
+            "in": "header",
+            "required": False,
+            "description": description,
+            "schema": {"type": "string", **more},
+        }
+        for name, description, more in [
+            ("idempotency-key", _KEY, {"minLength": 1, "maxLength": MAX_KEY_LENGTH}),
+            ("prefer", _PREFER, {"examples": ["wait=5"]}),
+        ]
+    ],
+}
+"""The OpenAPI of a route that calls these functions itself. As dependencies, they take longer than a small price."""

@@ -1,5 +1,6 @@
 """Single jobs."""
 
+import asyncio
 import logging
 from collections.abc import AsyncIterable
 from contextlib import suppress
@@ -16,7 +17,16 @@ from stopwise.spec import CalibrationResult, ChainResult, Result, invalid, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
-from stopwise_service.api.context import Caller, IdempotencyKey, Session, Wait
+from stopwise_service.api.context import (
+    BY_HAND,
+    Caller,
+    IdempotencyKey,
+    Session,
+    Wait,
+    idempotency_key_of,
+    session_of,
+    wait_of,
+)
 from stopwise_service.api.documents import PROBLEM_JSON, job_document, job_summary, respond
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.logs import fields
@@ -43,38 +53,33 @@ class Paging(BaseModel, extra="forbid"):
     "/price",
     response_model=Result,
     responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
-    openapi_extra=schema.PRICING_BODY,
+    openapi_extra=schema.PRICING_BODY | BY_HAND,
 )
-async def price(caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: IdempotencyKey = None) -> Response:
+async def price(http: HttpRequest) -> Response:
     """Queues a job and waits for its result, by default for 120 seconds."""
-    seconds = PRICE_WAIT_SECONDS if wait is None else wait
-    return await _answer(caller, *await _submit(caller, http, "price", idempotency_key, awaited=True), seconds)
+    return await _answer(http, "price")
 
 
 @router.post(
     "/option-chains",
     response_model=ChainResult,
     responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
-    openapi_extra=schema.CHAIN_BODY,
+    openapi_extra=schema.CHAIN_BODY | BY_HAND,
 )
-async def price_chain(
-    caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: IdempotencyKey = None
-) -> Response:
+async def price_chain(http: HttpRequest) -> Response:
     """Prices calls and puts on one underlying, or implies their volatilities, as one job. A bad row fails alone."""
-    seconds = PRICE_WAIT_SECONDS if wait is None else wait
-    return await _answer(caller, *await _submit(caller, http, "chain", idempotency_key, awaited=True), seconds)
+    return await _answer(http, "chain")
 
 
 @router.post(
     "/calibrations",
     response_model=CalibrationResult,
     responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
-    openapi_extra=schema.CALIBRATION_BODY,
+    openapi_extra=schema.CALIBRATION_BODY | BY_HAND,
 )
-async def calibrate(caller: Caller, http: HttpRequest, wait: Wait, idempotency_key: IdempotencyKey = None) -> Response:
+async def calibrate(http: HttpRequest) -> Response:
     """Fits Hull-White to swaptions or Heston to a surface, as one job. The answer's `model` is ready for a request."""
-    seconds = PRICE_WAIT_SECONDS if wait is None else wait
-    return await _answer(caller, *await _submit(caller, http, "calibration", idempotency_key, awaited=True), seconds)
+    return await _answer(http, "calibration")
 
 
 @router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY)
@@ -151,7 +156,7 @@ async def _submit(
         accept = partial(_accept, caller, kind, idempotency_key, *parts)
         submission, request = await caller.bodies.parsing(caller.owner, accept, len(body))
         id, ending = await caller.intake.add_job(submission, request, awaited)
-    log.info("Job accepted", extra=fields(job_id=id))
+    asyncio.get_running_loop().call_soon(partial(log.info, "Job accepted", extra=fields(job_id=id)))  # after answering
     return id, ending
 
 
@@ -168,9 +173,11 @@ def _accept(
     return Submission.of(caller.owner, idempotency_key, [stored.text.encode(), stored.npy or b""]), stored
 
 
-async def _answer(caller: Session, id: str, ending: Ending | None, seconds: float) -> Response:
+async def _answer(http: HttpRequest, kind: str) -> Response:
     """The job's result or error, or the job itself if it does not end within the wait."""
-    job: Ending | Record = ending or await _awaited(caller, id, seconds)
+    caller, wait = await session_of(http), wait_of(http)
+    id, ending = await _submit(caller, http, kind, idempotency_key_of(http), awaited=True)
+    job: Ending | Record = ending or await _awaited(caller, id, PRICE_WAIT_SECONDS if wait is None else wait)
     if job.result:
         return Response(job.result, media_type=JSON)
     if job.error:

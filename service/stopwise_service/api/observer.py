@@ -4,7 +4,6 @@ import logging
 import re
 import time
 
-from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -14,6 +13,8 @@ from stopwise_service.metrics import Metrics
 from stopwise_service.store.records import new_id
 
 PROBES = ("/healthz", "/readyz", "/metrics")
+REHEARSAL = "stopwise.rehearsal"
+"""The key in the scope of a request that the server makes of itself, which is neither logged nor counted."""
 POLICY = "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 DOCS_POLICY = POLICY + "; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"  # Swagger UI needs them
 
@@ -38,11 +39,11 @@ class Observer:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                headers = MutableHeaders(scope=message)
-                headers["X-Request-ID"] = id
-                headers["X-Content-Type-Options"] = "nosniff"
-                headers["Content-Security-Policy"] = DOCS_POLICY if is_docs else POLICY
-                headers.setdefault("Cache-Control", "no-store")
+                own = {b"x-request-id": id, b"x-content-type-options": "nosniff", b"cache-control": "no-store"}
+                own[b"content-security-policy"] = DOCS_POLICY if is_docs else POLICY
+                given = dict(message["headers"])
+                added = [(name, value.encode()) for name, value in own.items() if name not in given]
+                message["headers"] = [*message["headers"], *added]
             await send(message)
 
         try:
@@ -51,7 +52,8 @@ class Observer:
             log.exception("A request failed")
             if not status:
                 await (await explain(request, error))(scope, receive, send_with_headers)
-        _record(request, status, time.perf_counter() - started)
+        if not scope.get(REHEARSAL):
+            _record(request, status, time.perf_counter() - started)
 
 
 def _record(request: Request, status: int, seconds: float) -> None:

@@ -4,10 +4,11 @@ This is fair queueing on worker time, at two levels. A clock reads what each wou
 alike, and a free worker goes to the owner, and then to the job, that is furthest behind it.
 """
 
+import asyncio
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -110,6 +111,7 @@ class Share:
         self._dispatcher = dispatcher
         self._joined_at = joined_at
         self._changed = threading.Condition(dispatcher.lock)
+        self._wake: Callable[[], object] = self._changed.notify
         self._waiting: deque[tuple[int, Task]] = deque()
         self._running: dict[Future[Any], int] = {}
         self._results: dict[int, Any] = {}
@@ -150,6 +152,22 @@ class Share:
             raise TimeoutError
         return results[0]
 
+    async def run_from_loop(self, task: Task) -> Any:
+        """Likewise with no thread to wake, which counts in a small job. Cancel it to stop the task."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        with self._changed:
+            self._wake = partial(loop.call_soon_threadsafe, ended.set)
+            self._waiting.append((0, task))
+            self._dispatch()
+        try:
+            await ended.wait()
+        finally:
+            with self._changed:
+                results, error = self._end_round()
+        if error is not None:
+            raise error
+        return results[0]
+
     def abandon(self) -> None:
         """Makes `map` and `run` raise `Abandoned`, now and from now on. Any thread may call it."""
         with self._changed:
@@ -173,19 +191,23 @@ class Share:
                 self._dispatch()
                 while not self._round_is_over() and (left := self._seconds_left(deadline)) > 0:
                     self._sleep(min(max(left, SHORTEST_SLEEP), LONGEST_SLEEP))
-            self._waiting.clear()
-            self._waiting_since = None
-            for future in list(self._running):
-                future.cancel()
-            self._running.clear()
-            results, self._results = self._results, {}
-            error, self._error = self._error, None
+            results, error = self._end_round()
         if self._abandoned:
             raise Abandoned
         if error is not None:
             raise error
         ready = next(index for index in range(len(tasks) + 1) if index not in results)
         return [results[index] for index in range(ready)]
+
+    def _end_round(self) -> tuple[dict[int, Any], BaseException | None]:
+        self._waiting.clear()
+        self._waiting_since = None
+        for future in list(self._running):
+            future.cancel()
+        self._running.clear()
+        outcome = self._results, self._error
+        self._results, self._error = {}, None
+        return outcome
 
     def _sleep(self, seconds: float) -> None:
         began = time.monotonic()
@@ -216,7 +238,7 @@ class Share:
                 self._results[index] = future.result()
             self._dispatch()
             if self._round_is_over():
-                self._changed.notify()
+                self._wake()
 
     def _round_is_over(self) -> bool:
         return self._abandoned or self._error is not None or not (self._waiting or self._running)

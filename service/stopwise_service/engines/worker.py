@@ -5,10 +5,11 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 from multiprocessing import parent_process
 from multiprocessing.connection import Connection
 
-from stopwise_service.engines.base import attempt
+from stopwise_service.engines.base import attempt, pack
 
 
 def work(pipe: Connection) -> None:
@@ -30,8 +31,11 @@ def dask_setup(worker: object) -> None:
 
 def _warm_up() -> None:
     from stopwise.pricing import warm_up
+    from stopwise_service.jobs.opening import admit, sample_job
+    from stopwise_service.settings import Limits
 
     warm_up()
+    attempt(pack(partial(admit, sample_job(), Limits(), 1.0)))
     gc.freeze()  # or a full collection would now and then add a tenth of a second to a job
 
 

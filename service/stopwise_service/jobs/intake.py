@@ -72,21 +72,19 @@ class Intake:
         task = partial(admit, work, runner.limits, seconds)
         with runner.dispatcher.share(owner, HEAD_START_SECONDS, len(work.request.text)) as share:
             try:
-                async with asyncio.timeout(ADMISSION_SECONDS):
-                    return await runner.in_thread(partial(share.run, task, runner.limits.max_check_seconds))
+                async with asyncio.timeout(min(ADMISSION_SECONDS, runner.limits.max_check_seconds)):
+                    return await share.run_from_loop(task)
             except InvalidRequest:
                 raise
             except Exception:  # whatever it was, the job meets it again when it runs, and reports it
                 return None
-            finally:
-                share.abandon()
 
     async def _write_job(self, submission: Submission, work: Work, outcome: Ending | Begun | None) -> None:
         runner, store, owner = self._runner, self._store, submission.owner
         lanes: list[Lane] = ["single", "trial"]
         if isinstance(outcome, Ending):
             await store.call(store.add_ended_job, submission, work.request, outcome)
-            runner.announce(work.id, outcome)
+            asyncio.get_running_loop().call_soon(runner.announce, work.id, outcome)  # after answering
         elif lane := next((each for each in lanes if self._scheduler.is_open(owner, each)), None):
             runner.turns.add(turn := Turn(owner, lane, [work], begun={work.id: outcome}))  # this keeps the lane
             try:

@@ -20,12 +20,12 @@ from stopwise.books import locate
 from stopwise.books.pricing import ROWS_TOGETHER
 from stopwise.executor import Executor, Task
 from stopwise.pricing import price_plain
-from stopwise.spec import InvalidRequest, Paths, Progress, Request
+from stopwise.spec import InvalidRequest, Paths, Progress, Request, parse
 from stopwise.spec.jobs import Problem, input_problem
 from stopwise_service.jobs.kinds import KINDS, OnProgress
 from stopwise_service.jobs.limits import check_size, timed
 from stopwise_service.settings import Limits
-from stopwise_service.store.records import Ending, Work
+from stopwise_service.store.records import Ending, StoredRequest, Work
 
 
 @dataclass
@@ -54,6 +54,13 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
         return failure(refusal(work, error), started_at)
     except _NotSmall:
         return Begun(executor.results, time.monotonic() - executor.began)
+
+
+def sample_job() -> Work:
+    """For warming up."""
+    model = {"type": "black_scholes", "spot": 36, "volatility": 0.2, "rate": 0.06}
+    put = {"type": "vanilla", "right": "put", "strike": 40, "exercise": {"style": "american", "expiry": 1}}
+    return Work("sample", StoredRequest.of(parse(Request, {"model": model, "contract": put})))
 
 
 def open_rows(rows: Sequence[Work], limits: Limits, seconds: float) -> dict[str, Ending | Begun]:

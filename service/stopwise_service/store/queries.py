@@ -70,9 +70,13 @@ class Store:
     def prove_room(self) -> None:
         """After a failed write, stores a job that expires at once. A full disk may still have room for a lease."""
         if self.database.suspect:
-            filler = StoredRequest(secrets.token_hex(PROOF_BYTES // 2))  # random, or it would be compressed
-            self.add_ended_job(Submission("nobody"), filler, Ending("cancelled", finished_at=0))
+            self._add_filler(PROOF_BYTES)
             self.database.suspect = False
+
+    def warm_up(self) -> None:
+        """Compiles a job's statements, with one that expires at once."""
+        self.job("nobody", "")
+        self._add_filler(2)
 
     def add_batch(self, submission: Submission, rows: Iterable[NewRow], room: int, holder: str) -> None:
         """Stores the rows a few at a time, so that other writes pass and workers begin. They stay all or none.
@@ -170,6 +174,10 @@ class Store:
         still_kept = select(jobs.c.id).where(jobs.c.batch_id == batches.c.id, or_(_OPEN, jobs.c.finished_at >= cutoff))
         self._delete(jobs, _SINGLE, jobs.c.finished_at < cutoff)
         self._delete(batches, batches.c.created_at < cutoff, batches.c.holder.is_(None), ~still_kept.exists())
+
+    def _add_filler(self, size: int) -> None:
+        filler = StoredRequest(secrets.token_hex(size // 2))  # random, or it would be compressed
+        self.add_ended_job(Submission("nobody"), filler, Ending("cancelled", finished_at=0))
 
     def _delete(self, table: Table, *conditions: ColumnElement[bool]) -> None:
         if self._any(table, *conditions):

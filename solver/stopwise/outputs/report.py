@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from pydantic_core import to_json
+
 from stopwise.outputs import greeks
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, invalid
@@ -124,8 +126,11 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         seconds=seconds,
         version=__version__,
     )
+    plain = result.model_dump()
+    text = to_json(plain)
     try:
-        json.dumps(result.model_dump(), allow_nan=False, default=str)
+        if b"NaN" in text or b"Infinity" in text:  # much the faster, but a warning may hold those words too
+            json.dumps(plain, allow_nan=False, default=str)
     except ValueError:
         raise invalid("/contract", "A figure of the result left floating point: the amounts are too extreme") from None
     return result

@@ -48,7 +48,12 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _accept_numpy(cls, data: Any) -> Any:
-        return {name: cls._plain(name, value) for name, value in data.items()} if isinstance(data, dict) else data
+        if not isinstance(data, dict):
+            return data
+        return {  # most values are text or fractions, which need no call
+            name: x if type(x) is str or (type(x) is float and x % 1) else cls._plain(name, x)
+            for name, x in data.items()
+        }
 
     @classmethod
     def _plain(cls, name: str, value: Any) -> Any:
