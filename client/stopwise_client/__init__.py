@@ -2,7 +2,7 @@
 
 from stopwise import spec as _spec
 from stopwise.spec import *  # noqa: F403  # every request and result type, so that one import serves
-from stopwise.spec.jobs import Batch, BatchCounts, BatchItem, Job, JobPage, Problem, Total
+from stopwise.spec.jobs import Batch, BatchCounts, BatchItem, BookTotal, Job, JobPage, Problem
 from stopwise.version import __version__
 from stopwise_client.client import AsyncClient, Client
 from stopwise_client.errors import (
@@ -26,6 +26,7 @@ __all__ = [
     "BatchCounts",
     "BatchHandle",
     "BatchItem",
+    "BookTotal",
     "Busy",
     "Cancelled",
     "Client",
@@ -38,7 +39,6 @@ __all__ = [
     "Rejected",
     "ServerError",
     "StopwiseError",
-    "Total",
     "Unauthorized",
     "WaitTimeout",
     "__version__",

@@ -94,20 +94,15 @@ def idempotency_key_of(http: Request) -> str | None:
     return key
 
 
+def _header(name: str, description: str, **schema: object) -> dict[str, object]:
+    return {"name": name, "in": "header", "description": description, "schema": {"type": "string", **schema}}
+
+
 BY_HAND = {
     "security": [{BEARER.scheme_name: []}],
     "parameters": [
-        {
-            "name": name,
-            "in": "header",
-            "required": False,
-            "description": description,
-            "schema": {"type": "string", **more},
-        }
-        for name, description, more in [
-            ("idempotency-key", _KEY, {"minLength": 1, "maxLength": MAX_KEY_LENGTH}),
-            ("prefer", _PREFER, {"examples": ["wait=5"]}),
-        ]
+        _header("idempotency-key", _KEY, minLength=1, maxLength=MAX_KEY_LENGTH),
+        _header("prefer", _PREFER, examples=["wait=5"]),
     ],
 }
 """The OpenAPI of a route that calls these functions itself. As dependencies, they take longer than a small price."""

@@ -1,5 +1,6 @@
 """What every exchange gets: an id, protective headers, a log line and a count."""
 
+import asyncio
 import logging
 import re
 import time
@@ -53,7 +54,8 @@ class Observer:
             if not status:
                 await (await explain(request, error))(scope, receive, send_with_headers)
         if not scope.get(REHEARSAL):
-            _record(request, status, time.perf_counter() - started)
+            # In turn, behind the lines that the route has put off until after its answer.
+            asyncio.get_running_loop().call_soon(_record, request, status, time.perf_counter() - started)
 
 
 def _record(request: Request, status: int, seconds: float) -> None:

@@ -14,7 +14,7 @@ from stopwise.books.csv_writer import CsvResults
 from stopwise.books.fields import squash
 from stopwise.spec.books import Totals
 from stopwise.spec.display import book_table, cause, totals_tables
-from stopwise.spec.jobs import BatchItem, Total
+from stopwise.spec.jobs import BatchItem, BookTotal
 from stopwise_service.cli.price_output import Output, complain
 
 MOST_FAILURES_NAMED = 10
@@ -131,7 +131,7 @@ class BookOutput:
 
     def _summarise(self) -> None:
         seconds, whole = time.monotonic() - self._started, self.rows == self._total
-        for table in totals_tables([Total(**each) for each in self._totals.documents()] if whole else []):
+        for table in totals_tables([BookTotal(**each) for each in self._totals.documents()] if whole else []):
             if self._output.format == "table":
                 self._put(f"\n{table.text()}\n")
             else:

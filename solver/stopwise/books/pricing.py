@@ -20,7 +20,7 @@ from stopwise.pricing import price, price_plain
 from stopwise.spec import InvalidRequest, Result, invalid, parse
 from stopwise.spec.books import Totals
 from stopwise.spec.frames import book_csv, is_frame
-from stopwise.spec.jobs import BatchItem, BookResult, Total, input_problem, problem
+from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, input_problem, problem
 from stopwise.spec.plain import json_bytes, trades_of
 
 ROWS_TOGETHER = 32
@@ -37,7 +37,7 @@ def price_book(book: Any, executor: Executor | None = None, **options: Any) -> B
         items += priced(some, executor)
     for item in items if any(item.quantity is not None for item in items) else ():
         totals.add(item.model_dump())
-    return BookResult(items=items, totals=[Total(**each) for each in totals.documents()])
+    return BookResult(items=items, totals=[BookTotal(**each) for each in totals.documents()])
 
 
 def priced(rows: Sequence[Row], executor: Executor | None = None) -> Iterator[BatchItem]:

@@ -113,7 +113,7 @@ class Totals:
             total.positions, total.figures = total.positions + 1, position
 
     def documents(self) -> list[dict[str, Any]]:
-        """As `Total` takes them; none if no row has a quantity."""
+        """As `BookTotal` takes them; none if no row has a quantity."""
         on_rungs = {shifts: each for shifts, each in self._sums.items() if shifts}
         # A trade that could not be read has one row, and is missing from every rung.
         unread = self._sums[()].rows if on_rungs else 0

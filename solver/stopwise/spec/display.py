@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from stopwise.spec.books import flat_greeks
 
 if TYPE_CHECKING:
-    from stopwise.spec.jobs import BatchItem, BookResult, Problem, Total
+    from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, Problem
     from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, InventoryReport, Result
     from stopwise.spec.solve import Solution
 
@@ -76,7 +76,7 @@ def _decimals(error: float) -> int:
     return min(max(1 - floor(log10(error)), 0), MOST_DECIMALS) if 0 < error < float("inf") else EXACT_DECIMALS
 
 
-def ends(interval: "Interval | Solution | Total") -> tuple[str, str]:
+def ends(interval: "Interval | Solution | BookTotal") -> tuple[str, str]:
     """Rounded outwards, so that what is printed still holds the price."""
     step = Decimal(1).scaleb(-_decimals((interval.high - interval.low) / 2))
     low, high = (
@@ -221,7 +221,7 @@ def book_html(book: "BookResult") -> str:
     return f"{book_table(shown).html()}<p>{len(shown):,} of {len(book.items):,} rows</p>{totals}"
 
 
-def totals_tables(totals: "Sequence[Total]") -> Iterator[Table]:
+def totals_tables(totals: "Sequence[BookTotal]") -> Iterator[Table]:
     """One table, or none if there are no totals."""
     greeks = list(dict.fromkeys(name for total in totals for name in total.greeks if "." not in name))
     rows = [

@@ -83,7 +83,7 @@ class BatchItem(Report):
     error: Problem | None = Field(default=None, description="Once it has failed.")
 
 
-class Total(Report):
+class BookTotal(Report):
     """A book's positions added up, each being its `quantity` times its result."""
 
     labels: dict[str, float] = Field(description="The shifts of a ladder's rung, if any.")
@@ -99,7 +99,7 @@ class BookResult(Report, Tabular):
     """A book's trades, each with its `result` or its `error`."""
 
     items: list[BatchItem] = Field(default=[], description="In the order sent.")
-    totals: list[Total] = Field(
+    totals: list[BookTotal] = Field(
         default=[], description="If rows have a `quantity`, and `items` has them all: one, or one for each rung."
     )
 
