@@ -24,7 +24,7 @@ FOR_EVER = partial(time.sleep, 3600)
 @pytest.fixture(scope="module")
 def dispatcher():
     with mock.patch.dict(os.environ), Pool(2) as pool:
-        eventually(lambda: pool.workers == 2)
+        eventually(lambda: pool.workers == 2, 300)
         yield Dispatcher(pool)
 
 
