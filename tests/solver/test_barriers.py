@@ -169,6 +169,11 @@ LATE_TOUCH = {"when": "S >= 115", "pay": "S * exp(t) / 100", "during": {"start":
     ("model", "contract"),
     [
         (MODEL, NOTE),
+        (
+            merton(jump_intensity=1, jump_mean=-0.1, jump_volatility=0.15),
+            barrier("put", 100, american(), "down_and_out", 88),
+        ),
+        (heston(), barrier("call", 100, european(0.5), "up_and_out", 120)),
         (black_scholes(volatility=SPIKE, rate=0.1), barrier("call", 100, european(), "up_and_out", 125)),
         (merton(jump_intensity=1, jump_mean=-0.2), barrier("put", 100, european(), "down_and_out", 80, rebate=3)),
         (MODEL, barrier("put", 100, perpetual(), "up_and_out", 120)),

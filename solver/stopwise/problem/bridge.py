@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import erf, ndtr
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.barriers import Barrier
@@ -27,6 +27,8 @@ from stopwise.problem.deal import Deal
 _HIT, _MISSED = -1.0, 2.0
 """In place of a uniform: the child takes that outcome, and is weighted by its probability."""
 _TINY = 1e-30
+_FURTHEST = 2.0
+"""Deviations of a leg. A path with further than this to go halfway does not hit."""
 _APART, _TIED = 0.7, 0.85
 """Correlations of two faces: up to the first they count as independent, and from the second they are fully tied."""
 
@@ -157,11 +159,11 @@ class _Path:
             yield from self._curved(margin)
 
     def chance_to_miss(self, face: _Face) -> Array:
-        variance = self._covariance_of(face, face)
-        product = np.maximum(face.first, 0) * np.maximum(face.last, 0)
-        missed = -np.expm1(-2 * product / (np.maximum(variance, 0) + _TINY))
-        # A leg with a jump is judged by its ends alone. Such legs do not grow in number as legs get shorter.
-        missed = np.where(self.moved.jumped, product > 0, missed) if self.model.jumps else missed
+        variance = np.maximum(self._variance_on_the_way(face), 0) + _TINY
+        first, last = np.maximum(face.first, 0), np.maximum(face.last, 0)
+        missed = -np.expm1(-2 * first * last / variance)
+        if self.model.jumps:  # a jump parts the two ends, and from each the path is free for about half of the leg
+            missed = np.where(self.moved.jumped, erf(first / variance**0.5) * erf(last / variance**0.5), missed)
         return np.asarray(missed, self.factors.dtype)
 
     def given_misses(self, face: _Face, alone: Array, others: list[tuple[_Face, Array]]) -> Array:
@@ -202,8 +204,12 @@ class _Path:
             return paid, False
         payoff = deal.payoff(scope, alive)
         best = np.maximum(payoff, np.minimum(deal.ceiling(scope, alive), paid) if deal.is_game else paid)
-        best = np.where(self.moved.jumped, paid, best) if self.model.jumps else best  # no one sees a jump coming
+        best = np.where(self._jumped_past(face), paid, best) if self.model.jumps else best  # no one sees a jump coming
         return np.asarray(best, share.dtype), (best == payoff) & (best != paid)
+
+    def _jumped_past(self, face: _Face) -> Value:
+        """As many paths land past the face and come back as land short of it and cross, so the leg's end will do."""
+        return (self.moved.jumped != 0) & (face.last <= 0)
 
     def _at_the_hit(self, face: _Face, share: Array) -> Array:
         """The straight path's point, moved onto the face along the regression of each coordinate on the margin."""
@@ -212,7 +218,7 @@ class _Path:
         excess = (face.first + share * (face.last - face.first)) * (variance > 0) / (variance + _TINY)
         ends = zip(self.first, self.last, covariances, strict=True)
         point = self._factors([first + share * (last - first) - excess * each for first, last, each in ends])
-        return np.where(self.moved.jumped, self.moved.factors, point) if self.model.jumps else point
+        return np.where(self._jumped_past(face), self.moved.factors, point) if self.model.jumps else point
 
     def _curved(self, margin: Node) -> Iterator[_Face]:
         """By its plane halfway along the leg."""
@@ -231,6 +237,17 @@ class _Path:
         ends = zip(rows(self.bridge.start, self.factors), rows(self.bridge.end, self.moved.factors), strict=True)
         for place, (first, last) in enumerate(ends):
             yield _Face(first, last, {row: slope[place] for row, slope in slopes.items()})
+
+    def _variance_on_the_way(self, face: _Face) -> Value:
+        """Of the margin. Where it changes with one spot, it is taken halfway to the face, as a path that hits goes."""
+        variance = self._covariance_of(face, face)
+        if self.model.uniform or self.model.jumps or self.model.assets != 1:
+            return variance
+        reach = np.clip((face.first + face.last) / 4, 0, _FURTHEST * np.sqrt(np.abs(variance))) / (variance + _TINY)
+        halfway = [centre - reach * self._covariance_with(face, row) for row, centre in enumerate(self._centre)]
+        covariance, slopes = self._covariance_at(halfway), face.gradient.items()
+        years = self.bridge.end - self.bridge.start
+        return years * sum(one * other * covariance[row][column] for row, one in slopes for column, other in slopes)
 
     def _correlation(self, face: _Face, other: _Face) -> Value:
         if len(face.gradient) == len(other.gradient) == 1 and isinstance(self.model, Correlated):
@@ -253,8 +270,11 @@ class _Path:
 
     @cached_property
     def _covariance(self) -> Sequence[Sequence[Value]]:
+        return self._covariance_at(self._centre)
+
+    def _covariance_at(self, point: list[Array]) -> Sequence[Sequence[Value]]:
         origin = self.model.origin(self.middle) + np.zeros(self.model.factors)
-        coordinates = [] if self.model.uniform else [*map(np.subtract, self._centre, origin.tolist())]
+        coordinates = [] if self.model.uniform else [*map(np.subtract, point, origin.tolist())]
         return self.model.coefficients(max(self.bridge.start, 0.0), self.bridge.end, coordinates).covariance
 
     def _factors(self, coordinates: list[Array]) -> Array:
