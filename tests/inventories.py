@@ -39,7 +39,8 @@ class Terms:
     def of(contract, unit=1.0):
         if contract["type"] == "swing":
             daily, sign = contract["daily"], 1 if contract["right"] == "call" else -1
-            top, initial, final = daily["max"] * len(contract["dates"]), 0, contract["total"]
+            bottom, top = (each * len(contract["dates"]) for each in (min(daily["min"], 0), daily["max"]))
+            initial, final = 0, contract["total"]
 
             def limits(stock):
                 return daily["min"], daily["max"]
@@ -47,7 +48,7 @@ class Terms:
             def pay(spot, volume):
                 return volume * sign * (spot - contract["strike"])
         else:
-            top, initial, final = contract["capacity"], contract["initial"], contract["final"]
+            bottom, top, initial, final = 0, contract["capacity"], contract["initial"], contract["final"]
             final = final if isinstance(final, dict) else {"min": final, "max": final}
             rows = [contract | {"stock": -np.inf}, *contract.get("ratchets", []), {"stock": np.inf}]
 
@@ -62,7 +63,7 @@ class Terms:
             short, over = max(final["min"] - stock - 1e-9, 0), max(stock - final["max"] - 1e-9, 0)
             return 0 * spot - short * final.get("shortfall_penalty", 1e20) - over * final.get("excess_penalty", 1e20)
 
-        return Terms(unit * np.arange(round(top / unit) + 1), initial, limits, pay, last)
+        return Terms(unit * np.arange(round(bottom / unit), round(top / unit) + 1), initial, limits, pay, last)
 
 
 def induction(terms, times, spots, expect):

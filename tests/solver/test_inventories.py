@@ -38,6 +38,8 @@ CONTRACTS = {
     "swing from today": (swing([0, *DATES], (0, 2), (3, 9), strike=25), 1),
     "storage": (storage(DATES), 1),
     "storage with real volumes": (storage(DATES, 4.5, 0.75, 1.25, initial=1.25, final=0.5), 0.25),
+    "a rate that never binds": (storage(DATES, 6, 1e6 * np.pi, 1), 1),
+    "swing both ways": (swing(DATES, (-0.75, 1.25), (2.5, 4)), 0.25),
     "ratchets": (storage(DATES, 10, 3, 1, ratchets=RATCHETS, initial=2, final=9), 1),
     "a reward for injecting": (storage(DATES, injection_cost=-1), 1),
 }

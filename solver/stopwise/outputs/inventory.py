@@ -14,7 +14,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.shifts import RiskFactor
 from stopwise.models.capabilities import Forwards
-from stopwise.outputs.greeks import bucket
+from stopwise.outputs.greeks import Sensitivity, bucket, tolerance, wanted
 from stopwise.problem.deal import Deal
 from stopwise.problem.levels import Prices, choose, levels_of
 from stopwise.spec import Estimate
@@ -33,6 +33,12 @@ def hedged_forwards(deal: Deal) -> list[RiskFactor]:
     if deal.script.events or any(can_jump(formula.root) for formula in deal.script.formulas()):
         return []
     return [factor for factor in deal.model.risk_factors() if factor.greek == "forward_deltas"]
+
+
+def as_greeks(deal: Deal, report: InventoryReport | None) -> dict[Sensitivity, Estimate]:
+    """The report's deltas, where they can stand in for shifting each forward: if the Greeks have no tolerance."""
+    by_factor = dict(zip(hedged_forwards(deal), report.forward_deltas, strict=True)) if report else {}
+    return {each: by_factor[each.factor] for each in wanted(deal) if each.factor in by_factor and not tolerance(deal)}
 
 
 def forward_of_each_date(deal: Deal) -> Array:

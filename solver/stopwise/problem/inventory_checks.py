@@ -18,8 +18,10 @@ def check_inventory(script: Script, model: Model, request: Request) -> None:
         raise invalid("/contract", f"With {subject}, a barrier must be watched on dates, and not continuously")
     if isinstance(model, GivenPaths):
         raise invalid("/model/type", f"A contract with {subject} needs a model, and the caller's own paths are not one")
-    if "exercise" in request.outputs:
-        raise invalid("/outputs", f"With {subject} there is no exercise report: the result's `inventory` has volumes")
+    if refused := [name for name in request.outputs if name != "greeks"]:
+        raise invalid(
+            "/outputs", f"With {subject} there is no {refused[0]} report. The result's `inventory` has volumes"
+        )
     if not fewest_levels(script.inventory):
         limits = f"{MOST_LEVELS:,} levels and {MOST_LEVEL_DATES:,} levels x dates"
         raise invalid("/contract", f"Neither these volumes nor any rounding of them fits in {limits}")

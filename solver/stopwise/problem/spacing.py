@@ -49,14 +49,16 @@ def spacing(inventory: Inventory) -> Spacing:
     (low, high), (first, *others), hair = inventory.extent, inventory.bands, inventory.resolution
     anchors = [*inventory.final, *inventory.stock, *(penalty.stock for penalty in inventory.penalties)]
     drift = 0.0
-    if _moves_one_way(inventory):
-        # The stock's limits then bind only at the end. Count what is taken beyond the least.
+    if _only_the_total_binds(inventory):
+        # Count what is taken beyond the least.
         drift, step = first.least, first.most - first.least
         anchors = [anchor - inventory.dates * drift for anchor in anchors]
         low = inventory.initial
         high = min(low + inventory.dates * step, min(inventory.final[1], inventory.stock[1]) - inventory.dates * drift)
     else:
-        step = inventory.rounding.step if inventory.rounding else _common_step(_volumes(inventory), hair)
+        step = (
+            inventory.rounding.step if inventory.rounding else _common_step(_volumes(inventory) or [high - low], hair)
+        )
     if step <= hair:
         return Spacing(inventory.initial, drift, 1.0, 0, (0.0,))
     anchors += [inventory.initial, *(band.stock for band in others)]
@@ -90,7 +92,7 @@ def coarsenings(inventory: Inventory, outward: bool) -> Iterator[Coarsening]:
     Each side has steps of its own, as a real number has its best fractions from below and from above.
     """
     exact, volumes, (low, high) = spacing(inventory), np.array(_volumes(inventory)), inventory.extent
-    if _moves_one_way(inventory) or not len(volumes) or high <= low:
+    if _only_the_total_binds(inventory) or not len(volumes) or high <= low:
         return
     steps = np.sort(np.outer(volumes, 1 / np.arange(1, _MOST_PARTS + 1)).ravel())[::-1]
     parts = volumes / steps[:, None]
@@ -114,18 +116,24 @@ def fewest_levels(inventory: Inventory) -> int | None:
     return max(inner.levels, outer.levels) if inner and outer else exact
 
 
-def _moves_one_way(inventory: Inventory) -> bool:
+def _only_the_total_binds(inventory: Inventory) -> bool:
+    """Whether a volume of 0 is nothing special, and the stock's limits matter only at the end."""
     first, *others = inventory.bands
-    return not others and (first.least >= 0 or first.most <= 0)
+    free = not inventory.withdrawal_payoff and not any(map(isfinite, inventory.stock))
+    return not others and (first.least >= 0 or first.most <= 0 or free)
 
 
 def _volumes(inventory: Inventory) -> list[float]:
-    """The sizes of the limits on a volume, but for 0."""
-    return sorted({abs(limit) for band in inventory.bands for limit in (band.least, band.most) if limit})
+    """The sizes of the limits on a volume, but for 0 and those that are too large ever to bind."""
+    low, high = inventory.extent
+    sizes = (abs(limit) for band in inventory.bands for limit in (band.least, band.most))
+    return sorted({size for size in sizes if 0 < size < high - low})
 
 
 def _common_step(volumes: list[float], hair: float) -> float:
     """The largest that divides them all, to within rounding. It is minute if they have no common measure."""
+    if volumes[0] <= hair:
+        return 0.0
     ratios = [Fraction(volume / volumes[0]).limit_denominator(MOST_LEVELS) for volume in volumes]
     if any(abs(ratio * volumes[0] - volume) > 1e-14 * volume for ratio, volume in zip(ratios, volumes, strict=True)):
         return 2 * hair

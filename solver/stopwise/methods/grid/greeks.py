@@ -33,11 +33,12 @@ class GridGreeks:
         self.runs, self.layout, self.deal, self.exercised = runs, layout, layout.deal, exercised
         self.called = called
 
-    def refined(self, level: int) -> Iterator[dict[Sensitivity, Estimate]]:
-        """On the grids up to this level, and then on finer ones while they miss their aims."""
+    def refined(self, level: int, known: dict[Sensitivity, Estimate]) -> Iterator[dict[Sensitivity, Estimate]]:
+        """On the grids up to this level, and then on finer ones while they miss their aims. Some may be `known`."""
         wanted, aims, asked = greeks.wanted(self.deal), greeks.aims(self.deal, _AIMS), greeks.tolerance(self.deal)
         # A curve or a surface can have hundreds of buckets, which get the coarsest grids that give an error.
-        found = {each: self._greek(each, self.layout.least_grids - 1) for each in wanted if each.factor.node}
+        buckets = (each for each in wanted if each.factor.node and each not in known)
+        found = known | {each: self._greek(each, self.layout.least_grids - 1) for each in buckets}
         while True:
             found |= {each: self._greek(each, level) for each in wanted if each.name in aims or not each.factor.node}
             yield found

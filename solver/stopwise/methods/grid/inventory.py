@@ -14,6 +14,8 @@ from stopwise.methods.grid.dates import Dates, Table
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.problem.levels import Moves, Prices, by_point, choose, levels_of
 
+_TIE = 1e-10
+
 
 class Rule(NamedTuple):
     """The best level after one date, for each node and level: as runs of one change of index, which are few."""
@@ -51,7 +53,10 @@ class InventoryDates(Dates):
         return self._tabulate(date) if last else super().table(date)
 
     def payoffs(self, time: float, scope: Scope, alive: Value = 1.0) -> tuple[Prices, None]:
-        return self.levels.prices(scope, super().payoffs(time, scope, alive)[0], alive), None
+        payoff: Value = super().payoffs(time, scope, alive)[0]
+        if self.deal.waiting_is_free:  # no right is used for nothing, however rounding falls
+            payoff = payoff - _TIE * self.deal.scale * (payoff == 0)
+        return self.levels.prices(scope, payoff, alive), None
 
     def today(
         self, prices: Prices, later: Prices, moment: float, continuation: Array, ageing: Value

@@ -20,6 +20,7 @@ from stopwise.methods.grid.reading import Reading
 from stopwise.methods.grid.runs import MOST_NODES, TASK_SECONDS, Pause, Runs, Variant, fits, layout_for, seconds
 from stopwise.methods.grid.schedule import grid_schedule
 from stopwise.outputs import greeks
+from stopwise.outputs.inventory import as_greeks
 from stopwise.outputs.report import Enclosure, Valuation
 from stopwise.problem.deal import DEFAULT_RELATIVE_TOLERANCE, Deal
 from stopwise.spec import Estimate, invalid
@@ -31,6 +32,8 @@ _REGRESSION_SECONDS, _TYPICAL_PRICE = 0.15, 0.1
 """What regression takes on two or three axes at the default tolerance, for a price of this share of the spot."""
 _TYPICAL_DATES = 12
 """Beyond so many, an inventory's regression slows as their square: each path is longer, and noisier."""
+_MOST_SHIFTED_FORWARDS = 24
+"""With more, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
 _ACCIDENT = 4.0
 """Grids that agree far better than was asked may do so by accident, so the error is raised by up to this factor."""
 
@@ -138,7 +141,8 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
     deal = runs.deal
     yield (valuation := _valuation(deal, price))
     if deal.script.inventory:
-        yield (valuation := replace(valuation, inventory=grid_schedule(deal, [*map(runs, range(len(price.values)))])))
+        volumes = runs.kept("inventory", lambda: grid_schedule(deal, [*map(runs, range(len(price.values)))]))
+        yield (valuation := replace(valuation, inventory=volumes))
     elif deal.style != "perpetual":
         early = len(deal.decisions) > 1
         for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
@@ -152,5 +156,8 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
         )
         yield (valuation := replace(valuation, exercise=report))
     if "greeks" in deal.request.outputs:
-        for found in GridGreeks(runs, layout_of(deal), price.exercised, price.called).refined(len(price.values) - 1):
+        many = valuation.inventory and len(valuation.inventory.forward_deltas) > _MOST_SHIFTED_FORWARDS
+        known = as_greeks(deal, valuation.inventory) if many else {}
+        finder = GridGreeks(runs, layout_of(deal), price.exercised, price.called)
+        for found in finder.refined(len(price.values) - 1, known):
             yield replace(valuation, greeks=greeks.assemble(deal, found))

@@ -80,7 +80,7 @@ def follow(induction: Induction, level_today: int) -> tuple[Array, Array]:
                 exposures[number] = paid * deal.model.discount(0, instant.time)
         if lookup:
             nodes = lattice.size * prod(lattice.state_shape(layout.memories[date + 1]))
-            mass = _scattered(*lookup, mass, nodes)
+            mass = lookup.scatter(mass, nodes)
     return volumes, np.bincount(forward_of_each_date(deal), exposures, forwards)[:forwards]
 
 
@@ -109,14 +109,3 @@ def _moved(mass: Array, changes: Array, lengths: Array, before: Array, after: Ar
             rises[point, 0] += mass[point, j] * max(volume, 0.0)
             falls[point, 0] += mass[point, j] * min(volume, 0.0)
     return moved, rises, falls
-
-
-@kernel
-def _scattered(nodes: Array, weights: Array, mass: Array, count: int) -> Array:
-    """The transpose of a lookup."""
-    spread = np.zeros((count, mass.shape[1]))
-    for point in range(len(nodes)):
-        for term in range(nodes.shape[1]):
-            for level in range(mass.shape[1]):
-                spread[nodes[point, term], level] += weights[point, term] * mass[point, level]
-    return spread

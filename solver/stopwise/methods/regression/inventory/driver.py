@@ -138,7 +138,8 @@ def _turnover(deal: Deal) -> float:
     """The most volume that can change hands."""
     inventory = deal.script.inventory
     assert inventory
-    daily = max(max(-band.least, band.most) for band in inventory.bands)
+    low, high = inventory.extent
+    daily = min(max(max(-band.least, band.most) for band in inventory.bands), high - low)
     return daily * min(inventory.dates, inventory.stock[1] if inventory.counts_rights else inf)
 
 

@@ -18,7 +18,14 @@ from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATE
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
-from stopwise.outputs.inventory import Estimates, forward_of_each_date, hedged_forwards, inventory_report, price_slopes
+from stopwise.outputs.inventory import (
+    Estimates,
+    as_greeks,
+    forward_of_each_date,
+    hedged_forwards,
+    inventory_report,
+    price_slopes,
+)
 from stopwise.problem.deal import Deal
 from stopwise.problem.levels import levels_of
 from stopwise.spec import Estimate
@@ -69,10 +76,7 @@ def find_greeks(
     duality gap, which is of second order in its mistakes, while a Greek is of first order. So each Greek's error gets
     a share of the root of that gap.
     """
-    deal, found = job.deal, dict[Sensitivity, Estimate]()
-    if report and report.forward_deltas and not greeks.tolerance(deal):
-        by_factor = dict(zip(hedged_forwards(deal), report.forward_deltas, strict=True))
-        found = {each: by_factor[each.factor] for each in greeks.wanted(deal) if each.factor in by_factor}
+    deal, found = job.deal, as_greeks(job.deal, report)
     chosen = differences(deal, [each for each in greeks.wanted(deal) if each not in found], 1.0)
     markets, rounds, replicates = list(markets_of(chosen)), list[Array](), LEAST_REPLICATES
     doubt = _DOUBT * sqrt(price.half_gap / max(abs(price.centre), price.half_width, 1e-300))
