@@ -102,6 +102,7 @@ def on_a_forward_curve(model, terms, times, nodes=801):
         for axis, (x, reversion, variance) in enumerate(zip(axes, reversions, variances(end - start), strict=True), 1):
             if (key := (axis, round(end - start, 12))) not in matrices:
                 density = np.exp(-((x - x[:, None] * np.exp(-reversion * (end - start))) ** 2) / (2 * variance))
+                density[density < 1e-30] = 0  # subnormal numbers are slow
                 matrices[key] = density / density.sum(1, keepdims=True)
             values = (values.swapaxes(axis, -1) @ matrices[key].T).swapaxes(axis, -1)
         return values * np.exp(-model["rate"] * (end - start))

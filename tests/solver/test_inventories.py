@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 import stopwise
+from stopwise.books import read_csv
 from stopwise.problem.levels import Moves, Prices, choose
 from tests import references
 from tests.inventories import Terms, forward_curve, on_a_forward_curve, on_a_tree, rights, storage, swing
@@ -291,6 +293,24 @@ def test_refusals_name_their_cause(contract, options, message):
 def test_the_regressions_settings_are_obeyed(pinned):
     result = certain(forward_curve(), CONTRACTS["swing"][0], relative_tolerance=0.01, **pinned)
     assert_holds(result, exact("swing"))
+
+
+def test_a_right_is_not_used_for_nothing():
+    result = price(black_scholes(), script("S < 90", bermudan(1, 4) | {"rights": 4}), method="grid")
+    for each in result.inventory.volumes:
+        chance = norm.cdf((np.log(0.9) - 0.03 * each.time) / (0.2 * each.time**0.5))
+        assert abs(each.value - chance) < each.std_error < 0.03
+
+
+def test_a_book_prices_a_swing_from_its_columns():
+    model = "model.type,model.forwards.times,model.forwards.values,model.reversion,model.volatility,model.rate"
+    terms = "type", "right", "strike", "dates.end", "dates.count", "daily.max", "total.min", "total.max"
+    header = ",".join([model, *(f"contract.{name}" for name in terms)])
+    (row,) = read_csv(f'{header}\nforward_curve,"[0, 0.1]","[31, 35]",8,1,0.04,swing,call,34,0.25,12,1,4,8'.encode())
+    assert_holds(
+        stopwise.price(row.request),
+        on_a_forward_curve(forward_curve([31, 35], every=0.1), Terms.of(CONTRACTS["swing"][0]), DATES),
+    )
 
 
 def test_checking_an_inventory_loads_no_kernels():
