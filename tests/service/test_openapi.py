@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from stopwise import spec
 from tests.service.samples import PUT, WAIT, price
 
 STORED = Path(__file__).parents[2] / "openapi" / "openapi.json"
@@ -13,6 +14,13 @@ GENERATOR = Path(sys.prefix, "generator", "bin", "openapi-python-client")
 
 def test_the_stored_document_is_current(server):
     assert json.loads(STORED.read_text()) == server.http.get("/openapi.json").json(), "run `make openapi`"
+
+
+def test_no_type_of_a_request_is_hidden_by_an_answer_of_the_same_name():
+    published = json.loads(STORED.read_text())["components"]["schemas"]
+    for kind in (spec.Request, spec.ChainRequest, spec.CalibrationRequest):
+        for name, own in kind.model_json_schema()["$defs"].items():
+            assert set(published[name].get("properties", ())) == set(own.get("properties", ())), name
 
 
 def test_the_examples_of_books_and_bounds_work(server):
