@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 import stopwise
@@ -14,6 +15,10 @@ OUTPUTS = {"outputs": ["greeks", "exercise"]}
 
 def tile(page, name):
     return page.locator("#facts > div", has_text=name).locator("dd")
+
+
+def number_in(tile):
+    return float(tile.inner_text().split()[0].replace(",", ""))
 
 
 def tooltips(page, name):
@@ -45,7 +50,7 @@ def test_an_edited_request_is_priced_and_plotted_by_keyboard(visit, server):
     assert abs(value - result["european"]["value"]) < error
     expect(tile(page, "European value")).to_contain_text("last date only")
     expect(tile(page, "Early exercise adds")).to_contain_text("±")
-    expect(tile(page, "Method")).to_have_text("Regression")
+    expect(page.locator("#summary h2")).to_contain_text("Regression method")
     expect(page.locator("#theory")).to_contain_text(f"Paths{result['theory']['egloff']['paths']}n, the training paths.")
 
     field(page, "/model/spot").fill("39")
@@ -93,7 +98,8 @@ def test_tooltips_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the
         "vega_buckets": [estimate(t * k, time=t, strike=k, asset=1) for t in (1, 2) for k in (30, 40)],
     }
     page = visit(server, changed(MAX_CALL, "solver", max_seconds=0.01))
-    events = f"event: progress\ndata: {json.dumps(result)}\n\nevent: done\ndata: {json.dumps({'result': result})}\n\n"
+    early = result | {"interval": result["interval"] | {"low": 4.4}}
+    events = f"event: progress\ndata: {json.dumps(early)}\n\nevent: done\ndata: {json.dumps({'result': result})}\n\n"
     page.route("**/events", lambda route: route.fulfill(body=events))
     priced(page)
     expect(page.locator("#matrices tr")).to_have_text(
@@ -119,3 +125,39 @@ def test_a_solution_has_its_tile(visit, server):
     result = result_in(page)
     assert abs(result["price"] - 98) < 0.1
     expect(tile(page, "Solution").first).to_contain_text(f"{result['solution']['value']:.6f}"[:5])
+
+
+def test_a_swing_shows_its_volumes_and_its_intrinsic_and_extrinsic_values(visit, server):
+    page = visit(server)
+    page.select_option("#example", "winter-swing")
+    field(page, "/contract/total/max").fill("10000")
+    priced(page)
+    inventory = result_in(page)["inventory"]
+    volumes = chart(page, "volumes", "chart.data.datasets[0].data.map(({y}) => y)")
+    assert volumes == [each["value"] for each in inventory["volumes"]]
+    assert 0 < sum(volumes) <= 10_001
+    for name in ["intrinsic", "extrinsic"]:
+        assert number_in(tile(page, f"{name.title()} value")) == pytest.approx(inventory[name], abs=1)
+
+
+def test_a_bond_shows_its_clean_price_and_both_sides_exercise(visit, server):
+    page = visit(server)
+    page.select_option("#example", "callable-bond")
+    priced(page)
+    result = result_in(page)
+    assert number_in(tile(page, "Accrued")) == pytest.approx(5.25 * 49 / 360, abs=1e-3)
+    assert number_in(tile(page, "Clean price")) == pytest.approx(result["price"] - 5.25 * 49 / 360, abs=1e-3)
+    for card, side in [("probabilities", result["exercise"]), ("issuer-probabilities", result["exercise"]["issuer"])]:
+        assert chart(page, card, "chart.data.datasets[0].data.at(-1).y") == pytest.approx(side["probability"])
+    expect(page.locator("#issuer-region canvas")).to_be_visible()
+
+
+def test_a_surface_shows_its_fit_and_a_contract_with_no_exercise_says_nothing_of_it(visit, server):
+    surface = {"times": [1], "strikes": [30, 36, 42], "values": [[0.23, 0.2, 0.19]]}
+    contract = {"type": "script", "events": [{"at": [1], "pay": "max(40 - S, 0)"}]}
+    model = {"type": "local_volatility", "spot": 36, "rate": 0.06, "volatility": surface}
+    page = visit(server, {"model": model, "contract": contract})
+    priced(page)
+    expect(page.locator("#facts dt")).to_have_text(["Surface fit"])
+    (fit,) = result_in(page)["surfaces"]
+    assert number_in(tile(page, "Surface fit")) == pytest.approx(abs(fit["worst_error"]) * 1e4, rel=0.06)

@@ -9,11 +9,14 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 import stopwise
+from stopwise.books.chains import read_quotes
+from stopwise.books.options import NO_OPTIONS
 from stopwise.spec import Bounds, BoundsRequest, parse
 from stopwise_service.api import schema
-from stopwise_service.api.bodies import JSON
+from stopwise_service.api.bodies import CSV, JSON
 from stopwise_service.api.context import Caller
 from stopwise_service.jobs.runner import Runner
 from stopwise_service.jobs.upkeep import PROBE_SECONDS
@@ -78,4 +81,12 @@ async def page() -> Response:
 
 @router.get("/examples.json", include_in_schema=False)
 async def examples() -> dict[str, Any]:
-    return schema.EXAMPLES
+    return schema.EXAMPLES | schema.OTHER_EXAMPLES
+
+
+@router.post("/quotes.json", include_in_schema=False)
+async def quotes(caller: Caller, http: Request) -> Response:
+    """Reads the table pasted into the page as `stopwise chain` reads a file."""
+    async with caller.bodies.read(http, caller.owner, CSV) as (_, body):
+        table = await caller.bodies.parsing(caller.owner, lambda: to_json(read_quotes(body, NO_OPTIONS)._asdict()))
+    return Response(table, media_type=JSON)

@@ -92,6 +92,11 @@ _CALIBRATIONS = {
     for name in ("hull-white", "heston")
 }
 CALIBRATION_BODY = _body({JSON: {"schema": _ref("CalibrationRequest"), "examples": _CALIBRATIONS}})
+OTHER_EXAMPLES: Document = {
+    "option-chain": json.loads((_EXAMPLE_FILES / "chains" / "smile.json").read_bytes()),
+    **{f"{name}-calibration": example["value"] for name, example in _CALIBRATIONS.items()},
+}
+"""For the web page, beside the prices."""
 _SIZES = {"vc_dimension": 4, "lookahead": 2, "beta": 40, "paths": 100_000, "epsilon": 0.01}
 BOUNDS_BODY = _body({JSON: {"schema": _ref("BoundsRequest"), "examples": {"cubic": {"value": _SIZES}}}})
 

@@ -46,7 +46,8 @@ export async function patiently(attempt, onTrouble, tries = Infinity) {
 
 /** Queues a job or a book. However often it is sent, it is queued once. */
 export function submit(path, body, type, onTrouble) {
-  const headers = { "Content-Type": type, "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  const once = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const headers = { "Content-Type": type, "Idempotency-Key": once, Prefer: "wait=0" };
   const send = () => read(path, { method: "POST", body, headers, signal: AbortSignal.timeout(UPLOAD_MILLISECONDS) });
   return patiently(send, onTrouble, UPLOAD_TRIES);
 }

@@ -1,7 +1,7 @@
 // A book, dropped on the page or chosen from disk: its progress, its failed rows and its results to download.
 
 import { Problem, call, patiently, read, submit } from "./api.js";
-import { $, element, say, table } from "./dom.js";
+import { $, element, excerpt, say } from "./dom.js";
 import { showProblem } from "./errors.js";
 import { ends, figure, halfWidth } from "./format.js";
 import { keep, recall } from "./kept.js";
@@ -98,16 +98,9 @@ async function showRows(counts) {
     ...ends(interval),
     converged ? "met" : "not met",
   ];
-  const section = (name, count, headings, rows, className) =>
-    element(
-      "div",
-      { hidden: !rows.length },
-      element("h3", {}, rows.length < count ? `${name}: the first ${rows.length} of ${count}` : name),
-      table(headings, rows, className),
-    );
   $("#book-rows").replaceChildren(
-    section("Failed rows", counts.failed, ["Id", "Why"], failed.slice(0, MOST_FAILED), "prose"),
-    section(
+    excerpt("Failed rows", counts.failed, ["Id", "Why"], failed.slice(0, MOST_FAILED), "prose failed"),
+    excerpt(
       "Priced rows",
       counts.succeeded,
       ["Id", "Price", "Low", "High", "Tolerance"],

@@ -28,10 +28,12 @@ export function field(label, schema, { pointer, value }, edit, tools) {
   return element("div", { className: `field ${size}` }, heading, control, unit, question);
 }
 
+const said = (choice) => (choice === true ? "yes" : choice === false ? "no" : `${choice}`);
+
 function menu(schema, value, edit) {
   const values = [...new Set([...(schema.required ? [] : [undefined]), ...schema.choices, value])];
-  const unset = schema.default == null ? "" : `${schema.default} (default)`;
-  const options = values.map((each) => new Option(each === undefined ? unset : `${each}`, undefined, false, each === value));
+  const unset = schema.default == null ? "" : `${said(schema.default)} (default)`;
+  const options = values.map((each) => new Option(each === undefined ? unset : said(each), undefined, false, each === value));
   return element("select", { onchange: ({ target }) => edit(values[target.selectedIndex]) }, ...options);
 }
 

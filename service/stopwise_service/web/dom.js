@@ -25,6 +25,15 @@ export function table(headings, rows, className = "") {
   return element("div", { className: "scroll", tabIndex: 0 }, whole);
 }
 
+/** The first rows of `count`, under a name that says so. */
+export const excerpt = (name, count, headings, rows, className) =>
+  element(
+    "div",
+    { hidden: !rows.length },
+    element("h3", {}, rows.length < count ? `${name}: the first ${rows.length} of ${count}` : name),
+    table(headings, rows, className),
+  );
+
 /** Focuses a control, unfolding whatever hides it. */
 export function reveal(control) {
   for (let fold = control?.closest("details"); fold; fold = fold.parentNode.closest("details")) fold.open = true;

@@ -4,6 +4,8 @@ import { Problem, key, server } from "./api.js";
 import { $ } from "./dom.js";
 import { Form } from "./form.js";
 import { isObject, layOut } from "./format.js";
+import { KINDS, kindOf } from "./kinds.js";
+import { Schema } from "./schema.js";
 import * as snippets from "./snippets.js";
 import { slipIn } from "./typing.js";
 
@@ -12,8 +14,9 @@ const faultIn = (text) => slipIn(text) || (isObject(JSON.parse(text)) ? "" : "A 
 export class Editor {
   #view = "form";
 
-  constructor(schema, onEdit) {
-    this.form = new Form($("#fields"), schema, onEdit);
+  constructor(schemas, onEdit) {
+    this.schemas = schemas;
+    this.form = new Form($("#fields"), onEdit);
     $("#json").oninput = () => onEdit("");
     $("#fields").addEventListener("focusin", ({ target }) => {
       $("#help").textContent = target.closest("[data-help]:not([data-help=''])")?.dataset.help.replaceAll("`", "") ?? "";
@@ -27,16 +30,18 @@ export class Editor {
 
   /** All that is needed to go on editing later. */
   get draft() {
-    return { body: this.body, aside: this.form.aside };
+    return { body: this.body, aside: this.form.aside, kind: this.kind };
   }
 
   /** Text that the form cannot hold opens in the JSON view. */
-  load({ body, aside = {} }, view = this.#view) {
+  load({ body, aside = {}, kind = "price" }, view = this.#view, asTyped = false) {
     const fault = faultIn(body);
     const request = fault ? {} : JSON.parse(body);
     this.#view = view = fault ? "json" : view;
-    this.form.show(request, aside);
-    $("#json").value = fault ? body : layOut(request);
+    this.kind = kindOf(request) ?? kind;
+    this.form.show(request, aside, new Schema(this.schemas, this.schemas[KINDS[this.kind].schema]));
+    $("#price").textContent = this.kind === "calibration" ? "Calibrate" : "Price";
+    if (!asTyped) $("#json").value = fault ? body : layOut(request);
     this.showSnippet();
     $("#fields").hidden = $("#help").hidden = view !== "form";
     $("#json").hidden = view !== "json";
@@ -45,19 +50,21 @@ export class Editor {
   }
 
   showSnippet() {
-    $("#snippet").textContent = snippets[this.#view]?.(this.form.request, server, key() !== "") ?? "";
+    $("#snippet").textContent = snippets[this.#view]?.(this.form.request, KINDS[this.kind], server, key() !== "") ?? "";
   }
 
   /** Throws a Problem, and stays, if the JSON view does not hold an object. */
-  switchTo(view) {
+  async switchTo(view) {
+    await $("#quotes")?.settle();
     const detail = faultIn(this.body);
     if (detail) throw new Problem({ detail });
     this.load(this.draft, view);
   }
 
   /** The body to send, and what the form would have the user know about it. Throws if a box holds broken JSON. */
-  check() {
-    if (this.#view === "json") this.form.show(faultIn(this.body) ? {} : JSON.parse(this.body), this.form.aside);
+  async check() {
+    if (this.#view === "json") this.load(this.draft, "json", true);
+    await $("#quotes")?.settle();
     const errors = [...document.querySelectorAll("#fields .value-box")]
       .map(({ id, value }) => ({ pointer: id, detail: /^\s*[[{]/.test(value) && slipIn(value) }))
       .filter(({ detail }) => detail);
@@ -65,6 +72,7 @@ export class Editor {
     const remarks = [...document.querySelectorAll("#fields :is(.doubt, .aside):not(:empty)")];
     return {
       body: this.body,
+      kind: this.kind,
       remarks: remarks.map((each) => `${each.closest("[data-label]").dataset.label}: ${each.textContent}`),
     };
   }

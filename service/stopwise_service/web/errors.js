@@ -30,7 +30,11 @@ function mark({ pointer, detail }) {
   const isCell = home.matches(CONTROLS);
   const control = isCell ? home : (home.querySelector(CONTROLS) ?? home.querySelector("button"));
   const where = isCell ? home.ariaLabel : spoken(pointer.slice(home.dataset.pointer.length));
-  const message = element("p", { className: "error", id: `error-${count++}` }, where ? `${where}: ${detail}` : detail);
+  const message = element(
+    "p",
+    { className: "error", id: `error-${count++}` },
+    (where ? `${where}: ${detail}` : detail).replaceAll("`", ""),
+  );
   if (home.tagName === "FIELDSET") home.firstChild.after(message);
   else home.closest(".field, fieldset").append(message);
   control.ariaInvalid = true;

@@ -3,27 +3,28 @@
 import { field } from "./controls.js";
 import { action, element, reveal } from "./dom.js";
 import { isObject, words } from "./format.js";
+import { quotes } from "./quotes.js";
 import { Schema } from "./schema.js";
 import { sheet } from "./sheet.js";
 
-const ALWAYS_SHOWN = new Set(["/solver", "/solver/tolerance", "/solver/method", "/outputs"]);
+const ALWAYS_SHOWN = new Set(["/solver", "/solver/tolerance", "/solver/method", "/outputs", "/style"]);
 
 export class Form {
   #chosen = new Map(); // by pointer, the shape picked for a value that may not show it yet
 
   /** `onEdit` gets the pointer of what changed. */
-  constructor(root, schema, onEdit) {
-    Object.assign(this, { root, schema, onEdit });
+  constructor(root, onEdit) {
+    Object.assign(this, { root, onEdit });
   }
 
   /** `aside` holds, by pointer, the `fields` that the present type does not use and the value's other `shapes`. */
-  show(request, aside) {
+  show(request, aside, schema = this.schema) {
     if (aside !== this.aside) this.#chosen.clear();
-    Object.assign(this, { request, aside });
+    Object.assign(this, { request, aside, schema });
     const parts = this.#fields(this.schema, { pointer: "", value: request, set() {} });
     const groups = parts.filter((part) => part.tagName === "FIELDSET");
     const rest = parts.filter((part) => !groups.includes(part));
-    this.root.replaceChildren(...groups, element("fieldset", {}, element("legend", {}, "Options"), ...rest));
+    this.root.replaceChildren(...groups, element("fieldset", {}, element("legend", {}, "Settings"), ...rest));
   }
 
   /** The fields of one object: those in use, then the rest folded away. */
@@ -105,11 +106,13 @@ export class Form {
     const content =
       !shape || shape.kind === "box"
         ? undefined
-        : !shape.items
-          ? this.#fields(shape, inner)
-          : shape.kind === "list"
-            ? this.#entries(label, shape.items, inner)
-            : sheet(label, shape, place, edit);
+        : shape.members[0].title === "OptionColumns"
+          ? quotes(place, (this.aside[pointer] ??= {}), edit)
+          : !shape.items
+            ? this.#fields(shape, inner)
+            : shape.kind === "list"
+              ? this.#entries(label, shape.items, inner)
+              : sheet(label, shape, place, edit);
     const remove = () => {
       edit(undefined);
       place.remove?.();

@@ -4,8 +4,11 @@ export const words = (name) => name.replace(/[_-]/g, " ").replace(/^./, (first) 
 
 const decimals = (error) => (error > 0 ? Math.min(Math.max(1 - Math.floor(Math.log10(error)), 0), 12) : 6);
 
-/** The value, down to the second digit of its error. */
-export const figure = (value, error) => value.toFixed(decimals(error)).replace(/^-(?=[0.]*$)/, "");
+/** The value, down to the second digit of its error. From five digits on, thousands are set apart. */
+export const figure = (value, error) =>
+  (value || error ? value.toFixed(decimals(error)) : "0")
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace(/^-?\d{5,}/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, ","));
 
 /** A number whose error is not known. */
 export const rough = (value, digits = 4) => `${Number(value.toPrecision(digits))}`;
@@ -20,6 +23,9 @@ export function ends(interval) {
 }
 
 export const percent = (share) => `${rough(100 * share, 6)}%`;
+
+/** A date as it was given, or years. */
+export const when = (time) => (typeof time === "string" ? time : `${rough(time)}y`);
 
 export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 

@@ -1,7 +1,7 @@
 // The Greeks as tables, whatever their names: single figures and lists in one, and a table for each matrix.
 
 import { $, element, table } from "./dom.js";
-import { figure, rough, words } from "./format.js";
+import { figure, when, words } from "./format.js";
 import { plotSensitivity } from "./plots.js";
 
 /** What an estimate says of its place, such as its pillar's `time` and `asset`. */
@@ -19,8 +19,7 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
     ].flat();
   const pillars = Object.entries(fractions).filter(([pointer]) => /^\/model\/.*times$/.test(pointer));
   const dates = new Map(pillars.flatMap(([pointer, times]) => times.map((time, index) => [time, given(pointer)[index]])));
-  const pillar = (time) =>
-    typeof time === "string" ? time : typeof dates.get(time) === "string" ? dates.get(time) : `${rough(time)}y`;
+  const pillar = (time) => when(dates.get(time) ?? time);
   const axis = (index) => ("spot" in model ? `S[${index}]` : `factor ${index + 1}`);
   const named = ([name, at]) =>
     name === "time" || name === "pillar" ? pillar(at) : name === "asset" ? axis(at) : `${name} ${at}`;
@@ -46,19 +45,17 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
   for (const [name, held] of Object.entries(greeks)) {
     const all = [held ?? []].flat();
     if (all.length === 1 && all[0].time === null) continue; // a flat input's one bucket is rho or vega again
+    const side = ["strike", "asset"].find((field) => all.some((each) => each[field] !== all[0][field] && each.time != null));
     if (Array.isArray(all[0])) {
       const assets = all.map((_, index) => axis(index));
-      if (all.length > 1) matrix(name, assets, assets, (row, column) => all[row][column]);
-    } else if (all.length && all.every((each) => each.strike != null)) {
-      const rowOf = ({ strike, ...rest }) => label(name, rest);
-      const [down, strikes] = [rowOf, (each) => each.strike].map((of) => [...new Set(all.map(of))]);
-      const byPlace = new Map(all.map((each) => [`${rowOf(each)} ${each.strike}`, each]));
-      matrix(
-        name,
-        strikes.map((strike) => `Strike ${strike}`),
-        down,
-        (row, column) => byPlace.get(`${down[row]} ${strikes[column]}`),
-      );
+      if (all.length > 1)
+        matrix(name, assets, assets, (row, column) => (name !== "correlation" || row !== column) && all[row][column]);
+    } else if (side) {
+      const rowOf = ({ [side]: _, ...rest }) => label(name, rest);
+      const columnOf = (each) => words(named([side, each[side]]));
+      const [down, across] = [rowOf, columnOf].map((of) => [...new Set(all.map(of))]);
+      const byPlace = new Map(all.map((each) => [`${rowOf(each)} ${columnOf(each)}`, each]));
+      matrix(name, across, down, (row, column) => byPlace.get(`${down[row]} ${across[column]}`));
     } else {
       all.forEach((each, index) => {
         const where = all.length > 1 || placeOf(each).length ? `, ${label(name, each, index)}` : "";

@@ -4,10 +4,11 @@ import { Problem, follow, patiently, read, submit } from "./api.js";
 import { $, say } from "./dom.js";
 import { rough } from "./format.js";
 import { keep, recall } from "./kept.js";
+import { KINDS } from "./kinds.js";
 import * as results from "./results.js";
 
 const STAGES = { fitting: "Fitting the policy…", certifying: "Narrowing the interval…", outputs: "Computing the outputs…" };
-let shown; // `body`, `remarks`, `started` and `id`. News of any other job is dropped.
+let shown; // `body`, `kind`, `remarks`, `started` and `id`. News of any other job is dropped.
 let accepted; // the promise of its id, until it has ended
 
 /** The body that the result on show belongs to. */
@@ -17,10 +18,12 @@ export async function price(request) {
   if (accepted && shown.body === request.body) return;
   const replaced = accepted;
   const job = { ...request, started: Date.now() };
+  const { path, queue = path } = KINDS[job.kind];
+  const sent = submit(queue, job.body, "application/json", () => showTrouble(job));
   const watching = watch(
     job,
-    submit("/v1/jobs", job.body, "application/json", () => showTrouble(job)).then(({ id }) => id),
-  );
+    sent.then((answer) => answer.job_id ?? answer.id),
+  ); // a job, or already its result
   const tell = (earlier) => earlier?.status === "cancelled" && say("#replaced", "The earlier job was cancelled.");
   if (replaced) stop(replaced, "The earlier job", "#replaced").then(tell);
   await watching;
@@ -59,12 +62,12 @@ async function watch(job, promisedId) {
   const onProgress = (news) => {
     if (job !== shown) return;
     progress = { ...progress, ...news };
-    results.showStatus(progress.stage ? (STAGES[progress.stage] ?? "Working…") : "Queued…");
+    results.showStatus(STAGES[progress.stage] ?? (job.kind === "price" && !progress.stage ? "Queued…" : "Working…"));
     if (news.interval) results.showInterval(news);
     tick();
   };
   const clock = setInterval(tick, 1000);
-  results.clear(job.remarks);
+  results.clear(job);
   results.showStatus("Sending…");
   for (const notice of ["#news", "#replaced"]) say(notice, "");
   $("#cancel").hidden = false;
@@ -81,12 +84,12 @@ async function watch(job, promisedId) {
     );
     if (job !== shown) return;
     if (ended.error) throw new Problem(ended.error);
-    if (ended.result) results.showResult(ended.result, JSON.parse(job.body));
+    if (ended.result) results.showResult(ended.result, JSON.parse(job.body), job.kind);
     else results.showStatus("Cancelled");
   } catch (problem) {
     if (job !== shown) return;
     if (problem.status !== 401) keep("job"); // with the key, it can still be picked up
-    results.clear();
+    results.clear({ kind: job.kind });
     results.showStatus("Not priced");
     shown = undefined;
     throw problem;

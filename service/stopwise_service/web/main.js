@@ -8,15 +8,26 @@ import { mend, showProblem, showingProblems } from "./errors.js";
 import { isObject, words } from "./format.js";
 import * as job from "./job.js";
 import { keep, recall } from "./kept.js";
+import { isUnread } from "./quotes.js";
 import * as results from "./results.js";
 import { Schema } from "./schema.js";
 import { slipIn } from "./typing.js";
 
 const FIRST_EXAMPLE = "bermudan-put";
+const QUICK_GREEKS = ["vanilla", "basket", "swaption"];
 const LINK = "#request=";
 const COPIED_MILLISECONDS = 2000;
 let editor;
 let originals; // by name, the body of each example and of each link opened in this tab
+
+/** An example also asks for the exercise if it has one to report, and for the Greeks if they come quickly. */
+function withOutputs(example) {
+  const { type, exercise, calls, inventory } = example.contract ?? {};
+  if (inventory || exercise?.rights) return example;
+  const more = [QUICK_GREEKS.includes(type) && "greeks", (exercise || calls) && "exercise"];
+  const outputs = [...new Set([...more.filter(Boolean), ...(example.outputs ?? [])])];
+  return outputs.length ? { ...example, outputs } : example;
+}
 
 /** One text for one request, whatever the order of its fields. */
 function canonical(body) {
@@ -28,8 +39,9 @@ function canonical(body) {
 /** A price must not be taken for that of a request edited since. */
 function compare() {
   const body = canonical(editor.body);
-  results.markStale(job.pricedBody() !== undefined && canonical(job.pricedBody()) !== body);
-  $("#reset").hidden = canonical(originals[$("#example").value]) === body;
+  const differs = (other) => canonical(other) !== body || isUnread(editor.form.aside["/options"]);
+  results.markStale(job.pricedBody() !== undefined && differs(job.pricedBody()));
+  $("#reset").hidden = !differs(originals[$("#example").value]);
 }
 
 function edited(pointer) {
@@ -40,7 +52,11 @@ function edited(pointer) {
 
 /** Each example keeps its own edits. */
 function open(name) {
-  $("#example").replaceChildren(...Object.keys(originals).map((each) => new Option(words(each), each, false, each === name)));
+  $("#example").replaceChildren(
+    ...Object.keys(originals)
+      .sort()
+      .map((each) => new Option(words(each).replace("Hull white", "Hull-White"), each, false, each === name)),
+  );
   keep("example", name);
   editor.load(recall(`draft ${name}`) ?? { body: originals[name] });
   compare();
@@ -60,15 +76,16 @@ function openLink() {
 /** Over plain HTTP to another machine a browser keeps its clipboard shut, so `otherwise` lets the user copy. */
 function copier(button, text, otherwise) {
   const label = button.textContent;
-  button.onclick = async () => {
+  button.onclick = showingProblems(async () => {
+    const copy = await text();
     try {
-      await navigator.clipboard.writeText(text());
+      await navigator.clipboard.writeText(copy);
     } catch {
-      return otherwise(text());
+      return otherwise(copy);
     }
     button.textContent = "Copied";
     setTimeout(() => (button.textContent = label), COPIED_MILLISECONDS);
-  };
+  });
 }
 
 async function track(working) {
@@ -85,9 +102,8 @@ async function start() {
     },
     examples,
   ] = await Promise.all(["/openapi.json", "/examples.json"].map((path) => read(path)));
-  editor = new Editor(new Schema(schemas, schemas.Request), edited);
+  editor = new Editor(schemas, edited);
   results.describeWith(new Schema(schemas, schemas.Theory));
-  const withOutputs = (example) => ({ ...example, outputs: [...new Set(["greeks", "exercise", ...(example.outputs ?? [])])] });
   const bodies = Object.entries(examples).map(([name, example]) => [name, JSON.stringify(withOutputs(example))]);
   originals = { ...Object.fromEntries(bodies), ...recall("links") };
 
@@ -100,7 +116,7 @@ async function start() {
   for (const tab of document.querySelectorAll("[data-view]")) {
     tab.onclick = showingProblems(() => editor.switchTo(tab.dataset.view));
   }
-  $("#request").onsubmit = showingProblems(() => track(job.price(editor.check())));
+  $("#request").onsubmit = showingProblems(async () => track(job.price(await editor.check())));
   $("#cancel").onclick = job.cancel;
   $("#key").oninput = () => editor.showSnippet();
   $("#key").onchange = () => resume().catch(showProblem);
@@ -109,7 +125,7 @@ async function start() {
     () => $("#snippet").textContent,
     () => getSelection().selectAllChildren($("#snippet")),
   );
-  const link = () => new URL(LINK + encodeURIComponent(editor.body), location).href;
+  const link = async () => new URL(LINK + encodeURIComponent((await editor.check()).body), location).href;
   copier($("#share"), link, (text) => {
     Object.assign($("#link"), { value: text, hidden: false, onblur: ({ target }) => (target.hidden = true) }).select();
     $("#link").focus();

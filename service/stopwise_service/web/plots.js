@@ -7,6 +7,7 @@ const style = getComputedStyle(document.body);
 const [ACCENT, ACCENT_SOFT, SECOND, MUTED, LINE] = ["accent", "accent-soft", "second", "muted", "line"].map((name) =>
   style.getPropertyValue(`--${name}`).trim(),
 );
+const SERIES = [ACCENT, SECOND, "#1d4ed8", "#9d174d", "#4d7c0f", "#6d28d9", MUTED];
 const MANY_DATES = 40;
 const SPOT_MOVES = Array.from({ length: 21 }, (_, index) => (index - 10) / 250);
 
@@ -52,6 +53,7 @@ export function plotNarrowing(steps) {
 }
 
 export function plotBudget({ error_budget: budget, interval }) {
+  if (!budget.sampling) return; // without sampling there is only one source
   const labels = Object.entries(budget).map(([name, part]) => [words(name), figure(part, halfWidth(interval))]);
   const datasets = [{ data: Object.values(budget), backgroundColor: ACCENT, borderRadius: 3, maxBarThickness: 26 }];
   const ticks = { maxTicksLimit: 4, callback: (value) => rough(value, 2) };
@@ -76,14 +78,15 @@ function years(dates) {
 
 /** What the region's line through the market leaves unchanged, beyond what `variable` itself says. */
 function heldFixed({ model, contract }) {
-  const hasState = !["vanilla", "basket", "swaption"].includes(contract.type);
+  const hasState =
+    contract.type === "script" ? contract.state || contract.running : !/vanilla|basket|swaption|bond/.test(contract.type);
   const held = ["v0" in model && "the variance at today's", hasState && "any state of the contract at its median"].filter(
     Boolean,
   );
   return held.length ? ` Held fixed: ${held.join(", and ")}.` : "";
 }
 
-export function plotRegion({ dates, variable }, request) {
+export function plotRegion(card, { dates, variable }, request) {
   const bands = dates.flatMap((date) => date.region);
   const edges = bands.flatMap(({ low, high }) => [low, high]).filter((end) => end !== null);
   const [name] = variable.split(",");
@@ -91,12 +94,10 @@ export function plotRegion({ dates, variable }, request) {
     ? `Exercise where it is shaded; an end that fades is open.${name === variable ? "" : ` The axis is ${variable}.`}`
     : bands.length
       ? `On ${dates.filter((date) => date.region.length).length} of ${dates.length} dates, exercise pays at every level of ${variable}.`
-      : dates.length
-        ? `No region was found in ${variable}: along that line, waiting is always at least as good.`
-        : "This contract has no exercise decision.";
-  $("#region .note").textContent = verdict + heldFixed(request);
-  $("#region").hidden = false;
-  $("#region .plot").hidden = !edges.length;
+      : `No region was found in ${variable}: along that line, waiting is always at least as good.`;
+  $(`#${card} .note`).textContent = verdict + heldFixed(request);
+  $(`#${card}`).hidden = false;
+  $(`#${card} .plot`).hidden = !edges.length;
   if (!edges.length) return;
 
   const spot = name.startsWith("S") ? [request.model.spot].flat()[0] : undefined;
@@ -146,11 +147,10 @@ export function plotRegion({ dates, variable }, request) {
   };
   const plugins = { legend, ...tooltip((y, { raw }) => (raw.band ? `Exercise ${span(raw.band)}` : `${y}`), inYears) };
   const y = axis(name === "S" ? "Spot, S" : words(name), { min, max, ticks: { includeBounds: false } });
-  draw("region", "bar", { datasets }, { scales: { x, y }, plugins });
+  draw(card, "bar", { datasets }, { scales: { x, y }, plugins });
 }
 
-export function plotProbabilities({ dates }) {
-  if (!dates.length) return;
+export function plotProbabilities(card, { dates }) {
   let total = 0;
   const soFar = dates.map((date) => ({ x: date.time, y: (total += date.probability) }));
   const line = { type: "line", stepped: true, borderColor: SECOND, backgroundColor: SECOND, borderWidth: 2, pointRadius: 0 };
@@ -166,22 +166,57 @@ export function plotProbabilities({ dates }) {
   ];
   const share = (color) => ({ min: 0, ticks: { ...inPercent, color, maxTicksLimit: 6 } });
   const scales = { x: years(dates), y: share(ACCENT), total: { ...share(SECOND), ...noGrid, position: "right" } };
-  draw(
-    "probabilities",
-    "bar",
-    { datasets },
-    { scales, plugins: { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, inYears) } },
-  );
+  draw(card, "bar", { datasets }, { scales, plugins: { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, inYears) } });
 }
 
-export function plotVolumes({ volumes, forward_deltas: deltas }) {
-  const bars = (name, estimates, title) => {
-    const datasets = [{ data: estimates.map(({ time, value }) => ({ x: time, y: value })), backgroundColor: ACCENT }];
-    const scales = { x: axis(title, noGrid), y: axis("Volume") };
-    draw(name, "bar", { datasets }, { scales, plugins: tooltip((y) => rough(y), inYears) });
+export function plotVolumes(card, volumes) {
+  const data = volumes.map(({ time, value }) => ({ x: time, y: value }));
+  const write = (y, { dataIndex }) => `${rough(y)} ± ${rough(volumes[dataIndex].std_error, 2)}`;
+  const options = { scales: { x: years(volumes), y: axis("Volume") }, plugins: tooltip(write, inYears) };
+  draw(card, "bar", { datasets: [barsByDate(volumes, data)] }, options);
+}
+
+const stroke = (color) => ({ borderColor: color, backgroundColor: color, borderWidth: 2 });
+
+export function plotExposure({ dates, level }) {
+  const series = (label, color, y) => ({
+    label,
+    data: dates.map((date) => ({ x: date.time, y: y(date) })),
+    ...stroke(color),
+    pointRadius: 1.5,
+  });
+  const datasets = [
+    series("Positive, discounted", ACCENT, (date) => date.discounted_positive.value),
+    series("Negative, discounted", MUTED, (date) => date.discounted_negative.value),
+    series(`${percent(level)} quantile`, SECOND, (date) => date.quantile),
+  ];
+  const scales = { x: axis("Years from now", { min: 0, ...noGrid }), y: axis("Exposure") };
+  const plugins = { ...withLegend, ...tooltip((y) => rough(y), inYears) };
+  draw("exposure", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
+}
+
+/** Each point has its `series`, `x` and a `dot`, which may be `open`. The line follows `line`, or else the dots. */
+export function plotSmiles(points, { across, up, note }) {
+  if (!points.length) return;
+  const datasets = [...Map.groupBy(points, (point) => point.series)].flatMap(([label, group], index) => {
+    const color = SERIES[index % SERIES.length];
+    const trace = (y) =>
+      group.toSorted((a, b) => a.x - b.x).map((point) => ({ x: point.x, y: point[y] ?? point.dot, open: point.open }));
+    const pointBackgroundColor = ({ raw }) => (raw?.open ? "white" : color);
+    return [
+      { label, data: trace("dot"), ...stroke(color), borderWidth: 1.5, pointBackgroundColor, showLine: false },
+      { label, data: trace("line"), ...stroke(color), pointRadius: 0, pointHitRadius: 0, order: 1 },
+    ];
+  });
+  const legend = {
+    ...withLegend.legend,
+    onClick: null,
+    labels: { filter: ({ text, datasetIndex }) => text && datasetIndex % 2 },
   };
-  bars("volumes", volumes, "Years");
-  if (deltas.length) bars("hedge", deltas, "Years to the forward's start");
+  const plugins = { legend, ...tooltip(percent, ([{ parsed }]) => `${across}: ${rough(parsed.x, 6)}`) };
+  const scales = { x: axis(across, { ...noGrid, grace: "2%" }), y: axis(up, { ticks: inPercent, grace: "5%" }) };
+  $("#smile .note").textContent = note;
+  draw("smile", "line", { datasets }, { scales, plugins });
 }
 
 /** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */

@@ -1,21 +1,27 @@
 // The right-hand side: the price so far, then the whole result.
 
 import { $, element, say } from "./dom.js";
-import { ends, figure, halfWidth, layOut, percent, rough } from "./format.js";
+import { ends, figure, halfWidth, layOut, percent, rough, words } from "./format.js";
 import { showGreeks } from "./greeks.js";
-import { plotBudget, plotNarrowing, plotProbabilities, plotRegion, plotVolumes } from "./plots.js";
+import { showCalibration, showChain } from "./market.js";
+import { plotBudget, plotExposure, plotNarrowing, plotProbabilities, plotRegion, plotVolumes } from "./plots.js";
 import { methodOf, showTheory } from "./theory.js";
 
 const STD_ERRORS = 2; // in a tile's ±
 const FINEST = 1e-7; // of the price: no tile needs more digits than this
+const CHOICES = ["exercise", "issuer", "calls", "puts", "conversion_ratio"]; // a contract with none is its own European
 let steps = [];
 let theorySchema;
 
 /** Each fills its card in index.html and unhides it, if the result has its part. A new output adds a card and a line. */
 const CARDS = [
-  ({ exercise }, request) => exercise && plotRegion(exercise, request),
-  ({ exercise }) => exercise && plotProbabilities(exercise),
-  ({ inventory }) => inventory && plotVolumes(inventory),
+  ({ exercise }, request) => exercise?.dates.length && plotRegion("region", exercise, request),
+  ({ exercise }) => exercise?.dates.length && plotProbabilities("probabilities", exercise),
+  ({ exercise }, request) => exercise?.issuer?.dates.length && plotRegion("issuer-region", exercise.issuer, request),
+  ({ exercise }) => exercise?.issuer?.dates.length && plotProbabilities("issuer-probabilities", exercise.issuer),
+  ({ inventory }) => inventory?.volumes.length && plotVolumes("volumes", inventory.volumes),
+  ({ inventory }) => inventory?.forward_deltas.length && plotVolumes("hedge", inventory.forward_deltas),
+  ({ exposure }) => exposure && plotExposure(exposure),
   showGreeks,
   plotBudget,
   (result) => showTheory(result, theorySchema),
@@ -30,7 +36,8 @@ export function showStatus(text, good = false) {
 const notices = (texts) => texts.map((text) => element("p", { className: "notice" }, text));
 
 /** `remarks` are the form's, about the request that is being priced. */
-export function clear(remarks = []) {
+export function clear({ kind, remarks = [] }) {
+  $("#summary h2").textContent = words(kind);
   steps = [];
   for (const card of document.querySelectorAll("#results > :not(#summary)")) card.hidden = true;
   for (const part of ["#interval", "#facts"]) $(part).replaceChildren();
@@ -44,16 +51,25 @@ export function markStale(stale) {
   say("#stale", stale ? "The request has changed. This job is for the earlier one; press Price to price the new one." : "");
 }
 
-export function showResult(result, request) {
-  showStatus(`Tolerance ${result.converged ? "met" : "not met"}, in ${result.seconds.toFixed(2)} s`, result.converged);
-  showInterval(result);
-  const tile = ([name, value, ...notes]) =>
-    element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note))));
-  $("#facts").replaceChildren(...facts(result).map(tile));
+export function showResult(result, request, kind) {
+  const converged = { price: showPrice, chain: showChain, calibration: showCalibration }[kind](result, request);
+  showStatus(
+    `Tolerance ${converged ? "met" : "not met"}, in ${result.seconds.toFixed(result.seconds < 0.1 ? 3 : 2)} s`,
+    converged,
+  );
   $("#warnings").append(...notices(result.warnings));
-  for (const fill of CARDS) fill(result, request);
   $("#raw pre").textContent = layOut(result, { width: 100 });
   $("#raw").hidden = false;
+}
+
+function showPrice(result, request) {
+  showInterval(result);
+  $("#summary h2").append(element("small", {}, `${methodOf(result)} method`));
+  const tile = ([name, value, ...notes]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note))));
+  $("#facts").replaceChildren(...facts(result, request).map(tile));
+  for (const fill of CARDS) fill(result, request);
+  return result.converged;
 }
 
 /** The price need not be the interval's midpoint. */
@@ -66,12 +82,14 @@ export function showInterval({ price, interval, seconds }) {
   $("#value").replaceChildren(`${figure(price, error)} `, element("small", {}, `± ${figure(reach({ price, interval }), error)}`));
   $("#interval").textContent = `The ${held} is between ${low} and ${high}, with ${percent(interval.confidence)} confidence.`;
   steps.push({ price, interval, seconds });
-  if (steps.length > 1) plotNarrowing(steps);
+  if (halfWidth(steps[0].interval) > error) plotNarrowing(steps);
 }
 
 /** The tiles under the price: each is a name, a value and any notes. */
-function facts(result) {
-  const { price, european, exercise, accrued, clean_price: clean, solution, inventory, surfaces = [] } = result;
+function facts(result, { contract }) {
+  const { price, exercise, inventory, accrued, clean_price: clean, solution, surfaces = [] } = result;
+  const hasChoice = contract.exercise?.style !== "european" && CHOICES.some((name) => contract[name]);
+  const european = hasChoice && result.european;
   const misfit = Math.max(...surfaces.map((fit) => Math.abs(fit.worst_error)));
   const within = (value, spread) => {
     const error = Math.max(spread, FINEST * Math.abs(price));
@@ -85,16 +103,15 @@ function facts(result) {
     solution && ["Solution", figure(solution.value, doubt), `± ${figure(doubt, doubt)}`],
     clean != null && ["Clean price", ...within(clean, reach(result))],
     accrued != null && ["Accrued", within(accrued, reach(result))[0]],
+    european && ["European value", ...within(european.value, noise), "last date only"],
+    european && ["Early exercise adds", Math.abs(premium) > premiumError ? premiumText : "Within noise", premiumNote],
     inventory?.intrinsic != null && ["Intrinsic value", within(inventory.intrinsic, reach(result))[0], "on today's forwards"],
     inventory?.extrinsic != null && ["Extrinsic value", ...within(inventory.extrinsic, reach(result))],
     inventory?.volume_today != null && ["Best volume today", rough(inventory.volume_today, 6)],
-    european && ["European value", ...within(european.value, noise), "last date only"],
-    european && ["Early exercise adds", Math.abs(premium) > premiumError ? premiumText : "Within noise", premiumNote],
-    exercise && ["Exercise now?", exercise.exercise_now ? "Yes" : "No"],
-    exercise && ["Ever exercised", `${(100 * exercise.probability).toFixed(1)}%`],
+    exercise?.dates.length && ["Exercise now?", exercise.exercise_now ? "Yes" : "No"],
+    exercise?.dates.length && ["Ever exercised", `${(100 * exercise.probability).toFixed(1)}%`],
     exercise?.issuer && ["Ever called", `${(100 * exercise.issuer.probability).toFixed(1)}%`],
     exercise?.expected_life != null && ["Expected life", `${exercise.expected_life.toFixed(2)} years`],
     surfaces.length && ["Surface fit", `${rough(misfit * 10_000, 2)} bp`, "at the worst quote"],
-    ["Method", methodOf(result)],
   ].filter(Boolean);
 }

@@ -23,13 +23,13 @@ export class Schema {
 
   #like(schema) {
     const { description, required } = this;
-    return Object.assign(new Schema(this.definitions, { description, default: this.default, ...schema }), { required });
+    return Object.assign(new Schema(this.definitions, { description, "x-default": this.default, ...schema }), { required });
   }
 
   /** Of a list's entries. */
   get items() {
     const list = this.members.find((member) => member.type === "array");
-    return list && this.#like({ ...list.items, default: undefined });
+    return list && this.#like({ ...list.items, "x-default": undefined });
   }
 
   get isScalar() {
@@ -52,7 +52,9 @@ export class Schema {
 
   /** Every value that the field can take, if they are few. */
   get choices() {
-    const lists = this.members.map((member) => (member.type === "boolean" ? [true, false] : member.enum));
+    const lists = this.members.map((member) =>
+      member.type === "boolean" ? [true, false] : "const" in member ? [member.const] : member.enum,
+    );
     return lists.every(Boolean) ? lists.flat() : undefined;
   }
 
@@ -123,8 +125,9 @@ export class Schema {
       [this.tag]: { enum: objects.map((each) => each.properties[this.tag].const), description: member.description },
     };
     const required = [this.tag, ...(member.required ?? [])];
+    // The tag comes first, wherever the schema has it.
     return new Map(
-      Object.entries({ ...member.properties, ...tags }).map(([name, schema]) => [
+      Object.entries({ ...tags, ...member.properties, ...tags }).map(([name, schema]) => [
         name,
         Object.assign(new Schema(this.definitions, schema), { required: required.includes(name) }),
       ]),

@@ -4,9 +4,9 @@ import { layOut } from "./format.js";
 
 const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-export function curl(request, server, hasKey) {
+export function curl(request, { path }, server, hasKey) {
   return [
-    `curl ${shellQuoted(`${server}/v1/price`)}`,
+    `curl ${shellQuoted(server + path)}`,
     ...(hasKey ? ['-H "Authorization: Bearer $STOPWISE_API_KEY"'] : []),
     "-H 'Content-Type: application/json'",
     `-d ${shellQuoted(layOut(request))}`,
@@ -20,13 +20,13 @@ const PYTHON_WORDS = new Map([
 ]);
 const pythonLiteral = (value) => PYTHON_WORDS.get(value) ?? JSON.stringify(value);
 
-export function python(request, server, hasKey) {
+export function python(request, { call }, server, hasKey) {
   return [
     "from stopwise_client import Client",
     "",
     `request = ${layOut(request, { literal: pythonLiteral })}`,
     ...(hasKey ? ["# The key is read from STOPWISE_API_KEY."] : []),
     `with Client(${pythonLiteral(server)}) as client:`,
-    "    print(client.price(request))",
+    `    print(client.${call}(request))`,
   ].join("\n");
 }

@@ -13,7 +13,7 @@ function shown(value) {
   return typeof value === "number"
     ? Number.isInteger(value)
       ? `${value}`
-      : rough(value, 6)
+      : rough(value, Math.abs(value) < 1 ? 4 : 8)
     : typeof value === "boolean"
       ? value
         ? "Yes"

@@ -1,0 +1,121 @@
+// The results that answer market quotes: a chain and a calibration. Each says whether it met its tolerance.
+
+import { $, element, excerpt } from "./dom.js";
+import { figure, layOut, rough, when, words } from "./format.js";
+import { plotSmiles } from "./plots.js";
+
+const MOST_ROWS = 500; // in a table; the whole result has the rest
+const FINEST_GREEK = 1e-3; // of the column's largest
+const FINEST = 1e-6; // no cell needs more digits than this
+
+function showSummary(count, total, what, sentence) {
+  $("#value").replaceChildren(`${count} of ${total} `, element("small", {}, what));
+  $("#interval").textContent = sentence;
+}
+
+function showRows(...parts) {
+  $("#rows div").replaceChildren(...parts);
+  $("#rows").hidden = false;
+}
+
+const within = (value, error, unit = "") => `${figure(value, Math.max(error, FINEST))}${unit}`;
+const spread = (value, low, high, scale = 1, unit = "") => {
+  const error = scale * Math.max(value - low, high - value, FINEST);
+  return `${within(scale * value, error, unit)} ± ${within(error, error)}`;
+};
+
+export function showChain({ labels, warnings, ...result }) {
+  const columns = Object.entries(result).filter(([, cells]) => Array.isArray(cells));
+  const rows = result.error.map((_, index) => ({
+    index,
+    ...Object.fromEntries(columns.map(([name, cells]) => [name, cells[index]])),
+  }));
+  const [priced, failed] = [rows.filter((row) => !row.error), rows.filter((row) => row.error)];
+  const implied = Boolean(result.volatility_low);
+  const greeks = result.delta ? ["delta", "gamma", "vega", "rho", "theta"] : [];
+  const largest = Object.fromEntries(greeks.map((name) => [name, result[name].reduce((a, b) => Math.max(a, Math.abs(b)), 0)]));
+  const [label] = Object.entries(labels);
+  const names = [label?.[0] ?? "Option", "Right", "Strike", "Expiry"];
+  const terms = (row) =>
+    [label?.[1][row.index] ?? row.index + 1, row.right, row.strike, row.expiry].map((cell) => `${cell ?? ""}`);
+  const figures = (row) => [
+    ...terms(row),
+    implied ? rough(row.price, 10) : spread(row.price, row.low, row.high),
+    implied && row.volatility !== null
+      ? spread(row.volatility, row.volatility_low, row.volatility_high, 100, "%")
+      : row.volatility !== null && `${rough(100 * row.volatility, 6)}%`,
+    ...greeks.map(
+      (name) => row[name] !== null && within(row[name], Math.max(row[`${name}_std_error`], FINEST_GREEK * largest[name])),
+    ),
+  ];
+  showRows(
+    excerpt(
+      "Failed rows",
+      failed.length,
+      [...names, "Why"],
+      failed.slice(0, MOST_ROWS).map((row) => [...terms(row), row.error]),
+      "prose failed",
+    ),
+    excerpt(
+      "Priced rows",
+      priced.length,
+      [...names, "Price", "Volatility", ...greeks.map(words)],
+      priced.slice(0, MOST_ROWS).map(figures),
+    ),
+  );
+  const known = priced.filter((row) => row.volatility !== null);
+  plotSmiles(
+    known.map((row) => ({ series: when(row.expiry), x: row.strike, dot: row.volatility, open: row.right === "put" })),
+    {
+      across: "Strike",
+      up: implied ? "Implied volatility" : "Volatility",
+      note: "A filled dot is a call, and an open one a put.",
+    },
+  );
+  const wide = priced.filter((row) => !row.converged).length;
+  const sentences = [
+    `Each ± reaches the further end of an interval that holds the true ${implied ? "volatility" : "price"}.`,
+    failed.length && `${failed.length} failed, for the reasons below.`,
+    wide && `${wide} missed the tolerance.`,
+  ];
+  showSummary(
+    priced.length,
+    rows.length,
+    implied ? "volatilities implied" : "options priced",
+    sentences.filter(Boolean).join(" "),
+  );
+  return priced.length > 0 && !wide;
+}
+
+export function showCalibration({ model, quotes, converged, worst_error: worst, root_mean_square_error: typical }, { surface }) {
+  const [scale, unit] = surface ? [100, "points"] : [10_000, "basis points"];
+  const scaled = (share) => figure(scale * share, 0.01);
+  const line = ({ expiry, strike, quoted, fitted, error, met }) => [
+    when(expiry),
+    rough(strike, 6),
+    ...[quoted, fitted, error].map(scaled),
+    met ? "Yes" : "No",
+  ];
+  showRows(
+    element("h3", {}, "The model, ready for a request"),
+    element("pre", { tabIndex: 0 }, layOut(JSON.parse(JSON.stringify(model, (_, value) => value ?? undefined)), { width: 80 })),
+    excerpt(
+      `Volatilities, in ${unit}`,
+      quotes.length,
+      ["Expiry", "Strike", "Quoted", "Fitted", "Error", "Met"],
+      quotes.slice(0, MOST_ROWS).map(line),
+    ),
+  );
+  const place = ({ expiry, strike }) => (surface ? { series: when(expiry), x: strike } : { series: "", x: expiry });
+  plotSmiles(
+    quotes.map((quote) => ({ ...place(quote), dot: quote.quoted, line: quote.fitted })),
+    {
+      across: surface ? "Strike" : "Expiry, in years",
+      up: surface ? "Implied volatility" : "Normal volatility",
+      note: "The dots are the quotes, and the lines the model.",
+    },
+  );
+  const sentence = `The worst error is ${scaled(worst)} ${unit}, and the root mean square is ${scaled(typical)}.`;
+  showSummary(quotes.filter((quote) => quote.met).length, quotes.length, "quotes met", sentence);
+  return converged;
+}
