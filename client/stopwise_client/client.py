@@ -24,7 +24,7 @@ from stopwise.spec import (
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.jobs import Batch, BatchCounts, Job, JobPage
 from stopwise.spec.models import ModelSpec
-from stopwise.spec.request import GreekSettings
+from stopwise.spec.request import ExposureSettings, GreekSettings
 from stopwise.version import __version__
 from stopwise_client.bodies import Book, RequestLike, book_body, calibration_body, chain_body, json_body, request_body
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
@@ -42,6 +42,7 @@ class RequestParts(TypedDict, total=False):
     solver: Solver | Mapping[str, Any]
     outputs: list[str]
     greeks: GreekSettings | Mapping[str, Any]
+    exposure: ExposureSettings | Mapping[str, Any]
     valuation_date: date | str
     day_count: str
 

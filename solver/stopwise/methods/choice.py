@@ -31,7 +31,10 @@ def candidates(deal: Deal) -> list[Method]:
 
 def narrowest(job: Job) -> tuple[str, Valuation]:
     """The valuation, and the name of the method that found it."""
-    return between_roundings(job, _first_to_converge) if job.deal.script.inventory else _first_to_converge(job)
+    if job.deal.script.inventory:
+        return between_roundings(job, _first_to_converge)
+    name, valuation = _first_to_converge(job)
+    return name, METHODS[name].completed(job, valuation)
 
 
 def _first_to_converge(job: Job) -> tuple[str, Valuation]:

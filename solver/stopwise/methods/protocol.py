@@ -40,6 +40,10 @@ class Method(ABC):
     def price(self, job: Job) -> Valuation | None:
         """Works towards the deal's tolerance. None if it found no interval that it can vouch for."""
 
+    def completed(self, job: Job, valuation: Valuation) -> Valuation:
+        """With the outputs that are worth finding only once this method's price is the one that stands."""
+        return valuation
+
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
         """Prices together, in this process, the deals that gain from it, to the same bits as `price` gives.
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from stopwise.outputs import greeks
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, invalid
-from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks, InventoryReport
+from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks, InventoryReport
 from stopwise.spec.theory import Theory
 from stopwise.version import __version__
 
@@ -56,6 +56,7 @@ class Valuation:
     diagnostics: Diagnostics
     greeks: Greeks | None = None
     exercise: ExerciseReport | None = None
+    exposure: Exposure | None = None
     inventory: InventoryReport | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The solver's settings that the method chose."""
@@ -102,6 +103,8 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
     if solver.tolerance is None and solver.relative_tolerance is None:
         settings["tolerance"] = min(wanted, 1e15) or None
     warnings = [*deal.warnings, *found.warnings, *greeks.warnings(deal, found.greeks)]
+    if any(getattr(found, output) is None for output in deal.request.outputs):
+        warnings.append("max_seconds ran out before all the outputs were computed.")
     if half_width > wanted:
         warnings.append(f"The half-width is {half_width:.3g}, above the tolerance of {wanted:.3g}: {found.limit}.")
     result = Result(
@@ -117,12 +120,13 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         theory=found.theory,
         greeks=found.greeks,
         exercise=found.exercise,
+        exposure=found.exposure,
         inventory=_with_extrinsic(found.inventory, found.price.centre),
         surfaces=deal.surface_fits,
         solver=solver.model_copy(update=settings),
         diagnostics=found.diagnostics,
         year_fractions=deal.year_fractions,
-        warnings=warnings,
+        warnings=list(dict.fromkeys(warnings)),
         seconds=seconds,
         version=__version__,
     )

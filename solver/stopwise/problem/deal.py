@@ -37,7 +37,9 @@ from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
 from stopwise.problem.inventory_checks import check_inventory
 from stopwise.problem.stationarity import check_perpetual
-from stopwise.spec import Bermudan, Request, SurfaceFit, invalid
+from stopwise.spec import Bermudan, InvalidRequest, Request, SurfaceFit, invalid
+from stopwise.spec.base import MAX_DATES
+from stopwise.spec.request import MAX_EXPOSURE_DATES
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
@@ -46,6 +48,7 @@ _SHARE_OF_MISS = 0.05
 """In solving for an input, a trial price is needed only to this share of its distance from the target."""
 _EXERCISE = "/contract/exercise"
 _PRICES = ("delta", "forward_deltas")
+_EXPOSURE = "/exposure/dates"
 _LARGEST_EXPONENT = 300
 _FEW_PILLARS, _MOST_PILLARS, _SPIKE = 32, 256, 5e-4
 """Each pillar costs every time grid a step. Past the first few, one is kept only if it moves a curve's total variance
@@ -216,6 +219,20 @@ class Deal:
         jumps = (time for time in self.model.jump_times if leaving.pay and time < self.horizon)
         return [*switches, *jumps, *_pillars(curves, 0.0, self.horizon, lambda _: True)]
 
+    @cached_property
+    def exposure_times(self) -> list[float]:
+        return self.clock.upcoming(self.request.exposure.dates, _EXPOSURE) if self.request.exposure else []
+
+    @cached_property
+    def observed_times(self) -> list[float]:
+        """Where the timeline stops for the exposure's values. That of a price does not."""
+        return []
+
+    @cached_property
+    def fixing_times(self) -> list[float]:
+        """Likewise, for the floating rates of a swap that is entered."""
+        return []
+
     @property
     def pays_on_exit(self) -> bool:
         return bool(self.script.exit and self.script.exit.pay and self.horizon > 0)
@@ -334,6 +351,8 @@ class Deal:
             check_perpetual(self.model, self.script)
         if isinstance(self.model, DiscreteTime):
             self.model.check_dates(sorted({*self.decisions, *self.event_times}))
+        if self.request.exposure:
+            _check_exposure(self)
         horizon = max(self.horizon, 1e-6)
         for pointer, curve in (("/model/rate", self.model.rate), ("/discount_spread", self.model.discounting)):
             if abs(curve(horizon)) > _LARGEST_EXPONENT:
@@ -355,6 +374,19 @@ def _races_a_hit(script: Script) -> bool:
             if barrier.pay or any(part.text in changed for part in payoff.walk()):
                 return True
     return False
+
+
+def _check_exposure(deal: Deal) -> None:
+    times = deal.exposure_times
+    if not 0 < len(times) <= MAX_EXPOSURE_DATES:
+        raise invalid(_EXPOSURE, f"There must be 1 to {MAX_EXPOSURE_DATES:,} from today on, and not {len(times):,}")
+    if deal.style == "perpetual" and times[-1] > MAX_DATES * deal.horizon:
+        raise invalid(_EXPOSURE, f"A perpetual contract is followed for at most {MAX_DATES:,} of its dates")
+    if isinstance(deal.model, DiscreteTime):
+        try:
+            deal.model.check_dates([time for time in times if time < deal.horizon])
+        except InvalidRequest as error:
+            raise invalid(_EXPOSURE, error.errors[0].detail) from None
 
 
 def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[[float], bool]) -> list[float]:

@@ -38,6 +38,7 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
     edges = [time for window in deal.windows for time in window] if american else []
     pillars = deal.pillar_times if american else []
     provided = deal.provision_times if american else []
+    times += [*deal.observed_times, *deal.fixing_times]
     times = distinct(
         [0.0, *decisions, *times, *jumps, *edges, *pillars, *provided, *deal.exit_times, *deal.barrier_times]
     )
@@ -53,7 +54,7 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
             if place(time) < len(times):
                 events[place(time)].append((event, event.paid_at[time] if event.paid_at else None))
     dividends, decided, jumping = ({*map(place, group)} for group in (deal.dividend_times, decisions, jumps))
-    laid = []
+    laid, observed = [], {*map(place, deal.observed_times)}
     for index, time in enumerate(times):
         instant = Instant(time, index in dividends, tuple(events[index]), index in decided)
         # Times a moment apart are only in order: there is no room between them.
@@ -67,6 +68,8 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
         laid.append(instant)
         if index in jumping and index and deal.may_exercise(time, time + _HAIR):
             laid.append(replace(instant, dividend=False, events=(), nudge=_HAIR))
+        if index in observed:
+            laid[-1] = replace(laid[-1], observed=True)
     return laid
 
 

@@ -86,7 +86,7 @@ class Trials:
     def deal(self, value: float, tolerance: float | None = None, outputs: bool = False) -> Deal:
         """Given a tolerance, it keeps `solve`, and with that needs less accuracy the further it is from the target."""
         request = self.unknown.at(value)
-        changes: dict[str, Any] = {} if outputs else {"outputs": [], "greeks": None}
+        changes: dict[str, Any] = {} if outputs else {"outputs": [], "greeks": None, "exposure": None}
         if tolerance is None:
             changes["solve"] = None
         else:

@@ -41,7 +41,7 @@ from stopwise.spec.models import (
     Quanto,
 )
 from stopwise.spec.rates import FloatingLeg, SwaptionQuote
-from stopwise.spec.request import BoundsRequest, GreekSettings, Request
+from stopwise.spec.request import BoundsRequest, ExposureSettings, GreekSettings, Request
 from stopwise.spec.result import Estimate, Interval, Progress, Result, SurfaceFit
 from stopwise.spec.solve import Solution, Solve
 from stopwise.spec.solver import (
@@ -83,6 +83,7 @@ __all__ = [
     "EvenSchedule",
     "Event",
     "Exit",
+    "ExposureSettings",
     "ExpressionsBasis",
     "FieldError",
     "FinalLimits",

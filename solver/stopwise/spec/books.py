@@ -74,6 +74,13 @@ def _add_figures(cells: dict[str, Cell], result: Document) -> None:
         if issuer := exercise.get("issuer"):
             cells.update(call_now=issuer["exercise_now"], call_probability=issuer["probability"])
         cells["expected_life"] = exercise["expected_life"]
+    for index, date in enumerate(result["exposure"]["dates"] if result.get("exposure") else ()):
+        for name, value in date.items():
+            column = f"exposure.{index}.{name}"
+            is_estimate = isinstance(value, dict)
+            cells.update(
+                {column: value["value"], f"{column}.std_error": value["std_error"]} if is_estimate else {column: value}
+            )
     cells.update(seconds=result["seconds"], warnings=" ".join(result["warnings"]))
 
 

@@ -12,7 +12,7 @@ from stopwise.spec.books import flat_greeks
 
 if TYPE_CHECKING:
     from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, Problem
-    from stopwise.spec.result import Band, Estimate, ExerciseReport, Greeks, Interval, InventoryReport, Result
+    from stopwise.spec.result import Band, Estimate, ExerciseReport, Exposure, Greeks, Interval, InventoryReport, Result
     from stopwise.spec.solve import Solution
 
 MOST_DATES = 12
@@ -122,6 +122,8 @@ def _result_tables(result: "Result") -> Iterator[Table]:
         yield _exercise_table(result.exercise, "Exercise")
     if result.exercise and result.exercise.issuer and result.exercise.issuer.dates:
         yield _exercise_table(result.exercise.issuer, "Issuer calls")
+    if result.exposure:
+        yield _exposure_table(result.exposure)
     if result.inventory:
         yield from _inventory_tables(result.inventory)
 
@@ -198,6 +200,16 @@ def _inventory_tables(inventory: "InventoryReport") -> Iterator[Table]:
     yield Table(rows, ["Years" if size == 1 else "Up to years", "Expected volume"], numeric=range(2))
     if rows := [[f"{each.time:.3f}", *_with_error(each)] for each in inventory.forward_deltas]:
         yield Table(rows, ["Forward from", "Delta", "Std error"], numeric=range(3))
+
+
+def _exposure_table(exposure: "Exposure") -> Table:
+    rows = [
+        [f"{date.time:.3f}", *_with_error(date.discounted_positive), *_with_error(date.discounted_negative), quantile]
+        for date in exposure.dates
+        for quantile in [figure(date.quantile, abs(date.quantile) / 100)]
+    ]
+    parts = ["Discounted positive", "Std error", "Discounted negative", "Std error"]
+    return Table(rows, ["Years", *parts, f"Exposure at {exposure.level * 100:g}%"], numeric=range(6))
 
 
 def _region(bands: "Iterable[Band]") -> str:

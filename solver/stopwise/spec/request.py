@@ -10,8 +10,9 @@ from stopwise.spec.errors import field_errors
 from stopwise.spec.models import ModelSpec, RateCurve
 from stopwise.spec.solve import Solve, first_guess, with_value
 from stopwise.spec.solver import Solver
-from stopwise.spec.times import Date, DayCount
+from stopwise.spec.times import Date, DayCount, Schedule
 
+MAX_EXPOSURE_DATES = 1_000
 GreekName = Literal[
     "delta",
     "gamma",
@@ -40,6 +41,15 @@ class GreekSettings(Spec):
     )
 
 
+class ExposureSettings(Spec):
+    """When to value the contract in the future."""
+
+    dates: Schedule = Field(description=f"Up to {MAX_EXPOSURE_DATES:,}. They need not be the contract's own.")
+    quantile: Annotated[Number, Field(ge=0.001, le=0.999)] = Field(
+        default=0.95, description="The chance that the value is at most the result's `quantile`; 0.95 is 95%."
+    )
+
+
 class Request(Spec):
     """A contract to price under a model."""
 
@@ -49,8 +59,13 @@ class Request(Spec):
         default=0.0, description="Added to the rate in discounting the contract's flows: a number or a curve."
     )
     solver: Solver = Field(default=Solver(), description="Accuracy and method.")
-    outputs: list[Literal["greeks", "exercise"]] = Field(default=[], max_length=2, description="Extra results.")
+    outputs: list[Literal["greeks", "exercise", "exposure"]] = Field(
+        default=[], max_length=3, description="Extra results."
+    )
     greeks: GreekSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")
+    exposure: ExposureSettings | None = Field(
+        default=None, validate_default=True, description="Goes with `exposure` in `outputs`."
+    )
     solve: Solve | None = Field(default=None, description="Finds the input that gives a price, and prices there.")
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
@@ -81,6 +96,15 @@ class Request(Spec):
     def _greeks_are_asked_for(cls, settings: GreekSettings | None, info: ValidationInfo) -> GreekSettings | None:
         if settings and "greeks" not in info.data.get("outputs", ["greeks"]):
             raise ValueError('these settings need "greeks" in `outputs`')
+        return settings
+
+    @field_validator("exposure")
+    @classmethod
+    def _exposure_has_dates(cls, settings: ExposureSettings | None, info: ValidationInfo) -> ExposureSettings | None:
+        if "outputs" in info.data and bool(settings) != ("exposure" in info.data["outputs"]):
+            raise ValueError(
+                'these settings need "exposure" in `outputs`' if settings else "the exposure needs `dates`"
+            )
         return settings
 
 

@@ -134,6 +134,22 @@ class InventoryReport(Report):
     exact_levels: bool = Field(description="If not, the limits were rounded both ways, and the interval holds both.")
 
 
+class ExposureDate(Report):
+    """The contract's value V to the holder, just after one date's flows and decisions, under the pricing measure."""
+
+    time: float
+    discounted_positive: Estimate = Field(description="E[discount x max(V, 0)], in today's currency.")
+    discounted_negative: Estimate = Field(description="E[discount x min(V, 0)], which is at most 0.")
+    quantile: float = Field(description="Of V, in that date's currency.")
+
+
+class Exposure(Report):
+    """What the contract may be worth later. It is worth 0 once it has ended, apart from a swap and what is owed."""
+
+    level: float = Field(description="The chance that the value is at most each date's `quantile`.")
+    dates: list[ExposureDate]
+
+
 class Diagnostics(Report):
     """The work behind the interval, on the finest grid."""
 
@@ -176,6 +192,7 @@ class Result(Report):
     solution: Solution | None = Field(default=None, description="If the request has `solve`.")
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")
     exercise: ExerciseReport | None = Field(default=None, description="If `outputs` asks.")
+    exposure: Exposure | None = Field(default=None, description="If `outputs` asks.")
     inventory: InventoryReport | None = Field(default=None, description="If the holder picks volumes, or has `rights`.")
     surfaces: list[SurfaceFit] = Field(default=[], description="By asset, under `local_volatility`.")
     solver: Solver = Field(description="The settings actually used; valid as a request's `solver`.")

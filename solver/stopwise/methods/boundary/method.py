@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from stopwise.methods.grid.method import with_exposure
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
@@ -36,8 +37,11 @@ class Boundary(Method):
         found = job.run("fitting", [partial(_value, job.deal)])
         return found[0] if found else None
 
+    def completed(self, job: Job, valuation: Valuation) -> Valuation:
+        return with_exposure(job, valuation)
+
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
-        return [None if self.refusal(deal) else _value(deal) for deal in deals]
+        return [None if self.refusal(deal) or deal.request.exposure else _value(deal) for deal in deals]
 
 
 def _value(deal: Deal) -> Valuation | None:

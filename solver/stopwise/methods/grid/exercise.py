@@ -119,7 +119,7 @@ class _Counter(Forward):
         time, assigned = instants[0].time, not date
         for place, instant in enumerate(instants):
             assigned |= any(event.assign for event, _ in instant.events)
-            if policy.decides(instant):
+            if policy.decides(date, instant):
                 variables = medians(policy, memories[date + assigned], masses[assigned])
                 for name, line in Line.all_of(policy, time, variables).items():
                     found.setdefault(name, []).append(line.on_instant(date, place))

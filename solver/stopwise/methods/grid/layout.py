@@ -255,7 +255,10 @@ def _hardly_diffuses(frame: Frame, kinks: list[float]) -> bool:
 
 
 def _has_kinks(date: Date) -> bool:
-    return any(instant.events or instant.dividend or (instant.decision and not instant.window) for instant in date)
+    return any(
+        instant.events or instant.dividend or instant.observed or (instant.decision and not instant.window)
+        for instant in date
+    )
 
 
 def _without_floor(deal: Deal) -> Formula:

@@ -14,7 +14,7 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
-from stopwise.spec.result import Stage
+from stopwise.spec.result import Exposure, Stage
 from stopwise.spec.theory import Theory
 
 MOST_AXES = 3
@@ -52,8 +52,11 @@ class Grid(Method):
         found = [each for each in (self._general(job), plain) if each]
         return min(found, key=lambda each: each.price.half_width, default=None)
 
+    def completed(self, job: Job, valuation: Valuation) -> Valuation:
+        return with_exposure(job, valuation)
+
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
-        found = [_plain(deal) if _is_plain(deal) else None for deal in deals]
+        found = [_plain(deal) if _is_plain(deal) and not deal.request.exposure else None for deal in deals]
         return [each if each and _converged(deal, each) else None for deal, each in zip(deals, found, strict=True)]
 
     def _general(self, job: Job) -> Valuation | None:
@@ -68,6 +71,23 @@ class Grid(Method):
             progress = results[0]
             job.bracket = progress.valuation.price if progress.valuation else job.bracket
         return progress.valuation
+
+
+def with_exposure(job: Job, valuation: Valuation) -> Valuation:
+    """If the request asks. It has grids of its own, so it goes with the price of any method."""
+    priced, saved = len(valuation.theory.grid.values) - 1 if valuation.theory.grid else 0, b""
+    while job.deal.request.exposure and (
+        found := job.run("outputs", [partial(_exposure, job.deal, priced, saved)], _OVERTIME)
+    ):
+        if not isinstance(saved := found[0], bytes):
+            return replace(valuation, exposure=saved)
+    return valuation
+
+
+def _exposure(deal: Deal, priced: int, saved: bytes) -> Exposure | bytes:
+    from stopwise.methods.grid.exposure import advance_exposure  # loads Numba
+
+    return advance_exposure(deal, priced, saved)
 
 
 def _is_plain(deal: Deal) -> bool:

@@ -157,9 +157,10 @@ class Policy(Induction):
         cells = np.array([np.diff(nodes).max() for nodes in self.lattice.nodes])
         return float(np.square(cells * frame.deviations).sum() / frame.years / 6)
 
-    def decides(self, instant: Instant) -> bool:
+    def decides(self, date: int, instant: Instant) -> bool:
         """As a window opens or goes on, the values already have the payoff in them, and the contact decides."""
-        return instant.decision and (not instant.window or bool(self.deal.script.provisions))
+        opens = instant.window and instant is self.layout.dates[date][-1]
+        return instant.decision and (not opens or bool(self.deal.script.provisions))
 
     def choices(self, date: int, stages: list[Stage], values: Array) -> list[Choice | None]:
         """For each stage, from the values [point, 1] that the last one leads to."""
@@ -169,7 +170,7 @@ class Policy(Induction):
             values = values + stage.running
             payoff: Value = -np.inf if stage.payoff is None else stage.payoff
             ceiling: Value = np.inf if stage.ceiling is None else stage.ceiling
-            choices.append(self._choice(payoff, ceiling, values, years) if self.decides(instant) else None)
+            choices.append(self._choice(payoff, ceiling, values, years) if self.decides(date, instant) else None)
             values = stage.flows + stage.survival * np.maximum(payoff, np.minimum(ceiling, values))
         return choices[::-1]
 

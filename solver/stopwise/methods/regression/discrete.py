@@ -68,7 +68,7 @@ class Problem:
                 Leg(bridge.tossed(transition) if bridge and transition else transition, years, instant, bridge=bridge)
             )
             time = instant.time
-            if instant.decision or instant.waypoint or instant is laid[-1]:
+            if instant.decision or instant.waypoint or instant.observed or instant is laid[-1]:
                 nodes.append(instant)
                 taken = legs if natural or script.exit else joined(legs, model)  # those two need each leg's time
                 steps.append(Step(model, script.sign, tuple(taken), script.exit))

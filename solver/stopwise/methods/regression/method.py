@@ -43,8 +43,8 @@ class Regression(Method):
         job.bracket = price = to_price(Bracket.exactly(setup.today.settled), deal, setup.today)
         today = setup.today
         now, called = today.payoff > min(setup.today.settled, today.ceiling), today.ceiling < setup.today.settled
-        greeks, exercise = gather(job, setup, [], None, now, called)
-        return valuation(job, setup, price, Findings(greeks=greeks, exercise=exercise))
+        greeks, exercise, exposure = gather(job, setup, [], None, now, called)
+        return valuation(job, setup, price, Findings(greeks=greeks, exercise=exercise, exposure=exposure))
 
 
 def _simulate(job: Job, setup: Setup) -> Valuation | None:
@@ -59,7 +59,7 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     accuracy = max(price.half_width, job.deal.tolerance(price.centre))
     has_european = job.deal.style != "perpetual" and len(job.deal.decisions) > 1
     last_date_only = european(job, runs, holding, refinement.european, accuracy) if has_european else None
-    greeks, exercise = gather(job, setup, runs, holding, now, called)
+    greeks, exercise, exposure = gather(job, setup, runs, holding, now, called)
     found = Findings(
         european=last_date_only,
         estimator=best.fit.estimator,
@@ -71,5 +71,6 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
         grids=tuple(run.best.fit.steps for run in runs if run.best),
         greeks=greeks,
         exercise=exercise,
+        exposure=exposure,
     )
     return valuation(job, setup, price, found)

@@ -11,19 +11,22 @@ from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.refinement import to_price
 from stopwise.methods.regression.driver.setup import Setup
-from stopwise.methods.regression.fit.estimator import choose
-from stopwise.methods.regression.fit.lookahead import LookAhead
+from stopwise.methods.regression.fit.estimator import Estimator, choose
+from stopwise.methods.regression.fit.lookahead import Fitting, LookAhead
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.exercise import exercise_report
+from stopwise.methods.regression.outputs.exposure.measure import on_own_paths
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.report import Findings
-from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.models.capabilities import (
     GivenPaths,
 )
 from stopwise.problem.deal import Deal
+from stopwise.problem.observed import observed
 from stopwise.spec import Request
+from stopwise.spec.result import Exposure
 
 _EFFORT = 1
 
@@ -42,18 +45,18 @@ def value_own_paths(request: Request) -> PolicyValue:
     assert isinstance(model, GivenPaths)
     setup = Setup.of(problem)
     if setup.today.settled is not None:
-        return PolicyValue(setup, to_price(Bracket.exactly(setup.today.settled), deal, setup.today), Findings())
+        paths, now = np.arange(model.count), setup.today.payoff > setup.today.settled
+        findings = Findings(exposure=_exposure(deal, paths, paths, now))
+        return PolicyValue(setup, to_price(Bracket.exactly(setup.today.settled), deal, setup.today), findings)
     estimator = choose(deal, problem.resolution, _EFFORT, training_paths(deal))
     # Files are often sorted, or made in antithetic halves, so the split is at random.
     shuffled, held_out = rng.permutation(model.count), round(model.count * holdout(deal))
     training = np.sort(shuffled[held_out:][: estimator.paths])
     valuation = np.sort(shuffled[:held_out] if held_out else shuffled)
-    fitter = LookAhead(problem, setup.sampling, estimator, 0, (request.solver.seed,))
-    fitting = fitter.advance(fitter.begin(problem.with_memory(model.starts(training))), len(problem.steps), {})
-    policy = Policy(estimator.features, {node: fit.continuation for node, fit in fitting.fits.items()})
+    fitting, policy = _fit(problem, estimator, training)
 
     def walk() -> Walk:
-        return Walk(problem.with_memory(model.starts(valuation)), None, rng)
+        return Walk(_starts(problem, valuation), None, rng)
 
     bound = Bound.of(_cash_flows(problem, policy, walk()), request.solver.confidence)
     last_only, european, exercise = Problem.of(deal, european=True), None, None
@@ -71,8 +74,31 @@ def value_own_paths(request: Request) -> PolicyValue:
         valuation_paths=len(valuation),
         grids=(problem.time_steps,),
         exercise=exercise,
+        exposure=_exposure(deal, training, valuation, setup.today.payoff > bound.value),
     )
     return PolicyValue(setup, to_price(Bracket(bound, bound), deal, setup.today), findings)
+
+
+def _starts(problem: Problem, paths: Array) -> Array:
+    assert isinstance(problem.deal.model, GivenPaths)
+    return problem.with_memory(problem.deal.model.starts(paths))
+
+
+def _fit(problem: Problem, estimator: Estimator, training: Array) -> tuple[Fitting, Policy]:
+    fitter = LookAhead(problem, Sampling.plain(0), estimator, 0, (problem.deal.seed,))
+    fitting = fitter.advance(fitter.begin(_starts(problem, training)), len(problem.steps), {})
+    return fitting, Policy(estimator.features, {node: fit.continuation for node, fit in fitting.fits.items()})
+
+
+def _exposure(deal: Deal, training: Array, valuation: Array, now: bool) -> Exposure | None:
+    if not deal.request.exposure:
+        return None
+    problem = Problem.of(observed(deal))
+    estimator = choose(deal, max(problem.resolution, 1), _EFFORT, len(training))
+    policy = (
+        _fit(problem, estimator, training[: estimator.paths])[1] if problem.steps else Policy(estimator.features, {})
+    )
+    return on_own_paths(problem, None if now else policy, _starts(problem, valuation))
 
 
 def _cash_flows(problem: Problem, policy: Policy, walk: Walk) -> Array:

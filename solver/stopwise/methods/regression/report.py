@@ -20,7 +20,7 @@ from stopwise.models.capabilities import (
 )
 from stopwise.outputs.report import Valuation
 from stopwise.spec import Estimate
-from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Greeks
+from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks
 from stopwise.spec.theory import Theory, VanRoyBound
 
 
@@ -40,6 +40,7 @@ class Findings:
     grids: tuple[int, ...] = ()
     greeks: Greeks | None = None
     exercise: ExerciseReport | None = None
+    exposure: Exposure | None = None
 
 
 def valuation(job: Job, setup: Setup, bracket: Bracket, found: Findings) -> Valuation:
@@ -74,18 +75,12 @@ def valuation(job: Job, setup: Setup, bracket: Bracket, found: Findings) -> Valu
         theory=theory,
         greeks=found.greeks,
         exercise=found.exercise,
+        exposure=found.exposure,
         settings=_settings(job, found),
         diagnostics=diagnostics,
-        warnings=_warnings(job, found),
+        warnings=check_settings(deal),
         limit=limit_of(job),
     )
-
-
-def _warnings(job: Job, found: Findings) -> list[str]:
-    outputs = job.deal.request.outputs
-    unfinished = ("greeks" in outputs and not found.greeks) or ("exercise" in outputs and not found.exercise)
-    late = ["max_seconds ran out before all the outputs were computed."] if unfinished else []
-    return [*check_settings(job.deal), *late]
 
 
 def _european(job: Job, setup: Setup, bracket: Bracket, holding: Estimate | None) -> Estimate | None:

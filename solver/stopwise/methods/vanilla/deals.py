@@ -35,7 +35,17 @@ from stopwise.spec.theory import Theory
 
 # The kernels know these fields alone. Any other must have its default, so that a new term is never priced as if absent.
 _KNOWN: dict[type, set[str]] = {
-    spec.Request: {"model", "contract", "solver", "solve", "outputs", "greeks", "valuation_date", "day_count"},
+    spec.Request: {
+        "model",
+        "contract",
+        "solver",
+        "solve",
+        "outputs",
+        "greeks",
+        "exposure",
+        "valuation_date",
+        "day_count",
+    },
     spec.BlackScholes: {"type", "spot", "volatility", "rate", "dividend_yield", "correlation", "dividends"},
     spec.European: {"style", "expiry"},
     spec.American: {"style", "expiry", "start", "windows", "blackouts"},

@@ -17,11 +17,12 @@ from stopwise.methods.regression.fit.lookahead import HEAD_START, LookAhead
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.exercise import exercise_report
+from stopwise.methods.regression.outputs.exposure.measure import exposure
 from stopwise.methods.regression.outputs.greeks.measure import OVERTIME, measure
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.problem.deal import Deal
-from stopwise.spec.result import ExerciseReport, Greeks
+from stopwise.spec.result import ExerciseReport, Exposure, Greeks
 
 _EXERCISE_VALUES = 1 << 21
 _REGION_EFFORT = 3
@@ -31,7 +32,7 @@ _REACH = 4.6
 
 def gather(
     job: Job, setup: Setup, runs: list[PrimalDual], holding: Bracket | None, now: bool, called: bool
-) -> tuple[Greeks | None, ExerciseReport | None]:
+) -> tuple[Greeks | None, ExerciseReport | None, Exposure | None]:
     """`now` is whether exercising today is best, and `called` whether the opponent stops today.
 
     There are no runs, and no `holding`, if nothing comes after today.
@@ -43,8 +44,9 @@ def gather(
         reports = job.run(
             "outputs", [partial(_exercise, job.deal, level, setup.sampling, policy, fit, now, called)], OVERTIME
         )
+    exposed = exposure(job, setup.sampling, runs, now, called) if "exposure" in outputs else None
     greeks = measure(job, setup.today, runs, holding, now or called) if "greeks" in outputs else None
-    return greeks, reports[0] if reports else None
+    return greeks, reports[0] if reports else None, exposed
 
 
 def _exercise(

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from stopwise.arrays import Array, column, mix
 
@@ -102,6 +103,12 @@ def rule(
     anchors, anchor_weights = _anchors(normals, weights)
     anchors = np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))
     return np.concatenate([normals, anchors], 2, dtype=dtype), np.concatenate([weights, anchor_weights], 1, dtype=dtype)
+
+
+def lattice_normals(dimension: int, groups: int, points: int, rng: np.random.Generator) -> Array:
+    """[coordinate, group x point], all of one weight. Each group is the same lattice, shifted at random and folded."""
+    uniforms = (_lattice(points, 1, dimension) + rng.random((dimension, groups, 1))) % 1
+    return np.asarray(ndtri(np.clip(2 * np.minimum(uniforms, 1 - uniforms), 1e-16, 1 - 1e-16))).reshape(dimension, -1)
 
 
 def _move_half(normals: Array, shifts: Array, shares: Array, groups: int, rng: np.random.Generator) -> Array:

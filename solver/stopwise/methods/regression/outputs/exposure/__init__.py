@@ -1,0 +1,1 @@
+"""Exposure from fitted values along fresh paths."""

@@ -1,0 +1,191 @@
+"""Follows a policy along paths of the model's own law, and values the contract on the dates of its exposure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import idct
+
+from stopwise.arrays import Array, Value, flat
+from stopwise.market.clock import SAME_TIME
+from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.children import Children
+from stopwise.methods.regression.sampling.quadrature import lattice_normals
+from stopwise.outputs.exercise import tie
+from stopwise.problem.observed import Observed
+from stopwise.problem.step import Leg, Step
+
+_MOST_AT_ONCE, _ON_A_LATTICE = 256, 32
+"""A path with no more normals than the first draws them all at once, and then takes the second from a lattice."""
+
+
+class Seen(NamedTuple):
+    """[date, path], and to the holder."""
+
+    values: Array
+    discounts: Array
+    residuals: Array
+    """Discounted: the Bellman residuals from that date until the contract ends, whose mean is the fit's bias."""
+    own_residuals: Array
+    """The first of those."""
+
+
+@dataclass(frozen=True)
+class Valuer:
+    problem: Problem
+    children: Children
+    policy: Policy | None
+    """None if the contract ends today."""
+    exercised: bool = False
+    """If so, whether that is by exercise, and not by the opponent."""
+    checked: bool = False
+    """Whether children estimate each value again, for the residuals."""
+    improved: bool = False
+    """Whether those estimates replace the fit, in values and in decisions."""
+
+    def holding(self, node: int, state: Array, paths: Array) -> tuple[Array, Array]:
+        """The value of going on, and by how much children find it higher."""
+        problem, policy, zeros = self.problem, self.policy, np.zeros(len(paths))
+        assert policy
+        fitted = flat(policy.values(problem, node, state)[1]) + zeros if self._is_fitted(node) else None
+        if fitted is not None and (not self.checked or problem.is_last(node) or not problem.step(node).transitions):
+            return fitted, zeros
+        later = next(each for each in range(node + 1, len(problem.nodes)) if self._is_fitted(each))
+        step = replace(problem.step(node), legs=tuple(leg for each in problem.steps[node:later] for leg in each.legs))
+        blocks = (paths + node) % self.children.blocks
+        expected = self.children.expect(step, state, blocks, policy.valuation(problem, later))
+        return (expected, zeros) if fitted is None or self.improved else (fitted, expected - fitted)
+
+    def _is_fitted(self, node: int) -> bool:
+        assert self.policy
+        problem = self.problem
+        return problem.is_last(node) or node in self.policy.continuations or not problem.step(node).transitions
+
+
+class Paths:
+    """No path is dropped, since one that has ended may still be owed something. `walked` must be a natural problem."""
+
+    def __init__(self, walked: Problem, valuer: Valuer, state: Array, points: int, rng: np.random.Generator) -> None:
+        """The paths are independent in groups of `points`."""
+        assert isinstance(walked.deal, Observed)
+        self.walked, self.deal, self.valuer, self.state, count = walked, walked.deal, valuer, state, state.shape[1]
+        self.discount, self.alive = np.ones(count), np.ones(count, bool)
+        self.exits = rng.exponential(size=count) if self.deal.script.exit else None
+        """The hazard that each path outlives."""
+        self.owed: dict[float, Value] = dict.fromkeys(self.deal.times, 0.0)
+        """In bonds, by the exposure's time."""
+        self.entered, self.fixings = (
+            np.full(count, -1),
+            self.deal.swap.fixings(self.deal.times) if self.deal.swap else {},
+        )
+        self.floating: Value = 0.0
+        self._shocks = _shocks(walked, count, points, rng)
+
+    def follow(self) -> Seen:
+        walked, valuer, deal = self.walked, self.valuer, self.deal
+        seen, date = Seen(*np.zeros((4, len(deal.times), len(self.alive)))), 0
+        opening = np.append(deal.model.start, deal.script.opening)[:, None, None]
+        self._fix(Leg(None, 0.0, walked.nodes[0]), opening)
+        self.alive &= bool(flat(walked.opening.survival))
+        for node, instant in enumerate(walked.nodes[: -2 if deal.unrolled else None]):
+            if date == len(deal.times) and not (valuer.checked and self.alive.any()):
+                break
+            for leg in walked.step(node - 1).legs if node else ():
+                self._move(leg)
+                self._fix_the_swap(leg.instant.time)
+            holding, residual = self._decide(node)
+            residual *= deal.script.sign * self.discount
+            if instant.observed:
+                seen.values[date] = deal.script.sign * holding + self._outstanding(deal.times[date])
+                seen.discounts[date], seen.own_residuals[date], date = self.discount, residual, date + 1
+            if valuer.checked:
+                seen.residuals[:date] += residual
+        return seen
+
+    def _move(self, leg: Leg) -> None:
+        """Events are kept apart from the move, to see what they fix."""
+        model, time = self.deal.model, leg.instant.time
+        if leg.transition:
+            moving = replace(leg, instant=replace(leg.instant, dividend=False, events=()))
+            move = Step(model, 1, (moving,)).advance(self.state, [next(self._shocks)], strict=False)
+            self.state, self.discount = move.state, self.discount * flat(move.deflator)
+            self._stop(time, self.deal.script.sign, self.alive & (flat(move.forestalled) > 0))
+            self.alive &= flat(move.survival) > 0
+        if self.exits is not None and self.deal.script.exit:
+            self.alive &= self.exits > self.deal.script.exit.hazard(time)
+        if leg.instant.dividend or leg.instant.events:
+            self._fix(leg, self.state)
+            move = Step(model, 1, (Leg(None, 0.0, leg.instant),)).advance(self.state, (), strict=False)
+            self.state, self.alive = move.state, self.alive & (flat(move.survival) > 0)
+
+    def _fix(self, leg: Leg, state: Array) -> None:
+        for time in self.owed if any(paid for _, paid in leg.instant.events) else ():
+            self.owed[time] += np.where(self.alive, flat(self.deal.debts.fixed(leg.instant, time, state)), 0.0)
+
+    def _fix_the_swap(self, now: float) -> None:
+        for time, index in self.fixings.items():
+            if self.deal.swap and abs(time - now) <= SAME_TIME:
+                self.floating = flat(self.deal.swap.fixed(index, self.state))
+
+    def _decide(self, node: int) -> tuple[Array, Array]:
+        """Ends the paths that stop. Returns the others' values after the date's flows, and their residuals."""
+        problem, instant, script = self.walked, self.walked.nodes[node], self.deal.script
+        values, residuals = np.zeros((2, len(self.alive)))
+        if not node:
+            self._fix_the_swap(0.0)
+        wanted = instant.observed or (node and (instant.decision or self.valuer.checked)) or not self.valuer.policy
+        if not wanted or not len(paths := np.flatnonzero(self.alive)):
+            return values, residuals
+        state, now = self.state[:, paths], instant.time + instant.nudge
+        scope = problem.scope(node, state)
+        payoff, ceiling = flat(problem.payoff(node, scope)), flat(problem.ceiling(node, state))
+        own, opposing = np.zeros((2, len(self.alive)), bool)
+        if self.valuer.policy:
+            holding, residuals[paths] = self.valuer.holding(node, state, paths)
+            paid = script.sign * flat(scope.checked(script.running)) if script.running and instant.decision else 0.0
+            values[paths] = holding - paid
+            if node:  # today's decision is the price's
+                opposing[paths] = holding - ceiling > tie(self.deal, holding)
+                gains = self.deal.decision.exercises(payoff, holding) & (payoff - holding > tie(self.deal, payoff))
+                own[paths] = gains | (opposing[paths] & (payoff >= ceiling))
+        else:
+            (own if self.valuer.exercised else opposing)[paths] = True
+        self._stop(now, script.sign, own)
+        self._stop(now, -script.sign, opposing & ~own)
+        return values * self.alive, residuals * self.alive
+
+    def _stop(self, now: float, side: int, stops: Array) -> None:
+        if not stops.any():
+            return
+        self.alive &= ~stops
+        if self.deal.swap and (first := self.deal.swap.entry.first_date(now)) is not None:
+            self.entered[stops] = first
+        for time in self.owed if self.deal.debts.paid_by(now) > now else ():
+            self.owed[time] += np.where(stops, flat(self.deal.debts.on_stopping(now, side, time, self.state)), 0.0)
+
+    def _outstanding(self, time: float) -> Array:
+        """What is owed at that time, and any swap."""
+        bonds, worth = self.owed.pop(time), np.zeros(len(self.alive))
+        if np.ndim(bonds):
+            worth += bonds * flat(self.deal.debts.bond(time, time, self.state))
+        for first in np.unique(self.entered[self.entered >= 0]).tolist():
+            assert self.deal.swap
+            paths = np.flatnonzero(self.entered == first)
+            rest, bond = map(flat, self.deal.swap.value(time, first, self.state[:, paths]))
+            worth[paths] += rest + bond * np.broadcast_to(self.floating, worth.shape)[paths]
+        return worth
+
+
+def _shocks(problem: Problem, count: int, points: int, rng: np.random.Generator) -> Iterator[Array]:
+    """For each transition in turn. A cosine transform gives a lattice's coordinates the broadest shapes of the path."""
+    transitions, drivers = [each for step in problem.steps for each in step.transitions], problem.deal.model.drivers
+    dimension, table = len(transitions) * drivers, None
+    if 0 < dimension <= _MOST_AT_ONCE and points > 1:
+        even = lattice_normals(min(dimension, _ON_A_LATTICE), count // points, points, rng)
+        table = np.concatenate([even, rng.standard_normal((dimension - len(even), count))])
+        table = idct(table.reshape(-1, drivers, count), axis=0, norm="ortho", overwrite_x=True)
+    for place, transition in enumerate(transitions):
+        normals = rng.standard_normal((drivers, count)) if table is None else table[place]
+        yield transition.shocks(np.concatenate([normals, rng.standard_normal((transition.extra, count))])[..., None])

@@ -1,0 +1,29 @@
+"""The exposure's report, which every method writes alike."""
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.problem.deal import Deal
+from stopwise.spec import Estimate
+from stopwise.spec.result import Exposure, ExposureDate
+
+
+def exposure_report(deal: Deal, means: Array, errors: Array, quantiles: Array) -> Exposure:
+    """`means` and `errors` are [date, positive or negative]. On dates beyond them, nothing is left of the contract."""
+    assert deal.request.exposure
+    rows = np.zeros((len(deal.exposure_times), 5))
+    rows[: len(means)] = np.column_stack([means.clip([0, -np.inf], [np.inf, 0]), errors, quantiles]) + 0.0
+    return Exposure(
+        level=deal.request.exposure.quantile,
+        dates=[
+            ExposureDate(
+                time=time,
+                discounted_positive=Estimate(value=positive, std_error=above),
+                discounted_negative=Estimate(value=negative, std_error=below),
+                quantile=quantile,
+            )
+            for time, (positive, negative, above, below, quantile) in zip(
+                deal.exposure_times, rows.tolist(), strict=True
+            )
+        ],
+    )
