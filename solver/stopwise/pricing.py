@@ -100,7 +100,9 @@ def warm_up() -> None:
     price({"model": skewed, "contract": contract, "solver": {"method": "regression", "tolerance": 1}})
     model = {"type": "black_scholes", "spot": 100, "volatility": 0.2, "rate": 0.05}
     put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "american", "expiry": 1}}
-    price({"model": model, "contract": put, "outputs": ["greeks", "exercise"]})
+    price(
+        {"model": model, "contract": put, "outputs": ["greeks", "exercise", "exposure"], "exposure": {"dates": [0.5]}}
+    )
     paying = model | {"dividends": [{"time": 0.5, "amount": 1}]}
     options = {"right": "put", "strike": 100, "expiry": 1, "price": 8}
     stopwise.price_chain({"model": paying, "options": options, "outputs": ["greeks"]})

@@ -7,6 +7,9 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, ExposureDate
 
+OVERTIME = 3.0
+"""The exposure may run until this many times `max_seconds`: the price may have taken all of it, and costs about half."""
+
 
 def exposure_report(deal: Deal, means: Array, errors: Array, quantiles: Array) -> Exposure:
     """`means` and `errors` are [date, positive or negative]. On dates beyond them, nothing is left of the contract."""

@@ -22,7 +22,7 @@ from stopwise.spec.result import Exposure
 
 _AIM, _SMALL = 5e-3, 0.1
 """Grids get finer until each error is this share of its value, or of that share of the largest if that is more."""
-_SECONDS = 0.001
+_SECONDS = 0.003
 """But they get finer than the price's only while a run nominally takes less than this."""
 _MOST_BYTES = 100 << 20
 """Of the values and the contact that a forward pass reads."""

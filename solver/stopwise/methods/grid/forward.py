@@ -134,7 +134,7 @@ class Forward(ABC):
 
     def moved(self, span: Span, mass: Array) -> Array:
         """With nothing to end it. May overwrite the mass."""
-        lines = mass.reshape(len(mass), -1)
+        lines = np.ascontiguousarray(mass.reshape(len(mass), -1))  # the kernels write through flat views
         return diffuse(self.generator(span), lines, span.end - span.start, span.steps).reshape(mass.shape)
 
     def step(self, law: Law, span: Span) -> Array | None:

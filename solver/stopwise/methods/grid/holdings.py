@@ -165,7 +165,7 @@ class Follower(Forward):
         factors, moments = self._factors(now), law.mass[..., :1] * [1, 0, 0]
         bond = np.ravel(self.debts.bond(now, time, factors)) + np.zeros(size)
         if time in held.owing:
-            moments, law.mass = law.mass[..., :3], np.delete(law.mass, [1, 2], axis=2)
+            moments, law.mass = law.mass[..., :3], np.ascontiguousarray(np.delete(law.mass, [1, 2], axis=2))
             held.owing.remove(time)
         found = [self._part(moments.reshape(-1, 3), values, bond.repeat(lines))]
         if time in held.ended:

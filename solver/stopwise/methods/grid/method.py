@@ -11,6 +11,7 @@ from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
 from stopwise.methods.vanilla.options import DETAILS
 from stopwise.models.diffusion import Diffusion
+from stopwise.outputs import exposure
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
@@ -77,7 +78,7 @@ def with_exposure(job: Job, valuation: Valuation) -> Valuation:
     """If the request asks. It has grids of its own, so it goes with the price of any method."""
     priced, saved = len(valuation.theory.grid.values) - 1 if valuation.theory.grid else 0, b""
     while job.deal.request.exposure and (
-        found := job.run("outputs", [partial(_exposure, job.deal, priced, saved)], _OVERTIME)
+        found := job.run("outputs", [partial(_exposure, job.deal, priced, saved)], exposure.OVERTIME)
     ):
         if not isinstance(saved := found[0], bytes):
             return replace(valuation, exposure=saved)

@@ -44,8 +44,8 @@ def gather(
         reports = job.run(
             "outputs", [partial(_exercise, job.deal, level, setup.sampling, policy, fit, now, called)], OVERTIME
         )
-    exposed = exposure(job, setup.sampling, runs, now, called) if "exposure" in outputs else None
     greeks = measure(job, setup.today, runs, holding, now or called) if "greeks" in outputs else None
+    exposed = exposure(job, setup.sampling, runs, now, called) if "exposure" in outputs else None
     return greeks, reports[0] if reports else None, exposed
 
 

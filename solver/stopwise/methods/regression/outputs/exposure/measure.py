@@ -23,10 +23,9 @@ from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.outputs.exposure.paths import Paths, Seen, Valuer
-from stopwise.methods.regression.outputs.greeks.measure import OVERTIME
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.outputs.exposure import exposure_report
+from stopwise.outputs.exposure import OVERTIME, exposure_report
 from stopwise.problem.observed import Observed, observed
 from stopwise.spec.result import Exposure
 
@@ -101,6 +100,8 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
     stepped = bool(job.deal.grid_order or deal.model.longest_step) and not deal.unrolled
     finest, seconds = max(runs[-1].level if runs else 0, stepped), max(sum(run.seconds for run in runs), _LEAST_SECONDS)
     effort, profiles = max(best.fit.candidates[0].effort if best and best.fit.candidates else 0, 1), []
+    if job.out_of_time:  # a rough exposure is better than none
+        finest, effort, seconds = min(finest, 1), 1, _LEAST_SECONDS
     for level in range(finest, finest - 1 - stepped, -1):
         if now or called:
             policy = None
