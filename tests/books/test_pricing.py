@@ -132,3 +132,11 @@ def test_a_plain_number_is_no_formula(number):
 def test_a_book_may_be_a_file_or_requests_by_id():
     assert all(item.result for item in stopwise.price_book(Path("examples/book.csv")).items[:1])
     assert stopwise.price_book({"mine": stopwise.Request(**OPTION)}).items[0].id == "mine"
+
+
+def test_a_row_may_ask_for_its_exposure():
+    book = stopwise.price_book(pd.DataFrame([COLUMNS | {"outputs": "exposure", "exposure.dates": "0.25|0.5"}]))
+    alone = stopwise.price(OPTION | {"outputs": ["exposure"], "exposure": {"dates": [0.25, 0.5]}}).exposure
+    [row] = csv.DictReader(io.StringIO(write_csv(book.items)))
+    assert float(row["exposure.1.discounted_positive"]) == alone.dates[1].discounted_positive.value
+    assert float(row["exposure.0.quantile"]) == alone.dates[0].quantile

@@ -153,3 +153,9 @@ def test_a_book_may_be_a_frame_and_its_results_become_one(server, library):
     expected = stopwise.price_book(frame)
     assert batch.to_polars().drop("seconds").equals(expected.to_polars().drop("seconds"))
     assert batch.totals == expected.totals != []
+
+
+@pytest.mark.parametrize("method", ["grid", "regression"])
+def test_the_exposure_is_the_librarys(client, method):
+    asked = {"outputs": ["exposure"], "exposure": {"dates": [0.3, 0.6]}, "solver": {"method": method}}
+    assert client.price(PUT, **asked).exposure == stopwise.price(PUT | asked).exposure

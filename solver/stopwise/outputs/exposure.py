@@ -8,7 +8,7 @@ from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, ExposureDate
 
 OVERTIME = 3.0
-"""The exposure may run until this many times `max_seconds`: the price may have taken all of it, and costs about half."""
+"""The exposure may run until this many times `max_seconds`, since the price may have taken all of that."""
 
 
 def exposure_report(deal: Deal, means: Array, errors: Array, quantiles: Array) -> Exposure:
