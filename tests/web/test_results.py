@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 import stopwise
 from stopwise.spec.display import ends
+from tests.inventories import forward_curve, storage
 from tests.service.samples import MAX_CALL, PUT, changed, price
 from tests.web.steps import PHONE, chart, expect_met, field, priced, result_in
 
@@ -161,3 +162,14 @@ def test_a_surface_shows_its_fit_and_a_contract_with_no_exercise_says_nothing_of
     expect(page.locator("#facts dt")).to_have_text(["Surface fit"])
     (fit,) = result_in(page)["surfaces"]
     assert number_in(tile(page, "Surface fit")) == pytest.approx(abs(fit["worst_error"]) * 1e4, rel=0.06)
+
+
+def test_a_store_shows_its_values_volumes_and_deltas(visit, server):
+    page = visit(server, {"model": forward_curve(), "contract": storage([0, 0.1, 0.2])})
+    priced(page)
+    inventory = result_in(page)["inventory"]
+    expect(tile(page, "Best volume today")).to_have_text("1")
+    expect(tile(page, "Extrinsic value")).to_be_visible()
+    for name, held in (("volumes", "volumes"), ("hedge", "forward_deltas")):
+        shown = chart(page, name, "chart.data.datasets[0].data.map(({y}) => y)")
+        assert shown == [each["value"] for each in inventory[held]]

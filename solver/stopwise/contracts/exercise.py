@@ -93,10 +93,10 @@ def _around(blackout: spec.DateRange, clock: Clock, pointer: str) -> Window:
     return beside(blackout.start, -1), beside(blackout.end, 1)
 
 
-def union(windows: list[Window]) -> list[Window]:
+def union(windows: list[Window], hair: float = SAME_TIME) -> list[Window]:
     merged: list[Window] = []
     for first, last in sorted(windows):
-        if merged and first <= merged[-1][1] + SAME_TIME:
+        if merged and first <= merged[-1][1] + hair:
             earlier = merged.pop()
             first, last = earlier[0], max(last, earlier[1])
         merged.append((first, last))

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import ceil, floor, inf, isfinite
 from typing import NamedTuple
 
+from stopwise.contracts.exercise import union
 from stopwise.contracts.expressions.tree import Formula
 
 SAME_VOLUME = 1e-11
@@ -84,7 +85,7 @@ class Inventory:
                 for band, top in bands
                 if band.stock - hair <= high and low <= top + hair
             ]
-            earlier, reached = reached, _merged([span for span in moved if span[0] <= span[1] + hair], hair)
+            earlier, reached = reached, union([span for span in moved if span[0] <= span[1] + hair], hair)
             if reached == earlier:
                 break
         return reached
@@ -121,13 +122,3 @@ class Inventory:
 
     def _with_tops(self) -> list[tuple[Band, float]]:
         return list(zip(self.bands, [*(band.stock for band in self.bands[1:]), inf], strict=True))
-
-
-def _merged(spans: list[Span], hair: float) -> list[Span]:
-    merged: list[Span] = []
-    for low, high in sorted(spans):
-        if merged and low <= merged[-1][1] + hair:
-            earlier = merged.pop()
-            low, high = earlier[0], max(high, earlier[1])
-        merged.append((low, high))
-    return merged

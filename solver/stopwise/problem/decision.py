@@ -11,8 +11,8 @@ from stopwise.arrays import Value
 class Decision(ABC):
     """Turns what acting pays and what going on is worth into a value. Both are to the decider, who maximises.
 
-    Every method goes through it, elementwise on its own paths or nodes. A decision with more choices, such as a game's
-    two payoffs or an inventory's levels, puts them on a leading axis. A payoff of -∞ means that one cannot act.
+    Every method goes through it, elementwise on its own paths or nodes. A payoff of -∞ means that one cannot act.
+    A game adds a ceiling (game.py), and an inventory has an operator of its own (levels.py).
     """
 
     @abstractmethod
