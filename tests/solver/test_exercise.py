@@ -246,3 +246,9 @@ def test_knocked_in_and_knocked_out_paths_make_up_the_whole():
     parts = [on_grid(black_scholes(), barrier(kind, 90, european(), "put")) for kind in ("down_and_in", "down_and_out")]
     assert sum(part.probability for part in parts) == pytest.approx(whole.probability, abs=1e-3)
     assert parts[0].expected_life == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("spot", "now"), [(90, True), (100, False), (110, False)])
+def test_an_option_that_expires_today(exercise, spot, now):
+    found = exercise(black_scholes(spot), vanilla(exercise=european(0)))
+    assert (found.exercise_now, found.probability, found.expected_life) == (now, now, 0)

@@ -386,7 +386,7 @@ def _check_exposure(deal: Deal) -> None:
         try:
             deal.model.check_dates([time for time in times if time < deal.horizon])
         except InvalidRequest as error:
-            raise invalid(_EXPOSURE, error.errors[0].detail) from None
+            raise invalid(_EXPOSURE, error.errors[0].detail.replace("The contract", "The exposure")) from None
 
 
 def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[[float], bool]) -> list[float]:

@@ -88,7 +88,7 @@ class Forward(ABC):
 
     def follow(self, runs: Runs, law: Law) -> None:
         """Until `across` finishes the law. May pause."""
-        while not law.finished:
+        while not law.finished and len(self.layout.dates) > 1:
             for span in self._spans(law.date, graded=not law.date and not law.repeats)[law.span :]:
                 runs.spend(self.lattice, law.mass.size * span.steps, _CALLS)
                 self.through(span)
