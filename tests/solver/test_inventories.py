@@ -10,7 +10,10 @@ from scipy.stats import norm
 
 import stopwise
 from stopwise.books import read_csv
+from stopwise.outputs.inventory import intrinsic
+from stopwise.problem.deal import Deal
 from stopwise.problem.levels import Moves, Prices, choose
+from stopwise.problem.spacing import coarsenings
 from tests import references
 from tests.inventories import Terms, forward_curve, on_a_forward_curve, on_a_tree, rights, storage, swing
 from tests.solver.deals import (
@@ -180,6 +183,28 @@ def test_rounded_limits_are_inside_the_interval():
     assert_holds(result, on_a_tree(CHAIN, contract))
     assert not result.inventory.exact_levels
     assert result.error_budget.discretisation > 0
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32))
+def test_every_rounding_of_ratchets_lies_on_its_own_side(seed):
+    """On the forwards alone, where the exact levels are cheap however many they are."""
+    rng = np.random.default_rng(seed)
+    rates, (*stocks, capacity) = rng.integers(0, 300, (3, 2)) / 100, np.cumsum(rng.integers(1, 300, 3)) / 100
+    ratchets = [
+        {"stock": at, "injection": up, "withdrawal": down} for at, (up, down) in zip(stocks, rates[1:], strict=True)
+    ]
+    initial, final = rng.choice([0, capacity, *(capacity * rng.random(2)).round(2).clip(0, capacity)], 2)
+    contract = storage(DATES, capacity, *rates[0], ratchets=ratchets, initial=initial, final=final)
+    try:
+        deal = Deal.of(stopwise.Request(model=forward_curve(rng.uniform(20, 40, 12), every=0.021), contract=contract))
+    except stopwise.InvalidRequest as error:
+        assume("/contract/final" not in str(error))
+        raise
+    value = intrinsic(deal)
+    for side in (-1, 1):
+        for each in coarsenings(deal.script.inventory, side > 0):
+            assert side * (intrinsic(deal.rounded(each.rounding)) - value) > -1e-7
 
 
 def test_a_rounded_store_lies_between_its_neighbours():
