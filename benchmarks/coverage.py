@@ -75,6 +75,7 @@ def true_greek(case, name, horizon):
     first = np.ravel(case.model[key])[0] if key else 0.0
     size = {"spot": first * min(np.sqrt(horizon), 1), "volatility": first, "rate": 0.1, None: horizon}[key]
 
+    @cache
     def moved(by):
         if not key:
             return case.value(case.model, by)

@@ -66,10 +66,14 @@ def american_put_on_variance_curve(spot, strike, pillars, variances, rate, steps
     return max(2 * fine - coarse, strike - spot)
 
 
-def one_touch(spot, barrier, volatility, rate, years, dividend_yield=0.0):
-    """1 paid on first touching the barrier (Rubinstein and Reiner, 1991). The rate must not be negative."""
-    distance, deviation = abs(np.log(barrier / spot)), volatility * np.sqrt(years)
-    drift = np.sign(barrier - spot) * (rate - dividend_yield - volatility**2 / 2) / volatility**2
+def one_touch(spot, barrier, volatility, rate, years, dividend_yield=0.0, way=None):
+    """1 paid on first touching the barrier (Rubinstein and Reiner, 1991). The rate must not be negative.
+
+    Given the `way` to the barrier, ±1, the formula goes on smoothly past it, so that it can be differenced near it.
+    """
+    way = way or np.sign(barrier - spot)
+    distance, deviation = way * np.log(barrier / spot), volatility * np.sqrt(years)
+    drift = way * (rate - dividend_yield - volatility**2 / 2) / volatility**2
     root = np.sqrt(drift**2 + 2 * rate / volatility**2)
     return sum(
         np.exp(distance * (drift + side * root) + log_ndtr(-distance / deviation - side * root * deviation))

@@ -9,6 +9,8 @@ from tests import references
 from tests.solver.deals import black_scholes
 
 FAMILIES = {}
+FIRST_ORDER = ("delta", "vega", "rho", "theta")
+"""The Greeks of a reference that is too rough, or whose value bends too sharply, for a second difference."""
 
 
 def family(draw):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from benchmarks.families.case import (
+    FIRST_ORDER,
     Case,
     assets,
     dates,
@@ -49,7 +50,7 @@ def barriers(rng):
         return exotics.knock_out(side, spot, strike, barrier, volatility, rate, times - passed, paid)
 
     contract = script(f"max({sign} * ({level} - {strike:.17g}), 0)", exercise, events=[knock_out])
-    return Case(model, contract, value, 1e-6, costly=True)
+    return Case(model, contract, value, 1e-6, FIRST_ORDER, costly=True)
 
 
 @family
@@ -62,11 +63,11 @@ def touches(rng):
 
     def value(model, passed):
         spot, volatility, rate, paid = reduced(model)
-        return 100 * exotics.one_touch(spot, near, volatility, rate, years - passed, paid)
+        return 100 * exotics.one_touch(spot, near, volatility, rate, years - passed, paid, way)
 
     level = geometric_mean(model)
     contract = script(f"100 * ({level} >= {low:.17g} and {level} <= {high:.17g})", deals.american(years))
-    return Case(model, contract, value, costly=True)
+    return Case(model, contract, value, greeks=FIRST_ORDER, costly=True)
 
 
 @family
@@ -78,7 +79,7 @@ def asians(rng):
         return exotics.asian_call(spot, strike, volatility, rate, times - passed, paid)
 
     contract = vanilla("call", strike, deals.european(times[-1])) | {"type": "asian", "fixings": exercise["dates"]}
-    return Case(one_asset(rng), contract, value, 2e-6, costly=True)
+    return Case(one_asset(rng), contract, value, 2e-6, FIRST_ORDER, costly=True)
 
 
 @family

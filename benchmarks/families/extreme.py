@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from benchmarks.families.case import (
+    FIRST_ORDER,
     Case,
     american_value,
     assets,
@@ -31,7 +32,9 @@ def far_out(rng):
     carry = (rate - paid) * times[-1]
     strike = spot * np.exp(min(carry, 0) - distance if side == "put" else max(carry, 0) + distance)
     value = bermudan_value(side, times, strike, points=2**16)
-    return Case(model, basket("geometric", side, strike, exercise), value, 1e-6, costly=len(model["spot"]) > 1)
+    return Case(
+        model, basket("geometric", side, strike, exercise), value, 1e-6, FIRST_ORDER, costly=len(model["spot"]) > 1
+    )
 
 
 @family

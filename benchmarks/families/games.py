@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.families.case import Case, assets, dates, family, geometric_mean, one_asset, reduced
+from benchmarks.families.case import FIRST_ORDER, Case, assets, dates, family, geometric_mean, one_asset, reduced
 from tests import games
 from tests.solver.deals import american, black_scholes, hull_white, on, script
 
@@ -30,7 +30,7 @@ def convertibles(rng):
     bond = _bond(rng) | credit | {"type": "convertible_bond", "conversion_ratio": rng.uniform(0.6, 1.2)}
     bond["calls"][0] |= {"trigger": rng.uniform(1.1, 1.5)} if rng.random() < 0.5 else {}
     model = black_scholes(rng.uniform(70, 130), rng.uniform(0.15, 0.55), rng.uniform(0.005, 0.07))
-    return Case(model, bond, lambda model, passed: games.convertible(model, bond, passed), error=1e-6)
+    return Case(model, bond, lambda model, passed: games.convertible(model, bond, passed), 1e-6, FIRST_ORDER)
 
 
 @family
@@ -62,7 +62,9 @@ def game_puts(rng):
     def value(model, passed):
         return games.game_put(*reduced(model), penalty, times - passed, issuer - passed)
 
-    return Case(model, _cancellable(geometric_mean(model), penalty, exercise, on(*issuer.tolist())), value, error=2e-6)
+    return Case(
+        model, _cancellable(geometric_mean(model), penalty, exercise, on(*issuer.tolist())), value, 2e-6, FIRST_ORDER
+    )
 
 
 @family
