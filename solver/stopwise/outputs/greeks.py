@@ -10,6 +10,7 @@ from itertools import combinations
 from math import comb, inf
 from typing import Any, NamedTuple
 
+from stopwise.market.clock import MOMENT
 from stopwise.market.shifts import TIME, RiskFactor, correlation_factor
 from stopwise.models.capabilities import Correlated, DiscreteTime
 from stopwise.problem.deal import Deal
@@ -39,7 +40,18 @@ def wanted(deal: Deal) -> list[Sensitivity]:
         return []
     only = _only(deal)
     names = only and {*only, *(["gamma"] if "cross_gamma" in only else [])}
-    return [each for each in _sensitivities(deal) if not names or each.name in names]
+    unread = _unread_forwards(deal)
+    return [each for each in _sensitivities(deal) if (not names or each.name in names) and each not in unread]
+
+
+def _unread_forwards(deal: Deal) -> dict[Sensitivity, Estimate]:
+    """A forward that starts after the contract's last date has no delta, so it needs no valuation."""
+    later = [factor for factor in deal.model.risk_factors() if factor.greek == "forward_deltas"][1:]
+    return {
+        Sensitivity(factor.greek, factor): ZERO
+        for factor in later
+        if deal.clock.time(factor.pillar or 0.0, "/model") > max(deal.horizon, 0.0) + MOMENT
+    }
 
 
 def _sensitivities(deal: Deal) -> Iterator[Sensitivity]:
@@ -93,6 +105,8 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
     for each in wanted(deal):
         if each in found:
             by_name[each.name][each] = found[each]
+    if "forward_deltas" in by_name:
+        by_name["forward_deltas"] |= _unread_forwards(deal)
     fields: dict[str, Any] = {}
     for name, estimates in by_name.items():
         if name in ("rho", "theta"):

@@ -93,9 +93,12 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
 
 
 def _regression_is_faster(layout: Layout, level: int) -> bool:
-    """Under `auto`. On dates alone and with exact steps, its time is short and grows as 1 / tolerance²."""
+    """Under `auto`. On dates alone and with exact steps, its time is short and grows as 1 / tolerance².
+
+    It is not short where it must extrapolate: to continuous exercise, a continuous barrier or an exit's pay.
+    """
     deal, typical = layout.deal, _TYPICAL_PRICE * layout.deal.scale
-    suited = len(layout.axes) > 1 and not deal.model.longest_step and not any(date[-1].window for date in layout.dates)
+    suited = len(layout.axes) > 1 and not deal.model.longest_step and not deal.grid_order
     if deal.request.solver.method != "auto" or not suited:
         return False
     tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)

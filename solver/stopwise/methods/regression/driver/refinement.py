@@ -30,6 +30,8 @@ _TIGHTENINGS = (1.0, 0.7, 0.45)
 _COARSEST_SLACK = 1.5
 _OWN_ERRORS = 0.6
 """About this share of the grids' half-widths can pass for a bias between them."""
+_OWN_ERRORS_ON_DATES = 1.5
+"""With no continuous exercise the bias is small, so the grids show no trend, and their noise counts on both sides."""
 _IN_PROPORTION = 0.9
 """Leaves room for the discounting, and for the curvature of the payoff, within a grid's first step."""
 
@@ -176,7 +178,8 @@ class _ContinuousExercise(Refinement):
 
     def _errors(self) -> float:
         """How much of the bias seen on three grids could be their own errors."""
-        return _OWN_ERRORS * sum(run.best.bracket.half_width for run in self.runs if run.best)
+        share = _OWN_ERRORS if self.deal.windows else _OWN_ERRORS_ON_DATES
+        return share * sum(run.best.bracket.half_width for run in self.runs if run.best)
 
     def _combine(self) -> Bracket | None:
         coarse, middle, fine = (run.best for run in self.runs)

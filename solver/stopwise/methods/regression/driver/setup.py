@@ -6,7 +6,7 @@ from math import sqrt
 import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Errors, Plan, candidates_from, plan
+from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Candidate, Errors, Plan, candidates_from, plan
 from stopwise.methods.regression.fit.estimator import choose, hedged
 from stopwise.methods.regression.pilot.run import pilot_run
 from stopwise.methods.regression.pilot.unseen import Unseen
@@ -16,6 +16,10 @@ _ROUNDING_SHARE = 0.1
 """Paths are in float32 while its rounding would take no more than this share of the tolerance."""
 _FIRST_EFFORTS = 4
 """The first fit is one of this many lowest, so that a rough interval comes early."""
+_PROMPT_SECONDS = 0.6
+"""Nominal. Within about this, there should be an interval to show."""
+_FIRST_GRIDS = 2 + 4 + 8
+"""The dates of an extrapolation's first three grids, against those of level 0."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,27 @@ class Setup:
             candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
         first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
+        first = _prompt(first, candidates) if deal.grid_order else first
         # Beside a corridor that no path enters, the dispersion says little of the price, or of its tolerance.
         finest = min(accuracy, deal.tolerance(found.central) / amplified) if found.unseen.corridor else accuracy
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
         return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude, found.unseen)
+
+
+def _prompt(first: Plan, candidates: list[Candidate]) -> Plan:
+    """An extrapolation has no interval until three grids have theirs, so a dear first attempt is made rougher."""
+
+    def seconds(attempt: Plan) -> float:
+        certifying = min(attempt.replicates, 3 * LEAST_REPLICATES) * attempt.candidate.costs.replicate(attempt.points)
+        return _FIRST_GRIDS * (attempt.candidate.fit_seconds + certifying)
+
+    if seconds(first) <= _PROMPT_SECONDS:
+        return first
+    cheaper = (each for each in reversed(candidates) if each.effort <= first.candidate.effort)
+    rough = [Plan(each, min(first.points, 32), LEAST_REPLICATES) for each in cheaper]
+    return next((each for each in rough if seconds(each) <= _PROMPT_SECONDS / 2), rough[-1])
 
 
 def rounding(dtype: type, magnitude: float, dates: int) -> float:
