@@ -18,6 +18,7 @@ from tests.solver.deals import (
     european,
     heston,
     hull_white,
+    mean_reverting,
     on,
     perpetual,
     script,
@@ -265,3 +266,9 @@ def test_bad_requests_are_refused(changes, cause):
     request = {"model": black_scholes(), "contract": vanilla(), "outputs": ["exposure"], "exposure": {"dates": [1]}}
     with pytest.raises(stopwise.InvalidRequest, match=cause):
         stopwise.price(request | changes)
+
+
+def test_value_in_rare_paths_is_found_or_counted_as_error():
+    strip = {"type": "script", "events": [{"at": {"start": 1, "end": 2, "count": 4}, "pay": "1e6 * max(S - 45, 0)"}]}
+    result = priced(mean_reverting(), strip, [0.5], "regression", relative_tolerance=0.02)
+    assert_mean(result, result.exposure.dates[0], result.price, "regression")

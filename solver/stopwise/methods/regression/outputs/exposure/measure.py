@@ -18,6 +18,7 @@ from stopwise.methods.job import Job
 from stopwise.methods.regression.costs import TASK_SECONDS, Costs
 from stopwise.methods.regression.discrete import Problem, discretised
 from stopwise.methods.regression.driver import tasks
+from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import Fitting
@@ -46,6 +47,8 @@ class Profile(NamedTuple):
     """[date, positive or negative]."""
     errors: Array
     quantiles: Array
+    today: Bound
+    """The decider's value of going on today, by the same fit and paths."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +66,13 @@ class Sample:
         seen = self._seen(replicates, _POINTS, (0, number))
         return parts(seen, seen.values * seen.discounts, replicates), quantiles(self.deal, seen)
 
-    def checked(self, replicates: int, number: int) -> tuple[Array, Array]:
-        """The corrections to those means, and what deciding by the children would change beyond them."""
+    def checked(self, replicates: int, number: int) -> tuple[Array, Array, Array]:
+        """The corrections to those means, what deciding by the children would change beyond them, and today's value."""
         fitted = self._seen(replicates, _CHECKED_POINTS, (1, number), checked=True)
         improved = self._seen(replicates, _CHECKED_POINTS, (1, number), checked=True, improved=True)
         before = parts(fitted, fitted.values * fitted.discounts + fitted.own_residuals, replicates)
         after = parts(improved, improved.values * improved.discounts, replicates)
-        return parts(fitted, fitted.residuals, replicates), after - before
+        return parts(fitted, fitted.residuals, replicates), after - before, fitted.today.reshape(replicates, -1).mean(1)
 
     def _seen(self, replicates: int, points: int, numbers: tuple[int, int], **more: bool) -> Seen:
         problem, walked = (discretised(self.deal, self.level, natural=each) for each in (False, True))
@@ -113,11 +116,14 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
         if policy == [] or not (profile := _profile(job, sample, effort, seconds / (2 + stepped))):
             return None
         profiles.append(profile)
-    (means, errors, found), coarser = profiles[0], profiles[-1].means
+    (means, errors, found, today), coarser = profiles[0], profiles[-1].means
     # The rule falls short of the best one by less than the price's duality gap, of which late dates bear their share.
     gap = max(best.bracket.upper.value - best.bracket.lower.value, 0.0) if best else 0.0
     errors = np.hypot(errors, gap / 2 * np.abs(means) / (np.abs(means).max() or 1.0))
     errors = np.hypot(errors, (means - coarser) / (2 ** (job.deal.grid_order or 1) - 1))
+    if best and not (now or called):  # value in paths too rare for these, which the price's importance sampling found
+        missed = abs(today.value - best.bracket.centre) - 2 * today.std_error - best.bracket.half_width
+        errors = np.hypot(errors, max(missed, 0.0))
     return exposure_report(deal, means, errors, found)
 
 
@@ -176,7 +182,8 @@ def _profile(job: Job, sample: Sample, effort: int, seconds: float) -> Profile |
         np.concatenate([each[part] for each in kind], axis=2) for kind, part in ((plain, 0), (checked, 0), (checked, 1))
     )
     errors = np.sqrt(sum(_noise(each) ** 2 for each in (means, corrections, changes)) + changes.mean(2) ** 2)
-    return Profile(means.mean(2) + corrections.mean(2), errors, np.mean([each[1] for each in plain], axis=0))
+    today = Bound.of(np.concatenate([each[2] for each in checked]))
+    return Profile(means.mean(2) + corrections.mean(2), errors, np.mean([each[1] for each in plain], axis=0), today)
 
 
 def on_own_paths(problem: Problem, policy: Policy | None, starts: Array) -> Exposure:

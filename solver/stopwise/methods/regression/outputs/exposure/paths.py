@@ -30,6 +30,8 @@ class Seen(NamedTuple):
     """Discounted: the Bellman residuals from that date until the contract ends, whose mean is the fit's bias."""
     own_residuals: Array
     """The first of those."""
+    today: Array
+    """[path]: the decider's value of going on today, with all the residuals. Its mean is known from the price."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Paths:
 
     def follow(self) -> Seen:
         walked, valuer, deal = self.walked, self.valuer, self.deal
-        seen, date = Seen(*np.zeros((4, len(deal.times), len(self.alive)))), 0
+        seen, date = Seen._make([*np.zeros((4, len(deal.times), len(self.alive))), np.zeros(len(self.alive))]), 0
         opening = np.append(deal.model.start, deal.script.opening)[:, None, None]
         self._fix(Leg(None, 0.0, walked.nodes[0]), opening)
         self.alive &= bool(flat(walked.opening.survival))
@@ -96,6 +98,7 @@ class Paths:
                 self._move(leg)
                 self._fix_the_swap(leg.instant.time)
             holding, residual = self._decide(node)
+            seen.today[:] += residual * self.discount + (0.0 if node else holding + self._running(0, self.state))
             residual *= deal.script.sign * self.discount
             if instant.observed:
                 seen.values[date] = deal.script.sign * holding + self._outstanding(deal.times[date])
@@ -135,7 +138,7 @@ class Paths:
         values, residuals = np.zeros((2, len(self.alive)))
         if not node:
             self._fix_the_swap(0.0)
-        wanted = instant.observed or (node and (instant.decision or self.valuer.checked)) or not self.valuer.policy
+        wanted = instant.observed or self.valuer.checked or (node and instant.decision) or not self.valuer.policy
         if not wanted or not len(paths := np.flatnonzero(self.alive)):
             return values, residuals
         state, now = self.state[:, paths], instant.time + instant.nudge
@@ -144,8 +147,7 @@ class Paths:
         own, opposing = np.zeros((2, len(self.alive)), bool)
         if self.valuer.policy:
             holding, residuals[paths] = self.valuer.holding(node, state, paths)
-            paid = script.sign * flat(scope.checked(script.running)) if script.running and instant.decision else 0.0
-            values[paths] = holding - paid
+            values[paths] = holding - self._running(node, state)
             if node:  # today's decision is the price's
                 opposing[paths] = holding - ceiling > tie(self.deal, holding)
                 gains = self.deal.decision.exercises(payoff, holding) & (payoff - holding > tie(self.deal, payoff))
@@ -155,6 +157,15 @@ class Paths:
         self._stop(now, script.sign, own)
         self._stop(now, -script.sign, opposing & ~own)
         return values * self.alive, residuals * self.alive
+
+    def _running(self, node: int, state: Array) -> Value:
+        """What going on pays the decider on the node's own date."""
+        script, decides = self.deal.script, self.walked.nodes[node].decision
+        return (
+            script.sign * flat(self.walked.scope(node, state).checked(script.running))
+            if script.running and decides
+            else 0.0
+        )
 
     def _stop(self, now: float, side: int, stops: Array) -> None:
         if not stops.any():
