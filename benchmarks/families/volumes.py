@@ -67,7 +67,7 @@ def storage(rng):
 
 @family
 def rights(rng):
-    """On one asset, or on the geometric mean of several."""
+    """On one asset, or on the geometric mean of several. The induction is too rough to difference for gamma or theta."""
     (exercise, times), side = dates(rng, (4, 9, 12, 26)), right(rng)
     count, model = (
         int(rng.integers(2, min(len(times), 8))),
@@ -79,4 +79,4 @@ def rights(rng):
         return inventories.rights(side, spot, 100, volatility, rate, paid, times - passed, count, nodes=1601)
 
     contract = basket("geometric", side, exercise=exercise | {"rights": count})
-    return Case(model, contract, value, error=2e-5, costly=np.size(model["spot"]) > 1)
+    return Case(model, contract, value, error=2e-5, greeks=("delta", "vega", "rho"), costly=np.size(model["spot"]) > 1)
