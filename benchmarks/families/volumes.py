@@ -67,7 +67,7 @@ def storage(rng):
 
 @family
 def rights(rng):
-    """On one asset, or on the geometric mean of several. The induction is too rough to difference for gamma or theta."""
+    """On one asset, or on the geometric mean of several. The induction is too rough for gamma or theta."""
     (exercise, times), side = dates(rng, (4, 9, 12, 26)), right(rng)
     count, model = (
         int(rng.integers(2, min(len(times), 8))),
