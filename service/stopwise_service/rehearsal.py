@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from functools import partial
 
+from sqlalchemy.exc import IntegrityError
 from starlette.types import ASGIApp, Message
 
 from stopwise_service.api.observer import REHEARSAL
@@ -29,5 +30,5 @@ async def rehearse(app: ASGIApp, runner: Runner) -> None:
         scope = {"type": "http", "method": "POST", "path": path, "query_string": b"", "headers": headers}
         await app(scope | {REHEARSAL: True}, receive, send)
     pack(partial(admit, job, runner.limits, 0))
-    with suppress(DatabaseDown):  # the probes report that
+    with suppress(DatabaseDown, IntegrityError):  # a store that takes no new job may still serve its old ones
         await runner.store.call(runner.store.warm_up)

@@ -1,5 +1,6 @@
 """The server's life: it opens the store, serves, and drains when told to stop."""
 
+import asyncio
 import gc
 import logging
 import socket
@@ -50,7 +51,7 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._upkeep.start()
-        await rehearse(self._app, self._runner)
+        await asyncio.create_task(rehearse(self._app, self._runner))  # a task, so that its request id stays in it
         await super().startup(sockets)
         sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # or each full collection would stall the loop to walk the imported libraries

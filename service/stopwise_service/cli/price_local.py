@@ -51,14 +51,22 @@ class LocalPricer:
     def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
         counts: list[int] = []
         rows = (read_csv if isinstance(book, bytes) else read_json)(book, options, counts.append)
-        left = total = counts[0]
+        left, total, size = counts[0], counts[0], 1
         if total > MAX_ROWS:
             raise invalid("", f"The book has more than {MAX_ROWS:,} rows, ladders included; split it")
         while (pool := self._ready_pool(left)) is None:
-            if not (some := list(islice(rows, ROWS_TOGETHER))):
+            if not (some := list(islice(rows, size))):
                 return
-            self._price_here(some, lambda items: on_items(items, total), warm=left < total)
-            left -= len(some)
+            started, alone = time.monotonic(), self._seconds_alone
+            items: list[BatchItem] = []
+            try:
+                items.extend(priced(some, self))
+            finally:
+                on_items(items, total)
+            seconds = time.monotonic() - started
+            if left < total:  # the first row pays for loading the solver
+                self._last_task_seconds, self._seconds_alone = seconds / len(some), alone + seconds
+            left, size = left - len(some), _next_size(size, len(some) / seconds)
         _price_on(pool, rows, lambda items: on_items(items, total))
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
@@ -71,20 +79,6 @@ class LocalPricer:
             self._last_task_seconds = time.monotonic() - started
             self._seconds_alone += self._last_task_seconds
         return results
-
-    def _price_here(self, rows: list[Row], pass_on: Callable[[list[BatchItem]], None], warm: bool) -> None:
-        started, alone, items = time.monotonic(), self._seconds_alone, list[BatchItem]()
-        try:
-            for item in priced(rows, self):
-                items.append(item)
-                if time.monotonic() - started > CHUNK_SECONDS:
-                    ended, items = items, []
-                    pass_on(ended)
-        finally:
-            pass_on(items)
-        if warm:  # the first rows pay for loading the solver
-            self._last_task_seconds = (time.monotonic() - started) / len(rows)
-            self._seconds_alone = alone + time.monotonic() - started
 
     def _ready_pool(self, pieces: int) -> Pool | None:
         """The pool, if this many pieces of work can use it now. It starts in the background when first worth it."""
@@ -113,7 +107,7 @@ def local_pricer(workers: int | None) -> Iterator[LocalPricer]:
 
 
 def _price_on(pool: Pool, rows: Iterator[Row], pass_on: Callable[[list[BatchItem]], None]) -> None:
-    """Whole rows make the cheapest tasks. Each has as many as would take `CHUNK_SECONDS` at the latest pace."""
+    """Whole rows make the cheapest tasks."""
     running: deque[Future[tuple[list[BatchItem], float]]] = deque()
     size = 1
     try:
@@ -123,13 +117,18 @@ def _price_on(pool: Pool, rows: Iterator[Row], pass_on: Callable[[list[BatchItem
             if not running:
                 return
             items, seconds = running[0].result()
-            size = max(min(int(len(items) * CHUNK_SECONDS / seconds), 2 * size, 2 * ROWS_TOGETHER), 1)
+            size = _next_size(size, len(items) / seconds)
             with uninterrupted():
                 running.popleft()
                 pass_on(items)
     except KeyboardInterrupt:
         pass_on([item for chunk in running if chunk.done() and not chunk.exception() for item in chunk.result()[0]])
         raise
+
+
+def _next_size(size: int, rows_a_second: float) -> int:
+    """As many rows as would take `CHUNK_SECONDS` at the latest pace. A few small rows say little of the next."""
+    return max(min(int(rows_a_second * CHUNK_SECONDS), 2 * size, 2 * ROWS_TOGETHER), 1)
 
 
 def _timed(rows: list[Row]) -> tuple[list[BatchItem], float]:
