@@ -29,9 +29,14 @@ def draw(seed):
     request = family(rng)
     if "solve" not in request:
         request |= sometimes(rng, 0.1, discount_spread=rng.uniform(0.002, 0.02))
-    chances = {"greeks": 0.25 * (request["model"]["type"] != "markov_chain"), "exercise": 0.1 * _stops(request)}
-    outputs = [name for name, chance in chances.items() if rng.random() < chance]
-    return family.__name__, request | ({"outputs": outputs} if outputs else {})
+    diffuses, stops = request["model"]["type"] != "markov_chain", _stops(request)
+    has_stock = family.__name__ == "inventories"
+    chances = {"greeks": 0.25 * diffuses, "exercise": 0.1 * stops, "exposure": 0.05 * (diffuses and not has_stock)}
+    if outputs := [name for name, chance in chances.items() if rng.random() < chance]:
+        request["outputs"] = outputs
+    if "exposure" in outputs:
+        request["exposure"] = {"dates": [0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 5]}
+    return family.__name__, request
 
 
 def _stops(request):
