@@ -11,7 +11,19 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import barriers, bonds, coverage, interfaces, peers, random_requests, rates, sizes, skew, vanillas
+from benchmarks import (
+    barriers,
+    bonds,
+    coverage,
+    interfaces,
+    peers,
+    random_requests,
+    rates,
+    sizes,
+    skew,
+    swing,
+    vanillas,
+)
 from benchmarks.harness import DOCS
 from tests.servers import Server
 
@@ -31,6 +43,7 @@ SECTIONS = {
     "skew": lambda _: skew.report(),
     "barriers": lambda _: barriers.report(),
     "bonds": lambda _: bonds.report(),
+    "swing": lambda _: swing.report(),
     "records": sizes.records,
     "coverage": lambda _: coverage.by_method(),
     "random": random_requests.report,

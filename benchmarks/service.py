@@ -54,7 +54,7 @@ def start():
         with serving():
             return time.perf_counter() - started
 
-    print(f"From launch until both workers are ready: {median(once() for _ in range(5)):.2f} s (median of 5)")
+    yield f"- From launch until both workers are ready: {median(once() for _ in range(3)):.2f} s (median of 3)"
 
 
 def overhead():
@@ -62,8 +62,8 @@ def overhead():
     with serving() as server:
         calls = [timed(price, server, changed(american, "model", spot=36 + step / 100)) for step in range(200)]
     outside = median(seconds - result["seconds"] for result, seconds in calls)
-    print(f"An American put through HTTP: {median(seconds for _, seconds in calls) * 1e3:.1f} ms (median of 200)")
-    print(f"  added by the client, HTTP, the store and the pool: {outside * 1e3:.1f} ms")
+    yield f"- An American put through HTTP: {median(seconds for _, seconds in calls) * 1e3:.1f} ms (median of 200)"
+    yield f"  - added by the client, HTTP, the store and the pool: {outside * 1e3:.1f} ms"
 
 
 def saturation():
@@ -71,13 +71,13 @@ def saturation():
         long_jobs = [submit(server, ENDLESS) for _ in range(2 * WORKERS)]
         time.sleep(3)
         slow = quantiles(spaced(2000, 0.002, server.http.get, "/healthz"), n=100)[-1]
-        print(f"/healthz behind {len(long_jobs)} long jobs: {slow * 1e3:.1f} ms at the 99th percentile")
+        yield f"- /healthz behind {len(long_jobs)} long jobs: {slow * 1e3:.1f} ms at the 99th percentile"
         puts = list(spaced(20, 0.2, price, server, MONTHLY_PUT))
-        print(f"A put behind them: median {median(puts):.2f} s, worst of 20 {max(puts):.2f} s")
+        yield f"- A put behind them: median {median(puts):.2f} s, worst of 20 {max(puts):.2f} s"
         for job in reversed(long_jobs):
             server.http.post(f"{job}/cancel")
         _, idle = timed(eventually, lambda: all(worker.status() == "sleeping" for worker in server.workers()))
-        print(f"From cancelling them until the workers are idle: {idle:.2f} s")
+        yield f"- From cancelling them until the workers are idle: {idle:.2f} s"
 
 
 def crowd(jobs=2000, clients=50):
@@ -91,11 +91,11 @@ def crowd(jobs=2000, clients=50):
             if count % (jobs // 4) == 0:
                 memory.append(megabytes(server))
         rate = jobs / (time.perf_counter() - started)
-        print(f"{clients} clients: {len(succeeded)} of {jobs} jobs succeeded, {rate:.0f} a second")
-        print(f"  MB of server+workers after each quarter: {', '.join(memory)}")
+        yield f"- {clients} clients: {len(succeeded)} of {jobs} jobs succeeded, {rate:.0f} a second"
+        yield f"  - MB of server+workers after each quarter: {', '.join(memory)}"
 
 
-def book(rows=2000):
+def book(rows=10_000):
     trades = [changed(MONTHLY_PUT, "model", spot=32 + 12 * row / rows) for row in range(rows)]
     with serving() as server:
         busy, memory, puts = busy_seconds(server), [], []
@@ -106,9 +106,9 @@ def book(rows=2000):
             memory.append(megabytes(server))
             batch = server.http.get(f"{location}?limit=0", headers={"Prefer": "wait=2"}).json()
         busy = (busy_seconds(server) - busy) / WORKERS * batch["rows_per_second"] / rows
-        print(f"A book: {batch['counts']['succeeded']} of {rows} rows priced, {batch['rows_per_second']:.0f} a second")
-        print(f"  accepted in {accepted:.2f} s; workers {busy:.0%} busy; worst put meanwhile {max(puts):.2f} s")
-        print(f"  MB of server+workers, early, halfway and late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}")
+        yield f"- A book: {batch['counts']['succeeded']} of {rows} rows priced, {batch['rows_per_second']:.0f} a second"
+        yield f"  - accepted in {accepted:.2f} s; workers {busy:.0%} busy; worst put meanwhile {max(puts):.2f} s"
+        yield f"  - MB of server+workers, early, halfway and late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}"
 
 
 def paths(count=100_000, dates=50):
@@ -125,10 +125,15 @@ def paths(count=100_000, dates=50):
             calls = [timed(server.http.post, "/v1/price", **body) for _ in range(3)]
             total = median(seconds for _, seconds in calls)
             solving = median(answer.raise_for_status().json()["seconds"] for answer, _ in calls)
-            print(f"{count:,} paths of {dates} dates as {form}: {total:.2f} s, {solving:.2f} s of it solving")
+            yield f"- {count:,} paths of {dates} dates as {form}: {total:.2f} s, {solving:.2f} s of it solving"
+
+
+MEASURES = {each.__name__: each for each in (start, overhead, saturation, crowd, book, paths)}
+
+
+def report(names=()):
+    return "\n".join(line for name in names or MEASURES for line in MEASURES[name]())
 
 
 if __name__ == "__main__":
-    benchmarks = {each.__name__: each for each in (start, overhead, saturation, crowd, book, paths)}
-    for name in sys.argv[1:] or benchmarks:
-        benchmarks[name]()
+    print(report(sys.argv[1:]))

@@ -7,8 +7,7 @@ import numpy as np
 import QuantLib as ql
 
 import stopwise
-from benchmarks.bonds import cpu
-from benchmarks.harness import table
+from benchmarks.harness import cpu, table
 from stopwise.pricing import warm_up
 from tests.inventories import Terms, forward_curve, on_a_forward_curve, storage, swing
 from tests.solver.deals import black_scholes, times
@@ -16,7 +15,7 @@ from tests.solver.deals import black_scholes, times
 SPOT, VOLATILITY, RATE, YIELD = 100, 0.3, 0.05, 0.02
 SWINGS = {"10 of 52 weeks": (52, 7, 10), "60 of 150 days": (150, 1, 60)}
 """The number of dates, the days between them, and the number of puts."""
-GRIDS = ((50, 50), (100, 100), (200, 200), (400, 400), (800, 800))
+GRIDS = ((50, 50), (200, 200), (800, 800))
 """QuantLib's time steps and nodes."""
 
 
