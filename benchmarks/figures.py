@@ -19,6 +19,7 @@ from benchmarks import (
     peers,
     random_requests,
     rates,
+    service,
     sizes,
     skew,
     swing,
@@ -50,6 +51,7 @@ SECTIONS = {
     "scaling": sizes.scaling,
     "greeks": sizes.greeks,
     "interfaces": interfaces.report,
+    "service": lambda _: service.report(),
 }
 
 

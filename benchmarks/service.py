@@ -108,7 +108,7 @@ def book(rows=10_000):
         busy = (busy_seconds(server) - busy) / WORKERS * batch["rows_per_second"] / rows
         yield f"- A book: {batch['counts']['succeeded']} of {rows} rows priced, {batch['rows_per_second']:.0f} a second"
         yield f"  - accepted in {accepted:.2f} s; workers {busy:.0%} busy; worst put meanwhile {max(puts):.2f} s"
-        yield f"  - MB of server+workers, early, halfway and late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}"
+        yield f"  - MB of server+workers, early, halfway, late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}"
 
 
 def paths(count=100_000, dates=50):
