@@ -45,7 +45,8 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
   for (const [name, held] of Object.entries(greeks)) {
     const all = [held ?? []].flat();
     if (all.length === 1 && all[0].time === null) continue; // a flat input's one bucket is rho or vega again
-    const side = ["strike", "asset"].find((field) => all.some((each) => each[field] !== all[0][field] && each.time != null));
+    const varies = (field) => all.some((each) => each[field] !== all[0][field]);
+    const side = all.every((each) => each.time != null) && ["strike", "asset"].find(varies); // the columns of a table of buckets
     if (Array.isArray(all[0])) {
       const assets = all.map((_, index) => axis(index));
       if (all.length > 1)

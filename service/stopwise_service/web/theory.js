@@ -7,13 +7,13 @@ const MOST_ENTRIES = 3; // of a list of numbers; the whole result has the rest
 
 export const methodOf = ({ solver }) => words(solver.method ?? "regression");
 
-function shown(value) {
+function shown(value, digits = 5) {
   if (Array.isArray(value))
-    return value.slice(0, MOST_ENTRIES).map(shown).join(", ") + (value.length > MOST_ENTRIES ? ",\u00a0…" : "");
+    return value.slice(0, MOST_ENTRIES).map((each) => shown(each, 7)).join(", ") + (value.length > MOST_ENTRIES ? ",\u00a0…" : "");
   return typeof value === "number"
     ? Number.isInteger(value)
       ? `${value}`
-      : rough(value, Math.abs(value) < 1 ? 4 : 8)
+      : rough(value, digits)
     : typeof value === "boolean"
       ? value
         ? "Yes"
@@ -29,7 +29,7 @@ function rows(block, schema, within = "") {
     if (isObject(value)) return rows(value, field, `${within}${name}: `);
     if (!isObject(value[0])) return [[words(within + name), shown(value), field?.description.replaceAll("`", "")]];
     return value.map((entry) => {
-      const [first, second, ...rest] = Object.values(entry).map(shown);
+      const [first, second, ...rest] = Object.values(entry).map((each) => shown(each));
       return [words(`${within}${name}: ${first}`), second, rest.join("; ")];
     });
   });
