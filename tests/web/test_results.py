@@ -9,7 +9,7 @@ import stopwise
 from stopwise.spec.display import ends
 from tests.inventories import forward_curve, storage
 from tests.service.samples import MAX_CALL, PUT, changed, price
-from tests.web.steps import PHONE, chart, expect_met, field, priced, result_in
+from tests.web.steps import PHONE, chart, expect_met, field, paste, priced, result_in
 
 OUTPUTS = {"outputs": ["greeks", "exercise"]}
 
@@ -125,6 +125,7 @@ def test_a_solution_has_its_tile(visit, server):
     priced(page)
     result = result_in(page)
     assert abs(result["price"] - 98) < 0.1
+    expect(page.locator("#results h2:visible", has_text="Where")).to_have_text("Where the issuer calls")
     expect(tile(page, "Solution").first).to_contain_text(f"{result['solution']['value']:.6f}"[:5])
 
 
@@ -173,3 +174,17 @@ def test_a_store_shows_its_values_volumes_and_deltas(visit, server):
     for name, held in (("volumes", "volumes"), ("hedge", "forward_deltas")):
         shown = chart(page, name, "chart.data.datasets[0].data.map(({y}) => y)")
         assert shown == [each["value"] for each in inventory[held]]
+
+
+def test_an_exposure_asks_for_its_dates_and_is_plotted(visit, server):
+    page = visit(server, PUT)
+    page.get_by_role("checkbox", name="Exposure").check()
+    expect(page.get_by_role("checkbox", name="Exposure")).to_be_focused()
+    paste(page, "/exposure/dates/0", "0.25\n0.5")
+    priced(page)
+    dates = result_in(page)["exposure"]["dates"]
+    assert chart(page, "exposure", "chart.data.datasets.map(({label, data}) => [label, data.map(({y}) => y)])") == [
+        ["Positive, discounted", [each["discounted_positive"]["value"] for each in dates]],
+        ["Negative, discounted", [0, 0]],
+        ["95% quantile", [each["quantile"] for each in dates]],
+    ]

@@ -41,7 +41,7 @@ function checkboxes(schema, value, edit) {
   const chosen = (choice) => Array.isArray(value) && value.includes(choice);
   const onchange = () => edit(boxes.filter((each) => each.checked).map((each) => each.value));
   const boxes = schema.items.choices.map((each) =>
-    element("input", { type: "checkbox", value: each, checked: chosen(each), onchange }),
+    element("input", { type: "checkbox", id: `choice-${each}`, value: each, checked: chosen(each), onchange }),
   );
   return element("div", { className: "choices" }, ...boxes.map((each) => element("label", {}, each, words(each.value))));
 }

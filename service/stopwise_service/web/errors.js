@@ -19,7 +19,7 @@ export function showProblem(problem) {
   $("#key").ariaInvalid = needsKey;
   if (needsKey) lines.push(key() ? "The server does not know this API key." : "Enter your API key, at the top of the page.");
   else if (problem && !errors.length) lines.push(problem.message);
-  say("#problem", lines.join("\n"));
+  say("#problem", lines.join("\n").replaceAll("`", ""));
   for (const { control } of marks.values()) reveal(control);
   reveal(needsKey ? $("#key") : $("#fields [aria-invalid]"));
 }

@@ -56,9 +56,11 @@ export class Form {
         if (name === schema.tag) this.#retype(schema, object, place.pointer);
         store();
         if (name === schema.tag) this.#rebuild(pointer);
+        if (pointer === "/outputs") this.#rebuild(document.activeElement.id);
       };
       const part = this.#part(words(name), of, { pointer, value: object[name], set });
-      if (of.required || name in object || ALWAYS_SHOWN.has(pointer)) shown.push(part);
+      const isNeeded = of.required || (pointer === "/exposure" && [object.outputs].flat().includes(name));
+      if (isNeeded || name in object || ALWAYS_SHOWN.has(pointer)) shown.push(part);
       else folded.set(name, part);
     }
     const unused = Object.keys(this.aside[place.pointer]?.fields ?? {})

@@ -258,7 +258,7 @@ export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
           vega.map(({ value }) => value / 100),
         ),
       ].filter(({ data }) => data.length);
-  if (!datasets.length) return;
+  if (!datasets.length || (byPillar && curve.length === 1)) return;
   const x = axis(byPillar ? "Pillar" : delta.length ? "Asset" : "Factor", { type: "category", ...noGrid });
   const labels = datasets[0].data.map((_, index) => label(byPillar ? "curve" : "delta", byPillar ? curve[index] : {}, index));
   const plugins = { ...withLegend, ...tooltip((y) => rough(y)) };

@@ -15,10 +15,8 @@ let theorySchema;
 
 /** Each fills its card in index.html and unhides it, if the result has its part. A new output adds a card and a line. */
 const CARDS = [
-  ({ exercise }, request) => exercise?.dates.length && plotRegion("region", exercise, request),
-  ({ exercise }) => exercise?.dates.length && plotProbabilities("probabilities", exercise),
-  ({ exercise }, request) => exercise?.issuer?.dates.length && plotRegion("issuer-region", exercise.issuer, request),
-  ({ exercise }) => exercise?.issuer?.dates.length && plotProbabilities("issuer-probabilities", exercise.issuer),
+  (result, request) => plotExercise("", sides(result, request).holder, request),
+  (result, request) => plotExercise("issuer-", sides(result, request).issuer, request),
   ({ inventory }) => inventory?.volumes.length && plotVolumes("volumes", inventory.volumes),
   ({ inventory }) => inventory?.forward_deltas.length && plotVolumes("hedge", inventory.forward_deltas),
   ({ exposure }) => exposure && plotExposure(exposure),
@@ -26,6 +24,20 @@ const CARDS = [
   plotBudget,
   (result) => showTheory(result, theorySchema),
 ];
+
+/** The exercise report of each side that has dates. Where only the issuer may stop, the report is the issuer's. */
+function sides({ exercise }, { contract }) {
+  const onlyCalls = contract.type === "callable_bond" && !contract.puts?.length;
+  const byIssuer = !exercise?.issuer && (contract.by === "issuer" || contract.type === "callable_note" || onlyCalls);
+  const [holder, issuer] = (byIssuer ? [null, exercise] : [exercise, exercise?.issuer]).map((side) => side?.dates.length && side);
+  return { holder, issuer };
+}
+
+function plotExercise(prefix, side, request) {
+  if (!side) return;
+  plotRegion(`${prefix}region`, side, request);
+  plotProbabilities(`${prefix}probabilities`, side);
+}
 
 export const describeWith = (schema) => (theorySchema = schema);
 
@@ -90,6 +102,7 @@ function facts(result, { contract }) {
   const { price, exercise, inventory, accrued, clean_price: clean, solution, surfaces = [] } = result;
   const hasChoice = contract.exercise?.style !== "european" && CHOICES.some((name) => contract[name]);
   const european = hasChoice && result.european;
+  const { holder, issuer } = sides(result, { contract });
   const misfit = Math.max(...surfaces.map((fit) => Math.abs(fit.worst_error)));
   const within = (value, spread) => {
     const error = Math.max(spread, FINEST * Math.abs(price));
@@ -108,9 +121,9 @@ function facts(result, { contract }) {
     inventory?.intrinsic != null && ["Intrinsic value", within(inventory.intrinsic, reach(result))[0], "on today's forwards"],
     inventory?.extrinsic != null && ["Extrinsic value", ...within(inventory.extrinsic, reach(result))],
     inventory?.volume_today != null && ["Best volume today", rough(inventory.volume_today, 6)],
-    exercise?.dates.length && ["Exercise now?", exercise.exercise_now ? "Yes" : "No"],
-    exercise?.dates.length && ["Ever exercised", `${(100 * exercise.probability).toFixed(1)}%`],
-    exercise?.issuer && ["Ever called", `${(100 * exercise.issuer.probability).toFixed(1)}%`],
+    holder && ["Exercise now?", holder.exercise_now ? "Yes" : "No"],
+    holder && ["Ever exercised", `${(100 * holder.probability).toFixed(1)}%`],
+    issuer && ["Ever called", `${(100 * issuer.probability).toFixed(1)}%`],
     exercise?.expected_life != null && ["Expected life", `${exercise.expected_life.toFixed(2)} years`],
     surfaces.length && ["Surface fit", `${rough(misfit * 10_000, 2)} bp`, "at the worst quote"],
   ].filter(Boolean);

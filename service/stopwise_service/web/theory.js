@@ -9,7 +9,12 @@ export const methodOf = ({ solver }) => words(solver.method ?? "regression");
 
 function shown(value, digits = 5) {
   if (Array.isArray(value))
-    return value.slice(0, MOST_ENTRIES).map((each) => shown(each, 7)).join(", ") + (value.length > MOST_ENTRIES ? ",\u00a0…" : "");
+    return (
+      value
+        .slice(0, MOST_ENTRIES)
+        .map((each) => shown(each, 7))
+        .join(", ") + (value.length > MOST_ENTRIES ? ",\u00a0…" : "")
+    );
   return typeof value === "number"
     ? Number.isInteger(value)
       ? `${value}`
