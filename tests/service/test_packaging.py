@@ -28,7 +28,8 @@ def test_the_wheel_serves_from_outside_the_checkout(tmp_path, monkeypatch, start
     server = start_server()
     assert price(server, PUT)["converged"]
     assert server.http.get("/").is_success
-    assert set(server.http.get("/examples.json").json()) >= {file.stem for file in CHECKOUT.glob("examples/*.json")}
+    prices = {name for name, example in server.http.get("/examples.json").json().items() if "contract" in example}
+    assert prices == {file.stem for file in CHECKOUT.glob("examples/*.json")}
 
 
 def test_the_sdks_own_wheel_prices_with_httpx_and_pydantic_alone(tmp_path, server):
