@@ -42,12 +42,10 @@ class Costs:
         deal = problem.deal
         legs = [max(step.moves, 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
-        market = (deal.model.factors * 0.6 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
-        sorts = deal.model.assets > 8 and any(node.op == "ranked" for node in estimator.features.nodes)
-        sorting = 3 * deal.model.assets * sorts
-        nanoseconds = (
-            3 + market + sorting + 0.3 * problem.payoff_terms + len(estimator.features) + estimator.space.nanoseconds
-        )
+        market = (deal.model.factors * 0.4 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
+        ranks = sum(node.size for node in estimator.features.nodes if node.op == "ranked")
+        features = 0.5 * len(estimator.features) + 0.04 * ranks * deal.model.assets
+        nanoseconds = 3 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds
         if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
             nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
@@ -78,7 +76,7 @@ class Costs:
         return 3 * _PER_DATE + estimator.paths * per_path + estimator.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
-        root = root_points(points) * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
+        root = root_points(points) * self.root_share * (self.child + 8e-9 * self.dimension / max(self.root_share, 1))
         return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
 
     @property

@@ -29,8 +29,6 @@ _POINTS, _LEAST_POINTS = 128, 16
 """Children for steps of one or two legs, and for those of many, where each leg is short and its bias small."""
 _PATHS = 2
 """In one replicate."""
-_NODES_PER_BLOCK = 12
-_MOST_BLOCKS = 32
 _FIRST_REPLICATES = 16
 _REMAINDER = 0.25, 0.4
 """What the substeps leave of the bias, against what they remove, give or take: 1/15 at second order, 1/3 at first."""
@@ -92,9 +90,7 @@ def measure(deal: Deal, level: int, sampling: Sampling, policy: Policy, replicat
     problem, seed = discretised(deal, level), (deal.seed, BIAS, level, number)
     cuts = [problem.uncut, problem.walked]
     sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
-    # A block errs alike on every node, so each serves only a few.
-    size = min(_PATHS << (cuts[1].resolution // _NODES_PER_BLOCK).bit_length(), _MOST_BLOCKS)
-    tables = [Children(cut, sampling, replicates, size, _points(problem), stream(*seed, 1)) for cut in cuts]
+    tables = [Children(cut, sampling, replicates, _PATHS, _points(problem), stream(*seed, 1)) for cut in cuts]
     walk = Walk(cuts[1].starts(replicates * _PATHS, np.float64), sampling.valuation, stream(*seed))
     changes = np.zeros(walk.drawn)
     for node in chain([0], (node for node, _, _ in holding_on(cuts[1], policy, walk))):

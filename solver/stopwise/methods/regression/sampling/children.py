@@ -18,8 +18,10 @@ from stopwise.methods.regression.sampling.quadrature import rule, widths
 from stopwise.problem.step import Move, Step
 
 _CHUNK_BYTES = 1 << 21
-"""Children are valued in chunks whose state stays in cache."""
+"""Children are valued in chunks whose state stays in cache, yet so large that Python's own time is small."""
 _CHUNK_POINTS = 1 << 15
+_RENEWAL = 8
+"""Blocks serve this many steps. What a whole group errs by is much the same on each, and would add up over more."""
 _TERMS_PER_ROW = 8
 """So many terms of a long payoff, such as a swap's, count as one more row of that state."""
 _BETWEEN_DATES = 0.15
@@ -37,8 +39,13 @@ class Children:
     ) -> None:
         self.problem, self.sampling, self.points, self.rng = problem, sampling, points, rng
         self.groups, self.size, self.blocks = groups, size, groups * size
+        self._renew()
+
+    def _renew(self) -> None:
+        """Forgets the blocks, so that fresh ones are drawn."""
+        self._steps_served = 0
         self._rules: dict[Hashable, tuple[Array, Array]] = {}
-        self._normals: Array = np.zeros(0, sampling.dtype)
+        self._normals: Array = np.zeros(0, self.sampling.dtype)
         self._table: tuple[Hashable, list[Array], Array] | None = None
 
     def blocks_for(self, paths: Array, per_group: int, node: int) -> Array:
@@ -52,6 +59,9 @@ class Children:
 
     def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
         """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
+        if self._steps_served == _RENEWAL:
+            self._renew()
+        self._steps_served += 1
         means = []
         for move, weights in self.moves(step, parents, blocks):
             worth, weight = value(move.state, move.survival), times(move.deflator, move.survival)

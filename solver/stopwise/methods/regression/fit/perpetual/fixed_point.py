@@ -48,8 +48,12 @@ class Projection:
         """
         following, coefficients = self.successors, np.zeros(len(self.gram))
         holding = np.zeros(len(following.payoffs), bool) if holding is None else holding
+        feedback, before = np.zeros_like(self.gram), np.zeros_like(holding)
+        operator, weighted = following.operator.tocsc(), self.here * self.weights
         for _ in range(_NEWTON_STEPS):
-            feedback = dense((self.here * self.weights) @ ((following.operator * holding) @ self.there.T))
+            changed = np.flatnonzero(holding != before)  # after the first step they are few
+            signed = operator[:, changed] * np.where(holding[changed], 1.0, -1.0)
+            feedback += dense(weighted @ (signed @ self.there[:, changed].T))
             coefficients = self._solve(self.gram - feedback, self.here @ (self.weights * following.paid(holding)))
             holding, before = coefficients @ self.there > following.payoffs, holding
             if np.array_equal(holding, before):

@@ -33,14 +33,40 @@ def evaluate(centre: Array, scale: Array, directions: Array, coefficients: Array
 
 
 @kernel
-def functions(directions: Array, inputs: Array, emphasis: Array) -> Array:
-    """[unit or input, point] in float64, each point times its emphasis [1, point]."""
-    values = np.empty((len(directions) + len(inputs), inputs.shape[1]))
-    for start in range(0, inputs.shape[1], WIDTH):
-        factor = load(emphasis, 0, start)
-        for unit in range(len(directions)):
-            argument = _along(directions[unit], inputs, start)
-            store(values, unit, start, factor * sqrt(1 + argument * argument))
-        for row in range(len(inputs)):
-            store(values, len(directions) + row, start, factor * load(inputs, row, start))
+def functions(directions: Array, inputs: Array, loadings: Array) -> Array:
+    """[unit or input, row of a regression], in float64.
+
+    A row is a sum over a few points, given as inputs [term, input, row] and loadings [term, row].
+    """
+    units, (terms, width, count) = len(directions), inputs.shape
+    values, sums = np.empty((units + width, count)), np.empty((units + width, WIDTH), inputs.dtype)
+    for start in range(0, count, WIDTH):
+        sums[:] = 0
+        for term in range(terms):
+            point, loading = inputs[term], load(loadings, term, start)
+            for unit in range(units):
+                argument = _along(directions[unit], point, start)
+                store(sums, unit, 0, load(sums, unit, 0) + loading * sqrt(1 + argument * argument))
+            for row in range(width):
+                store(sums, units + row, 0, load(sums, units + row, 0) + loading * load(point, row, start))
+        for row in range(len(sums)):
+            store(values, row, start, load(sums, row, 0))
     return values
+
+
+@kernel
+def differentiate(directions: Array, coefficients: Array, inputs: Array, loadings: Array, jacobian: Array) -> None:
+    """Fills in the derivative of those rows' fitted values by each entry of the directions."""
+    terms, width, count = inputs.shape
+    sums = np.empty((width, WIDTH), inputs.dtype)
+    for start in range(0, count, WIDTH):
+        for unit in range(len(directions)):
+            sums[:] = 0
+            for term in range(terms):
+                point = inputs[term]
+                argument = _along(directions[unit], point, start)
+                slope = coefficients[unit] * load(loadings, term, start) * argument / sqrt(1 + argument * argument)
+                for row in range(width):
+                    store(sums, row, 0, load(sums, row, 0) + slope * load(point, row, start))
+            for row in range(width):
+                store(jacobian, unit * width + row, start, load(sums, row, 0))

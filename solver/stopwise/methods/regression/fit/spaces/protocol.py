@@ -12,7 +12,6 @@ from stopwise.spec.solver import BasisSpec
 
 Function = Callable[[Array], Array]
 """From features [feature, point] to values [point]. It must pickle."""
-_CHUNK_POINTS = 2048
 
 
 @dataclass(frozen=True)
@@ -35,16 +34,6 @@ class Onward:
 
     features: Array
     weights: Array
-
-    def mean(self, functions: Callable[[Array], Array]) -> Array:
-        """Of functions that take features to [function, point]. A few points at a time keep the arrays in cache."""
-        chunks = 1 + self.weights.size // _CHUNK_POINTS
-        features = np.array_split(self.features.reshape(len(self.features), *self.weights.shape), chunks, axis=1)
-        means = [
-            np.vecdot(functions(part.reshape(len(part), -1)).reshape(-1, *weights.shape), weights)
-            for part, weights in zip(features, np.array_split(self.weights, chunks), strict=True)
-        ]
-        return np.concatenate(means, axis=1)
 
 
 @dataclass(frozen=True)

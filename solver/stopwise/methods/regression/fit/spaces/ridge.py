@@ -83,9 +83,8 @@ def _kernels() -> ModuleType:
     return import_module("stopwise.methods.regression.fit.spaces.hyperbolas")  # loads Numba
 
 
-def _functions(directions: Array, inputs: Array, emphasis: Array | None = None) -> Array:
-    emphasis = np.ones(inputs.shape[1], inputs.dtype) if emphasis is None else emphasis
-    return _kernels().functions(directions, by_point(inputs), emphasis[None])
+def _functions(directions: Array, inputs: Array) -> Array:
+    return _kernels().functions(directions, by_point(inputs)[None], np.ones((1, inputs.shape[1]), inputs.dtype))
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Ridges(Space):
 
     @property
     def nanoseconds(self) -> float:  # type: ignore[override]
-        return self.units * (0.65 + 0.035 * self.features) + 0.6 * self.features
+        return self.units * (0.17 + 0.012 * self.features) + 0.2 * self.features
 
     @property
     def paths_per_function(self) -> int:  # type: ignore[override]
@@ -182,34 +181,25 @@ def _learn(directions: Array, sample: Sample, steps: int, damping: float) -> tup
 
     The sample's features are the standardised inputs.
     """
-    inputs, weights, onward = sample.features, sample.weights, sample.onward
-    count, units = len(sample.target), len(directions)
-    emphasis = (np.ones(count) if weights is None else np.sqrt(weights / weights.mean())).astype(inputs.dtype)
-    target = sample.target * emphasis
+    count, weights, kernels = len(sample.target), sample.weights, _kernels()
+    emphasis = np.ones(count) if weights is None else np.sqrt(weights / weights.mean())
+    target, inputs, loadings = sample.target * emphasis, sample.features[None], emphasis[None]
+    if onward := sample.onward:  # a row of the regression is a point less the mean of its children
+        children = onward.features.reshape(-1, *onward.weights.shape).transpose(2, 0, 1)
+        inputs, loadings = np.concatenate([inputs, children]), np.concatenate([loadings, -emphasis * onward.weights.T])
+    inputs, loadings = (np.ascontiguousarray(each, directions.dtype) for each in (inputs, loadings))
 
     def project(trial: Array) -> tuple[Array, Array, Array]:
         """The functions along these directions, their least-squares weights, and the residual."""
-        functions = _functions(trial, inputs, emphasis)
-        if onward:
-            functions -= emphasis * onward.mean(partial(_functions, trial))
+        functions = kernels.functions(trial, inputs, loadings)
         coefficients = _damped(functions @ functions.T, functions @ target, _SHRINKAGE * count)
         return functions, coefficients, target - coefficients @ functions
 
-    def slopes(at: Array) -> Array:
-        """Each unit's weight times the derivative of its hyperbola, u / √(1 + u²)."""
-        arguments = directions @ at
-        return arguments / np.sqrt(np.square(arguments) + 1) * coefficients[:units, None].astype(at.dtype)
-
     functions, coefficients, residual = project(directions)
-    emphasised = inputs * emphasis
     jacobian = np.empty((directions.size + len(functions), count), np.float32)
-    by_direction = jacobian[: directions.size].reshape(units, -1, count)
     for _ in range(steps):
         before = residual @ residual
-        np.multiply(slopes(inputs)[:, None], emphasised, out=by_direction)
-        if onward:
-            later = onward.mean(lambda at: slopes(at)[:, None] * at)
-            jacobian[: directions.size] -= later * emphasis
+        kernels.differentiate(directions, coefficients, inputs, loadings, jacobian)
         jacobian[directions.size :] = functions
         gram, gradient = (jacobian @ jacobian.T).astype(float), jacobian @ residual.astype(np.float32)
         for _ in range(_TRIALS):
