@@ -9,7 +9,7 @@ from stopwise.arrays import OUTPUTS, stream
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
-from stopwise.methods.regression.fit.perpetual.sample import OCCUPATION, Successors, children_of, measure_of
+from stopwise.methods.regression.fit.perpetual.sample import HASTE, OCCUPATION, Successors, children_of, measure_of
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.exact_chain import solve_finite, solve_perpetual
@@ -48,7 +48,10 @@ def van_roy(
     residual = sqrt(np.average(np.square(errors), weights=measure.weights))
     discount = model.discount(0, problem.horizon)
     if measure.name == OCCUPATION:
-        return _bounds(discount, sqrt(discount), OCCUPATION + ", in which √alpha stands for alpha", residual, None)
+        power = 1 - HASTE / 2
+        return _bounds(
+            discount, discount**power, f"{OCCUPATION}, in which alpha^{power} stands for alpha", residual, None
+        )
     exact = (
         solve_perpetual(problem, estimator, fitting.fits[0].basis, measure) if isinstance(model, FiniteStates) else None
     )

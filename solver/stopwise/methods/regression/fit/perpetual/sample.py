@@ -20,6 +20,8 @@ from stopwise.problem.step import Move
 
 _WINDOW_LIFETIMES = 4
 """A window covers the paths of this many times 1 / rate years."""
+HASTE = 1.5
+"""Exercise ends most paths early, so those that are trained on end at this many times the rate of discount."""
 OCCUPATION = "the discounted occupation measure of paths from around today's state"
 
 
@@ -73,7 +75,8 @@ def measure_of(problem: Problem, estimator: Estimator, rng: np.random.Generator)
     """The model's invariant measure.
 
     A window in several dimensions is mostly corners that no path visits, and learned directions would be spent there.
-    They are fitted where paths go instead. That measure μ has αμP ≤ μ, so F still contracts in it, by √α.
+    They are fitted where paths go instead. That measure μ has α^h μP ≤ μ, with h the `HASTE`, so F still contracts in
+    it, by α^(1 - h/2).
     """
     model, paths = problem.deal.model, estimator.paths
     assert isinstance(model, Stationary)
@@ -86,10 +89,10 @@ def measure_of(problem: Problem, estimator: Estimator, rng: np.random.Generator)
 
 def _occupation(problem: Problem, paths: int, rng: np.random.Generator) -> Measure:
     """Each path's state at an exponential time, from scattered starts, in at most a few dozen strides."""
-    model, lifetime = problem.sampled, problem.deal.lifetime
+    model, lifetime = problem.sampled, problem.deal.lifetime / HASTE
     stride = max(problem.horizon, lifetime / 8)
     strides = rng.geometric(-np.expm1(-stride / lifetime), paths)
-    factors = model.scatter(rng.standard_normal((model.drivers, paths, 1)), max(stride, lifetime / 2))
+    factors = model.scatter(rng.standard_normal((model.drivers, paths, 1)), stride)
     transition = model.transition(0, stride, np.inf)
     for taken in range(1, strides.max()):
         shocks = transition.shocks(rng.standard_normal((model.drivers, paths, 1)))

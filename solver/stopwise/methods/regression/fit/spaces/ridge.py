@@ -68,6 +68,14 @@ class Hyperbolas(Basis):
     def penalty(self, gram: Array) -> Array:
         return _SHRINKAGE * gram[-1, -1] * np.eye(self.size)
 
+    def directions_for(self, other: "Hyperbolas") -> Array:
+        """The same units, in terms of another standardisation."""
+        slopes = self.directions[:, :-1] * self.scale.T
+        offsets = self.directions[:, -1:] + slopes @ (other.centre - self.centre)
+        return np.hstack(
+            [np.divide(slopes, other.scale.T, out=np.zeros_like(slopes), where=other.scale.T > 0), offsets]
+        )
+
     def _evaluate(self, coefficients: Array, features: Array) -> Array:
         return _kernels().evaluate(
             self.centre,
@@ -129,7 +137,7 @@ class Ridges(Space):
         start = Hyperbolas(centre, scale.astype(features.dtype), level)
         inputs, directions, steps, damping = start.inputs(features), start.directions[:0], self.steps, 1e-5
         if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == len(inputs):
-            directions, damping = previous.directions[: self.units], previous.damping
+            directions, damping = previous.directions_for(start)[: self.units], previous.damping
         else:
             steps *= _COLD_STEPS
         if not (size := sample.target.std()):
