@@ -24,15 +24,13 @@ _SERIAL = 2.0
 """A fit runs on one worker while others wait, so its seconds count this many times."""
 _GUESS_POINTS = 32
 _SPLINE_NOISE, _SPLINE_MISFIT = 0.05, 4e-4
-_RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.7, 1.2e-4, 0.006
+_RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.8, 3e-4, 0.0017
 """Typical of a first fit, as shares of the payoff's dispersion: one child's noise, and the misfit for each feature.
 
 A ridge fit's misfit for each feature itself grows with their number, up to a limit.
 """
 _LEAST_MISFIT = 0.05
 """The misfit is a difference of two noisy sums, so it is taken to be at least this share of the residual."""
-_MOSTLY_NOISE = 0.7
-"""Above this share of noise, the misfit is too poorly measured to justify a refit, and more children come first."""
 _GAP_SHARE = 0.01
 """Half the duality gap, against a path's standard deviation."""
 
@@ -116,8 +114,6 @@ def plan(candidates: list[Candidate], errors: Errors, target: float, gain: float
     The first candidate is the fit that `errors` speaks of, and each next one is expected to leave `gain` of its misfit.
     """
     points, share, costs = errors.points, errors.noise_share, candidates[0].costs
-    if errors.replicates and share > _MOSTLY_NOISE and points < costs.most_points:
-        candidates = candidates[:1]
 
     def forecast(refits: int, tried: int) -> Plan:
         """With `refits` more efforts and `tried` children, the variance falls to `left` of what it is."""

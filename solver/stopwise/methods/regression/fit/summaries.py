@@ -16,7 +16,7 @@ _FEW_ASSETS = 3
 """Up to this many assets enter a sum's regression one by one. More are summed up by its volatility and drift."""
 _MOST_RAW_ASSETS = 12
 _MOST_FOR_RUNNER_UP = 32
-"""Among more assets, several are close behind the leader, and the soft extremes say as much as the second does."""
+"""Among more assets, several are close behind the leader, so neither the second nor a sharper extreme adds much."""
 _COMMON_FACTORS = 3
 
 
@@ -73,12 +73,13 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     if count == 2 or not is_price(vector) or not deal.model.positive or not variance.any():
         yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))
         return
-    yield _ranked(vector, 2 * side) if count <= _MOST_FOR_RUNNER_UP else reduction
+    close = count <= _MOST_FOR_RUNNER_UP
+    yield _ranked(vector, 2 * side) if close else reduction
     # Assets overtake one another only by the part of their moves that they do not share.
     apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
     softest = int(np.clip(np.round(np.log2((0.7 if count <= 8 else 1.4) / max(apart, 1e-3))), 0, 8))
     horizons = np.array([[0.1], [0.5]] if unlike else [[0.0]]) * deal.lifetime
-    sharpness, weights = np.arange(softest + bool(raw), softest + (4 if unlike else 5) + bool(detail)), []
+    sharpness, weights = np.arange(softest + bool(raw), softest + (3 if unlike else 4) + close + bool(detail)), []
     for doublings in sharpness:
         # Each asset counts as E[S^p] says, but no further out than it is likely to get.
         reach = np.minimum(2**doublings * variance * horizons / 2, 1.3 * np.sqrt(variance * horizons))
