@@ -20,7 +20,7 @@ from stopwise.contracts.expressions.parser import Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, operation, substituted
 from stopwise.contracts.script import market_names
 from stopwise.contracts.switching import certain_rows
-from stopwise.methods.regression.fit.summaries import summaries
+from stopwise.methods.regression.fit.summaries import learns_directions, summaries
 from stopwise.models.capabilities import (
     FiniteStates,
     StochasticVariance,
@@ -90,7 +90,7 @@ def derive(deal: Deal, detail: int = 0) -> Features:
         nodes = _hidden_features(model)  # the state's index tells all
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
-        nodes += [*_kinked_payoff(deal), *_either_side(deal)] if _learns_directions(deal) else []
+        nodes += [*_kinked_payoff(deal), *_either_side(deal)] if learns_directions(deal) else []
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
     if len(nodes) > 1 or nodes[0].size:
         nodes = _tamed(nodes, deal)
@@ -127,10 +127,6 @@ def _rounded_kinks(deal: Deal) -> Iterator[Node]:
             yield replace(operation("sqrt", squares, text=f"rounded |{distance.text}|"), partial=False)
 
 
-def _learns_directions(deal: Deal) -> bool:
-    return deal.request.solver.basis.type in ("auto", "ridge")
-
-
 def _kinked_payoff(deal: Deal) -> list[Node]:
     """Values tend to the payoff as the last date nears, and ridges are slow to grow as sharp as its kinks."""
     payoff = deal.script.payoff.root
@@ -153,7 +149,7 @@ def _either_side(deal: Deal) -> list[Node]:
 
 def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
-    if not deal.model.positive or not _learns_directions(deal):
+    if not deal.model.positive or not learns_directions(deal):
         return nodes
     variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
     # With no last date, a discounted price solves Q = FQ by itself, so only a payoff that grows settles its weight.

@@ -38,6 +38,10 @@ def summaries(deal: Deal, detail: int) -> Iterator[Node]:
         yield spots
 
 
+def learns_directions(deal: Deal) -> bool:
+    return deal.request.solver.basis.type in ("auto", "ridge")
+
+
 def _keeps_ratios(deal: Deal) -> bool:
     """Whether dividends leave the ratios of the spots as they are."""
     return not isinstance(deal.model, Dividends) or deal.model.proportional_dividends
@@ -73,13 +77,13 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     if count == 2 or not is_price(vector) or not deal.model.positive or not variance.any():
         yield reduction if raw else _ranked(vector, side * min(count, 8 + 2 * detail))
         return
-    close = count <= _MOST_FOR_RUNNER_UP
-    yield _ranked(vector, 2 * side) if close else reduction
+    rich = learns_directions(deal) and count <= _MOST_FOR_RUNNER_UP  # other spaces grow fast with their features
+    yield _ranked(vector, 2 * side) if rich or (unlike and count <= _MOST_RAW_ASSETS) else reduction
     # Assets overtake one another only by the part of their moves that they do not share.
     apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
     softest = int(np.clip(np.round(np.log2((0.7 if count <= 8 else 1.4) / max(apart, 1e-3))), 0, 8))
     horizons = np.array([[0.1], [0.5]] if unlike else [[0.0]]) * deal.lifetime
-    sharpness, weights = np.arange(softest + bool(raw), softest + (3 if unlike else 4) + close + bool(detail)), []
+    sharpness, weights = np.arange(softest + bool(raw), softest + (3 if unlike else 4) + rich + bool(detail)), []
     for doublings in sharpness:
         # Each asset counts as E[S^p] says, but no further out than it is likely to get.
         reach = np.minimum(2**doublings * variance * horizons / 2, 1.3 * np.sqrt(variance * horizons))
