@@ -21,7 +21,10 @@ _CHUNK_BYTES = 1 << 21
 """Children are valued in chunks whose state stays in cache, yet so large that Python's own time is small."""
 _CHUNK_POINTS = 1 << 15
 _RENEWAL = 8
-"""Blocks serve this many steps. What a whole group errs by is much the same on each, and would add up over more."""
+"""Blocks serve this many steps. What a whole group errs by is much the same on each, and would add up over more.
+
+In one dimension that error is slight, and the blocks are kept.
+"""
 _TERMS_PER_ROW = 8
 """So many terms of a long payoff, such as a swap's, count as one more row of that state."""
 _BETWEEN_DATES = 0.15
@@ -59,7 +62,7 @@ class Children:
 
     def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
         """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
-        if self._steps_served == _RENEWAL:
+        if self._steps_served >= _RENEWAL and step.model.drivers * step.moves > 1:
             self._renew()
         self._steps_served += 1
         means = []
