@@ -42,9 +42,11 @@ class Costs:
         deal = problem.deal
         legs = [max(step.moves, 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
-        market = (deal.model.factors * 0.4 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)) * mean_legs
+        market = (
+            0.2 + deal.model.factors * 0.4 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)
+        ) * mean_legs
         ranks = sum(node.size for node in estimator.features.nodes if node.op == "ranked")
-        features = 0.5 * len(estimator.features) + 0.04 * ranks * deal.model.assets
+        features = 0.5 * (1 + len(estimator.features)) + 0.04 * ranks * deal.model.assets
         nanoseconds = 3 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds
         if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
             nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
@@ -76,7 +78,8 @@ class Costs:
         return 3 * _PER_DATE + estimator.paths * per_path + estimator.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
-        root = root_points(points) * self.root_share * (self.child + 8e-9 * self.dimension / max(self.root_share, 1))
+        drawing = 17e-9 + 8e-9 * self.dimension
+        root = root_points(points) * self.root_share * (self.child + drawing / max(self.root_share, 1))
         return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
 
     @property
