@@ -78,8 +78,7 @@ class Costs:
         return 3 * _PER_DATE + estimator.paths * per_path + estimator.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
-        drawing = 17e-9 + 8e-9 * self.dimension
-        root = root_points(points) * self.root_share * (self.child + drawing / max(self.root_share, 1))
+        root = root_points(points) * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
         return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
 
     @property
