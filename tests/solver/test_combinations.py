@@ -1,13 +1,17 @@
 """Features used together. The grid and the regression share no numerics, so each checks the other."""
 
+import numpy as np
 import pytest
 
 import stopwise
+from stopwise.methods.grid import axes
+from stopwise.methods.grid.layout import layout_of
+from stopwise.methods.grid.runs import fits
 from stopwise.methods.regression.driver.tasks import set_up
 from stopwise.outputs.greeks import wanted
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
-from tests.solver.deals import bermudan, black_scholes, european, price, script, vanilla
+from tests.solver.deals import assert_holds, bermudan, black_scholes, european, price, script, vanilla
 
 PUT = "max(105 - S, 0)"
 MARKET = {
@@ -80,3 +84,25 @@ def test_forwards_after_the_last_date_cost_nothing_and_have_no_delta(method):
     assert [each.time for each in deltas] == forwards["times"]
     assert deltas[2].value > 0.5
     assert [(each.value, each.std_error) for each in deltas[3:]] == [(0, 0)] * 2
+
+
+def two_factor_swing(dates):
+    model = {"type": "forward_curve", "forwards": {"times": [0, 0.4], "values": [100, 110]}, "rate": 0.03}
+    model |= {"reversion": [6, 0.1], "volatility": [0.7, 0.2], "correlation": 0.3}
+    swing = {"type": "swing", "right": "call", "strike": 100, "dates": {"end": 1, "count": dates}, "daily": {"max": 1}}
+    return model, swing | {"total": {"min": round(0.4 * dates), "max": round(0.8 * dates)}}
+
+
+def test_a_daily_swing_for_a_year_on_two_factors_fits_the_grid():
+    model, contract = two_factor_swing(365)
+    with np.errstate(all="ignore"):
+        layout = layout_of(Deal.of(parse(Request, {"model": model, "contract": contract})))
+    assert fits(layout, layout.least_grids - 1)
+
+
+def test_the_fewer_cells_that_many_levels_get_still_hold_the_price(monkeypatch):
+    fine = price(*two_factor_swing(12), method="grid", relative_tolerance=5e-5)
+    monkeypatch.setattr(axes, "_MANY_LEVELS", 0)
+    coarse = price(*two_factor_swing(12), method="grid")
+    assert coarse.theory.grid.nodes[0] < fine.theory.grid.nodes[0]
+    assert_holds(coarse, fine.price)

@@ -14,6 +14,7 @@ from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
 from stopwise.methods.grid.state import PLAIN_PATHS, StateAxis
 from stopwise.problem.deal import Deal
+from stopwise.problem.spacing import spacing
 
 _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
@@ -25,6 +26,8 @@ _BESIDE_A_VARIANCE = 1.3
 """A random variance gives the spot long tails and a sharp peak, which need more."""
 _SEASONAL_INVENTORY = (0.7, 0.6)
 """Along a commodity's spot, and its slower factors. Each node has many levels, whose many small kinks average out."""
+_MANY_LEVELS, _WITH_MANY_LEVELS = 200, 0.8
+"""With more levels, as a year's daily swing has, three grids fit in memory only with this share of those cells."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
@@ -101,7 +104,8 @@ class AxesBuilder:
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
             share = _STATE_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
             if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
-                share *= _SEASONAL_INVENTORY[bool(axis)]
+                many = spacing(self.deal.script.inventory).size > _MANY_LEVELS
+                share *= _SEASONAL_INVENTORY[bool(axis)] * (_WITH_MANY_LEVELS if many else 1)
             axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), round(share * cells)))
         return axes
 
