@@ -18,8 +18,9 @@ from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate
 
 _AIMS = {**greeks.AIMS, "theta": 0.01}
-_SECONDS, _SECONDS_BY_A_BOUNDARY = 0.004, 0.02
-"""With no tolerance of their own, Greeks get finer grids than the price while a run nominally takes less than this."""
+_SECONDS, _MOST_SECONDS = 0.01, 0.05
+"""With no tolerance of their own, Greeks get a finer grid if a run nominally takes less than the first of these, times
+the factor by which they miss their aims, and less than the second."""
 _BUMP, _LEAST_BUMP = 1e-5, 1e-7
 """A grid's value is smooth in the inputs, so a one-sided difference this small has next to no bias."""
 _SAFETY = 2.0
@@ -42,10 +43,11 @@ class GridGreeks:
         while True:
             found |= {each: self._greek(each, level) for each in wanted if each.name in aims or not each.factor.node}
             yield found
-            near, level = self.runs(level).cell, level + 1
-            missed = near or max(greeks.shortfalls(found, aims).values(), default=0) > 1
-            cheap = seconds(self.layout, level) < (_SECONDS_BY_A_BOUNDARY if near else _SECONDS)
-            if not (missed and fits(self.layout, level) and (asked or cheap)):
+            # Beside an exercise boundary the errors are less sure, so they count as twice their aims.
+            shortfall = max([2.0 * bool(self.runs(level).cell), *greeks.shortfalls(found, aims).values()])
+            level += 1
+            cheap = seconds(self.layout, level) < min(_SECONDS * shortfall, _MOST_SECONDS)
+            if not (shortfall > 1 and fits(self.layout, level) and (asked or cheap)):
                 return
 
     def _greek(self, wanted: Sensitivity, level: int) -> Estimate:
