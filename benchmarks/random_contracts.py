@@ -118,7 +118,7 @@ def notes(rng):
     }
     count = pick(rng, 1, 1, 2, 3, 5)
     model = stock(rng) if count == 1 else stocks(rng, count)
-    return request(model, terms, valuation_date="2027-01-04", **solving(rng, 0.15, "/contract/coupon", 98))
+    return request(model, terms, valuation_date="2027-01-04", **solving(rng, 0.15, "/contract/coupon", 100))
 
 
 def swaptions(rng):
