@@ -11,7 +11,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.expressions.tree import Formula, Node
+from stopwise.contracts.expressions.tree import Formula, Node, with_known_rates
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, reads
 from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved, is_timed
@@ -178,7 +178,8 @@ def layout_of(deal: Deal) -> Layout:
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
     coarse |= frame.rotation is not None
-    if ridges_astray and model.factors == 1 and any(_hides_a_band(by_root[each.root], astray) for each in obstacles):
+    bands = (_hides_a_band(by_root[each.root], astray, model) for each in obstacles)
+    if ridges_astray and model.factors == 1 and any(bands):
         raise invalid(
             "/solver/method", "A grid could step over this payoff's band, whose levels move with time or state"
         )
@@ -235,8 +236,9 @@ def _payoffs_cross(deal: Deal, frame: Frame, axes: list[Axis]) -> bool:
     return False
 
 
-def _hides_a_band(found: list[Gap], astray: set[str]) -> bool:
-    moving = [gap for gap in found if gap.node.text in astray]
+def _hides_a_band(found: list[Gap], astray: set[str], model: Diffusion) -> bool:
+    """A band in time alone is no danger, since its ends are dates."""
+    moving = [gap for gap in found if gap.node.text in astray and with_known_rates(gap.node, model.known_rates).random]
     return any(gap.jumps for gap in moving) and (len(moving) > 1 or is_curved(moving[0].node))
 
 
