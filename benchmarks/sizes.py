@@ -61,7 +61,7 @@ def scaling(server):
     }
     rows = []
     for name, (sizes, request) in series.items():
-        runs = [median_price(server, request(size), 3) for size in sizes]
+        runs = [median_price(server, request(size), 1 if size == sizes[-1] else 3) for size in sizes]
         times = [f"{seconds:.2f}" + " (not converged)" * (not result["converged"]) for result, seconds in runs]
         rows.append((name, ", ".join(map(str, sizes)), *times))
     return table(["Contract", "Sizes", "Usual size, s", "10 times, s", "100 times, s"], rows)

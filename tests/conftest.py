@@ -1,8 +1,12 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
 
 from tests.servers import Server
+
+# A run in the background starts with SIGINT ignored, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ from stopwise.contracts import TEMPLATES
 from stopwise.contracts.exercise import Window, exercise_rights
 from stopwise.contracts.expressions.analysis import is_nonnegative, single_level
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.tree import with_known_rates
 from stopwise.contracts.inventory import Rounding
 from stopwise.contracts.provisions import Provision
 from stopwise.contracts.script import Script
@@ -336,7 +337,7 @@ class Deal:
             raise invalid("/contract/running", "American exercise has no dates to pay `running` on: use an event")
         if self.style == "american" and isinstance(self.model, DiscreteTime):
             raise invalid(_EXERCISE + "/style", "This model has no values between its dates: use bermudan exercise")
-        if self.windows and (level := single_level(self.script.payoff.root)):
+        if self.windows and (level := single_level(with_known_rates(self.script.payoff.root, self.model.known_rates))):
             raise invalid(
                 self.script.payoff.pointer,
                 f"{level.text} holds only in an instant, which no date or node can catch: write it with >= or <=",

@@ -37,10 +37,11 @@ class Grid(Method):
         return None
 
     def suits(self, deal: Deal) -> bool:
-        """On three axes regression is faster, even where it has to extrapolate to continuous exercise."""
+        """On three axes regression is faster, unless it has to extrapolate both its time steps and its exercise dates."""
         if deal.style == "perpetual" and deal.lifetime > _MOST_DECISIONS * deal.horizon:
             return False
-        return not self.refusal(deal) and _axes(deal) < MOST_AXES
+        stepped_american = deal.style == "american" and bool(deal.model.longest_step) and deal.model.assets == 1
+        return not self.refusal(deal) and (_axes(deal) < MOST_AXES or stepped_american)
 
     def size(self, deal: Deal) -> Size:
         dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.provision_times, *deal.exit_times})
