@@ -37,7 +37,7 @@ class Grid(Method):
         return None
 
     def suits(self, deal: Deal) -> bool:
-        """On three axes regression is faster, unless it has to extrapolate both its time steps and its exercise dates."""
+        """On three axes regression is faster, unless it must extrapolate both time steps and exercise dates."""
         if deal.style == "perpetual" and deal.lifetime > _MOST_DECISIONS * deal.horizon:
             return False
         stepped_american = deal.style == "american" and bool(deal.model.longest_step) and deal.model.assets == 1
