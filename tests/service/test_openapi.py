@@ -28,7 +28,7 @@ def test_the_examples_of_books_and_bounds_work(server):
     paths = server.http.get("/openapi.json").json()["paths"]
     for path in ("/v1/batches", "/v1/bounds"):
         for media_type, content in paths[path]["post"]["requestBody"]["content"].items():
-            for example in content["examples"].values():
+            for example in () if "spreadsheetml" in media_type else content["examples"].values():
                 body = example["value"] if media_type == "text/csv" else json.dumps(example["value"])
                 answer = server.http.post(path, content=body, headers=WAIT | {"Content-Type": media_type})
                 assert answer.status_code == 200, answer.text
@@ -69,7 +69,7 @@ def test_a_generated_client_prices(server, tmp_path):
     ]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     warnings = [line for line in (run.stdout + run.stderr).splitlines() if line.startswith(("WARNING", "Unable"))]
-    assert warnings == ["WARNING parsing POST /v1/batches within batches."]  # it cannot send CSV
+    assert warnings == ["WARNING parsing POST /v1/batches within batches."] * 2  # it cannot send CSV or a workbook
     program = f"""
 from generated import Client
 from generated.api.jobs import price
