@@ -27,6 +27,8 @@ class Accrual:
     totals: tuple[float, ...]
 
     def __call__(self, time: float) -> float:
+        if len(self.times) == 2:
+            return self.totals[1] / self.times[1] * time
         left, speed = self._piece(time)
         return self.totals[left] + speed * (time - self.times[left])
 

@@ -43,10 +43,12 @@ def _lagrange(
         if not 0 <= first <= count - size:
             first, size = min(max(cells[p] - 1, 0), count - 2), 2
         for a in range(size):
-            weight = 1.0
+            numerator, denominator = 1.0, 1.0
             for b in range(size):
                 if b != a:
-                    weight *= (points[p] - abscissae[first + b]) / (abscissae[first + a] - abscissae[first + b])
+                    numerator *= points[p] - abscissae[first + b]
+                    denominator *= abscissae[first + a] - abscissae[first + b]
+            weight = numerator / denominator
             for term in range(terms):
                 more_nodes[p, a * terms + term] = nodes[p, term] + (first + a) * stride
                 more_weights[p, a * terms + term] = weights[p, term] * weight

@@ -33,7 +33,8 @@ class Anderson:
 
     def after(self, iterate: Array, image: Array) -> "Anderson":
         kept = max(min(_MOST_REMEMBERED, _MOST_VALUES // len(image)), 3)
-        images, moves = np.vstack([self.images, image]), np.vstack([self.moves, (image - iterate) / self.sizes])
+        images = np.concatenate([self.images, image[None]])
+        moves = np.concatenate([self.moves, ((image - iterate) / self.sizes)[None]])
         return Anderson(images[-kept:], moves[-kept:], self.sizes, self.today, self.count + 1)
 
     def error(self, deal: Deal) -> float:
@@ -48,6 +49,7 @@ class Anderson:
         """The mix of the images whose moves cancel best."""
         changes = self.moves[1:] - self.moves[:-1]
         gram = changes @ changes.T
-        gram.flat[:: len(gram) + 1] *= 1 + 1e-12
-        weights = np.linalg.solve(gram + 1e-300 * np.eye(len(gram)), changes @ self.moves[-1])
+        diagonal = gram.ravel()[:: len(gram) + 1]
+        diagonal += 1e-12 * diagonal + 1e-300  # moves that repeat would make it singular
+        weights = np.linalg.solve(gram, changes @ self.moves[-1])
         return self.images[-1] - weights @ (self.images[1:] - self.images[:-1])

@@ -151,7 +151,7 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
         for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
             estimate = Estimate(value=european.enclosure.centre + 0.0, std_error=european.enclosure.half_width)
             yield (valuation := replace(valuation, european=estimate))
-            if len(european.values) > len(price.values):
+            if len(european.values) >= len(price.values):  # it is not worth a finer grid than the price was
                 break
     if "exercise" in deal.request.outputs:
         report = runs.kept(
