@@ -57,6 +57,7 @@ def test_a_long_batch_lets_single_jobs_by_and_can_be_cancelled(server):
     answer = server.http.post("/v1/batches", json=[ENDLESS] * 20)
     location = answer.headers["Location"]
     assert answer.status_code == 202
+    eventually(lambda: server.http.get(location).json()["counts"]["running"] == 3)
     assert price(server, PUT)["converged"]
     batch = server.http.get(location).json()
     assert (batch["status"], batch["counts"]["running"], batch["items"][0]["status"]) == ("running", 3, "running")

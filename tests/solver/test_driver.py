@@ -141,7 +141,7 @@ def test_every_example_prices(path):
             request(
                 black_scholes([100] * 5), basket("max", "call", exercise=bermudan(3, 9)), tolerance=1e-6, max_seconds=4
             ),
-            300,
+            400,  # a worker's limit, of which Numba takes about 100
         ),
         (
             request(
