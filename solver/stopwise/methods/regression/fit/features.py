@@ -156,6 +156,11 @@ def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
     if grows and variance < (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE):
         return nodes
+    # Where a flag switches the payoff on, only the payoff may carry growth. A bare price would lend it to the other
+    # state too, and that error lies so far out that no path would meet it.
+    payoff = deal.script.payoff.root
+    if payoff in nodes and {"state", "spot"} <= {part.op for part in payoff.walk()}:
+        grows = False
     # A sum is affine in the prices, but not in their logarithms.
     nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])
     prices = [node for node in nodes if is_price(node)]
