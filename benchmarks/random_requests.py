@@ -15,7 +15,7 @@ from benchmarks.random_contracts import SHARES
 from benchmarks.random_markets import sometimes
 from tests.servers import Server
 
-MAX_SECONDS = 20
+MAX_SECONDS = 3
 UNSEEN = 100_000
 """Nothing is tuned on the seeds from here on."""
 PROMPT = 1.0

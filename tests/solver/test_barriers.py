@@ -259,3 +259,12 @@ def test_methods_and_models_that_cannot_watch_a_barrier_refuse_it():
     assert "cannot price" in refusal(MODEL, contract, method="boundary")
     paths = {"type": "paths", "times": [0, 1], "values": [[100, 90], [100, 105]] * 4, "rate": 0.05}
     assert "watch the barrier on dates" in refusal(paths, contract | {"exercise": european()})
+
+
+def test_a_volatile_knock_in_has_no_error_hidden_at_high_spots():
+    """Its value falls as the spot rises until it has knocked in, and rises after, so one slope cannot serve both."""
+    model = black_scholes(125, 0.62, -0.01, dividend_yield=0.07)
+    contract = vanilla("call", 100, bermudan(1.55, 12)) | {"barrier": {"kind": "down_and_in", "level": 99}}
+    truth = barriers.bermudan(model, "down_and_in", 99, "call", 100, times(1.55, 12))
+    results = (price(model, contract, method="regression", seed=seed) for seed in range(30))
+    assert max(abs(each.price - truth) / each.interval.half_width for each in results) < 3
