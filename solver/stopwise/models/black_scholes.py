@@ -1,8 +1,8 @@
 """Correlated geometric Brownian motions, with curves and discrete dividends, simulated exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from math import prod
+from math import prod, sqrt
 
 import numpy as np
 
@@ -54,12 +54,24 @@ class GrowthStretch(Stretch):
 
     parts: Sequence[Growth]
 
+    @cached_property
+    def key(self) -> Hashable:  # type: ignore[override]
+        return tuple(part.key for part in self.parts)
+
     def shocks(self, normals: Array) -> Array:
-        shaped, (loadings, drifts) = self.parts[0].correlator(self.by_shape(normals)), self._law
-        logs = loadings[..., : shaped.shape[1]].astype(normals.dtype) @ shaped
-        logs += drifts.astype(normals.dtype)
-        growth = np.concatenate([logs[:, -1], logs[:, :-1].min(1), logs[:, :-1].max(1)])
-        return np.exp(growth, out=growth).reshape(-1, *normals.shape[1:])
+        return self.shocks_along(normals[: self.drivers], normals[self.drivers :])
+
+    def shocks_along(self, normals: Array, extras: Array) -> Array:
+        from stopwise.models.growth_kernel import log_extremes  # loads Numba
+
+        correlator, points = self.parts[0].correlator, normals[0].size
+        slopes = by_point(correlator(normals) / sqrt(self.years.sum()))
+        extras = extras.reshape(-1, self.drivers, points)
+        if correlator.loadings is not None:  # the kernel applies any other correlation itself
+            extras = correlator.loadings.astype(extras.dtype) @ extras
+        extras = np.ascontiguousarray(extras).reshape(-1, points)
+        logs = log_extremes(slopes, extras, correlator.own, correlator.common, self.bridge, *self._law)
+        return np.exp(logs, out=logs).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
         ends, lows, highs = _grown(factors, shocks.reshape(3, -1, *shocks.shape[1:]))
@@ -71,9 +83,8 @@ class GrowthStretch(Stretch):
 
     @cached_property
     def _law(self) -> tuple[Array, Array]:
-        """Of the log growth to each date: its loadings [asset, date, shape], and its mean [asset, date, 1]."""
-        drifts, deviations = np.array([(part.drift, part.deviation) for part in self.parts]).transpose(1, 2, 0)
-        return (deviations[..., None] * self.shapes).cumsum(1), drifts.cumsum(1)[..., None]
+        """The mean and the deviation of the log growth, each [part, asset]."""
+        return np.array([part.drift for part in self.parts]), np.array([part.deviation for part in self.parts])
 
 
 def _grown(spots: Array, growth: Array) -> Array:

@@ -48,6 +48,10 @@ class Transition(ABC):
         """The part of the move that does not depend on the state, from the model's `drivers` standard normals."""
         return normals
 
+    def shocks_along(self, normals: Array, extras: Array) -> Array:
+        """The same, with the `extra` normals in an array of their own."""
+        return self.shocks(np.concatenate([normals, extras]) if len(extras) else normals)
+
     @abstractmethod
     def apply(self, factors: Array, shocks: Array) -> Moved:
         """Moves the factors [factor, path, child] by shocks from `shocks` or `children`."""

@@ -1,7 +1,7 @@
 """Many short transitions taken as one, for a contract that only watches the spots' extremes on the dates between."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
@@ -37,25 +37,27 @@ class Stretch(Transition):
             discount, likelihood = times(discount, later), times(likelihood, ratio)
         return Moved(factors, discount, likelihood, (lows, highs))
 
-    def by_shape(self, normals: Array) -> Array:
-        """[driver, shape, point]. Without the extra normals there is one shape, and the path is straight."""
-        return normals.reshape(-1, self.drivers, normals[0].size).swapaxes(0, 1)
-
     def by_part(self, normals: Array) -> Array:
-        """Independent normals [driver, part, ...]."""
-        shaped = self.by_shape(normals)
-        parts = self.shapes[:, : shaped.shape[1]].astype(normals.dtype) @ shaped
+        """Independent normals [driver, part, ...]. Without the extra normals, the path is straight."""
+        shaped = normals.reshape(-1, self.drivers, normals[0].size).swapaxes(0, 1)
+        parts = self._shapes[:, : shaped.shape[1]].astype(normals.dtype) @ shaped
         return parts.reshape(self.drivers, self.moves, *normals.shape[1:])
 
     @cached_property
-    def shapes(self) -> Array:
-        return _shapes(tuple(self.years.round(14).tolist()))
+    def bridge(self) -> Array:
+        """The Brownian bridge, date by date, as the rows a, b and c.
 
+        Let r be the slope of the straight line to the end, which starts as the first normal over √(all the years).
+        With its own extra normal x, a part has the normal a r + b x, and takes c x off r.
+        """
+        before = self.years[::-1].cumsum()[::-1]  # the years that are left
+        after = np.append(before[1:], 0)
+        turns = np.sqrt(self.years[:-1] / (before * after)[:-1])
+        return np.array([np.sqrt(self.years), np.sqrt(after / before), np.append(turns, 0)])
 
-@lru_cache(maxsize=256)
-def _shapes(years: tuple[float, ...]) -> Array:
-    """[part, shape], orthogonal: the straight line, and then about the Brownian bridge's principal components."""
-    ends = np.cumsum(years)
-    cosines = np.cos(np.outer((ends - np.divide(years, 2)) / ends[-1], np.pi * np.arange(len(years))))
-    shapes, triangle = np.linalg.qr(cosines * np.sqrt(years)[:, None])
-    return shapes * np.copysign(1, triangle.diagonal())
+    @cached_property
+    def _shapes(self) -> Array:
+        """The same as an orthogonal matrix [part, normal]."""
+        along, own, turns = self.bridge
+        slopes = np.tril(np.outer(along, np.append(self.years.sum() ** -0.5, -turns[:-1])))
+        return slopes + np.diag(own[:-1], 1)

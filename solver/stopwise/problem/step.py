@@ -98,11 +98,11 @@ class Step:
             return [shocks], weights
         normals, weights = draw(count * drivers, 1.0)
         # A cosine transform gives a rule's first and best coordinates the broadest shapes of the path.
-        by_leg = idct(normals.reshape(count, drivers, *weights.shape), axis=0, norm="ortho")
-        if any(extras):
-            details = np.split(noise(sum(extras), weights.shape), np.cumsum(extras[:-1], dtype=int))
-            by_leg = map(np.concatenate, zip(by_leg, details, strict=True))
-        return [transition.shocks(each) for transition, each in zip(self.transitions, by_leg, strict=True)], weights
+        by_leg = normals.reshape(count, drivers, *weights.shape)
+        by_leg = idct(by_leg, axis=0, norm="ortho") if count > 1 else by_leg
+        details = noise(sum(extras), weights.shape) if any(extras) else normals[:0]
+        legs = zip(self.transitions, by_leg, np.split(details, np.cumsum(extras[:-1], dtype=int)), strict=True)
+        return [transition.shocks_along(each, detail) for transition, each, detail in legs], weights
 
     def advance(self, state: Array, shocks: Iterable[Array], strict: bool = True) -> Move:
         """Takes a state through the step, given the shocks of each transition in turn."""

@@ -36,7 +36,7 @@ _WIDE_PERPETUAL_VARIANCE = 4.0
 _MOST_LEADS = 6
 _MOST_ASSETS_FOR_PAYOFF = 4
 """With more, the extremes' own kinks limit the fit, and the payoff as a feature only costs time."""
-_MOST_ROUNDED_KINKS = 2
+_MOST_ROUNDED_KINKS = _MOST_AMOUNTS = 2
 _LONGEST_SUBSTITUTED = 300
 """In characters: substituting multiplies the sizes of two expressions."""
 
@@ -90,7 +90,7 @@ def derive(deal: Deal, detail: int = 0) -> Features:
         nodes = _hidden_features(model)  # the state's index tells all
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
-        nodes += [*_kinked_payoff(deal), *_either_side(deal)] if learns_directions(deal) else []
+        nodes += [*_kinked_payoff(deal), *_either_side(deal), *_switched_amounts(deal)] if learns_directions(deal) else []
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
     if len(nodes) > 1 or nodes[0].size:
         nodes = _tamed(nodes, deal)
@@ -132,6 +132,16 @@ def _kinked_payoff(deal: Deal) -> list[Node]:
     payoff = deal.script.payoff.root
     helps = any(kink_distances(payoff)) and not can_jump(payoff) and deal.model.assets <= _MOST_ASSETS_FOR_PAYOFF
     return [payoff] if helps else []
+
+
+def _switched_amounts(deal: Deal) -> list[Node]:
+    """What events pay, where that mixes the state with the market, as a put does that a flag switches on.
+
+    A flag then changes how the value slopes in the spots, and ridges are slow to learn such a product.
+    """
+    amounts = (event.pay.root for event in deal.script.events if event.pay)
+    mixed = (each for each in amounts if {"state", "spot"} <= {part.op for part in each.walk()} and not can_jump(each))
+    return list(islice(mixed, _MOST_AMOUNTS))
 
 
 def _either_side(deal: Deal) -> list[Node]:

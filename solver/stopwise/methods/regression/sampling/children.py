@@ -14,7 +14,7 @@ from stopwise.arrays import Array, Value, times
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.sampling.aim import Aim
 from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.methods.regression.sampling.quadrature import rule, widths
+from stopwise.methods.regression.sampling.quadrature import pairwise_normals, rule, widths
 from stopwise.problem.step import Move, Step
 
 _CHUNK_BYTES = 1 << 21
@@ -92,7 +92,7 @@ class Children:
         """Plain normals [count, block, child]. Steps share them as they do a rule, and a block keeps its own."""
         held = len(self._normals) if self._normals.shape[1:] == shape else 0
         if count > held:
-            more = self.rng.standard_normal((count - held, *shape), self.sampling.dtype)
+            more = pairwise_normals(count - held, shape, self.rng, self.sampling.dtype)
             self._normals = np.concatenate([self._normals, more]) if held else more
         return self._normals[:count]
 

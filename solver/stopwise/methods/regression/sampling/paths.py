@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import Array, Value, flat, times
 from stopwise.methods.regression.sampling.drifts import DriftMixture
-from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.methods.regression.sampling.quadrature import Frame, pairwise_normals
 from stopwise.problem.step import Step
+
+_ROW = 64
+"""Paths that share one shift of `pairwise_normals`: as many as a kernel takes at once."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +90,7 @@ class Walk:
     def _shocks(self, step: Step) -> Iterator[Array]:
         for leg in step.legs:
             if leg.transition:
-                normals = self.rng.standard_normal(
-                    (step.model.drivers + leg.transition.extra, self.drawn), self.state.dtype
-                )
-                normals = normals if len(self.ids) == self.drawn else normals.take(self.ids, axis=1)
+                normals = self._normals(step.model.drivers + leg.transition.extra, leg.transition.moves > 1)
                 if self.mixture:
                     shifts = self.mixture.drifts.shifts(leg)
                     shifted = normals[: shifts.shape[1]]  # any further normals only shape the path within the leg
@@ -97,3 +98,12 @@ class Walk:
                     self.log_densities += np.dot(shifts, shifted)  # Girsanov's theorem
                     self.log_densities -= np.vecdot(shifts, shifts)[:, None] / 2
                 yield leg.transition.shocks(normals[..., None])
+
+    def _normals(self, count: int, many: bool) -> Array:
+        """[count, path]. A stretch needs so many that they are worth making the faster way."""
+        if many and self.drawn > _ROW:
+            shape = ceil(self.drawn / _ROW), _ROW
+            normals = pairwise_normals(count, shape, self.rng, self.state.dtype.type).reshape(count, -1)
+        else:
+            normals = self.rng.standard_normal((count, self.drawn), self.state.dtype)
+        return normals if len(self.ids) == normals.shape[1] else normals.take(self.ids, axis=1)

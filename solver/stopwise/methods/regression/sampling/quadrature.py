@@ -111,6 +111,17 @@ def lattice_normals(dimension: int, groups: int, points: int, rng: np.random.Gen
     return np.asarray(ndtri(np.clip(2 * np.minimum(uniforms, 1 - uniforms), 1e-16, 1 - 1e-16))).reshape(dimension, -1)
 
 
+def pairwise_normals(count: int, shape: tuple[int, ...], rng: np.random.Generator, dtype: type) -> Array:
+    """Normals [count, row, column], several times faster than a generator's. Each row shifts the same uniforms anew.
+
+    Any two points are independent, so a mean has the variance of plain sampling. Given those uniforms, whole rows are.
+    """
+    from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
+
+    shifts, uniforms = (rng.random((count, each)) for each in shape)
+    return shifted_normals(uniforms, shifts, np.zeros(count, bool), dtype).reshape(count, *shape)
+
+
 def _move_half(normals: Array, shifts: Array, shares: Array, groups: int, rng: np.random.Generator) -> Array:
     """Shifts the odd points in place, and returns the density of the mixture over that of a standard normal."""
     odd = normals[..., 1::2]
