@@ -95,6 +95,9 @@ def warm_up() -> None:
     for hedge in (True, False):  # in float32 and in float64
         unlike = model | {"spot": [100, 100, 100], "volatility": [0.2, 0.25, 0.3]}
         price({"model": unlike, "contract": contract, "solver": {"hedge": hedge, "tolerance": 1}})
+    watch = {"at": {"end": 1, "count": 12}, "stop_if": "min(S) < 70"}
+    watched = {"type": "script", "payoff": "100", "events": [watch], "exercise": {"style": "european", "expiry": 1}}
+    price({"model": unlike, "contract": watched, "solver": {"tolerance": 5}})
     surface = {"times": [1], "strikes": [90, 110], "values": [[0.22, 0.18]]}
     skewed = {"type": "local_volatility", "spot": [100, 100], "volatility": surface, "rate": 0.05}
     price({"model": skewed, "contract": contract, "solver": {"method": "regression", "tolerance": 1}})

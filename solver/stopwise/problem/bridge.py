@@ -91,13 +91,27 @@ class Bridge:
         return Bridge(deal, barriers, start, end, window, counted) if barriers and end > start else None
 
     def tossed(self, transition: Transition) -> Transition:
-        drawn = sum(self.counted or not each.stops for each in self.barriers)
-        return Tossed(transition, self.deal.model.drivers, self._uniforms, drawn == 1) if drawn else transition
+        return Tossed(transition, self.deal.model.drivers, self._uniforms, self.twins) if self._uniforms else transition
+
+    @property
+    def twins(self) -> bool:
+        """Whether just one barrier's hit is drawn, so that children can take both outcomes."""
+        return sum(self.counted or not each.stops for each in self.barriers) == 1
+
+    @property
+    def faces(self) -> int:
+        return sum(len(each.levels) + sum(margin.size or 1 for margin in each.margins) for each in self.barriers)
 
     @cached_property
     def _uniforms(self) -> int:
         stops = [each.stops for each in self.barriers]
         return self.counted * sum(stops) + (not all(stops))
+
+    @cached_property
+    def uniform_covariance(self) -> Sequence[Sequence[Value]]:
+        """Per year, under a model in which it is the same everywhere."""
+        assert isinstance(self.deal.model, Diffusion)
+        return self.deal.model.coefficients(max(self.start, 0.0), self.end, []).covariance
 
     def across(self, factors: Array, moved: Moved, shocks: Array, memory: list[Array], alive: Value) -> Crossing:
         path, uniforms = _Path(self, factors, moved, memory), iter(shocks[len(shocks) - self._uniforms :])
@@ -159,9 +173,9 @@ class _Path:
             yield from self._curved(margin)
 
     def chance_to_miss(self, face: _Face) -> Array:
-        variance = np.maximum(self._variance_on_the_way(face), 0) + _TINY
+        variance = np.asarray(np.maximum(self._variance_on_the_way(face), 0) + _TINY, self.factors.dtype)
         first, last = np.maximum(face.first, 0), np.maximum(face.last, 0)
-        missed = -np.expm1(-2 * first * last / variance)
+        missed = 1 - np.exp(-2 * first / variance * last)
         if self.model.jumps:  # a jump parts the two ends, and from each the path is free for about half of the leg
             missed = np.where(self.moved.jumped, erf(first / variance**0.5) * erf(last / variance**0.5), missed)
         return np.asarray(missed, self.factors.dtype)
@@ -174,7 +188,7 @@ class _Path:
         missed = alone
         for other, its in others:
             correlation = self._correlation(face, other)
-            if np.any(correlation > _APART):
+            if (np.max(correlation) if np.ndim(correlation) else correlation) > _APART:
                 tie = 2 / np.pi * np.arcsin(correlation) * np.clip((correlation - _APART) / (_TIED - _APART), 0, 1)
                 nested = np.minimum(alone / (its + _TINY), 1)
                 missed = np.maximum(missed, alone + np.asarray(tie, alone.dtype) * (nested - alone))
@@ -270,11 +284,11 @@ class _Path:
 
     @cached_property
     def _covariance(self) -> Sequence[Sequence[Value]]:
-        return self._covariance_at(self._centre)
+        return self.bridge.uniform_covariance if self.model.uniform else self._covariance_at(self._centre)
 
     def _covariance_at(self, point: list[Array]) -> Sequence[Sequence[Value]]:
         origin = self.model.origin(self.middle) + np.zeros(self.model.factors)
-        coordinates = [] if self.model.uniform else [*map(np.subtract, point, origin.tolist())]
+        coordinates = [*map(np.subtract, point, origin.tolist())]
         return self.model.coefficients(max(self.bridge.start, 0.0), self.bridge.end, coordinates).covariance
 
     def _factors(self, coordinates: list[Array]) -> Array:

@@ -14,6 +14,8 @@ TASK_SECONDS = 0.25
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
 PATHS_PER_REPLICATE = 32
 _FEWEST_POINTS = 8
+_PER_FACE = 3.0
+"""Nanoseconds for one child's chance to miss one face of a continuous barrier."""
 _PER_DATE = 2.5e-4
 """Python's own seconds for taking any number of paths past one date."""
 
@@ -48,6 +50,9 @@ class Costs:
         ranks = sum(node.size for node in estimator.features.nodes if node.op == "ranked")
         features = 0.5 * (1 + len(estimator.features)) + 0.04 * ranks * deal.model.assets
         nanoseconds = 3 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds
+        if bridges := [leg.bridge for step in problem.steps for leg in step.legs if leg.bridge]:
+            nanoseconds += _PER_FACE * sum(bridge.faces for bridge in bridges) / len(legs)
+            nanoseconds *= 2 if any(bridge.twins for bridge in bridges) else 1
         if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
             nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1

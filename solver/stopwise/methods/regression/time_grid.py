@@ -37,6 +37,11 @@ def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instan
     )
 
 
+def extrapolated_levels(deal: Deal) -> range:
+    """An extrapolation's first three grids. They start coarser if only a barrier's bridge or an exit's pay errs."""
+    return range(1, 4) if deal.windows or deal.model.longest_step else range(3)
+
+
 def _with_exercise_dates(laid: list[Instant], deal: Deal, level: int) -> list[Instant]:
     """Stands Bermudan dates in for continuous exercise."""
     spans = [(earlier.time, later.time) for earlier, later in pairwise(laid) if earlier.window]
@@ -66,9 +71,11 @@ def _with_short_steps(laid: list[Instant], horizon: float, level: int, waypoints
     for earlier, later in pairwise(laid):
         years = later.time - earlier.time
         if years > 2 * MOMENT and not earlier.window:
-            count = ceil(_FEWER_STEPS * years / horizon * (1 - 1e-6)) << level
+            count = max(round(_FEWER_STEPS * years / horizon), 1) << level
             stepped += [Instant(earlier.time + years * step / count, waypoint=waypoints) for step in range(1, count)]
-        stepped.append(later)
+            stepped.append(replace(later, waypoint=waypoints))
+        else:
+            stepped.append(later)
     return stepped
 
 

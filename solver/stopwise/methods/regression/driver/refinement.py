@@ -14,7 +14,7 @@ from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.driver.setup import Setup, Today
 from stopwise.methods.regression.driver.step_bias import StepBias
-from stopwise.methods.regression.time_grid import FIRST_STEP_RATIO
+from stopwise.methods.regression.time_grid import FIRST_STEP_RATIO, extrapolated_levels
 from stopwise.methods.richardson import leverage
 from stopwise.problem.deal import Deal
 from stopwise.spec.base import MAX_DATES
@@ -57,7 +57,7 @@ class Refinement(ABC):
     @staticmethod
     def of(job: Job, setup: Setup) -> "Refinement":
         if job.deal.grid_order:
-            return _ContinuousExercise(job, setup, range(1, 4))
+            return _ContinuousExercise(job, setup, extrapolated_levels(job.deal))
         return (_BiasedSteps if job.deal.model.longest_step else _ExactGrid)(job, setup, range(1))
 
     def run(self) -> tuple[Bracket, list[PrimalDual]] | None:

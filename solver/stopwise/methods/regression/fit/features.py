@@ -90,7 +90,9 @@ def derive(deal: Deal, detail: int = 0) -> Features:
         nodes = _hidden_features(model)  # the state's index tells all
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
-        nodes += [*_kinked_payoff(deal), *_either_side(deal), *_switched_amounts(deal)] if learns_directions(deal) else []
+        nodes += (
+            [*_kinked_payoff(deal), *_either_side(deal), *_switched_amounts(deal)] if learns_directions(deal) else []
+        )
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
     if len(nodes) > 1 or nodes[0].size:
         nodes = _tamed(nodes, deal)
