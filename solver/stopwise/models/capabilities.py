@@ -1,7 +1,7 @@
 """What only some models have. A model inherits the ones that it offers, and a method asks with `isinstance`."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -96,6 +96,10 @@ class Dividends(Model):
     """When the spots go ex-dividend."""
     proportional_dividends: bool
     """Whether every dividend takes the same share of every spot."""
+
+    @abstractmethod
+    def dividends_on(self, time: float) -> Hashable:
+        """It is equal for two of the `dividend_times` on which the spots fall alike."""
 
     @abstractmethod
     def ex_dividend(self, time: float, factors: Array) -> Array:

@@ -7,7 +7,11 @@ Each factor has a coordinate: the factor or its logarithm, less the model's `ori
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.models.protocol import Model
@@ -43,7 +47,7 @@ class Diffusion(Model):
     uniform: bool = False
     """Whether the coefficients are the same at all coordinates, so that a grid may be rotated."""
     steady: bool = True
-    """Whether the coefficients change with time only at `pillars`."""
+    """Whether the coefficients change with time only at `turns`."""
     steady_trend: bool = False
     """Whether the same holds as seen from a grid that follows the `trend`."""
 
@@ -53,6 +57,19 @@ class Diffusion(Model):
     @abstractmethod
     def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
         """Their means between two times."""
+
+    def coefficients_by_step(self, times: Array, coordinates: Array) -> Array:
+        """Of one factor, between each of some falling times and the next: [drift or variance or rate, node, step]."""
+        table = np.zeros((3, len(coordinates), len(times) - 1))
+        for step, (end, start) in enumerate(pairwise(times.tolist())):
+            (drift,), ((variance,),), rates = self.coefficients(start, end, [coordinates])
+            table[0, :, step], table[1, :, step], table[2, :, step] = drift, variance, sum(rates)
+        return table
+
+    @cached_property
+    def turns(self) -> list[float]:
+        """The times at which steady coefficients may change, in order."""
+        return self.pillars
 
     @abstractmethod
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
@@ -71,4 +88,7 @@ class Diffusion(Model):
 
     def accrued_rate(self, time: float) -> float:
         """The part of the discount rate that is the same at all coordinates, integrated from today."""
-        return self.discounting(time)
+        return self.accrued_rates(np.array([time])).item()
+
+    def accrued_rates(self, times: Array) -> Array:
+        return self.rate.at(times) + self.spread.at(times)

@@ -53,11 +53,17 @@ class Equity(Sampled, ProportionalSpots, Dividends, Forwards):
             earlier, found[time] = time, factors
         return np.array([found[time] for time in times]).T
 
+    def dividends_on(self, time: float) -> tuple[tuple[int | None, float, float], ...]:
+        """The asset, the fraction and the amount of each."""
+        times = self.dividend_times
+        paid = self.dividends[bisect_left(times, time - SAME_TIME) : bisect_right(times, time + SAME_TIME)]
+        return tuple((each.asset, each.fraction or 0.0, each.amount or 0.0) for _, each in paid)
+
     def ex_dividend(self, time: float, factors: Array) -> Array:
-        factors, times = factors.copy(), self.dividend_times
-        for _, dividend in self.dividends[bisect_left(times, time - SAME_TIME) : bisect_right(times, time + SAME_TIME)]:
-            spots = self.spots(factors) if dividend.asset is None else factors[dividend.asset]
-            np.maximum(spots * (1 - (dividend.fraction or 0)) - (dividend.amount or 0), 0, out=spots)
+        factors = factors.copy()
+        for asset, fraction, amount in self.dividends_on(time):
+            spots = self.spots(factors) if asset is None else factors[asset]
+            np.maximum(spots * (1 - fraction) - amount, 0, out=spots)
         return factors
 
     def _fold_fx_drags(self, variances: list[Accrual]) -> None:

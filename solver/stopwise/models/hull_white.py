@@ -8,6 +8,7 @@ from date to date in the bond that matures on the next one, so a step's deflator
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import exprel
@@ -108,6 +109,10 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         """With mean reversion it matters when variance arrives, so a mean volatility across a step will not do."""
         return self.moments.starts[1:]
 
+    @cached_property
+    def turns(self) -> list[float]:
+        return self.breaks
+
     def curves(self) -> list[Accrual]:
         return [self.rate, *self.moments.total_variances()]
 
@@ -178,12 +183,12 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         mean = self.moments.mean(time)[0]
         return mean - np.exp(-self.reversion * time) * self.moments.mean(0.0)[0] if self.moments.age else mean
 
-    def accrued_rate(self, time: float) -> float:
+    def accrued_rates(self, times: Array) -> Array:
         """The curve's, and ∫ Σ E x, which is what keeps the bonds' prices on the curve."""
-        accrued = self.discounting(time) + self.moments.mean(time)[1]
+        accrued = super().accrued_rates(times) + self.moments.means(times)[1]
         if self.moments.age:
             mean, accrued_mean = self.moments.mean(0.0)
-            accrued -= accrued_mean + time * exprel(-self.reversion * time) @ mean
+            accrued -= accrued_mean + times * (exprel(-self.reversion * times[:, None]) @ mean)
         return accrued
 
     def _bond_terms(self, time: float, years: Array) -> tuple[Array, Array]:

@@ -14,12 +14,10 @@ from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.watching import checks
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.endings import HAIR
-from stopwise.methods.grid.generator import Generator
 from stopwise.methods.grid.interpolation import Lookup
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.state import Memory
-from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse_between, stage_shares
-from stopwise.methods.grid.tridiagonal import FREE, ON_LOWER
+from stopwise.methods.grid.stepping import Pins
 from stopwise.problem.step import Leg, Step
 from stopwise.problem.timeline import Instant
 
@@ -45,49 +43,28 @@ class Hits(NamedTuple):
 class Barriers:
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout = lattice, lattice.layout
-        self._kept: tuple[Memory, tuple[Barrier, ...], Hits] | None = None
 
     def hits(self, date: int, time: float) -> Hits:
         """At a time after the date."""
         memory, watched = self.layout.memories[date + 1], self.layout.watched[date]
-        timed = any(each.pay and is_timed(each.pay.root) for each in watched)
-        if timed or not self._kept or self._kept[0] is not memory or self._kept[1] != watched:
-            self._kept = memory, watched, self._tabulate(time, memory, watched)
-        return self._kept[2]
+        if _are_timed(watched):
+            return self._tabulate(time, memory, watched)
+        return self.lattice.kept(("hits", memory, *map(id, watched)), self._tabulate, time, memory, watched)
 
-    def diffuse(
-        self,
-        date: int,
-        generator: Generator,
-        start: Solution,
-        times: list[float],
-        rates: Array,
-        obstacles: Obstacles,
-        sources: Array | None,
-    ) -> Solution:
-        """As `diffuse_between` does, through falling times after the date."""
-        watched, shares, hits = self.layout.watched[date], stage_shares(generator), self.hits(date, times[0])
-        values = np.where(hits.pinned, _pinned(hits, start.values, obstacles, 0), start.values)
-        exercising = self.layout.dates[date][-1].window
-        contact = np.where(
-            hits.pinned, ON_LOWER, start.contact if exercising and start.contact is not None else FREE
-        ).astype(np.int8)
-        solution, years = Solution(values, contact, start.force if exercising else None), -np.diff(times)
-        layers = sum(not each.stops for each in watched)
-        if not layers and len(obstacles.lower) == 1 and hits is self.hits(date, times[-1]):  # nothing changes
-            between = _between([hits], [values], obstacles, [0])
-            return _released(diffuse_between(generator, solution, years, rates, between, sources, hits.pinned), hits)
-        for step, length in enumerate(years):
-            stages, here = [self.hits(date, times[step] - share * length) for share in shares], slice(step, step + 1)
-            source, stepped = None if sources is None else sources[here], solution
-            # A layer is bounded by the one that its hit leads to, so each pass settles one more of them.
-            for _ in range(1 + layers):
-                guesses = [solution.values + share * (stepped.values - solution.values) for share in shares]
-                between = _between(stages, guesses, obstacles, [2 * step, 2 * step + 1])
-                fresh = Solution(solution.values.copy(), stepped.contact, solution.force)
-                stepped = diffuse_between(generator, fresh, years[here], rates[here], between, source, hits.pinned)
-            solution = stepped
-        return _released(solution, hits)
+    def pins(self, date: int, stages: Array) -> Pins:
+        """For steps after the date whose stages are at these times."""
+        memory, watched = self.layout.memories[date + 1], self.layout.watched[date]
+        if _are_timed(watched):
+            return self._pins(date, stages)
+        return self.lattice.kept(("pins", memory, *map(id, watched)), self._pins, date, stages[:1])
+
+    def _pins(self, date: int, stages: Array) -> Pins:
+        first, *later = (self.hits(date, time) for time in stages.tolist())
+        pins = Pins(first.pinned + 0.0, np.array([each.paid for each in (first, *later)], float), first.foreseen + 0.0)
+        if not first.lookup:
+            return pins
+        weights, layers = first.lookup.weights * first.survival.reshape(-1, 1), self.layout.watched[date]
+        return pins._replace(nodes=first.lookup.nodes, weights=weights, layers=sum(not each.stops for each in layers))
 
     def _tabulate(self, time: float, memory: Memory, watched: tuple[Barrier, ...]) -> Hits:
         """The barriers' own checks, a hair to each side of the nodes: one on a barrier is hit on one side alone."""
@@ -112,9 +89,8 @@ class Barriers:
         return Hits(pinned, foreseen, table(first.flows + first.survival * second.flows), survival, lookup)
 
 
-def _pinned(hits: Hits, values: Array, obstacles: Obstacles, stage: int) -> Array:
-    after, (lower, upper) = hits.after(values), (each[stage % len(each)] for each in obstacles[:2])
-    return np.asarray(after + hits.foreseen * (np.maximum(lower, np.minimum(upper, after)) - after))
+def _are_timed(barriers: tuple[Barrier, ...]) -> bool:
+    return any(each.pay and is_timed(each.pay.root) for each in barriers)
 
 
 def _on_the_barrier(pinned: Array) -> Array:
@@ -129,15 +105,3 @@ def _on_the_barrier(pinned: Array) -> Array:
 
     on = pinned & beside(~pinned)
     return np.asarray(on - (pinned & ~on & beside(on)) / 2)
-
-
-def _between(stages: list[Hits], values: list[Array], obstacles: Obstacles, numbers: list[int]) -> Obstacles:
-    """The obstacles at the stages with these numbers, with both at the boundary values on the pinned nodes."""
-    boundary = np.array([*map(_pinned, stages, values, [obstacles] * len(stages), numbers)])
-    lower, upper = (np.where(stages[0].pinned, boundary, each.take(numbers, 0, mode="wrap")) for each in obstacles[:2])
-    return Obstacles(lower, upper)
-
-
-def _released(solution: Solution, hits: Hits) -> Solution:
-    """With no contact and no force at the pinned nodes, since earlier they may be free."""
-    return Solution(solution.values, *(None if each is None else each * ~hits.pinned for each in solution[1:]))

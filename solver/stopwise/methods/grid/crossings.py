@@ -9,17 +9,15 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
-from stopwise.methods.grid.tridiagonal import GAMMA, solve_between
 
 _NEAREST = 1e-6
 """Of a cell: a crossing is taken to be no closer to a node than this."""
 
 
 @kernel
-def _solve_to_crossings(
-    bands: Array, weight: float, rate: float, rhs: Array, lower: Array, upper: Array, sizes: Array, contact: Array
-) -> Array:
-    bands, rhs = bands.copy(), rhs.copy()
+def with_ghosts(bands: Array, weight: float, rhs: Array, lower: Array, upper: Array) -> Array:
+    """The bands for a solve of I - weight A. Adds to its right-hand side."""
+    bands = bands.copy()
     for i in range(1, len(rhs) - 1):
         for j in range(rhs.shape[1]):
             room = upper[i, j] - lower[i, j]
@@ -31,20 +29,4 @@ def _solve_to_crossings(
                     pull, bands[1 + side, i, j] = bands[1 + side, i, j], 0.0
                     bands[1, i, j] += pull * (1 - 1 / share)
                     rhs[i, j] += weight * pull * known / share
-    lu, force = np.zeros_like(bands), np.empty_like(rhs)
-    return solve_between(bands, weight, rate, rhs, lower, upper, sizes, contact, lu, force, False)
-
-
-@kernel
-def crossing_steps(
-    bands: Array, x: Array, years: Array, rates: Array, lower: Array, upper: Array, contact: Array, sources: Array
-) -> Array:
-    """As `obstacle_steps`."""
-    for step in range(len(years)):
-        weight, rate = GAMMA * years[step], rates[step]
-        early, late = 2 * step % len(lower), (2 * step + 1) % len(lower)
-        added = weight * sources[step] if len(sources) else np.zeros_like(x)
-        first = _solve_to_crossings(bands, weight, rate, x + added, lower[early], upper[early], x, contact)
-        rhs = x + (1 - GAMMA) / GAMMA * (first - x) + added
-        x = _solve_to_crossings(bands, weight, rate, rhs, lower[late], upper[late], first, contact)
-    return x
+    return bands

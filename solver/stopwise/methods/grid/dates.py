@@ -9,7 +9,8 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
-from stopwise.methods.grid.interpolation import Lookup, add_kink_average
+from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, folded, put_means
+from stopwise.methods.grid.interpolation import Lookup
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Date
 from stopwise.problem.game import best_of
@@ -17,7 +18,7 @@ from stopwise.problem.step import Leg, Step
 
 _SAMPLES = {1: (64, [1]), 2: (34, [1, 13]), 3: (34, [1, 13, 9])}
 """By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
-_MOST_KEPT = 4
+_UNAVERAGED = np.empty(0, int)
 
 
 class Stage(NamedTuple):
@@ -41,6 +42,15 @@ class Outcome(NamedTuple):
     start: Array
     """The points' state before the date."""
 
+    def fold(self) -> Fold:
+        """Backward through the instants."""
+        operations = (
+            pair
+            for flows, survival, payoff, running, ceiling in reversed(self.stages)
+            for pair in ((ADD, running), (CAP, ceiling), (FLOOR, payoff), (MULTIPLY, survival), (ADD, flows))
+        )
+        return Fold.of(self.lookup, operations, self.start.shape[1])
+
 
 class Cells(NamedTuple):
     """The cells that a kink or a jump may cut, each sampled at several points."""
@@ -61,51 +71,28 @@ class Dates:
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
-        self._tables: dict[int, Table] = {}
-        self._shape = np.array(lattice.shape)
         self._random = not self.layout.frame.certain.all()
+        self._shape = np.array(lattice.shape) if self._random else _UNAVERAGED
 
     def before(self, date: int, values: Array) -> Array:
         """From the values [node, level] just after a date to those just before it."""
-        at_nodes, cut = self.table(date)
-        earlier = self._fold(at_nodes, values, average_kinks=self._random)
+        at_nodes, cut = self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
+        earlier = folded(*at_nodes, values, self._shape)
         if cut:
-            samples = self._fold(cut.outcome, values, average_kinks=False).reshape(*cut.weights.shape, -1)
-            earlier[cut.nodes] = (cut.weights[:, None] @ samples)[:, 0]
+            nodes, weights, samples = cut
+            put_means(earlier, nodes, weights, folded(*samples, values, _UNAVERAGED))
         return earlier
 
-    def _fold(self, outcome: Outcome, values: Array, average_kinks: bool) -> Array:
-        """Backward through the instants."""
-        values = outcome.lookup(values) if outcome.lookup else values
-        for flows, survival, payoff, running, ceiling in reversed(outcome.stages):
-            values = values + running if _differs(running, 0) else values
-            if ceiling is not None:
-                continuation, values = values, np.minimum(ceiling, values)
-                if average_kinks:
-                    add_kink_average(values, continuation - ceiling, self._shape, -1.0)
-            if payoff is not None:
-                values = self._best(payoff, values, average_kinks)
-            values = survival * values if _differs(survival, 1) else values
-            values = flows + values if _differs(flows, 0) else values
-        return values
-
-    def _best(self, payoff: Value, continuation: Array, average_kinks: bool) -> Array:
-        values: Array = self.deal.decision.value(payoff, continuation)
-        if average_kinks:
-            add_kink_average(values, payoff - continuation, self._shape, 1.0)
-        return values
+    def _folds(self, date: int) -> tuple[Fold, tuple[Array, Array, Fold] | None]:
+        at_nodes, cut = self._tabulate(date)
+        return at_nodes.fold(), cut and (cut.nodes, cut.weights, cut.outcome.fold())
 
     def levels_after(self, date: int) -> int:
         """How many values each node has after the date: one, but for an inventory."""
         return 1
 
     def table(self, date: int) -> Table:
-        if (kind := self.layout.kinds[date]) is None:
-            return self._tabulate(date)
-        if kind not in self._tables:
-            self._tables = {} if len(self._tables) >= _MOST_KEPT else self._tables
-            self._tables[kind] = self._tabulate(date)
-        return self._tables[kind]
+        return self.lattice.kept(("table", self.layout.kinds[date]), self._tabulate, date)
 
     def stages(
         self, date: int, state: Array, signs: list[Array] | None = None, instants: Date = ()
@@ -193,7 +180,3 @@ class Dates:
         stages, state = self.stages(date, start)
         outcome = Outcome(stages, lattice.interpolation(time, state, after), start)
         return Cells(nodes, weights / weights.sum(1, keepdims=True), outcome)
-
-
-def _differs(value: Value, number: float) -> bool:
-    return bool(getattr(value, "ndim", 0) or value != number)

@@ -1,6 +1,6 @@
 """What ends a contract between two dates of a grid: provisions, which are obstacles, and a random exit, a source."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -26,9 +26,9 @@ class Endings:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
         self._kept: dict[tuple[int, object], Array] = {}
 
-    def obstacles(self, date: int, times: Iterable[float]) -> Obstacles:
+    def obstacles(self, date: int, times: Array) -> Obstacles:
         """From the provisions that are open after the date."""
-        inside, (start, end), sign = self._inside(date, times), self._span(date), self.deal.script.sign
+        inside, (start, end), sign = self.inside(date, times), self._span(date), self.deal.script.sign
         closed = np.full((1, *self._shape(date)), -np.inf)
         sides = (self.deal.open_provisions((start + end) / 2, side) for side in (sign, -sign))
         lower, upper = (
@@ -37,12 +37,12 @@ class Endings:
         shape = max(lower.shape, upper.shape)
         return Obstacles(lower + np.zeros(shape), np.zeros(shape) - upper, self.layout.crossing)
 
-    def source(self, date: int, times: Iterable[float]) -> Array | None:
+    def source(self, date: int, times: Array) -> Array | None:
         """What an exit pays the decider."""
         if not (leaving := self.deal.script.exit) or not (pay := leaving.pay):
             return None
         # A node on a jump stands for a cell that lies half on each side.
-        table = self._table(pay, [pay], date, self._inside(date, times), lambda scope: scope.checked(pay), np.mean)
+        table = self._table(pay, [pay], date, self.inside(date, times), lambda scope: scope.checked(pay), np.mean)
         return self.deal.script.sign * table
 
     def _worth(self, provision: Provision, date: int, times: list[float]) -> Array:
@@ -97,9 +97,9 @@ class Endings:
     def _span(self, date: int) -> tuple[float, float]:
         return self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
 
-    def _inside(self, date: int, times: Iterable[float]) -> list[float]:
+    def inside(self, date: int, times: Array) -> list[float]:
         start, end = self._span(date)
-        return [min(max(time, start + 3 * SAME_TIME), end - 3 * SAME_TIME) for time in times]
+        return [min(max(time, start + 3 * SAME_TIME), end - 3 * SAME_TIME) for time in times.tolist()]
 
 
 @lru_cache(maxsize=256)

@@ -21,7 +21,7 @@ from stopwise.methods.grid.induction import PIECE
 from stopwise.methods.grid.policy import SIDES, Policy
 from stopwise.methods.grid.reading import smooth_windows
 from stopwise.methods.grid.runs import Runs
-from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between
+from stopwise.methods.grid.stepping import NO_PINS, Obstacles, Pins, Solution, diffuse, diffuse_between
 from stopwise.methods.grid.tridiagonal import FREE, ON_LOWER
 
 _FIRST_SHARES = np.array([1, 1, 2, 4, 8]) / 16
@@ -169,7 +169,8 @@ class Forward(ABC):
         force = None if start.force is None or start.force.shape != touching.shape else start.force * touching
         sources = (added * ~touching / years)[None] if added.any() else None
         begun, bounds = Solution(before.copy(), touching * np.int8(ON_LOWER), force), Obstacles(-upper, upper)
-        found = diffuse_between(generator, begun, np.array([years]), np.zeros(1), bounds, sources, fixed)
+        pins = NO_PINS if fixed is None else Pins(fixed + 0.0, np.zeros(upper.shape), np.zeros(fixed.shape))
+        found = diffuse_between(generator, begun, np.array([years]), np.zeros(1), bounds, sources, pins)
         # What a line has lost, other than by discounting, is shared among its nodes as it flows into them.
         change = generator(before + found.values) * (years / 2)
         lost, flows = (before + added * ~touching - found.values + change).sum(0), np.abs(change) * touching

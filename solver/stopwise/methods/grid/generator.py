@@ -2,20 +2,26 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations, product
-from math import prod
+from itertools import combinations
+from math import prod, sqrt
+from operator import mul
 
 import numpy as np
 from scipy.special import ndtr
 
 from stopwise.arrays import Array, Value
 from stopwise.kernels import kernel
+from stopwise.methods.grid.alternating import Scheme, product, swapped
 from stopwise.methods.grid.frame import Frame
+from stopwise.methods.grid.tridiagonal import GAMMA
 from stopwise.models.diffusion import Coefficients, Jumps
 
 _UNCORRELATED = 1e-9
 """A correlation below this is what rounding leaves of a rotation."""
 _FAINT = 1e-3
+_MANY_LINES = 8
+"""Fewer do not fill the processor's vectors, so each gets its own copy of a node's weights."""
+_NO_JUMPS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -29,21 +35,23 @@ class Generator:
     """The largest, in absolute value."""
     jumps: Array | None
     """[from, to], per year."""
-    _widened: dict[tuple[int, int], Array] = field(default_factory=dict)
+    by_step: Array | None = None
+    """On one axis, if the bands differ between the steps that it serves: [step, band, node, 1]."""
+    _schemes: dict[tuple[int, bool, bool], Scheme] = field(default_factory=dict)
 
     @staticmethod
     def of(frame: Frame, nodes: list[Array], given: Coefficients, jumps: Array | None) -> "Generator":
         shape, bands, mixed, correlation = tuple(map(len, nodes)), [], {}, 0.0
         for axis, along in enumerate(nodes):
             parts = given.drift[axis], given.covariance[axis][axis], given.rates[axis] if given.rates else 0.0
-            bands.append(_bands(along, frame.is_log(axis), _by_line(parts, axis, shape)))
+            bands.append(bands_of(along, frame.is_log(axis), _by_line(parts, axis, shape)))
         for first, second in combinations(range(len(nodes)), 2):
             covariance = given.covariance[first][second]
             variances = given.covariance[first][first] * given.covariance[second][second]
             if (largest := np.max(np.abs(covariance) / np.sqrt(np.abs(variances) + 1e-300))) > _UNCORRELATED:
                 correlation = max(correlation, min(float(largest), 1.0))
                 slopes = [spread(_slope(nodes[axis], frame.is_log(axis)), axis, len(nodes)) for axis in (first, second)]
-                for one, other in product((-1, 1), repeat=2):
+                for one, other in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
                     offset = tuple(one * (axis == first) + other * (axis == second) for axis in range(len(nodes)))
                     mixed[offset] = one * other * covariance * slopes[0] * slopes[1]
         return Generator(shape, bands, mixed, correlation, jumps)
@@ -63,7 +71,9 @@ class Generator:
         axes, mixed = tuple(range(len(self.shape))), {}
         for offset, weights in self.mixed.items():
             mixed[tuple(-step for step in offset)] = np.roll(np.broadcast_to(weights, self.shape), offset, axes)
-        return Generator(self.shape, bands, mixed, self.correlation, None if self.jumps is None else self.jumps.T)
+        return Generator(
+            self.shape, bands, mixed, self.correlation, None if self.jumps is None else self.jumps.T.copy()
+        )
 
     def of_chances(self, discounted: bool) -> "Generator":
         """The adjoint, in which mass that drifts into an end stays there. Unless `discounted`, it keeps all mass."""
@@ -74,47 +84,71 @@ class Generator:
             bands.append(np.array([below, -below - above - rate, above]))
         return Generator(self.shape, bands, self.mixed, self.correlation, self.jumps).adjoint
 
-    def bands_for(self, axis: int, values: Array, every_line: bool = False) -> Array:
-        """With a line for each of those that the values have along the axis, unless all can share one."""
-        bands, lines = self.bands[axis], values.size // self.shape[axis]
-        if bands.shape[2] == lines or (bands.shape[2] == 1 and not every_line):
-            return bands
-        if (axis, lines) not in self._widened:
-            self._widened[axis, lines] = np.repeat(bands, lines // bands.shape[2], axis=2)
-        return self._widened[axis, lines]
+    @cached_property
+    def theta(self) -> float:
+        """The implicit share in alternating directions; 0 on one axis with no jumps, which needs none.
 
-    def to_lines(self, axis: int, values: Array) -> Array:
-        """[node of that axis, line], as a copy unless the axis is the first."""
-        if axis:
-            values = np.ascontiguousarray(values.reshape(prod(self.shape[:axis]), self.shape[axis], -1).swapaxes(0, 1))
-        return values.reshape(self.shape[axis], -1)
+        On three it is In 't Hout and Mishra's least for stability. On two, the one that is L-stable on one will do.
+        """
+        if len(self.shape) == 1 and self.jumps is None:
+            return 0.0
+        return max(GAMMA, (2 * self.correlation + 1) / (4 + 2 * sqrt(3)) * (len(self.shape) > 2))
 
-    def from_lines(self, axis: int, lines: Array) -> Array:
-        if axis:
-            lines = np.ascontiguousarray(lines.reshape(self.shape[axis], prod(self.shape[:axis]), -1).swapaxes(0, 1))
-        return lines.reshape(prod(self.shape), -1)
+    @cached_property
+    def bands_by_step(self) -> list[Array]:
+        return [bands[None] for bands in self.bands] if self.by_step is None else [self.by_step]
+
+    def scheme(self, lines: int, bounded: bool = False, pinned: bool = False) -> Scheme:
+        """Lines can share their factors, but not along the first axis if `bounded`, and along none if `pinned`."""
+        if (key := (lines, bounded, pinned)) not in self._schemes:
+            bands, size = [], lines * prod(self.shape)
+            for axis, given in enumerate(self.bands_by_step):
+                shared = given.shape[3] == 1 and not pinned and not (bounded and not axis)
+                copies = 1 if shared else size // prod(given.shape[2:])
+                bands.append(given.repeat(copies, axis=3) if copies > 1 else given)
+            lu, unused = [np.zeros(each.shape[1:]) for each in bands], 3 - len(bands)
+            explicit = self._explicit(lines) if self.theta else (np.empty(0, int), _NO_JUMPS, _NO_JUMPS)
+            by_axis = (*bands, *bands[:1] * unused), (*lu, *lu[:1] * unused)
+            self._schemes[key] = Scheme(np.array(self.shape), *by_axis, self.theta, *explicit)
+        return self._schemes[key]
 
     def __call__(self, values: Array, rate: float = 0.0) -> Array:
         """(A - rate) values."""
-        change = _product(*self._diagonals, rate, values)
-        return change if self.jumps is None else change + self.jumps @ values
+        return product(*self._explicit(values.shape[1]), rate, np.ascontiguousarray(values))
 
     def mixed_part(self, values: Array) -> Array:
+        return product(*self._mixed_diagonals, _NO_JUMPS, 0.0, values)
+
+    def _explicit(self, lines: int) -> tuple[Array, Array, Array]:
         offsets, diagonals = self._diagonals
-        return _product(offsets[-len(self.mixed) :], diagonals[-len(self.mixed) :], 0.0, values)
+        if 1 < lines < _MANY_LINES:
+            offsets, diagonals = lines * offsets, diagonals.repeat(lines, axis=1)
+        return offsets, diagonals, _NO_JUMPS if self.jumps is None else self.jumps
 
     @cached_property
     def _diagonals(self) -> tuple[Array, Array]:
         """The matrix's diagonals: their offsets, and their entries by row."""
-        size, strides = prod(self.shape), [prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
-        diagonals = {0: np.zeros(size)}
-        for axis, stride in enumerate(strides):
-            every_line = np.broadcast_to(self.bands[axis], (3, self.shape[axis], size // self.shape[axis]))
-            below, on, above = (self.from_lines(axis, band).ravel() for band in every_line)
-            diagonals |= {0: diagonals[0] + on, -stride: below, stride: above}
-        for offset, weights in self.mixed.items():
-            diagonals[int(np.dot(offset, strides))] = np.broadcast_to(weights, self.shape).ravel()
-        return np.array(list(diagonals)), np.array(list(diagonals.values()))
+        centre, entries = (0,) * len(self.shape), dict(self.mixed)
+        for axis, (nodes, bands) in enumerate(zip(self.shape, self.bands, strict=True)):
+            for step, band in enumerate(bands, -1):
+                offset = (*centre[:axis], step, *centre[axis + 1 :])
+                if bands.shape[2] == 1:
+                    weights = spread(band, axis, len(centre))
+                else:
+                    weights = swapped(band, nodes, prod(self.shape[:axis])).reshape(self.shape)
+                entries[offset] = entries[offset] + weights if offset in entries else weights
+        return self._in_threes(entries)
+
+    @cached_property
+    def _mixed_diagonals(self) -> tuple[Array, Array]:
+        return self._in_threes(self.mixed)
+
+    def _in_threes(self, entries: dict[tuple[int, ...], Array]) -> tuple[Array, Array]:
+        count, strides = -3 * (-len(entries) // 3), [prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))]
+        offsets, diagonals = np.zeros(count, int), np.zeros((count, *self.shape))
+        for row, (offset, weights) in enumerate(sorted(entries.items())):
+            offsets[row], diagonals[row] = sum(map(mul, offset, strides)), weights
+        return offsets, diagonals.reshape(count, -1)
 
 
 def spread(along: Array, axis: int, axes: int) -> Array:
@@ -134,7 +168,7 @@ def _by_line(parts: tuple[Value, ...], axis: int, shape: tuple[int, ...]) -> Arr
 
 
 @kernel
-def _bands(nodes: Array, logarithmic: bool, coefficients: Array) -> Array:
+def bands_of(nodes: Array, logarithmic: bool, coefficients: Array) -> Array:
     """Three-point weights that are exact for 1, x, and x² or, along a logarithm, exp(x).
 
     Far from its kinks a value is linear in the spot, so it is then exact however coarse the nodes are. Each end takes
@@ -165,24 +199,6 @@ def _slope(nodes: Array, logarithmic: bool) -> Array:
     down, up, weights = nodes[:-2] - nodes[1:-1], nodes[2:] - nodes[1:-1], np.zeros(len(nodes))
     weights[1:-1] = 1 / (np.exp(up) - np.exp(down) if logarithmic else up - down)
     return weights
-
-
-@kernel
-def _product(offsets: Array, diagonals: Array, rate: float, values: Array) -> Array:
-    size, lines = values.shape
-    result = values * -rate
-    for k, offset in enumerate(offsets):
-        first, last = max(-offset, 0), size - max(offset, 0)
-        weights, target, source = diagonals[k, first:last], result[first:last], values[first + offset : last + offset]
-        if lines == 1:
-            into, out_of = target.ravel(), source.ravel()
-            for i in range(len(weights)):
-                into[i] += weights[i] * out_of[i]
-        else:
-            for i in range(len(weights)):
-                for j in range(lines):
-                    target[i, j] += weights[i] * source[i, j]
-    return result
 
 
 def jump_matrix(nodes: Array, jumps: Jumps) -> Array:

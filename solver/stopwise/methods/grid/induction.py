@@ -1,7 +1,6 @@
 """Backward induction on one grid, in pieces that can be run as separate tasks."""
 
 from collections.abc import Iterable
-from itertools import pairwise
 from math import exp, prod
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.barriers import Barriers
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
@@ -19,10 +17,11 @@ from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.perpetual import Anderson
 from stopwise.methods.grid.state import Memory
-from stopwise.methods.grid.stepping import Obstacles, Solution, diffuse, diffuse_between, stage_shares
+from stopwise.methods.grid.stepping import NO_PINS, Obstacles, Solution, diffuse, diffuse_between, stage_shares
 
 PIECE = 1 << 21
 """The most nodes times steps in one piece."""
+_PIECE_DATES = 256
 
 
 class Cursor(NamedTuple):
@@ -47,7 +46,12 @@ class Induction:
         self.dates = InventoryDates(lattice) if lattice.deal.script.inventory else Dates(lattice)
         self.endings, self.barriers = Endings(lattice), Barriers(lattice)
         self._moving_payoff = is_timed(self.layout.payoff.root) or not self.layout.frame.still
-        self._obstacles: tuple[Memory, Obstacles] | None = None
+        self.timetable, leaving = lattice.timetable, lattice.deal.script.exit
+        accrued = lattice.model.accrued_rates(self.timetable.times)
+        # A random exit takes value away as a rate does.
+        self._accrued = accrued + leaving.hazard.at(self.timetable.times) if leaving else accrued
+        self.rates = (self._accrued[:-1] - self._accrued[1:]) / self.timetable.years
+        """Of each step in the timetable."""
 
     def begin(self) -> Cursor:
         last = len(self.layout.dates) - 1
@@ -59,82 +63,83 @@ class Induction:
 
     def advance(self, cursor: Cursor) -> tuple[Cursor, int]:
         """One piece further back, and the nodes times steps that it took."""
-        date, size, steps = cursor.date, cursor.solution.values.size, self.lattice.steps(cursor.date)
         if self.lattice.deal.style == "perpetual":
-            return self._iterated(cursor), size * (steps + 1)
-        last = min(cursor.step + max(PIECE // size, 1), steps)
-        solution = self._stepped(date, cursor.step, last, cursor.solution)
-        work = size * (last - cursor.step + 1)
-        return Cursor(date, last, solution) if last < steps else self._across(date, solution), work
+            return self._iterated(cursor), cursor.solution.values.size * (self.lattice.steps(0) + 1)
+        work, final = 0, max(cursor.date - _PIECE_DATES, -1)
+        while cursor.date > final and work < PIECE // 2:
+            date, first, solution, _, _ = cursor
+            size, steps = solution.values.size, self.timetable.steps[date]
+            last = min(first + max(PIECE // size, 1), steps)
+            solution = self._stepped(date, first, last, solution)
+            work += size * (last - first + 1)
+            cursor = Cursor(date, last, solution) if last < steps else self._across(date, solution)
+        return cursor, work
 
     def _across(self, date: int, solution: Solution) -> Cursor:
         if date:
-            later = solution.values.reshape(-1, self.dates.levels_after(date))
-            values = self.dates.before(date, later).reshape(self.lattice.size, -1)
-            solution = solution._replace(values=values) if values.shape == solution.values.shape else Solution(values)
+            later, contact, force = solution
+            values = self.dates.before(date, later.reshape(-1, self.dates.levels_after(date)))
+            values = values.reshape(len(later), -1)
+            solution = Solution(values, contact, force) if values.shape == later.shape else Solution(values)
         return Cursor(date - 1, 0, solution)
 
     def _stepped(self, date: int, first: int, last: int, solution: Solution) -> Solution:
-        lattice, window = self.lattice, self.layout.dates[date][-1].window
-        start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
-        paying, watched = lattice.deal.pays_on_exit, bool(self.layout.watched[date])
-        taken = range(first, last + 1) if window or paying or watched or not lattice.stepwise else (first, last)
-        times = self.times(date, taken)
-        for span in [times] if lattice.stepwise else map(list, pairwise(times)):
-            generator = lattice.generator(*((start, end) if lattice.stepwise else span[::-1]))
-            accrued = [*map(self.accrued_rate, span)]
+        window, watched = self.layout.dates[date][-1].window, self.layout.watched[date]
+        timetable, paying, opening = self.timetable, self.lattice.deal.pays_on_exit, self.timetable.firsts[date]
+        for start, end, generator in self.lattice.generators(opening + first, opening + last):
             if window or paying or watched:
-                years, growth = (np.subtract(each[:-1], each[1:]) for each in (span, accrued))
-                stages = (
-                    time - share * (time - earlier)
-                    for time, earlier in pairwise(span)
-                    for share in stage_shares(generator)
+                stages = timetable.stages(start, end, stage_shares(generator)[0])
+                obstacles = self.obstacles(date, stages) if window else self._unbounded(solution.values)
+                pins = self.barriers.pins(date, stages) if watched else NO_PINS
+                solution = diffuse_between(
+                    generator,
+                    solution if window or not watched else Solution(solution.values),
+                    timetable.years[start:end],
+                    self.rates[start:end],
+                    obstacles,
+                    self.sources(date, timetable.times[start : end + 1]) if paying else None,
+                    pins,
                 )
-                obstacles = self.obstacles(date, stages) if window else Obstacles.none(solution.values)
-                sources = self.sources(date, span) if paying else None
-                if watched:
-                    solution = self.barriers.diffuse(
-                        date, generator, solution, span, growth / years, obstacles, sources
-                    )
-                else:
-                    solution = diffuse_between(generator, solution, years, growth / years, obstacles, sources)
             else:
-                values = diffuse(generator, solution.values, span[0] - span[1], last - first if lattice.stepwise else 1)
-                values *= exp(accrued[1] - accrued[0])
+                years = timetable.times.item(start) - timetable.times.item(end)
+                values = diffuse(generator, solution.values, years, end - start)
+                values *= exp(self._accrued.item(end) - self._accrued.item(start))
                 solution = Solution(values)
         return solution
 
     def times(self, date: int, taken: Iterable[int]) -> list[float]:
         """After so many steps back from the date that follows this one."""
-        start, end = self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
-        steps, graded = self.lattice.steps(date), self.layout.dates[date][-1].window or bool(self.layout.watched[date])
-        # An exercise boundary moves as the root of the time left, so it moves evenly over steps that grow as a square.
-        return [end - (end - start) * (step / steps) ** (1 + graded) for step in taken]
+        return [self.timetable.times.item(self.timetable.firsts[date] + step) for step in taken]
 
     def accrued_rate(self, time: float) -> float:
-        """The model's. A random exit takes value away as a rate does."""
+        """The model's, and a random exit's."""
         leaving = self.lattice.deal.script.exit
         return self.lattice.model.accrued_rate(time) + (leaving.hazard(time) if leaving else 0.0)
 
-    def sources(self, date: int, times: list[float]) -> Array | None:
+    def sources(self, date: int, times: Array) -> Array | None:
         """What a random exit pays per year, in the middle of each step between these times after the date."""
-        pay = self.endings.source(date, (sum(step) / 2 for step in pairwise(times)))
+        pay = self.endings.source(date, (times[:-1] + times[1:]) / 2)
         if not (leaving := self.lattice.deal.script.exit) or pay is None:
             return None
-        return (np.diff([*map(leaving.hazard, times)]) / np.diff(times))[:, None, None] * pay
+        hazards = leaving.hazard.at(times)
+        return ((hazards[1:] - hazards[:-1]) / (times[1:] - times[:-1]))[:, None, None] * pay
 
-    def obstacles(self, date: int, times: Iterable[float]) -> Obstacles:
+    def obstacles(self, date: int, times: Array) -> Obstacles:
         """At these times after the date."""
         if self.lattice.deal.script.provisions:
             return self.endings.obstacles(date, times)
-        memory = self.layout.memories[date + 1]
-        if self._moving_payoff or not self._obstacles or self._obstacles[0] is not memory:
-            start, end = (self.layout.dates[each][0].time for each in (date, date + 1))
-            inside = [min(max(time, start + 3 * SAME_TIME), end - 3 * SAME_TIME) for time in times]
-            by_time = {time: self._payoff(time, memory) for time in set(inside if self._moving_payoff else inside[:1])}
-            lower = np.array([by_time[time] for time in (inside if self._moving_payoff else inside[:1])])
-            self._obstacles = memory, Obstacles(lower, np.full(lower.shape, np.inf))
-        return self._obstacles[1]
+        if self._moving_payoff:
+            return self._exercise(date, times)
+        return self.lattice.kept(("payoff", self.layout.memories[date + 1]), self._exercise, date, times[:1])
+
+    def _unbounded(self, values: Array) -> Obstacles:
+        return self.lattice.kept(("unbounded", values.shape), Obstacles.none, values)
+
+    def _exercise(self, date: int, times: Array) -> Obstacles:
+        inside, memory = self.endings.inside(date, times), self.layout.memories[date + 1]
+        by_time = {time: self._payoff(time, memory) for time in set(inside)}
+        lower = np.array([by_time[time] for time in inside])
+        return Obstacles(lower, np.full(lower.shape, np.inf))
 
     def _payoff(self, time: float, memory: Memory) -> Array:
         """On a jump it is the better side's, since a path that reaches the jump is on both sides at once."""

@@ -18,7 +18,7 @@ class Lookup(NamedTuple):
 
     def __call__(self, values: Array) -> Array:
         """From [node, line] to [point, line]."""
-        return _gather(self.nodes, self.weights, values)
+        return gather(self.nodes, self.weights, values)
 
     def scatter(self, masses: Array, size: int) -> Array:
         """The transpose: from [point, line] to so many nodes."""
@@ -35,29 +35,39 @@ def _lagrange(
 ) -> tuple[Array, Array]:
     """Lagrange's weights on the nearest nodes. Near the ends of a longer axis, and beyond them, two give a line."""
     count, terms = len(abscissae), nodes.shape[1]
-    more_nodes = np.zeros((len(points), most * terms), nodes.dtype)
-    more_weights = np.zeros((len(points), most * terms))
-    cells = np.searchsorted(abscissae, points)
-    for p in range(len(points)):
-        first, size = (0, count) if count <= most else (cells[p] - most // 2, most)
+    more_nodes = np.empty((len(points), most * terms), nodes.dtype)
+    more_weights = np.empty((len(points), most * terms))
+    cell, scales = 0, np.zeros(most)
+    for p, point in enumerate(points):
+        # Points mostly come in order, so the last one's cell or the next is tried first.
+        cell += cell < count and abscissae[cell] < point
+        if (cell < count and abscissae[cell] < point) or (cell and abscissae[cell - 1] >= point):
+            cell = np.searchsorted(abscissae, point)
+        first, size = (0, count) if count <= most else (cell - most // 2, most)
         if not 0 <= first <= count - size:
-            first, size = min(max(cells[p] - 1, 0), count - 2), 2
-        for a in range(size):
-            numerator, denominator = 1.0, 1.0
-            for b in range(size):
-                if b != a:
-                    numerator *= points[p] - abscissae[first + b]
-                    denominator *= abscissae[first + a] - abscissae[first + b]
-            weight = numerator / denominator
-            for term in range(terms):
-                more_nodes[p, a * terms + term] = nodes[p, term] + (first + a) * stride
-                more_weights[p, a * terms + term] = weights[p, term] * weight
+            first, size = min(max(cell - 1, 0), count - 2), 2
+        x = abscissae[first:]
+        if size == _CUBIC:
+            a, b, c, d = point - x[0], point - x[1], point - x[2], point - x[3]
+            ab, ac, ad, bc, bd, cd = x[0] - x[1], x[0] - x[2], x[0] - x[3], x[1] - x[2], x[1] - x[3], x[2] - x[3]
+            scales[0], scales[1] = b * c * d / (ab * ac * ad), -a * c * d / (ab * bc * bd)
+            scales[2], scales[3] = a * b * d / (ac * bc * cd), -a * b * c / (ad * bd * cd)
+        else:
+            for i in range(size):
+                scales[i] = 1.0
+                for j in range(size):
+                    scales[i] *= (point - x[j]) / (x[i] - x[j]) if i != j else 1.0
+        for term in range(terms):
+            node, weight = nodes[p, term] + first * stride, weights[p, term]
+            for i in range(most):
+                more_nodes[p, term * most + i] = node + i * stride * (i < size)
+                more_weights[p, term * most + i] = weight * scales[i] if i < size else 0.0
     return more_nodes, more_weights
 
 
 @kernel
-def _gather(nodes: Array, weights: Array, values: Array) -> Array:
-    found = np.zeros((len(nodes), values.shape[1]))
+def gather(nodes: Array, weights: Array, values: Array) -> Array:
+    found = np.empty((len(nodes), values.shape[1]))
     for p in range(len(nodes)):
         for line in range(values.shape[1]):
             total = 0.0
@@ -97,18 +107,19 @@ def add_kink_average(values: Array, gap: Array, shape: Array, sign: float) -> No
     kink. The cell's mean errs alike wherever it falls. With the gap linear in the cell, and `slope` its change across
     it, that mean is higher by (slope / 2 - |gap|)₊² / (2 slope). `shape` has the market's axes, which come first.
     """
-    values, gap = values.ravel(), gap.ravel()
-    strides = len(gap) // np.cumprod(shape)
-    crossed = np.zeros(len(gap), np.bool_)
-    for stride in strides:
+    crossed, stride = np.zeros(len(gap), np.bool_), len(gap)
+    for nodes in shape:
+        stride //= nodes
         before, after, marked = gap[: -2 * stride], gap[2 * stride :], crossed[stride:-stride]
         for k in range(len(marked)):
             marked[k] |= before[k] * after[k] < 0
-    for node in np.flatnonzero(crossed):
-        squares, inner = 0.0, True
-        for axis, stride in enumerate(strides):
-            inner &= 0 < node // stride % shape[axis] < shape[axis] - 1
-            squares += ((gap[node + stride] - gap[node - stride]) / 2) ** 2 if inner else 0.0
-        slope = np.sqrt(squares)
-        if inner and 2 * abs(gap[node]) < slope < np.inf:
-            values[node] += sign * (slope / 2 - abs(gap[node])) ** 2 / (2 * slope)
+    for node in range(len(gap)):
+        if crossed[node]:
+            squares, inner, stride = 0.0, True, len(gap)
+            for nodes in shape:
+                stride //= nodes
+                inner &= 0 < node // stride % nodes < nodes - 1
+                squares += ((gap[node + stride] - gap[node - stride]) / 2) ** 2 if inner else 0.0
+            slope = np.sqrt(squares)
+            if inner and 2 * abs(gap[node]) < slope < np.inf:
+                values[node] += sign * (slope / 2 - abs(gap[node])) ** 2 / (2 * slope)

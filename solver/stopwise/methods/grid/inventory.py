@@ -10,7 +10,8 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.kernels import kernel
 from stopwise.market.clock import SAME_TIME
-from stopwise.methods.grid.dates import Dates, Table
+from stopwise.methods.grid.dates import Dates, Outcome, Table
+from stopwise.methods.grid.folds import differs, put_means
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.problem.levels import Moves, Prices, by_point, choose, levels_of
 
@@ -44,8 +45,21 @@ class InventoryDates(Dates):
         return self.levels.counts[self.levels.date(self.layout.dates[date][0].time + 2 * SAME_TIME)]
 
     def before(self, date: int, values: Array) -> Array:
-        self._date = date
-        return super().before(date, values)
+        self._date, (at_nodes, cut) = date, self.table(date)
+        earlier = self._fold(at_nodes, values, average_kinks=self._random)
+        if cut:
+            put_means(earlier, cut.nodes, cut.weights, self._fold(cut.outcome, values, average_kinks=False))
+        return earlier
+
+    def _fold(self, outcome: Outcome, values: Array, average_kinks: bool) -> Array:
+        """Backward through the instants."""
+        values = outcome.lookup(values) if outcome.lookup else values
+        for flows, survival, payoff, running, _ in reversed(outcome.stages):
+            values = values + running if differs(running, 0) else values
+            values = values if payoff is None else self._best(payoff, values, average_kinks)
+            values = survival * values if differs(survival, 1) else values
+            values = flows + values if differs(flows, 0) else values
+        return values
 
     def table(self, date: int) -> Table:
         """Penalties make the last decision unlike the others."""

@@ -1,40 +1,71 @@
 """One grid of a deal: its nodes, the generator on them, and what the contract's state is at each."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
-from math import ceil, prod
+from math import prod
+from typing import Any, TypeVar
 
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.frame import Frame
-from stopwise.methods.grid.generator import Generator, jump_matrix, spread
+from stopwise.methods.grid.generator import Generator, bands_of, jump_matrix, spread
 from stopwise.methods.grid.interpolation import Lookup
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.state import Memory
+from stopwise.methods.grid.timetable import Timetable
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
+
+_MOST_KEPT, _LEAST_KEPT = 100_000, 6
+"""Tables are kept for so many nodes in all; but so many tables are, however large."""
+Kept = TypeVar("Kept")
 
 
 class Lattice:
     """Nodes run through the market's axes, then the continuous state's, then the combinations of the rest.
 
-    The deal is the layout's own, or the same contract in a shifted market.
+    The deal is the layout's own, or the same contract in a shifted market. It shares what it can with a lattice that
+    it is `like`, which has the same level.
     """
 
-    def __init__(self, layout: Layout, deal: Deal, level: int) -> None:
+    def __init__(self, layout: Layout, deal: Deal, level: int, like: "Lattice | None" = None) -> None:
         assert isinstance(deal.model, Diffusion)
         self.layout, self.frame, self.deal, self.model = layout, layout.frame, deal, deal.model
-        self.level, self.refinement, nodes = level, layout.regularity.ratio**level, layout.nodes(level)
-        self.nodes, self.state_nodes = nodes[: self.model.factors], nodes[self.model.factors :]
+        self.level, self.refinement = level, layout.regularity.ratio**level
+        like = like if like and like.layout.axes is layout.axes and like.refinement == self.refinement else None
+        self._axes: list[Array] = like._axes if like else layout.nodes(level)
+        self.nodes, self.state_nodes = self._axes[: self.model.factors], self._axes[self.model.factors :]
         self.shape = tuple(map(len, self.nodes))
         self.size = prod(self.shape)
         self.stepwise = self.model.steady and (self.frame.moving is None or self.model.steady_trend)
         """Whether one generator serves from each date to the next."""
+        self._room = max(int(_MOST_KEPT / layout.most_nodes(level)), _LEAST_KEPT)
+        self._tables: dict[Hashable, Any] = {}
+        self._generators: dict[Hashable, Generator] = {}
+        self._varying = 0, np.empty(0)
+        if like and like.deal.script is deal.script and (like.model is self.model or not layout.reads_model):
+            self._tables = like._tables
+        if like and like.model is self.model:
+            self._generators = like._generators
+        if like and like.model.jumps == self.model.jumps:
+            self._jumps = like._jumps
+        if like and like.layout is layout:
+            self.timetable = like.timetable
+
+    @cached_property
+    def timetable(self) -> Timetable:
+        return Timetable.of(self.layout, self.refinement)
 
     def steps(self, date: int) -> int:
         """From this date to the next."""
-        return ceil(self.layout.steps[date] * self.refinement)
+        return self.timetable.steps[date]
+
+    def kept(self, key: Hashable, make: Callable[..., Kept], *given: Any) -> Kept:
+        """What the contract comes to at the nodes, made from `given` unless it has been for this key."""
+        return _kept(self._tables, self._room, key, make, given)
 
     def state_shape(self, memory: Memory) -> tuple[int, ...]:
         lengths = (len(along) if has else 1 for along, has in zip(self.state_nodes, memory.assigned, strict=True))
@@ -96,16 +127,51 @@ class Lattice:
 
     def generator(self, start: float, end: float) -> Generator:
         """The mean between two times."""
-        return self._only_generator or self.generator_in(self.frame, start, end)
+        if not self.stepwise:
+            return self.generator_in(self.frame, start, end)
+        turns = self.model.turns
+        piece = bisect_right(turns, start + SAME_TIME)
+        if piece == len(turns) or end <= turns[piece] + SAME_TIME:  # it is the same all through this piece
+            start = turns[piece - 1] if piece else 0.0
+            end = turns[piece] if piece < len(turns) else start + 1
+        return _kept(self._generators, self._room // 2, (start, end), self.generator_in, (self.frame, start, end))
+
+    def generators(self, first: int, last: int) -> Iterator[tuple[int, int, Generator]]:
+        """For these steps of the timetable, which cross no date: each generator, after the steps that it serves."""
+        times = self.timetable.times
+        if self.stepwise:
+            yield first, last, self.generator(times.item(last), times.item(first))
+        elif len(self.shape) == 1 and self.frame.moving is None:
+            bands = self._bands_by_step(first, last)
+            yield first, last, Generator(self.shape, [bands[0]], {}, 0.0, None, bands)
+        else:
+            for step in range(first, last):
+                yield step, step + 1, self.generator(times.item(step + 1), times.item(step))
+
+    def _bands_by_step(self, first: int, last: int) -> Array:
+        """They are found for many steps at once."""
+        opening, bands = self._varying
+        if first < opening or last > opening + len(bands):
+            times = self.timetable.times[first : max(last, first + _MOST_KEPT // self.size) + 1]
+            given = self.model.coefficients_by_step(times, self.nodes[0] + self.frame.start[0])
+            by_node = bands_of(self.nodes[0], self.frame.is_log(0), given)
+            opening, bands = self._varying = first, np.ascontiguousarray(by_node.transpose(2, 0, 1))[..., None]
+        return bands[first - opening : last - opening]
 
     def generator_in(self, frame: Frame, start: float, end: float) -> Generator:
         nodes = [spread(along, axis, len(self.nodes)) for axis, along in enumerate(self.nodes)]
         return Generator.of(frame, self.nodes, frame.coefficients(self.model, start, end, nodes), self._jumps)
 
     @cached_property
-    def _only_generator(self) -> Generator | None:
-        return self.generator_in(self.frame, 0.0, 1.0) if self.stepwise and not self.model.pillars else None
-
-    @cached_property
     def _jumps(self) -> Array | None:
         return jump_matrix(self.nodes[0], self.model.jumps) if self.model.jumps else None
+
+
+def _kept(
+    store: dict[Hashable, Any], room: int, key: Hashable, make: Callable[..., Kept], given: tuple[Any, ...]
+) -> Kept:
+    if (found := store.get(key)) is None:
+        if len(store) >= room:
+            store.clear()
+        found = store[key] = make(*given)
+    return found

@@ -1,7 +1,8 @@
 """What all the grids of one deal share: its dates, its axes, and how regularly their errors will fall."""
 
+from bisect import bisect_right
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
 from math import ceil, prod, sqrt
@@ -19,6 +20,7 @@ from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
 from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
+from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import contested_windows, stops_on_ridges
@@ -57,6 +59,7 @@ class Layout:
     """Whether continuous exercise can leave a kink in the value today."""
     crossing: bool
     """Whether the two obstacles of a game meet."""
+    known_kinds: dict[Hashable, int] = field(default_factory=dict)
 
     @cached_property
     def steps(self) -> list[int]:
@@ -84,32 +87,51 @@ class Layout:
         return [tuple(each for each in self.deal.script.barriers if each.is_watched(*span)) for span in spans]
 
     @cached_property
-    def kinds(self) -> list[int | None]:
-        """For each date, a number that it shares with those that do the same; None if what it does depends on when."""
-        kinds: dict[Hashable, int] = {}
-        provisions = self.deal.script.provisions
+    def periods(self) -> Array:
+        """[start or end or whether its steps are graded, date but the last]."""
+        times = [date[0].time for date in self.dates]
+        graded = [date[-1].window or bool(watched) for date, watched in zip(self.dates, self.watched, strict=False)]
+        return np.array([times[:-1], times[1:], graded], float)
+
+    @cached_property
+    def kinds(self) -> list[int]:
+        """For each date, a number that it shares with those that do the same, here or in the European layout."""
+        script, model = self.deal.script, self.frame.model
         formulas = [
             self.payoff,
-            self.deal.script.running,
-            *(formula for each in provisions for formula in each.formulas()),
+            script.running,
+            *(formula for each in script.provisions for formula in each.formulas()),
         ]
         decided = any(is_timed(formula.root) for formula in formulas if formula)
-        timed = {id(event): any(is_timed(each.root) for each in event.formulas()) for event in self.deal.script.events}
+        timed = {id(event) for event in script.events if any(is_timed(each.root) for each in event.formulas())}
+        moves = not self.frame.still
 
-        def kind(date: Date, before: Memory, after: Memory) -> int | None:
-            for instant in date:
-                events = any(timed[id(event)] or paid_at is not None for event, paid_at in instant.events)
-                if events or instant.dividend or (instant.decision and decided) or not self.frame.still:
-                    return None
-            does = ((instant.decision, *(id(event) for event, _ in instant.events)) for instant in date)
-            times = [instant.time + instant.nudge for instant in date if instant.decision]
-            provided = [(place, each) for place, time in enumerate(times) for each in provisions if each.is_open(time)]
-            if any(each.notice for _, each in provided):
-                return None
-            amounts = (each.payments and round(each.payments(times[place])[-1][1], 10) for place, each in provided)
-            return kinds.setdefault((before, after, *does, *provided, *amounts), len(kinds))
+        def does(instant: Instant) -> Hashable:
+            time, ages = instant.time + instant.nudge, moves or (instant.decision and decided)
+            parts: list[Hashable] = [instant.decision]
+            for event, paid_at in instant.events:
+                parts.append(id(event))
+                ages = ages or id(event) in timed or paid_at is not None
+            if instant.dividend and isinstance(model, Dividends):
+                parts.append(model.dividends_on(instant.time))
+            for each in script.provisions if instant.decision else ():
+                if each.is_open(time):
+                    parts += each, each.payments and round(each.payments(time)[-1][1], 10)
+                    ages = ages or each.notice
+            return *parts, time if ages else None
 
-        return [*map(kind, self.dates, self.memories, self.memories[1:])]
+        return [
+            self.known_kinds.setdefault((before, after, *map(does, date)), len(self.known_kinds))
+            for date, (before, after) in zip(self.dates, pairwise(self.memories), strict=True)
+        ]
+
+    @cached_property
+    def reads_model(self) -> bool:
+        """Whether what the contract comes to at a node can change with the model's inputs."""
+        script = self.deal.script
+        lags = any(event.paid_at for event in script.events) or any(each.notice for each in script.provisions)
+        parts = (part.op for formula in script.formulas() for part in formula.root.walk())
+        return lags or self.frame.model.seasonal or not {"discount", "swap", "lag", "factor"}.isdisjoint(parts)
 
     def is_looked_at(self, date: int) -> bool:
         """Whether a forward pass needs the values just after the date."""
@@ -206,7 +228,11 @@ def european_layout(layout: Layout) -> Layout:
     """The same axes, for the contract with only its last decision."""
     deal = layout.deal
     dates = _dates(deal, True, deal.model.breaks)
-    remembered = following(memories(deal, dates, [state.row for state in layout.states]), dates, layout.states)
+    times = [date[0].time for date in layout.dates]  # the events are the same, and so the state is
+    remembered = [
+        layout.memories[0],
+        *(layout.memories[bisect_right(times, date[0].time + SAME_TIME)] for date in dates),
+    ]
     regularity = Regularity.UNEVEN if layout.regularity is Regularity.ROUGH and not layout.states else layout.regularity
     return replace(layout, dates=dates, memories=remembered, regularity=regularity, ridges=False)
 

@@ -66,7 +66,7 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         # In a fixed frame, so that it is the spots that stay as they are.
         generator = lattice.generator_in(replace(layout.frame, moving=None), 0.0, _MOMENT)
         change = generator(cursor.solution.values, induction.accrued_rate(_MOMENT) / _MOMENT)
-        sources = induction.sources(0, [_MOMENT, 0.0]) if lattice.deal.pays_on_exit else None
+        sources = induction.sources(0, np.array([_MOMENT, 0.0])) if lattice.deal.pays_on_exit else None
         # On a barrier the equation does not hold, so it is read from the nodes before it.
         inner = [*map(_without, windows, _barrier_nodes(induction, state[:, :1]))]
         ageing = -lattice.interpolation(0.0, state, layout.memories[1], inner)(
@@ -121,7 +121,7 @@ def smooth_windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[
         touching, near = contact[:, line].reshape(lattice.shape) != 0, tuple(each.nearest() for each in axes)
         if 0 < np.count_nonzero(touching[near]) < touching[near].size:
             # A boundary is placed only to within a cell, where the value exceeds the payoff by up to a tenth of this.
-            for side, obstacle in zip((ON_LOWER, ON_UPPER), induction.obstacles(0, [0.0])[:2], strict=True):
+            for side, obstacle in zip((ON_LOWER, ON_UPPER), induction.obstacles(0, np.zeros(1))[:2], strict=True):
                 if (contact[:, line].reshape(lattice.shape)[near] == side).any():
                     excess = (cursor.solution.values[:, line] - obstacle[0, :, line]).reshape(lattice.shape)[near]
                     doubt = max(doubt, 0.1 * float(np.abs(excess[np.isfinite(excess)]).max(initial=0)))

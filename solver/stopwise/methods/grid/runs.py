@@ -18,6 +18,8 @@ MOST_NODES = 1_100_000
 """They keep a worker under 400 MB."""
 _MOST_JUMP_NODES = 2200
 """Jumps take a full matrix."""
+_SMALL = 50_000
+"""Up to so many nodes, grids of all levels may be kept at once."""
 _FINEST = 10
 _NODE_SECONDS, _DATE_SECONDS = 1e-8, 5e-5
 """Nominal costs of one step at one node along one axis, and of a date. Plans use these, never the clock."""
@@ -50,6 +52,7 @@ class Runs:
 
     def __init__(self, deal: Deal, saved: bytes) -> None:
         self.deal, self._spent = deal, 0.0
+        self._lattices: dict[int, Lattice] = {}
         self._readings: dict[Run, Reading]
         self._cursor: Cursor | None
         self._kept: dict[Hashable, Any]
@@ -66,7 +69,7 @@ class Runs:
         if (run := Run(level, variant)) in self._readings:
             return self._readings[run]
         self._pause_if_spent()
-        induction = induction_of(self.deal, run)
+        induction = self._induction(run)
         # A price mostly ends on the third grid, and takes its volumes from the two before, if one task solves each.
         if follows := bool(self.deal.script.inventory and not variant and level < 2 and not self._cursor):
             keep_rules(induction)
@@ -74,12 +77,25 @@ class Runs:
         while not cursor.finished:
             self._cursor = cursor
             self._pause_if_spent()
-            cursor, work = induction.advance(cursor)
-            self._spent += work * each + _DATE_SECONDS
+            later, (cursor, work) = cursor.date, induction.advance(cursor)
+            self._spent += work * each + max(later - cursor.date, 1) * _DATE_SECONDS
         self._cursor = None
         reading = read(induction, cursor, "greeks" in self.deal.request.outputs and not variant)
         self._readings[run] = reading._replace(schedule=follow(induction, reading.level)) if follows else reading
         return self._readings[run]
+
+    def lattice(self, level: int, variant: Variant = None) -> Lattice:
+        """A small grid's tables are kept for the runs to come."""
+        deal, layout = _varied(self.deal, variant), layout_for(self.deal, variant)
+        lattice = Lattice(layout, deal, level, self._lattices.get(level))
+        if not variant:
+            self._lattices[level] = lattice
+        return lattice
+
+    def _induction(self, run: Run) -> Induction:
+        if layout_of(self.deal).most_nodes(run.level) > _SMALL:
+            return induction_of(self.deal, run)
+        return Induction(self.lattice(*run))
 
     def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """Made once, and handed from task to task with whatever has been changed in it."""
@@ -112,6 +128,7 @@ def layout_for(deal: Deal, variant: Variant) -> Layout:
 
 @lru_cache(maxsize=1)
 def induction_of(deal: Deal, run: Run) -> Induction:
+    """A large grid outlasts a task, so it is kept for the next."""
     return Induction(Lattice(layout_for(deal, run.variant), _varied(deal, run.variant), run.level))
 
 

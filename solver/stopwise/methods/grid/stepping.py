@@ -1,14 +1,17 @@
 """Takes values back in time between two dates: V' = (A - rate) V + source, between obstacles where one may exercise."""
 
-from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.methods.grid.crossings import crossing_steps
+from stopwise.kernels import inlined, kernel
+from stopwise.methods.grid.alternating import Scheme, alternating_step, factorise_axes, swapped
+from stopwise.methods.grid.crossings import with_ghosts
 from stopwise.methods.grid.generator import Generator
-from stopwise.methods.grid.tridiagonal import GAMMA, factorise, free_steps, obstacle_steps, solve_between, substitute
+from stopwise.methods.grid.tridiagonal import FREE, GAMMA, ON_LOWER, free_steps, second_stage, solve_between
+
+_EMPTY, _NO_STAGES, _NO_CONTACT = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0), np.int8)
 
 
 class Obstacles(NamedTuple):
@@ -24,6 +27,27 @@ class Obstacles(NamedTuple):
         return Obstacles(np.full((1, *like.shape), -np.inf), np.full((1, *like.shape), np.inf))
 
 
+class Pins(NamedTuple):
+    """A boundary condition along every axis. Arrays are [market node, line].
+
+    Where `pinned` is 1, the value is `paid`, plus a weighted sum of other nodes' values, plus the `foreseen` share of
+    what the obstacles would add to that.
+    """
+
+    pinned: Array
+    paid: Array
+    """By stage, as obstacles are."""
+    foreseen: Array
+    nodes: Array = np.empty((0, 0), int)
+    weights: Array = _EMPTY
+    """Both are [node and line, term], or empty."""
+    layers: int = 0
+    """The nodes of that sum may be bounded by others in turn, this many deep."""
+
+
+NO_PINS = Pins(_EMPTY, _NO_STAGES, _EMPTY)
+
+
 class Solution(NamedTuple):
     """Arrays are [market node, line]. The last two are carried from step to step while one may exercise."""
 
@@ -35,16 +59,14 @@ class Solution(NamedTuple):
 
 def stage_shares(generator: Generator) -> tuple[float, float]:
     """How far through a step each of its two stages lies."""
-    return GAMMA if len(generator.shape) == 1 and generator.separable else 1.0, 1.0
+    return 1.0 if generator.theta else GAMMA, 1.0
 
 
 def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Array:
     """Equal steps with no obstacle and no discounting. May overwrite the values."""
     if not generator.separable:
-        scheme = _AlternatingDirections(generator, values)
-        for _ in range(steps):
-            values = scheme.step(Solution(values), years / steps, 0.0, None).values
-        return values
+        scheme, lengths, free = generator.scheme(values.shape[1]), np.full(steps, years / steps), _NO_STAGES
+        return _steps(scheme, values, lengths, np.zeros(steps), free, free, free, False, _NO_CONTACT, _EMPTY, NO_PINS)
     if not generator.mixed:
         return _axis_by_axis(generator, values, years, steps)
     for _ in range(steps):  # the faint correlation by the trapezoidal rule
@@ -54,11 +76,15 @@ def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Ar
 
 
 def _axis_by_axis(generator: Generator, values: Array, years: float, steps: int) -> Array:
-    for axis, bands in enumerate(generator.bands):
-        lines = generator.to_lines(axis, values)
+    if len(generator.shape) == 1:
+        free_steps(generator.bands_by_step[0], values, years, steps)
+        return values
+    shape, outer = values.shape, 1
+    for nodes, bands in zip(generator.shape, generator.bands_by_step, strict=True):
+        lines = swapped(values, outer, nodes) if outer > 1 else values.reshape(nodes, -1)
         free_steps(bands, lines, years, steps)
-        values = generator.from_lines(axis, lines)
-    return values
+        values, outer = swapped(lines, nodes, outer) if outer > 1 else lines, outer * nodes
+    return values.reshape(shape)
 
 
 def diffuse_between(
@@ -68,89 +94,83 @@ def diffuse_between(
     rates: Array,
     obstacles: Obstacles,
     sources: Array | None = None,
-    pinned: Array | None = None,
+    pins: Pins = NO_PINS,
 ) -> Solution:
-    """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start.
-
-    At the `pinned` nodes the obstacles are equal, and are a boundary condition along every axis.
-    """
-    values, nodes = start.values, generator.shape[0]
-    contact = np.zeros(values.shape, np.int8) if start.contact is None else start.contact
-    lower, upper = (each.reshape(len(each), nodes, -1) for each in obstacles[:2])
-    if stage_shares(generator)[0] < 1:
-        bands = generator.bands_for(0, values, every_line=True)
-        added = np.empty((0, 0, 0)) if sources is None else sources
-        steps = crossing_steps if obstacles.crossing else obstacle_steps
-        return Solution(steps(bands, values, years, rates, lower, upper, contact, added), contact)
-    scheme = _AlternatingDirections(generator, values, pinned)
-    solution = Solution(values, contact, np.zeros(values.shape) if start.force is None else start.force)
-    for step, (length, rate) in enumerate(zip(years.tolist(), rates.tolist(), strict=True)):
-        stage = (2 * step + 1) % len(lower)
-        solution = scheme.step(
-            solution, length, rate, Obstacles(lower[stage], upper[stage]), None if sources is None else sources[step]
-        )
-    return solution
+    """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start."""
+    values, contact, force = start
+    contact = np.zeros(values.shape, np.int8) if contact is None else contact
+    force = np.zeros(values.shape) if force is None else force
+    scheme = generator.scheme(values.shape[1], True, pins is not NO_PINS)
+    sources = _NO_STAGES if sources is None else sources
+    return Solution(_steps(scheme, values, years, rates, sources, *obstacles, contact, force, pins), contact, force)
 
 
-class _AlternatingDirections:
-    """Hundsdorfer and Verwer's scheme: implicit along each axis in turn, and explicit in correlations and jumps.
+@inlined
+def _pin(pins: Pins, stage: int, start: Array, end: Array, share: float, lower: Array, upper: Array) -> None:
+    """Sets both obstacles to the boundary's values. The other nodes stand this share of the way from start to end."""
+    pinned, paid, foreseen = pins.pinned.ravel(), pins.paid[stage % len(pins.paid)].ravel(), pins.foreseen.ravel()
+    before, after, low, high = start.ravel(), end.ravel(), lower.ravel(), upper.ravel()
+    for k in range(len(pinned)):
+        if pinned[k]:
+            value = paid[k]
+            for term in range(pins.nodes.shape[1]):
+                node = pins.nodes[k, term]
+                value += pins.weights[k, term] * (before[node] + share * (after[node] - before[node]))
+            low[k] = high[k] = value + foreseen[k] * (max(low[k], min(high[k], value)) - value)
 
-    With P the product of the axes' I - θ Δ A_k, and F the whole generator,
 
-        Y = V + P⁻¹ Δ F(V),        V_next = Y + P⁻¹ (V + Δ (F(V) + F(Y)) / 2 - Y).
-
-    An obstacle's force enters F as it stood a stage before (Ikonen and Toivanen), and is found again, exactly, in the
-    solve along the first axis. So a payoff's jump or ridge across that axis costs no order.
-    """
-
-    def __init__(self, generator: Generator, values: Array, pinned: Array | None = None) -> None:
-        self.generator, self.pinned, self._length = generator, pinned, 0.0
-        # In 't Hout and Mishra's least θ for stability on three axes. On two, the one that is L-stable on one will do.
-        self.theta = max(GAMMA, (2 * generator.correlation + 1) / (4 + 2 * sqrt(3)) * (len(generator.shape) > 2))
-        self.bands = [generator.bands_for(axis, values, pinned is not None) for axis in range(len(generator.shape))]
-        self.lu = [np.zeros_like(bands) for bands in self.bands]
-
-    def step(
-        self, start: Solution, length: float, rate: float, obstacles: Obstacles | None, source: Array | None = None
-    ) -> Solution:
-        generator, values = self.generator, start.values
-        if length != self._length:
-            for axis, (bands, lu) in list(enumerate(zip(self.bands, self.lu, strict=True)))[bool(obstacles) :]:
-                fixed = np.zeros(bands.shape[1:]) if self.pinned is None else generator.to_lines(axis, self.pinned)
-                factorise(bands, self.theta * length, 0.0, fixed.astype(np.int8, order="C"), lu)
-            self._length = length
-        slope = generator(values, rate) if source is None else generator(values, rate) + source
-        first = self._corrected(start, length * slope, rate, obstacles, factorised=False)
-        shortfall = values + length / 2 * (slope + generator(first.values, rate)) - first.values
-        if source is not None:
-            shortfall += length / 2 * source
-        return self._corrected(first, shortfall, rate, obstacles, factorised=True)
-
-    def _corrected(
-        self, base: Solution, change: Array, rate: float, obstacles: Obstacles | None, factorised: bool
-    ) -> Solution:
-        """The base, plus P⁻¹ of the change."""
-        if not obstacles:
-            return Solution(base.values + self._solved(change, 0))
-        assert base.contact is not None
-        assert base.force is not None
-        bands, length, shape = self.generator.bands_for(0, change, every_line=True), self._length, change.shape
-        if self.lu[0].shape != bands.shape:
-            self.lu[0] = np.zeros_like(bands)
-        push = length * base.force
-        pushed = change + push
-        if self.pinned is not None:
-            np.subtract(obstacles.lower.reshape(shape), base.values, out=pushed, where=self.pinned)
-        rhs = self._solved(pushed, 1) - push
-        values, rhs, contact = (each.reshape(bands.shape[1:]) for each in (base.values, rhs, base.contact))
-        lower, upper, force = obstacles.lower - values, obstacles.upper - values, np.empty_like(rhs)
-        weight, lu = self.theta * length, self.lu[0]
-        change = solve_between(bands, weight, rate, rhs, lower, upper, values, contact, lu, force, factorised)
-        return Solution((values + change).reshape(shape), base.contact, force.reshape(shape) / length)
-
-    def _solved(self, change: Array, first_axis: int) -> Array:
-        for axis in reversed(range(first_axis, len(self.lu))):
-            lines = self.generator.to_lines(axis, change)
-            substitute(self.lu[axis], lines)
-            change = self.generator.from_lines(axis, lines)
-        return change
+@kernel
+def _steps(
+    scheme: Scheme,
+    values: Array,
+    years: Array,
+    rates: Array,
+    sources: Array,
+    lower: Array,
+    upper: Array,
+    crossing: bool,
+    contact: Array,
+    force: Array,
+    pins: Pins,
+) -> Array:
+    """By alternating directions, or on one axis as `free_steps` does. Updates the contact and the force."""
+    pinned, touches, pushes, empty = pins.pinned.ravel(), contact.ravel(), force.ravel(), np.empty((0, 0))
+    if len(pinned):
+        boundary, flat = lower[0].copy(), values.ravel()
+        _pin(pins, 0, values, values, 1.0, boundary, upper[0].copy())
+        for k, value in enumerate(boundary.ravel()):
+            if pinned[k]:
+                flat[k], touches[k] = value, ON_LOWER
+    for step, length in enumerate(years):
+        if scheme.theta and (not step or length != years[step - 1]):
+            factorise_axes(scheme, length, min(len(lower), 1), pins.pinned)
+        start, source, rate = values, sources[step] if len(sources) else empty, rates[step]
+        opening = pushes.copy() if pins.layers else pushes[:0]
+        for _ in range(1 + pins.layers):  # each pass settles one more layer
+            guess, rhs = values, empty if scheme.theta else start.copy()
+            for k in range(len(opening)):
+                pushes[k] = opening[k]
+            for stage in range(2 * step + (scheme.theta > 0), 2 * step + 2):
+                low, high = (lower[stage % len(lower)], upper[stage % len(lower)]) if len(lower) else (empty, empty)
+                late = stage % 2 == 1
+                if len(pinned):
+                    low, high = low.copy(), high.copy()
+                    _pin(pins, stage, start, guess, 1.0 if late else GAMMA, low, high)
+                if scheme.theta:
+                    values = alternating_step(
+                        scheme, start, length, rate, source, low, high, contact, force, pins.pinned
+                    )
+                    continue
+                if late:
+                    second_stage(rhs, values)
+                bands, weight, given = scheme.bands[0][step % len(scheme.bands[0])], GAMMA * length, rhs.copy()
+                for i in range(len(source)):
+                    for j in range(source.shape[1]):
+                        given[i, j] += weight * source[i, j]
+                bands = with_ghosts(bands, weight, given, low, high) if crossing else bands
+                sizes, lu, kept = values if late else start, scheme.lu[0], late and not crossing
+                values = solve_between(bands, weight, rate, given, low, high, sizes, contact, lu, force, kept)
+    for k in range(len(pinned)):  # earlier, they may be free
+        if pinned[k]:
+            touches[k], pushes[k] = FREE, 0.0
+    return values

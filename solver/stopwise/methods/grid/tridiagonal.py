@@ -138,7 +138,7 @@ def solve_between(
 
 
 @inlined
-def _second_stage(start: Array, first: Array) -> None:
+def second_stage(start: Array, first: Array) -> None:
     """Overwrites the step's `start` with the right-hand side of its second stage."""
     flat, stage = start.ravel(), first.ravel()
     for k in range(len(flat)):
@@ -149,35 +149,16 @@ def _second_stage(start: Array, first: Array) -> None:
 def free_steps(bands: Array, x: Array, years: float, steps: int) -> None:
     """Takes `x` through equal steps of x' = A x, by Alexander's two-stage L-stable method (SDIRK2).
 
-    Unlike Crank-Nicolson it damps the kinks that each date leaves, and unlike BDF2 it needs no start.
+    Unlike Crank-Nicolson it damps the kinks that each date leaves, and unlike BDF2 it needs no start. The bands have
+    a first axis of steps, on which one may serve for all.
     """
-    lu, first = np.zeros_like(bands), np.empty_like(x)
-    factorise(bands, GAMMA * years / steps, 0.0, np.zeros(bands.shape[1:], np.int8), lu)
+    lu, first, free = np.zeros(bands.shape[1:]), np.empty_like(x), np.zeros(bands.shape[2:], np.int8)
     flat, stage = x.ravel(), first.ravel()
-    for _ in range(steps):
+    for step in range(steps):
+        if step < len(bands):
+            factorise(bands[step], GAMMA * years / steps, 0.0, free, lu)
         for k in range(len(flat)):
             stage[k] = flat[k]
         substitute(lu, first)
-        _second_stage(x, first)
+        second_stage(x, first)
         substitute(lu, x)
-
-
-@kernel
-def obstacle_steps(
-    bands: Array, x: Array, years: Array, rates: Array, lower: Array, upper: Array, contact: Array, sources: Array
-) -> Array:
-    """The same method with both stages between obstacles, which are [stage, node, line] or have one stage for all.
-
-    `sources` are added to x', and are [step, node, line], or empty.
-    """
-    lu, force = np.zeros_like(bands), np.empty_like(x)
-    for step in range(len(years)):
-        weight, rate = GAMMA * years[step], rates[step]
-        early, late = 2 * step % len(lower), (2 * step + 1) % len(lower)
-        rhs = x + weight * sources[step] if len(sources) else x
-        first = solve_between(bands, weight, rate, rhs, lower[early], upper[early], x, contact, lu, force, False)
-        _second_stage(x, first)
-        if len(sources):
-            x += weight * sources[step]
-        x = solve_between(bands, weight, rate, x, lower[late], upper[late], first, contact, lu, force, True)
-    return x

@@ -1,0 +1,73 @@
+"""A date's effect on the values, as a short list of operations that one kernel applies."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array, Value
+from stopwise.kernels import kernel
+from stopwise.methods.grid.interpolation import Lookup, add_kink_average, gather
+
+ADD, MULTIPLY, FLOOR, CAP = range(4)
+_IN_PLACE = Lookup(np.empty((0, 0), int), np.empty((0, 0)))
+
+
+class Fold(NamedTuple):
+    """Reads the later values at some points, by `nodes` and `weights` unless they are empty, and then operates."""
+
+    nodes: Array
+    weights: Array
+    operations: Array
+    operands: Array
+    """[operation, point]."""
+
+    @staticmethod
+    def of(lookup: Lookup | None, operations: Iterable[tuple[int, Value]], points: int) -> "Fold":
+        needed = [
+            (operation, operand)
+            for operation, operand in operations
+            if operand is not None and differs(operand, (0, 1, -np.inf, np.inf)[operation])
+        ]
+        operands = np.empty((len(needed), points, 1))
+        for row, (_, operand) in enumerate(needed):
+            operands[row] = operand
+        return Fold(*(lookup or _IN_PLACE), np.array([operation for operation, _ in needed], int), operands[..., 0])
+
+
+def differs(value: Value, number: float) -> bool:
+    return bool(getattr(value, "ndim", 0) or value != number)
+
+
+@kernel
+def folded(nodes: Array, weights: Array, operations: Array, operands: Array, later: Array, shape: Array) -> Array:
+    """From [node, 1] to [point, 1]. If the points are the nodes of a grid of this `shape`, kinks are averaged."""
+    earlier = gather(nodes, weights, later) if len(nodes) else later.copy()
+    values = earlier.ravel()
+    for row, operation in enumerate(operations):
+        operand = operands[row]
+        if operation == ADD:
+            for k in range(len(values)):
+                values[k] += operand[k]
+        elif operation == MULTIPLY:
+            for k in range(len(values)):
+                values[k] *= operand[k]
+        else:
+            sign, gap = 1.0 if operation == FLOOR else -1.0, np.empty_like(values)
+            for k in range(len(values)):
+                gap[k] = sign * (operand[k] - values[k])
+                values[k] = operand[k] if gap[k] > 0 else values[k]
+            add_kink_average(values, gap, shape, sign)
+    return earlier
+
+
+@kernel
+def put_means(values: Array, nodes: Array, weights: Array, samples: Array) -> None:
+    """Overwrites the values [node, level] at these nodes with means of the samples [cell and sample, level]."""
+    cells, count = weights.shape
+    for cell in range(cells):
+        for level in range(values.shape[1]):
+            total = 0.0
+            for sample in range(count):
+                total += weights[cell, sample] * samples[cell * count + sample, level]
+            values[nodes[cell], level] = total
