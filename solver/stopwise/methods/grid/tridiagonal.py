@@ -1,7 +1,8 @@
 """Implicit steps along one axis of a grid, for many lines at once, with or without obstacles.
 
 Arrays are [node, line]. A generator A is its three bands [below, on or above the diagonal, node, line], with one line
-if all share it. Each loop is compiled twice: for one line, where it is scalar, and for many, where it is vectorised.
+if all share it. Many lines go through each node together, as a vector. A few are taken one by one, since each node then
+waits for the one before, and that wait is shortest in a register.
 """
 
 from math import sqrt
@@ -19,11 +20,27 @@ _TIE, _TINY = 1e-12, 1e-30
 """Relative and absolute differences below these are rounding, and do not change a node's contact."""
 _MOST_ITERATIONS = 64
 """Each moves a boundary by a node or more, and a step moves it by a few. Only noise in a tie can go on for longer."""
+_FEW_LINES = 3
 
 
-@inlined
-def _eliminate(bands: Array, weight: float, rate: float, contact: Array, lu: Array, lines: int) -> None:
-    for i in range(bands.shape[1]):
+@kernel
+def factorise(bands: Array, weight: float, rate: float, contact: Array, lu: Array) -> None:
+    """Thomas's elimination of I - weight (A - rate) into `lu`. A node in contact gets a row of the identity."""
+    _, nodes, lines = bands.shape
+    if lines <= _FEW_LINES:
+        for j in range(lines):
+            carried = 0.0
+            for i in range(nodes):
+                if contact[i, j] == FREE:
+                    below, above = weight * bands[0, i, j], weight * bands[2, i, j]
+                    pivot = 1 + weight * (rate - bands[1, i, j]) - below * carried
+                    carried = above / pivot
+                    lu[0, i, j], lu[1, i, j] = below * (1 / pivot), 1 / pivot
+                else:
+                    lu[0, i, j], lu[1, i, j], carried = 0.0, 1.0, 0.0
+                lu[2, i, j] = carried
+        return
+    for i in range(nodes):
         before = max(i - 1, 0)
         for j in range(lines):
             below, above = weight * bands[0, i, j], weight * bands[2, i, j]
@@ -34,18 +51,22 @@ def _eliminate(bands: Array, weight: float, rate: float, contact: Array, lu: Arr
             lu[2, i, j] = above * pivot if free else 0.0
 
 
-@kernel
-def factorise(bands: Array, weight: float, rate: float, contact: Array, lu: Array) -> None:
-    """Thomas's elimination of I - weight (A - rate) into `lu`. A node in contact gets a row of the identity."""
-    if bands.shape[2] == 1:
-        _eliminate(bands, weight, rate, contact, lu, 1)
-    else:
-        _eliminate(bands, weight, rate, contact, lu, bands.shape[2])
+@inlined
+def _recur(x: Array, weights: Array) -> None:
+    """x[i] += weights[i] x[i - 1], in order. Two nodes at a time halve the wait."""
+    carried = 0.0
+    for pair in range(len(x) // 2):
+        i = 2 * pair
+        first, second = x[i], x[i + 1] + weights[i + 1] * x[i]
+        x[i] = first + weights[i] * carried
+        x[i + 1] = carried = second + weights[i + 1] * weights[i] * carried
+    if len(x) % 2:
+        x[-1] += weights[-1] * carried
 
 
 @inlined
-def _sweep(lu: Array, x: Array, lines: int, stride: int) -> None:
-    nodes = len(x)
+def _sweep(lu: Array, x: Array, stride: int) -> None:
+    nodes, lines = x.shape
     for j in range(lines):
         x[0, j] *= lu[1, 0, j * stride]
     for i in range(nodes - 1):
@@ -60,12 +81,17 @@ def _sweep(lu: Array, x: Array, lines: int, stride: int) -> None:
 @kernel
 def substitute(lu: Array, x: Array) -> None:
     """Overwrites the right-hand side `x` with the solution."""
-    if x.shape[1] == 1:
-        _sweep(lu, x, 1, 0)
+    if x.shape[1] <= _FEW_LINES:
+        for j in range(x.shape[1]):
+            line, factors = x[:, j], lu[:, :, j % lu.shape[2]]
+            for i in range(len(line)):
+                line[i] *= factors[1, i]
+            _recur(line, factors[0])
+            _recur(line[::-1], factors[2, ::-1])
     elif lu.shape[2] == 1:
-        _sweep(lu, x, x.shape[1], 0)
+        _sweep(lu, x, 0)
     else:
-        _sweep(lu, x, x.shape[1], 1)
+        _sweep(lu, x, 1)
 
 
 @inlined
@@ -74,27 +100,25 @@ def _improve(
     weight: float,
     rate: float,
     rhs: Array,
-    x: Array,
+    padded: Array,
     lower: Array,
     upper: Array,
     sizes: Array,
     contact: Array,
     force: Array,
-    lines: int,
 ) -> int:
-    changes, nodes = 0, len(x)
-    for i in range(nodes):
-        before, after = max(i - 1, 0), min(i + 1, nodes - 1)
-        for j in range(lines):
-            diagonal = 1 + weight * (rate - bands[1, i, j])
-            neighbours = weight * (bands[0, i, j] * x[before, j] + bands[2, i, j] * x[after, j])
-            residual = diagonal * x[i, j] - neighbours - rhs[i, j]
-            tie, was = _TIE * abs(sizes[i, j]) + _TINY, contact[i, j]
-            on_lower = (x[i, j] < lower[i, j] - tie) | ((was == ON_LOWER) & (residual >= -tie * diagonal))
-            on_upper = (x[i, j] > upper[i, j] + tie) | ((was == ON_UPPER) & (residual <= tie * diagonal))
-            now = ON_LOWER if on_lower | (lower[i, j] >= upper[i, j]) else ON_UPPER if on_upper else FREE
-            contact[i, j], force[i, j] = now, residual if now != FREE else 0.0
-            changes += now != was
+    """Chooses each node's contact afresh, and counts the changes. Arrays are flat, and x is padded by a node."""
+    changes, lines, (below, on, above) = 0, bands.shape[2], (bands[0].ravel(), bands[1].ravel(), bands[2].ravel())
+    x, after = padded[lines:], padded[2 * lines :]
+    for k in range(len(rhs)):
+        diagonal = 1 + weight * (rate - on[k])
+        residual = diagonal * x[k] - weight * (below[k] * padded[k] + above[k] * after[k]) - rhs[k]
+        tie, was = _TIE * abs(sizes[k]) + _TINY, contact[k]
+        on_lower = (x[k] < lower[k] - tie) | ((was == ON_LOWER) & (residual >= -tie * diagonal))
+        on_upper = (x[k] > upper[k] + tie) | ((was == ON_UPPER) & (residual <= tie * diagonal))
+        now = ON_LOWER if on_lower | (lower[k] >= upper[k]) else ON_UPPER if on_upper else FREE
+        contact[k], force[k] = now, residual if now != FREE else 0.0
+        changes += now != was
     return changes
 
 
@@ -117,22 +141,20 @@ def solve_between(
     Howard's policy iteration solves this exactly, however many bands the contact set has. It starts from `contact`,
     which it updates, and from `lu` if that is already `factorised` for it. Ties are judged against `sizes`.
     """
-    x = np.empty_like(rhs)
+    padded = np.zeros((len(rhs) + 2, rhs.shape[1]))
+    x, gone = padded[1:-1], 0
     flat, low, high, touches, given = x.ravel(), lower.ravel(), upper.ravel(), contact.ravel(), rhs.ravel()
     for k in range(len(flat)):  # an obstacle that is gone holds nothing
-        if (touches[k] == ON_UPPER and high[k] == np.inf) or (touches[k] == ON_LOWER and low[k] == -np.inf):
-            touches[k], factorised = FREE, False
+        lost = ((touches[k] == ON_UPPER) & (high[k] == np.inf)) | ((touches[k] == ON_LOWER) & (low[k] == -np.inf))
+        touches[k], gone = FREE if lost else touches[k], gone + lost
     for iteration in range(_MOST_ITERATIONS):
-        if iteration or not factorised:
+        if iteration or gone or not factorised:
             factorise(bands, weight, rate, contact, lu)
         for k in range(len(flat)):
-            flat[k] = given[k] if touches[k] == FREE else low[k] if touches[k] == ON_LOWER else high[k]
+            free, floor, ceiling = given[k], low[k], high[k]
+            flat[k] = free if touches[k] == FREE else floor if touches[k] == ON_LOWER else ceiling
         substitute(lu, x)
-        if x.shape[1] == 1:
-            changes = _improve(bands, weight, rate, rhs, x, lower, upper, sizes, contact, force, 1)
-        else:
-            changes = _improve(bands, weight, rate, rhs, x, lower, upper, sizes, contact, force, x.shape[1])
-        if not changes:
+        if not _improve(bands, weight, rate, given, padded.ravel(), low, high, sizes.ravel(), touches, force.ravel()):
             break
     return x
 
