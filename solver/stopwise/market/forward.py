@@ -35,26 +35,27 @@ class Forward:
     """In order of time."""
 
     def __call__(self, time: float) -> float:
-        return self.cash(time) + self.scale(time)
+        return sum(self.parts(time))
+
+    def parts(self, time: float) -> tuple[float, float]:
+        """D(t) and A(t)."""
+        paid, total = bisect_right(self._times, time + SAME_TIME), self._cash_so_far[-1]
+        growth = exp(self.carry(time)) * self._kept[paid]
+        return growth * (total - self._cash_so_far[paid]), growth * (self.spot - total)
 
     def cash(self, time: float) -> float:
-        """D(t)."""
-        to_come = self._cash_so_far[-1] - self._cash_so_far[self._paid(time)]
-        return to_come and self._growth(time) * to_come
+        return self.parts(time)[0]
 
     def scale(self, time: float) -> float:
-        """A(t)."""
-        return self._growth(time) * (self.spot - self._cash_so_far[-1])
+        return self.parts(time)[1]
 
     def carry(self, time: float) -> float:
         """The log growth of both since today, but for discrete dividends."""
         return self.rate(time) - self.dividend_yield(time)
 
-    def _paid(self, time: float) -> int:
-        return bisect_right(self.drops, time + SAME_TIME, key=lambda drop: drop.time)
-
-    def _growth(self, time: float) -> float:
-        return exp(self.carry(time)) * self._kept[self._paid(time)]
+    @cached_property
+    def _times(self) -> list[float]:
+        return [drop.time for drop in self.drops]
 
     @cached_property
     def _kept(self) -> list[float]:

@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby, pairwise
+from math import sqrt
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from stopwise.market.surface_calibration import Period, calibrate
 from stopwise.spec import Curve, InvalidRequest, SurfaceFit, invalid
 from stopwise.spec.surfaces import Surface
 
+_TINY = np.finfo(float).tiny
 _LEAST_SHARE = 0.01
 """Keeps a shift well above the calibration's own noise, where two expiries have nearly the same variance."""
 
@@ -66,9 +69,31 @@ class LocalSurface:
 
     def volatility(self, time: float, spots: Array) -> Array:
         """Of the spot itself. The part of it that is dividends to come has none."""
-        risky = np.maximum(spots - self.forward.cash(time), np.finfo(float).tiny)
-        of_martingale = np.exp(self.period(time).log_volatility(np.log(risky) - np.log(self.forward.scale(time))))
-        return np.asarray(of_martingale * risky / np.maximum(spots, risky))
+        return self.volatilities([time], spots.ravel()).reshape(spots.shape)
+
+    def volatilities(self, times: list[float], spots: Array) -> Array:
+        """The same, as [time, spot]."""
+        cash, scales = np.array([self.forward.parts(time) for time in times]).T[..., None]
+        risky, first = np.maximum(spots - cash, _TINY), 0
+        logs = np.log(risky) - np.log(scales)
+        for period, within in groupby(times, self.period):
+            rows = slice(first, first := first + len([*within]))
+            logs[rows] = period.log_volatility(logs[rows])
+        return np.asarray(np.exp(logs) * risky / np.maximum(spots, risky))
+
+    def travelled(self, time: float, deviations: float, drag: float) -> float:
+        """ln X by then, on the likeliest path that far out, which shares its shock among the periods by their variance.
+
+        `drag` lowers the drift of the Brownian motion.
+        """
+        from stopwise.market.surface_kernels import travelled  # loads Numba
+
+        reached, total = 0.0, self.variance(time)
+        for start, end in pairwise([0.0, *(expiry for expiry in self.expiries[:-1] if expiry < time), time]):
+            years, spline = end - start, self.period(start).log_volatility
+            move = deviations * sqrt(max(self.variance.between(start, end), 0) / total * years) - drag * years
+            reached = travelled(spline.knots, spline.pieces, reached, move, years)
+        return reached
 
     def report(self) -> SurfaceFit:
         period = max(self.periods, key=lambda period: np.abs(period.errors).max())

@@ -12,6 +12,7 @@ from functools import lru_cache
 from math import log, sqrt
 
 import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetrs
 
 from stopwise.arrays import Array
 from stopwise.market.splines import Spline
@@ -86,7 +87,7 @@ def _period(equation: ForwardEquation, smile: Smile, before: Period | None, smoo
         worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 8, _LEAST_NOISE))
     if smoothed:
         fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
-    return Period(smile, Spline(fit.knots, fit.values), fit.priced, fit.errors, fit.prices)
+    return Period(smile, fit.splines.through(fit.values), fit.priced, fit.errors, fit.prices)
 
 
 class _Fit:
@@ -97,8 +98,8 @@ class _Fit:
         self.opening = before.prices if before else np.zeros(len(equation.nodes))
         self.years = smile.time - (before.smile.time if before else 0.0)
         self.knots = _knots(smile)
-        basis = Spline(self.knots, np.eye(len(self.knots)))
-        self.basis, self.roughness = basis(equation.nodes).T.copy(), _roughness(basis, smile.at_the_money)
+        self.splines = Spline.basis(self.knots)
+        self.basis, self.roughness = self.splines(equation.nodes).T.copy(), _roughness(self.splines, smile.at_the_money)
         self.reader, self.offset = equation.reader(smile.log_strikes)
         self.quoted, slopes = smile.prices(smile.deviations)
         self.priced = slopes > 10 * _LEAST_VEGA
@@ -114,15 +115,15 @@ class _Fit:
         for _ in range(_MOST_ITERATIONS):
             if moved > _SAME_JACOBIAN:
                 jacobian, moved = self._jacobian(), 0.0
-            gradient = jacobian.T @ misses + roughness @ self.values
-            hessian = jacobian.T @ jacobian + roughness + 1e-6 * noise**2 * np.eye(len(gradient))
-            step = -np.linalg.solve(hessian, gradient)
+                factors = dgetrf(jacobian.T @ jacobian + roughness + 1e-6 * noise**2 * np.eye(len(roughness)))[:2]
+            gradient = misses @ jacobian + roughness @ self.values
+            step = -dgetrs(*factors, gradient)[0]
             if (gain := -step @ gradient) < _CONVERGED**2:
                 break
             start, cost = self.values, misses @ misses + self.values @ roughness @ self.values
             step *= min(1, _LONGEST_STEP / np.abs(step).max())
             for share in (1, 0.3, 0.1, 0.01, 0):
-                misses = self._evaluate(np.clip(start + share * step, *_LOG_BOUNDS))
+                misses = self._evaluate(_bounded(start + share * step))
                 if (saved := cost - misses @ misses - self.values @ roughness @ self.values) > 0:
                     break
             if saved <= 0 and not moved:
@@ -133,7 +134,7 @@ class _Fit:
         return float(np.abs(self.errors).max())
 
     def _evaluate(self, values: Array) -> Array:
-        self.values, volatility = values, np.exp(np.clip(values @ self.basis, *_LOG_BOUNDS))
+        self.values, volatility = values, np.exp(_bounded(values @ self.basis))
         self.prices, self._derivatives = self.equation.advance(self.opening, volatility, self.years)
         self.read = self.reader @ self.prices + self.offset
         return np.asarray(self.to_volatility * (_soft_log(self.read) - _soft_log(self.quoted)))
@@ -141,6 +142,10 @@ class _Fit:
     def _jacobian(self) -> Array:
         of_prices = self.reader @ self._derivatives(self.basis).T
         return np.asarray(of_prices * (self.to_volatility / np.hypot(self.read, _LEAST_PRICE))[:, None])
+
+
+def _bounded(log_volatilities: Array) -> Array:
+    return np.minimum(np.maximum(log_volatilities, _LOG_BOUNDS[0]), _LOG_BOUNDS[1])
 
 
 def _soft_log(prices: Array) -> Array:
@@ -162,10 +167,14 @@ def _knots(smile: Smile) -> Array:
 
 def _roughness(basis: Spline, deviation: float) -> Array:
     """The quadratic form of ∫ f''² + (f' / _LEVELLING)², with ln X measured in deviations."""
-    widths = np.diff(basis.knots)[:, None] / deviation
-    curvatures, slopes = basis.curvatures * deviation**2, np.diff(basis.values, axis=0) / widths
-    terms = [(curvatures[1:] + curvatures[:-1]) / 2, np.diff(curvatures, axis=0) / sqrt(12), slopes / _LEVELLING]
-    return np.asarray(sum(term.T @ (widths * term) for term in terms))
+    widths, (_, slope, square, cube) = (basis.knots[1:] - basis.knots[:-1])[:, None], basis.pieces.swapaxes(0, 1)
+    rise, chord = (
+        6 * cube * widths,
+        slope + widths * (square + widths * cube),
+    )  # of f'' over each piece, and the mean f'
+    terms = [(2 * square + rise / 2) * deviation**2, rise * (deviation**2 / sqrt(12)), chord * (deviation / _LEVELLING)]
+    weighted = (np.sqrt(widths / deviation) * terms).reshape(-1, len(basis.knots))
+    return np.asarray(weighted.T @ weighted)
 
 
 def _first_guess(knots: Array, smile: Smile, before: Period | None) -> Array:

@@ -10,7 +10,6 @@ transform, on the contour of Trefethen, Weideman and Schmelzer (2006), "Talbot q
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import zgttrf, zgttrs
 
 from stopwise.arrays import Array
 
@@ -27,10 +26,14 @@ def _talbot(count: int) -> tuple[Array, Array]:
     angle = np.pi * (2 * np.arange(count // 2) + 1) / count
     points = count * (0.5017 * angle / np.tan(0.6407 * angle) - 0.6122 + 0.2645j * angle)
     tangent = 0.5017 / np.tan(0.6407 * angle) - 0.5017 * 0.6407 * angle / np.sin(0.6407 * angle) ** 2 + 0.2645j
-    return points[:, None], -2j * np.exp(points) * tangent
+    return points, -2j * np.exp(points) * tangent
 
 
 _POINTS, _WEIGHTS = _talbot(_CONTOUR_POINTS)
+_OVER_POINTS = np.tile(1 / _POINTS, (2 * _HALF_NODES - 1, 1))
+_IDENTITY = np.outer([0.0, 1.0, 0.0], np.ones(2 * _HALF_NODES - 1))
+_LAGRANGE = np.linalg.inv(np.vander(_STENCIL))
+"""From the powers of a point to the weights of the stencil's nodes."""
 
 
 class ForwardEquation:
@@ -40,6 +43,7 @@ class ForwardEquation:
         self.core, self.spacing = core, np.arcsinh(reach / core) / _HALF_NODES
         edges = core * np.sinh(self.spacing * np.arange(-_HALF_NODES, _HALF_NODES + 1))
         self.nodes = edges[1:-1]
+        self._forwards = 2 * np.sinh(self.nodes / 2)
         left, right = np.diff(edges)[:-1], np.diff(edges)[1:]
         # Each row is the equation integrated against a node's hat function, by a rule that is exact for quadratics.
         below = (left**2 + left * right - right**2) / (12 * left)
@@ -50,43 +54,29 @@ class ForwardEquation:
 
     def advance(self, prices: Array, volatility: Array, years: float) -> tuple[Array, Callable[[Array], Array]]:
         """u after so many years; and its derivatives [direction, node] along given changes of ln σ at the nodes."""
-        inertia, frequencies = 2 / np.square(volatility), _POINTS / years
-        weighted = self.mass * np.stack([np.roll(inertia, 1), inertia, np.roll(inertia, -1)])
-        # The systems for all the contour's points are solved as one, end to end.
-        below, diagonal, above = (frequencies * weighted[:, None] - self.stiffness[:, None]).reshape(3, -1)
-        factors = zgttrf(below[1:], diagonal, above[:-1])[:-1]
+        from stopwise.market.surface_kernels import factorised, solved  # loads Numba
 
-        def solve(sources: Array) -> Array:
-            solved = zgttrs(*factors, sources.reshape(-1, diagonal.size).T, overwrite_b=True)[0]
-            return np.asarray(solved.T.reshape(sources.shape))
-
-        density = _times(self.stiffness, prices)
+        inertia, frequencies, weights = 2 / np.square(volatility), _POINTS / years, _WEIGHTS / years
+        lu = factorised(self.mass, self.stiffness, inertia, frequencies)
+        # The source is stiffness x prices + δ, over the frequency.
+        density = self.stiffness[1] * prices
+        density[1:] += self.stiffness[0, 1:] * prices[:-1]
+        density[:-1] += self.stiffness[2, :-1] * prices[1:]
         density[_HALF_NODES - 1] += 1
-        growth = solve(density / frequencies)
+        (change,), growth = solved(lu, _IDENTITY, _OVER_POINTS, years * density[None], weights)
 
         def derivatives(directions: Array) -> Array:
-            sources = _times(self.mass, 2 * frequencies * inertia * growth * directions[:, None])
-            return np.asarray((_WEIGHTS @ solve(sources)).real / years)
+            return solved(lu, self.mass, growth * frequencies, 2 * inertia * directions, weights)[0]
 
-        return prices + (_WEIGHTS @ growth).real / years, derivatives
+        return prices + change, derivatives
 
     def reader(self, strikes: Array) -> tuple[Array, Array]:
         """A matrix and an offset that give u at these log strikes from u at the nodes."""
         place = np.arcsinh(strikes / self.core) / self.spacing + _HALF_NODES - 1
-        place = np.clip(place, -_STENCIL[0], len(self.nodes) - 1 - _STENCIL[-1])
-        nearest, others = place.astype(int), ~np.eye(len(_STENCIL), dtype=bool)
-        distances = (place - nearest)[:, None, None] - _STENCIL
-        lagrange = np.prod(distances / np.where(others, _STENCIL[:, None] - _STENCIL, 1), axis=2, where=others)
-        matrix = np.zeros((len(strikes), len(self.nodes)))
-        np.put_along_axis(matrix, nearest[:, None] + _STENCIL, lagrange, axis=1)
+        place = np.minimum(np.maximum(place, -_STENCIL[0]), len(self.nodes) - 1 - _STENCIL[-1])
+        nearest, matrix = place.astype(int), np.zeros((len(strikes), len(self.nodes)))
+        lagrange = np.vander(place - nearest, len(_STENCIL)) @ _LAGRANGE
+        matrix[np.arange(len(strikes))[:, None], nearest[:, None] + _STENCIL] = lagrange
         # u has a kink at the money, so it is the call or the put that is interpolated.
-        intrinsic = np.maximum(np.where(strikes < 0, 2, -2)[:, None] * np.sinh(self.nodes / 2), 0)
+        intrinsic = np.maximum(np.where(strikes < 0, 1, -1)[:, None] * self._forwards, 0)
         return matrix, np.vecdot(matrix, intrinsic)
-
-
-def _times(bands: Array, vectors: Array) -> Array:
-    """A tridiagonal matrix, as its three bands by row, times vectors along the last axis."""
-    product = bands[1] * vectors
-    product[..., 1:] += bands[0, 1:] * vectors[..., :-1]
-    product[..., :-1] += bands[2, :-1] * vectors[..., 1:]
-    return np.asarray(product)

@@ -67,7 +67,7 @@ def _transform(log_volatility: Spline) -> tuple[Table, Table]:
 
     def coefficients(k: Array) -> tuple[Array, Array]:
         volatility = np.exp(log_volatility(k))
-        return volatility, -volatility * (1 + log_volatility(k, derivative=True)) / 2
+        return volatility, -volatility * (1 + log_volatility.derivative(k)) / 2
 
     cells = _FEWEST_CELLS
     while True:

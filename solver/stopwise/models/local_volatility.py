@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -107,16 +106,22 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
         drift = [carry[i] - sigma[i] * (self.fx_drags[i] + sigma[i] / 2) for i in assets]
         return Coefficients(drift, [[self.correlation[i, j] * sigma[i] * sigma[j] for j in assets] for i in assets])
 
+    def coefficients_by_step(self, times: Array, coordinates: Array) -> Array:
+        carried = self.rate.at(times) - self.yields[0].at(times)
+        sigma = self.surfaces[0].volatilities(((times[1:] + times[:-1]) / 2).tolist(), np.exp(coordinates)).T
+        table = np.zeros((3, *sigma.shape))
+        table[0] = (carried[1:] - carried[:-1]) / (times[1:] - times[:-1]) - sigma * (self.fx_drags[0] + sigma / 2)
+        table[1] = sigma**2
+        return table
+
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
-        """Along the likeliest path that far, which shares its shock among the periods by their variance."""
-        ends = np.repeat(self.start[:, None, None], 2, axis=1)
-        for start, end in pairwise(distinct([0.0, *(expiry for expiry in self.breaks if expiry < time), time])):
-            shares = np.maximum(self._variances(end) - self._variances(start), 0) / self._variances(time)
-            shocks = deviations * np.sqrt(shares)[:, None, None] * np.array([[-1.0], [1.0]])
-            unpaid = -np.log([surface.forward.spot for surface in self.surfaces]) - self.carry(0, start)
-            step = replace(self.transition(start, end, time), cash=np.zeros(self.assets), offsets=unpaid, substeps=1)
-            ends = step.apply(ends, shocks).factors
-        return np.log(ends.min(1)[:, 0]), np.log(ends.max(1)[:, 0])
+        """Along the likeliest path that far."""
+        by_asset = zip(self.surfaces, self.fx_drags.tolist(), strict=True)
+        ends = np.array(
+            [[each.travelled(time, side * deviations, drag) for side in (-1, 1)] for each, drag in by_asset]
+        )
+        forwards = np.log(self.start) + self.carry(0, time)
+        return forwards + ends.min(1), forwards + ends.max(1)
 
     def curves(self) -> list[Accrual]:
         return [self.rate, *self.yields, *(surface.variance for surface in self.surfaces)]

@@ -1,0 +1,92 @@
+"""The loops of a local volatility, compiled: see `surface_dupire` and `splines`. Complex arrays are [node, point]."""
+
+from math import exp
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.kernels import inlined, kernel
+
+_PATH_STEPS = 16
+
+
+@kernel
+def factorised(mass: Array, stiffness: Array, inertia: Array, frequencies: Array) -> Array:
+    """Thomas's elimination of frequency x mass x inertia - stiffness: [node, frequency, band].
+
+    No frequency is real, so no pivot vanishes.
+    """
+    last, lu = len(inertia) - 1, np.zeros((len(inertia), len(frequencies), 3), np.complex128)
+    for i in range(last + 1):
+        before, after = max(i - 1, 0), min(i + 1, last)
+        for k, frequency in enumerate(frequencies):
+            below = frequency * (mass[0, i] * inertia[before]) - stiffness[0, i]
+            above = frequency * (mass[2, i] * inertia[after]) - stiffness[2, i]
+            pivot = frequency * (mass[1, i] * inertia[i]) - stiffness[1, i] - below * lu[before, k, 2]
+            inverse = pivot.conjugate() * (1 / (pivot.real**2 + pivot.imag**2))
+            lu[i, k, 0], lu[i, k, 1], lu[i, k, 2] = below * inverse, inverse, above * inverse
+    return lu
+
+
+@kernel
+def solved(lu: Array, bands: Array, values: Array, scales: Array, weights: Array) -> tuple[Array, Array]:
+    """Solves for the right-hand sides `bands` x (values x scales), with `scales` [direction, node].
+
+    Returns Re Σ weight x solution, for each direction; and the last direction's solutions.
+    """
+    (nodes, count), sums = values.shape, np.zeros(scales.shape)
+    x = np.zeros((nodes + 2, count), np.complex128)  # node i is row i + 1
+    for direction, scale in enumerate(scales):
+        for i in range(nodes):
+            before, after = max(i - 1, 0), min(i + 1, nodes - 1)
+            a, b, c = bands[0, i] * scale[before], bands[1, i] * scale[i], bands[2, i] * scale[after]
+            for k in range(count):
+                left, here, right = values[before, k], values[i, k], values[after, k]
+                source = complex(
+                    a * left.real + b * here.real + c * right.real, a * left.imag + b * here.imag + c * right.imag
+                )
+                x[i + 1, k] = lu[i, k, 1] * source - lu[i, k, 0] * x[i, k]
+        for i in range(nodes - 1, -1, -1):
+            total = 0.0
+            for k in range(count):
+                x[i + 1, k] -= lu[i, k, 2] * x[i + 2, k]
+                total += (weights[k] * x[i + 1, k]).real
+            sums[direction, i] = total
+    return sums, x[1:-1]
+
+
+@inlined
+def _piece(knots: Array, point: float, piece: int) -> tuple[int, float]:
+    """The point's piece, sought from this one, and its distance from that piece's left knot."""
+    point = min(max(point, knots[0]), knots[-1])
+    while piece and point < knots[piece]:
+        piece -= 1
+    while piece < len(knots) - 2 and point > knots[piece + 1]:
+        piece += 1
+    return piece, point - knots[piece]
+
+
+@kernel
+def spline_values(knots: Array, pieces: Array, points: Array) -> Array:
+    """[point, column], from coefficients [piece, power, column]. It is fastest on points that are in order."""
+    values, piece = np.empty((len(points), pieces.shape[2])), 0
+    for p, point in enumerate(points):
+        piece, x = _piece(knots, point, piece)
+        for j in range(pieces.shape[2]):
+            values[p, j] = pieces[piece, 0, j] + x * (
+                pieces[piece, 1, j] + x * (pieces[piece, 2, j] + x * pieces[piece, 3, j])
+            )
+    return values
+
+
+@kernel
+def travelled(knots: Array, pieces: Array, start: float, move: float, years: float) -> float:
+    """Where k gets to from `start`, under dk = σ dW - σ²/2 dt, if W makes this move at an even pace."""
+    here, middle, piece = start, start, 0
+    for half in range(2 * _PATH_STEPS):  # the midpoint rule, on Stratonovich's form
+        piece, x = _piece(knots, middle if half % 2 else here, piece)
+        a, b, c, d = pieces[piece, 0, 0], pieces[piece, 1, 0], pieces[piece, 2, 0], pieces[piece, 3, 0]
+        sigma, slope = exp(a + x * (b + x * (c + x * d))), b + x * (2 * c + 3 * x * d)
+        change = sigma * (move - sigma * (1 + slope) / 2 * years) / _PATH_STEPS
+        here, middle = here + change * (half % 2), here + change / 2
+    return here
