@@ -101,6 +101,9 @@ def warm_up() -> None:
     surface = {"times": [1], "strikes": [90, 110], "values": [[0.22, 0.18]]}
     skewed = {"type": "local_volatility", "spot": [100, 100], "volatility": surface, "rate": 0.05}
     price({"model": skewed, "contract": contract, "solver": {"method": "regression", "tolerance": 1}})
+    price({"model": skewed | {"spot": 100}, "contract": contract})
+    rates = {"type": "hull_white", "rate": 0.03, "mean_reversion": 0.1, "volatility": 0.01}
+    price({"model": rates, "contract": {"type": "script", "payoff": "discount(2)", "exercise": exercise}})
     model = {"type": "black_scholes", "spot": 100, "volatility": 0.2, "rate": 0.05}
     put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "american", "expiry": 1}}
     price(

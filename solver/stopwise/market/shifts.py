@@ -35,6 +35,8 @@ class RiskFactor:
     """From a curve or surface to the one value that moves."""
     pillar: Time | None = None
     """That value's time, as the request gave it."""
+    since: Time | None = None
+    """The pillar before it, up to which the curve stays as it is."""
     pair: tuple[int, int] | None = None
     """For a correlation, its two assets. Both of its entries in the matrix move."""
     squared: bool = False
@@ -50,9 +52,17 @@ class RiskFactor:
         bucket = replace(self, greek=_BUCKETS.get(self.greek, self.greek), curve=None)
         if self.curve is None:
             return [bucket]
+        pillars = enumerate(zip(self.curve.times, self.curve.values, [None, *self.curve.times], strict=False))
         return [
-            replace(bucket, label=f"{self.label} at {time}", level=level, node=(*self.values_at, place), pillar=time)
-            for place, (time, level) in enumerate(zip(self.curve.times, self.curve.values, strict=True))
+            replace(
+                bucket,
+                label=f"{self.label} at {time}",
+                level=level,
+                node=(*self.values_at, place),
+                pillar=time,
+                since=since,
+            )
+            for place, (time, level, since) in pillars
         ]
 
 

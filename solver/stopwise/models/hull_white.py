@@ -30,6 +30,8 @@ from stopwise.spec.models import STEPS_HINT
 
 _BLOCK_VALUES = 1 << 16
 """Bonds x paths that are held at once."""
+_MOST_SWAPS = 256
+"""Each grid and each batch of paths asks for the same dates, so their terms are kept."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,10 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         reversions = [value for value, _ in each(given.mean_reversion, count, "/model/mean_reversion", "factors")]
         volatilities: list[tuple[float | spec.Curve, str]] = each(volatility, count, "/model/volatility", "factors")
         steps = [volatility_steps(value, clock, pointer) for value, pointer in volatilities]
-        self.reversion = np.array(reversions)
+        self.reversion = np.array(reversions, float)
         self.moments = Moments(self.reversion, steps, correlation_matrix(given.correlation, count))
         self._present_values: dict[Swap, tuple[Array, Array]] = {}
+        self._swap_terms: dict[tuple[float, Swap, int], tuple[Array, Array]] = {}
 
     def _volatility(self, clock: Clock) -> float | spec.Curve | list[float | spec.Curve]:
         """As given, or as found from the quotes."""
@@ -94,7 +97,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
 
     def started_earlier(self, years: float) -> "HullWhite":
         earlier = copy(self)
-        earlier.moments = replace(self.moments, age=years)
+        earlier.moments, earlier._swap_terms = replace(self.moments, age=years), {}
         return earlier
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
@@ -142,6 +145,16 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
 
     def swap(self, time: float, swap: Swap, first: int, state: Array) -> Array:
         """One weighted sum of bonds, Σ w exp(-B·x), with each date's bond taken once."""
+        if (key := (time, swap, first)) not in self._swap_terms:
+            if len(self._swap_terms) >= _MOST_SWAPS:
+                self._swap_terms.clear()
+            self._swap_terms[key] = self._terms_of_swap(*key)
+        weights, slopes = self._swap_terms[key]
+        factors = state[: self.factors].reshape(self.factors, -1)
+        return _sum_of_exponentials(weights, slopes, factors).reshape(state.shape[1:])
+
+    def _terms_of_swap(self, time: float, swap: Swap, first: int) -> tuple[Array, Array]:
+        """w [bond] and -B [bond, factor]."""
         if swap not in self._present_values:
             self._present_values[swap] = swap.present_values(self.rate, self.forward_rate)
         values, openings = self._present_values[swap]
@@ -149,8 +162,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         growth = np.exp(self.rate(time) - convexity)
         weights = values[first:] * growth
         weights[0] = openings[first] * growth[0]
-        factors = state[: len(durations)].reshape(len(durations), -1)
-        return _sum_of_exponentials(weights, -durations.T, factors).reshape(state.shape[1:])
+        return weights, -durations.T
 
     @property
     def known_rates(self) -> Accrual | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from math import ceil, inf, log
+from math import inf
 
 import numpy as np
 from scipy.special import exprel
@@ -61,15 +61,16 @@ class Moments:
 
     def mean(self, time: float) -> Mean:
         if time not in self._means:
-            means, accrued = self.means(np.array([time]))
+            means, accrued = self.means(np.array([time], float))
             self._means[time] = means[0], accrued.item()
         return self._means[time]
 
     def means(self, times: Array) -> tuple[Array, Array]:
         """The same at many times: [time, factor] and [time]."""
-        starts = np.array(self.starts)
-        stretches = starts[1:].searchsorted(times, "right")
-        return self._means_after(self._opening_means, stretches, times - starts[stretches])
+        from stopwise.models.hull_white_kernel import means  # loads Numba
+
+        found = means(self.reversion, *self._by_stretch, times)
+        return found[:, :-1], found[:, -1]
 
     def mean_speed(self, start: float, end: float) -> Array:
         """The average of Σ between two times."""
@@ -115,43 +116,10 @@ class Moments:
         return list(accumulate((each.diagonal() for each in self._opening_covariances), np.maximum))
 
     @cached_property
-    def _opening_means(self) -> tuple[Array, Array]:
-        means, accrued = np.zeros((len(self.starts), len(self.reversion))), np.zeros(len(self.starts))
-        for stretch, (start, end) in enumerate(pairwise(self.starts)):
-            found = self._means_after((means, accrued), np.array([stretch]), np.array([end - start]))
-            means[stretch + 1], accrued[stretch + 1] = found[0][0], found[1][0]
-        return means, accrued
+    def _by_stretch(self) -> tuple[Array, Array, Array]:
+        return np.array(self.starts, float), self._speeds, np.array(self._opening_covariances)
 
     def _covariance_after(self, covariance: Array, stretch: int, years: float) -> Array:
         """y_ij becomes y_ij exp(-k h) + Σ_ij (1 - exp(-k h)) / k, with k = a_i + a_j."""
         exponent = (self.reversion[:, None] + self.reversion) * -years
         return covariance * np.exp(exponent) + self._speeds[stretch] * years * exprel(exponent)
-
-    def _means_after(self, openings: tuple[Array, Array], stretches: Array, years: Array) -> tuple[Array, Array]:
-        """A stretch itself adds Σ_j Σ_ij ∫ exp(-a_i u) B_j(u) du to E x_i, and ½ ∫ B · Σ B to the integral."""
-        shares, weights = _gauss(years.max(initial=0) * self.reversion.max())
-        years, reversion = years[:, None], self.reversion
-        times = years[..., None] * shares
-        exponents = reversion[:, None] * -times
-        durations = times * exprel(exponents)
-        weighted = self._speeds[stretches] @ durations * (years[..., None] * weights)
-        mean, accrued = np.vecdot(np.exp(exponents), weighted), (durations * weighted).sum((1, 2)) / 2
-        if stretches.any():  # what earlier stretches have left
-            duration, opening = years * exprel(-reversion * years), openings[0][stretches]
-            drift = np.vecdot(np.array(self._opening_covariances)[stretches], duration[:, None])
-            mean += np.exp(-reversion * years) * (opening + drift)
-            accrued += openings[1][stretches] + np.vecdot(duration, opening + drift / 2)
-        return mean, accrued
-
-
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
-_NODES, _WEIGHTS = (1 + _NODES) / 2, _WEIGHTS / 2
-
-
-def _gauss(speed: float) -> tuple[Array, Array]:
-    """A rule from 0 to 1, exact to rounding for exponentials up to this speed. The closed forms cancel at 0."""
-    if speed <= 4:
-        return _NODES, _WEIGHTS
-    ends = 1 / 4.0 ** np.arange(ceil(log(speed / 4, 4)), -1, -1)
-    lengths = np.diff(ends, prepend=0)[:, None]
-    return (ends[:, None] - lengths * (1 - _NODES)).ravel(), (lengths * _WEIGHTS).ravel()

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from math import exp
 from types import MappingProxyType
 from typing import NamedTuple
@@ -111,7 +112,7 @@ class Model(ABC):
         Their points lie the given numbers of standard deviations out, as those are after so many years.
         """
 
-    @property
+    @cached_property
     def factors(self) -> int:
         return len(self.start)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, reduce
+from math import prod
 
 import numpy as np
 
@@ -24,18 +25,16 @@ class Endings:
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
-        self._kept: dict[tuple[int, object], Array] = {}
 
     def obstacles(self, date: int, times: Array) -> Obstacles:
         """From the provisions that are open after the date."""
         inside, (start, end), sign = self.inside(date, times), self._span(date), self.deal.script.sign
-        closed = np.full((1, *self._shape(date)), -np.inf)
         sides = (self.deal.open_provisions((start + end) / 2, side) for side in (sign, -sign))
-        lower, upper = (
-            reduce(np.maximum, (self._worth(each, date, inside) for each in side), closed) for side in sides
-        )
-        shape = max(lower.shape, upper.shape)
-        return Obstacles(lower + np.zeros(shape), np.zeros(shape) - upper, self.layout.crossing)
+        own, opposing = ([self._worth(each, date, inside) for each in side] for side in sides)
+        lower, upper = np.empty((2, max(map(len, own + opposing), default=1), *self._shape(date)))
+        lower[:] = reduce(np.maximum, own) if own else -np.inf
+        upper[:] = -reduce(np.maximum, opposing) if opposing else np.inf
+        return Obstacles(lower, upper, self.layout.crossing)
 
     def source(self, date: int, times: Array) -> Array | None:
         """What an exit pays the decider."""
@@ -47,16 +46,23 @@ class Endings:
 
     def _worth(self, provision: Provision, date: int, times: list[float]) -> Array:
         """To its own side. On a jump it is the better side's, since a path that reaches it is on both at once."""
-        lattice, formulas = self.lattice, provision.formulas()
-        worth = self._table(provision, formulas, date, times, lambda scope: by_formula(provision, scope), np.max)
+        formulas, worth = provision.formulas(), np.zeros((1, 1, 1))
+        if formulas:
+            worth = self._table(provision, formulas, date, times, lambda scope: by_formula(provision, scope), np.max)
         if not provision.payments:
             return worth
-        frame, model = lattice.frame, lattice.model
-        factors = (
-            frame.factors(model, time, lattice.points)[..., None] if provision.notice else None for time in times
-        )
-        paid = [by_payments(provision, model, time, at) for time, at in zip(times, factors, strict=True)]
-        return worth + np.reshape(paid, (len(times), -1, 1))
+        if provision.notice:
+            return worth + self._paid(provision, times)
+        return worth + self.lattice.kept(("paid", provision, *times), self._paid, provision, times)
+
+    def _paid(self, provision: Provision, times: list[float]) -> Array:
+        lattice, paid = self.lattice, {}
+        for time in dict.fromkeys(times):
+            factors = (
+                lattice.frame.factors(lattice.model, time, lattice.points)[..., None] if provision.notice else None
+            )
+            paid[time] = by_payments(provision, lattice.model, time, factors)
+        return np.array([paid[time] for time in times], float).reshape(len(times), -1, 1)
 
     def _table(
         self,
@@ -67,32 +73,27 @@ class Endings:
         value: Callable[[Scope], Value],
         across_jumps: Callable[..., Array],
     ) -> Array:
-        lattice, model, frame, memory = (
-            self.lattice,
-            self.lattice.model,
-            self.layout.frame,
-            self.layout.memories[date + 1],
-        )
-        roots, key = [formula.root for formula in formulas], (id(owner), memory)
-        if key in self._kept:
-            return self._kept[key]
-        hair = HAIR * frame.deviations[:, None] * ~frame.certain[:, None]
-        sides = (-hair, hair) if any(map(can_jump, roots)) else (0,)
+        layout, roots = self.layout, [formula.root for formula in formulas]
+        memory, nodes_move = layout.memories[date + 1], not layout.frame.still or not self.lattice.model.assets
 
-        def at(time: float) -> Array:
-            states = (lattice.state(time, memory, lattice.points + side) for side in sides)
-            scopes = (Scope(model, time, state[: model.factors], list(state[model.factors :])) for state in states)
-            values = [value(scope) + np.zeros(scope.factors.shape[1:]) for scope in scopes]
-            return across_jumps(values, axis=0).reshape(self._shape(date))
+        def at(*times: float) -> Array:
+            lattice, model, frame, tables = self.lattice, self.lattice.model, layout.frame, {}
+            hair = HAIR * frame.deviations[:, None] * ~frame.certain[:, None]
+            sides = (-hair, hair) if any(map(can_jump, roots)) else (0,)
+            for time in dict.fromkeys(times):
+                states = (lattice.state(time, memory, lattice.points + side) for side in sides)
+                scopes = (Scope(model, time, state[: model.factors], list(state[model.factors :])) for state in states)
+                values = [value(scope) + np.zeros(scope.factors.shape[1:]) for scope in scopes]
+                tables[time] = across_jumps(values, axis=0).reshape(self._shape(date))
+            return np.array([tables[time] for time in times])
 
-        nodes_move = any(root.random for root in roots) and (not frame.still or not model.assets)
-        if nodes_move or any(map(_drifts, roots)):
-            return np.array([*map(at, times)])
-        table = at(times[0])[None]
-        return table if any(root.timed for root in roots) else self._kept.setdefault(key, table)
+        if (nodes_move and any(root.random for root in roots)) or any(map(drifts, roots)):
+            return at(*times)
+        start = self._span(date)[0] if any(root.timed for root in roots) else None
+        return self.lattice.kept((id(owner), memory, start), at, times[0])
 
     def _shape(self, date: int) -> tuple[int, int]:
-        return self.lattice.size, int(np.prod(self.lattice.state_shape(self.layout.memories[date + 1])))
+        return self.lattice.size, prod(self.lattice.state_shape(self.layout.memories[date + 1]))
 
     def _span(self, date: int) -> tuple[float, float]:
         return self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
@@ -103,8 +104,8 @@ class Endings:
 
 
 @lru_cache(maxsize=256)
-def _drifts(node: Node) -> bool:
+def drifts(node: Node) -> bool:
     """Whether it changes with time between dates. A condition on time alone changes only on them."""
     if is_truth(node) and not node.random:
         return False
-    return node.op in ("time", "discount", "swap") or any(map(_drifts, node.args))
+    return node.op in ("time", "discount", "swap", "lag") or any(map(drifts, node.args))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -64,6 +65,10 @@ class Frame:
         deviations = np.where(certain, _CERTAIN_WIDTH * sizes, deviations)
         return Frame(model, years, logs, start, rotation, deviations, certain, moving if moving.any() else None)
 
+    @cached_property
+    def _log_rows(self) -> list[int]:
+        return list(self.logs.nonzero()[0].tolist())
+
     def is_log(self, axis: int) -> bool:
         """Whether one factor is proportional to the exponential of the axis."""
         return bool(self.logs[axis]) and self.rotation is None
@@ -84,14 +89,14 @@ class Frame:
         moves = moves if self.rotation is None else np.linalg.inv(self.rotation) @ moves
         moves = (moves.T + model.origin(time)).T
         factors = moves + self.start[:, None]
-        for row in self.logs.nonzero()[0]:
+        for row in self._log_rows:
             factors[row] = self.model.start[row] * np.exp(moves[row])
         return factors
 
     def locate(self, model: Diffusion, time: float, factors: Array) -> Array:
         """The inverse of `factors`."""
         moves = factors - self.start[:, None]
-        for row in self.logs.nonzero()[0]:
+        for row in self._log_rows:
             moves[row] = np.log(factors[row] / self.model.start[row])
         return self._rotated((moves.T - model.origin(time)).T) - self.offset(time)[:, None]
 

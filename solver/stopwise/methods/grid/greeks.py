@@ -13,6 +13,7 @@ from stopwise.methods.grid.convergence import limit
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.reading import Reading, derivatives
 from stopwise.methods.grid.runs import EARLIER, Runs, Variant, fits, seconds
+from stopwise.models.capabilities import Calibrated
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate
@@ -51,6 +52,8 @@ class GridGreeks:
                 return
 
     def _greek(self, wanted: Sensitivity, level: int) -> Estimate:
+        if self._is_unread(wanted.factor):
+            return greeks.ZERO
         model, levels = self.deal.model, range(max(level - 3, 0), level + 1)
         factors = filter(None, (wanted.factor, wanted.other))
         spots = tuple(factor.index or 0 for factor in factors if factor.greek == "delta")
@@ -65,6 +68,14 @@ class GridGreeks:
         found = limit(values, self.layout.regularity)
         error = _SAFETY * found.error + _BUMP * abs(found.value) + self._doubt(wanted, spots, self.runs(level))
         return Estimate(value=self.deal.script.sign * float(found.value) + 0.0, std_error=float(error))
+
+    def _is_unread(self, factor: RiskFactor) -> bool:
+        """Whether it moves a curve only after the last date, which no formula and no calibration looks beyond."""
+        deal = self.deal
+        fitted = isinstance(deal.model, Calibrated) or getattr(deal.request.model, "swaptions", None)
+        if factor.since is None or self.layout.reads_model or fitted or deal.style == "perpetual":
+            return False
+        return deal.clock.time(factor.since, "/model") > deal.lifetime
 
     def _branch(self, reading: Reading) -> list[float]:
         ending = reading.exercising if self.exercised else reading.called if self.called else None

@@ -12,7 +12,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.grid.barriers import Barriers
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
-from stopwise.methods.grid.endings import HAIR, Endings
+from stopwise.methods.grid.endings import HAIR, Endings, drifts
 from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.perpetual import Anderson
@@ -45,7 +45,7 @@ class Induction:
         self.lattice, self.layout = lattice, lattice.layout
         self.dates = InventoryDates(lattice) if lattice.deal.script.inventory else Dates(lattice)
         self.endings, self.barriers = Endings(lattice), Barriers(lattice)
-        self._moving_payoff = is_timed(self.layout.payoff.root) or not self.layout.frame.still
+        self._moving_payoff = drifts(self.layout.payoff.root) or not self.layout.frame.still
         self.timetable, leaving = lattice.timetable, lattice.deal.script.exit
         accrued = lattice.model.accrued_rates(self.timetable.times)
         # A random exit takes value away as a rate does.
@@ -130,7 +130,8 @@ class Induction:
             return self.endings.obstacles(date, times)
         if self._moving_payoff:
             return self._exercise(date, times)
-        return self.lattice.kept(("payoff", self.layout.memories[date + 1]), self._exercise, date, times[:1])
+        start = self.layout.dates[date][0].time if is_timed(self.layout.payoff.root) else None
+        return self.lattice.kept(("payoff", self.layout.memories[date + 1], start), self._exercise, date, times[:1])
 
     def _unbounded(self, values: Array) -> Obstacles:
         return self.lattice.kept(("unbounded", values.shape), Obstacles.none, values)

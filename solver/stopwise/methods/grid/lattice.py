@@ -19,7 +19,7 @@ from stopwise.methods.grid.timetable import Timetable
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 
-_MOST_KEPT, _LEAST_KEPT = 100_000, 6
+_MOST_KEPT, _LEAST_KEPT = 100_000, 8
 """Tables are kept for so many nodes in all; but so many tables are, however large."""
 Kept = TypeVar("Kept")
 

@@ -9,6 +9,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.barriers import room_to_barriers
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.methods.grid.dates import Stage
 from stopwise.methods.grid.induction import Cursor, Induction
 from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
@@ -46,13 +47,13 @@ def derivatives(assets: int) -> list[tuple[int, ...]]:
 
 def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Reading:
     lattice, layout, model = induction.lattice, induction.layout, induction.lattice.model
-    today = np.append(model.start, lattice.deal.script.opening)[:, None]
-    moves, weights = _differences(lattice) if with_derivatives else (np.zeros((0, 1)), np.ones((1, 1)))
-    state = today.repeat(moves.shape[1], axis=1)
-    state[: len(moves)] += moves
-    ((flows, survival, payoff, running, ceiling),), state = induction.dates.stages(0, state[..., None])
+    opening = ("today", layout.kinds[0], with_derivatives, model.start.tobytes())  # a shift may move the start
+    weights, (flows, survival, payoff, running, ceiling), state = lattice.kept(
+        opening, _today, induction, with_derivatives
+    )
     windows, doubt, cell = smooth_windows(induction, cursor, state[:, :1])
-    lookup = lattice.interpolation(0.0, state, layout.memories[1], windows)
+    spans = [(window.start, window.stop) for window in windows]
+    lookup = lattice.kept((opening, *spans), lattice.interpolation, 0.0, state, layout.memories[1], windows)
 
     def worth(value: Value, ageing: Value) -> Array:
         found = weights @ (flows + survival * value + np.zeros(state.shape[1:]))[:, 0]
@@ -88,6 +89,16 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
     return Reading(holding, exercising, doubt + cursor.error, cell, called)
 
 
+def _today(induction: Induction, with_derivatives: bool) -> tuple[Array, Stage, Array]:
+    """Today's stage at the points of the differences, after their weights, and the state that it leaves."""
+    lattice = induction.lattice
+    moves, weights = _differences(lattice) if with_derivatives else (np.zeros((0, 1)), np.ones((1, 1)))
+    state = np.append(lattice.model.start, lattice.deal.script.opening)[:, None].repeat(moves.shape[1], axis=1)
+    state[: len(moves)] += moves
+    (stage,), state = induction.dates.stages(0, state[..., None])
+    return weights, stage, state
+
+
 def _differences(lattice: Lattice) -> tuple[Array, Array]:
     """Moves of the spots [asset, point], and the weights [derivative, point] of the value and its derivatives."""
     assets, frame = lattice.model.assets, lattice.frame
@@ -111,9 +122,10 @@ def smooth_windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[
     lattice, layout, contact = induction.lattice, induction.layout, cursor.solution.contact
     point = layout.frame.locate(lattice.model, 0.0, state[: lattice.model.factors, :, 0])[:, 0]
     axes = [_Neighbours(nodes, x) for nodes, x in zip(lattice.nodes, point.tolist(), strict=True)]
-    for neighbours, laid, barriers in zip(axes, layout.axes, _barrier_nodes(induction, state), strict=False):
-        if len(kinks := np.append(laid.anchors if layout.ridges else [], neighbours.nodes[barriers])):
-            neighbours.stay_between(kinks)
+    if layout.ridges or any(layout.watched[:1]):
+        for neighbours, laid, barriers in zip(axes, layout.axes, _barrier_nodes(induction, state), strict=False):
+            if len(kinks := np.append(laid.anchors if layout.ridges else [], neighbours.nodes[barriers])):
+                neighbours.stay_between(kinks)
     doubt = cell = 0.0
     if contact is not None and layout.dates[0][-1].window:
         lookup = lattice.lookup(state, layout.memories[1])
