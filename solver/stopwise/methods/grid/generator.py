@@ -7,14 +7,13 @@ from math import prod, sqrt
 from operator import mul
 
 import numpy as np
-from scipy.special import ndtr
 
 from stopwise.arrays import Array, Value
 from stopwise.kernels import kernel
 from stopwise.methods.grid.alternating import Scheme, product, swapped
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.tridiagonal import GAMMA
-from stopwise.models.diffusion import Coefficients, Jumps
+from stopwise.models.diffusion import Coefficients
 
 _UNCORRELATED = 1e-9
 """A correlation below this is what rounding leaves of a rotation."""
@@ -199,16 +198,3 @@ def _slope(nodes: Array, logarithmic: bool) -> Array:
     down, up, weights = nodes[:-2] - nodes[1:-1], nodes[2:] - nodes[1:-1], np.zeros(len(nodes))
     weights[1:-1] = 1 / (np.exp(up) - np.exp(down) if logarithmic else up - down)
     return weights
-
-
-def jump_matrix(nodes: Array, jumps: Jumps) -> Array:
-    """intensity (E V(S e^Z) - V(S)), for a V that is linear in S between the nodes and beyond them."""
-    spots, deviation = np.exp(nodes), max(jumps.deviation, 1e-12)
-    ends = (nodes[1:-1] - nodes[:, None] - jumps.mean) / deviation
-    chance = np.diff(ndtr(ends), prepend=0, append=1)  # of landing in each cell
-    mean = np.diff(ndtr(ends - deviation), prepend=0, append=1) * spots[:, None] * np.exp(jumps.mean + deviation**2 / 2)
-    upper = (mean - chance * spots[:-1]) / np.diff(spots)
-    matrix = -np.eye(len(nodes))
-    matrix[:, :-1] += chance - upper
-    matrix[:, 1:] += upper
-    return jumps.intensity * matrix

@@ -11,8 +11,9 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.frame import Frame
-from stopwise.methods.grid.generator import Generator, bands_of, jump_matrix, spread
+from stopwise.methods.grid.generator import Generator, bands_of, spread
 from stopwise.methods.grid.interpolation import Lookup
+from stopwise.methods.grid.jumps import jump_matrix
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.state import Memory
 from stopwise.methods.grid.timetable import Timetable
@@ -164,7 +165,7 @@ class Lattice:
 
     @cached_property
     def _jumps(self) -> Array | None:
-        return jump_matrix(self.nodes[0], self.model.jumps) if self.model.jumps else None
+        return jump_matrix(self.nodes[0], *map(float, self.model.jumps)) if self.model.jumps else None
 
 
 def _kept(

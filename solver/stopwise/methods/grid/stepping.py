@@ -11,6 +11,8 @@ from stopwise.methods.grid.crossings import with_ghosts
 from stopwise.methods.grid.generator import Generator
 from stopwise.methods.grid.tridiagonal import FREE, GAMMA, ON_LOWER, free_steps, second_stage, solve_between
 
+_ROUNDING = 1e-12
+"""Steps that differ by less than this share can use the same factors."""
 _EMPTY, _NO_STAGES, _NO_CONTACT = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0), np.int8)
 
 
@@ -142,9 +144,11 @@ def _steps(
             if pinned[k]:
                 flat[k], touches[k] = value, ON_LOWER
     for step, length in enumerate(years):
-        if scheme.theta and (not step or length != years[step - 1]):
+        same = step > 0 and abs(length - years[step - 1]) < _ROUNDING * length
+        if scheme.theta and not same:
             factorise_axes(scheme, length, min(len(lower), 1), pins.pinned)
         start, source, rate = values, sources[step] if len(sources) else empty, rates[step]
+        alike = same and len(scheme.bands[0]) == 1 and abs(rate - rates[step - 1]) * length < _ROUNDING
         opening = pushes.copy() if pins.layers else pushes[:0]
         for _ in range(1 + pins.layers):  # each pass settles one more layer
             guess, rhs = values, empty if scheme.theta else start.copy()
@@ -168,7 +172,7 @@ def _steps(
                     for j in range(source.shape[1]):
                         given[i, j] += weight * source[i, j]
                 bands = with_ghosts(bands, weight, given, low, high) if crossing else bands
-                sizes, lu, kept = values if late else start, scheme.lu[0], late and not crossing
+                sizes, lu, kept = values if late else start, scheme.lu[0], (late or alike) and not crossing
                 values = solve_between(bands, weight, rate, given, low, high, sizes, contact, lu, force, kept)
     for k in range(len(pinned)):  # earlier, they may be free
         if pinned[k]:
