@@ -268,6 +268,12 @@ def test_bad_requests_are_refused(changes, cause):
         stopwise.price(request | changes)
 
 
+def test_an_exposure_without_its_settings_is_refused_by_their_name():
+    with pytest.raises(stopwise.InvalidRequest) as refused:
+        stopwise.price({"model": black_scholes(), "contract": vanilla(), "outputs": ["exposure"]})
+    assert [error.pointer for error in refused.value.errors] == ["/exposure"]
+
+
 def test_value_in_rare_paths_is_found_or_counted_as_error():
     strip = {"type": "script", "events": [{"at": {"start": 1, "end": 2, "count": 4}, "pay": "1e6 * max(S - 45, 0)"}]}
     result = priced(mean_reverting(), strip, [0.5], "regression", relative_tolerance=0.02)

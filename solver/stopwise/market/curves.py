@@ -69,9 +69,9 @@ class Accrual:
         """The times at which the speed changes."""
         if len(self.times) == 2:
             return []
-        speeds = self.speeds
-        changes = np.abs(np.diff(speeds)) > 1e-9 * np.abs(speeds).max()
-        return [time for time, changed in zip(self.times[1:-1], changes, strict=True) if changed]
+        speeds = self.speeds.tolist()
+        least = 1e-9 * max(map(abs, speeds))
+        return [time for time, (a, b) in zip(self.times[1:-1], pairwise(speeds), strict=True) if abs(b - a) > least]
 
     @property
     def flat(self) -> bool:

@@ -136,8 +136,14 @@ class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
         return drift / years, self.correlation * np.sqrt(np.outer(variance, variance)) / years
 
     def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
-        drift, variance = (each / (end - start) for each in self._increments(start, end))
-        return Coefficients(drift.tolist(), (self.correlation * np.sqrt(variance * variance[:, None])).tolist())
+        years, rate = end - start, self.rate.between(start, end)
+        variances = [max(curve.between(start, end), 0) / years for curve in self.variances]
+        carries = [(rate - curve.between(start, end)) / years for curve in self.yields]
+        variances, carries = (each * (self.assets // len(each)) for each in (variances, carries))
+        drift = [carry - variance / 2 for carry, variance in zip(carries, variances, strict=True)]
+        if self.assets == 1:
+            return Coefficients(drift, [variances])
+        return Coefficients(drift, (self.correlation * np.sqrt(np.outer(variances, variances))).tolist())
 
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
         drift, variance = self._increments(0, time)

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array, Value
+from stopwise.market.curves import ZERO
 from stopwise.models.protocol import Model
 
 Scale = Literal["linear", "log", "variance"]
@@ -50,7 +51,8 @@ class Diffusion(Model):
     """Whether the coefficients change with time only at `turns`."""
     steady_trend: bool = False
     """Whether the same holds as seen from a grid that follows the `trend`."""
-
+    looks_ahead: bool = False
+    """Whether it is calibrated, so that a curve's later pillars can move its earlier coefficients."""
     seasonal: bool = False
     """Whether the `origin` moves the spots, so that one node is another price on each date."""
 
@@ -91,4 +93,4 @@ class Diffusion(Model):
         return self.accrued_rates(np.array([time])).item()
 
     def accrued_rates(self, times: Array) -> Array:
-        return self.rate.at(times) + self.spread.at(times)
+        return self.rate.at(times) if self.spread is ZERO else self.rate.at(times) + self.spread.at(times)

@@ -62,6 +62,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         self.forward_rate = (
             None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate")
         )
+        self.looks_ahead = bool(given.swaptions)
         self._misses: list[str] = []
         volatility = self._volatility(clock)
         count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, volatility))

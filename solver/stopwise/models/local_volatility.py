@@ -37,6 +37,7 @@ _MOST_SMILES = 2_000
 class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
     lognormal = False
     steady = False  # the smile moves with the forward
+    looks_ahead = True
     substeps = 1
 
     def __init__(self, given: spec.LocalVolatility, clock: Clock) -> None:

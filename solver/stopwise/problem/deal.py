@@ -11,9 +11,8 @@ from typing import Any
 from stopwise.arrays import Value
 from stopwise.contracts import TEMPLATES
 from stopwise.contracts.exercise import Window, exercise_rights
-from stopwise.contracts.expressions.analysis import is_nonnegative, single_level
+from stopwise.contracts.expressions.analysis import is_nonnegative
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.expressions.tree import with_known_rates
 from stopwise.contracts.inventory import Rounding
 from stopwise.contracts.provisions import Provision
 from stopwise.contracts.script import Script
@@ -27,30 +26,22 @@ from stopwise.market.slips import slips
 from stopwise.models import model_of
 from stopwise.models.capabilities import (
     Calibrated,
-    DiscreteTime,
     Dividends,
     GivenPaths,
 )
-from stopwise.models.diffusion import Diffusion
 from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
-from stopwise.problem.inventory_checks import check_inventory
-from stopwise.problem.stationarity import check_perpetual
-from stopwise.spec import Bermudan, InvalidRequest, Request, SurfaceFit, invalid
-from stopwise.spec.base import MAX_DATES
-from stopwise.spec.request import MAX_EXPOSURE_DATES
+from stopwise.problem.refusals import EXPOSURE, check_deal
+from stopwise.spec import Bermudan, Request, SurfaceFit
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
 """The finest default tolerance, as a share of the largest spot, strike or notional."""
 _SHARE_OF_MISS = 0.05
 """In solving for an input, a trial price is needed only to this share of its distance from the target."""
-_EXERCISE = "/contract/exercise"
 _PRICES = ("delta", "forward_deltas")
-_EXPOSURE = "/exposure/dates"
-_LARGEST_EXPONENT = 300
 _FEW_PILLARS, _MOST_PILLARS, _SPIKE = 32, 256, 5e-4
 """Each pillar costs every time grid a step. Past the first few, one is kept only if it moves a curve's total variance
 or accrued rate by `_SPIKE`, as an earnings day with a move of 2.2% does. Steps across the rest still accrue them."""
@@ -77,7 +68,7 @@ class Deal:
         if isinstance(exercise, Bermudan) and exercise.rights > 1:
             script = with_rights(script, exercise.rights, len(rights.decisions))
         deal = Deal(request, model, script, clock, *rights)
-        deal._check()
+        check_deal(deal)
         return deal
 
     def shifted(self, *shifts: Shift) -> "Deal":
@@ -88,7 +79,7 @@ class Deal:
         if any(shift.factor.path[:1] not in ((), ("model",)) for shift in shifts):
             return Deal.of(request).rounded(self.rounding)
         deal = replace(self, request=request, model=model_of(request, self.clock))
-        deal._check()
+        check_deal(deal)
         return deal
 
     def rounded(self, rounding: Rounding | None) -> "Deal":
@@ -222,7 +213,7 @@ class Deal:
 
     @cached_property
     def exposure_times(self) -> list[float]:
-        return self.clock.upcoming(self.request.exposure.dates, _EXPOSURE) if self.request.exposure else []
+        return self.clock.upcoming(self.request.exposure.dates, EXPOSURE) if self.request.exposure else []
 
     @cached_property
     def observed_times(self) -> list[float]:
@@ -234,7 +225,7 @@ class Deal:
         """Likewise, for the floating rates of a swap that is entered."""
         return []
 
-    @property
+    @cached_property
     def pays_on_exit(self) -> bool:
         return bool(self.script.exit and self.script.exit.pay and self.horizon > 0)
 
@@ -302,7 +293,7 @@ class Deal:
         spots = [abs(factor.level) for factor in self.model.risk_factors() if factor.greek in _PRICES]
         return max(self.script.scale, max(spots, default=1.0))
 
-    @property
+    @cached_property
     def waiting_is_free(self) -> bool:
         """Whether never exercising is provably worth at least 0 to the decider, so a payoff of 0 is never best."""
         if self.script.inventory and not self.script.inventory.counts_rights:
@@ -328,39 +319,6 @@ class Deal:
             0.5 if stops_on_ridges(self.script) or contested_windows(self.script) or _races_a_hit(self.script) else 1.0
         )
 
-    def _check(self) -> None:
-        if self.script.barriers and isinstance(self.model, Diffusion) and self.model.seasonal:
-            raise invalid("/contract", "This model's spot is a price for each date: watch the barrier on dates")
-        if self.script.inventory:
-            check_inventory(self.script, self.model, self.request)
-        if self.style == "american" and self.script.running:
-            raise invalid("/contract/running", "American exercise has no dates to pay `running` on: use an event")
-        if self.style == "american" and isinstance(self.model, DiscreteTime):
-            raise invalid(_EXERCISE + "/style", "This model has no values between its dates: use bermudan exercise")
-        if self.windows and (level := single_level(with_known_rates(self.script.payoff.root, self.model.known_rates))):
-            raise invalid(
-                self.script.payoff.pointer,
-                f"{level.text} holds only in an instant, which no date or node can catch: write it with >= or <=",
-            )
-        if self.script.exit and isinstance(self.model, DiscreteTime):
-            raise invalid("/contract/exit", "This model has no values between its dates, when an exit would come")
-        if self.is_game and self.on_own_paths:
-            raise invalid("/model/type", "A contract that both sides may end needs a model, to bound each side's rule")
-        if self.script.exit and self.script.exit.hazard(self.horizon) > _LARGEST_EXPONENT:
-            raise invalid("/contract", "At this intensity the chance of no exit leaves floating point: 0.05 is 5%")
-        if self.style == "perpetual":
-            check_perpetual(self.model, self.script)
-        if isinstance(self.model, DiscreteTime):
-            self.model.check_dates(sorted({*self.decisions, *self.event_times}))
-        if self.request.exposure:
-            _check_exposure(self)
-        horizon = max(self.horizon, 1e-6)
-        for pointer, curve in (("/model/rate", self.model.rate), ("/discount_spread", self.model.discounting)):
-            if abs(curve(horizon)) > _LARGEST_EXPONENT:
-                raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
-        if self.model.positive and self.model.log_moments(horizon)[1].diagonal().max() * horizon > _LARGEST_EXPONENT:
-            raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
-
 
 def _races_a_hit(script: Script) -> bool:
     """Whether it may be best to stop just before a barrier after which the contract goes on. That is a ridge too."""
@@ -375,19 +333,6 @@ def _races_a_hit(script: Script) -> bool:
             if barrier.pay or any(part.text in changed for part in payoff.walk()):
                 return True
     return False
-
-
-def _check_exposure(deal: Deal) -> None:
-    times = deal.exposure_times
-    if not 0 < len(times) <= MAX_EXPOSURE_DATES:
-        raise invalid(_EXPOSURE, f"There must be 1 to {MAX_EXPOSURE_DATES:,} from today on, and not {len(times):,}")
-    if deal.style == "perpetual" and times[-1] > MAX_DATES * deal.horizon:
-        raise invalid(_EXPOSURE, f"A perpetual contract is followed for at most {MAX_DATES:,} of its dates")
-    if isinstance(deal.model, DiscreteTime):
-        try:
-            deal.model.check_dates([time for time in times if time < deal.horizon])
-        except InvalidRequest as error:
-            raise invalid(_EXPOSURE, error.errors[0].detail.replace("The contract", "The exposure")) from None
 
 
 def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[[float], bool]) -> list[float]:

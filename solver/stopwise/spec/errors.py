@@ -55,6 +55,8 @@ def _field_error(detail: Mapping[str, Any], data: Any) -> FieldError:
         choices = detail["ctx"].get("expected_tags")
         path = [*path, detail["ctx"]["discriminator"].strip("'")]
         message = f"Input should be one of {choices}" if choices else "This field is required"
+    elif not path and detail["loc"]:  # a field of the whole that was left out, and whose default will not do
+        path = [detail["loc"][0]]
     pointer = "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in path)
     # JSON can carry lone surrogates, which no response could then encode.
     pointer, message = (text.encode(errors="replace").decode() for text in (pointer, message))

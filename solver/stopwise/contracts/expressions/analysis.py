@@ -1,6 +1,7 @@
 """What can be proved of an expression from its tree alone. Each test errs on the safe side."""
 
 from collections.abc import Container, Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,6 +40,7 @@ def moves_with_market(node: Node) -> bool:
     return any(part.op in _MARKET for part in node.walk())
 
 
+@lru_cache(maxsize=256)
 def can_jump(node: Node) -> bool:
     return any(part.op in COMPARISONS and moves_with_market(part) for part in node.walk())
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from math import isfinite
 from typing import Any, Protocol
 
 import numpy as np
@@ -39,7 +40,7 @@ class Scope:
     def checked(self, formula: Formula, alive: Value = 1.0) -> Value:
         """The formula's value, which must be finite wherever the contract is alive."""
         value = self(formula.root)
-        if np.isfinite(value).all():
+        if isfinite(value if isinstance(value, float) else np.vdot(value, value)) or np.isfinite(value).all():
             return value
         if self.strict and np.any(~np.isfinite(value) & (alive != 0)):
             shown = formula.source if len(formula.source) < 200 else formula.source[:200] + "..."

@@ -9,6 +9,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
+from stopwise.methods.grid.cells import cut_cells
 from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, folded, put_means
 from stopwise.methods.grid.interpolation import Lookup
 from stopwise.methods.grid.lattice import Lattice
@@ -16,8 +17,6 @@ from stopwise.methods.grid.layout import Date
 from stopwise.problem.game import best_of
 from stopwise.problem.step import Leg, Step
 
-_SAMPLES = {1: (64, [1]), 2: (34, [1, 13]), 3: (34, [1, 13, 9])}
-"""By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
 _UNAVERAGED = np.empty(0, int)
 
 
@@ -156,27 +155,15 @@ class Dates:
     def _cut_cells(self, date: int, signs: list[Array]) -> Cells | None:
         """A jump that is sampled at the nodes alone errs by a cell's width. Its mean over each cell does not."""
         lattice, frame, (before, after) = self.lattice, self.layout.frame, self.layout.memories[date : date + 2]
-        lines, axes = prod(lattice.state_shape(before)), len(lattice.shape)
-        cut = np.zeros((*lattice.shape, lines), bool)
-        by_node = np.concatenate([sign.reshape(-1, *cut.shape) for sign in signs if sign.shape[-2] == cut.size])
-        for axis in np.flatnonzero(~frame.certain).tolist():
-            along, marked = by_node.swapaxes(1, axis + 1), cut.swapaxes(0, axis)
-            changes = (along[:, 1:] != along[:, :-1]).any(0)
-            marked[1:] |= changes
-            marked[:-1] |= changes
-        if not len(nodes := np.flatnonzero(cut)):
+        lines = prod(lattice.state_shape(before))
+        size, random = lattice.size * lines, ~frame.certain
+        by_node = np.concatenate([sign.reshape(-1, size) for sign in signs if sign.shape[-2] == size], dtype=float)
+        nodes, points, weights = cut_cells(by_node, np.concatenate(lattice.nodes), self._shape, random)
+        if not len(nodes):
             return None
-        count, vector = _SAMPLES[axes]
-        shares = (np.outer(vector, np.arange(count)) % count + 0.5) / count - 0.5
-        points, weights = np.empty((axes, len(nodes), count)), np.ones((len(nodes), count))
-        for axis, index in enumerate(np.unravel_index(nodes // lines, lattice.shape)):
-            along = lattice.nodes[axis]
-            widths = np.concatenate([[0], along[1:] - along[:-1], [0]])[index[:, None] + (shares[axis] > 0)]
-            points[axis] = along[index, None] + shares[axis] * widths * (not frame.certain[axis])
-            weights *= widths
         time, variables = self.layout.dates[date][0].time, lattice.variables(before)[:, nodes % lines]
-        factors = frame.factors(lattice.model, time, points.reshape(axes, -1))
-        start = np.concatenate([factors, variables.repeat(count, axis=1)])[..., None]
+        factors = frame.factors(lattice.model, time, points)
+        start = np.concatenate([factors, variables.repeat(weights.shape[1], axis=1)])[..., None]
         stages, state = self.stages(date, start)
         outcome = Outcome(stages, lattice.interpolation(time, state, after), start)
-        return Cells(nodes, weights / weights.sum(1, keepdims=True), outcome)
+        return Cells(nodes, weights, outcome)

@@ -41,14 +41,16 @@ class Endings:
         if not (leaving := self.deal.script.exit) or not (pay := leaving.pay):
             return None
         # A node on a jump stands for a cell that lies half on each side.
-        table = self._table(pay, [pay], date, self.inside(date, times), lambda scope: scope.checked(pay), np.mean)
+        table = self._table(pay, [pay], date, self.inside(date, times), lambda scope: scope.checked(pay), _mean)
         return self.deal.script.sign * table
 
     def _worth(self, provision: Provision, date: int, times: list[float]) -> Array:
         """To its own side. On a jump it is the better side's, since a path that reaches it is on both at once."""
         formulas, worth = provision.formulas(), np.zeros((1, 1, 1))
         if formulas:
-            worth = self._table(provision, formulas, date, times, lambda scope: by_formula(provision, scope), np.max)
+            worth = self._table(
+                provision, formulas, date, times, lambda scope: by_formula(provision, scope), np.maximum
+            )
         if not provision.payments:
             return worth
         if provision.notice:
@@ -71,26 +73,32 @@ class Endings:
         date: int,
         times: list[float],
         value: Callable[[Scope], Value],
-        across_jumps: Callable[..., Array],
+        across_jumps: Callable[[Array, Array], Array],
     ) -> Array:
         layout, roots = self.layout, [formula.root for formula in formulas]
         memory, nodes_move = layout.memories[date + 1], not layout.frame.still or not self.lattice.model.assets
 
         def at(*times: float) -> Array:
-            lattice, model, frame, tables = self.lattice, self.lattice.model, layout.frame, {}
-            hair = HAIR * frame.deviations[:, None] * ~frame.certain[:, None]
-            sides = (-hair, hair) if any(map(can_jump, roots)) else (0,)
+            lattice, model, sides, tables = self.lattice, self.lattice.model, self.sides(roots), {}
             for time in dict.fromkeys(times):
-                states = (lattice.state(time, memory, lattice.points + side) for side in sides)
+                states = (lattice.state(time, memory, points) for points in sides)
                 scopes = (Scope(model, time, state[: model.factors], list(state[model.factors :])) for state in states)
                 values = [value(scope) + np.zeros(scope.factors.shape[1:]) for scope in scopes]
-                tables[time] = across_jumps(values, axis=0).reshape(self._shape(date))
+                tables[time] = across_jumps(values[0], values[-1]).reshape(self._shape(date))
             return np.array([tables[time] for time in times])
 
         if (nodes_move and any(root.random for root in roots)) or any(map(drifts, roots)):
             return at(*times)
         start = self._span(date)[0] if any(root.timed for root in roots) else None
         return self.lattice.kept((id(owner), memory, start), at, times[0])
+
+    def sides(self, roots: list[Node], with_nodes: bool = False) -> list[Array]:
+        """The points at which to read formulas: the nodes, or if one can jump, a hair to each side of them."""
+        points, frame = self.lattice.points, self.layout.frame
+        if not any(map(can_jump, roots)):
+            return [points]
+        hair = HAIR * frame.deviations[:, None] * ~frame.certain[:, None]
+        return [points - hair, *[points] * with_nodes, points + hair]
 
     def _shape(self, date: int) -> tuple[int, int]:
         return self.lattice.size, prod(self.lattice.state_shape(self.layout.memories[date + 1]))
@@ -101,6 +109,10 @@ class Endings:
     def inside(self, date: int, times: Array) -> list[float]:
         start, end = self._span(date)
         return [min(max(time, start + 3 * SAME_TIME), end - 3 * SAME_TIME) for time in times.tolist()]
+
+
+def _mean(one: Array, other: Array) -> Array:
+    return (one + other) / 2
 
 
 @lru_cache(maxsize=256)

@@ -69,9 +69,13 @@ class Frame:
     def _log_rows(self) -> list[int]:
         return list(self.logs.nonzero()[0].tolist())
 
+    @cached_property
+    def _spots(self) -> Array:
+        return self.model.start[:, None]
+
     def is_log(self, axis: int) -> bool:
         """Whether one factor is proportional to the exponential of the axis."""
-        return bool(self.logs[axis]) and self.rotation is None
+        return axis in self._log_rows and self.rotation is None
 
     @property
     def still(self) -> bool:
@@ -87,10 +91,12 @@ class Frame:
         """At points [axis, point], under the frame's model or a shifted one."""
         moves = points if self.moving is None else points + self.offset(time)[:, None]
         moves = moves if self.rotation is None else np.linalg.inv(self.rotation) @ moves
-        moves = (moves.T + model.origin(time)).T
+        moves = (moves.T + origin).T if isinstance(origin := model.origin(time), np.ndarray) else moves
+        if len(self._log_rows) == len(moves):
+            return np.asarray(self._spots * np.exp(moves))
         factors = moves + self.start[:, None]
         for row in self._log_rows:
-            factors[row] = self.model.start[row] * np.exp(moves[row])
+            factors[row] = self._spots[row] * np.exp(moves[row])
         return factors
 
     def locate(self, model: Diffusion, time: float, factors: Array) -> Array:
@@ -98,12 +104,15 @@ class Frame:
         moves = factors - self.start[:, None]
         for row in self._log_rows:
             moves[row] = np.log(factors[row] / self.model.start[row])
-        return self._rotated((moves.T - model.origin(time)).T) - self.offset(time)[:, None]
+        moves = self._rotated((moves.T - origin).T if isinstance(origin := model.origin(time), np.ndarray) else moves)
+        return moves if self.moving is None else moves - self.offset(time)[:, None]
 
     def coefficients(self, model: Diffusion, start: float, end: float, nodes: Sequence[Array]) -> Coefficients:
         """At the nodes of each axis, which broadcast against one another."""
-        centre = self.start + self.offset((start + end) / 2)
-        given = model.coefficients(start, end, [*map(np.add, nodes, centre)])
+        if not model.uniform:
+            centre = self.start if self.moving is None else self.start + self.offset((start + end) / 2)
+            nodes = [*map(np.add, nodes, centre.tolist())]
+        given = model.coefficients(start, end, nodes)
         if (rotation := self.rotation) is not None:
             given = Coefficients((rotation @ given.drift).tolist(), (rotation @ given.covariance @ rotation.T).tolist())
         if self.moving is not None:

@@ -13,7 +13,6 @@ from stopwise.methods.grid.convergence import limit
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.reading import Reading, derivatives
 from stopwise.methods.grid.runs import EARLIER, Runs, Variant, fits, seconds
-from stopwise.models.capabilities import Calibrated
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate
@@ -72,8 +71,12 @@ class GridGreeks:
     def _is_unread(self, factor: RiskFactor) -> bool:
         """Whether it moves a curve only after the last date, which no formula and no calibration looks beyond."""
         deal = self.deal
-        fitted = isinstance(deal.model, Calibrated) or getattr(deal.request.model, "swaptions", None)
-        if factor.since is None or self.layout.reads_model or fitted or deal.style == "perpetual":
+        if (
+            factor.since is None
+            or self.layout.reads_model
+            or self.layout.frame.model.looks_ahead
+            or deal.style == "perpetual"
+        ):
             return False
         return deal.clock.time(factor.since, "/model") > deal.lifetime
 

@@ -1,18 +1,18 @@
 """Backward induction on one grid, in pieces that can be run as separate tasks."""
 
 from collections.abc import Iterable
+from functools import reduce
 from math import exp, prod
 from typing import NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.grid.barriers import Barriers
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
-from stopwise.methods.grid.endings import HAIR, Endings, drifts
+from stopwise.methods.grid.endings import Endings, drifts
 from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.perpetual import Anderson
@@ -145,12 +145,11 @@ class Induction:
     def _payoff(self, time: float, memory: Memory) -> Array:
         """On a jump it is the better side's, since a path that reaches the jump is on both sides at once."""
         lattice, model, payoffs = self.lattice, self.lattice.model, []
-        hair = HAIR * self.layout.frame.deviations[:, None] * ~self.layout.frame.certain[:, None]
-        for side in (-hair, 0, hair) if can_jump(self.layout.payoff.root) else (0,):
-            state = lattice.state(time, memory, lattice.points + side)
+        for points in self.endings.sides([self.layout.payoff.root], with_nodes=True):
+            state = lattice.state(time, memory, points)
             scope = Scope(model, time, state[: model.factors], list(state[model.factors :]))
             payoffs.append(lattice.deal.script.sign * scope.checked(self.layout.payoff) + np.zeros(state.shape[1:]))
-        return np.max(payoffs, axis=0).reshape(lattice.size, -1)
+        return reduce(np.maximum, payoffs).reshape(lattice.size, -1)
 
     def _iterated(self, cursor: Cursor) -> Cursor:
         """One iteration towards a perpetual contract's fixed point."""

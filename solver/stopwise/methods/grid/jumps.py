@@ -21,7 +21,7 @@ def _normal(z: float) -> float:
     cell = np.uint32(place)
     share, left, right = place - cell, _SLOPES[cell], _SLOPES[cell + 1]
     rise = _CHANCES[cell + 1] - _CHANCES[cell]
-    return _CHANCES[cell] + share * (left + share * (3 * rise - 2 * left - right + share * (left + right - 2 * rise)))  # type: ignore[no-any-return]
+    return _CHANCES[cell] + share * (left + share * (3 * rise - 2 * left - right + share * (left + right - 2 * rise)))
 
 
 @kernel

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from math import prod
 from typing import Any, TypeVar
 
@@ -22,6 +23,8 @@ from stopwise.problem.deal import Deal
 
 _MOST_KEPT, _LEAST_KEPT = 100_000, 8
 """Tables are kept for so many nodes in all; but so many tables are, however large."""
+_GENERATOR_TABLES = 6
+"""A generator is about as large as this many."""
 Kept = TypeVar("Kept")
 
 
@@ -43,16 +46,17 @@ class Lattice:
         self.size = prod(self.shape)
         self.stepwise = self.model.steady and (self.frame.moving is None or self.model.steady_trend)
         """Whether one generator serves from each date to the next."""
-        self._room = max(int(_MOST_KEPT / layout.most_nodes(level)), _LEAST_KEPT)
+        self._room: int = like._room if like else max(int(_MOST_KEPT / layout.most_nodes(level)), _LEAST_KEPT)
         self._tables: dict[Hashable, Any] = {}
         self._generators: dict[Hashable, Generator] = {}
+        self._by_coefficients: dict[Hashable, Generator] = {}
         self._varying = 0, np.empty(0)
         if like and like.deal.script is deal.script and (like.model is self.model or not layout.reads_model):
             self._tables = like._tables
         if like and like.model is self.model:
             self._generators = like._generators
         if like and like.model.jumps == self.model.jumps:
-            self._jumps = like._jumps
+            self._jumps, self._by_coefficients = like._jumps, like._by_coefficients
         if like and like.layout is layout:
             self.timetable = like.timetable
 
@@ -135,7 +139,9 @@ class Lattice:
         if piece == len(turns) or end <= turns[piece] + SAME_TIME:  # it is the same all through this piece
             start = turns[piece - 1] if piece else 0.0
             end = turns[piece] if piece < len(turns) else start + 1
-        return _kept(self._generators, self._room // 2, (start, end), self.generator_in, (self.frame, start, end))
+        return _kept(
+            self._generators, self._room // _GENERATOR_TABLES, (start, end), self.generator_in, (self.frame, start, end)
+        )
 
     def generators(self, first: int, last: int) -> Iterator[tuple[int, int, Generator]]:
         """For these steps of the timetable, which cross no date: each generator, after the steps that it serves."""
@@ -161,7 +167,19 @@ class Lattice:
 
     def generator_in(self, frame: Frame, start: float, end: float) -> Generator:
         nodes = [spread(along, axis, len(self.nodes)) for axis, along in enumerate(self.nodes)]
-        return Generator.of(frame, self.nodes, frame.coefficients(self.model, start, end, nodes), self._jumps)
+        given = frame.coefficients(self.model, start, end, nodes)
+        if not self.stepwise:
+            return Generator.of(frame, self.nodes, given, self._jumps)
+        # A shift of one pillar leaves most pieces as they were.
+        parts = (*given.drift, *chain(*given.covariance), *given.rates)
+        key = tuple(part.tobytes() if isinstance(part, np.ndarray) else part for part in parts)
+        return _kept(
+            self._by_coefficients,
+            self._room // _GENERATOR_TABLES,
+            key,
+            Generator.of,
+            (frame, self.nodes, given, self._jumps),
+        )
 
     @cached_property
     def _jumps(self) -> Array | None:
