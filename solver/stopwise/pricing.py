@@ -122,4 +122,6 @@ def warm_up() -> None:
     price({"model": correlated, "contract": digital | {"payoff": "min(S) < 90"}, "solver": {"tolerance": 1}})
     seasonal = {"type": "forward_curve", "forwards": {"times": [0], "values": [30]}, "reversion": 5, "volatility": 0.5}
     store = {"type": "storage", "dates": {"end": 1, "count": 4}, "capacity": 2, "final": 0}
-    price({"model": seasonal | {"rate": 0.05}, "contract": store | {"injection": 1, "withdrawal": 1}})
+    stored = {"model": seasonal | {"rate": 0.05}, "contract": store | {"injection": 1, "withdrawal": 1}}
+    for method in ("grid", "regression"):
+        price(stored | {"solver": {"method": method, "relative_tolerance": 0.01}})

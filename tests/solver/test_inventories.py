@@ -10,9 +10,11 @@ from scipy.stats import norm
 
 import stopwise
 from stopwise.books import read_csv
+from stopwise.methods.regression.inventory.basis import LevelBasis, Shape
+from stopwise.methods.regression.inventory.policy import Offer
 from stopwise.outputs.inventory import intrinsic
 from stopwise.problem.deal import Deal
-from stopwise.problem.levels import Moves, Prices, choose
+from stopwise.problem.levels import Moves, Prices, choose, levels_of
 from stopwise.problem.spacing import coarsenings
 from tests import references
 from tests.inventories import Terms, forward_curve, on_a_forward_curve, on_a_tree, rights, storage, swing
@@ -342,3 +344,33 @@ def test_checking_an_inventory_loads_no_kernels():
     request = {"model": forward_curve(), "contract": storage(DATES), "solver": {"method": "regression"}}
     code = f"import sys, stopwise.pricing as p; p.check({request}); sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("date", [5, 11])
+@pytest.mark.parametrize("contract", [CONTRACTS["penalties"][0], storage(DATES), storage(DATES, 90, 31, 17)])
+def test_the_childrens_mean_is_that_of_each_childs_best_choice(contract, date):
+    """Narrow windows go through one fused kernel, and wide ones through the sliding maximum."""
+    model = forward_curve([30.0] * 6, 5, 0.5, 0.03, 0.05)
+    levels = levels_of(Deal.of(stopwise.spec.parse(stopwise.spec.Request, {"model": model, "contract": contract})))
+    rng, moves, (children, parents) = np.random.default_rng(date), levels.moves(date), (5, 70)
+    rise, fall, *penalties = rng.standard_normal((2 + len(levels.inventory.penalties), children * parents, 1))
+    offer = Offer(levels, moves, Prices(rise, fall, tuple(penalties) * (date == 11)))
+    design, weights = rng.standard_normal((7, children * parents)), rng.random((children, parents))
+    coefficients = rng.standard_normal((7, len(moves.after)))
+    each = offer.best(design.T @ coefficients).values.reshape(children, parents, -1)
+    assert offer.mean(design, coefficients, weights) == pytest.approx((weights[..., None] * each).sum(0))
+
+
+def test_the_levels_basis_spans_the_polynomials_in_the_log_prices():
+    logs = 0.2 * np.random.default_rng(0).uniform(-1, 1, (3, 400))
+    guides = [logs.T, logs[:1].T, logs[1:].T]
+    basis = LevelBasis.of(Shape(3, (4, 2, 2), 0, 3), np.exp(logs), np.ones(3, bool), guides)
+    design, cubic = basis.design(np.exp(logs)).matrix().T, logs.prod(0) + logs[2] ** 3 - logs[0] * logs[1] ** 2
+    assert design @ np.linalg.lstsq(design, cubic)[0] == pytest.approx(cubic, abs=1e-9)
+
+
+def test_a_store_on_three_factors_needs_only_the_first_fit():
+    model = forward_curve([30.0, 33, 35, 31, 28, 29], [4.5, 0.2, 30], [0.7, 0.2, 1.4], 0.03, 0.05)
+    result = price(model | {"correlation": 0.3}, storage(times(0.25, 45).tolist()), relative_tolerance=0.002)
+    assert result.converged
+    assert result.diagnostics.fits == 1

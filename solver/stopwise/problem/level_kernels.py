@@ -4,6 +4,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
+from stopwise.lanes import WIDTH, filled, load, maximum, store
 
 _BLOCK = 32
 """Points are taken so many at a time, as the lanes of vector instructions."""
@@ -75,6 +76,41 @@ def best_levels(
             for j in range(count):
                 values[start + p, j], chosen[start + p, j] = best[0, j, p], best[1, j, p]
     return values, chosen
+
+
+@kernel
+def mean_of_best(
+    before: Array, after: Array, windows: Array, rows: Array, design: Array, coefficients: Array, parents: int
+) -> Array:
+    """[level, parent]: the weighted sum over its children of what `best_levels` gives, with no table of them all.
+
+    `rows` are the price of a rise, that of a fall, and the weight. Their points, and those of `design`, run through the
+    parents for each child in turn. The value of going on is `coefficients` [level, function] times the design.
+    It tries each level of a window in turn, so it suits narrow ones.
+    """
+    count, last = len(before), len(after) - 1
+    sums, later = np.zeros((count, parents)), np.empty((len(after), WIDTH))
+    functions = np.empty((len(design), WIDTH))
+    for start in range(0, parents, WIDTH):
+        for point in range(start, rows.shape[1], parents):
+            for row in range(len(design)):
+                store(functions, row, 0, load(design, row, point))
+            for k in range(0, len(after), 2):  # two levels share each load
+                one = other = filled(0.0)
+                for row in range(len(design)):
+                    function = load(functions, row, 0)
+                    one += coefficients[k, row] * function
+                    other += coefficients[min(k + 1, last), row] * function
+                store(later, k, 0, one)
+                store(later, min(k + 1, last), 0, other)
+            rise, fall = load(rows, 0, point), load(rows, 1, point)
+            for j in range(count):
+                best = filled(-np.inf)
+                for k in range(windows[0, j], windows[2, j]):
+                    price = fall if k < windows[1, j] else rise
+                    best = maximum(best, load(later, k, 0) + (after[k] - before[j]) * price)
+                store(sums, j, start, load(sums, j, start) + best * load(rows, 2, point))
+    return sums
 
 
 @kernel

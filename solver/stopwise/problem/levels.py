@@ -42,6 +42,12 @@ class Prices(NamedTuple):
     penalties: tuple[Value, ...] = ()
     """On the last date: for each unit beyond each of the inventory's penalties."""
 
+    def at(self, points: slice) -> "Prices":
+        rise, fall, *rest = (
+            each[points] if np.ndim(each) else each for each in (self.rise, self.fall, *self.penalties)
+        )
+        return Prices(rise, fall, tuple(rest))
+
 
 class Choice(NamedTuple):
     """Each is [point, level before the date]."""
@@ -111,6 +117,19 @@ class Levels:
             continuation = continuation.copy()
             continuation[:, -1] = 0
         return continuation
+
+    def mean_of_best(self, moves: Moves, prices: Prices, design: Array, coefficients: Array, weights: Array) -> Array:
+        """As `going_on` and `choose`, on `design`ᵀ `coefficients`, and then summed with `weights` [child, parent]."""
+        points = weights.size
+        if prices.penalties:  # each is one more function
+            excesses = [np.maximum(each.side * (moves.after - each.stock), 0) for each in self.inventory.penalties]
+            design = np.vstack([design, *(by_point(price, points) for price in prices.penalties)])
+            coefficients = np.vstack([coefficients, *excesses])
+        else:
+            coefficients = self.going_on(moves, prices, coefficients)
+        rows = np.array([by_point(prices.rise, points), by_point(prices.fall, points), weights.ravel()])
+        design, by_level = np.ascontiguousarray(design, float), coefficients.T.copy()
+        return np.asarray(_kernels().mean_of_best(*moves, rows, design, by_level, weights.shape[1]).T)
 
     def ends(self, moves: Moves) -> bool:
         """Whether the highest level after the date ends the contract."""

@@ -31,7 +31,7 @@ _HANDOVER_SECONDS = 3.0
 _REGRESSION_SECONDS, _TYPICAL_PRICE = 0.15, 0.1
 """What regression takes on two or three axes at the default tolerance, for a price of this share of the spot."""
 _TYPICAL_DATES = 12
-"""Beyond so many, an inventory's regression slows as their square: each path is longer, and noisier."""
+"""Beyond so many, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
 """With more, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
 _ACCIDENT = 4.0
@@ -102,7 +102,7 @@ def _regression_is_faster(layout: Layout, level: int) -> bool:
     if deal.request.solver.method != "auto" or not suited:
         return False
     tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)
-    dates = max(len(deal.decisions) / _TYPICAL_DATES, 1) ** 2 if deal.script.inventory else 1
+    dates = max(len(deal.decisions) / _TYPICAL_DATES, 1) if deal.script.inventory else 1
     return seconds(layout, level) > dates * _REGRESSION_SECONDS * max(tighter, 1) ** 2
 
 

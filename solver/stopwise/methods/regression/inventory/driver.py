@@ -34,6 +34,8 @@ _STEADY_SPREAD = 0.9
 """Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
 _BIAS_SHARE, _FINEST_LEVEL = 0.3, 4
 """A scheme's time steps are halved while their bias takes more than this share of the tolerance."""
+_GAIN, _SERIAL = 0.25, 2.0
+"""What a richer fit leaves of the replicates needed; and how many times its seconds count, as other workers wait."""
 _MOST_TASKS, _MOST_GROWTH = 64, 4
 
 
@@ -96,11 +98,16 @@ def _certify(job: Job, setup: Setup, effort: Effort, policy: LevelPolicy) -> tup
             return found, Effort.of(deal, effort.rank, finer, len(discretised(deal, finer).steps))
         room, richer = tolerance - bracket.half_width + bracket.sampling, effort.next(deal)
         needed = 1.2 * len(samples) * (bracket.sampling / room) ** 2 if room > 0 else inf
-        if richer and (needed - len(samples)) * effort.replicate_seconds > 1.5 * richer.fit_seconds:
+        if richer and (room <= 0 or (needed - len(samples)) * effort.replicate_seconds > _seconds(richer, needed)):
             return found, richer
         if (room <= 0 and bracket.sampling < bracket.half_width / 4) or tolerance < _rounding(deal, setup, effort):
             return found, None
         more = ceil(min(max(needed - len(samples), len(samples) / 2), _MOST_GROWTH * len(samples)))
+
+
+def _seconds(richer: Effort, needed: float) -> float:
+    """What a richer fit would take to meet the tolerance, where the one before it needs so many replicates."""
+    return _SERIAL * richer.fit_seconds + max(_GAIN * needed, LEAST_REPLICATES) * richer.replicate_seconds
 
 
 def _replicates(deal: Deal, sampling: Sampling, effort: Effort, policy: LevelPolicy, size: int, number: int) -> Array:

@@ -1,21 +1,26 @@
 """How much work each attempt at an inventory's interval gets, and which of the regression's settings it takes."""
 
 from dataclasses import dataclass
+from math import ceil, comb
 
 from stopwise.methods.regression.costs import TASK_SECONDS
 from stopwise.methods.regression.fit.estimator import choose
+from stopwise.methods.regression.inventory.basis import Shape
 from stopwise.problem.deal import Deal
 from stopwise.problem.spacing import fewest_levels, spacing
 from stopwise.spec import invalid
 
 PATHS_PER_REPLICATE = 8
-_UNITS = (12, 18, 28, 42, 64, 96)
-"""By rank: the hyperbolas on one feature. More features get twice as many."""
-_PATHS_PER_FUNCTION = 20
+_UNITS, _MONOMIALS = (14, 20, 28, 42, 64, 96), (20, 21, 35, 56, 84, 120)
+"""By rank: the hyperbolas, and the most terms of the polynomial. Over three features get twice as many hyperbolas."""
+_FEW_FEATURES, _FIRST_DEGREE = 3, 3
+_MINOR_SHARE = 0.2
+"""Of the hyperbolas, for each of the two lesser directions."""
+_PATHS_PER_FUNCTION = 10
 _POLICY_BYTES = 1 << 28
 """A policy travels with every task."""
 _NODE_SECONDS = 4e-4
-_CHILD, _UNIT, _LEVEL, _PRODUCT = 3e-8, 2.5e-9, 5e-9, 6e-11
+_CHILD, _UNIT, _LEVEL, _PRODUCT = 3e-8, 1.5e-9, 3e-10, 1.5e-11
 """Nominal seconds for each child: by factor, by function, by level, and by function and level."""
 
 
@@ -24,7 +29,7 @@ class Effort:
     rank: int
     level: int
     """Of the time grid."""
-    units: int
+    shape: Shape
     paths: int
     points: int
     """Children, on each valuation path and node."""
@@ -37,13 +42,12 @@ class Effort:
         assert deal.script.inventory
         solver, model, levels = deal.request.solver, deal.model, spacing(deal.script.inventory).size
         estimator = choose(deal, len(deal.decisions), rank)
-        units = _UNITS[rank] * (1 + (len(estimator.features) > 1))
-        units = min(units, max(solver.paths // 6, 3)) if solver.paths else units
-        size = units + len(estimator.features) + 1 if solver.basis.type == "auto" else estimator.space.size
-        points = (16 if model.drivers <= 1 else 32) << (rank + (model.drivers > 1)) // 2
+        shape = _shape(len(estimator.features), rank, solver.paths)
+        size = shape.size if solver.basis.type == "auto" else estimator.space.size
+        points = (16 if model.drivers <= 2 else 32) << (rank + 1) // 2
         child = _CHILD * model.factors + _UNIT * size + (_LEVEL + _PRODUCT * size) * levels
-        paths = solver.paths or _PATHS_PER_FUNCTION * size
-        return Effort(rank, level, units, paths, points, nodes, child, 8 * nodes * size * levels)
+        paths = solver.paths or 64 * ceil(_PATHS_PER_FUNCTION * size * (1 + rank / 3) / 64)
+        return Effort(rank, level, shape, paths, points, nodes, child, 8 * nodes * size * levels)
 
     def next(self, deal: Deal) -> "Effort | None":
         """None if there is no richer fit."""
@@ -53,7 +57,7 @@ class Effort:
     @property
     def training_points(self) -> int:
         """The regression averages the children's noise, which a path's maximum does not."""
-        return self.points // 2
+        return max(self.points // 4, 8)
 
     @property
     def fit_seconds(self) -> float:
@@ -72,6 +76,17 @@ class Effort:
     def replicates_per_task(self) -> int:
         """Enough to be worth the overhead of each node."""
         return min(max(int(max(TASK_SECONDS, 3 * self.nodes * _NODE_SECONDS) / (self.replicate_seconds or 1)), 2), 512)
+
+
+def _shape(features: int, rank: int, paths: int | None) -> Shape:
+    """Within what pinned paths can support."""
+    units, monomials = _UNITS[rank], _MONOMIALS[rank]
+    if paths:
+        units, monomials = min(units, max(paths // 16, 3)), min(monomials, max(paths // 16, 1))
+    minor = round(_MINOR_SHARE * units)
+    aimed = (units,) if features == 1 else (units - 2 * minor, minor, minor)
+    degree = max(each for each in range(_FIRST_DEGREE + rank + 1) if comb(features + each, each) <= monomials)
+    return Shape(features, aimed, units * (features > _FEW_FEATURES), degree)
 
 
 def check_inventory_settings(deal: Deal) -> None:

@@ -5,23 +5,29 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from stopwise.arrays import Array, Value, times
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.features import Features
 from stopwise.methods.regression.fit.spaces.protocol import Basis
+from stopwise.methods.regression.inventory.basis import LevelBasis
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.problem.levels import Choice, Levels, Moves, Prices, choose
 
+_PARENTS = 128
+"""So many have their children valued at a time, which keeps their functions in cache."""
+_NARROW = 24
+"""Windows of up to so many levels are searched one level at a time. Wider ones are cheaper to slide."""
 _CHUNK_VALUES = 1 << 18
-"""Children are valued so few at a time that this many values of their levels stay in cache."""
+"""Where the children's values are written out, so many at a time."""
 
 
 class LevelFit(NamedTuple):
     """One design matrix serves all levels."""
 
-    basis: Basis
+    basis: Basis | LevelBasis
     coefficients: Array
     """[function, level after the node]."""
 
@@ -38,6 +44,22 @@ class Offer(NamedTuple):
         if not self.moves:
             return Choice(continuation, np.broadcast_to(np.arange(continuation.shape[1]), continuation.shape))
         return choose(self.moves, self.prices, self.levels.going_on(self.moves, self.prices, continuation))
+
+    def mean(self, design: Array, coefficients: Array, weights: Array) -> Array:
+        """[parent, level before]: the best values, summed with `weights` [child, parent], whose order the points have.
+
+        The value of going on is `design` [function, point] times `coefficients` [function, level after].
+        """
+        if self.moves and not issparse(design) and np.ptp(self.moves.windows, axis=0).max() <= _NARROW:
+            return self.levels.mean_of_best(self.moves, self.prices, design, coefficients, weights)
+        (count, parents), total = weights.shape, np.zeros(())
+        step = max(_CHUNK_VALUES // (parents * coefficients.shape[1]), 1)
+        for first in range(0, count, step):
+            points, some = slice(first * parents, (first + step) * parents), weights[first : first + step]
+            continuation = np.ascontiguousarray(design[:, points].T @ coefficients)
+            values = self._replace(prices=self.prices.at(points)).best(continuation).values
+            total = total + np.einsum("cp,cpl->pl", some, values.reshape(*some.shape, -1))
+        return total
 
     def following(self, chosen: Array, later: Array) -> Array:
         """What stands at each chosen level; nothing where that ends the contract."""
@@ -62,11 +84,8 @@ class Valuer:
 
     def at(self, node: int, state: Array, alive: Value = 1.0) -> tuple[Offer, Array]:
         """The offer, and the fitted value [point, level] of going on."""
-        scope, points = self.problem.scope(node, state), state[0].size
-        if self.problem.is_last(node):
-            return self.offer(node, scope, alive), np.zeros((points, self.levels.counts[-1]))
-        basis, coefficients = self.policy.fits[node]
-        design = basis.design(self.policy.features(scope, alive)).matrix()
+        scope = self.problem.scope(node, state)
+        design, coefficients = self._linear(node, scope, alive)
         return self.offer(node, scope, alive), np.ascontiguousarray(design.T @ coefficients)
 
     def offer(self, node: int, scope: Scope, alive: Value = 1.0) -> Offer:
@@ -83,15 +102,23 @@ class Valuer:
     def expect(self, node: int, parents: Array, children: Children, blocks: Array) -> Array:
         """E[flows + deflator x survival x V̂(next node, level)], as [parent, level], without bias."""
         step, means = self.problem.step(node), []
-        levels = self.levels.counts[self.levels.date(self.problem.nodes[node + 1].time)]
-        size = max(_CHUNK_VALUES // (children.points * (levels + 16)), 1)
-        for start in range(0, len(blocks), size):
-            for move, weights in children.moves(step, parents[:, start : start + size], blocks[start : start + size]):
-                offer, continuation = self.at(node + 1, move.state, move.survival)
-                values = offer.best(continuation).values.reshape(*weights.shape, -1)
-                deflated = times(weights, times(move.deflator, move.survival))
-                means.append((deflated[:, None] @ values)[:, 0] + (weights * move.flows).sum(1, keepdims=True))
+        children.serve(step)
+        for chunk in np.array_split(np.arange(len(blocks)), range(_PARENTS, len(blocks), _PARENTS)):
+            for move, weights in children.moves(step, parents[:, chunk], blocks[chunk]):
+                # From here on the parents are the last axis, so that a kernel's lanes sum over the children.
+                state, alive = np.ascontiguousarray(move.state.swapaxes(1, 2)), np.transpose(move.survival)
+                scope = self.problem.scope(node + 1, state)
+                deflated = times(weights, times(move.deflator, move.survival)).T
+                mean = self.offer(node + 1, scope, alive).mean(*self._linear(node + 1, scope, alive), deflated)
+                means.append(mean + (weights * move.flows).sum(1, keepdims=True))
         return np.concatenate(means)
+
+    def _linear(self, node: int, scope: Scope, alive: Value) -> tuple[Array, Array]:
+        """The fitted value of going on, as functions [function, point] and their weights [function, level]."""
+        if self.problem.is_last(node):
+            return np.zeros((0, scope.factors[0].size)), np.zeros((0, self.levels.counts[-1]))
+        basis, coefficients = self.policy.fits[node]
+        return basis.design(self.policy.features(scope, alive)).matrix(), coefficients
 
 
 def _by_point(shape: tuple[int, ...], *values: Value) -> Iterator[Value]:

@@ -60,11 +60,15 @@ class Children:
         group = paths // per_group
         return group * self.size + (paths + node) % self.size
 
-    def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
-        """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
+    def serve(self, step: Step) -> None:
+        """Counts one more step, and draws fresh blocks when it is time."""
         if self._steps_served >= _RENEWAL and step.model.drivers * step.moves > 1:
             self._renew()
         self._steps_served += 1
+
+    def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
+        """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
+        self.serve(step)
         means = []
         for move, weights in self.moves(step, parents, blocks):
             worth, weight = value(move.state, move.survival), times(move.deflator, move.survival)

@@ -55,6 +55,8 @@ class Walk:
         self.likelihood = np.ones(self.drawn)
         self.deflator = np.ones(self.drawn)
         """From today to the current node, with the likelihood ratio in it."""
+        self.spread = 1.0
+        """Multiplies the normals, with no weight to make up for it: for a fit that only needs to cover states."""
         if mixture:
             self.component = np.asarray(mixture.shares.cumsum()[:-1].searchsorted(rng.random(self.drawn)))
             self.log_densities = np.repeat(np.log(mixture.shares)[:, None], self.drawn, axis=1)
@@ -106,4 +108,5 @@ class Walk:
             normals = pairwise_normals(count, shape, self.rng, self.state.dtype.type).reshape(count, -1)
         else:
             normals = self.rng.standard_normal((count, self.drawn), self.state.dtype)
+        normals = times(normals, self.spread)
         return normals if len(self.ids) == normals.shape[1] else normals.take(self.ids, axis=1)
