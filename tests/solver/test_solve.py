@@ -10,6 +10,7 @@ from scipy.stats import binom
 import stopwise
 from stopwise.executor import run
 from stopwise.solving import solve as solving
+from stopwise.solving.trials import OutOfTime, Trials
 from stopwise.spec import Solve
 from tests import references
 from tests.solver.deals import (
@@ -215,6 +216,22 @@ def test_a_tolerance_out_of_reach_still_encloses_the_solution():
     settings = {"method": "regression", "tolerance": 1e-9, "max_seconds": 2, "confidence": 0.9999}
     result = solve(black_scholes(), vanilla(exercise=bermudan(1, 2)), VOLATILITY, quote, **settings)
     assert result.solution.low <= 0.23 <= result.solution.high
+    assert not result.converged
+
+
+def test_a_search_that_runs_out_of_time_short_of_the_target_still_encloses_it(monkeypatch):
+    def price_loosely(trials, value, tolerance, price=Trials.price):
+        if tolerance is None:
+            raise OutOfTime
+        return price(trials, value, tolerance)
+
+    parts = black_scholes(), vanilla("put", 100, european(1)), VOLATILITY, european_put(100, 100, 0.9, 0.05, 1)
+    in_good_time = solve(*parts).solution
+    monkeypatch.setattr("stopwise.solving.search._SLOW", 0.0)
+    assert solve(*parts).solution == in_good_time
+    monkeypatch.setattr(Trials, "price", price_loosely)
+    result = solve(*parts)
+    assert result.solution.low <= 0.9 <= result.solution.high
     assert not result.converged
 
 

@@ -4,7 +4,8 @@ Loose prices lead the way by interpolation, kept inside a bracket once there is 
 prices whose intervals lie wholly on opposite sides of the target, so they assume nothing of the price but continuity.
 """
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
 
@@ -28,7 +29,11 @@ _CLOSE = 0.25
 """Of the tolerance. A price that is this near the target, and whose interval holds it, is never improved on."""
 _END_TOLERANCE, _END_DISTANCE = 1.4, {True: 3.0, False: 1.5}
 """In the solution's half-widths of price: an end's own half-width, and how far from the target an end aims."""
-_MOST_TRIALS, _MOST_TURNS, _EDGE_HALVINGS, _END_HALVINGS = 150, 12, 16, 3
+_NEAR_ENOUGH = 1.5
+"""A trial that is already known serves as an end if it is within so many times the distance that an end aims at."""
+_SLOW = 0.1
+"""Once a search has taken this share of max_seconds, it makes sure of a bracket before it goes on."""
+_MOST_TRIALS, _MOST_TURNS, _MOST_SPARES, _EDGE_HALVINGS, _END_HALVINGS = 150, 12, 2, 16, 3
 _JUMP, _ROUNDING = 1e-6, 1e-13
 """A bracket holds a jump once the price moves a million times faster across it than across the unknown's scale, or once
 its ends are the same to rounding."""
@@ -58,6 +63,8 @@ class Search:
         """By direction. They close in where the request turns out not to be valid."""
         self.loose = _LOOSE * trials.tolerance
         self._turns = 0
+        self._spares: list[Trial] = []
+        """They depend on the clock, so they count only if time runs out."""
 
     def root(self) -> Root:
         """Raises `InvalidRequest` if no value gives the price, or if too many do."""
@@ -87,6 +94,8 @@ class Search:
             value = root_near(best, trials)
             misses.append(abs(best.miss))
             stalled = len(misses) > 2 and misses[-1] > misses[-3] / 2
+            if not bracket and value is not None:
+                self._insure(value)
             if bracket:
                 value = self._within(bracket, best, value, stalled)
             elif best.side:
@@ -105,6 +114,14 @@ class Search:
             if is_final and not trial.side and abs(trial.miss) <= reach:
                 return trial
         raise self._refusal(f"{_MOST_TRIALS} trials did not settle on a value of {self.name}: try another first guess")
+
+    def _insure(self, aim: float) -> None:
+        """Trials near the target are dear, and may all fall short of it. One as far beyond as the guess is cheap."""
+        slow = self.trials.seconds > _SLOW * self.unknown.request.solver.max_seconds
+        if slow and len(self._spares) < _MOST_SPARES and not crossings([*self.tried.values(), *self._spares]):
+            beyond = min(max(2 * aim - self.unknown.guess, self.limits[-1]), self.limits[1])
+            with suppress(InvalidRequest):
+                self._spares.append(replace(self.trials, known={}).price(beyond, self.loose))
 
     def _distance(self, bracket: tuple[Trial, Trial]) -> float:
         return abs(bracket[0].value - bracket[0].miss / slope_between(*bracket) - self.unknown.guess)
@@ -208,6 +225,10 @@ class Search:
         if slope:
             distance = _END_DISTANCE[found.sampled] * found.error / abs(slope) - way * found.miss / slope
             distance = max(distance, _ROUNDING * max(scale, abs(found.value)))
+        known = (each for each in self.tried.values() if each.side and way * (each.value - found.value) > 0)
+        nearest = min(known, key=lambda each: way * each.value, default=None)
+        if slope and nearest and abs(nearest.value - found.value) <= _NEAR_ENOUGH * distance:
+            return nearest.value, nearest.side
         inner = found
         for failures in count():
             outer = self._try(found.value + way * distance, tolerance)
@@ -224,7 +245,7 @@ class Search:
 
     def _so_far(self) -> Root:
         """The narrowest bracket, when time has run out."""
-        trials = list(self.tried.values())
+        trials = [*self.tried.values(), *self._spares]
         if not (bracket := min(crossings(trials), key=self._distance, default=None)):
             seconds = self.unknown.request.solver.max_seconds
             raise invalid("/solver/max_seconds", f"max_seconds, {seconds:g}, passed before the solution was enclosed")
