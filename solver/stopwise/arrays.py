@@ -4,6 +4,9 @@ A state is [factor, path, child]: the last axis has length 1 on plain paths, so 
 children. Paths are float32 unless the tolerance needs more, and sums over them are float64.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -50,6 +53,11 @@ def times(left: Value, right: Value) -> Value:
     if isinstance(left, float) and left == 1:
         return right
     return left if isinstance(right, float) and right == 1 else left * right
+
+
+def late_import(name: str) -> Callable[[], Any]:
+    """A module of kernels, loaded on the first call. Numba is slow to load, and many processes never need it."""
+    return cache(partial(import_module, name))
 
 
 def stream(seed: int, *purpose: int) -> np.random.Generator:

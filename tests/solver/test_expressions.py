@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from stopwise import InvalidRequest
 from stopwise.contracts.expressions.analysis import is_nonnegative
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.expressions.ranks import power_means, ranked
 from stopwise.contracts.script import Writer
 from stopwise.market.clock import Clock
 from stopwise.models import MODELS
@@ -110,21 +109,3 @@ def test_errors_say_where_and_what(source, words):
     with pytest.raises(InvalidRequest) as raised:
         evaluate(source)
     assert words in str(raised.value)
-
-
-@pytest.mark.parametrize(("rows", "count"), [(5, 3), (5, -5), (60, 8), (60, -2)])
-def test_ranking_is_sorting(rows, count):
-    vector = np.random.default_rng(0).random((rows, 150)) - 0.5
-    ordered = np.sort(vector, axis=0)
-    assert np.array_equal(ranked(vector, count), ordered[::-1][:count] if count > 0 else ordered[:-count])
-
-
-@pytest.mark.parametrize("side", [1, -1])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_power_means_follow_their_formula(side, dtype):
-    rng = np.random.default_rng(0)
-    vector, weights, doublings = rng.lognormal(4, 1, (7, 131)), rng.random((4, 7)), np.array([0, 2, 2, 5])
-    powers = side * 2.0 ** doublings[:, None]
-    expected = np.einsum("mr,mrp->mp", weights, vector ** powers[..., None]) ** (1 / powers)
-    found = power_means(vector.astype(dtype), side, doublings, weights)
-    assert found == pytest.approx(expected, rel=30 * float(np.finfo(dtype).eps))

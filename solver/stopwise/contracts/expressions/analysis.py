@@ -27,7 +27,7 @@ def is_nonnegative(node: Node) -> bool:
 
 def is_price(node: Node) -> bool:
     """Whether the node is positive wherever the spots are, and moves in proportion to itself."""
-    if node.op in ("ranked", "index"):
+    if node.op in ("ranked", "index", "expected_extremes"):
         return is_price(node.args[0])
     if node.op in ("*", "/"):  # by positive constants
         scalings = [arg for arg in node.args if arg.op == "constant" and np.all(arg.value > 0)]

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from stopwise.arrays import Array, Value, by_point, mix
+from stopwise.arrays import Array, Value, mix
 from stopwise.contracts.expressions.switching import holds_at
 from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, with_known_rates
 from stopwise.market.clock import SAME_TIME
@@ -65,6 +65,8 @@ class Scope:
         if op in _ON_VECTOR:
             value = _ON_VECTOR[op](args[0], node.value)
             return value if node.random else value.item()
+        if callable(node.value):  # no script can spell it: it is one of a regression's features
+            return node.value(*args)
         match op:
             case "spot":
                 return self.market.spots(self.factors) if node.size else self.market.spots(self.factors)[0]
@@ -115,24 +117,6 @@ class Scope:
         return np.where(undefined, np.nan, 1).astype(self.factors.dtype) if np.any(undefined) else 1.0
 
 
-def _ranked(vector: Array, count: int) -> Array:
-    from stopwise.contracts.expressions.ranks import ranked  # loads Numba
-
-    return ranked(by_point(vector), count).reshape(-1, *vector.shape[1:])
-
-
-def _basket_volatility(vector: Array, covariance: tuple[Array, Array]) -> Array:
-    """√(xᵀ C x), for a covariance given as common loadings and a diagonal remainder."""
-    loadings, own = covariance
-    return np.sqrt(np.square(mix(loadings, vector)).sum(0) + mix(own, np.square(vector)))
-
-
-def _power_means(vector: Array, recipe: tuple[int, Array, Array]) -> Array:
-    from stopwise.contracts.expressions.ranks import power_means  # loads Numba
-
-    return power_means(by_point(vector), *recipe).reshape(-1, *vector.shape[1:])
-
-
 _ELEMENTWISE: dict[str, Callable[..., Value]] = {
     "+": np.add,
     "-": np.subtract,
@@ -156,7 +140,4 @@ _ON_VECTOR: dict[str, Callable[[Array, Value], Value]] = {
     "lowest": lambda vector, _: vector.min(0),
     "dot": lambda vector, weights: mix(weights, vector),
     "geometric": lambda vector, powers: np.exp(mix(powers, np.log(vector))),
-    "ranked": _ranked,
-    "power_means": _power_means,
-    "basket_volatility": _basket_volatility,
 }

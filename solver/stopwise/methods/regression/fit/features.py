@@ -184,6 +184,6 @@ def _new_leads(deal: Deal, nodes: list[Node]) -> list[Node]:
     """The leads that are not already affine in the features."""
     known = {node.text for node in nodes}
     for ranked in (node for node in nodes if node.op == "ranked"):
-        known.add(operation("highest" if ranked.value > 0 else "lowest", ranked.args[0]).text)
+        known.add(operation("highest" if ranked.value.args[0] > 0 else "lowest", ranked.args[0]).text)
     known |= {node.text for node in deal.script.vocabulary.names.values() if node.op == "state"}
     return [lead for lead in leads(deal) if not is_affine(lead, known)][:_MOST_LEADS]

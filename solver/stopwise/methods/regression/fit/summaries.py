@@ -1,11 +1,14 @@
 """Sums up many spots in the few features that a contract's maxima, minima, sums and products depend on."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from stopwise.arrays import Array
-from stopwise.contracts.expressions.analysis import is_price
+from stopwise.arrays import Array, by_point, late_import
+from stopwise.contracts.expressions.analysis import is_affine, is_price, kink_distances
+from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Node, leaf, operation
 from stopwise.models.capabilities import (
     Dividends,
@@ -18,6 +21,11 @@ _MOST_RAW_ASSETS = 12
 _MOST_FOR_RUNNER_UP = 32
 """Among more assets, several are close behind the leader, so neither the second nor a sharper extreme adds much."""
 _COMMON_FACTORS = 3
+_HORIZONS = (1, 0.3, 0.08)
+"""The shares of the time left over which an extreme is forecast."""
+_MOST_LEVELS = 2
+
+_kernels = late_import("stopwise.methods.regression.fit.summary_kernels")
 
 
 def summaries(deal: Deal, detail: int) -> Iterator[Node]:
@@ -79,6 +87,9 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
         return
     rich = learns_directions(deal) and count <= _MOST_FOR_RUNNER_UP  # other spaces grow fast with their features
     yield _ranked(vector, 2 * side) if rich or (unlike and count <= _MOST_RAW_ASSETS) else reduction
+    if raw and learns_directions(deal):
+        yield _european(reduction, deal)
+        return
     # Assets overtake one another only by the part of their moves that they do not share.
     apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
     softest = int(np.clip(np.round(np.log2((0.7 if count <= 8 else 1.4) / max(apart, 1e-3))), 0, 8))
@@ -89,8 +100,36 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
         reach = np.minimum(2**doublings * variance * horizons / 2, 1.3 * np.sqrt(variance * horizons))
         exponents = 2**doublings * (side * drift * horizons + reach)
         weights.append(np.exp(np.maximum(exponents - exponents.max(1, keepdims=True), -30)))
-    recipe = side, sharpness.repeat(len(horizons)), np.concatenate(weights)
-    yield operation("power_means", vector, value=recipe, size=len(recipe[1]), text=f"soft {reduction.text}")
+    means = partial(_power_means, side, sharpness.repeat(len(horizons)), np.concatenate(weights))
+    yield operation(
+        "power_means", vector, reduction, value=means, size=len(means.args[1]), text=f"soft {reduction.text}"
+    )
+
+
+def _european(reduction: Node, deal: Deal) -> Node:
+    """About what the extreme is worth at a few times ahead, and a call on it at each level where the contract kinks.
+
+    Unlike power means, these know how far apart each pair of assets can move, and they flatten out of the money.
+    """
+    vector, side = reduction.args[0], 1 if reduction.op == "highest" else -1
+    drift, covariance = deal.model.log_moments(deal.lifetime)
+    order = np.argsort(-np.diag(covariance), kind="stable")  # the recursion errs least if the widest laws come first
+    levels = np.log(list(dict.fromkeys(_kink_levels(reduction, deal)))[:_MOST_LEVELS])
+    end = None if deal.style == "perpetual" else deal.horizon
+    value = _ExpectedExtremes(side, order, drift[order], covariance[np.ix_(order, order)], levels, end, deal.lifetime)
+    size, text = len(_HORIZONS) * (1 + len(levels)), f"expected {reduction.text}"
+    return operation("expected_extremes", vector, leaf("time", "t"), value=value, size=size, text=text)
+
+
+def _kink_levels(reduction: Node, deal: Deal) -> Iterator[float]:
+    """The positive levels of the reduction at which a formula kinks or jumps, the payoff's first."""
+    factors = deal.model.start[:, None, None] * np.array([[1.0], [2.0]])
+    scope = Scope(deal.model, deal.horizon, factors, deal.script.opening, strict=False)
+    for distance in (each for formula in deal.script.formulas() for each in kink_distances(formula.root)):
+        if distance.random and is_affine(distance, {reduction.text}):
+            (low, high), (at_low, at_high) = np.ravel(scope(reduction)), np.ravel(scope(distance))
+            if at_low != at_high and (level := low - at_low * (high - low) / (at_high - at_low)) > 0:
+                yield float(f"{level:.6g}")
 
 
 def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
@@ -102,9 +141,9 @@ def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
         return
     drift, covariance = deal.model.log_moments(deal.lifetime)
     weights = reduction.value if reduction.op == "dot" else np.ones(count)
-    loadings = _factorised(covariance * np.outer(weights, weights))
+    volatility = partial(_basket_volatility, *_factorised(covariance * np.outer(weights, weights)))
     yield reduction
-    yield operation("basket_volatility", vector, value=loadings, size=0, text=f"volatility of {reduction.text}")
+    yield operation("basket_volatility", vector, value=volatility, size=0, text=f"volatility of {reduction.text}")
     if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
         yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
 
@@ -115,7 +154,7 @@ def _geometric_mean(spots: Node) -> Node:
 
 def _ranked(vector: Node, count: int) -> Node:
     name = "highest" if count > 0 else "lowest"
-    return operation("ranked", vector, value=count, size=abs(count), text=f"{name} of {vector.text}")
+    return operation("ranked", vector, value=partial(_ranks, count), size=abs(count), text=f"{name} of {vector.text}")
 
 
 def _factorised(covariance: Array) -> tuple[Array, Array]:
@@ -125,3 +164,34 @@ def _factorised(covariance: Array) -> tuple[Array, Array]:
     if len(values) <= 2 * _COMMON_FACTORS:
         return (vectors * np.sqrt(np.maximum(values, 0))).T, np.zeros(len(values))
     return loadings, np.maximum(np.diag(covariance) - np.square(loadings).sum(0), 0)
+
+
+def _ranks(count: int, vector: Array) -> Array:
+    return _kernels().ranked(by_point(vector), count).reshape(-1, *vector.shape[1:])
+
+
+def _power_means(side: int, doublings: Array, weights: Array, vector: Array, extreme: Array) -> Array:
+    means = _kernels().power_means(by_point(vector), by_point(extreme[None]), side, doublings, weights)
+    return means.reshape(-1, *vector.shape[1:])
+
+
+def _basket_volatility(loadings: Array, own: Array, vector: Array) -> Array:
+    return _kernels().basket_volatility(by_point(vector), loadings, own).reshape(vector.shape[1:])
+
+
+@dataclass(frozen=True)
+class _ExpectedExtremes:
+    side: int
+    order: Array
+    drift: Array
+    covariance: Array
+    levels: Array
+    end: float | None
+    """The contract's, if it has one."""
+    lifetime: float
+
+    def __call__(self, vector: Array, time: float) -> Array:
+        horizons = np.multiply(_HORIZONS, self.lifetime if self.end is None else max(self.end - time, 0.0))
+        terms = (each.astype(vector.dtype) for each in (self.drift, self.covariance, horizons, self.levels))
+        logs = _kernels().expected_extremes(by_point(np.log(vector)), self.side, self.order, *terms)
+        return np.exp(logs, out=logs).reshape(-1, *vector.shape[1:])

@@ -4,14 +4,12 @@ A hyperbola is a rounded kink that grows linearly, as option values do.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from importlib import import_module
-from types import ModuleType
+from functools import partial
 
 import numpy as np
 from scipy.linalg.lapack import dposv
 
-from stopwise.arrays import Array, by_point
+from stopwise.arrays import Array, by_point, late_import
 from stopwise.methods.regression.fit.spaces.design import Dense
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Sample, Space
 from stopwise.spec import RidgeBasis
@@ -34,6 +32,8 @@ _TRIALS, _EASING, _STIFFENING = 5, 3, 6
 """Marquardt's rule: the damping is divided after a move that lowers the error, and multiplied after one that fails."""
 _STALLED = 0.02
 """A step that takes less than this share off the squared error is the last."""
+
+_kernels = late_import("stopwise.methods.regression.fit.spaces.hyperbolas")
 
 
 @dataclass(frozen=True)
@@ -84,11 +84,6 @@ class Hyperbolas(Basis):
             coefficients,
             by_point(features.astype(self.centre.dtype, copy=False)),
         )
-
-
-@cache
-def _kernels() -> ModuleType:
-    return import_module("stopwise.methods.regression.fit.spaces.hyperbolas")  # loads Numba
 
 
 def _functions(directions: Array, inputs: Array) -> Array:
