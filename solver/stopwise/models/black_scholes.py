@@ -3,11 +3,12 @@
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from math import prod, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from stopwise import spec
-from stopwise.arrays import Array, by_point, column
+from stopwise.arrays import Array, by_point, column, late_import
 from stopwise.market.clock import Clock
 from stopwise.market.curves import Accrual, variance_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
@@ -23,6 +24,16 @@ from stopwise.models.inputs import Correlator, correlation_matrix
 from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
 from stopwise.models.protocol import Moved, Transition
 from stopwise.models.stretch import Stretch
+
+
+_kernels = late_import("stopwise.models.growth_kernel")
+
+
+class _Blocks(NamedTuple):
+    """Children's growth [row, block, child], and each parent's block. It is looked up as it is multiplied."""
+
+    table: Array
+    blocks: Array
 
 
 class Growth(DiagonalTransition):
@@ -48,6 +59,9 @@ class Growth(DiagonalTransition):
     def apply(self, factors: Array, shocks: Array) -> Moved:
         return Moved(_grown(factors, shocks), self.discount)
 
+    def for_parents(self, shocks: Array, blocks: Array) -> _Blocks:
+        return _Blocks(shocks, blocks)
+
 
 class GrowthStretch(Stretch):
     """Its shocks are each spot's growth: over the whole, and the least and the most on the way. Parents share them."""
@@ -62,20 +76,22 @@ class GrowthStretch(Stretch):
         return self.shocks_along(normals[: self.drivers], normals[self.drivers :])
 
     def shocks_along(self, normals: Array, extras: Array) -> Array:
-        from stopwise.models.growth_kernel import log_extremes  # loads Numba
-
         correlator, points = self.parts[0].correlator, normals[0].size
         slopes = by_point(correlator(normals) / sqrt(self.years.sum()))
         extras = extras.reshape(-1, self.drivers, points)
         if correlator.loadings is not None:  # the kernel applies any other correlation itself
             extras = correlator.loadings.astype(extras.dtype) @ extras
         extras = np.ascontiguousarray(extras).reshape(-1, points)
-        logs = log_extremes(slopes, extras, correlator.own, correlator.common, self.bridge, *self._law)
+        logs = _kernels().log_extremes(slopes, extras, correlator.own, correlator.common, self.bridge, *self._law)
         return np.exp(logs, out=logs).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        ends, lows, highs = _grown(factors, shocks.reshape(3, -1, *shocks.shape[1:]))
+        grown = _grown(factors, shocks)
+        ends, lows, highs = grown.reshape(3, -1, *grown.shape[1:])
         return Moved(ends, self.discount, extremes=(lows, highs))
+
+    def for_parents(self, shocks: Array, blocks: Array) -> _Blocks:
+        return _Blocks(shocks, blocks)
 
     @cached_property
     def discount(self) -> float:
@@ -87,13 +103,14 @@ class GrowthStretch(Stretch):
         return np.array([part.drift for part in self.parts]), np.array([part.deviation for part in self.parts])
 
 
-def _grown(spots: Array, growth: Array) -> Array:
-    """spots x growth."""
-    if growth.shape[-1] == 1 or spots.shape != (*growth.shape[-3:-1], 1) or spots.dtype != growth.dtype:
-        return spots * growth
-    from stopwise.models.growth_kernel import times_rows  # loads Numba
-
-    return times_rows(spots.ravel(), by_point(growth.reshape(-1, growth.shape[-1]))).reshape(growth.shape)
+def _grown(spots: Array, growth: Array | _Blocks) -> Array:
+    """spots x growth. The spots repeat if the growth has more rows."""
+    if isinstance(growth, _Blocks):
+        table, blocks = growth
+        if spots.shape[1:] == (len(blocks), 1) and spots.dtype == table.dtype:
+            return _kernels().times_blocks(by_point(spots), np.ascontiguousarray(table), blocks)
+        growth = table.take(blocks, axis=1)
+    return (np.tile(spots, (len(growth) // len(spots), 1, 1)) if len(growth) > len(spots) else spots) * growth
 
 
 class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):

@@ -8,16 +8,19 @@ from stopwise.lanes import WIDTH, load, maximum, minimum, store
 
 
 @kernel
-def times_rows(spots: Array, growth: Array) -> Array:
-    """Each row of the growth times its spot. The spots repeat if the rows are more.
+def times_blocks(spots: Array, table: Array, blocks: Array) -> Array:
+    """[row, parent, child]: each parent's spots times its block of the table. The spots repeat if the rows are more.
 
-    NumPy is slow to broadcast along so short an axis.
+    NumPy would copy the blocks first, and is slow to broadcast along so short an axis.
     """
-    grown = np.empty_like(growth)
-    for first in range(0, len(growth), len(spots)):
-        for row in range(len(spots)):
-            for start in range(0, growth.shape[1], WIDTH):
-                store(grown, first + row, start, spots[row] * load(growth, first + row, start))
+    rows, count, children = table.shape
+    grown = np.empty((rows, len(blocks), children), table.dtype)
+    source, target = table.reshape(1, -1), grown.reshape(1, -1)
+    for row in range(rows):
+        for parent, block in enumerate(blocks):
+            spot, read, written = spots[row % len(spots), parent], row * count + block, row * len(blocks) + parent
+            for start in range(0, children, WIDTH):  # lanes that run past a parent's children are overwritten next
+                store(target, 0, written * children + start, spot * load(source, 0, read * children + start))
     return grown
 
 

@@ -62,6 +62,10 @@ class Transition(ABC):
         normals, weights = draw(drivers, 1.0)
         return self.shocks(normals), weights
 
+    def for_parents(self, shocks: Array, blocks: Array) -> Value:
+        """From the children's shocks [..., block, child] and each parent's block, the shocks that `apply` takes."""
+        return shocks.take(blocks, axis=1)
+
 
 class Model(ABC):
     """A Markov process under the pricing measure. Its first `assets` factors are the spots.

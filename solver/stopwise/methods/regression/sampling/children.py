@@ -89,7 +89,8 @@ class Children:
         size = ceil(len(blocks) / chunks)
         for start in range(0, len(blocks), size):
             chosen = blocks[start : start + size]
-            move = step.advance(parents[:, start : start + size], (each.take(chosen, axis=1) for each in shocks))
+            own = (each.for_parents(table, chosen) for each, table in zip(step.transitions, shocks, strict=True))
+            move = step.advance(parents[:, start : start + size], own)
             yield move, weights.take(chosen, axis=0)
 
     def _noise(self, count: int, shape: tuple[int, ...]) -> Array:
