@@ -25,7 +25,6 @@ from stopwise.models.log_diffusion import DiagonalTransition, LogDiffusion
 from stopwise.models.protocol import Moved, Transition
 from stopwise.models.stretch import Stretch
 
-
 _kernels = late_import("stopwise.models.growth_kernel")
 
 

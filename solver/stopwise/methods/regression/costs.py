@@ -5,9 +5,9 @@ The numbers here are fitted to profiles. A poor one can cost time, but never cha
 
 from dataclasses import dataclass
 
+from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
-from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.models.capabilities import FiniteStates
 
 TASK_SECONDS = 0.25
@@ -18,6 +18,9 @@ _PER_FACE = 3.0
 """Nanoseconds for one child's chance to miss one face of a continuous barrier."""
 _PER_DATE = 2.5e-4
 """Python's own seconds for taking any number of paths past one date."""
+_SMOOTH, _KINKED, _ROUGH = 2.0, 1.0, 0.7
+"""The order of a lattice rule: in effect on one or two normals, on a few with kinks, and on many or across jumps."""
+_FEW_NORMALS = 24
 
 
 def root_points(points: int) -> int:
@@ -40,15 +43,19 @@ class Costs:
     """The dates that the longest path of a task passes."""
 
     @staticmethod
-    def of(problem: Problem, estimator: Estimator, frame: Frame) -> "Costs":
+    def of(problem: Problem, estimator: Estimator) -> "Costs":
         deal = problem.deal
         legs = [max(step.moves, 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
         market = (
             0.2 + deal.model.factors * 0.4 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)
         ) * mean_legs
-        ranks = sum(node.size for node in estimator.features.nodes if node.op == "ranked")
-        features = 0.5 * (1 + len(estimator.features)) + 0.04 * ranks * deal.model.assets
+        nodes = estimator.features.nodes
+        ranks = sum(node.size for node in nodes if node.op == "ranked")
+        features = 0.5 * (1 + len(estimator.features)) + 0.02 * ranks * deal.model.assets
+        features += sum(
+            node.size * (0.4 + 0.15 * deal.model.assets) for node in nodes if node.op == "expected_extremes"
+        )
         nanoseconds = 3 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds
         if bridges := [leg.bridge for step in problem.steps for leg in step.legs if leg.bridge]:
             nanoseconds += _PER_FACE * sum(bridge.faces for bridge in bridges) / len(legs)
@@ -56,22 +63,17 @@ class Costs:
         if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
             nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
-        # A rule spans a stretch's end alone, and its bridge counts as about one leg more.
-        ruled = sum(max(sum(min(each.moves, 2) for each in step.transitions), 1) for step in problem.steps) / len(legs)
-        effective = ruled**0.5 / max(float(frame.shares @ frame.shares), 1e-3) if deal.model.drivers else 1
-        convergence = min(0.55 + 1.8 / effective, 2.0)
         normals, longest = max(legs) * deal.model.drivers, dates * (6 if problem.perpetual else 1)
-        return Costs(dates, nanoseconds * 1e-9, normals, legs[0] / mean_legs, convergence, longest)
+        return Costs(dates, nanoseconds * 1e-9, normals, legs[0] / mean_legs, _convergence(problem, estimator), longest)
 
     def training_points(self, effort: int) -> int:
         """Children for each training path: enough that their noise does not limit the fit."""
         if self.dimension <= 1:
             return 8 << max(effort - 3, 0)
-        if self.convergence > 1.95 and self.dimension >= 8:
-            return 16
+        if self.convergence == _SMOOTH:
+            return 16 << effort // 3
         # In very many dimensions children are dear, and their noise falls no faster than the paths average it away.
-        points = 16 << (effort + (self.dimension > 2) + 1) // 3
-        return min(points, 32) if self.dimension > 200 else points
+        return 32 if self.dimension > 200 else 32 << (effort + 2) // 3
 
     @property
     def most_points(self) -> int:
@@ -83,10 +85,22 @@ class Costs:
         return 3 * _PER_DATE + estimator.paths * per_path + estimator.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
-        root = root_points(points) * self.root_share * (self.child + 25e-9 * self.dimension / max(self.root_share, 1))
-        return root + paths * self.dates * 0.8 * ((1.2 * points + 6) * self.child + 4e-8)
+        root = (
+            root_points(points) * self.root_share * (0.7 * self.child + 3e-9 * self.dimension / max(self.root_share, 1))
+        )
+        return root + paths * self.dates * 0.8 * ((0.75 * points + 10) * self.child + 6e-8)
 
     @property
     def overhead(self) -> float:
         """Of one certifying task, however few its paths."""
         return 1e-3 + _PER_DATE * self.longest
+
+
+def _convergence(problem: Problem, estimator: Estimator) -> float:
+    deal, moves = problem.deal, max(step.moves for step in problem.steps)
+    if deal.model.drivers * moves > _FEW_NORMALS and len(estimator.features) > 1:
+        return _ROUGH
+    if any(can_jump(formula.root) for formula in deal.script.formulas()):
+        return _ROUGH if deal.model.drivers * moves > 1 else _KINKED
+    one_factor = deal.model.assets <= 1 and deal.model.drivers <= 2 and not deal.script.opening
+    return _SMOOTH if one_factor or len(estimator.features) == 1 else _KINKED

@@ -25,15 +25,13 @@ from stopwise.methods.regression.bounds.primal import batches, blocks_per_replic
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.children import Children
+from stopwise.methods.regression.sampling.children import PROBED, Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 
 _FAR_BEHIND = 4.0
 """A stopped path whose running maximum leads by this many typical residuals is unlikely to raise it again."""
 _ROULETTE = 1 / 8
 """Only this share of such paths go on, with their weight raised to match, which keeps the upper bound unbiased."""
-_PROBED = 8
-"""One path in this many gets a second block of children, which shows how much of its residual is their noise."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +122,7 @@ class Certifier:
         """The paths' estimates, to the decider or with -1 to the opponent; and a tally's `residuals` and `probed`."""
         problem, policy, total = self.problem, self.policy, replicates * PATHS_PER_REPLICATE
         walk = Walk(problem.starts(total, self.sampling.dtype), self.sampling.valuation, rng)
-        blocks = blocks_per_replicate(PATHS_PER_REPLICATE)
+        blocks = blocks_per_replicate(problem, PATHS_PER_REPLICATE)
         children = Children(problem, self.sampling, replicates, blocks, self.points, rng)
         paths, lifetimes, uniforms = _Pathwise(total), problem.lifetimes(total, rng), rng.random(total)
         squares, probed = np.zeros(len(problem.steps)), np.zeros(2)
@@ -152,8 +150,12 @@ class Certifier:
 
             expected = continuation  # exact where no time passes
             if len(walk.ids) and problem.step(node).transitions:
-                probes = np.flatnonzero(paths.holding & (walk.ids % _PROBED == node % _PROBED))
-                expected, again = self._expect(node, walk, children, probes)
+                probes = np.flatnonzero(paths.holding & (walk.ids % PROBED == node % PROBED))
+                chosen, later = (
+                    children.blocks_for(walk.ids, PATHS_PER_REPLICATE, node),
+                    policy.valuation(problem, node + 1),
+                )
+                expected, again = children.expect_twice(problem.step(node), walk.state, chosen, later, probes)
                 errors = walk.deflator * (expected - continuation)
                 squares[problem.like(node)] += (paths.weight / walk.likelihood) @ np.square(errors)
                 probed += _residual_and_noise(errors[probes], walk.deflator[probes] * (again - continuation[probes]))
@@ -163,20 +165,8 @@ class Certifier:
         paths.record(walk.ids, 0.0, True)  # on the last node, V̂ is what is paid
         return paths, squares, probed
 
-    def _expect(self, node: int, walk: Walk, children: Children, probes: Array) -> list[Array]:
-        """E_t V̂_(t+1) on every path, and once more on the probed ones, from an independent block of children."""
-        blocks = children.blocks_for(walk.ids, PATHS_PER_REPLICATE, node)
-        in_next_group = (blocks[probes] + children.size + 1) % children.blocks
-        means = children.expect(
-            self.problem.step(node),
-            np.concatenate([walk.state, walk.state.take(probes, axis=1)], axis=1),
-            np.concatenate([blocks, in_next_group]),
-            self.policy.valuation(self.problem, node + 1),
-        )
-        return [means[: len(blocks)], means[len(blocks) :]]
-
 
 def _residual_and_noise(first: Array, second: Array) -> Array:
     """Sums of squares, scaled up to all paths. Two estimates of one residual differ only by their children's noise."""
     difference = first - second
-    return np.array([first @ first + second @ second, difference @ difference]) * _PROBED / 2
+    return np.array([first @ first + second @ second, difference @ difference]) * PROBED / 2

@@ -15,12 +15,17 @@ from stopwise.methods.regression.sampling.paths import Sampling, Walk
 _TABLE_VALUES = 1 << 20
 _MOST_REPLICATES = 512
 """A batch has at most that many numbers in its table of children, and this many replicates."""
-_PATHS_PER_BLOCK = 4
+_FEW_NORMALS, _FEW_STEPS = 8, 16
 
 
-def blocks_per_replicate(paths: int) -> int:
-    """Sharing a block of children among a few paths, and among dates, saves making them."""
-    return max(paths // _PATHS_PER_BLOCK, 1)
+def blocks_per_replicate(problem: Problem, paths: int) -> int:
+    """Sharing a block of children among a few paths, and among dates, saves making them.
+
+    But a shared block errs alike on every date. That counts most over few dates, so there cheap blocks are shared less.
+    """
+    steps = problem.steps
+    cheap = len(steps) <= _FEW_STEPS and max(step.moves for step in steps) * problem.deal.model.drivers <= _FEW_NORMALS
+    return max(paths // (2 if cheap and len(problem.opening.state) > 1 else 4), 1)
 
 
 def batches(problem: Problem, replicates: int, points: int, paths: int) -> list[int]:
@@ -29,7 +34,7 @@ def batches(problem: Problem, replicates: int, points: int, paths: int) -> list[
     per_transition = max(model.factors, model.drivers)
     first, *later = (max(step.moves, 1) * per_transition for step in problem.steps)
     at_root = first * root_points(points)
-    on_paths = max(later, default=first) * points * blocks_per_replicate(paths)
+    on_paths = max(later, default=first) * points * blocks_per_replicate(problem, paths)
     per_batch = max(1, min(_TABLE_VALUES // max(at_root, on_paths), _MOST_REPLICATES))
     parts = ceil(replicates / per_batch)
     return [len(part) for part in np.array_split(range(replicates), parts)]
@@ -66,7 +71,7 @@ def lower_bound(
     residuals = []
     for size in batches(problem, replicates, points, paths) if paths else ():
         walk = Walk(problem.starts(size * paths, sampling.dtype), sampling.valuation, for_paths.spawn(1)[0])
-        blocks = blocks_per_replicate(paths)
+        blocks = blocks_per_replicate(problem, paths)
         children = Children(problem, sampling, size, blocks, points, for_children.spawn(1)[0])
         sums = np.zeros(size * paths)
         for node, continuation, value in holding_on(problem, policy, walk):

@@ -27,7 +27,7 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 
 _REPLICATES = 32
-_MOST_WORK, _LEAST_SECONDS = 0.1, 0.003
+_MOST_WORK, _LEAST_SECONDS = 0.1, 0.001
 """More lattice points may take this share of the work that the price took, or so many nominal seconds."""
 _WORTHWHILE = 0.75
 """They are drawn only if they should leave at most this share of the standard error."""
@@ -55,10 +55,10 @@ def direct(
     finer = _FINER_LEVELS if deal.model.longest_step and not deal.grid_order else 0
     own_steps = deal.errs_between_dates and not deal.model.longest_step
     problem = discretised(deal, _SHORT_STEPS_LEVEL if own_steps else level + finer, european=True)
-    costs = Costs.of(problem, choose(deal, problem.resolution, 0), sampling.frame)
+    costs = Costs.of(problem, choose(deal, problem.resolution, 0))
     if costs.dimension > _MOST_DIMENSIONS and not deal.is_game:  # a game has no other estimate
         return None
-    points = points or (32 if costs.dimension <= 16 else 8)
+    points = points or (128 if costs.dimension <= 8 else 32 if costs.dimension <= 32 else 8)
     rule, rng = policy.on_last_date(discretised(deal, level), problem), stream(deal.seed, OUTPUTS, 0, number)
     parts = lower_bound(problem, sampling, rule, replicates, points, PATHS_PER_REPLICATE, rng)
     return Direct(parts.sum(0), points, costs)

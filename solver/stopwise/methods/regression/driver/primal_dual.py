@@ -12,8 +12,8 @@ from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs, root_points
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
-from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, plan
-from stopwise.methods.regression.driver.setup import Setup, rounding
+from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, first_part, plan
+from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup, rounding
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
@@ -31,6 +31,8 @@ _ABOVE_ROUNDING = 1.2
 """A target any nearer to the allowance for rounding leaves no room for sampling."""
 _STEADY_SPREAD = 0.9
 """Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
+_WORTH_SHARING = 0.008
+"""Nominal seconds. Handing a shorter round to two workers costs more than it saves."""
 _LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
 """A round is cut into enough tasks to keep several workers busy, none so small that it is mostly overhead."""
 
@@ -68,6 +70,8 @@ class PrimalDual:
         self._fit: Fit | None = None
         self._latest: Certificate | None = None
         self._plan: Plan | None = None
+        self._untested = False
+        """Whether the fit is new, and its own residuals are the best guide to what certifying it will take."""
         self._misfits: dict[int, float] = {}
 
     @property
@@ -85,9 +89,11 @@ class PrimalDual:
             if self.best and self.best.bracket.half_width <= target:
                 return []
             self._replan(self._latest, target)
+        elif self._untested:
+            self._plan_from_training(target if target < inf else self.setup.accuracy)
         if self._effort is not None:
             warm = {node: fit.basis for node, fit in self._fit.fitting.fits.items()} if self._fit else {}
-            return [partial(tasks.fit, self.deal, self.level, self.setup.sampling, self._effort, self._fitting, warm)]
+            return [partial(tasks.fit, self.deal, self.level, self.setup, self._effort, self._fitting, warm)]
         return self._certifying(self._plan) if self._plan else []
 
     def absorb(self, results: list[Any]) -> None:
@@ -95,6 +101,19 @@ class PrimalDual:
             self._absorb_slice(results[0])
         elif results:
             self._absorb_tallies(results)
+
+    def _plan_from_training(self, target: float) -> None:
+        assert self._fit
+        (current, *_), self._untested = self._fit.candidates, False
+        points, fits = self.costs.training_points(current.effort), self._fit.fitting.fits.values()
+        if not (best := plan(self._fit.candidates, Errors.trained(points, fits, self.setup.dispersion), target)):
+            return
+        patience = _FIRST_ROUND_SECONDS if self.best else PROMPT_SECONDS / (6 if self.deal.grid_order else 2)
+        quick = self.fits_made == 1 and best.candidate.fit_seconds < patience and not pinned_settings(self.deal)
+        if quick and best.candidate is not current:
+            self._plan, self._effort = best, best.candidate.effort
+        else:
+            self._plan = first_part(best, current, patience)
 
     def _replan(self, latest: Certificate, target: float) -> None:
         errors, effort = Errors.measured(latest.points, latest.tally, latest.bracket), latest.fit.candidates[0].effort
@@ -154,8 +173,8 @@ class PrimalDual:
         # A forecast for a fit not yet measured is not worth many replicates.
         wanted = self._plan or self.setup
         points = min(wanted.points, candidate.costs.most_points)
-        replicates = min(wanted.replicates, 3 * LEAST_REPLICATES)
-        self._plan = Plan(candidate, points, replicates)
+        self._plan = Plan(candidate, points, min(wanted.replicates, 3 * LEAST_REPLICATES))
+        self._untested = bool(self.setup.dispersion and any(fit.noise_variance for fit in dates.values()))
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
         assert self._fit
@@ -194,7 +213,7 @@ class PrimalDual:
 
 def _task_count(seconds: float, overhead: float) -> int:
     """How many tasks to cut a round of so many seconds into. An even number keeps two workers equally busy."""
-    if seconds < overhead:
+    if seconds < max(overhead, _WORTH_SHARING):
         return 1
     shortest = max(_LEAST_TASK_OVERHEADS * overhead, _LEAST_TASK_SECONDS)
     wanted = max(seconds / TASK_SECONDS, min(seconds / shortest, _BUSY_WORKERS))

@@ -16,7 +16,7 @@ _ROUNDING_SHARE = 0.1
 """Paths are in float32 while its rounding would take no more than this share of the tolerance."""
 _FIRST_EFFORTS = 4
 """The first fit is one of this many lowest, so that a rough interval comes early."""
-_PROMPT_SECONDS = 0.6
+PROMPT_SECONDS = 0.6
 """Nominal. Within about this, there should be an interval to show."""
 _FIRST_GRIDS = 2 + 4 + 8
 """The dates of an extrapolation's first three grids, against those of level 0."""
@@ -56,6 +56,10 @@ class Setup:
     magnitude: float = 0.0
     """The size of the numbers whose rounding limits the accuracy."""
     unseen: Unseen = Unseen()  # noqa: RUF009  # it is frozen
+    dispersion: float = 0.0
+    """The size of what shocks add to the price; 0 if paths follow drifts, whose errors training does not show."""
+    accuracy: float = 0.0
+    """About the half-width that one grid will need."""
 
     @staticmethod
     def of(problem: Problem) -> "Setup":
@@ -70,7 +74,7 @@ class Setup:
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
         rough_price = max(found.central, found.dispersion * 2 / 3, today.payoff)
         accuracy = max(deal.tolerance(rough_price) / amplified, 1e-300)
-        candidates = candidates_from(problem, found.frame, 0, _FIRST_EFFORTS)
+        candidates = candidates_from(problem, 0, _FIRST_EFFORTS)
         if len(estimator.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
             candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
@@ -81,7 +85,18 @@ class Setup:
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
-        return Setup(today, sampling, first.candidate.effort, first.points, first.replicates, magnitude, found.unseen)
+        dispersion = 0.0 if found.training or found.valuation else found.dispersion
+        return Setup(
+            today,
+            sampling,
+            first.candidate.effort,
+            first.points,
+            first.replicates,
+            magnitude,
+            found.unseen,
+            dispersion,
+            accuracy,
+        )
 
 
 def _prompt(first: Plan, candidates: list[Candidate]) -> Plan:
@@ -91,11 +106,11 @@ def _prompt(first: Plan, candidates: list[Candidate]) -> Plan:
         certifying = min(attempt.replicates, 3 * LEAST_REPLICATES) * attempt.candidate.costs.replicate(attempt.points)
         return _FIRST_GRIDS * (attempt.candidate.fit_seconds + certifying)
 
-    if seconds(first) <= _PROMPT_SECONDS:
+    if seconds(first) <= PROMPT_SECONDS:
         return first
     cheaper = (each for each in reversed(candidates) if each.effort <= first.candidate.effort)
     rough = [Plan(each, min(first.points, 32), LEAST_REPLICATES) for each in cheaper]
-    return next((each for each in rough if seconds(each) <= _PROMPT_SECONDS / 2), rough[-1])
+    return next((each for each in rough if seconds(each) <= PROMPT_SECONDS / 2), rough[-1])
 
 
 def rounding(dtype: type, magnitude: float, dates: int) -> float:

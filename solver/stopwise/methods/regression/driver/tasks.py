@@ -20,6 +20,8 @@ from stopwise.problem.deal import Deal
 from stopwise.spec.theory import VanRoyBound
 
 _SLICE_BYTES = 1 << 26
+_NEGLIGIBLE = 15
+"""Residuals of so many times the half-width are averaged away by the fewest paths that an interval takes."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,12 @@ def set_up(deal: Deal) -> Setup:
 
 
 def fit(
-    deal: Deal, level: int, sampling: Sampling, effort: int, fitting: Fitting | None, warm: dict[int, Basis]
+    deal: Deal, level: int, setup: Setup, effort: int, fitting: Fitting | None, warm: dict[int, Basis]
 ) -> Fit:
     """The next slice of a fit, or its first."""
-    problem, seed = discretised(deal, level), (deal.seed, level, effort)
+    problem, sampling, seed = discretised(deal, level), setup.sampling, (deal.seed, level, effort)
     steps, estimator = len(problem.steps), choose(deal, problem.resolution, effort)
-    costs = Costs.of(problem, estimator, sampling.frame)
+    costs = Costs.of(problem, estimator)
     points = min(costs.training_points(effort), costs.most_points)
     if problem.perpetual:
         fitting = iterate(problem, sampling, estimator, min(points, 32), seed, warm.get(0))
@@ -54,10 +56,10 @@ def fit(
         fitter = LookAhead(problem, sampling, estimator, points, seed)
         visit_bytes = estimator.paths * (problem.opening.state.size * sampling.dtype().itemsize + 32)
         span = max(1, min(int(TASK_SECONDS / costs.fit_date(estimator, points)), _SLICE_BYTES // visit_bytes))
-        fitting = fitter.advance(fitting or fitter.begin(), span, warm)
+        fitting = fitter.advance(fitting or fitter.begin(negligible=(_NEGLIGIBLE * setup.accuracy) ** 2), span, warm)
     if fitting.node > 1:
         return Fit(fitting, estimator, [], steps)
-    candidates = candidates_from(problem, sampling.frame, effort, 3)
+    candidates = candidates_from(problem, effort, 3)
     theory = van_roy(problem, sampling, estimator, fitting, seed)
     resolution = Resolution.of(problem, sampling) if deal.grid_order else Resolution()
     return Fit(fitting, estimator, candidates, problem.time_steps, theory, resolution)

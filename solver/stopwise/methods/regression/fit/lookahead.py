@@ -18,7 +18,7 @@ from stopwise.methods.regression.fit.policy import Continuation, Policy, Split, 
 from stopwise.methods.regression.fit.projection import envelope_floor, regress, regress_relative
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Sample
 from stopwise.methods.regression.fit.training_paths import Checkpoints, Snapshot, simulate
-from stopwise.methods.regression.sampling.children import Children
+from stopwise.methods.regression.sampling.children import PROBED, Children
 from stopwise.methods.regression.sampling.paths import Sampling, Stride, Walk
 
 _CANDIDATES = (0, 2, 8)
@@ -47,6 +47,8 @@ class DateFit:
     largest_fitted: float
     cut_off: float
     """‖(|f| - truncation)₊‖, in today's currency."""
+    noise_variance: float = 0.0
+    """The part of the residual variance that is the children's noise."""
 
     @property
     def dimension(self) -> int:
@@ -64,7 +66,7 @@ class Fitting:
     last_payoffs: tuple[float, float] = (0.0, 0.0)
     """`largest_payoff` and `cut_off` on the last node."""
     misfit: float = 0.0
-    """The sum of the residual variances so far."""
+    """The sum of the residual variances so far, on top of what is negligible."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class LookAhead:
     """Children for each path, if hedged."""
     seed: tuple[int, ...]
 
-    def begin(self, starts: Array | None = None) -> Fitting:
+    def begin(self, starts: Array | None = None, negligible: float = 0.0) -> Fitting:
+        """A sum of residual variances below `negligible` is not worth searching to lessen."""
         problem, paths, hedge = self.problem, self.estimator.paths, self.estimator.hedge
         rng, weights = stream(self.seed[0], TRAINING, *self.seed[1:]), np.ones(paths)
         if starts is None and hedge:
@@ -88,7 +91,7 @@ class LookAhead:
             starts = problem.starts(paths, self.sampling.dtype)
         walk = Walk(starts, self.sampling.training if hedge else None, rng)
         walk.deflator = weights
-        return Fitting(len(problem.steps), ((0, walk),))
+        return Fitting(len(problem.steps), ((0, walk),), misfit=negligible)
 
     def policy(self, starts: Array | None = None, warm: dict[int, Basis] | None = None) -> Policy:
         """The whole fit at once."""
@@ -114,7 +117,8 @@ class LookAhead:
             scope = problem.scope(node, paths.state)
             uncut = flat(problem.payoff(node, scope))
             payoff = policy.cut_off(uncut)
-            continuation = one_step = self._one_step(node, paths, stride, cash_flows, policy, children)
+            one_step, noise = self._one_step(node, paths, stride, cash_flows, policy, children)
+            continuation = one_step
             if problem.step(node).transitions:  # otherwise no time passes, and there is nothing to estimate
                 sample = self._sample(self.estimator.features(scope), one_step, paths, misfit)
                 function, neighbour, lookahead = self._regress(
@@ -130,6 +134,7 @@ class LookAhead:
                     largest_payoff=float(np.abs(np.nan_to_num(payoff, neginf=0)).max()),
                     largest_fitted=float(np.abs(continuation).max()),
                     cut_off=_cut_off(uncut, policy, paths),
+                    noise_variance=noise,
                 )
                 policy, misfit = self._policy_from(fits, node), misfit + fits[node].residual_variance
             ceiling = flat(problem.ceiling(node, paths.state))
@@ -155,13 +160,18 @@ class LookAhead:
 
     def _one_step(
         self, node: int, paths: Snapshot, stride: Stride, later: CashFlows, policy: Policy, children: Children
-    ) -> Array:
-        """The step's flows plus V̂_(t+1), as of t: their mean over the children if hedged, or else the path's own."""
+    ) -> tuple[Array, float]:
+        """The step's flows plus V̂_(t+1), as of t: their mean over the children if hedged, or else the path's own.
+
+        Beside it, the variance of the children's noise in today's currency.
+        """
         step = self.problem.step(node)
         if self.estimator.hedge and step.transitions:
             blocks = (np.arange(self.estimator.paths) + children.rng.integers(children.blocks)) % children.blocks
-            return children.expect(step, paths.state, blocks, policy.valuation(self.problem, node + 1))
-        return (stride.flows + stride.deflator * stride.alive * later.value) / paths.deflator
+            probes, value = np.arange(node % PROBED, len(blocks), PROBED), policy.valuation(self.problem, node + 1)
+            means, again = children.expect_twice(step, paths.state, blocks, value, probes)
+            return means, paths.mean_square(means[probes] - again, probes) / 2
+        return (stride.flows + stride.deflator * stride.alive * later.value) / paths.deflator, 0.0
 
     def _sample(self, features: Array, one_step: Array, paths: Snapshot, misfit: float) -> Sample:
         if not self.estimator.hedge:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import Array, Value
 from stopwise.kernels import inlined, kernel
 from stopwise.lanes import WIDTH, filled, load, maximum, minimum, sqrt, store
 
@@ -67,7 +67,7 @@ def power_means(vector: Array, extremes: Array, side: int, doublings: Array, wei
 
 
 @inlined
-def _exceedance(mean, deviation):  # type: ignore[no-untyped-def]
+def _exceedance(mean: Value, deviation: Value) -> tuple[Value, Value]:
     """Φ(z) and deviation x φ(z), at z = mean / deviation. Then E X₊ is the mean times the first, plus the second.
 
     The triweight law stands in for the normal, since it is a polynomial within three deviations and 0 beyond.

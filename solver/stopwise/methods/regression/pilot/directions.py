@@ -55,7 +55,8 @@ def _slopes(problem: Problem) -> tuple[list[Array], Array]:
     values = [
         np.nan_to_num(scope(lead) + np.zeros(factors.shape[1:]), posinf=0, neginf=0) for lead in leads(problem.deal)
     ]
-    slopes = [(value[:, 1:] - value[:, :1]).T for value in values]
+    # At the first probe like assets tie, so that all of them would seem to move a maximum together.
+    slopes = [(value[1:, 1:] - value[1:, :1]).T for value in values]
     of_factors = np.nan_to_num(factors[:, 0, 1:] - factors[:, 0, :1])
     of_factors /= np.maximum(np.linalg.norm(of_factors, axis=1, keepdims=True), 1e-300)
     return [each / np.abs(each).max() for each in slopes if each.any()] or [of_factors.T + 1e-9], of_factors

@@ -29,6 +29,8 @@ _TERMS_PER_ROW = 8
 """So many terms of a long payoff, such as a swap's, count as one more row of that state."""
 _BETWEEN_DATES = 0.15
 """The share of a step's variance put down to the shape of the path, rather than to where it ends."""
+PROBED = 8
+"""One path in this many gets a second block of children, which shows how much of its residual is their noise."""
 
 Valuation = Callable[[Array, Value], Value]
 """The value of each child, from its state and whether it is alive."""
@@ -76,6 +78,13 @@ class Children:
             pays = not isinstance(move.flows, float) or move.flows
             means.append(mean + _average(move.flows, weights) if pays else mean)
         return np.concatenate(means)
+
+    def expect_twice(self, step: Step, parents: Array, blocks: Array, value: Valuation, probes: Array) -> list[Array]:
+        """The same, and once more for the probed parents from an independent block. The two differ by noise alone."""
+        in_next_group = (blocks[probes] + self.size + 1) % self.blocks
+        parents = np.concatenate([parents, parents.take(probes, axis=1)], axis=1)
+        means = self.expect(step, parents, np.concatenate([blocks, in_next_group]), value)
+        return [means[: len(blocks)], means[len(blocks) :]]
 
     def moves(self, step: Step, parents: Array, blocks: Array) -> Iterator[tuple[Move, Array]]:
         """The children of successive chunks of parents, with their weights."""

@@ -157,7 +157,7 @@ def _costs(deal: Observed, level: int, sampling: Sampling, effort: int) -> tuple
     """The nominal seconds of a plain replicate, and of a checked one."""
     problem = discretised(deal, level, natural=True)
     passes = (
-        len(problem.steps) * Costs.of(problem, choose(deal, max(problem.resolution, 1), effort), sampling.frame).child
+        len(problem.steps) * Costs.of(problem, choose(deal, max(problem.resolution, 1), effort)).child
         if problem.steps
         else 0.0
     )

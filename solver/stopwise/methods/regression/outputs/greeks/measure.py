@@ -37,6 +37,8 @@ _NEEDS, _NEEDS_ACROSS_JUMPS = {"delta": 0.0027, "vega": 0.008}, {"delta": 0.0145
 _PATIENCE, _PATIENCE_FOR_PLAIN_PATHS = 6.0, 15.0
 """Those needs are pursued for so many times as long."""
 _MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 12, 3, 8.0
+_CLEAR_BIAS = 1.5
+"""In standard errors of the Greek."""
 _MARGIN = 1.08
 """A round takes this many times the samples that seem needed, since errors are themselves estimates."""
 _MOST_BUCKET_SECONDS = 30.0
@@ -166,8 +168,9 @@ class _Rounds:
                 greeks.shortfalls(found.estimates(part), aims) for part in (found.error, found.noise, found.smoothing)
             )
             missed = [name for name, share in total.items() if share > 1]
-            blurred = [name for name in missed if smoothing.get(name, 0) > max(noise.get(name, 0), 0.6)]
-            if blurred and self.narrowings < _MOST_NARROWINGS and self.seconds < budget and self._narrow(blurred):
+            # Narrowing drops the samples so far and raises the noise, so it needs a clear bias, and time to recover.
+            blurred = [name for name in missed if smoothing.get(name, 0) > max(_CLEAR_BIAS * noise.get(name, 0), 0.6)]
+            if blurred and self.narrowings < _MOST_NARROWINGS and self.seconds < budget / 2 and self._narrow(blurred):
                 return True
             # Noise is worth lessening until it fills the room that the bias leaves, or is half of the bias.
             biases = {name: max(total[name] ** 2 - noise.get(name, 0) ** 2, 0) for name in missed}
