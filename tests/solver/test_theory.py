@@ -52,7 +52,7 @@ def test_the_residual_bound_holds_against_exact_induction(basis):
     )
     result, deal = stopwise.price(request), Deal.of(request)
     setup = run(lambda: tasks.set_up(deal))
-    fitted = run(lambda: tasks.fit(deal, 0, setup, setup.effort, None, {})).fitting.fits[1].continuation
+    fitted = run(lambda: tasks.fit(deal, 0, setup.sampling, setup.effort, None, {})).fitting.fits[1].continuation
     *_, (time, spots, exact), (_, _, today) = references.continuations(
         references.put(40), 36, 0.2, 0.06, list(times(1, 8))
     )

@@ -27,6 +27,9 @@ from stopwise_service.jobs.limits import check_size, timed
 from stopwise_service.settings import Limits
 from stopwise_service.store.records import Ending, StoredRequest, Work
 
+ALONE_SECONDS = 0.1
+"""A task that no other could run beside gains nothing from more workers, so those go on for longer."""
+
 
 @dataclass
 class Begun:
@@ -39,7 +42,7 @@ class Begun:
 
 
 def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
-    """Raises `InvalidRequest` if the job fails its check. Then solves it, starting no task after `seconds`."""
+    """Raises `InvalidRequest` if the job fails its check. Then solves it, until `seconds` show that it is not small."""
     kind = KINDS[work.request.kind]
     request = work.request.restore(kind.request_type)
     if not seconds or isinstance(getattr(request, "model", None), Paths):  # the caller's own paths are one long task
@@ -150,13 +153,14 @@ class _ForAMoment:
         self.began = time.monotonic()
         self.results: list[bytes] = []
         self.used = False
-        self._until = self.began + seconds
+        self._until, self._until_alone = self.began + seconds, self.began + max(seconds, ALONE_SECONDS)
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
         self.used = True
-        results = []
+        results: list[Any] = []
         for task in tasks:
-            if time.monotonic() > min(self._until, deadline):
+            alone = len(results) == len(tasks) - 1
+            if time.monotonic() > min(self._until_alone if alone else self._until, deadline):
                 raise _NotSmall
             results.append(task())
             self.results.append(pickle.dumps(results[-1], pickle.HIGHEST_PROTOCOL))

@@ -4,6 +4,7 @@ The numbers here are fitted to profiles. A poor one can cost time, but never cha
 """
 
 from dataclasses import dataclass
+from math import ceil
 
 from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.methods.regression.discrete import Problem
@@ -12,6 +13,11 @@ from stopwise.models.capabilities import FiniteStates
 
 TASK_SECONDS = 0.25
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
+MOST_TASKS = 64
+_WORTH_SHARING = 0.008
+"""Nominal seconds. Handing a shorter round to two workers costs more than it saves."""
+_LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
+"""A round is cut into enough tasks to keep several workers busy, none so small that it is mostly overhead."""
 PATHS_PER_REPLICATE = 32
 _FEWEST_POINTS = 8
 _PER_FACE = 3.0
@@ -21,6 +27,15 @@ _PER_DATE = 2.5e-4
 _SMOOTH, _KINKED, _ROUGH = 2.0, 1.0, 0.7
 """The order of a lattice rule: in effect on one or two normals, on a few with kinks, and on many or across jumps."""
 _FEW_NORMALS = 24
+
+
+def task_count(seconds: float, overhead: float) -> int:
+    """How many tasks to cut a round of so many seconds into. An even number keeps two workers equally busy."""
+    if seconds < max(overhead, _WORTH_SHARING):
+        return 1
+    shortest = max(_LEAST_TASK_OVERHEADS * overhead, _LEAST_TASK_SECONDS)
+    wanted = max(seconds / TASK_SECONDS, min(seconds / shortest, _BUSY_WORKERS))
+    return min(2 * ceil(wanted / 2), MOST_TASKS)
 
 
 def root_points(points: int) -> int:

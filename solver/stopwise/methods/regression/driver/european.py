@@ -16,7 +16,7 @@ from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.primal import lower_bound
-from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs
+from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs, task_count
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
@@ -110,7 +110,7 @@ def _more_tasks(runs: list[PrimalDual], first: Direct, found: Bound, wanted: flo
         return []
     points = min(1 << int(log2(max(total / _REPLICATES, first.points))), costs.most_points)
     replicates = max(ceil(total / points), _REPLICATES)
-    count = min(2 * ceil(replicates * costs.replicate(points) / TASK_SECONDS / 2), replicates)
+    count = min(task_count(replicates * costs.replicate(points), costs.overhead), replicates)
     task = partial(direct, run.deal, run.level, run.setup.sampling, run.best.policy, points, ceil(replicates / count))
     return [partial(task, 1 + number) for number in range(count)]
 

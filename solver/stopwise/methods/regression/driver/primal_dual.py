@@ -9,7 +9,14 @@ import numpy as np
 
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.dual import Tally
-from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, TASK_SECONDS, Costs, root_points
+from stopwise.methods.regression.costs import (
+    MOST_TASKS,
+    PATHS_PER_REPLICATE,
+    TASK_SECONDS,
+    Costs,
+    root_points,
+    task_count,
+)
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, first_part, plan
@@ -20,7 +27,6 @@ from stopwise.methods.regression.fit.policy import Policy
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
-_MOST_TASKS = 64
 _FIRST_ROUND_SECONDS = 1.0
 """No round is longer than this, or than half of the work before it, so that progress shows."""
 _WORTH_REFITTING = 0.85
@@ -31,10 +37,6 @@ _ABOVE_ROUNDING = 1.2
 """A target any nearer to the allowance for rounding leaves no room for sampling."""
 _STEADY_SPREAD = 0.9
 """Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
-_WORTH_SHARING = 0.008
-"""Nominal seconds. Handing a shorter round to two workers costs more than it saves."""
-_LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
-"""A round is cut into enough tasks to keep several workers busy, none so small that it is mostly overhead."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ class PrimalDual:
             self._plan_from_training(target if target < inf else self.setup.accuracy)
         if self._effort is not None:
             warm = {node: fit.basis for node, fit in self._fit.fitting.fits.items()} if self._fit else {}
-            return [partial(tasks.fit, self.deal, self.level, self.setup, self._effort, self._fitting, warm)]
+            fit = partial(tasks.fit, self.deal, self.level, self.setup.sampling, accuracy=self.setup.accuracy)
+            return [partial(fit, self._effort, self._fitting, warm)]
         return self._certifying(self._plan) if self._plan else []
 
     def absorb(self, results: list[Any]) -> None:
@@ -147,10 +150,10 @@ class PrimalDual:
         assert self.policy
         costs, done = plan.candidate.costs, len(self._latest.tally.bounds) if self._latest else 0
         per_replicate = costs.replicate(plan.points)
-        longest = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), _MOST_TASKS * TASK_SECONDS)
+        longest = min(max(_FIRST_ROUND_SECONDS, self.seconds / 2), MOST_TASKS * TASK_SECONDS)
         longest = TASK_SECONDS if self.beside_a_fit and done else longest
         replicates = min(plan.replicates - done, max(int(longest / per_replicate), LEAST_REPLICATES // 2))
-        count = min(_task_count(replicates * per_replicate, costs.overhead), replicates)
+        count = min(task_count(replicates * per_replicate, costs.overhead), replicates)
         self.seconds += replicates * per_replicate
         self.tasks_made += count
         certify = partial(tasks.certify, self.deal, self.level, self.setup.sampling, self.policy, plan.points)
@@ -209,15 +212,6 @@ class PrimalDual:
 
     def _rounding(self, fit: Fit) -> float:
         return rounding(self.setup.sampling.dtype, self.setup.magnitude, fit.candidates[0].costs.dates)
-
-
-def _task_count(seconds: float, overhead: float) -> int:
-    """How many tasks to cut a round of so many seconds into. An even number keeps two workers equally busy."""
-    if seconds < max(overhead, _WORTH_SHARING):
-        return 1
-    shortest = max(_LEAST_TASK_OVERHEADS * overhead, _LEAST_TASK_SECONDS)
-    wanted = max(seconds / TASK_SECONDS, min(seconds / shortest, _BUSY_WORKERS))
-    return min(2 * ceil(wanted / 2), _MOST_TASKS)
 
 
 def pinned_settings(deal: Deal) -> list[str]:

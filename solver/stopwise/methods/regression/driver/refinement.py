@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from math import inf
 from typing import Any, Protocol
 
@@ -85,13 +86,12 @@ class Refinement(ABC):
     def _combine(self) -> Bracket | None: ...
 
     def _run_round(self, batches: Round) -> None:
-        finest, first = self.runs[-1], list[Task]()
-        if self._wants_european and finest.policy:
-            first.append(european.first_task(finest))
-        stage: Any = "fitting" if any(run.is_fitting for run in self.runs) else "certifying"
-        results = self.job.run(stage, [*first, *(task for _, batch in batches for task in batch)])
-        if first and results:
-            self.european, self._wants_european = results.pop(0), False
+        finest, tasks = self.runs[-1], [task for _, batch in batches for task in batch]
+        if with_european := bool(self._wants_european and finest.policy):  # it is too short for a task of its own
+            tasks[0] = partial(_in_turn, european.first_task(finest), tasks[0])
+        results = self.job.run("fitting" if any(run.is_fitting for run in self.runs) else "certifying", tasks)
+        if with_european and results:
+            (self.european, results[0]), self._wants_european = results[0], False
         for worker, batch in batches:
             worker.absorb(results[: len(batch)])
             del results[: len(batch)]
@@ -105,6 +105,10 @@ class Refinement(ABC):
         finer = PrimalDual(self.deal, finest.level + 1, setup)
         self.runs = [*self.runs[1:], finer]
         return True
+
+
+def _in_turn(*tasks: Task) -> list[Any]:
+    return [task() for task in tasks]
 
 
 def _round(*targets: tuple[Worker, float]) -> Round:

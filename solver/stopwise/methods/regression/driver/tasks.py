@@ -41,10 +41,16 @@ def set_up(deal: Deal) -> Setup:
 
 
 def fit(
-    deal: Deal, level: int, setup: Setup, effort: int, fitting: Fitting | None, warm: dict[int, Basis]
+    deal: Deal,
+    level: int,
+    sampling: Sampling,
+    effort: int,
+    fitting: Fitting | None,
+    warm: dict[int, Basis],
+    accuracy: float = 0.0,
 ) -> Fit:
-    """The next slice of a fit, or its first."""
-    problem, sampling, seed = discretised(deal, level), setup.sampling, (deal.seed, level, effort)
+    """The next slice of a fit, or its first. `accuracy` is the half-width that it is meant for."""
+    problem, seed = discretised(deal, level), (deal.seed, level, effort)
     steps, estimator = len(problem.steps), choose(deal, problem.resolution, effort)
     costs = Costs.of(problem, estimator)
     points = min(costs.training_points(effort), costs.most_points)
@@ -56,7 +62,7 @@ def fit(
         fitter = LookAhead(problem, sampling, estimator, points, seed)
         visit_bytes = estimator.paths * (problem.opening.state.size * sampling.dtype().itemsize + 32)
         span = max(1, min(int(TASK_SECONDS / costs.fit_date(estimator, points)), _SLICE_BYTES // visit_bytes))
-        fitting = fitter.advance(fitting or fitter.begin(negligible=(_NEGLIGIBLE * setup.accuracy) ** 2), span, warm)
+        fitting = fitter.advance(fitting or fitter.begin(negligible=(_NEGLIGIBLE * accuracy) ** 2), span, warm)
     if fitting.node > 1:
         return Fit(fitting, estimator, [], steps)
     candidates = candidates_from(problem, effort, 3)
