@@ -74,7 +74,9 @@ class Setup:
         amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
         rough_price = max(found.central, found.dispersion * 2 / 3, today.payoff)
         accuracy = max(deal.tolerance(rough_price) / amplified, 1e-300)
-        candidates = candidates_from(problem, 0, _FIRST_EFFORTS)
+        # A ridge fit's own residuals show whether to go further, and the next fit starts from its directions.
+        efforts = _FIRST_EFFORTS if estimator.space.convex or problem.perpetual or not estimator.hedge else 1
+        candidates = candidates_from(problem, 0, efforts)
         if len(estimator.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
             candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)

@@ -20,7 +20,7 @@ TOP_EFFORT = 7
 MOST_FUNCTIONS = 4096
 DESIGN_BYTES = 1 << 30
 """The most memory that one regression may take."""
-_UNITS = (6, 10, 16, 24, 32, 48, 64, 96)
+_UNITS = (8, 12, 16, 24, 32, 48, 64, 96)
 _STEPS = (1, 2, 2, 2, 3, 3, 3, 3)
 """By effort: a ridge fit's units, and its usual Levenberg-Marquardt steps at each date."""
 _MOST_DIRECTION_WEIGHTS = 1200

@@ -21,7 +21,7 @@ _CANDIDATES = 6
 _SCREENING_PATHS = 2048
 _SHARPNESS = (-0.7, 1.0)
 """The range of a new unit's log slope. Soft units sharpen easily, while sharp ones stay stuck."""
-_PATHS_PER_PARAMETER = 14
+_PATHS_PER_PARAMETER = 10
 _COLD_STEPS = 3
 """How many times more steps a fit takes with no earlier directions to start from."""
 _MOST_STEPS = 6
