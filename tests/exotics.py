@@ -161,3 +161,21 @@ def mean_reverting_caps(spot, strike, mean, reversion, volatility, rate, times):
 def american_with_no_volatility(right, spot, strike, rate, years, dividend_yield=0.0):
     sign, times = (1 if right == "call" else -1), np.linspace(0, years, 200_001)
     return max(float(np.max(sign * (spot * np.exp(-dividend_yield * times) - strike * np.exp(-rate * times)))), 0.0)
+
+
+def capped_exchange(model, cap, years):
+    """The American option to min(S[0], cap S[1]) - S[1], where S[0] pays nothing and the yield of S[1] is not negative.
+
+    In units of S[1] it is a capped call on an asset with no yield, so it is exercised on first touching the cap.
+    """
+    (first, second), (one, other) = model["spot"][:2], model["volatility"][:2]
+    volatility, rate = np.sqrt(one**2 + other**2 - 2 * model["correlation"] * one * other), model["dividend_yield"][1]
+    ratio, deviation, drift = first / second, volatility * np.sqrt(years), rate - volatility**2 / 2
+
+    def between(spot):
+        """Of the call's payoff below the cap."""
+        ends = (np.log([1, cap]) - np.log(spot) - drift * years) / deviation
+        return spot * np.diff(ndtr(ends - deviation))[0] - np.exp(-rate * years) * np.diff(ndtr(ends))[0]
+
+    untouched = between(ratio) - (cap / ratio) ** (2 * drift / volatility**2) * between(cap**2 / ratio)
+    return second * (untouched + (cap - 1) * one_touch(ratio, cap, volatility, rate, years, way=1))

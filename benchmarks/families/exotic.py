@@ -1,4 +1,4 @@
-"""Max-calls, barriers, Asians, swaptions, and curves with spikes."""
+"""Max-calls, barriers, ridges, Asians, swaptions, and curves with spikes."""
 
 import numpy as np
 
@@ -68,6 +68,16 @@ def touches(rng):
     level = geometric_mean(model)
     contract = script(f"100 * ({level} >= {low:.17g} and {level} <= {high:.17g})", deals.american(years))
     return Case(model, contract, value, greeks=FIRST_ORDER, costly=True)
+
+
+@family
+def ridges(rng):
+    """American options to exchange, with a cap: one exercises exactly on a kink between two of the assets."""
+    model, years = assets(rng, [2, 2, 3]), rng.uniform(0.1, 3)
+    model["dividend_yield"][0] = 0.0
+    cap = max(model["spot"][0] / model["spot"][1], 1) * np.exp(np.sqrt(years) * rng.uniform(0.03, 0.6))
+    contract = script(f"max(min(S[0], {cap:.17g} * S[1]) - S[1], 0)", deals.american(years))
+    return Case(model, contract, lambda model, passed: exotics.capped_exchange(model, cap, years - passed))
 
 
 @family

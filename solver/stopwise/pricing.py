@@ -120,6 +120,7 @@ def warm_up() -> None:
     price({"model": model, "contract": {"type": "convertible_bond", "conversion_ratio": 1, **called}})
     correlated = model | {"spot": [100, 100], "correlation": 0.5}
     price({"model": correlated, "contract": digital | {"payoff": "min(S) < 90"}, "solver": {"tolerance": 1}})
+    price({"model": correlated, "contract": contract | {"exercise": put["exercise"]}})
     seasonal = {"type": "forward_curve", "forwards": {"times": [0], "values": [30]}, "reversion": 5, "volatility": 0.5}
     store = {"type": "storage", "dates": {"end": 1, "count": 4}, "capacity": 2, "final": 0}
     stored = {"model": seasonal | {"rate": 0.05}, "contract": store | {"injection": 1, "withdrawal": 1}}

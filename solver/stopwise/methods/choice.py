@@ -45,7 +45,7 @@ def _first_to_converge(job: Job) -> tuple[str, Valuation]:
             found[method.name] = valuation
             if valuation.price.half_width <= job.deal.tolerance(valuation.price.centre):
                 return method.name, valuation
-        if job.out_of_time:
+        if job.out_of_time or (valuation and valuation.final):
             break
     if found:
         return min(found.items(), key=lambda each: each[1].price.half_width)

@@ -63,6 +63,8 @@ class Valuation:
     warnings: Sequence[str] = ()
     limit: str = ""
     """What keeps the interval from narrowing, as the end of a sentence."""
+    final: bool = False
+    """Whether no other method could narrow it."""
 
     @staticmethod
     def deterministic(

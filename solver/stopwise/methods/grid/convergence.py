@@ -6,6 +6,7 @@ order from 1 up, that is at most d |4 - ρ| / 3, which is how much the extrapola
 """
 
 from enum import Enum
+from math import log2
 from typing import NamedTuple
 
 import numpy as np
@@ -33,11 +34,13 @@ class Regularity(Enum):
     """Of second order, with a constant that depends on where the nodes happen to fall."""
     ROUGH = (2.0, 1.0, 0.5)
     """Of first order, and also dependent on that."""
+    CLOSE = (0.3, 0.1, 0.0)
+    """Of nearly one constant, on grids that lie closer: with explicit steps, a doubling costs 16 to 64 times."""
 
     @property
     def ratio(self) -> float:
         """Of one grid's cells to the next's. Nested grids can share the node that causes a rough error."""
-        return 1.87 if self is Regularity.ROUGH else 2.0
+        return 1.5 if self is Regularity.CLOSE else 1.87 if self is Regularity.ROUGH else 2.0
 
 
 class Limit(NamedTuple):
@@ -48,22 +51,24 @@ class Limit(NamedTuple):
 
 
 def limit(values: Array, regularity: Regularity) -> Limit:
-    """`values` is [grid, ...], from three or more grids, each with half the cells and steps of the next."""
+    """`values` is [grid, ...], from three or more grids, each coarser than the next by the regularity's ratio."""
     differences = values[1:] - values[:-1]
     sizes, last, before = np.abs(differences), differences[-1], differences[-2]
     rounding = _ROUNDING * np.abs(values[-1])
     ratio = np.abs(before) / np.maximum(sizes[-1], 1e-300)
-    moved = np.abs(4 * last - before) / 3
+    close = regularity is Regularity.CLOSE
+    gain = regularity.ratio**2 if close else 4
+    moved = np.abs(gain * last - before) / (gain - 1)
     if len(values) > 3:
         # An error that has changed sign, or that one grid happened to miss, still falls over two levels.
-        ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], 1e-300)) * (last * before < 0))
-        earlier, oldest = np.abs(4 * before - differences[-3]) / 3, sizes[-3]
-        moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
+        ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], 1e-300)) * ((last * before < 0) | close))
+        earlier, oldest = np.abs(gain * before - differences[-3]) / (gain - 1), sizes[-3]
+        moved = np.maximum(moved, earlier / gain**1.5)  # what is left after extrapolation is of third order
     else:
-        oldest = 4 * sizes[-2]
-        moved = np.maximum(moved, sizes[-1] / 6)  # three grids give one ratio, and nothing to check it by
+        oldest = gain * sizes[-2]
+        moved = np.maximum(moved, sizes[-1] / (gain - 1) / 2)  # three grids give one ratio, and nothing to check it by
     slower = 1 / (np.clip(ratio, _SLOWEST, 2) - 1)
     shares = regularity.value
     floor = np.maximum(np.maximum(shares[0] * sizes[-1], shares[1] * sizes[-2]), shares[2] * oldest)
     error = np.maximum(_SAFETY * slower * moved, floor) + rounding
-    return Limit(richardson(values[-2], values[-1], 2), error, (ratio > _SLOWEST) | (sizes[-1] <= rounding))
+    return Limit(richardson(values[-2], values[-1], log2(gain)), error, (ratio > _SLOWEST) | (sizes[-1] <= rounding))

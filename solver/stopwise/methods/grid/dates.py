@@ -11,7 +11,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.cells import cut_cells
 from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, folded, put_means
-from stopwise.methods.grid.interpolation import Lookup
+from stopwise.methods.grid.interpolation import Lookup, LookupInParts
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Date
 from stopwise.problem.game import best_of
@@ -36,19 +36,19 @@ class Outcome(NamedTuple):
     """A date's instants at some points, and where among the later nodes those points end up."""
 
     stages: list[Stage]
-    lookup: Lookup | None
+    lookup: Lookup | LookupInParts | None
     """None if each point is a node, and stays it."""
     start: Array
     """The points' state before the date."""
 
     def fold(self) -> Fold:
-        """Backward through the instants."""
+        """Backward through the instants. A lookup in parts is left to the caller."""
         operations = (
             pair
             for flows, survival, payoff, running, ceiling in reversed(self.stages)
             for pair in ((ADD, running), (CAP, ceiling), (FLOOR, payoff), (MULTIPLY, survival), (ADD, flows))
         )
-        return Fold.of(self.lookup, operations, self.start.shape[1])
+        return Fold.of(self.lookup if isinstance(self.lookup, Lookup) else None, operations, self.start.shape[1])
 
 
 class Cells(NamedTuple):
@@ -75,16 +75,17 @@ class Dates:
 
     def before(self, date: int, values: Array) -> Array:
         """From the values [node, level] just after a date to those just before it."""
-        at_nodes, cut = self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
-        earlier = folded(*at_nodes, values, self._shape)
+        parts, at_nodes, cut = self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
+        earlier = folded(*at_nodes, parts(values) if parts else values, self._shape)
         if cut:
             nodes, weights, samples = cut
             put_means(earlier, nodes, weights, folded(*samples, values, _UNAVERAGED))
         return earlier
 
-    def _folds(self, date: int) -> tuple[Fold, tuple[Array, Array, Fold] | None]:
+    def _folds(self, date: int) -> tuple[LookupInParts | None, Fold, tuple[Array, Array, Fold] | None]:
         at_nodes, cut = self._tabulate(date)
-        return at_nodes.fold(), cut and (cut.nodes, cut.weights, cut.outcome.fold())
+        parts = at_nodes.lookup if isinstance(at_nodes.lookup, LookupInParts) else None
+        return parts, at_nodes.fold(), cut and (cut.nodes, cut.weights, cut.outcome.fold())
 
     def levels_after(self, date: int) -> int:
         """How many values each node has after the date: one, but for an inventory."""
@@ -145,9 +146,9 @@ class Dates:
         signs: list[Array] = []
         start = lattice.state(instants[0].time, before)
         stages, state = self.stages(date, start, signs)
-        lookup = None
+        lookup: Lookup | LookupInParts | None = None
         if any(instant.dividend for instant in instants):
-            lookup = lattice.interpolation(instants[0].time, state, after)
+            lookup = lattice.cubics(instants[0].time, state, after)
         elif any(event.assign for instant in instants for event, _ in instant.events):
             lookup = lattice.lookup(state, after, np.arange(lattice.size).repeat(prod(lattice.state_shape(before))))
         return Table(Outcome(stages, lookup, start), self._cut_cells(date, signs) if signs and self._random else None)

@@ -9,6 +9,7 @@ from scipy.special import exprel
 
 from stopwise.arrays import Array
 from stopwise.methods.grid.forward import Forward, Law, Passage, Span, by_side
+from stopwise.methods.grid.kinds import MOST_AXES
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import layout_of
 from stopwise.methods.grid.policy import Policy, Record
@@ -20,7 +21,8 @@ from stopwise.problem.timeline import Instant
 from stopwise.spec.result import Band, ExerciseDate, ExerciseReport
 
 _LEVEL, _FINEST, _SECONDS = 2, 3, 0.003
-"""The grid is the price's, but no finer than `_LEVEL` unless a run on it nominally takes less than these seconds."""
+"""The grid is the price's, but no finer than `_LEVEL` unless a run on it nominally takes less than these seconds.
+On four assets it is one coarser, for the record to fit in memory."""
 _WINDOW_DATES = 24
 """About how many of the steps within windows are reported."""
 _GONE = 1e-9
@@ -53,7 +55,7 @@ def exercise_report(runs: Runs, priced: int, exercised: bool, called: bool) -> E
     """`priced` is the price's finest level. The price also says whether each side stops today, or is indifferent."""
     deal, layout = runs.deal, layout_of(runs.deal)
     cheap = (each for each in range(_FINEST + 1) if fits(layout, each) and seconds(layout, each) < _SECONDS)
-    lattice = Lattice(layout, deal, max([min(priced, _LEVEL), *cheap]))
+    lattice = Lattice(layout, deal, max([min(priced, _LEVEL - (len(layout.axes) > MOST_AXES)), *cheap]))
     steps = sum(lattice.steps(date) for date, instants in enumerate(layout.dates[:-1]) if instants[-1].window)
     policy = Policy(lattice, runs.kept("policy", Record), every=max(steps // _WINDOW_DATES, 1))
     policy.solve(runs)

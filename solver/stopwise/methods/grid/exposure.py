@@ -51,7 +51,7 @@ def _refined(runs: Runs, priced: int) -> Exposure:
     while fits(layout, level := len(found)) and _bytes(layout, level) < _MOST_BYTES:
         found.append(runs.kept(level, partial(_profile, runs, layout, level)))
         if level >= 2:
-            means, errors = _limit(found, rough)
+            means, errors = _limit(found, rough, layout.regularity)
             accurate = (errors <= _AIM * np.maximum(np.abs(means), _SMALL * np.abs(means).max())).all()
             if accurate or (level >= priced and seconds(layout, level + 1) > _SECONDS):
                 break
@@ -59,13 +59,14 @@ def _refined(runs: Runs, priced: int) -> Exposure:
         raise invalid("/exposure", "On these dates the grids do not fit in memory: use fewer, or the regression")
     finest = len(found) - 1
     chances = found[-1] if deal.model.known_rates else _profile(runs, layout, finest, discounted=False)
-    return exposure_report(deal, *_limit(found, rough), chances[:, 3])
+    return exposure_report(deal, *_limit(found, rough, layout.regularity), chances[:, 3])
 
 
-def _limit(found: list[Array], rough: bool) -> tuple[Array, Array]:
+def _limit(found: list[Array], rough: bool, regularity: Regularity) -> tuple[Array, Array]:
     means = np.array(found)[..., :2]
     changes = np.abs(np.diff(means, axis=0))[::-1]
     errors = np.max([share * change for share, change in zip(_SHARES[rough], changes, strict=False)], axis=0)
+    errors *= 2 if regularity is Regularity.CLOSE else 1  # such grids differ by half as much
     errors += found[-1][:, 2:3] + _LEAST_ERROR * np.abs(means[-1]).max()
     return means[-1] if rough else richardson(means[-2], means[-1], 2), errors
 

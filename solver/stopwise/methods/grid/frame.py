@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import Array, Value
 from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.problem.deal import Deal
@@ -40,6 +41,8 @@ class Frame:
     """Of each axis, over the years."""
     certain: Array
     moving: Array | None
+    ratios: bool = False
+    """Whether the axes are those of `ratios.py`, which are stepped explicitly."""
 
     @staticmethod
     def of(deal: Deal, model: Diffusion, has_jumps: bool) -> "Frame":
@@ -111,10 +114,13 @@ class Frame:
         """At the nodes of each axis, which broadcast against one another."""
         if not model.uniform:
             centre = self.start if self.moving is None else self.start + self.offset((start + end) / 2)
+            nodes = nodes if self.rotation is None else _combined(np.linalg.inv(self.rotation), nodes)
             nodes = [*map(np.add, nodes, centre.tolist())]
         given = model.coefficients(start, end, nodes)
         if (rotation := self.rotation) is not None:
-            given = Coefficients((rotation @ given.drift).tolist(), (rotation @ given.covariance @ rotation.T).tolist())
+            halfway = [_combined(rotation, row) for row in given.covariance]
+            covariance = [_combined(rotation, column) for column in zip(*halfway, strict=True)]
+            given = Coefficients(_combined(rotation, given.drift), covariance)
         if self.moving is not None:
             speeds = (self.offset(end) - self.offset(start)) / (end - start)
             given = given._replace(drift=[*map(np.subtract, given.drift, speeds)])
@@ -132,7 +138,8 @@ class Frame:
             centre = centre - self.offset(time)
             low, high = np.minimum(low, centre - reach), np.maximum(high, centre + reach)
         most = np.where(self.logs, _MOST_LOG_DEVIATION * deviations if capped else 600, np.inf)
-        return np.maximum(low, -most) + self.dividend_drop(deal, low / 2), np.minimum(high, most)
+        drop = self.dividend_drop(deal, low / 2 if self.rotation is None else 0 * low)
+        return np.maximum(low, -most) + np.minimum(drop, 0), np.minimum(high, most) + np.maximum(drop, 0)
 
     def dividend_drop(self, deal: Deal, point: Array) -> Array:
         """How far all the dividends together would move the point."""
@@ -141,10 +148,15 @@ class Frame:
         before = after = self.factors(self.model, 0.0, point[:, None])[..., None]
         for time in sorted(set(deal.dividend_times)):
             after = self.model.ex_dividend(time, after) if time <= deal.horizon else after
-        return np.where(self.logs, np.log(np.maximum((after / before)[:, 0, 0], _WIPED_OUT)), 0.0)
+        return self._rotated(np.where(self.logs, np.log(np.maximum((after / before)[:, 0, 0], _WIPED_OUT)), 0.0))
 
     def _rotated(self, moves: Array) -> Array:
         return moves if self.rotation is None else self.rotation @ moves
+
+
+def _combined(matrix: Array, parts: Sequence[Value]) -> list[Any]:
+    """The matrix times a vector whose parts broadcast against one another."""
+    return [sum(weight * part for weight, part in zip(row, parts, strict=True) if weight) for row in matrix.tolist()]
 
 
 def _decorrelating(covariance: Array) -> Array:

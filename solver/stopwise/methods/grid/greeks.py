@@ -18,6 +18,9 @@ from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate
 
 _AIMS = {**greeks.AIMS, "theta": 0.01}
+_READ = "delta", "gamma", "cross_gamma", "theta"
+"""Those that come with the price's own run."""
+_SHIFT_SECONDS = 0.2
 _SECONDS, _MOST_SECONDS = 0.01, 0.05
 """With no tolerance of their own, Greeks get a finer grid if a run nominally takes less than the first of these, times
 the factor by which they miss their aims, and less than the second."""
@@ -41,7 +44,12 @@ class GridGreeks:
         buckets = (each for each in wanted if each.factor.node and each not in known)
         found = known | {each: self._greek(each, self.layout.least_grids - 1) for each in buckets}
         while True:
-            found |= {each: self._greek(each, level) for each in wanted if each.name in aims or not each.factor.node}
+            shifted = level if asked or not self.layout.frame.ratios else self._cheap(level)
+            found |= {
+                each: self._greek(each, level if each.name in _READ else shifted)
+                for each in wanted
+                if each.name in aims or not each.factor.node
+            }
             yield found
             # Beside an exercise boundary the errors are less sure, so they count as twice their aims.
             shortfall = max([2.0 * bool(self.runs(level).cell), *greeks.shortfalls(found, aims).values()])
@@ -49,6 +57,10 @@ class GridGreeks:
             cheap = seconds(self.layout, level) < min(_SECONDS * shortfall, _MOST_SECONDS)
             if not (shortfall > 1 and fits(self.layout, level) and (asked or cheap)):
                 return
+
+    def _cheap(self, level: int) -> int:
+        """Explicit grids grow dear so fast that the shifts stay on coarser ones than the price, but on three."""
+        return max([2, *(each for each in range(level + 1) if seconds(self.layout, each) < _SHIFT_SECONDS)])
 
     def _greek(self, wanted: Sensitivity, level: int) -> Estimate:
         if self._is_unread(wanted.factor):

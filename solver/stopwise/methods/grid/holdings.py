@@ -14,7 +14,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.forward import Forward, Law, Passage, Span
-from stopwise.methods.grid.interpolation import Lookup, cell_ranges
+from stopwise.methods.grid.interpolation import Lookup, LookupInParts, cell_ranges
 from stopwise.methods.grid.policy import SIDES, Policy
 from stopwise.problem.observed import Observed
 
@@ -127,7 +127,7 @@ class Follower(Forward):
         for side in np.unique(sides).astype(int).tolist():
             self._stop(now, side, (mass * (sides == side)[..., None]).reshape(sides.size, -1), state, None)
 
-    def _stop(self, now: float, side: int, mass: Array, state: Array, lookup: Lookup | None) -> None:
+    def _stop(self, now: float, side: int, mass: Array, state: Array, lookup: Lookup | LookupInParts | None) -> None:
         """Of points [point, column] in this state, which `lookup` finds among the nodes. With side 0, no one chose."""
         held, (size, lines) = self.held, self.shape_after(self.held.law.date)
 

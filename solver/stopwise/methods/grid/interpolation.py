@@ -1,5 +1,6 @@
 """Reads values between the nodes of a grid, and averages a kink over its cell."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from stopwise.arrays import Array
 from stopwise.kernels import kernel
 
 _CUBIC = 4
+MOST_TERMS = 1 << 18
+"""Of a lookup that is held whole."""
 
 
 class Lookup(NamedTuple):
@@ -22,11 +25,33 @@ class Lookup(NamedTuple):
 
     def scatter(self, masses: Array, size: int) -> Array:
         """The transpose: from [point, line] to so many nodes."""
-        return _scatter(self.nodes, self.weights, masses, size)
+        return _scatter(self.nodes, self.weights, masses, np.zeros((size, masses.shape[1])))
 
     def along(self, abscissae: Array, points: Array, stride: int, size: int = _CUBIC) -> "Lookup":
         """With interpolation on `size` nodes along one more axis, whose nodes are `stride` apart."""
         return Lookup(*_lagrange(self.nodes, self.weights, abscissae, points, stride, size))
+
+
+class LookupInParts(NamedTuple):
+    """A lookup of so many points that it is made a part at a time, whenever it is used."""
+
+    make: Callable[[slice], Lookup]
+    points: int
+    terms: int
+    """Of each point."""
+
+    def __call__(self, values: Array) -> Array:
+        return np.concatenate([self.make(part)(values) for part in self._parts()])
+
+    def scatter(self, masses: Array, size: int) -> Array:
+        found = np.zeros((size, masses.shape[1]))
+        for part in self._parts():
+            _scatter(*self.make(part), masses[part], found)
+        return found
+
+    def _parts(self) -> Iterator[slice]:
+        length = MOST_TERMS // self.terms
+        return (slice(first, first + length) for first in range(0, self.points, length))
 
 
 @kernel
@@ -78,8 +103,7 @@ def gather(nodes: Array, weights: Array, values: Array) -> Array:
 
 
 @kernel
-def _scatter(nodes: Array, weights: Array, masses: Array, size: int) -> Array:
-    found = np.zeros((size, masses.shape[1]))
+def _scatter(nodes: Array, weights: Array, masses: Array, found: Array) -> Array:
     for p in range(len(nodes)):
         for term in range(nodes.shape[1]):
             for line in range(masses.shape[1]):

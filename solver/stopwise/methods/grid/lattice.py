@@ -13,10 +13,11 @@ from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.generator import Generator, bands_of, spread
-from stopwise.methods.grid.interpolation import Lookup
+from stopwise.methods.grid.interpolation import MOST_TERMS, Lookup, LookupInParts
 from stopwise.methods.grid.jumps import jump_matrix
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.state import Memory
+from stopwise.methods.grid.stencil import Stencil
 from stopwise.methods.grid.timetable import Timetable
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
@@ -118,7 +119,8 @@ class Lattice:
     def interpolation(self, time: float, state: Array, memory: Memory, windows: Sequence[slice] = ()) -> Lookup:
         """At any states: by cubics, or on all the nodes of a window along each of the market's axes."""
         lookup, stride = self.lookup(state, memory), self.size * prod(self.state_shape(memory))
-        points = self.frame.locate(self.model, time, state[: self.model.factors, :, 0])
+        factors = state[: self.model.factors, :, 0]
+        points = self._within(factors) if self.frame.ratios else self.frame.locate(self.model, time, factors)
         for axis, nodes in enumerate(self.nodes):
             stride //= len(nodes)
             # In the spot and not its logarithm, which is exact for a value that is linear in it, down to 0.
@@ -129,6 +131,20 @@ class Lattice:
             else:
                 lookup = lookup.along(along, at, stride)
         return lookup
+
+    def _within(self, spots: Array) -> Array:
+        """On axes of ratios. A spot that falls beyond the grid is raised to its edge, so that the others stay put."""
+        start, furthest = self.model.start[:, None], max(max(-each[0], each[-1]) for each in self.nodes[1:])
+        least = start * ((spots / start).max(0) * np.exp(-furthest) + 1e-100)
+        points = self.frame.locate(self.model, 0.0, np.maximum(spots, least))
+        return np.array([along.clip(nodes[0], nodes[-1]) for along, nodes in zip(points, self.nodes, strict=True)])
+
+    def cubics(self, time: float, state: Array, memory: Memory) -> Lookup | LookupInParts:
+        """`interpolation`, in little memory however many the states are."""
+        points, terms = state.shape[1], 4 ** (len(self.nodes) + sum(memory.assigned))
+        if points * terms <= MOST_TERMS:
+            return self.interpolation(time, state, memory)
+        return LookupInParts(lambda part: self.interpolation(time, state[:, part], memory), points, terms)
 
     def generator(self, start: float, end: float) -> Generator:
         """The mean between two times."""
@@ -166,6 +182,8 @@ class Lattice:
         return bands[first - opening : last - opening]
 
     def generator_in(self, frame: Frame, start: float, end: float) -> Generator:
+        if frame.ratios:
+            return Stencil.between(frame, self.model, self.nodes, start, end)
         nodes = [spread(along, axis, len(self.nodes)) for axis, along in enumerate(self.nodes)]
         given = frame.coefficients(self.model, start, end, nodes)
         if not self.stepwise:

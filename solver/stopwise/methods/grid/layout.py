@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
-from math import ceil, prod, sqrt
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -18,8 +18,11 @@ from stopwise.methods.grid.axes import AxesBuilder, reads
 from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved, is_timed
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
-from stopwise.methods.grid.mesh import Axis
+from stopwise.methods.grid.kinds import MOST_AXES, is_american_basket, suits_other_axes
+from stopwise.methods.grid.mesh import Axis, count_nodes
+from stopwise.methods.grid.ratios import ratio_axes
 from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
+from stopwise.methods.grid.stencil import Stencil
 from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
@@ -31,6 +34,10 @@ from stopwise.spec import invalid
 Date = tuple[Instant, ...]
 """The instants that share a time."""
 
+_NO_RATIOS = (
+    "On so many assets a grid needs a payoff that kinks only where two are equal and that is not far out of the money, "
+    "a correlation that is not nearly singular, and dividends that cannot take a spot to 0"
+)
 _LEAST_DIFFUSION = 0.03
 """As a share of the variance that the law gains in the same time on average."""
 _WIDE = 1.5
@@ -133,6 +140,13 @@ class Layout:
         parts = (part.op for formula in script.formulas() for part in formula.root.walk())
         return lags or self.frame.model.seasonal or not {"discount", "swap", "lag", "factor"}.isdisjoint(parts)
 
+    @cached_property
+    def stages(self) -> float:
+        """About how many explicit ones the coarsest grid takes, on axes of ratios."""
+        model, nodes = self.frame.model, self.nodes(0)
+        times = [0.0, self.frame.years] if model.uniform else [date[0].time for date in self.dates]
+        return sum(Stencil.between(self.frame, model, nodes, a, b).stages(b - a) for a, b in pairwise(times))
+
     def is_looked_at(self, date: int) -> bool:
         """Whether a forward pass needs the values just after the date."""
         return not date or any(instant.decision or instant.observed for instant in self.dates[date])
@@ -146,8 +160,7 @@ class Layout:
 
     def most_nodes(self, level: int) -> float:
         """About how many the grid has on its fullest date."""
-        lengths = [(axis.cells + len(axis.anchors)) * self.regularity.ratio**level + 1 for axis in self.axes]
-        return prod(lengths) * self._most_combinations
+        return count_nodes(self.axes, self.regularity.ratio**level) * self._most_combinations
 
     @cached_property
     def _most_combinations(self) -> int:
@@ -164,6 +177,11 @@ def layout_of(deal: Deal) -> Layout:
     formulas = [payoff if formula is script.payoff else formula for formula in script.formulas()]
     by_root = {formula.root: list(gaps(formula.root, continuous)) for formula in formulas}
     every_gap = {(gap.node.text, gap.jumps): gap for each in by_root.values() for gap in each}
+    if is_american_basket(deal) and (laid := ratio_axes(deal, model, payoff, [*every_gap.values()])):
+        uncut, ridges = {root: list[Node]() for root in by_root}, stops_on_ridges(script)
+        return Layout(deal, laid[0], dates, remembered, [], payoff, laid[1], uncut, Regularity.CLOSE, 3, ridges, False)
+    if model.factors > MOST_AXES or (deal.request.solver.method == "auto" and not suits_other_axes(deal)):
+        raise invalid("/solver/method", _NO_RATIOS)
     frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
     states = state_axes(deal, dates, continuous) if continuous else []
 

@@ -1,7 +1,7 @@
 """The nodes along one axis: dense where the value bends, and exactly on the levels at which it kinks or jumps."""
 
 from dataclasses import dataclass
-from math import asinh, ceil, sqrt
+from math import asinh, ceil, prod, sqrt
 
 import numpy as np
 
@@ -33,6 +33,11 @@ class Axis:
         low = max(self.low - margin * (self.anchors[0] - self.low), self.floor)
         high = self.high + margin * (self.high - self.anchors[-1])
         return _nodes(self.foci, self.anchors, (self.low, self.high), (low, high), self.cells, refinement)
+
+
+def count_nodes(axes: list[Axis], refinement: float) -> float:
+    """About how many they make together."""
+    return prod((axis.cells + len(axis.anchors)) * refinement + 1 for axis in axes)
 
 
 @kernel

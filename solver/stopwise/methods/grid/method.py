@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from stopwise.methods.grid.kinds import MOST_AXES, count_axes, is_american_basket, suits_other_axes, suits_ratios
 from stopwise.methods.grid.progress import Progress
-from stopwise.methods.grid.state import continuous_rows
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
@@ -18,7 +18,6 @@ from stopwise.spec import InvalidRequest
 from stopwise.spec.result import Exposure, Stage
 from stopwise.spec.theory import Theory
 
-MOST_AXES = 3
 _MOST_DECISIONS = 1500
 """In 1 / rate years of a perpetual contract. With more, value iteration is slower than regression."""
 _WORKER_BYTES = 400 << 20
@@ -32,16 +31,14 @@ class Grid(Method):
     def refusal(self, deal: Deal) -> str | None:
         if not isinstance(deal.model, Diffusion):
             return "the model has no equation to solve between dates"
-        if (axes := _axes(deal)) > MOST_AXES:
+        if (axes := count_axes(deal)) > MOST_AXES and not is_american_basket(deal):
             return f"the factors and the continuous state variables are {axes}, and the limit is {MOST_AXES}"
         return None
 
     def suits(self, deal: Deal) -> bool:
-        """On three axes regression is faster, unless it must extrapolate both time steps and exercise dates."""
         if deal.style == "perpetual" and deal.lifetime > _MOST_DECISIONS * deal.horizon:
             return False
-        stepped_american = deal.style == "american" and bool(deal.model.longest_step) and deal.model.assets == 1
-        return not self.refusal(deal) and (_axes(deal) < MOST_AXES or stepped_american)
+        return not self.refusal(deal) and (suits_other_axes(deal) or suits_ratios(deal))
 
     def size(self, deal: Deal) -> Size:
         dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.provision_times, *deal.exit_times})
@@ -108,10 +105,6 @@ def _plain(deal: Deal) -> Valuation | None:
     (result,) = price_options(vanilla.options, with_european=True)
     steps = [int(count) for count in result[DETAILS:].tolist() if count > 0]
     return valuation_of(deal, vanilla, result, Theory(), steps, limit="finer grids would take too long")
-
-
-def _axes(deal: Deal) -> int:
-    return deal.model.factors + len(continuous_rows(deal.script))
 
 
 def _advance(deal: Deal, progress: Progress) -> Progress:

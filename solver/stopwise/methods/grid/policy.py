@@ -139,11 +139,20 @@ class Policy(Induction):
                 held = np.where(np.isfinite(ends), ends, values)
                 drift = (held[0] - held[-1]) / years + generator((held[0] + held[-1]) / 2, rate)
                 drift = drift if source is None else drift + source[0]
-                least = np.maximum(np.abs(held[-1]), self.deal.script.scale) * (TIE + self._blur)
+                size = np.maximum(np.abs(held[-1]), self.deal.script.scale)
+                least = size * TIE + (self._errors(now, later) if self.layout.frame.ratios else size * self._blur)
                 gainful |= (-sign * drift > least) * np.int8(side)
         if self.lattice.stepwise and source is None and len(obstacles.lower) == 1:
             self._gainful = date, (gainful, crossed)
         return gainful, crossed
+
+    def _errors(self, start: float, end: float) -> Array:
+        """The generator's errors per year on the spots themselves, summed at each node. Outer cells are very wide."""
+        lattice, frame = self.lattice, self.layout.frame
+        generator, given = lattice.generator(start, end), lattice.model.coefficients(start, end, list(frame.start))
+        growth = np.add(given.drift, np.diag(given.covariance) / 2)
+        spots = frame.factors(lattice.model, start, lattice.points)[..., None]
+        return np.sum([np.abs(generator(*each)) for each in zip(spots, growth, strict=True)], axis=0)
 
     @cached_property
     def _blur(self) -> float:

@@ -84,7 +84,8 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
                 and ceiling[0] <= holding.value + 1e-9 * abs(holding.value)
             )
             yield _Price(enclosure, exercised, (deal.script.sign * values).tolist(), bool(called))
-        irregular = layout.regularity is Regularity.ROUGH or not holding.settling
+        only_way = layout.frame.ratios and layout.ridges
+        irregular = layout.regularity is Regularity.ROUGH or not (holding.settling or only_way)
         if shortfall <= 1 or (
             irregular and deal.request.solver.method == "auto" and _hopeless(layout, level, shortfall)
         ):
@@ -135,8 +136,9 @@ def _valuation(deal: Deal, price: _Price) -> Valuation:
         order=log(ratio, layout.regularity.ratio) if ratio else None,
     )
     steps = [round(sum(layout.steps) * layout.regularity.ratio**level) for level in levels]
+    final = layout.frame.ratios and layout.ridges and not fits(layout, len(levels))
     reason = "it is beyond the finest grid that fits in memory and in max_seconds"
-    return Valuation.deterministic(price.enclosure, None, Theory(grid=bound), steps, limit=reason)
+    return Valuation.deterministic(price.enclosure, None, Theory(grid=bound), steps, limit=reason, final=final)
 
 
 def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:

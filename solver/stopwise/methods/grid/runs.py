@@ -10,6 +10,7 @@ from stopwise.market.shifts import Shift
 from stopwise.methods.grid.induction import Cursor, Induction
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Layout, european_layout, layout_of
+from stopwise.methods.grid.ratios import node_limit
 from stopwise.methods.grid.reading import Reading, read
 from stopwise.methods.grid.schedule import follow, keep_rules
 from stopwise.problem.deal import Deal
@@ -23,6 +24,10 @@ _SMALL = 50_000
 _FINEST = 10
 _NODE_SECONDS, _DATE_SECONDS = 1e-8, 5e-5
 """Nominal costs of one step at one node along one axis, and of a date. Plans use these, never the clock."""
+_NEIGHBOUR_SECONDS = 1.5e-10
+"""Of an explicit stage, for each node and neighbour."""
+_SETTING_OUT, _OWN_WEIGHTS, _MAKING_WEIGHTS = 5, 3, 150
+"""In such stages: what a step adds; and where every node has weights of its own, a stage, and making them."""
 _CUT_CELLS = 6
 """On several axes, averaging the cells that jumps cut costs about as much as stepping along this many more."""
 _BY_LEVEL = 0.3
@@ -147,6 +152,10 @@ def seconds(layout: Layout, level: int) -> float:
 
 
 def _node_seconds(layout: Layout, level: int) -> float:
+    if layout.frame.ratios:  # a step is cut into stages that are as short as a squared cell
+        stages = layout.stages / sum(layout.steps) * layout.regularity.ratio**level
+        cost = stages + _SETTING_OUT if layout.frame.model.uniform else _OWN_WEIGHTS * stages + _MAKING_WEIGHTS
+        return (2 ** len(layout.axes) + 2) * _NEIGHBOUR_SECONDS * cost
     jumps = layout.axes[0].cells * 2**level / 100 if layout.frame.model.jumps else 0
     cut = _CUT_CELLS if len(layout.frame.start) > 1 and any(layout.cuts.values()) else 0
     by_level = _BY_LEVEL if layout.deal.script.inventory else 1
@@ -157,4 +166,5 @@ def fits(layout: Layout, level: int) -> bool:
     """In memory, and past the first three grids in the time allowed."""
     too_many_jumps = layout.frame.model.jumps and layout.axes[0].cells * 2**level > _MOST_JUMP_NODES
     slow = level > 2 and seconds(layout, level) > 2 * layout.deal.request.solver.max_seconds
-    return layout.most_nodes(level) <= MOST_NODES and level <= _FINEST and not (too_many_jumps or slow)
+    most = node_limit(layout.frame) if layout.frame.ratios else MOST_NODES
+    return layout.most_nodes(level) <= most and level <= _FINEST and not (too_many_jumps or slow)

@@ -7,7 +7,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
 from stopwise.methods.grid.induction import Induction
-from stopwise.methods.grid.interpolation import Lookup
+from stopwise.methods.grid.interpolation import Lookup, LookupInParts
 from stopwise.methods.grid.inventory import InventoryDates, Rule
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import layout_of
@@ -61,7 +61,7 @@ def follow(induction: Induction, level_today: int) -> tuple[Array, Array]:
     (opening,), state = dates.stages(0, np.append(deal.model.start, deal.script.opening)[:, None, None])
     mass = np.ones((1, 1)) * opening.survival
     for date, (instant,) in enumerate(layout.dates):
-        lookup: Lookup | None = None if date else lattice.interpolation(0.0, state, layout.memories[1])
+        lookup: Lookup | LookupInParts | None = None if date else lattice.interpolation(0.0, state, layout.memories[1])
         if date:
             mass = _diffused(induction, date - 1, mass)
             if instant.events or instant.dividend:

@@ -9,6 +9,7 @@ from stopwise.kernels import inlined, kernel
 from stopwise.methods.grid.alternating import Scheme, alternating_step, factorise_axes, swapped
 from stopwise.methods.grid.crossings import with_ghosts
 from stopwise.methods.grid.generator import Generator
+from stopwise.methods.grid.stencil import Stencil
 from stopwise.methods.grid.tridiagonal import FREE, GAMMA, ON_LOWER, free_steps, second_stage, solve_between
 
 _ROUNDING = 1e-12
@@ -61,11 +62,15 @@ class Solution(NamedTuple):
 
 def stage_shares(generator: Generator) -> tuple[float, float]:
     """How far through a step each of its two stages lies."""
+    if isinstance(generator, Stencil):
+        return 0.0, 1.0
     return 1.0 if generator.theta else GAMMA, 1.0
 
 
 def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Array:
     """Equal steps with no obstacle and no discounting. May overwrite the values."""
+    if isinstance(generator, Stencil):
+        return generator.march(values, years)
     if not generator.separable:
         scheme, lengths, free = generator.scheme(values.shape[1]), np.full(steps, years / steps), _NO_STAGES
         return _steps(scheme, values, lengths, np.zeros(steps), free, free, free, False, _NO_CONTACT, _EMPTY, NO_PINS)
@@ -100,6 +105,8 @@ def diffuse_between(
 ) -> Solution:
     """Steps of these lengths, each with its rate and its source [market node, line]. May overwrite the start."""
     values, contact, force = start
+    if isinstance(generator, Stencil):
+        return Solution(*generator.march_between(values, years, rates, obstacles.lower, obstacles.upper, sources))
     contact = np.zeros(values.shape, np.int8) if contact is None else contact
     force = np.zeros(values.shape) if force is None else force
     scheme = generator.scheme(values.shape[1], True, pins is not NO_PINS)
