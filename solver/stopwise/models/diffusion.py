@@ -88,6 +88,11 @@ class Diffusion(Model):
         """What is added to the coordinates to give the factors, or their logarithms."""
         return 0.0
 
+    def deferrals(self, times: Array, paid_at: Array, coordinates: Array) -> Array:
+        """`deferred` for many pairs of times, at coordinates [factor, point]: [pair, point or 1]."""
+        curve = self.discounting
+        return np.exp(curve.at(times) - curve.at(paid_at))[:, None]
+
     def accrued_rate(self, time: float) -> float:
         """The part of the discount rate that is the same at all coordinates, integrated from today."""
         return self.accrued_rates(np.array([time])).item()

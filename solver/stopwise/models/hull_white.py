@@ -193,8 +193,17 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
 
     def origin(self, time: float) -> Array:
         """E x, which starts from 0 at time 0."""
-        mean = self.moments.mean(time)[0]
-        return mean - np.exp(-self.reversion * time) * self.moments.mean(0.0)[0] if self.moments.age else mean
+        return self._since_today(self.moments.mean(time)[0], time)
+
+    def _since_today(self, means: Array, times: Value) -> Array:
+        return means - np.exp(-self.reversion * times) * self.moments.mean(0.0)[0] if self.moments.age else means
+
+    def deferrals(self, times: Array, paid_at: Array, coordinates: Array) -> Array:
+        years, origins = (paid_at - times)[:, None], self._since_today(self.moments.means(times)[0], times[:, None])
+        durations = years * exprel(-self.reversion * years)
+        shift = origins + np.vecdot(self.moments.covariances(times), durations[:, None]) / 2
+        exponents = -durations @ coordinates - np.vecdot(durations, shift)[:, None]
+        return super().deferrals(times, paid_at, coordinates) * np.exp(exponents)
 
     def accrued_rates(self, times: Array) -> Array:
         """The curve's, and ∫ Σ E x, which is what keeps the bonds' prices on the curve."""

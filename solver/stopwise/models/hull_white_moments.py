@@ -14,7 +14,7 @@ from math import inf
 import numpy as np
 from scipy.special import exprel
 
-from stopwise.arrays import Array
+from stopwise.arrays import Array, Value
 from stopwise.market.clock import distinct
 from stopwise.market.curves import Accrual
 
@@ -47,6 +47,12 @@ class Moments:
             years = time - self.starts[stretch]
             self._covariances[time] = self._covariance_after(self._opening_covariances[stretch], stretch, years)
         return self._covariances[time]
+
+    def covariances(self, times: Array) -> Array:
+        """The same at many times."""
+        starts, _, openings = self._by_stretch
+        stretches = starts[1:].searchsorted(times, "right")
+        return self._covariance_after(openings[stretches], stretches, (times - starts[stretches])[:, None, None])
 
     def step_covariance(self, start: float, end: float) -> Array:
         """Of the factors at `end`, given them at `start`."""
@@ -119,7 +125,7 @@ class Moments:
     def _by_stretch(self) -> tuple[Array, Array, Array]:
         return np.array(self.starts, float), self._speeds, np.array(self._opening_covariances)
 
-    def _covariance_after(self, covariance: Array, stretch: int, years: float) -> Array:
+    def _covariance_after(self, covariance: Array, stretch: int | Array, years: Value) -> Array:
         """y_ij becomes y_ij exp(-k h) + Σ_ij (1 - exp(-k h)) / k, with k = a_i + a_j."""
         exponent = (self.reversion[:, None] + self.reversion) * -years
         return covariance * np.exp(exponent) + self._speeds[stretch] * years * exprel(exponent)

@@ -58,13 +58,15 @@ class Endings:
         return worth + self.lattice.kept(("paid", provision, *times), self._paid, provision, times)
 
     def _paid(self, provision: Provision, times: list[float]) -> Array:
-        lattice, paid = self.lattice, {}
-        for time in dict.fromkeys(times):
-            factors = (
-                lattice.frame.factors(lattice.model, time, lattice.points)[..., None] if provision.notice else None
-            )
-            paid[time] = by_payments(provision, lattice.model, time, factors)
-        return np.array([paid[time] for time in times], float).reshape(len(times), -1, 1)
+        lattice = self.lattice
+        if not provision.notice or not provision.payments:
+            return np.array([by_payments(provision, lattice.model, time, None) for time in times]).reshape(-1, 1, 1)
+        distinct, places = np.unique(times, return_inverse=True)
+        due = [provision.payments(time) for time in distinct.tolist()]
+        counts, (paid_at, amounts) = np.array([*map(len, due)]), np.concatenate(due).T
+        coordinates = lattice.points + lattice.frame.start[:, None]
+        worth = provision.side * amounts[:, None] * lattice.model.deferrals(distinct.repeat(counts), paid_at, coordinates)
+        return np.add.reduceat(worth, counts.cumsum() - counts)[places, :, None]
 
     def _table(
         self,
