@@ -5,6 +5,7 @@ from functools import lru_cache, reduce
 from math import prod
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.analysis import can_jump
@@ -65,8 +66,9 @@ class Endings:
         due = [provision.payments(time) for time in distinct.tolist()]
         counts, (paid_at, amounts) = np.array([*map(len, due)]), np.concatenate(due).T
         coordinates = lattice.points + lattice.frame.start[:, None]
-        worth = provision.side * amounts[:, None] * lattice.model.deferrals(distinct.repeat(counts), paid_at, coordinates)
-        return np.add.reduceat(worth, counts.cumsum() - counts)[places, :, None]
+        deferrals = lattice.model.deferrals(distinct.repeat(counts), paid_at, coordinates)
+        by_time = csr_array((provision.side * amounts, np.arange(len(amounts)), np.append(0, counts.cumsum())))
+        return np.asarray(by_time[places] @ deferrals)[..., None]
 
     def _table(
         self,
