@@ -10,14 +10,12 @@ from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.cells import cut_cells
-from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, folded, put_means
+from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, Folds, across
 from stopwise.methods.grid.interpolation import Lookup, LookupInParts
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Date
 from stopwise.problem.game import best_of
 from stopwise.problem.step import Leg, Step
-
-_UNAVERAGED = np.empty(0, int)
 
 
 class Stage(NamedTuple):
@@ -71,21 +69,22 @@ class Dates:
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
         self._random = not self.layout.frame.certain.all()
-        self._shape = np.array(lattice.shape) if self._random else _UNAVERAGED
+        self._shape = np.array(lattice.shape) if self._random else np.empty(0, int)
 
     def before(self, date: int, values: Array) -> Array:
         """From the values [node, level] just after a date to those just before it."""
-        parts, at_nodes, cut = self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
-        earlier = folded(*at_nodes, parts(values) if parts else values, self._shape)
-        if cut:
-            nodes, weights, samples = cut
-            put_means(earlier, nodes, weights, folded(*samples, values, _UNAVERAGED))
-        return earlier
+        parts, folds = self.folds(date)
+        return across(folds, parts(values) if parts else values)
 
-    def _folds(self, date: int) -> tuple[LookupInParts | None, Fold, tuple[Array, Array, Fold] | None]:
+    def folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
+        """After a lookup that is too large for them to hold, which only a grid with no cut cells has."""
+        return self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
+
+    def _folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
         at_nodes, cut = self._tabulate(date)
+        sampled = (cut.outcome.fold(), cut.nodes, cut.weights) if cut else ()
         parts = at_nodes.lookup if isinstance(at_nodes.lookup, LookupInParts) else None
-        return parts, at_nodes.fold(), cut and (cut.nodes, cut.weights, cut.outcome.fold())
+        return parts, Folds(at_nodes.fold(), self._shape, *sampled)
 
     def levels_after(self, date: int) -> int:
         """How many values each node has after the date: one, but for an inventory."""

@@ -8,6 +8,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.kernels import kernel
 from stopwise.methods.grid.interpolation import Lookup, add_kink_average, gather
+from stopwise.methods.grid.tridiagonal import free_steps
 
 ADD, MULTIPLY, FLOOR, CAP = range(4)
 _IN_PLACE = Lookup(np.empty((0, 0), int), np.empty((0, 0)))
@@ -39,9 +40,43 @@ def differs(value: Value, number: float) -> bool:
     return bool(getattr(value, "ndim", 0) or value != number)
 
 
+class Folds(NamedTuple):
+    """A date's: at the nodes, and at samples of the cells that a kink or a jump may cut."""
+
+    at_nodes: Fold
+    shape: Array
+    """Of the market's axes; empty if nothing is random, so that no kink is averaged."""
+    at_samples: Fold = Fold.of(None, (), 0)
+    cells: Array = np.empty(0, int)
+    shares: Array = np.empty((0, 0))
+    """[cell, sample]."""
+
+
 @kernel
-def folded(nodes: Array, weights: Array, operations: Array, operands: Array, later: Array, shape: Array) -> Array:
+def across(folds: Folds, later: Array) -> Array:
+    """From the values [node, 1] just after a date to those just before it."""
+    earlier = _folded(folds.at_nodes, later, folds.shape)
+    if len(folds.cells):
+        put_means(earlier, folds.cells, folds.shares, _folded(folds.at_samples, later, folds.shape[:0]))
+    return earlier
+
+
+@kernel
+def across_many(folds: Folds, bands: Array, values: Array, years: Array, steps: Array, discounts: Array) -> Array:
+    """On one axis, back through periods that have one generator and no obstacle, and the like dates that open them."""
+    for period in range(len(years)):
+        free_steps(bands, values, years[period], steps[period])
+        flat = values.ravel()
+        for k in range(len(flat)):
+            flat[k] *= discounts[period]
+        values = across(folds, values.reshape(values.size, 1)).reshape(values.shape)
+    return values
+
+
+@kernel
+def _folded(fold: Fold, later: Array, shape: Array) -> Array:
     """From [node, 1] to [point, 1]. If the points are the nodes of a grid of this `shape`, kinks are averaged."""
+    nodes, weights, operations, operands = fold
     earlier = gather(nodes, weights, later) if len(nodes) else later.copy()
     values = earlier.ravel()
     for row, operation in enumerate(operations):

@@ -1,5 +1,6 @@
 """Backward induction on one grid, in pieces that can be run as separate tasks."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from functools import reduce
 from math import exp, prod
@@ -9,10 +10,12 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.barriers import Barriers
 from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
 from stopwise.methods.grid.endings import Endings, drifts
+from stopwise.methods.grid.folds import across_many
 from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.perpetual import Anderson
@@ -69,11 +72,32 @@ class Induction:
         while cursor.date > final and work < PIECE // 2:
             date, first, solution, _, _ = cursor
             size, steps = solution.values.size, self.timetable.steps[date]
+            if not first and (count := self._like_periods(date, final, PIECE // (size * steps))) > 1:
+                cursor = Cursor(date - count, 0, Solution(self._across_many(date, count, solution.values)))
+                work += size * (sum(self.timetable.steps[date - count + 1 : date + 1]) + count)
+                continue
             last = min(first + max(PIECE // size, 1), steps)
             solution = self._stepped(date, first, last, solution)
             work += size * (last - first + 1)
             cursor = Cursor(date, last, solution) if last < steps else self._across(date, solution)
         return cursor, work
+
+    def _like_periods(self, date: int, final: int, most: int) -> int:
+        """How many, from the one after this date back, one kernel can take along with the dates that open them."""
+        if (count := min(self.layout.repeats[date], date - final, most)) < 2 or not self.lattice.stepwise:
+            return 0
+        turns, starts = self.lattice.model.turns, self.layout.periods[0]
+        if piece := bisect_left(turns, self.layout.dates[date + 1][0].time - SAME_TIME):
+            count = min(count, date + 1 - int(starts.searchsorted(turns[piece - 1] - SAME_TIME)))
+        return count
+
+    def _across_many(self, date: int, count: int, values: Array) -> Array:
+        timetable, opening = self.timetable, date - count + 1
+        ends = np.array(timetable.firsts[opening - 1 : date + 1][::-1])
+        times, accrued = timetable.times[ends], self._accrued[ends]
+        (bands,) = self.lattice.generator(times.item(-1), times.item(0)).bands_by_step
+        years, steps, discounts = times[:-1] - times[1:], ends[1:] - ends[:-1], np.exp(accrued[1:] - accrued[:-1])
+        return across_many(self.dates.folds(date)[1], bands, values, years, steps, discounts)
 
     def _across(self, date: int, solution: Solution) -> Cursor:
         if date:

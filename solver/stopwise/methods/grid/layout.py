@@ -133,6 +133,16 @@ class Layout:
         ]
 
     @cached_property
+    def repeats(self) -> list[int]:
+        """For each date, how many in a row up to it do the same, with nothing but one factor's diffusion after each."""
+        counts, deal = [0] * len(self.dates), self.deal
+        if len(self.frame.start) == 1 and not (self.frame.model.jumps or deal.pays_on_exit or deal.script.inventory):
+            for date in range(1, len(self.dates) - 1):
+                if not self.dates[date][-1].window and not self.watched[date]:
+                    counts[date] = 1 + counts[date - 1] * (self.kinds[date] == self.kinds[date - 1])
+        return counts
+
+    @cached_property
     def reads_model(self) -> bool:
         """Whether what the contract comes to at a node can change with the model's inputs."""
         script = self.deal.script

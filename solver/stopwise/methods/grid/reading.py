@@ -51,15 +51,18 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
     weights, (flows, survival, payoff, running, ceiling), state = lattice.kept(
         opening, _today, induction, with_derivatives
     )
-    windows, doubt, cell = smooth_windows(induction, cursor, state[:, :1])
+    if layout.dates[0][-1].window:
+        windows, doubt, cell = smooth_windows(induction, cursor, state[:, :1])
+    else:  # then they do not depend on the values
+        windows, doubt, cell = lattice.kept((opening, layout.ridges), smooth_windows, induction, cursor, state[:, :1])
     spans = [(window.start, window.stop) for window in windows]
     lookup = lattice.kept((opening, *spans), lattice.interpolation, 0.0, state, layout.memories[1], windows)
 
     def worth(value: Value, ageing: Value) -> Array:
-        found = weights @ (flows + survival * value + np.zeros(state.shape[1:]))[:, 0]
+        found = weights @ (flows + survival * value + zeros)[:, 0]
         return np.append(found, np.ravel(survival * ageing)[0]) if with_derivatives else found
 
-    levels = induction.dates.levels_after(0)
+    levels, zeros = induction.dates.levels_after(0), np.zeros(state.shape[1:])
     ageing: Value = 0.0
     later: Value = payoff
     later_ceiling: Value = ceiling
