@@ -13,7 +13,7 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
 from stopwise.spec.display import named_greeks
 from tests import references
-from tests.solver.deals import american, assert_holds, bermudan, black_scholes, european, price, script, vanilla
+from tests.solver.deals import american, assert_holds, bermudan, black_scholes, european, heston, price, script, vanilla
 
 QUARTERLY = [{"time": day / 365, "amount": 1} for day in (45, 136, 227, 318)]
 
@@ -97,3 +97,17 @@ def test_what_the_kernel_cannot_take_goes_to_the_general_grid():
     model = black_scholes(100, 5, dividends=[{"time": 0.5, "fraction": 0.5}])
     truth = references.black_scholes("put", 50, 100, 5, 0.05, 1)
     assert_holds(by_grid(model, vanilla("put", 100, european())), truth)
+
+
+@pytest.mark.parametrize(("right", "strike", "days"), [("call", 140, 1825), ("put", 60, 1825), ("put", 101, 2)])
+def test_a_european_under_heston_is_one_integral(right, strike, days):
+    model = heston(kappa=0.5, vol_of_vol=1, rho=-0.9, dividend_yield=0.01)
+    result = price(model, vanilla(right, strike, european(days / 365)), method="auto")
+    assert result.converged
+    assert not result.diagnostics.grids
+    assert result.interval.low <= references.heston_european(right, strike, days, model) <= result.interval.high
+
+
+@pytest.mark.parametrize("changes", [{"dividends": [{"time": 0.5, "amount": 2}]}, {"vol_of_vol": 0}])
+def test_the_grid_takes_what_the_integral_does_not(changes):
+    assert price(heston(**changes), vanilla(exercise=european()), method="auto").diagnostics.grids

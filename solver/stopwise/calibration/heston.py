@@ -1,25 +1,16 @@
-"""Heston from an implied surface, by least squares in Black volatility.
-
-Prices come from Lewis's integral (2001). With k = ln(strike / forward), the option that is out of the money is worth
-√(forward x strike) times exp(-|k| / 2) - ∫ Re[exp(-iuk) φ(u - i/2)] / (u² + ¼) du / π, over u > 0.
-
-The rule is Filon's: on each of some panels that double in width, all but exp(-iuk) is interpolated by a polynomial,
-which is then integrated exactly. So the weights depend on the strikes alone, and one set of nodes serves a day's expiry
-as well as ten years'.
-"""
+"""Heston from an implied surface, by least squares in Black volatility."""
 
 from functools import cached_property, partial
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss, legvander
 from scipy.optimize import least_squares
-from scipy.special import log1p, spherical_jn
 
 from stopwise.arrays import Array
 from stopwise.market.clock import Clock
 from stopwise.market.curves import rate_curve
 from stopwise.market.forward import Forward
 from stopwise.market.surface import Smile, black, expiries, implied_deviations, smiles
+from stopwise.models.heston_transform import characteristic, filon_weights
 from stopwise.spec import Heston, invalid
 from stopwise.spec.calibration import HestonToFit, QuoteFit
 from stopwise.spec.surfaces import Surface
@@ -40,12 +31,6 @@ _MOST_TRIALS = 60
 _LEAST_PRICE = 1e-11
 """Over the forward. Below it the integral's rounding shows, and a price says nothing of its volatility."""
 _LARGEST_CARRY = 300
-
-_EDGES = np.append(0, 2.0 ** np.arange(-1, 18))
-_CENTRES, _RADII = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES) / 2
-_POINTS, _WEIGHTS = leggauss(16)
-_ORDERS = np.arange(len(_POINTS))
-_NODES = (_CENTRES[:, None] + _RADII[:, None] * _POINTS).ravel()
 
 
 def fit_heston(given: HestonToFit, surface: Surface, clock: Clock, tolerance: float) -> tuple[Heston, list[QuoteFit]]:
@@ -97,7 +82,7 @@ class _Quotes:
 
     def prices(self, parameters: Array) -> Array:
         """[set, quote], for parameters [set, parameter]."""
-        transforms = _characteristic(parameters, self.times)
+        transforms = characteristic(parameters, self.times)
         integrals = [(transform @ weights).real for transform, weights in zip(transforms, self._weights, strict=True)]
         return np.exp(-np.abs(self.log_moneyness) / 2) - np.concatenate(integrals, axis=1)
 
@@ -111,30 +96,9 @@ class _Quotes:
 
     @cached_property
     def _weights(self) -> list[Array]:
-        """[node, strike] by expiry. Over -1 to 1, the Legendre polynomial P_n times exp(-iωx) gives 2 (-i)^n j_n(ω)."""
-        k = self.log_moneyness[:, None]
-        moments = (
-            (-1j) ** _ORDERS * spherical_jn(_ORDERS, np.abs(k * _RADII)[..., None]) * np.sign(k[..., None]) ** _ORDERS
-        )
-        to_legendre = (2 * _ORDERS[:, None] + 1) * legvander(_POINTS, _ORDERS[-1]).T * _WEIGHTS
-        weights = (moments @ to_legendre) * (_RADII * np.exp(-1j * k * _CENTRES))[..., None]
-        weights = weights.reshape(len(k), -1) / (np.pi * (_NODES**2 + 0.25))
+        """[node, strike] by expiry."""
+        weights = filon_weights(self.log_moneyness)
         return [each.T for each in np.split(weights, np.cumsum([len(smile.strikes) for smile in self.smiles])[:-1])]
-
-
-def _characteristic(parameters: Array, times: Array) -> Array:
-    """φ(u - i/2) of ln(S / forward), as [time, set, node], in the form whose logarithm has no branch cut."""
-    v0, kappa, theta, vol, rho = parameters.T[..., None]
-    vol = np.maximum(vol, 1e-8)
-    alpha, beta = _NODES**2 + 0.25, kappa - rho * vol * (0.5 + 1j * _NODES)
-    root = np.sqrt(beta**2 + vol**2 * alpha)
-    level = alpha / (root + beta)  # (root - beta) / vol², without the cancellation
-    years = times[:, None, None]
-    elapsed = (1 - np.exp(-root * years)) / (2 * root)
-    shortfall = -(vol**2) * level * elapsed
-    return np.exp(
-        -v0 * alpha * elapsed / (1 + shortfall) - kappa * theta * (level * years + 2 * log1p(shortfall) / vol**2)
-    )
 
 
 def _least_squares(quotes: _Quotes, given: HestonToFit, start: tuple[float, float, float]) -> Array:

@@ -74,10 +74,10 @@ class Dates:
     def before(self, date: int, values: Array) -> Array:
         """From the values [node, level] just after a date to those just before it."""
         parts, folds = self.folds(date)
-        return across(folds, parts(values) if parts else values)
+        return across(folds, parts(values) if parts else values, values)
 
     def folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
-        """After a lookup that is too large for them to hold, which only a grid with no cut cells has."""
+        """After a lookup that is too large for them to hold, if there is one."""
         return self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
 
     def _folds(self, date: int) -> tuple[LookupInParts | None, Folds]:

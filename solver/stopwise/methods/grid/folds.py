@@ -53,9 +53,12 @@ class Folds(NamedTuple):
 
 
 @kernel
-def across(folds: Folds, later: Array) -> Array:
-    """From the values [node, 1] just after a date to those just before it."""
-    earlier = _folded(folds.at_nodes, later, folds.shape)
+def across(folds: Folds, for_nodes: Array, later: Array) -> Array:
+    """From the values [node, 1] just after a date to those just before it.
+
+    The nodes read `for_nodes`, which differs from `later` only if the caller has made their lookup.
+    """
+    earlier = _folded(folds.at_nodes, for_nodes, folds.shape)
     if len(folds.cells):
         put_means(earlier, folds.cells, folds.shares, _folded(folds.at_samples, later, folds.shape[:0]))
     return earlier
@@ -69,7 +72,8 @@ def across_many(folds: Folds, bands: Array, values: Array, years: Array, steps: 
         flat = values.ravel()
         for k in range(len(flat)):
             flat[k] *= discounts[period]
-        values = across(folds, values.reshape(values.size, 1)).reshape(values.shape)
+        later = values.reshape(values.size, 1)
+        values = across(folds, later, later).reshape(values.shape)
     return values
 
 

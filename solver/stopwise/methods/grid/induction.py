@@ -87,6 +87,8 @@ class Induction:
         if (count := min(self.layout.repeats[date], date - final, most)) < 2 or not self.lattice.stepwise:
             return 0
         turns, starts = self.lattice.model.turns, self.layout.periods[0]
+        if self.dates.folds(date)[0]:
+            return 0
         if piece := bisect_left(turns, self.layout.dates[date + 1][0].time - SAME_TIME):
             count = min(count, date + 1 - int(starts.searchsorted(turns[piece - 1] - SAME_TIME)))
         return count

@@ -9,6 +9,7 @@ from stopwise.methods.grid.progress import Progress
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
+from stopwise.methods.vanilla.heston import by_integral, has_integral
 from stopwise.methods.vanilla.options import DETAILS
 from stopwise.models.diffusion import Diffusion
 from stopwise.outputs import exposure
@@ -90,7 +91,7 @@ def _exposure(deal: Deal, priced: int, saved: bytes) -> Exposure | bytes:
 
 
 def _is_plain(deal: Deal) -> bool:
-    return "exercise" not in deal.request.outputs and vanilla_of(deal) is not None
+    return has_integral(deal) or ("exercise" not in deal.request.outputs and vanilla_of(deal) is not None)
 
 
 def _converged(deal: Deal, found: Valuation) -> bool:
@@ -100,8 +101,8 @@ def _converged(deal: Deal, found: Valuation) -> bool:
 def _plain(deal: Deal) -> Valuation | None:
     from stopwise.methods.grid.vanillas import price_options  # loads Numba
 
-    vanilla = vanilla_of(deal)
-    assert vanilla
+    if not (vanilla := vanilla_of(deal)):
+        return by_integral(deal)
     (result,) = price_options(vanilla.options, with_european=True)
     steps = [int(count) for count in result[DETAILS:].tolist() if count > 0]
     return valuation_of(deal, vanilla, result, Theory(), steps, limit="finer grids would take too long")

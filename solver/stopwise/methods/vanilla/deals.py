@@ -47,6 +47,7 @@ _KNOWN: dict[type, set[str]] = {
         "day_count",
     },
     spec.BlackScholes: {"type", "spot", "volatility", "rate", "dividend_yield", "correlation", "dividends"},
+    spec.Heston: {"type", "spot", "rate", "dividend_yield", "v0", "kappa", "theta", "vol_of_vol", "rho"},
     spec.European: {"style", "expiry"},
     spec.American: {"style", "expiry", "start", "windows", "blackouts"},
     Script: {"payoff", "vocabulary", "scale", "opening", "warnings"},
@@ -73,13 +74,12 @@ def vanilla_of(deal: Deal) -> Vanilla | None:
 
 def _recognise(deal: Deal) -> Vanilla | None:
     request, model = deal.request, deal.model
-    parts = request, request.model, getattr(request.contract, "exercise", None), deal.script
-    if not isinstance(model, BlackScholes) or model.assets != 1 or not all(map(_is_plain, parts)):
+    if not isinstance(model, BlackScholes) or model.assets != 1 or not is_plain(deal):
         return None
     american, expiry = deal.style == "american", deal.horizon
     if expiry <= 0 or (american and deal.windows != ((0.0, expiry),)):
         return None
-    constant, slope = _positive_part(deal.script.payoff.root) or (0.0, 0.0)
+    constant, slope = positive_part(deal.script.payoff.root) or (0.0, 0.0)
     if not -np.inf < constant * slope < 0 or _wants_buckets(request):
         return None
     quantity = abs(slope)
@@ -88,6 +88,12 @@ def _recognise(deal: Deal) -> Vanilla | None:
     greek_tolerance = getattr(request.greeks, "relative_tolerance", None) or GREEK_TOLERANCE
     greek_tolerance *= "greeks" in request.outputs
     return Vanilla(Options(model.start.item(), periods_of(model), terms, relative, american, greek_tolerance), quantity)
+
+
+def is_plain(deal: Deal) -> bool:
+    """Whether it has no term but those that the kernels know."""
+    request = deal.request
+    return all(map(_is_plain, (request, request.model, getattr(request.contract, "exercise", None), deal.script)))
 
 
 def _is_plain(part: Any) -> bool:
@@ -113,7 +119,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value[0] if isinstance(value, list) else value, float)
 
 
-def _positive_part(node: Node) -> tuple[float, float] | None:
+def positive_part(node: Node) -> tuple[float, float] | None:
     """The a and b for which the expression is max(a + b S, 0)."""
     if len(node.args) != 2:
         return None
@@ -121,7 +127,7 @@ def _positive_part(node: Node) -> tuple[float, float] | None:
         number, slope = _affine(one) or (0.0, 1.0)
         if node.op == "max" and not slope and not number:
             return _affine(other)
-        if node.op == "*" and not slope and number > 0 and (part := _positive_part(other)):
+        if node.op == "*" and not slope and number > 0 and (part := positive_part(other)):
             return number * part[0], number * part[1]
     return None
 
