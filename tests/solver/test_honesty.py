@@ -204,3 +204,12 @@ def test_the_european_value_is_as_accurate_as_the_price():
     assert 1.96 * result.european.std_error < 1.2e-3 * truth
     assert result.european.value == pytest.approx(truth, abs=4 * result.european.std_error)
     assert result.european.value <= result.price
+
+
+def test_first_fits_stay_tame_where_the_variance_comes_in_rare_bursts():
+    """Feller's condition fails 25 times over. The truth is Lewis's integral."""
+    model = heston(rate=0.03, kappa=0.5, vol_of_vol=1, rho=-0.9)
+    for seed in (3, 5):
+        result = price(model, vanilla("call", 140, european(5)), seed=seed, tolerance=0.15, confidence=0.999)
+        assert_holds(result, 0.4871)
+        assert result.diagnostics.fits == 1

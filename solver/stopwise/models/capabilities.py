@@ -56,6 +56,10 @@ class Sampled(Model):
         """How much each of those points matters, where some lie further out than paths often get."""
         return np.ones(normals.shape[1])
 
+    def bursts(self, years: float) -> Array:
+        """Drifts [drift, normal], in deviations over so many years, to where a hidden factor's heavy tail leads."""
+        return np.zeros((0, self.drivers))
+
 
 class ProportionalSpots(Model):
     """Its spots move in proportion to themselves, as share prices do."""

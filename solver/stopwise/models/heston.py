@@ -29,6 +29,8 @@ from stopwise.spec import invalid
 
 _SWITCH = 1.5
 """Andersen's level of variance / mean² above which the next variance is drawn with a mass at zero."""
+_BURST = 3.0
+"""Deviations. Where the variance mostly stays near zero, a drift this long on its driver leads to its rare highs."""
 _TINY = 1e-12
 
 
@@ -95,7 +97,7 @@ def _surprise(
     room = 1 - 2 * exposure * curve
     correction = np.square(exposure * slope) / (2 * room) - np.log(room) / 2 - exposure * curve
     if (sparse := dispersion > _SWITCH).any():
-        alive = 2 / (dispersion + 1)  # the chance that the next variance is above zero
+        alive = 2 / (np.maximum(dispersion, _SWITCH) + 1)  # the chance that the next variance is above zero
         size = mean / alive / vol
         above_zero = np.maximum(exponential + np.log(alive).astype(dtype), 0)
         tail = above_zero * size.astype(dtype) - (mean / vol).astype(dtype)
@@ -149,6 +151,10 @@ class Heston(TimeStepped, Equity, StochasticVariance, Stationary, Diffusion):
         level = max(self.variance_level, 1e-6)
         deviation = np.sqrt([level * years, min(self.given.vol_of_vol**2 * years / level, 0.25)])
         return column(self.start, normals) * np.exp(column(deviation, normals) * normals)
+
+    def bursts(self, years: float) -> Array:
+        spread = self.given.vol_of_vol**2 * years * exprel(-2 * self.given.kappa * years)  # about Var v / E v
+        return np.array([[0, _BURST]]) if spread > _SWITCH * self.variance_level else super().bursts(years)
 
     def expected_variance(self, horizon: float) -> str:
         kappa, theta, left = max(self.given.kappa, 1e-6), self.given.theta, f"max({horizon!r} - t, 0)"

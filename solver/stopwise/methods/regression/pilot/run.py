@@ -20,6 +20,7 @@ _RARE_SHARE, _SPARE_SHARE = 0.6, 0.15
 """The shares of paths that drift to rare payoffs: if those are much of the value, and if they are not."""
 _TAIL_SHARE, _GUARD_SHARE = 0.8, 0.2
 """The shares that drift to train a spline's tails, and to check them."""
+_BURST_SHARE = 0.4
 _FIRST_LINES = 24
 _FLOAT32_RANGE = 25
 """Prices within e^±this leave float32 room for their products."""
@@ -54,6 +55,9 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
         share = _RARE_SHARE if peaks.scores.sum() > 0.2 * search.deviation else _SPARE_SHARE
         # The square root keeps paths for the lesser peaks, whose scores are rough.
         training = valuation = DriftMixture.of(rare, share, np.sqrt(peaks.scores))
+        # A fit that meets a heavy tail on a few paths alone goes wild there, and so do the estimates that it hedges.
+        if len(bursts := problem.sampled.bursts(problem.horizon)):
+            training = DriftMixture.of(Drifts.constant(bursts, problem.horizon) + rare, max(share, _BURST_SHARE))
         if len(estimator.features) == 1:
             if estimator.space.local:
                 training = DriftMixture.of(_to_both_tails(rare, lines[0], problem.horizon), _TAIL_SHARE)
