@@ -99,10 +99,10 @@ class _Fit:
         self.years = smile.time - (before.smile.time if before else 0.0)
         self.knots = _knots(smile)
         self.splines = Spline.basis(self.knots)
-        self.basis, self.roughness = self.splines(equation.nodes).T.copy(), _roughness(self.splines, smile.at_the_money)
+        self.basis, self.roughness = self.splines(equation.nodes), _roughness(self.splines, smile.at_the_money)
         self.reader, self.offset = equation.reader(smile.log_strikes)
         self.quoted, slopes = smile.prices(smile.deviations)
-        self.priced = slopes > 10 * _LEAST_VEGA
+        self.priced, self._log_quoted = slopes > 10 * _LEAST_VEGA, _soft_log(self.quoted)
         # To first order, the error in the log price times this is the error in implied volatility.
         self.to_volatility = np.hypot(self.quoted, _LEAST_PRICE) * slopes / (slopes**2 + _LEAST_VEGA**2)
         self.to_volatility /= sqrt(smile.time)
@@ -134,13 +134,13 @@ class _Fit:
         return float(np.abs(self.errors).max())
 
     def _evaluate(self, values: Array) -> Array:
-        self.values, volatility = values, np.exp(_bounded(values @ self.basis))
+        self.values, volatility = values, np.exp(_bounded(self.basis @ values))
         self.prices, self._derivatives = self.equation.advance(self.opening, volatility, self.years)
         self.read = self.reader @ self.prices + self.offset
-        return np.asarray(self.to_volatility * (_soft_log(self.read) - _soft_log(self.quoted)))
+        return np.asarray(self.to_volatility * (_soft_log(self.read) - self._log_quoted))
 
     def _jacobian(self) -> Array:
-        of_prices = self.reader @ self._derivatives(self.basis).T
+        of_prices = self.reader @ self._derivatives(self.basis)
         return np.asarray(of_prices * (self.to_volatility / np.hypot(self.read, _LEAST_PRICE))[:, None])
 
 

@@ -30,8 +30,6 @@ def _talbot(count: int) -> tuple[Array, Array]:
 
 
 _POINTS, _WEIGHTS = _talbot(_CONTOUR_POINTS)
-_OVER_POINTS = np.tile(1 / _POINTS, (2 * _HALF_NODES - 1, 1))
-_IDENTITY = np.outer([0.0, 1.0, 0.0], np.ones(2 * _HALF_NODES - 1))
 _LAGRANGE = np.linalg.inv(np.vander(_STENCIL))
 """From the powers of a point to the weights of the stencil's nodes."""
 
@@ -53,8 +51,8 @@ class ForwardEquation:
         self.mass[0, 0] = self.mass[2, -1] = self.stiffness[0, 0] = self.stiffness[2, -1] = 0
 
     def advance(self, prices: Array, volatility: Array, years: float) -> tuple[Array, Callable[[Array], Array]]:
-        """u after so many years; and its derivatives [direction, node] along given changes of ln σ at the nodes."""
-        from stopwise.market.surface_kernels import factorised, solved  # loads Numba
+        """u after so many years; and its derivatives [node, direction] along given changes of ln σ at the nodes."""
+        from stopwise.market.surface_kernels import factorised, solve, summed_solutions  # loads Numba
 
         inertia, frequencies, weights = 2 / np.square(volatility), _POINTS / years, _WEIGHTS / years
         lu = factorised(self.mass, self.stiffness, inertia, frequencies)
@@ -63,12 +61,12 @@ class ForwardEquation:
         density[1:] += self.stiffness[0, 1:] * prices[:-1]
         density[:-1] += self.stiffness[2, :-1] * prices[1:]
         density[_HALF_NODES - 1] += 1
-        (change,), growth = solved(lu, _IDENTITY, _OVER_POINTS, years * density[None], weights)
+        solve(lu, growth := density[:, None] * (1 / frequencies))
 
         def derivatives(directions: Array) -> Array:
-            return solved(lu, self.mass, growth * frequencies, 2 * inertia * directions, weights)[0]
+            return summed_solutions(lu, self.mass, growth * frequencies, 2 * inertia[:, None] * directions, weights)
 
-        return prices + change, derivatives
+        return prices + (growth @ weights).real, derivatives
 
     def reader(self, strikes: Array) -> tuple[Array, Array]:
         """A matrix and an offset that give u at these log strikes from u at the nodes."""

@@ -29,30 +29,42 @@ def factorised(mass: Array, stiffness: Array, inertia: Array, frequencies: Array
 
 
 @kernel
-def solved(lu: Array, bands: Array, values: Array, scales: Array, weights: Array) -> tuple[Array, Array]:
-    """Solves for the right-hand sides `bands` x (values x scales), with `scales` [direction, node].
+def solve(lu: Array, x: Array) -> None:
+    """Overwrites the right-hand sides."""
+    for i in range(len(x)):
+        for k in range(x.shape[1]):
+            x[i, k] = lu[i, k, 1] * x[i, k] - lu[i, k, 0] * x[max(i - 1, 0), k]
+    for i in range(len(x) - 2, -1, -1):
+        for k in range(x.shape[1]):
+            x[i, k] -= lu[i, k, 2] * x[i + 1, k]
 
-    Returns Re Σ weight x solution, for each direction; and the last direction's solutions.
+
+@kernel
+def summed_solutions(lu: Array, bands: Array, values: Array, scales: Array, weights: Array) -> Array:
+    """Re Σ weight x solution, for the right-hand sides `bands` x (values x scales).
+
+    The scales and the result are [node, direction]. With real and imaginary parts apart, directions form vectors.
     """
-    (nodes, count), sums = values.shape, np.zeros(scales.shape)
-    x = np.zeros((nodes + 2, count), np.complex128)  # node i is row i + 1
-    for direction, scale in enumerate(scales):
+    (nodes, directions), sums = scales.shape, np.zeros(scales.shape)
+    real, imaginary = np.zeros((nodes + 2, directions)), np.zeros((nodes + 2, directions))  # node i is row i + 1
+    for k, weight in enumerate(weights):
         for i in range(nodes):
-            before, after = max(i - 1, 0), min(i + 1, nodes - 1)
-            a, b, c = bands[0, i] * scale[before], bands[1, i] * scale[i], bands[2, i] * scale[after]
-            for k in range(count):
-                left, here, right = values[before, k], values[i, k], values[after, k]
-                source = complex(
-                    a * left.real + b * here.real + c * right.real, a * left.imag + b * here.imag + c * right.imag
-                )
-                x[i + 1, k] = lu[i, k, 1] * source - lu[i, k, 0] * x[i, k]
-        for i in range(nodes - 1, -1, -1):
-            total = 0.0
-            for k in range(count):
-                x[i + 1, k] -= lu[i, k, 2] * x[i + 2, k]
-                total += (weights[k] * x[i + 1, k]).real
-            sums[direction, i] = total
-    return sums, x[1:-1]
+            before, after, below, inverse = max(i - 1, 0), min(i + 1, nodes - 1), lu[i, k, 0], weight * lu[i, k, 1]
+            a, b = inverse * values[before, k] * bands[0, i], inverse * values[i, k] * bands[1, i]
+            c = inverse * values[after, k] * bands[2, i]
+            for j in range(directions):
+                left, here, right, x, y = scales[before, j], scales[i, j], scales[after, j], real[i, j], imaginary[i, j]
+                real[i + 1, j] = a.real * left + b.real * here + c.real * right - below.real * x + below.imag * y
+                imaginary[i + 1, j] = a.imag * left + b.imag * here + c.imag * right - below.real * y - below.imag * x
+        for back in range(nodes):
+            i = max(nodes - 1 - back, 0)
+            above = lu[i, k, 2]
+            for j in range(directions):
+                x, y = real[i + 2, j], imaginary[i + 2, j]
+                real[i + 1, j] -= above.real * x - above.imag * y
+                imaginary[i + 1, j] -= above.real * y + above.imag * x
+                sums[i, j] += real[i + 1, j]
+    return sums
 
 
 @inlined

@@ -1,7 +1,7 @@
-"""What ends a contract between two dates of a grid: provisions, which are obstacles, and a random exit, a source."""
+"""What ends a contract between two dates of a grid: exercise, which is an obstacle, and a random exit, a source."""
 
-from collections.abc import Callable
-from functools import lru_cache, reduce
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial, reduce
 from math import prod
 
 import numpy as np
@@ -28,81 +28,93 @@ class Endings:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
 
     def obstacles(self, date: int, times: Array) -> Obstacles:
-        """From the provisions that are open after the date."""
-        inside, (start, end), sign = self.inside(date, times), self._span(date), self.deal.script.sign
-        sides = (self.deal.open_provisions((start + end) / 2, side) for side in (sign, -sign))
-        own, opposing = ([self._worth(each, date, inside) for each in side] for side in sides)
+        """At these times in the window after the date, from the payoff or from the provisions that are open."""
+        script, payoff = self.deal.script, self.layout.payoff
+        if not script.provisions:
+            lower = self._table(payoff, [payoff], date, times, lambda scope: script.sign * scope.checked(payoff), _best)
+            return Obstacles(lower, self.unbounded(lower.shape).upper)
+        sides = (self.deal.open_provisions(sum(self._span(date)) / 2, side * script.sign) for side in (1, -1))
+        own, opposing = ([self._worth(each, date, times) for each in side] for side in sides)
         lower, upper = np.empty((2, max(map(len, own + opposing), default=1), *self._shape(date)))
-        lower[:] = reduce(np.maximum, own) if own else -np.inf
-        upper[:] = -reduce(np.maximum, opposing) if opposing else np.inf
+        lower[:] = _best(own) if own else -np.inf
+        upper[:] = -_best(opposing) if opposing else np.inf
         return Obstacles(lower, upper, self.layout.crossing)
+
+    def unbounded(self, shape: tuple[int, ...]) -> Obstacles:
+        return Obstacles.none(shape) if shape[0] > 1 else self.lattice.kept(shape, Obstacles.none, shape)
 
     def source(self, date: int, times: Array) -> Array | None:
         """What an exit pays the decider."""
         if not (leaving := self.deal.script.exit) or not (pay := leaving.pay):
             return None
-        # A node on a jump stands for a cell that lies half on each side.
-        table = self._table(pay, [pay], date, self.inside(date, times), lambda scope: scope.checked(pay), _mean)
-        return self.deal.script.sign * table
+        return self._table(leaving, [pay], date, times, lambda scope: self.deal.script.sign * scope.checked(pay), _mean)
 
-    def _worth(self, provision: Provision, date: int, times: list[float]) -> Array:
-        """To its own side. On a jump it is the better side's, since a path that reaches it is on both at once."""
-        formulas, worth = provision.formulas(), np.zeros((1, 1, 1))
-        if formulas:
-            worth = self._table(
-                provision, formulas, date, times, lambda scope: by_formula(provision, scope), np.maximum
-            )
-        if not provision.payments:
-            return worth
+    def _worth(self, provision: Provision, date: int, times: Array) -> Array:
+        """To its own side."""
+        parts = []
+        if formulas := provision.formulas():
+            parts.append(self._table(provision, formulas, date, times, partial(by_formula, provision), _best))
         if provision.notice:
-            return worth + self._paid(provision, times)
-        return worth + self.lattice.kept(("paid", provision, *times), self._paid, provision, times)
+            parts.append(self._after_notice(provision, self._inside(date, times)))
+        elif provision.payments:
+            parts.append(
+                self.lattice.kept((provision, self._span(date), times.tobytes()), self._paid, provision, date, times)
+            )
+        return reduce(np.add, parts)
 
-    def _paid(self, provision: Provision, times: list[float]) -> Array:
-        lattice = self.lattice
-        if not provision.notice or not provision.payments:
-            return np.array([by_payments(provision, lattice.model, time, None) for time in times]).reshape(-1, 1, 1)
-        distinct, places = np.unique(times, return_inverse=True)
+    def _paid(self, provision: Provision, date: int, times: Array) -> Array:
+        paid = [by_payments(provision, self.lattice.model, time, None) for time in self._inside(date, times)]
+        return np.array(paid)[:, None, None]
+
+    def _after_notice(self, provision: Provision, times: list[float]) -> Array:
+        assert provision.payments
+        lattice, (distinct, places) = self.lattice, np.unique(times, return_inverse=True)
         due = [provision.payments(time) for time in distinct.tolist()]
-        counts, (paid_at, amounts) = np.array([*map(len, due)]), np.concatenate(due).T
+        counts, (paid_at, amounts) = np.array([*map(len, due)]), np.array([pair for each in due for pair in each]).T
         coordinates = lattice.points + lattice.frame.start[:, None]
         deferrals = lattice.model.deferrals(distinct.repeat(counts), paid_at, coordinates)
         by_time = csr_array((provision.side * amounts, np.arange(len(amounts)), np.append(0, counts.cumsum())))
-        return np.asarray(by_time[places] @ deferrals)[..., None]
+        return np.asarray(by_time @ deferrals)[places, :, None]
 
     def _table(
         self,
         owner: object,
         formulas: list[Formula],
         date: int,
-        times: list[float],
+        times: Array,
         value: Callable[[Scope], Value],
-        across_jumps: Callable[[Array, Array], Array],
+        across_jumps: Callable[[list[Array]], Array],
     ) -> Array:
-        layout, roots = self.layout, [formula.root for formula in formulas]
-        memory, nodes_move = layout.memories[date + 1], not layout.frame.still or not self.lattice.model.assets
+        roots, given = tuple(formula.root for formula in formulas), (date, value, across_jumps)
+        random, timed, drifting = _traits(roots)
+        if drifting or (random and not (self.layout.frame.still and self.lattice.model.assets)):
+            return self._tabulate(roots, times, *given)
+        key = id(owner), self.layout.memories[date + 1], self._span(date)[0] if timed else None
+        return self.lattice.kept(key, self._tabulate, roots, times[:1], *given)
 
-        def at(*times: float) -> Array:
-            lattice, model, sides, tables = self.lattice, self.lattice.model, self.sides(roots), {}
-            for time in dict.fromkeys(times):
-                states = (lattice.state(time, memory, points) for points in sides)
-                scopes = (Scope(model, time, state[: model.factors], list(state[model.factors :])) for state in states)
-                values = [value(scope) + np.zeros(scope.factors.shape[1:]) for scope in scopes]
-                tables[time] = across_jumps(values[0], values[-1]).reshape(self._shape(date))
-            return np.array([tables[time] for time in times])
+    def _tabulate(
+        self,
+        roots: tuple[Node, ...],
+        times: Array,
+        date: int,
+        value: Callable[[Scope], Value],
+        across_jumps: Callable[[list[Array]], Array],
+    ) -> Array:
+        lattice, model, memory = self.lattice, self.lattice.model, self.layout.memories[date + 1]
+        inside, sides, tables = self._inside(date, times), [*self._sides(roots)], {}
+        for time in dict.fromkeys(inside):
+            states = (lattice.state(time, memory, points) for points in sides)
+            scopes = (Scope(model, time, state[: model.factors], list(state[model.factors :])) for state in states)
+            tables[time] = across_jumps([value(scope) + np.zeros(scope.factors.shape[1:]) for scope in scopes])
+        return np.array([tables[time] for time in inside]).reshape(-1, *self._shape(date))
 
-        if (nodes_move and any(root.random for root in roots)) or any(map(drifts, roots)):
-            return at(*times)
-        start = self._span(date)[0] if any(root.timed for root in roots) else None
-        return self.lattice.kept((id(owner), memory, start), at, times[0])
-
-    def sides(self, roots: list[Node], with_nodes: bool = False) -> list[Array]:
-        """The points at which to read formulas: the nodes, or if one can jump, a hair to each side of them."""
+    def _sides(self, roots: tuple[Node, ...]) -> Iterator[Array]:
+        """The points at which to read formulas: the nodes, and if one can jump, a hair to each side of them."""
         points, frame = self.lattice.points, self.layout.frame
-        if not any(map(can_jump, roots)):
-            return [points]
-        hair = HAIR * frame.deviations[:, None] * ~frame.certain[:, None]
-        return [points - hair, *[points] * with_nodes, points + hair]
+        yield points
+        if any(map(can_jump, roots)):
+            hair = HAIR * frame.deviations[:, None] * ~frame.certain[:, None]
+            yield from (points - hair, points + hair)
 
     def _shape(self, date: int) -> tuple[int, int]:
         return self.lattice.size, prod(self.lattice.state_shape(self.layout.memories[date + 1]))
@@ -110,18 +122,29 @@ class Endings:
     def _span(self, date: int) -> tuple[float, float]:
         return self.layout.dates[date][0].time, self.layout.dates[date + 1][0].time
 
-    def inside(self, date: int, times: Array) -> list[float]:
+    def _inside(self, date: int, times: Array) -> list[float]:
         start, end = self._span(date)
-        return [min(max(time, start + 3 * SAME_TIME), end - 3 * SAME_TIME) for time in times.tolist()]
+        return list(np.minimum(np.maximum(times, start + 3 * SAME_TIME), end - 3 * SAME_TIME).tolist())
 
 
-def _mean(one: Array, other: Array) -> Array:
-    return (one + other) / 2
+def _best(values: list[Array]) -> Array:
+    """On a jump a right is worth the better side's, since a path that reaches the jump is on both sides at once."""
+    return reduce(np.maximum, values)
+
+
+def _mean(sides: list[Array]) -> Array:
+    """A node on a jump stands for a cell that lies half on each side."""
+    return (sides[1] + sides[2]) / 2 if sides[1:] else sides[0]
 
 
 @lru_cache(maxsize=256)
-def drifts(node: Node) -> bool:
-    """Whether it changes with time between dates. A condition on time alone changes only on them."""
+def _traits(roots: tuple[Node, ...]) -> tuple[bool, bool, bool]:
+    """Whether any is random, depends on time, and does so between dates."""
+    return any(root.random for root in roots), any(root.timed for root in roots), any(map(_drifts, roots))
+
+
+def _drifts(node: Node) -> bool:
+    """A condition on time alone changes only on dates."""
     if is_truth(node) and not node.random:
         return False
-    return node.op in ("time", "discount", "swap", "lag") or any(map(drifts, node.args))
+    return node.op in ("time", "discount", "swap", "lag") or any(map(_drifts, node.args))

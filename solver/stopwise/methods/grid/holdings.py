@@ -100,7 +100,7 @@ class Follower(Forward):
         opened = [time for time in upcoming if self.debts.span(time)[0] <= instants[0].time + SAME_TIME]
         more, held.owing = len(opened) - len(held.owing), opened  # they open in order, as they close
         for passage in passages:
-            mass, state = np.pad(passage.mass, ((0, 0), (0, 2 * more))), passage.outcome.start
+            mass, state = np.hstack([passage.mass, np.zeros((len(passage.mass), 2 * more))]), passage.outcome.start
             for place, instant in enumerate(instants):
                 for column, time in enumerate(held.owing if instant.events else ()):
                     moments = _added(mass[:, _columns(column)], self.debts.fixed(instant, time, state))

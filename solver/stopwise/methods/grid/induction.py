@@ -2,25 +2,21 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from functools import reduce
 from math import exp, prod
 from typing import NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.barriers import Barriers
-from stopwise.methods.grid.breakpoints import is_timed
 from stopwise.methods.grid.dates import Dates
-from stopwise.methods.grid.endings import Endings, drifts
+from stopwise.methods.grid.endings import Endings
 from stopwise.methods.grid.folds import across_many
 from stopwise.methods.grid.inventory import InventoryDates
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.perpetual import Anderson
-from stopwise.methods.grid.state import Memory
-from stopwise.methods.grid.stepping import NO_PINS, Obstacles, Solution, diffuse, diffuse_between, stage_shares
+from stopwise.methods.grid.stepping import NO_PINS, Solution, diffuse, diffuse_between, stage_shares
 
 PIECE = 1 << 21
 """The most nodes times steps in one piece."""
@@ -48,7 +44,6 @@ class Induction:
         self.lattice, self.layout = lattice, lattice.layout
         self.dates = InventoryDates(lattice) if lattice.deal.script.inventory else Dates(lattice)
         self.endings, self.barriers = Endings(lattice), Barriers(lattice)
-        self._moving_payoff = drifts(self.layout.payoff.root) or not self.layout.frame.still
         self.timetable, leaving = lattice.timetable, lattice.deal.script.exit
         accrued = lattice.model.accrued_rates(self.timetable.times)
         # A random exit takes value away as a rate does.
@@ -110,12 +105,14 @@ class Induction:
         return Cursor(date - 1, 0, solution)
 
     def _stepped(self, date: int, first: int, last: int, solution: Solution) -> Solution:
-        window, watched = self.layout.dates[date][-1].window, self.layout.watched[date]
+        window, watched, endings = self.layout.dates[date][-1].window, self.layout.watched[date], self.endings
         timetable, paying, opening = self.timetable, self.lattice.deal.pays_on_exit, self.timetable.firsts[date]
         for start, end, generator in self.lattice.generators(opening + first, opening + last):
             if window or paying or watched:
                 stages = timetable.stages(start, end, stage_shares(generator)[0])
-                obstacles = self.obstacles(date, stages) if window else self._unbounded(solution.values)
+                obstacles = (
+                    endings.obstacles(date, stages) if window else endings.unbounded((1, *solution.values.shape))
+                )
                 pins = self.barriers.pins(date, stages) if watched else NO_PINS
                 solution = diffuse_between(
                     generator,
@@ -149,33 +146,6 @@ class Induction:
             return None
         hazards = leaving.hazard.at(times)
         return ((hazards[1:] - hazards[:-1]) / (times[1:] - times[:-1]))[:, None, None] * pay
-
-    def obstacles(self, date: int, times: Array) -> Obstacles:
-        """At these times after the date."""
-        if self.lattice.deal.script.provisions:
-            return self.endings.obstacles(date, times)
-        if self._moving_payoff:
-            return self._exercise(date, times)
-        start = self.layout.dates[date][0].time if is_timed(self.layout.payoff.root) else None
-        return self.lattice.kept(("payoff", self.layout.memories[date + 1], start), self._exercise, date, times[:1])
-
-    def _unbounded(self, values: Array) -> Obstacles:
-        return self.lattice.kept(("unbounded", values.shape), Obstacles.none, values)
-
-    def _exercise(self, date: int, times: Array) -> Obstacles:
-        inside, memory = self.endings.inside(date, times), self.layout.memories[date + 1]
-        by_time = {time: self._payoff(time, memory) for time in set(inside)}
-        lower = np.array([by_time[time] for time in inside])
-        return Obstacles(lower, np.full(lower.shape, np.inf))
-
-    def _payoff(self, time: float, memory: Memory) -> Array:
-        """On a jump it is the better side's, since a path that reaches the jump is on both sides at once."""
-        lattice, model, payoffs = self.lattice, self.lattice.model, []
-        for points in self.endings.sides([self.layout.payoff.root], with_nodes=True):
-            state = lattice.state(time, memory, points)
-            scope = Scope(model, time, state[: model.factors], list(state[model.factors :]))
-            payoffs.append(lattice.deal.script.sign * scope.checked(self.layout.payoff) + np.zeros(state.shape[1:]))
-        return reduce(np.maximum, payoffs).reshape(lattice.size, -1)
 
     def _iterated(self, cursor: Cursor) -> Cursor:
         """One iteration towards a perpetual contract's fixed point."""

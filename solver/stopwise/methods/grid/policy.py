@@ -129,7 +129,7 @@ class Policy(Induction):
         if self._gainful and self._gainful[0] == date:
             return self._gainful[1]
         later, now = times = np.array(self.times(date, (step - 1, step)))
-        obstacles, years = self.obstacles(date, times), later - now
+        obstacles, years = self.endings.obstacles(date, times), later - now
         generator, rate = self.lattice.generator(now, later), self.rates[self.timetable.firsts[date] + step - 1]
         source = self.sources(date, times) if self.deal.pays_on_exit else None
         crossed = (obstacles.lower[-1] >= obstacles.upper[-1]) * np.int8(sum(SIDES))

@@ -136,7 +136,9 @@ def smooth_windows(induction: Induction, cursor: Cursor, state: Array) -> tuple[
         touching, near = contact[:, line].reshape(lattice.shape) != 0, tuple(each.nearest() for each in axes)
         if 0 < np.count_nonzero(touching[near]) < touching[near].size:
             # A boundary is placed only to within a cell, where the value exceeds the payoff by up to a tenth of this.
-            for side, obstacle in zip((ON_LOWER, ON_UPPER), induction.obstacles(0, np.zeros(1))[:2], strict=True):
+            for side, obstacle in zip(
+                (ON_LOWER, ON_UPPER), induction.endings.obstacles(0, np.zeros(1))[:2], strict=True
+            ):
                 if (contact[:, line].reshape(lattice.shape)[near] == side).any():
                     excess = (cursor.solution.values[:, line] - obstacle[0, :, line]).reshape(lattice.shape)[near]
                     doubt = max(doubt, 0.1 * float(np.abs(excess[np.isfinite(excess)]).max(initial=0)))

@@ -123,7 +123,7 @@ class Line:
 
             return bands(stops, edge)
 
-        lower, upper = policy.obstacles(date, np.array([self.time]))[:2]
+        lower, upper = policy.endings.obstacles(date, np.array([self.time]))[:2]
         return region(SIDES[0], lower[0]), region(SIDES[1], upper[0])
 
     def _reader(self, points: Array, date: int) -> Callable[[Array], Array]:

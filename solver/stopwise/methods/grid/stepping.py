@@ -26,8 +26,8 @@ class Obstacles(NamedTuple):
     """Whether they may meet between two nodes."""
 
     @staticmethod
-    def none(like: Array) -> "Obstacles":
-        return Obstacles(np.full((1, *like.shape), -np.inf), np.full((1, *like.shape), np.inf))
+    def none(shape: tuple[int, ...]) -> "Obstacles":
+        return Obstacles(np.full(shape, -np.inf), np.full(shape, np.inf))
 
 
 class Pins(NamedTuple):
