@@ -9,7 +9,10 @@ from scipy.stats import norm, poisson
 import stopwise
 from stopwise.methods.grid import runs
 from stopwise.methods.grid.convergence import Regularity, limit
+from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.tridiagonal import solve_between
+from stopwise.problem.deal import Deal
+from stopwise.spec import Request, parse
 from tests import references
 from tests.solver.deals import (
     MAX_CALL,
@@ -342,3 +345,38 @@ def test_the_obstacle_problem_is_solved_exactly_with_many_bands(seed):
     x = solve_between(bands, 0.5, 0.1, rhs, lower, upper, rhs, contact, lu, force, False)
     residual = 1.05 * x - 0.5 * (bands[0] * np.roll(x, 1, 0) + bands[1] * x + bands[2] * np.roll(x, -1, 0)) - rhs
     assert np.allclose(x, np.clip(x - residual, lower, upper))
+
+
+@pytest.mark.parametrize("paid_at", [None, 4])
+def test_buckets_past_the_last_date_count_only_for_a_later_payment(paid_at):
+    pillars, rates = np.array([0.5, 2, 3, 5]), np.array([0.03, 0.04, 0.045, 0.05])
+    event = {"at": [1], "pay": "max(100 - S, 0)"} | ({"paid_at": [paid_at]} if paid_at else {})
+    model = black_scholes(100, 0.2, {"times": pillars.tolist(), "values": rates.tolist()})
+    greeks = on_grid(model, {"type": "script", "events": [event]}, ["greeks"]).greeks
+
+    def value(shift):
+        accrued = np.interp([1, paid_at or 1], pillars, (rates + shift) * pillars)
+        return references.black_scholes("put", 100, 100, 0.2, accrued[0], 1) * np.exp(accrued[0] - accrued[1])
+
+    for found, shift in zip([*greeks.curve, greeks.rho], 1e-5 * np.vstack([np.eye(4), np.ones(4)]), strict=True):
+        assert abs(found.value - (value(shift) - value(-shift)) / 2e-5) <= found.std_error + 1e-8
+
+
+def test_a_run_of_like_dates_in_one_kernel_is_the_same_as_one_by_one(monkeypatch):
+    curve = {"times": [0.25, 0.53, 2], "values": [0.03, 0.06, 0.05]}
+    model = black_scholes(100, curve | {"values": [0.3, 0.25, 0.2]}, curve, dividends=[{"time": 0.75, "amount": 2}])
+    watched = {"barrier": {"kind": "down_and_in", "level": 85, "dates": {"end": 1, "count": 40}}}
+    together = on_grid(model, vanilla("put", 100, bermudan(1, 40)) | watched)
+    monkeypatch.setattr(Layout, "repeats", property(lambda layout: [0] * len(layout.dates)))
+    one_by_one = on_grid(model, vanilla("put", 100, bermudan(1, 40)) | watched)
+    assert together.theory.grid.values == pytest.approx(one_by_one.theory.grid.values, rel=1e-11)
+
+
+@pytest.mark.parametrize("age", [0, 0.1])
+def test_payments_after_notice_are_valued_together_as_they_are_alone(age):
+    steps = {"times": [1, 3], "values": [0.012, 0.007]}
+    given = hull_white([0.0, 6.0], [steps, 0.01], correlation=-0.5)
+    request = parse(Request, {"model": given, "contract": script("1"), "discount_spread": 0.01})
+    model, times, points = Deal.of(request).model.started_earlier(age), np.array([0, 0.4, 1, 7]), np.eye(2) / 50
+    alone = [model.deferred(time, time + 0.3, (points + model.origin(time)[:, None])[..., None]) for time in times]
+    assert model.deferrals(times, times + 0.3, points) == pytest.approx(np.squeeze(alone), rel=1e-13)

@@ -35,7 +35,8 @@ class GridGreeks:
 
     def __init__(self, runs: Runs, layout: Layout, exercised: bool, called: bool) -> None:
         self.runs, self.layout, self.deal, self.exercised = runs, layout, layout.deal, exercised
-        self.called = called
+        self.called, self._calibrated = called, layout.frame.model.looks_ahead
+        self._found: dict[tuple[range, RiskFactor], Array] = {}
 
     def refined(self, level: int, known: dict[Sensitivity, Estimate]) -> Iterator[dict[Sensitivity, Estimate]]:
         """On the grids up to this level, and then on finer ones while they miss their aims. Some may be `known`."""
@@ -74,21 +75,25 @@ class GridGreeks:
             if not spots and model.started_earlier(EARLIER) is not model:  # it is fitted afresh as time passes
                 values -= self._changes(levels, "earlier") / EARLIER
         else:
-            shift = Shift(wanted.factor, _bump(wanted.factor))
-            values = self._changes(levels, shift) / shift.size
+            values = self._slopes(levels, wanted.factor)
         found = limit(values, self.layout.regularity)
         error = _SAFETY * found.error + _BUMP * abs(found.value) + self._doubt(wanted, spots, self.runs(level))
         return Estimate(value=self.deal.script.sign * float(found.value) + 0.0, std_error=float(error))
 
+    def _slopes(self, levels: range, factor: RiskFactor) -> Array:
+        """A whole curve's are the sum of its buckets', which saves a shift where those are known."""
+        buckets = [each for each in factor.buckets() if not self._is_unread(each)] if factor.curve else []
+        # A calibration leaves its own noise in each.
+        if buckets and not self._calibrated and all((levels, each) in self._found for each in buckets):
+            return np.sum([self._found[levels, each] for each in buckets], axis=0)
+        shift = Shift(factor, _bump(factor))
+        self._found[levels, factor] = self._changes(levels, shift) / shift.size
+        return self._found[levels, factor]
+
     def _is_unread(self, factor: RiskFactor) -> bool:
         """Whether it moves a curve only after the last date, which no formula and no calibration looks beyond."""
         deal = self.deal
-        if (
-            factor.since is None
-            or self.layout.reads_model
-            or self.layout.frame.model.looks_ahead
-            or deal.style == "perpetual"
-        ):
+        if factor.since is None or self.layout.reads_model or self._calibrated or deal.style == "perpetual":
             return False
         return deal.clock.time(factor.since, "/model") > deal.lifetime
 
