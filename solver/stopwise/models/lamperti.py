@@ -58,7 +58,7 @@ def lamperti(log_volatilities: tuple[Spline, ...]) -> Tables:
     tables = [table for spline in log_volatilities for table in _transform(spline)]
     firsts = accumulate((len(table.cells) for table in tables), initial=0)
     axes = [(*table[:2], first, len(table.cells) - 1) for table, first in zip(tables, firsts, strict=False)]
-    return Tables(np.reshape(axes, (-1, 2, 4)), np.concatenate([table.cells.ravel() for table in tables]))
+    return Tables(np.reshape(axes, (-1, 2, 4)), np.concatenate([table.cells for table in tables]))
 
 
 @lru_cache(maxsize=1024)

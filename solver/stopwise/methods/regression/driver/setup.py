@@ -11,6 +11,7 @@ from stopwise.methods.regression.fit.estimator import choose, hedged
 from stopwise.methods.regression.pilot.run import pilot_run
 from stopwise.methods.regression.pilot.unseen import Unseen
 from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.methods.regression.time_grid import extrapolated_levels
 
 _ROUNDING_SHARE = 0.1
 """Paths are in float32 while its rounding would take no more than this share of the tolerance."""
@@ -18,8 +19,6 @@ _FIRST_EFFORTS = 4
 """The first fit is one of this many lowest, so that a rough interval comes early."""
 PROMPT_SECONDS = 0.6
 """Nominal. Within about this, there should be an interval to show."""
-_FIRST_GRIDS = 2 + 4 + 8
-"""The dates of an extrapolation's first three grids, against those of level 0."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,9 @@ class Setup:
             candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
         first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
-        first = _prompt(first, candidates) if deal.grid_order else first
+        first = _prompt(
+            first, candidates, sum(2**level for level in extrapolated_levels(deal)) if deal.grid_order else 1
+        )
         # Beside a corridor that no path enters, the dispersion says little of the price, or of its tolerance.
         finest = min(accuracy, deal.tolerance(found.central) / amplified) if found.unseen.corridor else accuracy
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest
@@ -101,12 +102,12 @@ class Setup:
         )
 
 
-def _prompt(first: Plan, candidates: list[Candidate]) -> Plan:
-    """An extrapolation has no interval until three grids have theirs, so a dear first attempt is made rougher."""
+def _prompt(first: Plan, candidates: list[Candidate], grids: int) -> Plan:
+    """A dear first attempt is made rougher. `grids` are the dates that an interval needs, against those of level 0."""
 
     def seconds(attempt: Plan) -> float:
         certifying = min(attempt.replicates, 3 * LEAST_REPLICATES) * attempt.candidate.costs.replicate(attempt.points)
-        return _FIRST_GRIDS * (attempt.candidate.fit_seconds + certifying)
+        return grids * (attempt.candidate.fit_seconds + certifying)
 
     if seconds(first) <= PROMPT_SECONDS:
         return first
