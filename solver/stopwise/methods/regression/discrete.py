@@ -152,6 +152,12 @@ class Problem:
         """For each node that is a decision, how many decisions come before it."""
         return {node: date for date, node in enumerate(node for node, at in enumerate(self.nodes) if at.decision)}
 
+    @cached_property
+    def defined_past_a_stop(self) -> bool:
+        """Whether the contract would make sense on a path that went on where a `stop_if` held."""
+        script = self.deal.script
+        return not any(each.stops for each in script.barriers) and not any(f.root.partial for f in script.formulas())
+
     def is_last(self, node: int) -> bool:
         return node == len(self.steps) and not self.perpetual
 

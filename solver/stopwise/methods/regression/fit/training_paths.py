@@ -9,6 +9,9 @@ from stopwise.methods.regression.sampling.paths import Stride, Walk
 
 Checkpoints = tuple[tuple[int, Walk], ...]
 """The paths at some nodes, the earliest first. A slice simulates on from the nearest."""
+_SPARED = 0.25
+"""Of the training paths that end, as at an autocall, this share goes on. Otherwise hardly any would lie beyond its level
+on the next nodes, where the fit would go wild, and the few paths that do get there would carry all of the correction."""
 
 
 class Snapshot(NamedTuple):
@@ -45,7 +48,7 @@ def simulate(
         if halfway and serves_a_later_slice:
             kept.append((node, deepcopy(walk)))
         before, stride = Snapshot.of(walk), walk.advance(problem.step(node))
-        walk.revive(stride.alive)
+        walk.revive(stride.alive, _SPARED * problem.defined_past_a_stop)
         if node >= first:
             steps.append((before, stride))
     return steps, Snapshot.of(walk), tuple(kept)

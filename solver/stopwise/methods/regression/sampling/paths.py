@@ -79,9 +79,10 @@ class Walk:
         self._copy_from(chosen)
         self.ids, self.deflator = self.ids[chosen], self.deflator[chosen]
 
-    def revive(self, alive: Value) -> None:
-        """Restarts each ended path from a living one, so that later dates keep a full sample."""
+    def revive(self, alive: Value, spared: float) -> None:
+        """Restarts ended paths from living ones, so that later dates keep a full sample. That share just goes on."""
         if np.ndim(alive) and alive.any() and not alive.all():
+            alive = np.maximum(alive, self.rng.random(self.drawn) < spared) if spared else alive
             self._copy_from(np.where(alive, self.ids, self.rng.choice(np.flatnonzero(alive), self.drawn)))
 
     def _copy_from(self, chosen: Array) -> None:
