@@ -1,6 +1,6 @@
 """Puts the pilot run together, and chooses the drifts that training and certifying paths follow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Pilot:
 
 def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
     model, (frame, lines) = problem.deal.model, frame_and_lines(problem)
+    frame = replace(frame, one_factor=len(estimator.features) == 1 and frame.mirror is not None)
     profiles = Profiles.of(problem, lines[0] if len(lines) else np.zeros(0))
     search = Search.along(problem, profiles, lines[:_FIRST_LINES])
     central = abs(float(search.plain.mean())) / (2 if model.drivers else 1)

@@ -129,7 +129,9 @@ class Children:
             shares[:drivers] = frame.shares * (1 if dimension == drivers else 1 - _BETWEEN_DATES)
             shares[drivers:] *= _BETWEEN_DATES
         deviations, centres = aim.applied(widths(shares, points))
-        normals, weights = rule(deviations, self.groups, self.size, points, self.rng, self.sampling.dtype, centres)
+        anchored = 1 if frame.one_factor and dimension == drivers else None
+        dtype = self.sampling.dtype
+        normals, weights = rule(deviations, self.groups, self.size, points, self.rng, dtype, centres, anchored)
         if framed and drivers > 1:
             normals[:drivers] = frame.to_normals(normals[:drivers])
         return normals, weights

@@ -9,7 +9,7 @@ import numpy as np
 
 from stopwise.arrays import Array, Value, flat, times
 from stopwise.methods.regression.sampling.drifts import DriftMixture
-from stopwise.methods.regression.sampling.quadrature import Frame, pairwise_normals
+from stopwise.methods.regression.sampling.quadrature import Frame, pairwise_normals, plain_normals
 from stopwise.problem.step import Step
 
 _ROW = 64
@@ -108,6 +108,6 @@ class Walk:
             shape = ceil(self.drawn / _ROW), _ROW
             normals = pairwise_normals(count, shape, self.rng, self.state.dtype.type).reshape(count, -1)
         else:
-            normals = self.rng.standard_normal((count, self.drawn), self.state.dtype)
+            normals = plain_normals(count, self.drawn, self.rng, self.state.dtype.type)
         normals = times(normals, self.spread)
         return normals if len(self.ids) == normals.shape[1] else normals.take(self.ids, axis=1)

@@ -24,6 +24,7 @@ _WIDENING = 0.85
 _WORTH_WIDENING = 1.08
 """A coordinate that would be widened by less gains more from the tent map."""
 _CANDIDATE_VALUES = 1 << 18
+_WORTH_INVERTING = 2048
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,16 @@ class Frame:
     """The normal that each coordinate stands for, before the mirror."""
     mirror: Array | None = None
     """A unit vector: reflecting in it turns the first coordinate to the direction that matters most."""
+    one_factor: bool = False
+    """Whether the value depends on the first coordinate alone, as that of a geometric mean does."""
 
     @staticmethod
     def even(drivers: int) -> "Frame":
         return Frame(np.full(drivers, 1 / max(drivers, 1)), np.arange(drivers))
 
     def to_normals(self, coordinates: Array) -> Array:
-        return self._reflect(coordinates[np.argsort(self.order)])
+        in_order = np.all(self.order[1:] > self.order[:-1])
+        return self._reflect(coordinates if in_order else coordinates[np.argsort(self.order)])
 
     def to_coordinates(self, normals: Array) -> Array:
         return self._reflect(normals)[self.order]
@@ -75,11 +79,12 @@ def rule(
     rng: np.random.Generator,
     dtype: type,
     centres: Centres | None = None,
+    anchored: int | None = None,
 ) -> tuple[Array, Array]:
     """Normals [coordinate, block, point] and weights [block, point], anchors included.
 
     The blocks come in independent groups of `size`. Those of a group make up one finer lattice, so their errors cancel.
-    Given `centres`, every other point is moved to one of them.
+    Given `centres`, every other point is moved to one of them. Only the first `anchored` coordinates need anchors.
     """
     dimension, blocks = len(wide), groups * size
     if not dimension:
@@ -100,7 +105,7 @@ def rule(
     weights = np.exp(exponents) * (by.prod() / points / mixture)
     normals[widened] *= by[:, None, None]
 
-    anchors, anchor_weights = _anchors(normals, weights)
+    anchors, anchor_weights = _anchors(normals, weights, anchored or max(points // _POINTS_PER_ANCHOR_PAIR, 6))
     anchors = np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))
     return np.concatenate([normals, anchors], 2, dtype=dtype), np.concatenate([weights, anchor_weights], 1, dtype=dtype)
 
@@ -109,6 +114,15 @@ def lattice_normals(dimension: int, groups: int, points: int, rng: np.random.Gen
     """[coordinate, group x point], all of one weight. Each group is the same lattice, shifted at random and folded."""
     uniforms = (_lattice(points, 1, dimension) + rng.random((dimension, groups, 1))) % 1
     return np.asarray(ndtri(np.clip(2 * np.minimum(uniforms, 1 - uniforms), 1e-16, 1 - 1e-16))).reshape(dimension, -1)
+
+
+def plain_normals(count: int, paths: int, rng: np.random.Generator, dtype: type) -> Array:
+    """Independent normals [count, path]. Where they are many, inverting uniforms is twice as fast as the generator."""
+    if count * paths < _WORTH_INVERTING:
+        return rng.standard_normal((count, paths), dtype)
+    from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
+
+    return shifted_normals(rng.random((count, paths)), np.zeros((count, 1)), np.zeros(count, bool), dtype)
 
 
 def pairwise_normals(count: int, shape: tuple[int, ...], rng: np.random.Generator, dtype: type) -> Array:
@@ -133,10 +147,9 @@ def _move_half(normals: Array, shifts: Array, shares: Array, groups: int, rng: n
     return (1 + np.tensordot(shares, np.exp(log_densities), 1)) / 2
 
 
-def _anchors(normals: Array, weights: Array) -> tuple[Array, Array]:
+def _anchors(normals: Array, weights: Array, anchored: int) -> tuple[Array, Array]:
     """Fixed points [coordinate, anchor], and the weights [block, anchor] that correct each block's low moments."""
-    dimension, _, points = normals.shape
-    anchors, powers, inverse = _stencil(dimension, min(dimension, max(points // _POINTS_PER_ANCHOR_PAIR, 6)))
+    anchors, powers, inverse = _stencil(len(normals), min(len(normals), anchored))
     leading = normals[: powers.max(initial=0) + 1].astype(float, copy=False)
     weighted, crossed = leading * weights, powers[1, 1 + 2 * len(leading) :]
     moments = [weights.sum(1)[None], np.vecdot(leading, weights), np.vecdot(leading, weighted)]
