@@ -56,7 +56,7 @@ class Setup:
     """The size of the numbers whose rounding limits the accuracy."""
     unseen: Unseen = Unseen()  # noqa: RUF009  # it is frozen
     dispersion: float = 0.0
-    """The size of what shocks add to the price; 0 if paths follow drifts, whose errors training does not show."""
+    """The size of what shocks add to the price; 0 where training paths go far out, so that their errors say little."""
     accuracy: float = 0.0
     """About the half-width that one grid will need."""
 
@@ -88,7 +88,7 @@ class Setup:
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest
         dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
         sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
-        dispersion = 0.0 if found.training or found.valuation else found.dispersion
+        dispersion = 0.0 if len(found.rare_drifts) or estimator.space.convex else found.dispersion
         return Setup(
             today,
             sampling,

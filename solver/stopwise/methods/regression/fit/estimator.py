@@ -63,7 +63,7 @@ def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) 
         if solver.iteration in ("td", "kalman", "lspe") and deal.style == "perpetual":
             paths = max(paths, _TRAJECTORY << effort // 2)
         elif deal.style == "perpetual" and not space.convex:  # one fit serves all dates, but holds every child at once
-            paths = min(2 * paths, _MOST_PERPETUAL_STATES)
+            paths = min(3 * paths, _MOST_PERPETUAL_STATES)
         paths = max(min(-(-paths // 64) * 64, _affordable_paths(deal, space)), space.size)
     _check_size(deal, space, paths)
     return Estimator(features, space, paths, hedge)

@@ -116,7 +116,9 @@ def _european(reduction: Node, deal: Deal) -> Node:
     order = np.argsort(-np.diag(covariance), kind="stable")  # the recursion errs least if the widest laws come first
     levels = np.log(list(dict.fromkeys(_kink_levels(reduction, deal)))[:_MOST_LEVELS])
     end = None if deal.style == "perpetual" else deal.horizon
-    value = _ExpectedExtremes(side, order, drift[order], covariance[np.ix_(order, order)], levels, end, deal.lifetime)
+    value = _ExpectedExtremes(
+        side, order, drift[order], covariance[np.ix_(order, order)], levels, end, deal.lifetime / 3
+    )
     size, text = len(_HORIZONS) * (1 + len(levels)), f"expected {reduction.text}"
     return operation("expected_extremes", vector, leaf("time", "t"), value=value, size=size, text=text)
 
@@ -188,10 +190,11 @@ class _ExpectedExtremes:
     levels: Array
     end: float | None
     """The contract's, if it has one."""
-    lifetime: float
+    typical_life: float
+    """Stands in for the time left, if it has none."""
 
     def __call__(self, vector: Array, time: float) -> Array:
-        horizons = np.multiply(_HORIZONS, self.lifetime if self.end is None else max(self.end - time, 0.0))
+        horizons = np.multiply(_HORIZONS, self.typical_life if self.end is None else max(self.end - time, 0.0))
         terms = (each.astype(vector.dtype) for each in (self.drift, self.covariance, horizons, self.levels))
         logs = _kernels().expected_extremes(by_point(np.log(vector)), self.side, self.order, *terms)
         return np.exp(logs, out=logs).reshape(-1, *vector.shape[1:])

@@ -21,6 +21,10 @@ _RARE_SHARE, _SPARE_SHARE = 0.6, 0.15
 _TAIL_SHARE, _GUARD_SHARE = 0.8, 0.2
 """The shares that drift to train a spline's tails, and to check them."""
 _BURST_SHARE = 0.4
+_GUARD_RADIUS, _MOST_GUARDED = 2.5, 12
+"""In deviations, and in normals. Among more, each direction gets too few paths to reach further than plain ones."""
+_WIDE_VARIANCE = 0.15
+"""Of a log spot. With more, a spot can treble on paths that a thousand plain ones would miss."""
 _FIRST_LINES = 24
 _FLOAT32_RANGE = 25
 """Prices within e^±this leave float32 room for their products."""
@@ -64,6 +68,10 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
                 training = DriftMixture.of(_to_both_tails(rare, lines[0], problem.horizon), _TAIL_SHARE)
             guards = Drifts.constant(np.outer([RARE, -RARE], lines[0]), problem.horizon)
             valuation = valuation or DriftMixture.of(guards, _GUARD_SHARE)
+        elif not len(rare) and estimator.hedge and _has_long_tails(problem):
+            # A fit's errors grow with the spots beyond its paths, where a run's few plain paths could miss them all.
+            guards = Drifts.constant(_GUARD_RADIUS * np.vstack([lines, -lines]), problem.horizon)
+            training = valuation = DriftMixture.of(guards, _GUARD_SHARE)
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
     return Pilot(frame, rare.vectors, training, valuation, central, dispersion, _is_extreme(search, rare), unseen)
 
@@ -80,6 +88,13 @@ def _peaks(search: Search, lines: Array, central: float) -> Peaks:
         return peaks
     forward = forward_measure_drifts(search.problem.deal.model, search.profiles)
     return peaks + Peaks(forward, np.full(len(forward), search.dispersion))
+
+
+def _has_long_tails(problem: Problem) -> bool:
+    """One asset has few directions to guard, and a random variance or jumps that its moments understate."""
+    model, years = problem.deal.model, problem.horizon
+    wide = model.assets <= 1 or np.diag(model.log_moments(years)[1]).max() * years > _WIDE_VARIANCE
+    return bool(wide) and model.drivers <= _MOST_GUARDED
 
 
 def _to_both_tails(rare: Drifts, line: Array, horizon: float) -> Drifts:

@@ -102,7 +102,8 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
         return exposure_report(deal, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0))
     stepped = bool(job.deal.grid_order or deal.model.longest_step) and not deal.unrolled
     finest, seconds = max(runs[-1].level if runs else 0, stepped), max(sum(run.seconds for run in runs), _LEAST_SECONDS)
-    effort, profiles = max(best.fit.candidates[0].effort if best and best.fit.candidates else 0, 1), []
+    # A quantile shows the fit's own errors, which the price's hedge takes out, so the roughest fits will not do.
+    effort, profiles = max(best.fit.candidates[0].effort if best and best.fit.candidates else 0, 2), []
     if job.out_of_time:  # a rough exposure is better than none
         finest, effort, seconds = min(finest, 1), 1, _LEAST_SECONDS
     for level in range(finest, finest - 1 - stepped, -1):
