@@ -27,8 +27,8 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 
 _REPLICATES = 32
-_MOST_WORK, _LEAST_SECONDS = 0.1, 0.001
-"""More lattice points may take this share of the work that the price took, or so many nominal seconds."""
+_MOST_WORK, _ROUND_SECONDS = 0.1, 0.003
+"""More lattice points may take this share of the work that the price took, less what any round of tasks costs."""
 _WORTHWHILE = 0.75
 """They are drawn only if they should leave at most this share of the standard error."""
 _MOST_DIMENSIONS = 256
@@ -103,7 +103,9 @@ def _more_tasks(runs: list[PrimalDual], first: Direct, found: Bound, wanted: flo
     run, costs = runs[-1], first.costs
     assert run.best
     variance = float(first.values.var(ddof=1)) * first.points  # of a replicate with one point, were they independent
-    affordable = max(_MOST_WORK * sum(each.seconds for each in runs), _LEAST_SECONDS) / costs.replicate(first.points)
+    affordable = max(_MOST_WORK * sum(each.seconds for each in runs) - _ROUND_SECONDS, 0) / costs.replicate(
+        first.points
+    )
     needed = variance * (wanted**-2 - found.std_error**-2) if wanted else inf
     total = min(needed, affordable * first.points)
     if not variance or (total < needed and total / variance < found.std_error**-2 * (_WORTHWHILE**-2 - 1)):

@@ -10,7 +10,7 @@ from math import ceil, sqrt
 
 import numpy as np
 
-from stopwise.arrays import FITTING, TRAINING, Array, Value, flat, stream
+from stopwise.arrays import FITTING, TRAINING, Array, Value, finite, flat, stream
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.cash_flows import CashFlows
 from stopwise.methods.regression.fit.estimator import Estimator
@@ -131,7 +131,7 @@ class LookAhead:
                     date=problem.dates.get(node),
                     lookahead=lookahead,
                     residual_variance=paths.mean_square(one_step - continuation),
-                    largest_payoff=float(np.abs(np.nan_to_num(payoff, neginf=0)).max()),
+                    largest_payoff=float(np.abs(finite(payoff)).max()),
                     largest_fitted=float(np.abs(continuation).max()),
                     cut_off=_cut_off(uncut, policy, paths),
                     noise_variance=noise,

@@ -71,7 +71,8 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
         elif not len(rare) and estimator.hedge and _has_long_tails(problem):
             # A fit's errors grow with the spots beyond its paths, where a run's few plain paths could miss them all.
             guards = Drifts.constant(_GUARD_RADIUS * np.vstack([lines, -lines]), problem.horizon)
-            training = valuation = DriftMixture.of(guards, _GUARD_SHARE)
+            valuation = DriftMixture.of(guards, _GUARD_SHARE)
+            training = training or valuation
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
     return Pilot(frame, rare.vectors, training, valuation, central, dispersion, _is_extreme(search, rare), unseen)
 

@@ -29,7 +29,7 @@ _TERMS_PER_ROW = 8
 """So many terms of a long payoff, such as a swap's, count as one more row of that state."""
 _BETWEEN_DATES = 0.15
 """The share of a step's variance put down to the shape of the path, rather than to where it ends."""
-PROBED = 8
+PROBED = 12
 """One path in this many gets a second block of children, which shows how much of its residual is their noise."""
 
 Valuation = Callable[[Array, Value], Value]

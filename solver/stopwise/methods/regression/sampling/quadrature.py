@@ -96,14 +96,13 @@ def rule(
     normals = shifted_normals(lattice, rng.random((dimension, groups)), folded, dtype).reshape(
         dimension, blocks, points
     )
-    widened = np.flatnonzero(~folded)
-    by = wide[widened]
-    scales = np.where(folded, 1.0, wide)
+    widened, scales = np.flatnonzero(~folded), np.where(folded, 1.0, wide)
     mixture = _move_half(normals, centres.shifts / scales, centres.shares, groups, rng) if centres else 1.0
     # Drawn as c z, a coordinate has the likelihood ratio c exp((1 - c²) z² / 2).
-    exponents = np.tensordot((1 - by**2) / 2, np.square(normals[widened], dtype=float), 1)
-    weights = np.exp(exponents) * (by.prod() / points / mixture)
-    normals[widened] *= by[:, None, None]
+    leading = normals[: widened.max(initial=-1) + 1]
+    exponents = mix((1 - scales[: len(leading)] ** 2) / 2, np.square(leading)) if len(leading) else 0 * normals[0]
+    weights = np.exp(exponents) * np.asarray(scales.prod() / points / mixture, dtype)
+    leading *= column(scales[: len(leading)], leading)
 
     anchors, anchor_weights = _anchors(normals, weights, anchored or max(points // _POINTS_PER_ANCHOR_PAIR, 6))
     anchors = np.broadcast_to(anchors[:, None], (dimension, blocks, anchors.shape[1]))
@@ -150,9 +149,9 @@ def _move_half(normals: Array, shifts: Array, shares: Array, groups: int, rng: n
 def _anchors(normals: Array, weights: Array, anchored: int) -> tuple[Array, Array]:
     """Fixed points [coordinate, anchor], and the weights [block, anchor] that correct each block's low moments."""
     anchors, powers, inverse = _stencil(len(normals), min(len(normals), anchored))
-    leading = normals[: powers.max(initial=0) + 1].astype(float, copy=False)
+    leading = normals[: powers.max(initial=0) + 1]
     weighted, crossed = leading * weights, powers[1, 1 + 2 * len(leading) :]
-    moments = [weights.sum(1)[None], np.vecdot(leading, weights), np.vecdot(leading, weighted)]
+    moments = [weights.sum(1, float)[None], np.vecdot(leading, weights), np.vecdot(leading, weighted)]
     moments.append(np.vecdot(leading[crossed], weighted[0]))
     exact = (powers[0] == powers[1])[:, None]  # E[z_i z_j] is 1 if i = j, and 0 if not
     return anchors, (inverse @ (exact - np.concatenate(moments))).T
