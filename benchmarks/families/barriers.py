@@ -1,9 +1,9 @@
-"""Barriers that are watched continuously."""
+"""Barriers that are watched continuously, and notes."""
 
 import numpy as np
 
 from benchmarks.families.case import Case, assets, dates, family, geometric_mean, log_uniform, one_asset, reduced, right
-from tests import barriers, surfaces
+from tests import barriers, notes, surfaces
 from tests.solver.deals import american, black_scholes, european, script, vanilla
 
 
@@ -101,3 +101,22 @@ def barriers_under_skew(rng):
     contract = vanilla(side, 100, european(years)) | {"barrier": {"kind": kind, "level": level - shift}}
     model = displaced.model((years * np.array([0.1, 0.3, 0.6, 1])).tolist())
     return Case(model, contract, value, error=2e-4, greeks=(), costly=True)
+
+
+@family
+def worst_of_notes(rng):
+    """A knock-in watched on up to 48 dates, and mostly a stepped autocall. The reference is itself simulated."""
+    model, years, coupons = assets(rng, (3, 4, 5)), rng.uniform(0.5, 2), int(rng.choice([2, 4]))
+    note = {
+        "type": "callable_note",
+        "coupon": rng.uniform(0.01, 0.04),
+        "coupon_dates": {"end": years, "count": coupons},
+        "coupon_barrier": float(rng.choice([0, 0.8])),
+        "memory": bool(rng.random() < 0.5),
+        "knock_in_barrier": rng.uniform(0.55, 0.8),
+        "knock_in_dates": {"end": years, "count": coupons * int(rng.choice([3, 6, 48 // coupons]))},
+    }
+    if rng.random() < 0.7:
+        calls = years * np.arange(1, coupons) / coupons
+        note["autocall"] = {"dates": calls.tolist(), "barrier": np.linspace(1, 0.8, coupons - 1).tolist()}
+    return Case(model, note, lambda model, passed: notes.worst_of(model, note)[0], error=4e-4, greeks=())

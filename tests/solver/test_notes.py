@@ -9,6 +9,11 @@ import QuantLib as ql
 
 import stopwise
 from stopwise.market.calendars import business_days_after
+from stopwise.methods.regression.discrete import Problem
+from stopwise.methods.regression.fit.training_paths import simulate
+from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.problem.deal import Deal
+from tests import notes
 from tests.solver.deals import assert_holds, black_scholes, certain, on, price, refusal
 
 TODAY = "2027-01-04"
@@ -94,3 +99,26 @@ def test_a_script_with_no_decision(method):
 )
 def test_refusals(contract, words):
     assert words in refusal(black_scholes(), contract, today=TODAY)
+
+
+WORST_OF = black_scholes([100, 90, 110, 95], [0.3, 0.2, 0.35, 0.25], dividend_yield=0.02, correlation=0.6)
+AUTOCALL = note(
+    coupon_dates={"end": 1, "count": 2},
+    knock_in_dates={"end": 1, "count": 40},
+    knock_in_barrier=0.7,
+    autocall={"dates": [0.5], "barrier": [0.9]},
+)
+
+
+def test_a_worst_of_autocall_matches_plain_simulation():
+    value, error = notes.worst_of(WORST_OF, AUTOCALL, points=2**13)
+    assert_holds(certain(WORST_OF, AUTOCALL, tolerance=0.15), value, 4 * error)
+
+
+def test_training_paths_lie_beyond_an_autocalls_level_too():
+    request = stopwise.spec.parse(stopwise.spec.Request, {"model": WORST_OF, "contract": AUTOCALL})
+    problem = Problem.of(Deal.of(request))
+    walk = Walk(problem.starts(2000, np.float64), None, np.random.default_rng(0))
+    after = simulate(problem, ((0, walk),), 1, 2)[0][0][0]
+    assert problem.nodes[1].time == 0.5
+    assert 0.05 < np.mean((after.state[:4, :, 0].T / WORST_OF["spot"]).min(1) >= 0.9) < 0.25
