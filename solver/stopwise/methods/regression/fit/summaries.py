@@ -24,6 +24,8 @@ _COMMON_FACTORS = 3
 _HORIZONS = (1, 0.3, 0.08)
 """The shares of the time left over which an extreme is forecast."""
 _MOST_LEVELS = 2
+_MANY_DATES = 24
+"""With more, the last dates' values are nearly as sharp as the payoff, and fixed powers cannot follow that."""
 
 _kernels = late_import("stopwise.methods.regression.fit.summary_kernels")
 
@@ -87,8 +89,10 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
         return
     rich = learns_directions(deal) and count <= _MOST_FOR_RUNNER_UP  # other spaces grow fast with their features
     yield _ranked(vector, 2 * side) if rich or (unlike and count <= _MOST_RAW_ASSETS) else reduction
-    if raw and learns_directions(deal):
-        yield _european(reduction, deal)
+    many_dates = (deal.windows or len(deal.decisions) > _MANY_DATES) and not deal.script.events
+    if few and (raw or many_dates) and learns_directions(deal):
+        # Like assets enter by rank, the leader last, so that the result is as symmetric in them as the value is.
+        yield _european(reduction, vector if raw else _ranked(vector, -side * count, "ranks"), deal)
         return
     # Assets overtake one another only by the part of their moves that they do not share.
     apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
@@ -106,12 +110,12 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     )
 
 
-def _european(reduction: Node, deal: Deal) -> Node:
+def _european(reduction: Node, vector: Node, deal: Deal) -> Node:
     """About what the extreme is worth at a few times ahead, and a call on it at each level where the contract kinks.
 
     Unlike power means, these know how far apart each pair of assets can move, and they flatten out of the money.
     """
-    vector, side = reduction.args[0], 1 if reduction.op == "highest" else -1
+    side = 1 if reduction.op == "highest" else -1
     drift, covariance = deal.model.log_moments(deal.lifetime)
     order = np.argsort(-np.diag(covariance), kind="stable")  # the recursion errs least if the widest laws come first
     levels = np.log(list(dict.fromkeys(_kink_levels(reduction, deal)))[:_MOST_LEVELS])
@@ -154,8 +158,8 @@ def _geometric_mean(spots: Node) -> Node:
     return operation("geometric", spots, value=np.full(spots.size, 1 / spots.size), text="geometric mean of S")
 
 
-def _ranked(vector: Node, count: int) -> Node:
-    name = "highest" if count > 0 else "lowest"
+def _ranked(vector: Node, count: int, name: str = "") -> Node:
+    name = name or ("highest" if count > 0 else "lowest")
     return operation("ranked", vector, value=partial(_ranks, count), size=abs(count), text=f"{name} of {vector.text}")
 
 
