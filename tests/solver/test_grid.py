@@ -380,3 +380,15 @@ def test_payments_after_notice_are_valued_together_as_they_are_alone(age):
     model, times, points = Deal.of(request).model.started_earlier(age), np.array([0, 0.4, 1, 7]), np.eye(2) / 50
     alone = [model.deferred(time, time + 0.3, (points + model.origin(time)[:, None])[..., None]) for time in times]
     assert model.deferrals(times, times + 0.3, points) == pytest.approx(np.squeeze(alone), rel=1e-13)
+
+
+def test_a_running_mean_under_jumps_stays_on_grids_that_lie_close():
+    """With one fixing it is a plain call."""
+    asian = vanilla("call", 100, european()) | {"type": "asian", "fixings": [1]}
+    result, plain = price(merton(), asian, method="auto"), on_grid(merton(), vanilla("call", 100, european()))
+    assert result.solver.method == "grid"
+    assert len(result.theory.grid.values) >= 4
+    assert_holds(result, plain.price, plain.interval.half_width)
+    monthly = asian | {"fixings": {"end": 1, "count": 12}}
+    simulated = price(merton(), monthly, relative_tolerance=0.005, confidence=0.9999)
+    assert_holds(price(merton(), monthly, method="auto"), simulated.price, simulated.interval.half_width)

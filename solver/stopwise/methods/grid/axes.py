@@ -1,6 +1,7 @@
 """Chooses a grid's axes: how far each reaches, and the levels at which the contract needs nodes."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import pairwise
 from math import sqrt
 
@@ -13,6 +14,7 @@ from stopwise.methods.grid.breakpoints import Gap, Search, curved_levels, is_tim
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis
 from stopwise.methods.grid.state import PLAIN_PATHS, StateAxis
+from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.spacing import spacing
 
@@ -28,6 +30,8 @@ _SEASONAL_INVENTORY = (0.7, 0.6)
 """Along a commodity's spot, and its slower factors. Each node has many levels, whose many small kinks average out."""
 _MANY_LEVELS, _WITH_MANY_LEVELS = 200, 0.8
 """With more levels, as a year's daily swing has, three grids fit in memory only with this share of those cells."""
+_MORE = {"variance": 1.25, "state": 2.0}
+"""Cells, where grids lie close; other axes get 1.5 times. Interpolation on every date errs the most."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
@@ -35,6 +39,14 @@ _NARROWEST = 0.02
 
 def reads(node: Node, rows: Collection[int]) -> bool:
     return any(part.op == "state" and part.value in rows for part in node.walk())
+
+
+def with_more_cells(axes: list[Axis], model: Diffusion) -> list[Axis]:
+    """For grids that lie close, and so can start finer."""
+    kinds = [*model.scales, *["state"] * (len(axes) - model.factors)]
+    return [
+        replace(axis, cells=round(_MORE.get(kind, 1.5) * axis.cells)) for axis, kind in zip(axes, kinds, strict=True)
+    ]
 
 
 class AxesBuilder:

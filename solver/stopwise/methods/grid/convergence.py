@@ -35,7 +35,7 @@ class Regularity(Enum):
     ROUGH = (2.0, 1.0, 0.5)
     """Of first order, and also dependent on that."""
     CLOSE = (0.3, 0.1, 0.0)
-    """Of nearly one constant, on grids that lie closer: with explicit steps, a doubling costs 16 to 64 times."""
+    """Of nearly one constant, on grids that lie closer: for where a doubling would cost 16 to 64 times."""
 
     @property
     def ratio(self) -> float:

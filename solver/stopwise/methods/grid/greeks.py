@@ -9,7 +9,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.market.shifts import RiskFactor, Shift
-from stopwise.methods.grid.convergence import limit
+from stopwise.methods.grid.convergence import Regularity, limit
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.reading import Reading, derivatives
 from stopwise.methods.grid.runs import EARLIER, Runs, Variant, fits, seconds
@@ -45,7 +45,7 @@ class GridGreeks:
         buckets = (each for each in wanted if each.factor.node and each not in known)
         found = known | {each: self._greek(each, self.layout.least_grids - 1) for each in buckets}
         while True:
-            shifted = level if asked or not self.layout.frame.ratios else self._cheap(level)
+            shifted = level if asked or self.layout.regularity is not Regularity.CLOSE else self._cheap(level)
             found |= {
                 each: self._greek(each, level if each.name in _READ else shifted)
                 for each in wanted
@@ -60,8 +60,9 @@ class GridGreeks:
                 return
 
     def _cheap(self, level: int) -> int:
-        """Explicit grids grow dear so fast that the shifts stay on coarser ones than the price, but on three."""
-        return max([2, *(each for each in range(level + 1) if seconds(self.layout, each) < _SHIFT_SECONDS)])
+        """Where grids lie close they are dear, so the shifts stay on coarser ones than the price."""
+        least = self.layout.least_grids - 1
+        return max([least, *(each for each in range(level + 1) if seconds(self.layout, each) < _SHIFT_SECONDS)])
 
     def _greek(self, wanted: Sensitivity, level: int) -> Estimate:
         if self._is_unread(wanted.factor):

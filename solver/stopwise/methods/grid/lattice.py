@@ -24,6 +24,8 @@ from stopwise.problem.deal import Deal
 
 _MOST_KEPT, _LEAST_KEPT = 100_000, 8
 """Tables are kept for so many nodes in all; but so many tables are, however large."""
+_LARGE = 150_000
+"""With more nodes, a grid that interpolates its state keeps only two tables, since each has 100 bytes a node."""
 _GENERATOR_TABLES = 6
 """A generator is about as large as this many."""
 Kept = TypeVar("Kept")
@@ -47,7 +49,7 @@ class Lattice:
         self.size = prod(self.shape)
         self.stepwise = self.model.steady and (self.frame.moving is None or self.model.steady_trend)
         """Whether one generator serves from each date to the next."""
-        self._room: int = like._room if like else max(int(_MOST_KEPT / layout.most_nodes(level)), _LEAST_KEPT)
+        self._room: int = like._room if like else _room(layout, level)
         self._tables: dict[Hashable, Any] = {}
         self._generators: dict[Hashable, Generator] = {}
         self._by_coefficients: dict[Hashable, Generator] = {}
@@ -202,6 +204,11 @@ class Lattice:
     @cached_property
     def _jumps(self) -> Array | None:
         return jump_matrix(self.nodes[0], *map(float, self.model.jumps)) if self.model.jumps else None
+
+
+def _room(layout: Layout, level: int) -> int:
+    nodes = layout.most_nodes(level)
+    return 2 if layout.states and nodes > _LARGE else max(int(_MOST_KEPT / nodes), _LEAST_KEPT)
 
 
 def _kept(

@@ -11,10 +11,11 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.barriers import Barrier
+from stopwise.contracts.expressions.analysis import moves_with_market
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node, with_known_rates
 from stopwise.market.clock import SAME_TIME
-from stopwise.methods.grid.axes import AxesBuilder, reads
+from stopwise.methods.grid.axes import AxesBuilder, reads, with_more_cells
 from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved, is_timed
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
@@ -76,10 +77,14 @@ class Layout:
         growth = abs(model.accrued_rate(self.frame.years)) + max(abs(model.trend(self.frame.years) * self.frame.logs))
         growth += self.deal.script.exit.hazard(self.frame.years) if self.deal.script.exit else 0.0
         speed = max(model.jumps.intensity if model.jumps else 0, growth / self.frame.years)
+        # A payoff that only dates change, as an Asian's, gives next to nothing for stopping between them.
+        at_rest = bool(self.states) and not (moves_with_market(self.payoff.root) or self.deal.script.provisions)
         for (date, (later, *_)), watched in zip(pairwise(self.dates), self.watched, strict=True):
             years, window = later.time - date[0].time, date[-1].window or bool(watched)
             seen_from = self.deal.lifetime / 4 if self.deal.style == "perpetual" else later.time
-            wanted = (_WINDOW_STEPS if window else _STEPS) * sqrt(min(years / seen_from, 1))
+            wanted = (_WINDOW_STEPS if window and (watched or not at_rest) else _STEPS) * sqrt(
+                min(years / seen_from, 1)
+            )
             counts.append(
                 ceil(
                     max(wanted * (1 + ("variance" in model.scales and not window)), (1 + window) * speed * years) - 1e-9
@@ -247,6 +252,10 @@ def layout_of(deal: Deal) -> Layout:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
     least_grids = 4 if jumps_astray or ridges_astray or crossing else 3
+    if states and regularity is Regularity.SMOOTH and (model.jumps or len(axes) == MOST_AXES):
+        # A doubling costs 16 times here, and three of them start where interpolation on a few nodes errs wildly.
+        regularity, least_grids = Regularity.CLOSE, 4
+        axes = with_more_cells(axes, model)
     remembered = following(remembered, dates, states)
     return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges, crossing)
 

@@ -84,7 +84,7 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
                 and ceiling[0] <= holding.value + 1e-9 * abs(holding.value)
             )
             yield _Price(enclosure, exercised, (deal.script.sign * values).tolist(), bool(called))
-        only_way = layout.frame.ratios and layout.ridges
+        only_way = layout.regularity is Regularity.CLOSE and (layout.ridges or bool(layout.states))
         irregular = layout.regularity is Regularity.ROUGH or not (holding.settling or only_way)
         if shortfall <= 1 or (
             irregular and deal.request.solver.method == "auto" and _hopeless(layout, level, shortfall)
@@ -97,9 +97,10 @@ def _regression_is_faster(layout: Layout, level: int) -> bool:
     """Under `auto`. On dates alone and with exact steps, its time is short and grows as 1 / tolerance².
 
     It is not short where it must extrapolate: to continuous exercise, a continuous barrier or an exit's pay.
+    Nor under jumps, which its martingale hedges poorly.
     """
     deal, typical = layout.deal, _TYPICAL_PRICE * layout.deal.scale
-    suited = len(layout.axes) > 1 and not deal.model.longest_step and not deal.grid_order
+    suited = len(layout.axes) > 1 and not (deal.model.longest_step or deal.grid_order or layout.frame.model.jumps)
     if deal.request.solver.method != "auto" or not suited:
         return False
     tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)

@@ -156,7 +156,7 @@ def _node_seconds(layout: Layout, level: int) -> float:
         stages = layout.stages / sum(layout.steps) * layout.regularity.ratio**level
         cost = stages + _SETTING_OUT if layout.frame.model.uniform else _OWN_WEIGHTS * stages + _MAKING_WEIGHTS
         return (2 ** len(layout.axes) + 2) * _NEIGHBOUR_SECONDS * cost
-    jumps = layout.axes[0].cells * 2**level / 100 if layout.frame.model.jumps else 0
+    jumps = layout.axes[0].cells * layout.regularity.ratio**level / 100 if layout.frame.model.jumps else 0
     cut = _CUT_CELLS if len(layout.frame.start) > 1 and any(layout.cuts.values()) else 0
     by_level = _BY_LEVEL if layout.deal.script.inventory else 1
     return by_level * _NODE_SECONDS * (len(layout.frame.start) + jumps + cut)
@@ -164,7 +164,9 @@ def _node_seconds(layout: Layout, level: int) -> float:
 
 def fits(layout: Layout, level: int) -> bool:
     """In memory, and past the first three grids in the time allowed."""
-    too_many_jumps = layout.frame.model.jumps and layout.axes[0].cells * 2**level > _MOST_JUMP_NODES
+    too_many_jumps = (
+        layout.frame.model.jumps and layout.axes[0].cells * layout.regularity.ratio**level > _MOST_JUMP_NODES
+    )
     slow = level > 2 and seconds(layout, level) > 2 * layout.deal.request.solver.max_seconds
     most = node_limit(layout.frame) if layout.frame.ratios else MOST_NODES
     return layout.most_nodes(level) <= most and level <= _FINEST and not (too_many_jumps or slow)
