@@ -104,7 +104,8 @@ def warm_up() -> None:
     price({"model": skewed | {"spot": 100}, "contract": contract})
     rates = {"type": "hull_white", "rate": 0.03, "mean_reversion": 0.1, "volatility": 0.01}
     jumps = {"type": "merton", "jump_intensity": 1, "jump_mean": 0, "jump_volatility": 0.1}
-    price({"model": model | jumps | {"spot": 100}, "contract": contract})
+    for changes in ({}, jumps):
+        price({"model": model | changes | {"spot": 100}, "contract": contract})
     price({"model": rates, "contract": {"type": "script", "payoff": "discount(2)", "exercise": exercise}})
     model = {"type": "black_scholes", "spot": 100, "volatility": 0.2, "rate": 0.05}
     put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "american", "expiry": 1}}
