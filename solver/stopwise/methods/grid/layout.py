@@ -16,15 +16,15 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node, with_known_rates
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, reads, with_more_cells
-from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved, is_timed
+from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.kinds import MOST_AXES, is_american_basket, suits_other_axes
+from stopwise.methods.grid.likeness import effects, reads_model
 from stopwise.methods.grid.mesh import Axis, count_nodes
 from stopwise.methods.grid.ratios import ratio_axes
 from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
 from stopwise.methods.grid.stencil import Stencil
-from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import contested_windows, stops_on_ridges
@@ -108,30 +108,7 @@ class Layout:
     @cached_property
     def kinds(self) -> list[int]:
         """For each date, a number that it shares with those that do the same, here or in the European layout."""
-        script, model = self.deal.script, self.frame.model
-        formulas = [
-            self.payoff,
-            script.running,
-            *(formula for each in script.provisions for formula in each.formulas()),
-        ]
-        decided = any(is_timed(formula.root) for formula in formulas if formula)
-        timed = {id(event) for event in script.events if any(is_timed(each.root) for each in event.formulas())}
-        moves = not self.frame.still
-
-        def does(instant: Instant) -> Hashable:
-            time, ages = instant.time + instant.nudge, moves or (instant.decision and decided)
-            parts: list[Hashable] = [instant.decision]
-            for event, paid_at in instant.events:
-                parts.append(id(event))
-                ages = ages or id(event) in timed or paid_at is not None
-            if instant.dividend and isinstance(model, Dividends):
-                parts.append(model.dividends_on(instant.time))
-            for each in script.provisions if instant.decision else ():
-                if each.is_open(time):
-                    parts += each, each.payments and round(each.payments(time)[-1][1], 10)
-                    ages = ages or each.notice
-            return *parts, time if ages else None
-
+        does = effects(self.deal, self.payoff, self.frame)
         return [
             self.known_kinds.setdefault((before, after, *map(does, date)), len(self.known_kinds))
             for date, (before, after) in zip(self.dates, pairwise(self.memories), strict=True)
@@ -149,11 +126,7 @@ class Layout:
 
     @cached_property
     def reads_model(self) -> bool:
-        """Whether what the contract comes to at a node can change with the model's inputs."""
-        script = self.deal.script
-        lags = any(event.paid_at for event in script.events) or any(each.notice for each in script.provisions)
-        parts = (part.op for formula in script.formulas() for part in formula.root.walk())
-        return lags or self.frame.model.seasonal or not {"discount", "swap", "lag", "factor"}.isdisjoint(parts)
+        return reads_model(self.deal.script, self.frame.model)
 
     @cached_property
     def stages(self) -> float:
