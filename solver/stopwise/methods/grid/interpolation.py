@@ -62,26 +62,39 @@ def _lagrange(
     count, terms = len(abscissae), nodes.shape[1]
     more_nodes = np.empty((len(points), most * terms), nodes.dtype)
     more_weights = np.empty((len(points), most * terms))
-    cell, scales = 0, np.zeros(most)
+    cell, scales, divisors = 0, np.zeros(most), np.ones((max(count - _CUBIC + 1, 0), _CUBIC))
+    for first in range(len(divisors)):
+        for i in range(_CUBIC):
+            for j in range(_CUBIC):
+                divisors[first, i] *= abscissae[first + i] - abscissae[first + j] if i != j else 1.0
+            divisors[first, i] = 1 / divisors[first, i]
     for p, point in enumerate(points):
         # Points mostly come in order, so the last one's cell or the next is tried first.
-        cell += cell < count and abscissae[cell] < point
-        if (cell < count and abscissae[cell] < point) or (cell and abscissae[cell - 1] >= point):
-            cell = np.searchsorted(abscissae, point)
+        cell += abscissae[min(cell, count - 1)] < point and cell < count
+        if (cell < count and abscissae[cell] < point) or (cell > 0 and abscissae[cell - 1] >= point):
+            cell, span = 0, count
+            while span > 1:  # bisection with no branch to mispredict
+                cell += span // 2 * (abscissae[cell + span // 2 - 1] < point)
+                span -= span // 2
+            cell += abscissae[cell] < point
         first, size = (0, count) if count <= most else (cell - most // 2, most)
         if not 0 <= first <= count - size:
             first, size = min(max(cell - 1, 0), count - 2), 2
-        x = abscissae[first:]
-        if size == _CUBIC:
-            a, b, c, d = point - x[0], point - x[1], point - x[2], point - x[3]
-            ab, ac, ad, bc, bd, cd = x[0] - x[1], x[0] - x[2], x[0] - x[3], x[1] - x[2], x[1] - x[3], x[2] - x[3]
-            scales[0], scales[1] = b * c * d / (ab * ac * ad), -a * c * d / (ab * bc * bd)
-            scales[2], scales[3] = a * b * d / (ac * bc * cd), -a * b * c / (ad * bd * cd)
-        else:
-            for i in range(size):
-                scales[i] = 1.0
-                for j in range(size):
-                    scales[i] *= (point - x[j]) / (x[i] - x[j]) if i != j else 1.0
+        if size == most == _CUBIC:
+            a, b = point - abscissae[first], point - abscissae[first + 1]
+            c, d = point - abscissae[first + 2], point - abscissae[first + 3]
+            products = b * c * d, a * c * d, a * b * d, a * b * c
+            for term in range(terms):
+                node, weight = nodes[p, term] + first * stride, weights[p, term]
+                for i in range(_CUBIC):
+                    more_nodes[p, term * _CUBIC + i] = node + i * stride
+                    more_weights[p, term * _CUBIC + i] = weight * products[i] * divisors[first, i]
+            continue
+        for i in range(size):
+            scales[i] = 1.0
+            for j in range(size):
+                if i != j:
+                    scales[i] *= (point - abscissae[first + j]) / (abscissae[first + i] - abscissae[first + j])
         for term in range(terms):
             node, weight = nodes[p, term] + first * stride, weights[p, term]
             for i in range(most):

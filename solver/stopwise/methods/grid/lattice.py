@@ -91,7 +91,7 @@ class Lattice:
         if not any(memory.assigned):
             return memory.combinations
         shape = self.state_shape(memory)
-        values = np.tile(memory.combinations, prod(shape[:-1])).reshape(-1, *shape)
+        values = memory.combinations[:, None].repeat(prod(shape[:-1]), axis=1).reshape(-1, *shape)
         for axis, state in enumerate(self.layout.states):
             if memory.assigned[axis]:
                 values[state.row] = spread(self._state_values(axis, memory), axis, len(shape))
@@ -105,7 +105,9 @@ class Lattice:
         factors = self.frame.factors(self.model, time, self.points if points is None else points)
         if not len(values := self.variables(memory)):
             return factors[..., None]
-        return np.concatenate([factors.repeat(values.shape[1], axis=1), np.tile(values, factors.shape[1])])[..., None]
+        state = np.empty((len(factors) + len(values), factors.shape[1], values.shape[1]))
+        state[: len(factors)], state[len(factors) :] = factors[..., None], values[:, None]
+        return state.reshape(len(state), -1, 1)
 
     def lookup(self, state: Array, memory: Memory, market: Array | None = None) -> Lookup:
         """Finds the state's variables among the nodes, from these nodes of the market or else from its first."""
