@@ -167,6 +167,11 @@ def test_own_paths_are_valued_out_of_sample_with_no_upper_bound():
     assert result.european.value == pytest.approx(references.black_scholes("put", 36, 40, 0.2, 0.06, 1), abs=0.08)
 
 
+def test_an_array_of_own_paths_is_not_copied_into_the_request():
+    model = simulate(100)
+    assert parse(Request, {"model": model, "contract": PUT}).model.values is model["values"]
+
+
 def test_own_paths_of_several_assets_come_close_to_their_model():
     contract = basket("min", "put", 36, bermudan(1, DATES))
     assert_holds(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from stopwise.methods.regression.fit.summary_kernels import basket_volatility, expected_extremes, power_means, ranked
+from tests.solver.deals import basket, bermudan, black_scholes, price
 
 
 @pytest.mark.parametrize(("rows", "count"), [(5, 3), (5, -5), (60, 8), (60, -2)])
@@ -44,3 +45,12 @@ def test_expected_extremes_are_close_to_simulated_ones(side):
     moves = rng.multivariate_normal(0.5 * drift, 0.5 * covariance, 100_000)
     extremes = side * (side * (logs + moves[..., None])).max(1)
     assert found == pytest.approx(np.array([extremes.mean(0), np.maximum(extremes, 0.1).mean(0)]), abs=0.01)
+
+
+def test_a_call_on_the_minimum_of_unlike_assets_agrees_with_the_grid():
+    model = black_scholes([100, 108, 96], [0.3, 0.2, 0.15], dividend_yield=[0.08, 0, 0.03], correlation=0.4)
+    contract = basket("min", "call", 100, bermudan(2, 12))
+    ours, grid = price(model, contract), price(model, contract, method="grid", relative_tolerance=0.01)
+    assert ours.converged
+    assert any(name.startswith("expected min(S)") for name in ours.diagnostics.features)
+    assert abs(ours.price - grid.price) < 1.5 * ours.interval.half_width + grid.interval.half_width

@@ -1,5 +1,7 @@
 """`stopwise price` on this machine: in this process at first, and on every core once the work proves long enough."""
 
+import atexit
+import gc
 import os
 import signal
 import time
@@ -27,6 +29,8 @@ MAX_ROWS = 10_000_000
 CHUNK_SECONDS = 0.1
 CHUNKS_AHEAD = 16
 """Queued for each worker, so that one slow row at the head does not idle the others."""
+_OBJECTS_PER_COLLECTION = 50_000
+"""Loading the solver makes many objects and no garbage. At the usual 700, looking for some takes 0.1 s."""
 
 
 class LocalPricer:
@@ -102,6 +106,8 @@ class LocalPricer:
 @contextmanager
 def local_pricer(workers: int | None) -> Iterator[LocalPricer]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the solver uses no more, and idle ones spin while it loads
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # or Python would search all of Numba for cycles before it exits
     with ExitStack() as cleanup:
         yield LocalPricer(workers, cleanup)
 

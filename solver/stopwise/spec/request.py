@@ -70,6 +70,12 @@ class Request(Spec):
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
 
+    @classmethod
+    def _plain(cls, name: str, value: Any) -> Any:
+        """The caller's own paths are millions of numbers, so they stay an array."""
+        own_paths = name == "model" and isinstance(value, dict) and value.get("type") == "paths"
+        return value if own_paths else super()._plain(name, value)
+
     @model_validator(mode="wrap")
     @classmethod
     def _guess_the_unknown(cls, data: Any, validate: ModelWrapValidatorHandler["Request"]) -> "Request":
