@@ -32,6 +32,8 @@ _MANY_LEVELS, _WITH_MANY_LEVELS = 200, 0.8
 """With more levels, as a year's daily swing has, three grids fit in memory only with this share of those cells."""
 _MORE = {"variance": 1.25, "state": 2.0}
 """Cells, where grids lie close; other axes get 1.5 times. Interpolation on every date errs the most."""
+_MANY_DATES = 60
+"""With more, a barrier gets more nodes: the error is not of second order until a cell there is within a date's move."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
@@ -111,10 +113,12 @@ class AxesBuilder:
             if in_market and frame.model.scales[axis] == "variance":
                 axes.append(_variance_axis(frame.start[axis], high, levels, round(_VARIANCE_AXIS * cells)))
                 continue
+            watched = not axis and frame.model.assets == 1 and any(jumps.values()) and len(times) > _MANY_DATES
             foci = [(centre, width * (today if in_market else 1), 1.0)]
-            foci += [(level, width * (jump if jumps[level] else 1) / 2, 1 / len(levels)) for level in levels]
+            foci += [(at, width * (jump if jumps[at] else 1) / 2, (1 + watched) / len(levels)) for at in levels]
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
             share = _STATE_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
+            share *= min(len(times) / _MANY_DATES, 16) ** 0.25 if watched else 1
             if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
                 many = spacing(self.deal.script.inventory).size > _MANY_LEVELS
                 share *= _SEASONAL_INVENTORY[bool(axis)] * (_WITH_MANY_LEVELS if many else 1)

@@ -28,8 +28,9 @@ _NEIGHBOUR_SECONDS = 1.5e-10
 """Of an explicit stage, for each node and neighbour."""
 _SETTING_OUT, _OWN_WEIGHTS, _MAKING_WEIGHTS = 5, 3, 150
 """In such stages: what a step adds; and where every node has weights of its own, a stage, and making them."""
-_CUT_CELLS = 6
-"""On several axes, averaging the cells that jumps cut costs about as much as stepping along this many more."""
+_CUT_CELLS, _CUT_DATES = 6, 50
+"""On several axes, averaging the cells that jumps cut costs about as much as stepping along this many more.
+Beyond so many dates, most share their tables."""
 _BY_LEVEL = 0.3
 """The levels of an inventory step together, as vectors, at this share of that cost."""
 _PERPETUAL_STEPS = 30
@@ -157,7 +158,8 @@ def _node_seconds(layout: Layout, level: int) -> float:
         cost = stages + _SETTING_OUT if layout.frame.model.uniform else _OWN_WEIGHTS * stages + _MAKING_WEIGHTS
         return (2 ** len(layout.axes) + 2) * _NEIGHBOUR_SECONDS * cost
     jumps = layout.axes[0].cells * layout.regularity.ratio**level / 100 if layout.frame.model.jumps else 0
-    cut = _CUT_CELLS if len(layout.frame.start) > 1 and any(layout.cuts.values()) else 0
+    cut = _CUT_CELLS if len(layout.frame.start) > 1 and any(layout.cuts.values()) else 0.0
+    cut = cut and cut * min(_CUT_DATES / len(layout.dates), 1)
     by_level = _BY_LEVEL if layout.deal.script.inventory else 1
     return by_level * _NODE_SECONDS * (len(layout.frame.start) + jumps + cut)
 
