@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from stopwise.methods.regression.fit.summary_kernels import basket_volatility, expected_extremes, power_means, ranked
-from tests.solver.deals import basket, bermudan, black_scholes, price
+from tests.solver.deals import basket, bermudan, black_scholes, perpetual, price
 
 
 @pytest.mark.parametrize(("rows", "count"), [(5, 3), (5, -5), (60, 8), (60, -2)])
@@ -47,10 +47,19 @@ def test_expected_extremes_are_close_to_simulated_ones(side):
     assert found == pytest.approx(np.array([extremes.mean(0), np.maximum(extremes, 0.1).mean(0)]), abs=0.01)
 
 
-def test_a_call_on_the_minimum_of_unlike_assets_agrees_with_the_grid():
-    model = black_scholes([100, 108, 96], [0.3, 0.2, 0.15], dividend_yield=[0.08, 0, 0.03], correlation=0.4)
+def test_a_call_on_the_minimum_of_two_unlike_assets_and_a_far_one_agrees_with_the_grid():
+    """The third asset is too high ever to be the least, so the grid can leave it out."""
     contract = basket("min", "call", 100, bermudan(2, 12))
-    ours, grid = price(model, contract), price(model, contract, method="grid", relative_tolerance=0.01)
+    two = black_scholes([100, 108], [0.3, 0.2], dividend_yield=[0.08, 0], correlation=0.4)
+    three = black_scholes([100, 108, 1000], [0.3, 0.2, 0.15], dividend_yield=[0.08, 0, 0.03], correlation=0.4)
+    ours, grid = price(three, contract), price(two, contract, method="grid")
     assert ours.converged
-    assert any(name.startswith("expected min(S)") for name in ours.diagnostics.features)
+    assert any("expected min(S)" in name for name in ours.diagnostics.features)
     assert abs(ours.price - grid.price) < 1.5 * ours.interval.half_width + grid.interval.half_width
+
+
+def test_a_perpetual_put_on_a_basket_has_no_feature_that_grows_with_the_spots():
+    """Its fit would grow too, far out where few paths go, and the estimates would have heavy tails."""
+    model = black_scholes([100] * 3, [0.32, 0.26, 0.36], 0.12, dividend_yield=0.05, correlation=0.6)
+    features = price(model, basket("mean", "put", 100, perpetual(0.5)), relative_tolerance=0.01).diagnostics.features
+    assert [name for name in features if not name.startswith("log(")] == ["max((100.0 - mean(S)), 0.0)"]

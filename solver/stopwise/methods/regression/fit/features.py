@@ -175,9 +175,16 @@ def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
         grows = False
     # A sum is affine in the prices, but not in their logarithms.
     nodes = nodes + _new_leads(deal, [node for node in nodes if not (node.size and node.op != "ranked")])
+    nodes = list({each.text: each for each in map(_price_in, nodes)}.values())
     prices = [node for node in nodes if is_price(node)]
     logarithms = [operation("log", node) if node in prices else node for node in nodes]
     return logarithms + sorted(prices, key=lambda node: node.size)[: int(grows)]
+
+
+def _price_in(node: Node) -> Node:
+    """The price in a node such as 100 - mean(S), which would grow as that price does; or else the node itself."""
+    prices = (part for part in node.walk() if is_price(part) and part.size == node.size)
+    return next((price for price in prices if is_affine(node, {price.text})), node)
 
 
 def _new_leads(deal: Deal, nodes: list[Node]) -> list[Node]:
