@@ -268,3 +268,19 @@ def test_a_volatile_knock_in_has_no_error_hidden_at_high_spots():
     truth = barriers.bermudan(model, "down_and_in", 99, "call", 100, times(1.55, 12))
     results = (price(model, contract, method="regression", seed=seed) for seed in range(30))
     assert max(abs(each.price - truth) / each.interval.half_width for each in results) < 3
+
+
+def test_a_worst_of_barrier_is_priced_on_one_grid_with_its_bridges_error_measured():
+    """Four steps alone fall short by about 0.7."""
+
+    def value(spot):
+        deviations = np.log(spot / 80) / 0.3
+        return 100 * np.exp(-0.045) * barriers.chance_that_both_stay_above(deviations, 0.65)
+
+    model = black_scholes([100, 100], 0.3, 0.045, correlation=0.65)
+    contract = script("100", european(1), barriers=[{"when": "min(S) <= 80", "stop": True}])
+    result = certain(model, contract, outputs=["greeks"], tolerance=0.4)
+    assert_holds(result, value(100))
+    assert len(result.diagnostics.grids) == 1
+    deltas, both = result.greeks.delta, (value(100.1) - value(99.9)) / 0.2
+    assert sum(each.value for each in deltas) == pytest.approx(both, abs=4 * sum(each.std_error for each in deltas))

@@ -24,7 +24,7 @@ from stopwise.models.diffusion import LOG, Diffusion
 from stopwise.models.protocol import Draw, Moved, Transition
 from stopwise.problem.deal import Deal
 
-_HIT, _MISSED = -1.0, 2.0
+_HIT, _MISSED = -1e6, 1e6
 """In place of a uniform: the child takes that outcome, and is weighted by its probability."""
 _TINY = 1e-30
 _FURTHEST = 2.0
@@ -114,7 +114,7 @@ class Bridge:
         return self.deal.model.coefficients(max(self.start, 0.0), self.end, []).covariance
 
     def across(self, factors: Array, moved: Moved, shocks: Array, memory: list[Array], alive: Value) -> Crossing:
-        path, uniforms = _Path(self, factors, moved, memory), iter(shocks[len(shocks) - self._uniforms :])
+        path, uniforms = Ends(self, factors, moved, memory), iter(shocks[len(shocks) - self._uniforms :])
         paid: Value = 0.0
         survival: Value = 1.0
         likelihood: Value = 1.0
@@ -127,7 +127,7 @@ class Bridge:
                 alone = np.where(shut, 1, path.chance_to_miss(face)) if barrier.gate else path.chance_to_miss(face)
                 misses.append(path.given_misses(face, alone, passed))
                 passed.append((face, alone))
-            missed = reduce(np.multiply, misses)
+            missed = self.chance_to_miss(barrier, path, misses, self._twinned(shocks[-1]) if self._uniforms else False)
             amount, exercised = 0.0, False
             if barrier.pay or (barrier.stops and self.window):
                 amount, exercised = path.amount(barrier, faces, misses, alive * (missed < 1))
@@ -144,16 +144,21 @@ class Bridge:
                 memory[state.value] = np.where(hit, value, memory[state.value]).astype(factors.dtype)
         return Crossing(paid, survival, likelihood, memory, forestalled)
 
+    def chance_to_miss(self, barrier: Barrier, ends: "Ends", misses: list[Array], twinned: bool) -> Array:
+        """The whole barrier, from the chance to miss each face given that the earlier ones were missed."""
+        return reduce(np.multiply, misses)
+
     @staticmethod
     def _twinned(uniforms: Array) -> bool:
         return bool(uniforms.size) and uniforms.flat[0] == _HIT
 
 
-class _Path:
+class Ends:
     """The two ends of a leg, in the model's coordinates."""
 
-    def __init__(self, bridge: Bridge, factors: Array, moved: Moved, memory: list[Array]) -> None:
-        model = bridge.deal.model
+    def __init__(self, bridge: Bridge, factors: Array, moved: Moved, memory: list[Array], share: float = 1.0) -> None:
+        """They may be those of only a `share` of the leg."""
+        model, self.years = bridge.deal.model, share * (bridge.end - bridge.start)
         assert isinstance(model, Diffusion)
         self.bridge, self.model, self.moved, self.memory, self.factors = bridge, model, moved, memory, factors
         self.logs, self.middle = [scale == LOG for scale in model.scales], (bridge.start + bridge.end) / 2
@@ -260,8 +265,9 @@ class _Path:
         reach = np.clip((face.first + face.last) / 4, 0, _FURTHEST * np.sqrt(np.abs(variance))) / (variance + _TINY)
         halfway = [centre - reach * self._covariance_with(face, row) for row, centre in enumerate(self._centre)]
         covariance, slopes = self._covariance_at(halfway), face.gradient.items()
-        years = self.bridge.end - self.bridge.start
-        return years * sum(one * other * covariance[row][column] for row, one in slopes for column, other in slopes)
+        return self.years * sum(
+            one * other * covariance[row][column] for row, one in slopes for column, other in slopes
+        )
 
     def _correlation(self, face: _Face, other: _Face) -> Value:
         if len(face.gradient) == len(other.gradient) == 1 and isinstance(self.model, Correlated):
@@ -275,8 +281,7 @@ class _Path:
 
     def _covariance_with(self, face: _Face, row: int) -> Value:
         """Of the margin's move over the leg, and that coordinate's."""
-        years = self.bridge.end - self.bridge.start
-        return years * sum(slope * self._covariance[row][other] for other, slope in face.gradient.items())
+        return self.years * sum(slope * self._covariance[row][other] for other, slope in face.gradient.items())
 
     @cached_property
     def _centre(self) -> list[Array]:

@@ -23,6 +23,7 @@ from stopwise.models.capabilities import (
 from stopwise.problem.bridge import Bridge
 from stopwise.problem.deal import Deal
 from stopwise.problem.decision import Decision
+from stopwise.problem.finer_bridge import with_finer_bridges
 from stopwise.problem.step import Leg, Move, Step
 from stopwise.problem.timeline import Instant
 from stopwise.spec import Solver
@@ -90,6 +91,9 @@ class Problem:
         model = self.deal.model
         assert isinstance(model, TimeStepped)
         return Problem.of(replace(self.deal, model=model.cut_finer(substeps, SUBSTEPS)), self.level)
+
+    def with_finer_bridges(self, rng: np.random.Generator) -> "Problem":
+        return replace(self, steps=tuple(with_finer_bridges(step, rng) for step in self.steps))
 
     @property
     def sampled(self) -> Sampled:

@@ -9,6 +9,7 @@ from stopwise.market.clock import MOMENT, SAME_TIME
 from stopwise.methods.regression.stretches import with_waypoints
 from stopwise.models.capabilities import ProportionalSpots, TimeStepped
 from stopwise.problem.deal import Deal
+from stopwise.problem.finer_bridge import errs_by_its_levels_alone
 from stopwise.problem.timeline import Instant, instants
 
 COARSEST_STEPS = 8
@@ -38,7 +39,12 @@ def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instan
 
 
 def extrapolated_levels(deal: Deal) -> range:
-    """An extrapolation's first three grids. They start coarser if only a barrier's bridge or an exit's pay errs."""
+    """An extrapolation's first three grids, or none if the price needs no extrapolation.
+
+    They start coarser if only a barrier's bridge or an exit's pay errs.
+    """
+    if not deal.grid_order or errs_by_its_levels_alone(deal):
+        return range(0)
     return range(1, 4) if deal.windows or deal.model.longest_step else range(3)
 
 

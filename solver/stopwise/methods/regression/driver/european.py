@@ -78,7 +78,7 @@ def european(
     assert finest
     biased = job.deal.model.longest_step or job.deal.errs_between_dates
     hedged = _pooled([Bound.of(run.best.tally.european) for run in (runs[-1:] if biased else runs) if run.best])
-    if job.deal.model.longest_step and not job.deal.grid_order:
+    if biased and len(runs) == 1:
         # The time-step bias was measured for the price. Without early exercise it is only about the same.
         bias = holding.centre - finest.bracket.centre
         hedged = Bound(hedged.value + bias, hypot(hedged.std_error, bias / 2))

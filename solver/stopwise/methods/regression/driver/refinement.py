@@ -57,9 +57,11 @@ class Refinement(ABC):
 
     @staticmethod
     def of(job: Job, setup: Setup) -> "Refinement":
-        if job.deal.grid_order:
-            return _ContinuousExercise(job, setup, extrapolated_levels(job.deal))
-        return (_BiasedSteps if job.deal.model.longest_step else _ExactGrid)(job, setup, range(1))
+        if levels := extrapolated_levels(job.deal):
+            return _ContinuousExercise(job, setup, levels)
+        return (_BiasedSteps if job.deal.model.longest_step or job.deal.grid_order else _ExactGrid)(
+            job, setup, range(1)
+        )
 
     def run(self) -> tuple[Bracket, list[PrimalDual]] | None:
         """The value of not exercising today, and the runs behind it; None if time ran out first."""
@@ -127,7 +129,7 @@ class _ExactGrid(Refinement):
 
 
 class _BiasedSteps(Refinement):
-    """The contract's own dates, under a scheme with time-step bias."""
+    """The contract's own dates, under a scheme with time-step bias or a barrier whose bridge errs."""
 
     _bias: StepBias | None = None
     _coarser = 0.0

@@ -70,7 +70,8 @@ class Setup:
         # A discount factor is as inexact as its exponent is large.
         magnitude = max(deal.scale, 2 * found.central * (1 + abs(deal.model.rate(problem.horizon))), found.dispersion)
         # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
-        amplified, dates = (5, 8 * len(problem.steps)) if deal.grid_order else (1, len(problem.steps))
+        levels = extrapolated_levels(deal)
+        amplified, dates = (5, 8 * len(problem.steps)) if levels else (1, len(problem.steps))
         rough_price = max(found.central, found.dispersion * 2 / 3, today.payoff)
         accuracy = max(deal.tolerance(rough_price) / amplified, 1e-300)
         # A ridge fit's own residuals show whether to go further, and the next fit starts from its directions.
@@ -80,9 +81,7 @@ class Setup:
             candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
         first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
         first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
-        first = _prompt(
-            first, candidates, sum(2**level for level in extrapolated_levels(deal)) if deal.grid_order else 1
-        )
+        first = _prompt(first, candidates, sum(2**level for level in levels) or 1)
         # Beside a corridor that no path enters, the dispersion says little of the price, or of its tolerance.
         finest = min(accuracy, deal.tolerance(found.central) / amplified) if found.unseen.corridor else accuracy
         single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest

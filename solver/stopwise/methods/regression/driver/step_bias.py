@@ -3,6 +3,8 @@
 Under such a scheme, certifying paths take each step in several substeps, while their children take it whole, to stay
 in few dimensions. The bounds for the finer scheme are those bounds plus the sum, along the paths, of how much the
 substeps change each E V̂. That sum is measured here, from the same parents and normals, so few paths are enough.
+
+The error of a continuous barrier's bridge is measured in the same way, against a bridge in many parts.
 """
 
 from dataclasses import replace
@@ -24,6 +26,7 @@ from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.problem.deal import Deal
+from stopwise.problem.finer_bridge import PARTS
 
 _POINTS, _LEAST_POINTS = 128, 16
 """Children for steps of one or two legs, and for those of many, where each leg is short and its bias small."""
@@ -32,6 +35,10 @@ _PATHS = 2
 _FIRST_REPLICATES = 16
 _REMAINDER = 0.25, 0.4
 """What the substeps leave of the bias, against what they remove, give or take: 1/15 at second order, 1/3 at first."""
+_BRIDGE_REMAINDER = 0.1, 0.3
+"""The same for a bridge's 16 parts: 1/15 at first order, and 1/3 at the root of the step."""
+_BRIDGE_POINTS, _BRIDGE_PATHS = 16, 16
+"""A bridge errs only on the few paths that come near two levels at once, so it takes more paths with fewer children."""
 _ROUGH_REMAINDER = 0.25, 2.5
 """The same where the contract reads the variance itself. Near zero its law converges slowly, and not monotonically."""
 
@@ -45,10 +52,13 @@ class StepBias:
         self.bracket: Bracket | None = None
         """What to add to the certificate's bounds."""
         problem = discretised(run.deal, run.level)
-        self._seconds = (1 + 2 * SUBSTEPS) * certificate.fit.candidates[0].costs.replicate(_points(problem), _PATHS)
+        parts = SUBSTEPS if run.deal.model.longest_step else PARTS // 2  # twins share their parts
+        self._seconds = (1 + 2 * parts) * certificate.fit.candidates[0].costs.replicate(*_sizes(problem))
         self._samples, self._tasks_made = np.zeros(0), 0
         rough = any(part.op == "factor" for formula in run.deal.script.formulas() for part in formula.root.walk())
-        self._remainder = _ROUGH_REMAINDER if rough else _REMAINDER
+        self._remainder = (
+            _ROUGH_REMAINDER if rough else _REMAINDER if run.deal.model.longest_step else _BRIDGE_REMAINDER
+        )
         # A bias that is not monotone changes least where it is largest, so there its bound may only halve.
         self._floor = coarser / 2 if rough else 0.0
 
@@ -81,21 +91,26 @@ class StepBias:
             self.bracket = (Bracket(change, change) * (1 + left)).widened(max(doubt * abs(change.value), self._floor))
 
 
-def _points(problem: Problem) -> int:
-    return max(_POINTS >> (problem.time_steps // (3 * len(problem.steps))).bit_length(), _LEAST_POINTS)
+def _sizes(problem: Problem) -> tuple[int, int]:
+    """The children of a path, and the paths of a replicate."""
+    if not problem.deal.model.longest_step:
+        return _BRIDGE_POINTS, _BRIDGE_PATHS
+    return max(_POINTS >> (problem.time_steps // (3 * len(problem.steps))).bit_length(), _LEAST_POINTS), _PATHS
 
 
 def measure(deal: Deal, level: int, sampling: Sampling, policy: Policy, replicates: int, number: int) -> Array:
     """Each replicate's estimate of that sum."""
     problem, seed = discretised(deal, level), (deal.seed, BIAS, level, number)
-    cuts = [problem.uncut, problem.walked]
+    (points, paths), stepped = _sizes(problem), bool(deal.model.longest_step)
+    cuts = [problem.uncut, problem.walked] if stepped else [problem, problem.with_finer_bridges(stream(*seed, 2))]
+    walked = cuts[1] if stepped else problem  # a bridge's change to the paths is of second order
     sampling = replace(sampling, dtype=np.float64)  # the two expectations nearly cancel
-    tables = [Children(cut, sampling, replicates, _PATHS, _points(problem), stream(*seed, 1)) for cut in cuts]
-    walk = Walk(cuts[1].starts(replicates * _PATHS, np.float64), sampling.valuation, stream(*seed))
+    tables = [Children(cut, sampling, replicates, paths, points, stream(*seed, 1)) for cut in cuts]
+    walk = Walk(walked.starts(replicates * paths, np.float64), sampling.valuation, stream(*seed))
     changes = np.zeros(walk.drawn)
-    for node in chain([0], (node for node, _, _ in holding_on(cuts[1], policy, walk))):
-        if cuts[1].step(node).transitions:
-            blocks, value = tables[0].blocks_for(walk.ids, _PATHS, node), policy.valuation(cuts[1], node + 1)
+    for node in chain([0], (node for node, _, _ in holding_on(walked, policy, walk))):
+        if walked.step(node).transitions:
+            blocks, value = tables[0].blocks_for(walk.ids, paths, node), policy.valuation(walked, node + 1)
             whole, finer = (table.expect(table.problem.step(node), walk.state, blocks, value) for table in tables)
             changes[walk.ids] += walk.deflator * (finer - whole)
-    return changes.reshape(replicates, _PATHS).mean(1)
+    return changes.reshape(replicates, paths).mean(1)

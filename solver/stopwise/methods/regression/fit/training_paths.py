@@ -10,8 +10,8 @@ from stopwise.methods.regression.sampling.paths import Stride, Walk
 Checkpoints = tuple[tuple[int, Walk], ...]
 """The paths at some nodes, the earliest first. A slice simulates on from the nearest."""
 _SPARED = 0.25
-"""Of the training paths that end, as at an autocall, this share goes on. Otherwise hardly any would lie beyond its level
-on the next nodes, where the fit would go wild, and the few paths that do get there would carry all of the correction."""
+"""Of the training paths that end, as at an autocall, this share goes on. Otherwise hardly any would lie beyond its
+level on the next nodes. The fit would go wild there, and the few paths that get there would carry its correction."""
 
 
 class Snapshot(NamedTuple):

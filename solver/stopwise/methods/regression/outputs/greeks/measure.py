@@ -65,11 +65,23 @@ def measure(job: Job, today: Today, runs: list[PrimalDual], holding: Bracket | N
         if ended and (not holding or _surely_exercised(job, today, runs[-1], holding)):
             return greeks.assemble(deal, ended.estimates())
         assert holding
-        if not (found := _Rounds(job, today, runs, holding, wanted).run(once=bool(ended))):
+        grids = _three_grids(job, runs[0], holding) if deal.grid_order and len(runs) == 1 else runs
+        if not grids or not (found := _Rounds(job, today, grids, holding, wanted).run(once=bool(ended))):
             return None
         if ended:  # the price cannot tell which side of the boundary today is on
             found = replace(found, value=ended.value if now else found.value).doubting((found.value - ended.value) / 2)
         return greeks.assemble(deal, found.estimates())
+
+
+def _three_grids(job: Job, priced: PrimalDual, holding: Bracket) -> list[PrimalDual]:
+    """Greeks are extrapolated even where the price's bias was measured instead. Empty if time runs out."""
+    finer = [PrimalDual(job.deal, priced.level + more, priced.setup) for more in (1, 2)]
+    for run in finer:  # their policies matter, and not their intervals
+        while tasks := run.next_round(2 * max(holding.half_width, job.deal.tolerance(holding.centre))):
+            run.absorb(results := job.run("outputs", tasks, OVERTIME))
+            if len(results) < len(tasks):
+                return []
+    return [priced, *finer]
 
 
 def _surely_exercised(job: Job, today: Today, finest: PrimalDual, holding: Bracket) -> bool:
