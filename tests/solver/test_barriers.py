@@ -2,6 +2,7 @@
 
 from math import exp, log
 
+import numpy as np
 import pytest
 import QuantLib as ql
 from hypothesis import given, settings
@@ -271,7 +272,7 @@ def test_a_volatile_knock_in_has_no_error_hidden_at_high_spots():
 
 
 def test_a_worst_of_barrier_is_priced_on_one_grid_with_its_bridges_error_measured():
-    """Four steps alone fall short by about 0.7."""
+    """Four steps alone fall short by about 0.35."""
 
     def value(spot):
         deviations = np.log(spot / 80) / 0.3
@@ -279,7 +280,7 @@ def test_a_worst_of_barrier_is_priced_on_one_grid_with_its_bridges_error_measure
 
     model = black_scholes([100, 100], 0.3, 0.045, correlation=0.65)
     contract = script("100", european(1), barriers=[{"when": "min(S) <= 80", "stop": True}])
-    result = certain(model, contract, outputs=["greeks"], tolerance=0.4)
+    result = certain(model, contract, outputs=["greeks"], tolerance=0.3)
     assert_holds(result, value(100))
     assert len(result.diagnostics.grids) == 1
     deltas, both = result.greeks.delta, (value(100.1) - value(99.9)) / 0.2

@@ -66,7 +66,7 @@ def test_a_continuous_barrier_on_two_assets_stays_on_the_grid():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # as an executor does
 def test_a_dear_extrapolation_starts_with_a_rough_attempt():
     def first_attempt(assets, contract):
-        model = black_scholes([100] * assets, 0.35, correlation=0.3)
+        model = black_scholes([100] * assets, 0.35, correlation=0.95)
         setup = set_up(Deal.of(parse(Request, {"model": model, "contract": contract, "solver": {"tolerance": 0.01}})))
         return setup.points, setup.replicates
 
