@@ -8,7 +8,7 @@ from math import prod, sqrt
 import numpy as np
 from scipy.fft import idct
 
-from stopwise.arrays import Array, column, mix
+from stopwise.arrays import Array, Value, column, mix
 from stopwise.models.inputs import Correlator
 from stopwise.models.lamperti import Tables
 from stopwise.models.log_diffusion import DiagonalTransition
@@ -45,7 +45,7 @@ class HeunStep(DiagonalTransition):
         return self.correlator(by_substep.swapaxes(0, 1)).swapaxes(0, 1).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        risky = self._risky(factors)
+        risky = self.risky(factors)
         moved = self._martingale_returns(risky, shocks)
         moved += column(self.carry, moved)
         np.exp(moved, out=moved)
@@ -56,13 +56,13 @@ class HeunStep(DiagonalTransition):
 
     def log_returns(self, spots: Array, correlated: Array) -> Array:
         # With no normals for its shape, the path within the step is straight.
-        risky, shocks = self._risky(spots), np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
+        risky, shocks = self.risky(spots), np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
         returns = self._martingale_returns(risky, shocks)
         if risky is not spots:
             returns = np.log1p(risky / np.maximum(spots, np.finfo(spots.dtype).tiny) * np.expm1(returns))
         return returns + column(self.carry, returns)
 
-    def _risky(self, spots: Array) -> Array:
+    def risky(self, spots: Array) -> Array:
         """S - D."""
         return np.maximum(spots - column(self.cash, spots), 0) if self.cash.any() else spots
 
@@ -70,13 +70,14 @@ class HeunStep(DiagonalTransition):
         """The change of ln X."""
         return self.returns(risky, shocks, np.array([self.years]), np.zeros((0, len(risky))))[0]
 
-    def returns(self, risky: Array, shocks: Array, years: Array, carries: Array) -> Array:
-        """Over steps of these lengths: the change of ln X; and with `carries`, the extremes that `heun` gives."""
+    def returns(self, risky: Array, shocks: Array, years: Array, carries: Array, cash: Value = 0.0) -> Array:
+        """Over steps of these lengths: the change of ln X; and with `carries`, the extremes of `risky` + `cash`."""
         from stopwise.models.lamperti_kernel import heun
 
         assets, shape = len(risky), np.broadcast_shapes(risky.shape[1:], shocks.shape[1:])
         logs = np.empty((3 if len(carries) else 1, assets, *shape), risky.dtype)
         np.log(np.add(risky, np.finfo(risky.dtype).tiny, out=logs[0]), out=logs[0])
+        logs[1:2] = cash
         shocks = shocks if shocks.shape[1:] == shape else np.broadcast_to(shocks, (len(shocks), *shape))
         # In one layout, the kernel is compiled once for each precision.
         normals = np.require(shocks, logs.dtype, ["C", "W"]).reshape(self.substeps, assets, len(years), -1)
@@ -85,7 +86,7 @@ class HeunStep(DiagonalTransition):
 
 
 class HeunStretch(Stretch):
-    """Of steps on the same tables, with no cash dividend ahead, so that one pass of the kernel takes them all."""
+    """Of steps on the same tables, so that one pass of the kernel takes them all."""
 
     parts: Sequence[HeunStep]
 
@@ -93,11 +94,10 @@ class HeunStretch(Stretch):
         return self.parts[0].shocks(self.by_part(normals)).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        moved = self.parts[0].returns(factors, shocks, self.years, self._carries[:-1])
-        moved[0] += column(self._carries[-1], moved)
-        np.exp(moved, out=moved)
-        moved *= factors
-        return Moved(moved[0], self.discount, extremes=(moved[1], moved[2]))
+        risky = self.parts[0].risky(factors)
+        moved = self.parts[0].returns(risky, shocks, self.years, self._carries[:-1], cash := factors - risky)
+        ends = column(np.exp(self._carries[-1]), moved) * (risky * np.exp(moved[0]) + cash)
+        return Moved(ends, self.discount, extremes=(moved[1], moved[2]))
 
     @cached_property
     def discount(self) -> float:

@@ -20,6 +20,16 @@ def _locate(axis: Array, points: Array, rows: Array) -> None:
         points[path], rows[path] = place - cell, first + cell
 
 
+@inlined
+def _exp(x: float) -> float:
+    """Taylor's series of a sixteenth, squared four times, which runs on vectors. Within ±2 it errs by 2e-9."""
+    x /= 16
+    total = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720))))))
+    for _ in range(4):
+        total *= total
+    return total
+
+
 @kernel
 def heun(
     axes: Array, c: Array, offsets: Array, drags: Array, lengths: Array, carries: Array, logs: Array, normals: Array
@@ -27,11 +37,12 @@ def heun(
     """Replaces `logs[0]` [asset, path], which are k less the offsets, by the change of k over steps of these lengths.
 
     `axes` and `c` are `Tables`, `normals` is [substep, asset, step, path], and `drags` lower the drifts of y.
-    `carries` [step, asset] are given for the steps whose ends are watched. Over those, `logs[1]` and `logs[2]` get the
-    least and the greatest change of k plus the carry.
+    `carries` [step, asset] are given for the steps whose ends are watched. `logs[1]` then holds the part of each spot
+    that is cash, and it and `logs[2]` get the lowest and the highest spot on those ends.
     """
     all_k, all_y, all_points, drifts = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     lows, highs, rows, substeps = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK, np.uint32), len(normals)
+    risky, cash = np.empty(_BLOCK), np.empty(_BLOCK)
     for asset in range(logs.shape[1]):
         offset, drag = offsets[asset], drags[asset]
         for first in range(0, logs.shape[2], _BLOCK):
@@ -39,6 +50,8 @@ def heun(
             k, y, points = all_k[: len(start)], all_y[: len(start)], all_points[: len(start)]
             for path in range(len(k)):
                 points[path], lows[path], highs[path] = offset + start[path], np.inf, -np.inf
+            for path in range(len(k) if len(carries) else 0):
+                risky[path], cash[path] = np.exp(np.float64(start[path])), logs[1, asset, first + path]
             _locate(axes[asset, 0], points, rows)
             for path in range(len(k)):  # from here on the paths stay in y, and each move reads one table
                 i, s = rows[path], points[path]
@@ -61,12 +74,12 @@ def heun(
                     y[path], drifts[path] = y[path] + corrector, drift
                     k[path] = c0 + s * (c1 + bend) + (c1 + 2 * bend) * density * corrector
                 if step < len(carries) and substep == substeps - 1:
-                    carry = carries[step, asset]
+                    growth = np.exp(carries[step, asset])
                     for path in range(len(k)):
-                        level = k[path] + carry
+                        level = growth * (risky[path] * _exp(k[path] - offset - start[path]) + cash[path])
                         lows[path], highs[path] = min(lows[path], level), max(highs[path], level)
             for path in range(len(k) if len(carries) else 0):
-                logs[1, asset, first + path] = lows[path] - offset - start[path]
-                logs[2, asset, first + path] = highs[path] - offset - start[path]
+                logs[1, asset, first + path] = lows[path]
+                logs[2, asset, first + path] = highs[path]
             for path in range(len(k)):
                 start[path] = k[path] - offset - start[path]

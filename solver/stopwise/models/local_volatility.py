@@ -92,7 +92,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
 
     def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
         steps = cast(Sequence[HeunStep], parts)
-        alike = all(step.tables is steps[0].tables and not step.cash.any() for step in steps)
+        alike = all(step.tables is steps[0].tables for step in steps)
         return (HeunStretch if alike else Stretch)(self, parts, years)
 
     def cut_finer(self, substeps: int, most: int) -> Model:
