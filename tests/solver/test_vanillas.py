@@ -105,6 +105,7 @@ def test_a_european_under_heston_is_one_integral(right, strike, days):
     result = price(model, vanilla(right, strike, european(days / 365)), method="auto")
     assert result.converged
     assert not result.diagnostics.grids
+    assert result.theory.grid is None
     assert result.interval.low <= references.heston_european(right, strike, days, model) <= result.interval.high
 
 
