@@ -8,7 +8,7 @@ from typing import Any
 
 import stopwise
 from stopwise.executor import Executor, InProcess
-from stopwise.methods.choice import candidates, narrowest
+from stopwise.methods.choice import candidates, narrowest, surface_fits
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.outputs.report import report
@@ -21,6 +21,7 @@ def check(request: Request | Mapping[str, Any]) -> Size:
     """Validates a request without pricing it, and says how large it is. Raises `InvalidRequest`."""
     request = parse(Request, request)
     deal = first_deal(request) if request.solve else Deal.of(request)
+    surface_fits(deal, InProcess())
     return candidates(deal)[0].size(deal)
 
 
@@ -92,9 +93,11 @@ def warm_up() -> None:
         exercise = {"style": "bermudan", "dates": {"end": 1, "count": dates}}
         contract = {"type": "basket", "aggregate": "min", "right": "put", "strike": 100, "exercise": exercise}
         price({"model": model, "contract": contract, "solver": {"method": "regression"}})
+    unlike = model | {"spot": [100, 100, 100], "volatility": [0.2, 0.25, 0.3]}
+    summed = {"type": "script", "payoff": "max(mean(S) - min(S) - 10, 0)", "exercise": exercise}
     for hedge in (True, False):  # in float32 and in float64
-        unlike = model | {"spot": [100, 100, 100], "volatility": [0.2, 0.25, 0.3]}
-        price({"model": unlike, "contract": contract, "solver": {"hedge": hedge, "tolerance": 1}})
+        for market, terms in ((unlike, contract), (model | {"spot": [100] * 4}, summed)):
+            price({"model": market, "contract": terms, "solver": {"hedge": hedge, "tolerance": 1}})
     watch = {"at": {"end": 1, "count": 12}, "stop_if": "min(S) < 70"}
     watched = {"type": "script", "payoff": "100", "events": [watch], "exercise": {"style": "european", "expiry": 1}}
     price({"model": unlike, "contract": watched, "solver": {"tolerance": 5}})
@@ -106,6 +109,8 @@ def warm_up() -> None:
     jumps = {"type": "merton", "jump_intensity": 1, "jump_mean": 0, "jump_volatility": 0.1}
     for changes in ({}, jumps):
         price({"model": model | changes | {"spot": 100}, "contract": contract})
+    heston = {"type": "heston", "spot": 100, "v0": 0.04, "kappa": 1, "theta": 0.04, "vol_of_vol": 0.3, "rho": -0.5}
+    price({"model": heston | {"rate": 0.05}, "contract": contract, "solver": {"tolerance": 1}})
     price({"model": rates, "contract": {"type": "script", "payoff": "discount(2)", "exercise": exercise}})
     model = {"type": "black_scholes", "spot": 100, "volatility": 0.2, "rate": 0.05}
     put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "american", "expiry": 1}}

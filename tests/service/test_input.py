@@ -125,3 +125,14 @@ def test_an_upload_needs_both_parts_and_a_paths_model(server):
     file = npy(simulated(9))
     assert "`paths`" in refusal(server.http.post("/v1/jobs", **upload(file, PUT)), 422)["detail"]
     assert "parts" in refusal(server.http.post("/v1/jobs", files={"values": file}), 422)["detail"]
+
+
+@pytest.mark.parametrize("path", ["/v1/price", "/v1/jobs"])
+@pytest.mark.parametrize("more", [{}, {"solve": {"for": "/contract/strike", "price": 4}}])
+def test_a_surface_with_arbitrage_is_refused_before_it_is_a_job(server, path, more):
+    surface = {"times": [0.5, 1], "strikes": [36], "values": [[0.4], [0.1]]}
+    request = changed(PUT, "model", type="local_volatility", volatility=surface) | more
+    answer = server.http.post(path, json=request, headers={"Prefer": "wait=60"})
+    refusal(answer, 422)
+    assert "has arbitrage" in answer.text
+    assert "Location" not in answer.headers

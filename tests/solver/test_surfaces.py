@@ -68,7 +68,7 @@ def test_a_displaced_lognormals_surface_gives_back_its_local_volatility():
 def test_any_surface_without_arbitrage_is_met_though_rounded(times, volatility, rho, steepness, count):
     shape = {"volatility": volatility, "rho": rho, "eta": 2 * steepness / (1 + abs(rho))}
     surface = surfaces.ssvi_surface(times, np.linspace(160, 50, count), 100 * np.exp(0.03 * np.array(times)), **shape)
-    assert abs(deal(model(surface)).surface_fits[0].worst_error) < 3e-4
+    assert abs(deal(model(surface)).surface_fits()[0].worst_error) < 3e-4
 
 
 def test_strikes_may_be_spelled_in_any_way():
@@ -114,7 +114,8 @@ def test_a_bad_surface_is_refused_by_name(surface, said):
 
 
 def test_what_the_model_cannot_hold_is_refused():
-    assert "/model/volatility/1/values/2/6" in refusal(model([STEEP, quoting(at_2_6=0.33)], spot=[100, 100]), vanilla())
+    pair = model([STEEP, quoting(at_2_6=0.33)], spot=[100, 100])
+    assert "/model/volatility/1/values/2/6" in refusal(pair, basket("min", "put"))
     assert "/model/dividends" in refusal(model(dividends=[{"time": 0.5, "amount": 120}]), vanilla())
     assert "values/0/0: This strike is below" in refusal(model(dividends=[{"time": 0.5, "amount": 55}]), vanilla())
     assert "the limit is 2000" in refusal(model(spot=[100] * 501), vanilla())

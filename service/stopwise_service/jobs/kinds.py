@@ -25,7 +25,7 @@ class Kind:
     check: Callable[[Any, Limits], None]
     """Raises `InvalidRequest` if the request is invalid or too large. It runs in a worker."""
     solve: Callable[[Any, Limits, Executor, OnProgress], BaseModel]
-    """Makes the same check before its first task, and leaves all heavy work to the executor.
+    """Makes the same check, by the end of its first task, and leaves all heavy work to the executor.
 
     Given the same results, it must ask for the same tasks.
     """

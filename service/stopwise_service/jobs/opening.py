@@ -54,6 +54,7 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
     except InvalidRequest as error:
         if not executor.used:
             raise
+        kind.check(request, limits)  # a surface's arbitrage shows only in a task, and is a refusal all the same
         return failure(refusal(work, error), started_at)
     except _NotSmall:
         return Begun(executor.results, time.monotonic() - executor.began)

@@ -11,7 +11,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.market.curves import Accrual
 from stopwise.market.forward import Forward
-from stopwise.market.surface import smiles
+from stopwise.market.surface import Smile
 from stopwise.market.surface_calibration import Period, calibrate
 from stopwise.spec import Curve, InvalidRequest, SurfaceFit, invalid
 from stopwise.spec.surfaces import Surface
@@ -27,29 +27,30 @@ class LocalSurface:
 
     given: Surface
     forward: Forward
-    periods: tuple[Period, ...]
+    smiles: tuple[Smile, ...]
+    pointer: str
 
-    @staticmethod
-    def of(surface: Surface, times: list[float], forward: Forward, pointer: str) -> "LocalSurface":
-        quotes = smiles(surface, times, forward, pointer)
-        periods = calibrate(quotes, surface.fit)
-        if not periods[-1].met and not surface.fit:
-            raise _refusal(periods, surface, pointer)
-        return LocalSurface(surface, forward, periods)
+    @cached_property
+    def periods(self) -> tuple[Period, ...]:
+        """Raises `InvalidRequest` on arbitrage. Calibrating loads Numba, so only a task or a check may ask."""
+        periods = calibrate(self.smiles, self.given.fit)
+        if not periods[-1].met and not self.given.fit:
+            raise _refusal(periods, self.given, self.pointer)
+        return periods
 
     @cached_property
     def expiries(self) -> list[float]:
-        return [period.smile.time for period in self.periods]
+        return [smile.time for smile in self.smiles]
 
     @cached_property
     def variance(self) -> Accrual:
         """The total implied variance at the money."""
-        totals = np.maximum.accumulate([period.smile.at_the_money**2 for period in self.periods])
+        totals = np.maximum.accumulate([smile.at_the_money**2 for smile in self.smiles])
         return Accrual((0.0, *self.expiries), (0.0, *totals.tolist()))
 
     @property
     def least_volatility(self) -> float:
-        return min(min(period.smile.volatilities) for period in self.periods)
+        return min(min(smile.volatilities) for smile in self.smiles)
 
     @property
     def pillars(self) -> Curve:
@@ -60,12 +61,16 @@ class LocalSurface:
         totals, levels = np.array(self.variance.totals), [self.least_volatility] * len(self.given.times)
         between = np.diff(totals, append=np.inf)
         shares = np.maximum(np.minimum(between[:-1], between[1:]) / totals[1:], _LEAST_SHARE)
-        for period, share in zip(self.periods, shares.tolist(), strict=True):
-            levels[period.smile.row] = share * min(period.smile.volatilities)
+        for smile, share in zip(self.smiles, shares.tolist(), strict=True):
+            levels[smile.row] = share * min(smile.volatilities)
         return Curve(times=self.given.times, values=levels)
 
+    def next_expiry(self, time: float) -> int:
+        """Its index, or the last one's."""
+        return min(bisect_right(self.expiries, time), len(self.smiles) - 1)
+
     def period(self, time: float) -> Period:
-        return self.periods[min(bisect_right(self.expiries, time), len(self.periods) - 1)]
+        return self.periods[self.next_expiry(time)]
 
     def volatility(self, time: float, spots: Array) -> Array:
         """Of the spot itself. The part of it that is dividends to come has none."""

@@ -1,14 +1,19 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
+from dataclasses import replace
+from math import inf
+
+from stopwise.executor import Executor
 from stopwise.methods.boundary.method import Boundary
 from stopwise.methods.coarsening import between_roundings
 from stopwise.methods.grid.method import Grid
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method
 from stopwise.methods.regression.method import Regression
+from stopwise.models.capabilities import Calibrated
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
-from stopwise.spec import invalid
+from stopwise.spec import SurfaceFit, invalid
 
 REGRESSION = Regression()
 METHODS: dict[str, Method] = {method.name: method for method in (Boundary(), Grid(), REGRESSION)}
@@ -31,10 +36,18 @@ def candidates(deal: Deal) -> list[Method]:
 
 def narrowest(job: Job) -> tuple[str, Valuation]:
     """The valuation, and the name of the method that found it."""
+    surfaces = surface_fits(job.deal, job.executor)
     if job.deal.script.inventory:
-        return between_roundings(job, _first_to_converge)
-    name, valuation = _first_to_converge(job)
-    return name, METHODS[name].completed(job, valuation)
+        name, valuation = between_roundings(job, _first_to_converge)
+    else:
+        name, valuation = _first_to_converge(job)
+        valuation = METHODS[name].completed(job, valuation)
+    return name, replace(valuation, surfaces=surfaces)
+
+
+def surface_fits(deal: Deal, executor: Executor) -> list[SurfaceFit]:
+    """Calibrates in a task, which keeps Numba out of the process that hands them out. Raises `InvalidRequest`."""
+    return executor.map([deal.surface_fits], inf)[0] if isinstance(deal.model, Calibrated) else []
 
 
 def _first_to_converge(job: Job) -> tuple[str, Valuation]:

@@ -123,7 +123,7 @@ class Calibrated(Model):
 
     @abstractmethod
     def surface_fits(self) -> list[SurfaceFit]:
-        """By asset."""
+        """By asset. The model is fitted on first use, so this is what raises `InvalidRequest` if it cannot be."""
 
 
 class StochasticVariance(Model):

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.fft import idct
 
 from stopwise.arrays import Array, Value, column, mix
+from stopwise.market.local_surface import LocalSurface
 from stopwise.models.inputs import Correlator
-from stopwise.models.lamperti import Tables
+from stopwise.models.lamperti import Tables, lamperti
 from stopwise.models.log_diffusion import DiagonalTransition
 from stopwise.models.protocol import Moved
 from stopwise.models.stretch import Stretch
@@ -20,7 +21,9 @@ from stopwise.models.stretch import Stretch
 class HeunStep(DiagonalTransition):
     """The first `correlator.drivers` normals give the Brownian increments. Any more shape the path between."""
 
-    tables: Tables
+    surfaces: Sequence[LocalSurface]
+    periods: Sequence[int]
+    """The period of each surface that holds the step."""
     cash: Array
     """D at the start, by asset. See `Forward` for D and A."""
     offsets: Array
@@ -35,6 +38,12 @@ class HeunStep(DiagonalTransition):
     @property
     def key(self) -> int:  # type: ignore[override]
         return self.substeps
+
+    @cached_property
+    def tables(self) -> Tables:
+        """Made on first use, since the process that hands out tasks lays out steps and never takes one."""
+        by_asset = zip(self.surfaces, self.periods, strict=True)
+        return lamperti(tuple(surface.periods[period].log_volatility for surface, period in by_asset))
 
     def shocks(self, normals: Array) -> Array:
         """Correlated standard normals, by substep and then by asset."""

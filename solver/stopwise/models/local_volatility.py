@@ -14,14 +14,12 @@ from stopwise.market.curves import Accrual
 from stopwise.market.forward import Drop, Forward
 from stopwise.market.local_surface import LocalSurface
 from stopwise.market.shifts import RiskFactor, risk_factors
-from stopwise.market.surface import expiries
-from stopwise.market.surface_calibration import TOLERANCE
+from stopwise.market.surface import expiries, smiles
 from stopwise.models.capabilities import Calibrated, TimeStepped
 from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.models.equity import Equity
 from stopwise.models.heun_step import HeunStep, HeunStretch
 from stopwise.models.inputs import correlation_matrix, each
-from stopwise.models.lamperti import lamperti
 from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model, Transition
 from stopwise.models.stretch import Stretch
@@ -50,7 +48,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
             raise invalid(
                 "/model/volatility", f"The assets have {count} expiries in all, and the limit is {_MOST_SMILES}"
             )
-        self.surfaces = [self._calibrated(asset, *surface, clock) for asset, surface in enumerate(quoted)]
+        self.surfaces = [self._surface(asset, *surface, clock) for asset, surface in enumerate(quoted)]
         self._steps: dict[tuple[float, float], HeunStep] = {}
         """A job lays out the same steps several times, and `cut_finer` shares them."""
 
@@ -60,7 +58,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
 
     def longest_step_from(self, time: float) -> float:
         # The quotes have no say in it, so that a shifted market keeps the same steps.
-        coming = min(max(surface.period(time + SAME_TIME).smile.time, time) for surface in self.surfaces)
+        coming = min(max(each.expiries[each.next_expiry(time + SAME_TIME)], time) for each in self.surfaces)
         return min(coming / _STEPS_PER_EXPIRY, _LONGEST_STEP)
 
     @property
@@ -79,7 +77,8 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
 
     def _step(self, start: float, end: float) -> HeunStep:
         return HeunStep(
-            lamperti(tuple(surface.period((start + end) / 2).log_volatility for surface in self.surfaces)),
+            self.surfaces,
+            [surface.next_expiry((start + end) / 2) for surface in self.surfaces],
             np.array([surface.forward.cash(start) for surface in self.surfaces]),
             -np.log([surface.forward.scale(start) for surface in self.surfaces]),
             self.carry(start, end),
@@ -92,7 +91,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
 
     def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
         steps = cast(Sequence[HeunStep], parts)
-        alike = all(step.tables is steps[0].tables for step in steps)
+        alike = all(step.periods == steps[0].periods for step in steps)
         return (HeunStretch if alike else Stretch)(self, parts, years)
 
     def cut_finer(self, substeps: int, most: int) -> Model:
@@ -138,14 +137,6 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
     def surface_fits(self) -> list[spec.SurfaceFit]:
         return [surface.report() for surface in self.surfaces]
 
-    def warnings(self) -> list[str]:
-        return [
-            f"The surface of asset {asset} has arbitrage, and was smoothed. The quote at time {fit.time:g} and strike "
-            f"{fit.strike:g} is missed by {abs(fit.worst_error) * 1e4:.0f} basis points."
-            for asset, fit in enumerate(self.surface_fits())
-            if abs(fit.worst_error) > TOLERANCE
-        ]
-
     def scatter(self, normals: Array, years: float) -> Array:
         deviations = np.sqrt(self._variances(years))
         return column(self.start, normals) * np.exp(column(deviations, normals) * self.correlator(normals))
@@ -158,7 +149,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
     def _variances(self, years: float) -> Array:
         return np.array([surface.variance(years) for surface in self.surfaces])
 
-    def _calibrated(self, asset: int, surface: spec.Surface, pointer: str, clock: Clock) -> LocalSurface:
+    def _surface(self, asset: int, surface: spec.Surface, pointer: str, clock: Clock) -> LocalSurface:
         """In the asset's own currency. Dividends after the last expiry play no part, and are plain drops."""
         times = expiries(surface, clock, pointer)
         drops = tuple(
@@ -172,4 +163,4 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
             raise invalid("/model/rate", "By the surface's last expiry the forward leaves floating point: 0.05 is 5%")
         if any(drop.fraction == 1 for drop in drops) or forward.scale(0) <= 0:
             raise invalid("/model/dividends", "These take the whole of the spot before the surface's last expiry")
-        return LocalSurface.of(surface, times, forward, pointer)
+        return LocalSurface(surface, forward, smiles(surface, times, forward, pointer), pointer)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic_core import to_json
 
+from stopwise.market.surface_calibration import TOLERANCE
 from stopwise.outputs import greeks
 from stopwise.problem.deal import Deal
-from stopwise.spec import Estimate, Interval, Result, invalid
+from stopwise.spec import Estimate, Interval, Result, SurfaceFit, invalid
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks, InventoryReport
 from stopwise.spec.theory import Theory
 from stopwise.version import __version__
@@ -58,6 +59,7 @@ class Valuation:
     exercise: ExerciseReport | None = None
     exposure: Exposure | None = None
     inventory: InventoryReport | None = None
+    surfaces: Sequence[SurfaceFit] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The solver's settings that the method chose."""
     warnings: Sequence[str] = ()
@@ -99,12 +101,21 @@ def _with_extrinsic(inventory: InventoryReport | None, price: float) -> Inventor
     return inventory.model_copy(update={"extrinsic": price - inventory.intrinsic})
 
 
+def _smoothed(surfaces: Sequence[SurfaceFit]) -> list[str]:
+    return [
+        f"The surface of asset {asset} has arbitrage, and was smoothed. The quote at time {fit.time:g} and strike "
+        f"{fit.strike:g} is missed by {abs(fit.worst_error) * 1e4:.0f} basis points."
+        for asset, fit in enumerate(surfaces)
+        if abs(fit.worst_error) > TOLERANCE
+    ]
+
+
 def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
     solver, half_width, wanted = deal.request.solver, found.price.half_width, deal.tolerance(found.price.centre)
     settings = {**found.settings, "method": method}
     if solver.tolerance is None and solver.relative_tolerance is None:
         settings["tolerance"] = min(wanted, 1e15) or None
-    warnings = [*deal.warnings, *found.warnings, *greeks.warnings(deal, found.greeks)]
+    warnings = [*deal.warnings, *_smoothed(found.surfaces), *found.warnings, *greeks.warnings(deal, found.greeks)]
     if any(getattr(found, output) is None for output in deal.request.outputs):
         warnings.append("max_seconds ran out before all the outputs were computed.")
     if half_width > wanted:
@@ -124,7 +135,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         exercise=found.exercise,
         exposure=found.exposure,
         inventory=_with_extrinsic(found.inventory, found.price.centre),
-        surfaces=deal.surface_fits,
+        surfaces=list(found.surfaces),
         solver=solver.model_copy(update=settings),
         diagnostics=found.diagnostics,
         year_fractions=deal.year_fractions,

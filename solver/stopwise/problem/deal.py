@@ -140,8 +140,8 @@ class Deal:
             *worthless,
         )
 
-    @property
     def surface_fits(self) -> list[SurfaceFit]:
+        """Raises `InvalidRequest` if a surface has arbitrage. It loads Numba."""
         return self.model.surface_fits() if isinstance(self.model, Calibrated) else []
 
     @cached_property

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from stopwise.executor import Executor, Task
-from stopwise.methods.choice import REGRESSION, candidates
+from stopwise.methods.choice import REGRESSION, candidates, surface_fits
 from stopwise.methods.protocol import Size
 from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
@@ -42,6 +42,7 @@ def solve(
     method = candidates(deal)[0]
     if on_size:
         on_size(method.size(deal))
+    surface_fits(deal, executor)  # arbitrage is the request's fault, and not one trial's
     trials = Trials(unknown, target, tolerance, executor, began, {}, on_progress, on_size)
     if method is not REGRESSION:
         if on_progress:

@@ -166,9 +166,10 @@ def _ranked(vector: Node, count: int, name: str = "") -> Node:
 def _factorised(covariance: Array) -> tuple[Array, Array]:
     """A few common loadings and a diagonal that together come close to the covariance."""
     values, vectors = np.linalg.eigh(covariance)
-    loadings = (vectors * np.sqrt(np.maximum(values, 0)))[:, -_COMMON_FACTORS:].T
+    loadings = by_point((vectors * np.sqrt(np.maximum(values, 0))).T)
     if len(values) <= 2 * _COMMON_FACTORS:
-        return (vectors * np.sqrt(np.maximum(values, 0))).T, np.zeros(len(values))
+        return loadings, np.zeros(len(values))
+    loadings = loadings[-_COMMON_FACTORS:]
     return loadings, np.maximum(np.diag(covariance) - np.square(loadings).sum(0), 0)
 
 
