@@ -30,7 +30,7 @@ _HANDOVER_SECONDS = 3.0
 """Under `auto`, an irregular grid that would nominally take longer to converge leaves the deal to regression."""
 _REGRESSION_SECONDS, _TYPICAL_PRICE = 0.15, 0.1
 """What regression takes on two or three axes at the default tolerance, for a price of this share of the spot."""
-_TYPICAL_DATES = 12
+_TYPICAL_DATES = 48
 """Beyond so many, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
 """With more, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
