@@ -14,6 +14,7 @@ from stopwise.contracts.expressions.analysis import (
     is_price,
     kink_arguments,
     kink_distances,
+    moves_with_market,
 )
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.parser import Vocabulary
@@ -91,7 +92,9 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]
         nodes += (
-            [*_kinked_payoff(deal), *_either_side(deal), *_switched_amounts(deal)] if learns_directions(deal) else []
+            [*_kinked_payoff(deal), *_either_side(deal), *islice(_switched_amounts(deal), _MOST_AMOUNTS)]
+            if learns_directions(deal)
+            else []
         )
     nodes = list({node.text: node for node in nodes}.values()) or [constant(1.0)]
     if len(nodes) > 1 or nodes[0].size:
@@ -136,14 +139,19 @@ def _kinked_payoff(deal: Deal) -> list[Node]:
     return [payoff] if helps else []
 
 
-def _switched_amounts(deal: Deal) -> list[Node]:
+def _switched_amounts(deal: Deal) -> Iterator[Node]:
     """What events pay, where that mixes the state with the market, as a put does that a flag switches on.
 
-    A flag then changes how the value slopes in the spots, and ridges are slow to learn such a product.
+    A flag then changes how the value slopes in the spots, and ridges are slow to learn such a product. An amount that
+    jumps helps only if it is paid once, and then comes with the plain product, which does not jump.
     """
-    amounts = (event.pay.root for event in deal.script.events if event.pay)
-    mixed = (each for each in amounts if {"state", "spot"} <= {part.op for part in each.walk()} and not can_jump(each))
-    return list(islice(mixed, _MOST_AMOUNTS))
+    for root, times in ((event.pay.root, event.times) for event in deal.script.events if event.pay):
+        state = next((part for part in root.walk() if part.op == "state"), None)
+        lead = next(filter(moves_with_market, kink_arguments(root)), None)
+        if state and lead and not can_jump(root):
+            yield root
+        elif state and lead and len(times) == 1 and _variance(deal) < _WIDE_VARIANCE:  # see `_tamed`
+            yield from (root, operation("*", state, lead))
 
 
 def _either_side(deal: Deal) -> list[Node]:
@@ -163,10 +171,9 @@ def _tamed(nodes: list[Node], deal: Deal) -> list[Node]:
     """Prices that range over orders of magnitude enter by their logarithms, and one also as it is, to carry growth."""
     if not deal.model.positive or not learns_directions(deal):
         return nodes
-    variance = np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime
     # With no last date, a discounted price solves Q = FQ by itself, so only a payoff that grows settles its weight.
     grows = deal.style != "perpetual" or grows_with_spots(deal.model, deal.script)
-    if grows and variance < (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE):
+    if grows and _variance(deal) < (_WIDE_PERPETUAL_VARIANCE if deal.style == "perpetual" else _WIDE_VARIANCE):
         return nodes
     # Where a flag switches the payoff on, only the payoff may carry growth. A bare price would lend it to the other
     # state too, and that error lies so far out that no path would meet it.
@@ -185,6 +192,11 @@ def _price_in(node: Node) -> Node:
     """The price in a node such as 100 - mean(S), which would grow as that price does; or else the node itself."""
     prices = (part for part in node.walk() if is_price(part) and part.size == node.size)
     return next((price for price in prices if is_affine(node, {price.text})), node)
+
+
+def _variance(deal: Deal) -> float:
+    """The largest of a log price, over the contract's life."""
+    return float(np.diag(deal.model.log_moments(deal.lifetime)[1]).max(initial=0) * deal.lifetime)
 
 
 def _new_leads(deal: Deal, nodes: list[Node]) -> list[Node]:
