@@ -35,6 +35,8 @@ A ridge fit's misfit for each feature itself grows with their number, up to a li
 """
 _LEAST_MISFIT = 0.05
 """The misfit is a difference of two noisy sums, so it is taken to be at least this share of the residual."""
+_NOISE_MARGIN = 1.1
+"""Few training paths are probed, so a residual within this many times their noise may be all noise."""
 _QUANTILE = 2.1
 """Student's, with some skew."""
 _GAP_PER_VARIANCE = 0.3
@@ -90,7 +92,8 @@ class Errors:
     def trained(points: int, fits: Collection[DateFit], dispersion: float) -> "Errors":
         """What a fit's own residuals foretell, before any path has been certified."""
         residual, noise = sum(fit.residual_variance for fit in fits), sum(fit.noise_variance for fit in fits)
-        misfit = max(residual - noise, _LEAST_MISFIT * residual)
+        misfit = max(residual - _NOISE_MARGIN * noise, _LEAST_MISFIT * residual)
+        noise = residual - misfit
         margin = _QUANTILE * sqrt((noise + misfit) / PATHS_PER_REPLICATE)
         half_gap = _GAP_PER_VARIANCE * (noise + misfit) / dispersion
         return Errors(points, 0, noise / (noise + misfit), margin, half_gap, misfit)
