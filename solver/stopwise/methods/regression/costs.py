@@ -19,7 +19,7 @@ _WORTH_SHARING = 0.008
 _LEAST_TASK_SECONDS, _LEAST_TASK_OVERHEADS, _BUSY_WORKERS = 0.03, 12, 8
 """A round is cut into enough tasks to keep several workers busy, none so small that it is mostly overhead."""
 PATHS_PER_REPLICATE = 32
-_FEWEST_POINTS = 8
+FEWEST_POINTS = 8
 _PER_FACE = 3.0
 """Nanoseconds for one child's chance to miss one face of a continuous barrier."""
 _PER_DATE = 2.5e-4
@@ -59,27 +59,17 @@ class Costs:
 
     @staticmethod
     def of(problem: Problem, estimator: Estimator) -> "Costs":
-        deal = problem.deal
-        legs = [max(step.moves, 1) for step in problem.steps]
+        deal, legs = problem.deal, [max(step.moves, 1) for step in problem.steps]
         mean_legs = sum(legs) / len(legs)
-        market = (
-            0.2 + deal.model.factors * 0.4 + problem.sampled.nanoseconds + 2 * bool(deal.script.events)
-        ) * mean_legs
-        nodes = estimator.features.nodes
-        ranks = sum(node.size for node in nodes if node.op == "ranked")
-        features = 0.5 * (1 + len(estimator.features)) + 0.02 * ranks * deal.model.assets
-        features += sum(
-            node.size * (0.4 + 0.15 * deal.model.assets) for node in nodes if node.op == "expected_extremes"
-        )
-        nanoseconds = 3 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds
-        if bridges := [leg.bridge for step in problem.steps for leg in step.legs if leg.bridge]:
-            nanoseconds += _PER_FACE * sum(bridge.faces for bridge in bridges) / len(legs)
-            nanoseconds *= 2 if any(bridge.twins for bridge in bridges) else 1
-        if isinstance(deal.model, FiniteStates):  # every state is a child, however few are asked for
-            nanoseconds *= max(deal.model.states / _FEWEST_POINTS, 1)
         dates = int(deal.lifetime / problem.horizon) + 1 if problem.perpetual else len(legs) - 1
-        normals, longest = max(legs) * deal.model.drivers, dates * (6 if problem.perpetual else 1)
-        return Costs(dates, nanoseconds * 1e-9, normals, legs[0] / mean_legs, _convergence(problem, estimator), longest)
+        return Costs(
+            dates=dates,
+            child=_child_nanoseconds(problem, estimator, mean_legs) * 1e-9,
+            dimension=max(legs) * deal.model.drivers,
+            root_share=legs[0] / mean_legs,
+            convergence=_convergence(problem, estimator),
+            longest=dates * (6 if problem.perpetual else 1),
+        )
 
     def training_points(self, effort: int) -> int:
         """Children for each training path: enough that their noise does not limit the fit."""
@@ -100,15 +90,28 @@ class Costs:
         return 3 * _PER_DATE + estimator.paths * per_path + estimator.space.size**3 * 1e-10
 
     def replicate(self, points: int, paths: int = PATHS_PER_REPLICATE) -> float:
-        root = (
-            root_points(points) * self.root_share * (0.7 * self.child + 3e-9 * self.dimension / max(self.root_share, 1))
-        )
-        return root + paths * self.dates * 0.8 * ((0.75 * points + 10) * self.child + 6e-8)
+        root_child = self.root_share * (0.7 * self.child + 3e-9 * self.dimension / max(self.root_share, 1))
+        return root_points(points) * root_child + paths * self.dates * 0.8 * ((0.75 * points + 10) * self.child + 6e-8)
 
     @property
     def overhead(self) -> float:
         """Of one certifying task, however few its paths."""
         return 1e-3 + _PER_DATE * self.longest
+
+
+def _child_nanoseconds(problem: Problem, estimator: Estimator, legs: float) -> float:
+    """To move one child through a step of so many legs, and to value it."""
+    deal, model = problem.deal, problem.deal.model
+    market = legs * (0.2 + 0.4 * model.factors + problem.sampled.nanoseconds + 2 * bool(deal.script.events))
+    by_row = {"ranked": 0.02 * model.assets, "expected_extremes": 0.4 + 0.15 * model.assets}
+    features = sum((node.size or 1) * (0.5 + by_row.get(node.op, 0)) for node in estimator.features.nodes)
+    nanoseconds = 3.5 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds
+    if bridges := [leg.bridge for step in problem.steps for leg in step.legs if leg.bridge]:
+        nanoseconds += _PER_FACE * sum(bridge.faces for bridge in bridges) / len(problem.steps)
+        nanoseconds *= 2 if any(bridge.twins for bridge in bridges) else 1
+    if isinstance(model, FiniteStates):  # every state is a child, however few are asked for
+        nanoseconds *= max(model.states / FEWEST_POINTS, 1)
+    return nanoseconds
 
 
 def _convergence(problem: Problem, estimator: Estimator) -> float:

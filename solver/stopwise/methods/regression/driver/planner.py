@@ -7,7 +7,7 @@ from math import ceil, inf, sqrt
 import numpy as np
 
 from stopwise.methods.regression.bounds.dual import Tally
-from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs
+from stopwise.methods.regression.costs import FEWEST_POINTS, PATHS_PER_REPLICATE, Costs
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.fit.estimator import TOP_EFFORT, Estimator, choose
@@ -23,7 +23,6 @@ _AIM = 0.92
 """Plans aim this far inside the target, since just missing it costs another round."""
 _SERIAL = 2.0
 """A fit runs on one worker while others wait, so its seconds count this many times."""
-_FEWEST_POINTS = 8
 _OVERHEADS_PER_ROUND = 12
 """A plan that costs no more than this many tasks' overheads is run whole."""
 _GUESS_POINTS = 32
@@ -93,10 +92,9 @@ class Errors:
         """What a fit's own residuals foretell, before any path has been certified."""
         residual, noise = sum(fit.residual_variance for fit in fits), sum(fit.noise_variance for fit in fits)
         misfit = max(residual - _NOISE_MARGIN * noise, _LEAST_MISFIT * residual)
-        noise = residual - misfit
-        margin = _QUANTILE * sqrt((noise + misfit) / PATHS_PER_REPLICATE)
-        half_gap = _GAP_PER_VARIANCE * (noise + misfit) / dispersion
-        return Errors(points, 0, noise / (noise + misfit), margin, half_gap, misfit)
+        margin = _QUANTILE * sqrt(residual / PATHS_PER_REPLICATE)
+        half_gap = _GAP_PER_VARIANCE * residual / dispersion
+        return Errors(points, 0, 1 - misfit / residual, margin, half_gap, misfit)
 
     @staticmethod
     def guessed(dispersion: float, estimator: Estimator, costs: Costs) -> "Errors":
@@ -145,11 +143,11 @@ def plan(candidates: list[Candidate], errors: Errors, target: float, gain: float
             return Plan(candidate, tried, LEAST_REPLICATES, inf)
         kept = errors.replicates if (refits, tried) == (0, points) else 0
         needed = max(ceil(left * min(errors.margin / room, 1e8) ** 2), LEAST_REPLICATES, kept + kept // 4)
-        fitting = candidate.fit_seconds if refits or not errors.misfit else 0.0
+        fitting = candidate.fit_seconds if refits or not (errors.replicates or errors.misfit) else 0.0
         return Plan(candidate, tried, needed, _SERIAL * fitting + (needed - kept) * candidate.costs.replicate(tried))
 
     choices = sorted(
-        {min(max(int(points * factor), _FEWEST_POINTS), costs.most_points) for factor in (0.25, 0.5, 1, 2, 4, 8, 16)}
+        {min(max(int(points * factor), FEWEST_POINTS), costs.most_points) for factor in (0.25, 0.5, 1, 2, 4, 8, 16)}
     )
     plans = [forecast(refits, tried) for refits in range(len(candidates)) for tried in choices]
     if (best := min(plans, key=lambda each: each.seconds)).seconds < inf:
@@ -165,7 +163,7 @@ def first_part(forecast: Plan, current: Candidate, seconds: float) -> Plan:
     That part certifies the current fit, within about so many seconds.
     """
     costs, points = current.costs, forecast.points
-    while points > _FEWEST_POINTS and LEAST_REPLICATES * costs.replicate(points) > seconds:
+    while points > FEWEST_POINTS and LEAST_REPLICATES * costs.replicate(points) > seconds:
         points //= 2
     if forecast.candidate is not current or points < forecast.points:
         return Plan(current, points, LEAST_REPLICATES)

@@ -177,7 +177,10 @@ class PrimalDual:
         wanted = self._plan or self.setup
         points = min(wanted.points, candidate.costs.most_points)
         self._plan = Plan(candidate, points, min(wanted.replicates, 3 * LEAST_REPLICATES))
-        self._untested = bool(self.setup.dispersion and any(fit.noise_variance for fit in dates.values()))
+        # Splines and rare payoffs train mostly far out, so their residuals say little of the certifying paths'.
+        alike = not piece.estimator.space.convex and not len(self.setup.sampling.rare_drifts)
+        probed = any(fit.noise_variance for fit in dates.values())
+        self._untested = bool(alike and probed and 0 < residual < inf and self.setup.dispersion)
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
         assert self._fit

@@ -7,16 +7,19 @@ import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Candidate, Errors, Plan, candidates_from, plan
-from stopwise.methods.regression.fit.estimator import choose, hedged
-from stopwise.methods.regression.pilot.run import pilot_run
+from stopwise.methods.regression.fit.estimator import Estimator, choose, hedged
+from stopwise.methods.regression.pilot.run import Pilot, pilot_run
 from stopwise.methods.regression.pilot.unseen import Unseen
 from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.time_grid import extrapolated_levels
+from stopwise.problem.deal import Deal
 
 _ROUNDING_SHARE = 0.1
 """Paths are in float32 while its rounding would take no more than this share of the tolerance."""
 _FIRST_EFFORTS = 4
 """The first fit is one of this many lowest, so that a rough interval comes early."""
+_AMPLIFIED = 5
+"""Extrapolation multiplies each grid's error by about this."""
 PROMPT_SECONDS = 0.6
 """Nominal. Within about this, there should be an interval to show."""
 
@@ -56,7 +59,7 @@ class Setup:
     """The size of the numbers whose rounding limits the accuracy."""
     unseen: Unseen = Unseen()  # noqa: RUF009  # it is frozen
     dispersion: float = 0.0
-    """The size of what shocks add to the price; 0 where training paths go far out, so that their errors say little."""
+    """The size of what shocks add to the price."""
     accuracy: float = 0.0
     """About the half-width that one grid will need."""
 
@@ -66,39 +69,47 @@ class Setup:
         if today.settled is not None or deal.on_own_paths:
             return Setup(today, Sampling.plain(deal.model.drivers))
         estimator = choose(deal, problem.resolution, 0)
-        found = pilot_run(problem, estimator)
+        pilot = pilot_run(problem, estimator)
         # A discount factor is as inexact as its exponent is large.
-        magnitude = max(deal.scale, 2 * found.central * (1 + abs(deal.model.rate(problem.horizon))), found.dispersion)
-        # Extrapolation multiplies each grid's error, and takes grids with more dates than this one.
-        levels = extrapolated_levels(deal)
-        amplified, dates = (5, 8 * len(problem.steps)) if levels else (1, len(problem.steps))
-        rough_price = max(found.central, found.dispersion * 2 / 3, today.payoff)
-        accuracy = max(deal.tolerance(rough_price) / amplified, 1e-300)
-        # A ridge fit's own residuals show whether to go further, and the next fit starts from its directions.
-        efforts = _FIRST_EFFORTS if estimator.space.convex or problem.perpetual or not estimator.hedge else 1
-        candidates = candidates_from(problem, 0, efforts)
-        if len(estimator.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
-            candidates = candidates[2 if len(found.rare_drifts) else 1 :] or candidates
-        first = plan(candidates, Errors.guessed(found.dispersion, estimator, candidates[0].costs), accuracy)
-        first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
-        first = _prompt(first, candidates, sum(2**level for level in levels) or 1)
-        # Beside a corridor that no path enters, the dispersion says little of the price, or of its tolerance.
-        finest = min(accuracy, deal.tolerance(found.central) / amplified) if found.unseen.corridor else accuracy
-        single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * finest
-        dtype = np.float32 if single and not found.extreme and hedged(deal) and deal.model.drivers else np.float64
-        sampling = Sampling(dtype, found.frame, found.rare_drifts, found.training, found.valuation)
-        dispersion = 0.0 if len(found.rare_drifts) or estimator.space.convex else found.dispersion
+        magnitude = max(deal.scale, 2 * pilot.central * (1 + abs(deal.model.rate(problem.horizon))), pilot.dispersion)
+        accuracy = _accuracy(deal, max(pilot.central, pilot.dispersion * 2 / 3, today.payoff))
+        first = _first_attempt(problem, estimator, pilot, accuracy)
+        dtype = _precision(problem, pilot, magnitude, accuracy)
         return Setup(
-            today,
-            sampling,
-            first.candidate.effort,
-            first.points,
-            first.replicates,
-            magnitude,
-            found.unseen,
-            dispersion,
-            accuracy,
+            today=today,
+            sampling=Sampling(dtype, pilot.frame, pilot.rare_drifts, pilot.training, pilot.valuation),
+            effort=first.candidate.effort,
+            points=first.points,
+            replicates=first.replicates,
+            magnitude=magnitude,
+            unseen=pilot.unseen,
+            dispersion=pilot.dispersion,
+            accuracy=accuracy,
         )
+
+
+def _accuracy(deal: Deal, price: float) -> float:
+    return max(deal.tolerance(price) / (_AMPLIFIED if extrapolated_levels(deal) else 1), 1e-300)
+
+
+def _first_attempt(problem: Problem, estimator: Estimator, pilot: Pilot, accuracy: float) -> Plan:
+    # A ridge fit's own residuals show whether to go further, and the next fit starts from its directions.
+    efforts = _FIRST_EFFORTS if estimator.space.convex or problem.perpetual or not estimator.hedge else 1
+    candidates = candidates_from(problem, 0, efforts)
+    if len(estimator.features) == 1:  # a finer spline costs next to nothing, and rare payoffs and gammas need one
+        candidates = candidates[2 if len(pilot.rare_drifts) else 1 :] or candidates
+    first = plan(candidates, Errors.guessed(pilot.dispersion, estimator, candidates[0].costs), accuracy)
+    first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
+    return _prompt(first, candidates, sum(2**level for level in extrapolated_levels(problem.deal)) or 1)
+
+
+def _precision(problem: Problem, pilot: Pilot, magnitude: float, accuracy: float) -> type:
+    deal = problem.deal
+    dates = len(problem.steps) * (8 if extrapolated_levels(deal) else 1)  # their grids have more than this one
+    if pilot.unseen.corridor:  # no path enters it, so the dispersion says little of the price, or of its tolerance
+        accuracy = min(accuracy, _accuracy(deal, pilot.central))
+    single = rounding(np.float32, magnitude, dates) < _ROUNDING_SHARE * accuracy
+    return np.float32 if single and not pilot.extreme and hedged(deal) and deal.model.drivers else np.float64
 
 
 def _prompt(first: Plan, candidates: list[Candidate], grids: int) -> Plan:

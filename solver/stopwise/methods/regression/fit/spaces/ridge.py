@@ -125,11 +125,9 @@ class Ridges(Space):
 
     def basis(self, sample: Sample, previous: Basis | None, rng: np.random.Generator) -> Basis:
         features = sample.features
-        varies = Cube.around(features).per_width() > 0
-        scale = np.divide(1, features.std(1, keepdims=True, dtype=float), out=np.zeros(varies.shape), where=varies)
-        centre = features.mean(1, keepdims=True, dtype=float).astype(features.dtype)
+        centre, scale = _standardisation(features)
         level = np.zeros((self.units, self.features + 1), features.dtype)
-        start = Hyperbolas(centre, scale.astype(features.dtype), level)
+        start = Hyperbolas(centre, scale, level)
         inputs, directions, steps, damping = start.inputs(features), start.directions[:0], self.steps, 1e-5
         if isinstance(previous, Hyperbolas) and previous.directions.shape[1] == len(inputs):
             directions, damping = previous.directions_for(start)[: self.units], previous.damping
@@ -150,6 +148,15 @@ class Ridges(Space):
 
     def spec(self, bound: float | None) -> RidgeBasis:
         return RidgeBasis(units=self.units, bound=bound)
+
+
+def _standardisation(features: Array) -> tuple[Array, Array]:
+    """Each feature's mean, and 1 / its deviation; 0 for one that varies by no more than rounding."""
+    centre = features.sum(1, float, keepdims=True) / features.shape[1]
+    centred = features - centre
+    deviation = np.sqrt(np.vecdot(centred, centred)[:, None] / features.shape[1])
+    varies = deviation > 16 * np.finfo(features.dtype).eps * np.abs(centre)
+    return centre.astype(features.dtype), (varies / np.where(varies, deviation, 1)).astype(features.dtype)
 
 
 def _add_units(directions: Array, units: int, inputs: Array, target: Array, rng: np.random.Generator) -> Array:
