@@ -55,6 +55,13 @@ def test_a_capped_exchange_option_is_exercised_on_its_ridge(assets, correlation)
     assert_holds(result, exotics.capped_exchange(model, 1.3, 1.5))
 
 
+def test_grids_that_agree_by_chance_beside_a_ridge_are_not_believed():
+    model = black_scholes([89.9, 92.4], [0.25, 0.3], 0.06, correlation=0.3)
+    coarse, fine = (explicit(model, basket("max", "put", 100, american(2)), relative_tolerance=r) for r in (3e-3, 2e-4))
+    assert_holds(coarse, fine.price)
+    assert len(explicit(model, basket("max", "put", 100, american(2))).theory.grid.values) > 4
+
+
 def test_a_geometric_mean_is_one_asset():
     model = black_scholes([100, 90, 110], [0.2, 0.4, 0.3], dividend_yield=[0, 0.03, 0.01], correlation=-0.3)
     spot, volatility, paid = references.geometric_mean(
@@ -135,6 +142,13 @@ def test_neither_short_tasks_nor_lookups_in_parts_change_a_bit(monkeypatch):
 def test_what_these_axes_could_miss_is_left_to_others(changes, payoff):
     assert not layout(TWO | changes, script(payoff, american(1))).frame.ratios
     assert "kinks only where" in refusal(black_scholes([100] * 4) | changes, script(payoff, american(1)), method="grid")
+
+
+def test_a_ridge_between_nodes_is_refused_where_the_law_is_wide():
+    model = black_scholes([100, 100], [1, 0.9], dividend_yield=0.02, correlation=0.3)
+    contract = script("max(min(S) - 100, 0)", american(2))
+    assert_holds(explicit(model, contract), 18.9421, 5e-4)  # on a trinomial lattice, as above
+    assert "every ridge" in refusal(model, contract | {"state": {"unused": 0}}, method="grid")
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

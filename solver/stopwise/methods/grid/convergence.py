@@ -63,7 +63,7 @@ def limit(values: Array, regularity: Regularity) -> Limit:
         # An error that has changed sign, or that one grid happened to miss, still falls over two levels.
         ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], 1e-300)) * ((last * before < 0) | close))
         earlier, oldest = np.abs(gain * before - differences[-3]) / (gain - 1), sizes[-3]
-        moved = np.maximum(moved, earlier / gain**1.5)  # what is left after extrapolation is of third order
+        moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
     else:
         oldest = gain * sizes[-2]
         moved = np.maximum(moved, sizes[-1] / (gain - 1) / 2)  # three grids give one ratio, and nothing to check it by

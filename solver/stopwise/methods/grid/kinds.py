@@ -5,7 +5,7 @@ from stopwise.problem.deal import Deal
 from stopwise.problem.game import stops_on_ridges
 
 MOST_AXES, MOST_ASSETS = 3, 4
-"""The second is for an American basket, whose explicit steps are cheaper."""
+"""The second is for an American basket of lognormal assets, whose explicit steps keep less."""
 
 
 def count_axes(deal: Deal) -> int:
@@ -14,7 +14,8 @@ def count_axes(deal: Deal) -> int:
 
 def is_american_basket(deal: Deal) -> bool:
     """Whether one side may stop at any moment, for a payoff of several spots that has no memory and no barrier."""
-    script, several = deal.script, 1 < deal.model.assets == deal.model.factors <= MOST_ASSETS
+    most = MOST_AXES if deal.model.longest_step else MOST_ASSETS
+    script, several = deal.script, 1 < deal.model.assets == deal.model.factors <= most
     return several and bool(deal.windows) and not (script.provisions or script.barriers or script.opening)
 
 

@@ -25,7 +25,7 @@ from stopwise.problem.deal import Deal
 _MOST_KEPT, _LEAST_KEPT = 100_000, 8
 """Tables are kept for so many nodes in all; but so many tables are, however large."""
 _LARGE = 150_000
-"""With more nodes, a grid that interpolates its state keeps only two tables, since each has 100 bytes a node."""
+"""With more nodes, a grid with state or with axes of ratios keeps only two tables, each of up to 100 bytes a node."""
 _GENERATOR_TABLES = 6
 """A generator is about as large as this many."""
 Kept = TypeVar("Kept")
@@ -210,7 +210,7 @@ class Lattice:
 
 def _room(layout: Layout, level: int) -> int:
     nodes = layout.most_nodes(level)
-    return 2 if layout.states and nodes > _LARGE else max(int(_MOST_KEPT / nodes), _LEAST_KEPT)
+    return 2 if (layout.states or layout.frame.ratios) and nodes > _LARGE else max(int(_MOST_KEPT / nodes), _LEAST_KEPT)
 
 
 def _kept(

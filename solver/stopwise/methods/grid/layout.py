@@ -22,7 +22,7 @@ from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.kinds import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.methods.grid.likeness import effects, reads_model
 from stopwise.methods.grid.mesh import Axis, count_nodes
-from stopwise.methods.grid.ratios import ratio_axes
+from stopwise.methods.grid.ratios import least_error, ratio_axes
 from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
 from stopwise.methods.grid.stencil import Stencil
 from stopwise.models.diffusion import Diffusion
@@ -135,6 +135,10 @@ class Layout:
         times = [0.0, self.frame.years] if model.uniform else [date[0].time for date in self.dates]
         return sum(Stencil.between(self.frame, model, nodes, a, b).stages(b - a) for a, b in pairwise(times))
 
+    def least_error(self, level: int) -> float:
+        """As a share of the value, however well the grids agree."""
+        return least_error(self.axes, self.regularity.ratio**level) if self.frame.ratios and self.ridges else 0.0
+
     def is_looked_at(self, date: int) -> bool:
         """Whether a forward pass needs the values just after the date."""
         return not date or any(instant.decision or instant.observed for instant in self.dates[date])
@@ -167,7 +171,9 @@ def layout_of(deal: Deal) -> Layout:
     every_gap = {(gap.node.text, gap.jumps): gap for each in by_root.values() for gap in each}
     if is_american_basket(deal) and (laid := ratio_axes(deal, model, payoff, [*every_gap.values()])):
         uncut, ridges = {root: list[Node]() for root in by_root}, stops_on_ridges(script)
-        return Layout(deal, laid[0], dates, remembered, [], payoff, laid[1], uncut, Regularity.CLOSE, 3, ridges, False)
+        least_grids = 3 + (model.assets > MOST_AXES)  # the coarsest then has ten nodes an axis, and may agree by luck
+        (frame, axes), regularity = laid, Regularity.CLOSE
+        return Layout(deal, frame, dates, remembered, [], payoff, axes, uncut, regularity, least_grids, ridges, False)
     if model.factors > MOST_AXES or (deal.request.solver.method == "auto" and not suits_other_axes(deal)):
         raise invalid("/solver/method", _NO_RATIOS)
     frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
@@ -211,6 +217,8 @@ def layout_of(deal: Deal) -> Layout:
         raise invalid(
             "/solver/method", "A grid could step over this payoff's band, whose levels move with time or state"
         )
+    if ridges_astray and model.assets > 1 and frame.deviations.max() >= 1:  # grids then agree, and are all too low
+        raise invalid("/solver/method", "Over so wide a law, a grid needs nodes on every ridge where one may exercise")
     if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or _hardly_diffuses(frame, kinks):
         regularity = Regularity.ROUGH
     elif (

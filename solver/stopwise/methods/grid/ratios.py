@@ -26,14 +26,18 @@ from stopwise.problem.deal import Deal
 _REACH, _PAST_THE_MONEY = 3.75, 2.75
 """In deviations: where the coarsest grid ends, or how far past the nearest gain if that is further."""
 _FURTHEST_GAIN = 4.0
-_WIDENING = 1 / 16
+_WIDENING = 1 / 24
 """Each level moves the edges out by this share, so that their error shows in the differences between grids."""
 _FOCUS, _COMMON_FOCUS = 0.22, 0.6
 """In deviations, the width in which nodes are about evenly spaced. Where ridges meet, the value bends sharply."""
 _SPACINGS = {2: (0.4, 0.25), 3: (0.54, 0.38), 4: (0.75, 0.55)}
 """Of the coarsest grid in ξ, by the number of assets: along a ratio, and along the common move."""
-_MOST_NODES, _MOST_OWN_WEIGHTS = 1_200_000, 2_000_000
-"""For a worker of 400 MB. The second counts 2^axes for each node, where each has weights of its own."""
+_JUST = 0.15
+"""The share of a level by which grids are coarsened at most, unless four would not fit otherwise."""
+_ERRATIC = 0.075
+"""Times the squared spacing, about the largest such error in hundreds of markets with spots near the ridges."""
+_MOST_SPOTS, _MOST_OWN_WEIGHTS = 4_200_000, 2_000_000
+"""For a worker of 400 MB: nodes times assets, with one more for dividends; and times 2^assets if weights differ."""
 _WIDEST, _MOST_CARRY, _LEAST_DIFFUSION = 1.5, 4.0, 0.01
 """The most deviation of a log spot, and the most drift of an axis in deviations. And the least variance in any
 direction and period, as a share of the axes' own: central differences need some, and steps are set by the most."""
@@ -71,14 +75,25 @@ def ratio_axes(deal: Deal, model: Diffusion, payoff: Formula, found: list[Gap]) 
     lay = partial(_axes, frame.deviations, anchors, *_extent(deal, frame, reach))
     # A grid that only just misses the memory would be lost whole, so all are made as much coarser as it needs.
     axes, ratio, most, coarser = lay(1.0), Regularity.CLOSE.ratio, node_limit(frame), 1.0
-    finest = max(round(log(most / count_nodes(axes, 1.0), ratio) / len(axes)), 2)
+    finest = 3 + max(floor(log(most / count_nodes(axes, ratio**3), ratio) / len(axes) + _JUST), 0)
     while count_nodes(axes, ratio**finest) > most:
         axes = lay(coarser := 1.02 * coarser)
     return frame, axes
 
 
+def least_error(axes: list[Axis], refinement: float) -> float:
+    """As a share of the value, where exercise is on ridges.
+
+    It starts and ends along them between nodes, which errs erratically, and as much where the grids happen to agree.
+    """
+    assert isinstance(axes[1], EvenAxis)
+    return _ERRATIC * (axes[1].spacing / refinement) ** 2
+
+
 def node_limit(frame: Frame) -> int:
-    return _MOST_NODES if frame.model.uniform else _MOST_OWN_WEIGHTS >> len(frame.start)
+    model = frame.model
+    pays = isinstance(model, Dividends) and bool(model.dividend_times)
+    return _MOST_SPOTS // (model.assets + pays) if model.uniform else _MOST_OWN_WEIGHTS >> model.assets
 
 
 def _frame(deal: Deal, model: Diffusion, leader: int) -> Frame | None:
@@ -109,7 +124,9 @@ def _extent(deal: Deal, frame: Frame, reach: float) -> tuple[Array, Array]:
     own = np.sqrt(years * np.diag(model.coefficients(0.0, years, list(frame.start)).covariance))
     tails = np.abs(np.array(model.envelope(years, reach)) - frame.start - model.trend(years)) / own
     down, up = np.maximum(tails.max(1), reach + own.max() * np.array([0, 1]))
-    low, high = (np.append(side, [max(down, up)] * (model.assets - 1)) * frame.deviations for side in (down, up))
+    low, high = (
+        np.append(side, [max(down, (down + up) / 2)] * (model.assets - 1)) * frame.deviations for side in (down, up)
+    )
     return np.minimum(carry, 0) - low, np.maximum(carry, 0) + high
 
 

@@ -73,6 +73,8 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         sources = induction.sources(0, np.array([_MOMENT, 0.0])) if lattice.deal.pays_on_exit else None
         # On a barrier the equation does not hold, so it is read from the nodes before it.
         inner = [*map(_without, windows, _barrier_nodes(induction, state[:, :1]))]
+        for axis in range(1, len(inner) if layout.frame.ratios and layout.ridges else 0):  # nor does it on a ridge
+            inner[axis] = _without(inner[axis], np.isin(lattice.nodes[axis], layout.axes[axis].anchors))
         ageing = -lattice.interpolation(0.0, state, layout.memories[1], inner)(
             (change if sources is None else change + sources[0]).reshape(-1, levels)
         )

@@ -34,6 +34,8 @@ _TYPICAL_DATES = 48
 """Beyond so many, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
 """With more, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
+_ON_A_RIDGE = 0.01
+"""As a share of the price, the regression gets no narrower than this where several assets are exercised on ridges."""
 _ACCIDENT = 4.0
 """Grids that agree far better than was asked may do so by accident, so the error is raised by up to this factor."""
 
@@ -75,6 +77,7 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         readings = [runs(each, variant) for each in range(level + 1)]
         values = np.array([reading.holding[0] for reading in readings])
         holding = limit(values[-4:], layout.regularity)
+        holding = holding._replace(error=max(holding.error, layout.least_error(level) * abs(holding.value)))
         enclosure, exercised = _decided(deal, holding, readings[-1])
         shortfall = enclosure.half_width / (deal.tolerance(max(abs(enclosure.centre), size)) or 1e-300)
         if isfinite(shortfall) and (holding.settling or shortfall <= 1):
@@ -137,7 +140,8 @@ def _valuation(deal: Deal, price: _Price) -> Valuation:
         order=log(ratio, layout.regularity.ratio) if ratio else None,
     )
     steps = [round(sum(layout.steps) * layout.regularity.ratio**level) for level in levels]
-    final = layout.frame.ratios and layout.ridges and not fits(layout, len(levels))
+    narrow = price.enclosure.half_width < _ON_A_RIDGE * abs(price.enclosure.centre)
+    final = narrow and layout.frame.ratios and layout.ridges and not fits(layout, len(levels))
     reason = "it is beyond the finest grid that fits in memory and in max_seconds"
     return Valuation.deterministic(price.enclosure, None, Theory(grid=bound), steps, limit=reason, final=final)
 
@@ -154,7 +158,9 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
         for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
             estimate = Estimate(value=european.enclosure.centre + 0.0, std_error=european.enclosure.half_width)
             yield (valuation := replace(valuation, european=estimate))
-            if len(european.values) >= len(price.values):  # it is not worth a finer grid than the price was
+            # It is not worth a finer grid than the price was, nor a second run of seconds.
+            dear = seconds(layout_of(deal), len(european.values)) > _HANDOVER_SECONDS
+            if len(european.values) >= len(price.values) or dear:
                 break
     if "exercise" in deal.request.outputs:
         report = runs.kept(
