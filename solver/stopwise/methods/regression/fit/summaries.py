@@ -23,7 +23,8 @@ _MOST_FOR_RUNNER_UP = 32
 _COMMON_FACTORS = 3
 _HORIZONS = (1, 0.3, 0.08)
 """The shares of the time left over which an extreme is forecast."""
-_MOST_LEVELS = 2
+_MOST_LEVELS, _WITHIN_REACH = 2, 100
+"""So many kinks get a call each, of those within this factor of today's value."""
 _MANY_DATES = 24
 """With more, the last dates' values are nearly as sharp as the payoff, and fixed powers cannot follow that."""
 
@@ -128,13 +129,14 @@ def _european(reduction: Node, vector: Node, deal: Deal) -> Node:
 
 
 def _kink_levels(reduction: Node, deal: Deal) -> Iterator[float]:
-    """The positive levels of the reduction at which a formula kinks or jumps, the payoff's first."""
+    """The levels of the reduction at which a formula kinks or jumps, the payoff's first."""
     factors = deal.model.start[:, None, None] * np.array([[1.0], [2.0]])
     scope = Scope(deal.model, deal.horizon, factors, deal.script.opening, strict=False)
     for distance in (each for formula in deal.script.formulas() for each in kink_distances(formula.root)):
         if distance.random and is_affine(distance, {reduction.text}):
             (low, high), (at_low, at_high) = np.ravel(scope(reduction)), np.ravel(scope(distance))
-            if at_low != at_high and (level := low - at_low * (high - low) / (at_high - at_low)) > 0:
+            level = low - at_low * (high - low) / (at_high - at_low) if at_low != at_high else 0.0
+            if low / _WITHIN_REACH < level < low * _WITHIN_REACH:
                 yield float(f"{level:.6g}")
 
 
