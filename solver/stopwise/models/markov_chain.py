@@ -57,19 +57,17 @@ class ChainStep(Transition):
         return np.minimum(ndtr(normals), 1 - np.finfo(normals.dtype).epsneg)
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
-        here = factors[1].astype(int)
+        here, count = factors[1].astype(int), len(self.values)
         if shocks.flat[0] >= 1:
-            there = shocks[0].astype(int) - 1
-            weight = self.law.chances[here, there]
+            there = shocks[0, 0].astype(int) - 1  # every parent has the same children
+            weight = self.law.chances[here[:, 0]][:, there]
         else:
-            there = np.searchsorted(self.law.cumulative, here + shocks[0].astype(float), "right") - here * len(
-                self.values
-            )
-            there = np.minimum(there, len(self.values) - 1)
+            places = np.searchsorted(self.law.cumulative, here + shocks[0].astype(float), "right")
+            there = np.minimum(places - here * count, count - 1)
             weight = self.law.chances[here, there] / np.maximum(self.law.drawn(here, there), 1e-300)
-        return Moved(
-            np.stack([self.values[there], there], dtype=factors.dtype), self.discount, weight.astype(factors.dtype)
-        )
+        moved = np.empty((2, *weight.shape), factors.dtype)
+        moved[0], moved[1] = self.values[there], there
+        return Moved(moved, self.discount, weight.astype(factors.dtype))
 
     def children(self, draw: Draw, drivers: int) -> tuple[Array, Array]:
         _, weights = draw(0, 1.0)

@@ -1,5 +1,6 @@
 """Finite chains solved exactly, beside the exact fixed point of the approximation."""
 
+from functools import lru_cache
 from math import sqrt
 
 import numpy as np
@@ -22,6 +23,8 @@ from stopwise.spec.theory import ExactChain
 
 _EXACT = 1e-9
 """A basis counts as exact if its error is no more than this share of the values."""
+_MOST_ENTRIES = 1 << 20
+"""Of the steps' matrices that are kept from the forward pass for the backward one."""
 
 
 def solve_perpetual(problem: Problem, estimator: Estimator, basis: Basis, measure: Measure) -> ExactChain:
@@ -49,20 +52,21 @@ def solve_finite(problem: Problem, estimator: Estimator, fitting: Fitting) -> tu
     """The largest discount factor of a step, the residual, and the solution, by backward induction."""
     last, today = len(problem.steps), int(problem.opening.state[1, 0, 0])
     laws = [np.eye(_chain(problem).states)[today]]
-    for step in problem.steps:
-        reached = laws[-1] @ _step(problem, step)[0]
+    step_of = lru_cache(_MOST_ENTRIES // len(laws[0]) ** 2)(lambda node: _step(problem, problem.steps[node]))
+    for node in range(last):
+        reached = laws[-1] @ step_of(node)[0]
         laws.append(reached / (reached.sum() or 1))
     optimal = fitted = greedy = problem.decision.value(
         _payoffs(problem, last), flat(problem.last_continuation(problem.scope(last, _states(problem))))
     )
     squares = np.zeros(4)
     for node in range(last - 1, -1, -1):
-        (operator, flows), payoffs, law = _step(problem, problem.steps[node]), _payoffs(problem, node), laws[node]
+        (operator, flows), payoffs, law = step_of(node), _payoffs(problem, node), laws[node]
         continuation, target, followed = (flows + operator @ values for values in (optimal, fitted, greedy))
         estimate, best = target, continuation
         if node in fitting.fits:
             functions = _functions(problem, estimator, fitting.fits[node].basis, node)
-            estimate, best = _project(target, functions, law), _project(continuation, functions, law)
+            estimate, best = _project(np.array([target, continuation]), functions, law)
         optimal, fitted = problem.decision.value(payoffs, continuation), problem.decision.value(payoffs, estimate)
         greedy = np.where(payoffs >= estimate, payoffs, followed)
         squares += np.square([continuation - best, optimal - greedy, target - estimate, continuation]) @ law
@@ -112,13 +116,14 @@ def _step(problem: Problem, step: Step) -> tuple[Array, Array]:
         if leg.transition:
             discount = chain.discount(leg.instant.time - leg.years, leg.instant.time)
             operator = operator @ (discount * chain.transition_matrix(leg.years))
-        settled = Step(step.model, step.sign, (Leg(None, 0.0, leg.instant),)).advance(_states(problem), ())
-        flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.survival)
+        if leg.instant.events:
+            settled = Step(step.model, step.sign, (Leg(None, 0.0, leg.instant),)).advance(_states(problem), ())
+            flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.survival)
     return operator, flows
 
 
 def _project(values: Array, functions: Array, law: Array) -> Array:
-    return np.linalg.lstsq((functions * np.sqrt(law)).T, values * np.sqrt(law))[0] @ functions
+    return np.linalg.lstsq((functions * np.sqrt(law)).T, (values * np.sqrt(law)).T)[0].T @ functions
 
 
 def _norm(values: Array, law: Array) -> float:
