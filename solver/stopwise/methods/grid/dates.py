@@ -1,8 +1,10 @@
 """What a date does to the values on a grid: its dividends, events and decisions, read from the script."""
 
 from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from itertools import accumulate
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +15,13 @@ from stopwise.methods.grid.cells import cut_cells
 from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, Folds, across
 from stopwise.methods.grid.interpolation import Lookup, LookupInParts
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import Date
+from stopwise.methods.grid.layout import Date, Layout
+from stopwise.problem.deal import Deal
 from stopwise.problem.game import best_of
 from stopwise.problem.step import Leg, Step
+
+_FIRST_GRIDS, _MOST_TOGETHER = 3, 100_000
+"""Every price needs the first few grids. They share their evaluations if those cover fewer than so many nodes."""
 
 
 class Stage(NamedTuple):
@@ -30,6 +36,23 @@ class Stage(NamedTuple):
     """What the decider gets if an opponent stops; None if none can."""
 
 
+class Evaluation(NamedTuple):
+    """A date's formulas at some points: the state before and after, and the signs of the gaps that they pass."""
+
+    start: Array
+    stages: list[Stage]
+    state: Array
+    signs: list[Array]
+
+    def part(self, points: slice) -> "Evaluation":
+        def cut(value: Any) -> Any:
+            varies = isinstance(value, np.ndarray) and value.shape[-2:] == self.start.shape[1:]
+            return value[..., points, :] if varies else value
+
+        stages = [Stage(*map(cut, stage)) for stage in self.stages]
+        return Evaluation(self.start[:, points], stages, self.state[:, points], [*map(cut, self.signs)])
+
+
 class Outcome(NamedTuple):
     """A date's instants at some points, and where among the later nodes those points end up."""
 
@@ -41,11 +64,9 @@ class Outcome(NamedTuple):
 
     def fold(self) -> Fold:
         """Backward through the instants. A lookup in parts is left to the caller."""
-        operations = (
-            pair
-            for flows, survival, payoff, running, ceiling in reversed(self.stages)
-            for pair in ((ADD, running), (CAP, ceiling), (FLOOR, payoff), (MULTIPLY, survival), (ADD, flows))
-        )
+        operations: list[tuple[int, Value | None]] = []
+        for flows, survival, payoff, running, ceiling in reversed(self.stages):
+            operations += (ADD, running), (CAP, ceiling), (FLOOR, payoff), (MULTIPLY, survival), (ADD, flows)
         return Fold.of(self.lookup if isinstance(self.lookup, Lookup) else None, operations, self.start.shape[1])
 
 
@@ -142,15 +163,34 @@ class Dates:
             self.layout.dates[date],
             self.layout.memories[date : date + 2],
         )
-        signs: list[Array] = []
-        start = lattice.state(instants[0].time, before)
-        stages, state = self.stages(date, start, signs)
+        start, stages, state, signs = self._at_nodes(date)
         lookup: Lookup | LookupInParts | None = None
         if any(instant.dividend for instant in instants):
             lookup = lattice.cubics(instants[0].time, state, after)
         elif any(event.assign for instant in instants for event, _ in instant.events):
             lookup = lattice.lookup(state, after, np.arange(lattice.size).repeat(prod(lattice.state_shape(before))))
         return Table(Outcome(stages, lookup, start), self._cut_cells(date, signs) if signs and self._random else None)
+
+    def _at_nodes(self, date: int) -> Evaluation:
+        """Formulas take no longer on three small grids than on one, so they are evaluated on all three at once."""
+        if not self._together:
+            return self._evaluate(date, self.lattice.points)
+        points, ends, known = _first_grids(self.layout, self.deal)
+        if (kind := self.layout.kinds[date]) not in known:
+            known[kind] = self._evaluate(date, points)
+        lines, level = self.layout.memories[date].combinations.shape[1], self.lattice.level
+        return known[kind].part(slice(ends[level] * lines, ends[level + 1] * lines))
+
+    def _evaluate(self, date: int, points: Array) -> Evaluation:
+        start = self.lattice.state(self.layout.dates[date][0].time, self.layout.memories[date], points)
+        signs: list[Array] = []
+        return Evaluation(start, *self.stages(date, start, signs), signs)
+
+    @cached_property
+    def _together(self) -> bool:
+        layout, first = self.layout, self.lattice.level < _FIRST_GRIDS
+        few = max(layout.kinds) * layout.most_nodes(_FIRST_GRIDS - 1) < _MOST_TOGETHER
+        return first and few and len(layout.axes) == 1 and not self.deal.script.inventory
 
     def _cut_cells(self, date: int, signs: list[Array]) -> Cells | None:
         """A jump that is sampled at the nodes alone errs by a cell's width. Its mean over each cell does not."""
@@ -167,3 +207,10 @@ class Dates:
         stages, state = self.stages(date, start)
         outcome = Outcome(stages, lattice.interpolation(time, state, after), start)
         return Cells(nodes, weights, outcome)
+
+
+@lru_cache(maxsize=1)
+def _first_grids(layout: Layout, deal: Deal) -> tuple[Array, list[int], dict[int, Evaluation]]:
+    """Their nodes on the one axis, end to end; where each grid's end; and room for this deal's kinds of date."""
+    nodes = [layout.nodes(level)[0] for level in range(_FIRST_GRIDS)]
+    return np.concatenate(nodes)[None], [*accumulate(map(len, nodes), initial=0)], {}

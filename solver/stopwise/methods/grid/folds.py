@@ -8,9 +8,11 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.kernels import kernel
 from stopwise.methods.grid.interpolation import Lookup, add_kink_average, gather
-from stopwise.methods.grid.tridiagonal import free_steps
+from stopwise.methods.grid.tridiagonal import GAMMA, SAME_LENGTH, factorise, free_step
 
 ADD, MULTIPLY, FLOOR, CAP = range(4)
+_NEUTRAL = 0, 1, -np.inf, np.inf
+"""For each operation, the operand that changes nothing."""
 _IN_PLACE = Lookup(np.empty((0, 0), int), np.empty((0, 0)))
 
 
@@ -24,16 +26,16 @@ class Fold(NamedTuple):
     """[operation, point]."""
 
     @staticmethod
-    def of(lookup: Lookup | None, operations: Iterable[tuple[int, Value]], points: int) -> "Fold":
-        needed = [
-            (operation, operand)
-            for operation, operand in operations
-            if operand is not None and differs(operand, (0, 1, -np.inf, np.inf)[operation])
-        ]
+    def of(lookup: Lookup | None, operations: Iterable[tuple[int, Value | None]], points: int) -> "Fold":
+        kinds, needed = [], []
+        for operation, operand in operations:
+            if isinstance(operand, np.ndarray) or (operand is not None and operand != _NEUTRAL[operation]):
+                kinds.append(operation)
+                needed.append(operand)
         operands = np.empty((len(needed), points, 1))
-        for row, (_, operand) in enumerate(needed):
+        for row, operand in enumerate(needed):
             operands[row] = operand
-        return Fold(*(lookup or _IN_PLACE), np.array([operation for operation, _ in needed], int), operands[..., 0])
+        return Fold(*(lookup or _IN_PLACE), np.array(kinds, int), operands[..., 0])
 
 
 def differs(value: Value, number: float) -> bool:
@@ -67,8 +69,14 @@ def across(folds: Folds, for_nodes: Array, later: Array) -> Array:
 @kernel
 def across_many(folds: Folds, bands: Array, values: Array, years: Array, steps: Array, discounts: Array) -> Array:
     """On one axis, back through periods that have one generator and no obstacle, and the like dates that open them."""
+    lu, first, free = np.zeros(bands.shape), np.empty_like(values), np.zeros(bands.shape[1:], np.int8)
+    length = np.inf
     for period in range(len(years)):
-        free_steps(bands, values, years[period], steps[period])
+        if abs(length * steps[period] / years[period] - 1) > SAME_LENGTH:
+            length = years[period] / steps[period]
+            factorise(bands, GAMMA * length, 0.0, free, lu)
+        for _ in range(steps[period]):
+            free_step(lu, values, first)
         flat = values.ravel()
         for k in range(len(flat)):
             flat[k] *= discounts[period]

@@ -76,6 +76,11 @@ class Frame:
     def _spots(self) -> Array:
         return self.model.start[:, None]
 
+    @cached_property
+    def _inverse(self) -> Array:
+        assert self.rotation is not None
+        return np.linalg.inv(self.rotation)
+
     def is_log(self, axis: int) -> bool:
         """Whether one factor is proportional to the exponential of the axis."""
         return axis in self._log_rows and self.rotation is None
@@ -93,7 +98,7 @@ class Frame:
     def factors(self, model: Diffusion, time: float, points: Array) -> Array:
         """At points [axis, point], under the frame's model or a shifted one."""
         moves = points if self.moving is None else points + self.offset(time)[:, None]
-        moves = moves if self.rotation is None else np.linalg.inv(self.rotation) @ moves
+        moves = moves if self.rotation is None else self._inverse @ moves
         moves = (moves.T + origin).T if isinstance(origin := model.origin(time), np.ndarray) else moves
         if len(self._log_rows) == len(moves):
             return np.asarray(self._spots * np.exp(moves))
@@ -114,7 +119,7 @@ class Frame:
         """At the nodes of each axis, which broadcast against one another."""
         if not model.uniform:
             centre = self.start if self.moving is None else self.start + self.offset((start + end) / 2)
-            nodes = nodes if self.rotation is None else _combined(np.linalg.inv(self.rotation), nodes)
+            nodes = nodes if self.rotation is None else _combined(self._inverse, nodes)
             nodes = [*map(np.add, nodes, centre.tolist())]
         given = model.coefficients(start, end, nodes)
         if (rotation := self.rotation) is not None:

@@ -92,7 +92,7 @@ class Induction:
         timetable, opening = self.timetable, date - count + 1
         ends = np.array(timetable.firsts[opening - 1 : date + 1][::-1])
         times, accrued = timetable.times[ends], self._accrued[ends]
-        (bands,) = self.lattice.generator(times.item(-1), times.item(0)).bands_by_step
+        (bands,) = self.lattice.generator(times.item(-1), times.item(0)).bands
         years, steps, discounts = times[:-1] - times[1:], ends[1:] - ends[:-1], np.exp(accrued[1:] - accrued[:-1])
         return across_many(self.dates.folds(date)[1], bands, values, years, steps, discounts)
 

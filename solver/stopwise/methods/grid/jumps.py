@@ -29,13 +29,14 @@ def jump_matrix(nodes: Array, intensity: float, mean: float, deviation: float) -
     """[from, to]: intensity (E V(S e^Z) - V(S)), for a V that is linear in S between the nodes and beyond them."""
     count, deviation = len(nodes), max(deviation, 1e-12)
     matrix, spots = np.zeros((count, count)), np.exp(nodes)
+    inverse_widths, precision = 1 / (spots[1:] - spots[:-1]), 1 / deviation
     for i in range(count):
         expected, below, weighted = spots[i] * exp(mean + deviation**2 / 2), 0.0, 0.0
         for j in range(count - 1):  # the chance of landing in each cell, and the spot's mean over that event
-            z = (nodes[j + 1] - nodes[i] - mean) / deviation if j < count - 2 else np.inf
+            z = (nodes[j + 1] - nodes[i] - mean) * precision if j < count - 2 else np.inf
             chance, below = _normal(z) - below, _normal(z)
             landing, weighted = expected * (_normal(z - deviation) - weighted), _normal(z - deviation)
-            upper = (landing - chance * spots[j]) / (spots[j + 1] - spots[j])
+            upper = (landing - chance * spots[j]) * inverse_widths[j]
             matrix[i, j] += intensity * (chance - upper)
             matrix[i, j + 1] = intensity * upper
         matrix[i, i] -= intensity

@@ -1,6 +1,6 @@
 """The nodes along one axis: dense where the value bends, and exactly on the levels at which it kinks or jumps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import asinh, ceil, prod, sqrt
 
 import numpy as np
@@ -26,13 +26,16 @@ class Axis:
     """About how many the coarsest grid has."""
     floor: float = -np.inf
     """A natural boundary, which the lower edge does not pass."""
+    _known: dict[tuple[int, float], Array] = field(default_factory=dict, init=False, repr=False)
 
     def nodes(self, level: int, refinement: float) -> Array:
         """With `refinement` times as many cells between the anchors as the coarsest grid has."""
-        margin = level * _WIDENING
-        low = max(self.low - margin * (self.anchors[0] - self.low), self.floor)
-        high = self.high + margin * (self.high - self.anchors[-1])
-        return _nodes(self.foci, self.anchors, (self.low, self.high), (low, high), self.cells, refinement)
+        if (key := (level, refinement)) not in self._known:
+            margin, span = level * _WIDENING, (self.low, self.high)
+            low = max(self.low - margin * (self.anchors[0] - self.low), self.floor)
+            high = self.high + margin * (self.high - self.anchors[-1])
+            self._known[key] = _nodes(self.foci, self.anchors, span, (low, high), self.cells, refinement)
+        return self._known[key]
 
 
 def count_nodes(axes: list[Axis], refinement: float) -> float:

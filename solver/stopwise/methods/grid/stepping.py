@@ -10,10 +10,16 @@ from stopwise.methods.grid.alternating import Scheme, alternating_step, factoris
 from stopwise.methods.grid.crossings import with_ghosts
 from stopwise.methods.grid.generator import Generator
 from stopwise.methods.grid.stencil import Stencil
-from stopwise.methods.grid.tridiagonal import FREE, GAMMA, ON_LOWER, free_steps, second_stage, solve_between
+from stopwise.methods.grid.tridiagonal import (
+    FREE,
+    GAMMA,
+    ON_LOWER,
+    SAME_LENGTH,
+    free_steps,
+    second_stage,
+    solve_between,
+)
 
-_ROUNDING = 1e-12
-"""Steps that differ by less than this share can use the same factors."""
 _EMPTY, _NO_STAGES, _NO_CONTACT = np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0), np.int8)
 
 
@@ -151,11 +157,11 @@ def _steps(
             if pinned[k]:
                 flat[k], touches[k] = value, ON_LOWER
     for step, length in enumerate(years):
-        same = step > 0 and abs(length - years[step - 1]) < _ROUNDING * length
+        same = step > 0 and abs(length - years[step - 1]) < SAME_LENGTH * length
         if scheme.theta and not same:
             factorise_axes(scheme, length, min(len(lower), 1), pins.pinned)
         start, source, rate = values, sources[step] if len(sources) else empty, rates[step]
-        alike = same and len(scheme.bands[0]) == 1 and abs(rate - rates[step - 1]) * length < _ROUNDING
+        alike = same and len(scheme.bands[0]) == 1 and abs(rate - rates[step - 1]) * length < SAME_LENGTH
         opening = pushes.copy() if pins.layers else pushes[:0]
         for _ in range(1 + pins.layers):  # each pass settles one more layer
             guess, rhs = values, empty if scheme.theta else start.copy()

@@ -21,6 +21,8 @@ _TIE, _TINY = 1e-12, 1e-30
 _MOST_ITERATIONS = 64
 """Each moves a boundary by a node or more, and a step moves it by a few. Only noise in a tie can go on for longer."""
 _FEW_LINES = 3
+SAME_LENGTH = 1e-12
+"""Steps that differ by less than this share can use the same factors."""
 
 
 @kernel
@@ -52,16 +54,23 @@ def factorise(bands: Array, weight: float, rate: float, contact: Array, lu: Arra
 
 
 @inlined
-def _recur(x: Array, weights: Array) -> None:
-    """x[i] += weights[i] x[i - 1], in order. Two nodes at a time halve the wait."""
-    carried = 0.0
-    for pair in range(len(x) // 2):
+def _sweep_line(lu: Array, x: Array, j: int) -> None:
+    """Down one line and back. Two nodes at a time halve the wait."""
+    k, pairs, carried = j % lu.shape[2], len(x) // 2, 0.0
+    for pair in range(pairs):
         i = 2 * pair
-        first, second = x[i], x[i + 1] + weights[i + 1] * x[i]
-        x[i] = first + weights[i] * carried
-        x[i + 1] = carried = second + weights[i + 1] * weights[i] * carried
-    if len(x) % 2:
-        x[-1] += weights[-1] * carried
+        near, far, first = lu[0, i, k], lu[0, i + 1, k], lu[1, i, k] * x[i, j]
+        second = lu[1, i + 1, k] * x[i + 1, j] + far * first
+        x[i, j] = first + near * carried
+        x[i + 1, j] = carried = second + far * near * carried
+    x[-1, j] = lu[1, -1, k] * x[-1, j] + lu[0, -1, k] * carried if len(x) % 2 else carried
+    carried = x[-1, j] if len(x) % 2 else 0.0
+    for back in range(pairs):
+        i = max(2 * (pairs - 1 - back), 0)  # the bound tells the compiler that no index wraps around
+        near, far, first = lu[2, i + 1, k], lu[2, i, k], x[i + 1, j]
+        second = x[i, j] + far * first
+        x[i + 1, j] = first + near * carried
+        x[i, j] = carried = second + far * near * carried
 
 
 @inlined
@@ -73,7 +82,7 @@ def _sweep(lu: Array, x: Array, stride: int) -> None:
         for j in range(lines):
             x[i + 1, j] = lu[1, i + 1, j * stride] * x[i + 1, j] + lu[0, i + 1, j * stride] * x[i, j]
     for back in range(nodes - 1):
-        i = max(nodes - 2 - back, 0)  # the bound tells the compiler that no index wraps around
+        i = max(nodes - 2 - back, 0)
         for j in range(lines):
             x[i, j] += lu[2, i, j * stride] * x[i + 1, j]
 
@@ -83,11 +92,7 @@ def substitute(lu: Array, x: Array) -> None:
     """Overwrites the right-hand side `x` with the solution."""
     if x.shape[1] <= _FEW_LINES:
         for j in range(x.shape[1]):
-            line, factors = x[:, j], lu[:, :, j % lu.shape[2]]
-            for i in range(len(line)):
-                line[i] *= factors[1, i]
-            _recur(line, factors[0])
-            _recur(line[::-1], factors[2, ::-1])
+            _sweep_line(lu, x, j)
     elif lu.shape[2] == 1:
         _sweep(lu, x, 0)
     else:
@@ -175,12 +180,18 @@ def free_steps(bands: Array, x: Array, years: float, steps: int) -> None:
     a first axis of steps, on which one may serve for all.
     """
     lu, first, free = np.zeros(bands.shape[1:]), np.empty_like(x), np.zeros(bands.shape[2:], np.int8)
-    flat, stage = x.ravel(), first.ravel()
     for step in range(steps):
         if step < len(bands):
             factorise(bands[step], GAMMA * years / steps, 0.0, free, lu)
-        for k in range(len(flat)):
-            stage[k] = flat[k]
-        substitute(lu, first)
-        second_stage(x, first)
-        substitute(lu, x)
+        free_step(lu, x, first)
+
+
+@inlined
+def free_step(lu: Array, x: Array, first: Array) -> None:
+    """One of those, from its factors. `first` is room for its first stage."""
+    flat, stage = x.ravel(), first.ravel()
+    for k in range(len(flat)):
+        stage[k] = flat[k]
+    substitute(lu, first)
+    second_stage(x, first)
+    substitute(lu, x)
