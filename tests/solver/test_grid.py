@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm, poisson
 
 import stopwise
-from stopwise.methods.grid import runs
+from stopwise.methods.grid import dates, runs
 from stopwise.methods.grid.convergence import Regularity, limit
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.tridiagonal import solve_between
@@ -360,6 +360,16 @@ def test_buckets_past_the_last_date_count_only_for_a_later_payment(paid_at):
 
     for found, shift in zip([*greeks.curve, greeks.rho], 1e-5 * np.vstack([np.eye(4), np.ones(4)]), strict=True):
         assert abs(found.value - (value(shift) - value(-shift)) / 2e-5) <= found.std_error + 1e-8
+
+
+def test_evaluating_three_grids_at_once_is_the_same_as_one_by_one(monkeypatch):
+    model = black_scholes(100, dividends=[{"time": 0.6, "amount": 2}])
+    watched = {"barrier": {"kind": "down_and_in", "level": 85, "dates": {"end": 1, "count": 8}}}
+    together = on_grid(model, vanilla("put", 100, bermudan(1, 4)) | watched, ["greeks"])
+    monkeypatch.setattr(dates, "_MOST_TOGETHER", 0)
+    one_by_one = on_grid(model, vanilla("put", 100, bermudan(1, 4)) | watched, ["greeks"])
+    assert together.theory.grid.values == pytest.approx(one_by_one.theory.grid.values, rel=1e-12)
+    assert together.greeks.vega[0].value == pytest.approx(one_by_one.greeks.vega[0].value, rel=1e-6)
 
 
 def test_a_run_of_like_dates_in_one_kernel_is_the_same_as_one_by_one(monkeypatch):

@@ -189,7 +189,7 @@ class Dates:
     @cached_property
     def _together(self) -> bool:
         layout, first = self.layout, self.lattice.level < _FIRST_GRIDS
-        few = max(layout.kinds) * layout.most_nodes(_FIRST_GRIDS - 1) < _MOST_TOGETHER
+        few = (1 + max(layout.kinds)) * layout.most_nodes(_FIRST_GRIDS - 1) < _MOST_TOGETHER
         return first and few and len(layout.axes) == 1 and not self.deal.script.inventory
 
     def _cut_cells(self, date: int, signs: list[Array]) -> Cells | None:
