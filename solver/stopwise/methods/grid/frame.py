@@ -101,7 +101,9 @@ class Frame:
         moves = moves if self.rotation is None else self._inverse @ moves
         moves = (moves.T + origin).T if isinstance(origin := model.origin(time), np.ndarray) else moves
         if len(self._log_rows) == len(moves):
-            return np.asarray(self._spots * np.exp(moves))
+            spots: Array = np.exp(moves, out=None if self.rotation is None else moves)  # a large grid's peak memory
+            spots *= self._spots
+            return spots
         factors = moves + self.start[:, None]
         for row in self._log_rows:
             factors[row] = self._spots[row] * np.exp(moves[row])
