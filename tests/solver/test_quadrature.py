@@ -45,9 +45,12 @@ def test_intervals_cover_on_skewed_samples():
     assert np.mean([bound.value - bound.below <= 1 <= bound.value + bound.above for bound in bounds]) > 0.945
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 5e-7), (np.float64, 1e-12)])
-def test_normals_are_the_inverse_of_the_distribution_function(dtype, error):
+@pytest.mark.parametrize(
+    ("dtype", "working", "error"),
+    [(np.float32, np.float32, 1.2e-6), (np.float32, np.float64, 5e-7), (np.float64, np.float64, 1e-12)],
+)
+def test_normals_are_the_inverse_of_the_distribution_function(dtype, working, error):
     tail = np.logspace(-15, -1, 300)
     uniforms = np.concatenate([tail, np.linspace(0.1, 0.9, 401), 1 - tail])[None]
-    found = shifted_normals(uniforms, np.zeros((1, 1)), np.array([False]), dtype)
+    found = shifted_normals(uniforms, np.zeros((1, 1)), np.array([False]), dtype, working)
     assert np.abs(found - ndtri(uniforms)).max() < error

@@ -9,7 +9,7 @@ import numpy as np
 
 from stopwise.arrays import Array, Value, mix
 from stopwise.contracts.expressions.switching import holds_at
-from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, with_known_rates
+from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, is_truth, with_known_rates
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
 from stopwise.spec import invalid
@@ -90,6 +90,12 @@ class Scope:
                 return self._choose(node.args[0], args[0], args[1], args[2])
             case "not":
                 return self._choose(node.args[0], args[0], 0.0, 1.0)
+            case "and" | "or" if len(args) == 2 and is_truth(node.args[1]) and np.ndim(args[0]) and not node.partial:
+                # The same as below, without branches that a processor cannot foresee.
+                first, second = args
+                return np.asarray(
+                    (first != 0) * second if op == "and" else first + (first == 0) * second, self.factors.dtype
+                )
             case "and":
                 return reduce(lambda first, second: self._choose(node, first, second, first), args)
             case "or":

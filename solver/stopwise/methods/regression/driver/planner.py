@@ -1,6 +1,5 @@
 """Chooses the cheapest way to a narrower interval: more replicates, more children, or a better fit."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from math import ceil, inf, sqrt
 
@@ -11,7 +10,6 @@ from stopwise.methods.regression.costs import FEWEST_POINTS, PATHS_PER_REPLICATE
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.fit.estimator import TOP_EFFORT, Estimator, choose
-from stopwise.methods.regression.fit.lookahead import DateFit
 from stopwise.spec import InvalidRequest
 
 LEAST_REPLICATES = 32
@@ -88,9 +86,8 @@ class Errors:
         return Errors(points, done, share, bracket.sampling * sqrt(done), bracket.half_gap, misfit)
 
     @staticmethod
-    def trained(points: int, fits: Collection[DateFit], dispersion: float) -> "Errors":
-        """What a fit's own residuals foretell, before any path has been certified."""
-        residual, noise = sum(fit.residual_variance for fit in fits), sum(fit.noise_variance for fit in fits)
+    def trained(points: int, residual: float, noise: float, dispersion: float) -> "Errors":
+        """What a fit's own squared residuals, and the noise in them, foretell before any path is certified."""
         misfit = max(residual - _NOISE_MARGIN * noise, _LEAST_MISFIT * residual)
         margin = _QUANTILE * sqrt(residual / PATHS_PER_REPLICATE)
         half_gap = _GAP_PER_VARIANCE * residual / dispersion
@@ -163,6 +160,7 @@ def first_part(forecast: Plan, current: Candidate, seconds: float) -> Plan:
     That part certifies the current fit, within about so many seconds.
     """
     costs, points = current.costs, forecast.points
+    seconds = seconds if forecast.candidate is current else seconds / 4  # it will be dropped
     while points > FEWEST_POINTS and LEAST_REPLICATES * costs.replicate(points) > seconds:
         points //= 2
     if forecast.candidate is not current or points < forecast.points:

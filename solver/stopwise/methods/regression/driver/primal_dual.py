@@ -73,7 +73,7 @@ class PrimalDual:
         self._latest: Certificate | None = None
         self._plan: Plan | None = None
         self._untested = False
-        """Whether the fit is new, and its own residuals are the best guide to what certifying it will take."""
+        """Whether the fit is new, so that only its own residuals can tell what certifying it will take."""
         self._misfits: dict[int, float] = {}
 
     @property
@@ -107,9 +107,13 @@ class PrimalDual:
 
     def _plan_from_training(self, target: float) -> None:
         assert self._fit
-        (current, *_), self._untested = self._fit.candidates, False
-        points, fits = self.costs.training_points(current.effort), self._fit.fitting.fits.values()
-        if not (best := plan(self._fit.candidates, Errors.trained(points, fits, self.setup.dispersion), target)):
+        (current, *_), sampling, self._untested = self._fit.candidates, self.setup.sampling, False
+        residual, noise = (sum(fit.as_sampled[part] for fit in self._fit.fitting.fits.values()) for part in (0, 1))
+        # Training paths that drift otherwise than the certifying ones say little of them.
+        if sampling.training is not sampling.valuation or not (noise and 0 < residual < inf and self.setup.dispersion):
+            return
+        errors = Errors.trained(self.costs.training_points(current.effort), residual, noise, self.setup.dispersion)
+        if not (best := plan(self._fit.candidates, errors, target)):
             return
         patience = _FIRST_ROUND_SECONDS if self.best else PROMPT_SECONDS / (6 if self.deal.grid_order else 2)
         quick = self.fits_made == 1 and best.candidate.fit_seconds < patience and not pinned_settings(self.deal)
@@ -177,10 +181,7 @@ class PrimalDual:
         wanted = self._plan or self.setup
         points = min(wanted.points, candidate.costs.most_points)
         self._plan = Plan(candidate, points, min(wanted.replicates, 3 * LEAST_REPLICATES))
-        # Splines and rare payoffs train mostly far out, so their residuals say little of the certifying paths'.
-        alike = not piece.estimator.space.convex and not len(self.setup.sampling.rare_drifts)
-        probed = any(fit.noise_variance for fit in dates.values())
-        self._untested = bool(alike and probed and 0 < residual < inf and self.setup.dispersion)
+        self._untested = True
 
     def _absorb_tallies(self, tallies: list[Tally]) -> None:
         assert self._fit

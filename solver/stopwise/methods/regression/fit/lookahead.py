@@ -47,8 +47,8 @@ class DateFit:
     largest_fitted: float
     cut_off: float
     """‖(|f| - truncation)₊‖, in today's currency."""
-    noise_variance: float = 0.0
-    """The part of the residual variance that is the children's noise."""
+    as_sampled: tuple[float, float] = (0.0, 0.0)
+    """The residual variance under the law that the paths were drawn from, and the children's noise in it."""
 
     @property
     def dimension(self) -> int:
@@ -134,7 +134,7 @@ class LookAhead:
                     largest_payoff=float(np.abs(finite(payoff)).max()),
                     largest_fitted=float(np.abs(continuation).max()),
                     cut_off=_cut_off(uncut, policy, paths),
-                    noise_variance=noise,
+                    as_sampled=(_mean_square(paths.deflator * (one_step - continuation)), noise),
                 )
                 policy, misfit = self._policy_from(fits, node), misfit + fits[node].residual_variance
             ceiling = flat(problem.ceiling(node, paths.state))
@@ -170,7 +170,7 @@ class LookAhead:
             blocks = (np.arange(self.estimator.paths) + children.rng.integers(children.blocks)) % children.blocks
             probes, value = np.arange(node % PROBED, len(blocks), PROBED), policy.valuation(self.problem, node + 1)
             means, again = children.expect_twice(step, paths.state, blocks, value, probes)
-            return means, paths.mean_square(means[probes] - again, probes) / 2
+            return means, _mean_square(paths.deflator[probes] * (means[probes] - again)) / 2
         return (stride.flows + stride.deflator * stride.alive * later.value) / paths.deflator, 0.0
 
     def _sample(self, features: Array, one_step: Array, paths: Snapshot, misfit: float) -> Sample:
@@ -230,6 +230,10 @@ class LookAhead:
         pinned = self.problem.settings.lookahead
         listed = _CANDIDATES if pinned == "auto" else pinned if isinstance(pinned, list) else [pinned]
         return max((each for each in listed if isinstance(each, int) and each < len(self.problem.steps)), default=0)
+
+
+def _mean_square(amounts: Array) -> float:
+    return float(amounts @ amounts) / max(len(amounts), 1)
 
 
 def _start(earlier_fit: Basis | None, neighbour: Basis | None) -> Basis | None:

@@ -3,6 +3,8 @@
 from copy import deepcopy
 from typing import NamedTuple
 
+import numpy as np
+
 from stopwise.arrays import Array, Value
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.sampling.paths import Stride, Walk
@@ -25,10 +27,9 @@ class Snapshot(NamedTuple):
     def of(walk: Walk) -> "Snapshot":
         return Snapshot(walk.state, walk.deflator, walk.likelihood)
 
-    def mean_square(self, amounts: Value, on: Array | slice = slice(None)) -> float:
-        """E[(amounts in today's currency)²], under the model's own law. The amounts are `on` those paths."""
-        deflated = amounts * self.deflator[on]
-        return float(deflated @ (deflated / self.likelihood[on])) / max(len(deflated), 1)
+    def mean_square(self, amounts: Value) -> float:
+        """E[(amounts in today's currency)²], under the model's own law."""
+        return float(np.mean(np.square(amounts * self.deflator) / self.likelihood))
 
 
 def simulate(

@@ -128,11 +128,12 @@ def pairwise_normals(count: int, shape: tuple[int, ...], rng: np.random.Generato
     """Normals [count, row, column], several times faster than a generator's. Each row shifts the same uniforms anew.
 
     Any two points are independent, so a mean has the variance of plain sampling. Given those uniforms, whole rows are.
+    They only shape a path between two dates, so the paths' own precision is enough to work them out in.
     """
     from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
 
     shifts, uniforms = (rng.random((count, each)) for each in shape)
-    return shifted_normals(uniforms, shifts, np.zeros(count, bool), dtype).reshape(count, *shape)
+    return shifted_normals(uniforms, shifts, np.zeros(count, bool), dtype, dtype).reshape(count, *shape)
 
 
 def _move_half(normals: Array, shifts: Array, shares: Array, groups: int, rng: np.random.Generator) -> Array:
