@@ -374,3 +374,11 @@ def test_a_store_on_three_factors_needs_only_the_first_fit():
     result = price(model | {"correlation": 0.3}, storage(times(0.25, 45).tolist()), relative_tolerance=0.002)
     assert result.converged
     assert result.diagnostics.fits == 1
+
+
+@pytest.mark.parametrize("method", ["grid", "regression"])
+def test_a_withdrawal_payoff_that_grows_in_time_is_read_on_each_date(method):
+    """With no rates the spot's gains average 0. So one buys on the first two dates, and sells on the last two."""
+    inventory = {"volume": {"min": -1, "max": 1}, "stock": {"min": 0, "max": 2}, "withdrawal_payoff": "S + 20 * t"}
+    result = certain(black_scholes(rate=0), script("-S", bermudan(1, 4), inventory=inventory), method=method)
+    assert_holds(result, 20 * (0.75 + 1))

@@ -11,32 +11,40 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.timeline import Instant
 
+_DIGITS = 10
+"""Amounts that agree to so many places differ only by rounding."""
+
 
 def effects(deal: Deal, payoff: Formula, frame: Frame) -> Callable[[Instant], Hashable]:
-    """A function that is equal on two instants only if they do the same at every node."""
+    """A function that is equal on two instants only if they do the same at every node.
+
+    It must see every formula that a date reads. An inventory's penalties are spared, as its last date shares no table.
+    """
     script, model = deal.script, frame.model
     formulas = [
         payoff,
         script.running,
+        script.inventory and script.inventory.withdrawal_payoff,
         *(formula for each in script.provisions for formula in each.formulas()),
     ]
-    decided = any(is_timed(formula.root) for formula in formulas if formula)
-    timed = {id(event) for event in script.events if any(is_timed(each.root) for each in event.formulas())}
-    moves = not frame.still
+    timed_decision = any(is_timed(formula.root) for formula in formulas if formula)
+    timed_events = {id(event) for event in script.events if any(is_timed(each.root) for each in event.formulas())}
 
     def does(instant: Instant) -> Hashable:
-        time, ages = instant.time + instant.nudge, moves or (instant.decision and decided)
+        time = instant.time + instant.nudge
+        timed = not frame.still or (instant.decision and timed_decision)
         parts: list[Hashable] = [instant.decision]
         for event, paid_at in instant.events:
             parts.append(id(event))
-            ages = ages or id(event) in timed or paid_at is not None
+            timed = timed or id(event) in timed_events or paid_at is not None
         if instant.dividend and isinstance(model, Dividends):
             parts.append(model.dividends_on(instant.time))
         for each in script.provisions if instant.decision else ():
             if each.is_open(time):
-                parts += each, each.payments and round(each.payments(time)[-1][1], 10)
-                ages = ages or each.notice
-        return *parts, time if ages else None
+                amount = each.payments and round(each.payments(time)[-1][1], _DIGITS)
+                parts += each, amount
+                timed = timed or each.notice
+        return *parts, time if timed else None
 
     return does
 
