@@ -40,7 +40,7 @@ def implicit(model, contract, outputs=(), **solver):
 @pytest.mark.parametrize("leader", range(3))
 def test_a_put_on_a_maximum_of_three_with_each_ridge_on_the_diagonal(leader, monkeypatch):
     """The value is that of a trinomial lattice with one spacing on all three log spots, extrapolated."""
-    monkeypatch.setattr(ratios, "_leader", lambda *_: leader)
+    monkeypatch.setattr(ratios, "leading_asset", lambda *_: leader)
     model = black_scholes([101, 109, 104.5], [0.16, 0.23, 0.31], dividend_yield=0.01, correlation=0.13)
     assert_holds(explicit(model, basket("max", "put", 100, american(2.4)), relative_tolerance=0.01), 1.8256, 3e-4)
 

@@ -5,8 +5,8 @@ import pytest
 
 import stopwise
 from stopwise.methods.grid import axes
+from stopwise.methods.grid.costs import fits
 from stopwise.methods.grid.layout import layout_of
-from stopwise.methods.grid.runs import fits
 from stopwise.methods.regression.driver.tasks import set_up
 from stopwise.outputs.greeks import wanted
 from stopwise.problem.deal import Deal

@@ -17,6 +17,7 @@ from stopwise.problem.deal import Deal
 from stopwise.problem.step import Step
 
 PARTS = 16
+"""Of a leg. They leave between a fifteenth and a third of what they remove from the error."""
 _MOST_CORRELATED = 0.9
 """Above it two levels are nearly always near at once, and the measurement is too noisy."""
 _TINY = 1e-300

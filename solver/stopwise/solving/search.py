@@ -64,7 +64,7 @@ class Search:
         self.loose = _LOOSE * trials.tolerance
         self._turns = 0
         self._spares: list[Trial] = []
-        """They depend on the clock, so they count only if time runs out."""
+        """Trials well beyond the target. The clock prompts them, so they count only if time runs out."""
 
     def root(self) -> Root:
         """Raises `InvalidRequest` if no value gives the price, or if too many do."""
@@ -95,7 +95,7 @@ class Search:
             misses.append(abs(best.miss))
             stalled = len(misses) > 2 and misses[-1] > misses[-3] / 2
             if not bracket and value is not None:
-                self._insure(value)
+                self._secure_bracket(value)
             if bracket:
                 value = self._within(bracket, best, value, stalled)
             elif best.side:
@@ -115,8 +115,11 @@ class Search:
                 return trial
         raise self._refusal(f"{_MOST_TRIALS} trials did not settle on a value of {self.name}: try another first guess")
 
-    def _insure(self, aim: float) -> None:
-        """Trials near the target are dear, and may all fall short of it. One as far beyond as the guess is cheap."""
+    def _secure_bracket(self, aim: float) -> None:
+        """Makes sure of a bracket by one cheap trial, as far beyond `aim` as the first guess is short of it.
+
+        Trials near the target are dear, and time may run out with all of them on one side of it.
+        """
         slow = self.trials.seconds > _SLOW * self.unknown.request.solver.max_seconds
         if slow and len(self._spares) < _MOST_SPARES and not crossings([*self.tried.values(), *self._spares]):
             beyond = min(max(2 * aim - self.unknown.guess, self.limits[-1]), self.limits[1])

@@ -30,10 +30,12 @@ _SEASONAL_INVENTORY = (0.7, 0.6)
 """Along a commodity's spot, and its slower factors. Each node has many levels, whose many small kinks average out."""
 _MANY_LEVELS, _WITH_MANY_LEVELS = 200, 0.8
 """With more levels, as a year's daily swing has, three grids fit in memory only with this share of those cells."""
-_MORE = {"variance": 1.25, "state": 2.0}
-"""Cells, where grids lie close; other axes get 1.5 times. Interpolation on every date errs the most."""
+_MORE_CELLS, _MORE_CELLS_BY_KIND = 1.5, {"variance": 1.25, "state": 2.0}
+"""Factors on an axis's cells where grids lie close. State gets most, as interpolating it on every date errs most."""
 _MANY_DATES = 60
 """With more, a barrier gets more nodes: the error is not of second order until a cell there is within a date's move."""
+_MOST_FOR_DATES = 2.0
+"""That factor on the cells grows as the fourth root of the dates, up to this."""
 _MOST_ANCHORS = 48
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
@@ -46,9 +48,8 @@ def reads(node: Node, rows: Collection[int]) -> bool:
 def with_more_cells(axes: list[Axis], model: Diffusion) -> list[Axis]:
     """For grids that lie close, and so can start finer."""
     kinds = [*model.scales, *["state"] * (len(axes) - model.factors)]
-    return [
-        replace(axis, cells=round(_MORE.get(kind, 1.5) * axis.cells)) for axis, kind in zip(axes, kinds, strict=True)
-    ]
+    factors = (_MORE_CELLS_BY_KIND.get(kind, _MORE_CELLS) for kind in kinds)
+    return [replace(axis, cells=round(factor * axis.cells)) for axis, factor in zip(axes, factors, strict=True)]
 
 
 class AxesBuilder:
@@ -118,7 +119,7 @@ class AxesBuilder:
             foci += [(at, width * (jump if jumps[at] else 1) / 2, (1 + watched) / len(levels)) for at in levels]
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
             share = _STATE_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
-            share *= min(len(times) / _MANY_DATES, 16) ** 0.25 if watched else 1
+            share *= min((len(times) / _MANY_DATES) ** 0.25, _MOST_FOR_DATES) if watched else 1
             if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
                 many = spacing(self.deal.script.inventory).size > _MANY_LEVELS
                 share *= _SEASONAL_INVENTORY[bool(axis)] * (_WITH_MANY_LEVELS if many else 1)

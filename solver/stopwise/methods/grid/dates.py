@@ -98,7 +98,7 @@ class Dates:
         return across(folds, parts(values) if parts else values, values)
 
     def folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
-        """After a lookup that is too large for them to hold, if there is one."""
+        """The date's folds; and the lookup to make before them, if it is too large for them to hold."""
         return self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
 
     def _folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
@@ -158,11 +158,8 @@ class Dates:
         return [np.sign(values) for gap in gaps if np.ndim(values := scope(gap))]
 
     def _tabulate(self, date: int) -> Table:
-        lattice, instants, (before, after) = (
-            self.lattice,
-            self.layout.dates[date],
-            self.layout.memories[date : date + 2],
-        )
+        lattice, instants = self.lattice, self.layout.dates[date]
+        before, after = self.layout.memories[date : date + 2]
         start, stages, state, signs = self._at_nodes(date)
         lookup: Lookup | LookupInParts | None = None
         if any(instant.dividend for instant in instants):
@@ -188,6 +185,7 @@ class Dates:
 
     @cached_property
     def _together(self) -> bool:
+        """Whether this grid is one of those that are evaluated at once."""
         layout, first = self.layout, self.lattice.level < _FIRST_GRIDS
         few = (1 + max(layout.kinds)) * layout.most_nodes(_FIRST_GRIDS - 1) < _MOST_TOGETHER
         return first and few and len(layout.axes) == 1 and not self.deal.script.inventory

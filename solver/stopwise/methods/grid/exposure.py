@@ -8,11 +8,12 @@ from scipy.optimize import brentq
 
 from stopwise.arrays import Array
 from stopwise.methods.grid.convergence import Regularity
+from stopwise.methods.grid.costs import fits, seconds
 from stopwise.methods.grid.holdings import Follower, Parts
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Layout, layout_of
 from stopwise.methods.grid.policy import Policy, Record
-from stopwise.methods.grid.runs import Pause, Runs, fits, seconds
+from stopwise.methods.grid.runs import Pause, Runs
 from stopwise.methods.richardson import richardson
 from stopwise.outputs.exposure import exposure_report
 from stopwise.problem.deal import Deal

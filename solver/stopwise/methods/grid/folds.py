@@ -38,10 +38,6 @@ class Fold(NamedTuple):
         return Fold(*(lookup or _IN_PLACE), np.array(kinds, int), operands[..., 0])
 
 
-def differs(value: Value, number: float) -> bool:
-    return bool(getattr(value, "ndim", 0) or value != number)
-
-
 class Folds(NamedTuple):
     """A date's: at the nodes, and at samples of the cells that a kink or a jump may cut."""
 

@@ -10,9 +10,10 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.market.shifts import RiskFactor, Shift
 from stopwise.methods.grid.convergence import Regularity, limit
+from stopwise.methods.grid.costs import fits, seconds
 from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.reading import Reading, derivatives
-from stopwise.methods.grid.runs import EARLIER, Runs, Variant, fits, seconds
+from stopwise.methods.grid.runs import EARLIER, Runs, Variant
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate

@@ -11,7 +11,7 @@ from stopwise.contracts.expressions.tree import Formula
 from stopwise.kernels import kernel
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.dates import Dates, Outcome, Table
-from stopwise.methods.grid.folds import differs, put_means
+from stopwise.methods.grid.folds import put_means
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.problem.levels import Moves, Prices, by_point, choose, levels_of
 
@@ -55,10 +55,10 @@ class InventoryDates(Dates):
         """Backward through the instants."""
         values = outcome.lookup(values) if outcome.lookup else values
         for flows, survival, payoff, running, _ in reversed(outcome.stages):
-            values = values + running if differs(running, 0) else values
+            values = values + running if _differs(running, 0) else values
             values = values if payoff is None else self._best(payoff, values, average_kinks)
-            values = survival * values if differs(survival, 1) else values
-            values = flows + values if differs(flows, 0) else values
+            values = survival * values if _differs(survival, 1) else values
+            values = flows + values if _differs(flows, 0) else values
         return values
 
     def table(self, date: int) -> Table:
@@ -98,6 +98,10 @@ class InventoryDates(Dates):
         if average_kinks:
             _add_kink_averages(values, chosen, *moves, payoff.rise, payoff.fall, going_on, self._shape)
         return values
+
+
+def _differs(value: Value, number: float) -> bool:
+    return bool(getattr(value, "ndim", 0) or value != number)
 
 
 @kernel

@@ -23,11 +23,11 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 
 _MOST_KEPT, _LEAST_KEPT = 100_000, 8
-"""Tables are kept for so many nodes in all; but so many tables are, however large."""
+"""A lattice keeps tables of so many nodes in all, and at least so many tables."""
 _LARGE = 150_000
 """With more nodes, a grid with state or with axes of ratios keeps only two tables, each of up to 100 bytes a node."""
 _GENERATOR_TABLES = 6
-"""A generator is about as large as this many."""
+"""A generator takes about as much memory as this many tables."""
 Kept = TypeVar("Kept")
 
 
@@ -53,7 +53,9 @@ class Lattice:
         self._tables: dict[Hashable, Any] = {}
         self._generators: dict[Hashable, Generator] = {}
         self._by_coefficients: dict[Hashable, Generator] = {}
-        self._varying = 0, np.empty(0)
+        self._bands_ahead = 0, np.empty(0)
+        """Where coefficients change with every step: a first step, and the bands of the steps from it on."""
+        # Each thing is shared only if all that it is made from is the same.
         if like and like.deal.script is deal.script and (like.model is self.model or not layout.reads_model):
             self._tables = like._tables
         if like and like.model is self.model:
@@ -72,7 +74,10 @@ class Lattice:
         return self.timetable.steps[date]
 
     def kept(self, key: Hashable, make: Callable[..., Kept], *given: Any) -> Kept:
-        """What the contract comes to at the nodes, made from `given` unless it has been for this key."""
+        """A table of the contract at the nodes: `make(*given)`, or the one already made for this key.
+
+        Shifted markets share these unless the layout `reads_model`, so the key must hold whatever else can differ.
+        """
         return _kept(self._tables, self._room, key, make, given)
 
     def state_shape(self, memory: Memory) -> tuple[int, ...]:
@@ -176,13 +181,13 @@ class Lattice:
                 yield step, step + 1, self.generator(times.item(step + 1), times.item(step))
 
     def _bands_by_step(self, first: int, last: int) -> Array:
-        """They are found for many steps at once."""
-        opening, bands = self._varying
+        """[step, band, node, 1]. Later steps' are found in the same call, which costs hardly more."""
+        opening, bands = self._bands_ahead
         if first < opening or last > opening + len(bands):
             times = self.timetable.times[first : max(last, first + _MOST_KEPT // self.size) + 1]
             given = self.model.coefficients_by_step(times, self.nodes[0] + self.frame.start[0])
             by_node = bands_of(self.nodes[0], self.frame.is_log(0), given)
-            opening, bands = self._varying = first, np.ascontiguousarray(by_node.transpose(2, 0, 1))[..., None]
+            opening, bands = self._bands_ahead = first, np.ascontiguousarray(by_node.transpose(2, 0, 1))[..., None]
         return bands[first - opening : last - opening]
 
     def generator_in(self, frame: Frame, start: float, end: float) -> Generator:

@@ -12,22 +12,22 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.analysis import moves_with_market
-from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.expressions.tree import Formula, Node, with_known_rates
+from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, reads, with_more_cells
-from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved
+from stopwise.methods.grid.breakpoints import Gap, gaps
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
-from stopwise.methods.grid.kinds import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.methods.grid.likeness import effects, reads_model
 from stopwise.methods.grid.mesh import Axis, count_nodes
 from stopwise.methods.grid.ratios import least_error, ratio_axes
+from stopwise.methods.grid.roughness import hardly_diffuses, hides_a_band, payoffs_cross
 from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
 from stopwise.methods.grid.stencil import Stencil
+from stopwise.methods.grid.suitability import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
-from stopwise.problem.game import contested_windows, stops_on_ridges
+from stopwise.problem.game import stops_on_ridges
 from stopwise.problem.spacing import spacing
 from stopwise.problem.timeline import Instant, instants
 from stopwise.spec import invalid
@@ -39,8 +39,6 @@ _NO_RATIOS = (
     "On so many assets a grid needs a payoff that kinks only where two are equal and that is not far out of the money, "
     "a correlation that is not nearly singular, and dividends that cannot take a spot to 0"
 )
-_LEAST_DIFFUSION = 0.03
-"""As a share of the variance that the law gains in the same time on average."""
 _WIDE = 1.5
 """A deviation of a log spot beyond which the law spans orders of magnitude."""
 _STEPS, _WINDOW_STEPS = 3, 6
@@ -68,6 +66,7 @@ class Layout:
     crossing: bool
     """Whether the two obstacles of a game meet."""
     known_kinds: dict[Hashable, int] = field(default_factory=dict)
+    """The numbers that `kinds` has given out. The European layout shares them, and so can share tables."""
 
     @cached_property
     def steps(self) -> list[int]:
@@ -100,7 +99,7 @@ class Layout:
 
     @cached_property
     def periods(self) -> Array:
-        """[start or end or whether its steps are graded, date but the last]."""
+        """Three rows, over the periods between dates: their starts, their ends, and whether their steps are graded."""
         times = [date[0].time for date in self.dates]
         graded = [date[-1].window or bool(watched) for date, watched in zip(self.dates, self.watched, strict=False)]
         return np.array([times[:-1], times[1:], graded], float)
@@ -196,7 +195,7 @@ def layout_of(deal: Deal) -> Layout:
     kinks = [0.0, *(date[0].time for date in dates[1:] if _has_kinks(date))]
     axes = builder.axes(kinks)
 
-    crossing = _payoffs_cross(deal, frame, axes)
+    crossing = payoffs_cross(deal, frame, axes)
     ridges = any(date[-1].window for date in dates) and (stops_on_ridges(script) or crossing)
     obstacles = [formula for each in script.provisions if each.continuous for formula in each.formulas()] or [payoff]
     jumps_astray = [gap.node for (text, jumps), gap in every_gap.items() if jumps and text in astray]
@@ -212,14 +211,14 @@ def layout_of(deal: Deal) -> Layout:
     coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
     coarse |= frame.rotation is not None
-    bands = (_hides_a_band(by_root[each.root], astray, model) for each in obstacles)
+    bands = (hides_a_band(by_root[each.root], astray, model) for each in obstacles)
     if ridges_astray and model.factors == 1 and any(bands):
         raise invalid(
             "/solver/method", "A grid could step over this payoff's band, whose levels move with time or state"
         )
     if ridges_astray and model.assets > 1 and frame.deviations.max() >= 1:  # grids then agree, and are all too low
         raise invalid("/solver/method", "Over so wide a law, a grid needs nodes on every ridge where one may exercise")
-    if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or _hardly_diffuses(frame, kinks):
+    if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or hardly_diffuses(frame, kinks):
         regularity = Regularity.ROUGH
     elif (
         jumps_astray
@@ -263,41 +262,6 @@ def _dates(deal: Deal, european: bool, breaks: Sequence[float]) -> list[Date]:
         inside = (time for time in breaks if date[0].time + SAME_TIME < time < later[0].time - SAME_TIME)
         extra += [(Instant(time, window=date[-1].window),) for time in inside]
     return sorted(dates + extra, key=lambda date: date[0].time)
-
-
-def _payoffs_cross(deal: Deal, frame: Frame, axes: list[Axis]) -> bool:
-    """Whether the two obstacles of a game meet, which kinks the value at a level that no node lies on."""
-    if not (windows := contested_windows(deal.script)):
-        return False
-    if deal.script.opening:
-        return True
-    points = np.reshape(np.meshgrid(*(axis.nodes(0, 2.0) for axis in axes)), (len(axes), -1))
-    for time in (first + share * (last - first) for first, last in windows for share in (0.001, 0.3, 0.7, 0.999)):
-        scope = Scope(deal.model, time, frame.factors(frame.model, time, points)[..., None], strict=False)
-        room = deal.ceiling(scope) - deal.payoff(scope) + np.zeros((points.shape[1], 1))
-        if room.min() < 0 < room[room < np.inf].max(initial=0):
-            return True
-    return False
-
-
-def _hides_a_band(found: list[Gap], astray: set[str], model: Diffusion) -> bool:
-    """A band in time alone is no danger, since its ends are dates."""
-    moving = [gap for gap in found if gap.node.text in astray and with_known_rates(gap.node, model.known_rates).random]
-    return any(gap.jumps for gap in moving) and (len(moving) > 1 or is_curved(moving[0].node))
-
-
-def _hardly_diffuses(frame: Frame, kinks: list[float]) -> bool:
-    """Whether the first kinks reach today unsmoothed in some direction, so that differences smear them erratically.
-
-    So it is with jumps but no volatility, a volatility that starts late, and fixed axes that are nearly one.
-    """
-    if frame.certain.any() or "variance" in frame.model.scales or len(kinks) < 2:
-        return False
-    covariance: Array = np.array(
-        frame.coefficients(frame.model, 0.0, kinks[1], [np.zeros(())] * len(frame.start)).covariance
-    )
-    shares = covariance * frame.years / np.outer(frame.deviations, frame.deviations)
-    return bool((np.linalg.eigvalsh(shares)[0] if len(shares) > 1 else shares[0, 0]) < _LEAST_DIFFUSION)
 
 
 def _has_kinks(date: Date) -> bool:

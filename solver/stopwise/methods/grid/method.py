@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from stopwise.methods.grid.kinds import MOST_AXES, count_axes, is_american_basket, suits_other_axes, suits_ratios
 from stopwise.methods.grid.progress import Progress
+from stopwise.methods.grid.suitability import MOST_AXES, count_axes, is_american_basket, suits_other_axes, suits_ratios
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of

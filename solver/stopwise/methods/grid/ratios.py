@@ -10,15 +10,14 @@ from itertools import pairwise, product
 from math import asinh, ceil, floor, log
 
 import numpy as np
-from scipy.optimize import brentq
 
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.expressions.tree import Formula, Node
+from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.breakpoints import Gap, curved_levels, is_timed
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.mesh import Axis, count_nodes
+from stopwise.methods.grid.ridges import leading_asset, ridge_levels, value_at
 from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
@@ -26,24 +25,24 @@ from stopwise.problem.deal import Deal
 _REACH, _PAST_THE_MONEY = 3.75, 2.75
 """In deviations: where the coarsest grid ends, or how far past the nearest gain if that is further."""
 _FURTHEST_GAIN = 4.0
+"""In deviations. A payoff that gains nothing nearer than this is left to other axes."""
 _WIDENING = 1 / 24
 """Each level moves the edges out by this share, so that their error shows in the differences between grids."""
 _FOCUS, _COMMON_FOCUS = 0.22, 0.6
 """In deviations, the width in which nodes are about evenly spaced. Where ridges meet, the value bends sharply."""
 _SPACINGS = {2: (0.4, 0.25), 3: (0.54, 0.38), 4: (0.75, 0.55)}
 """Of the coarsest grid in ξ, by the number of assets: along a ratio, and along the common move."""
-_JUST = 0.15
-"""The share of a level by which grids are coarsened at most, unless four would not fit otherwise."""
+_NEAR_MISS = 0.15
+"""A grid that is too large for the memory by less than this share of a level is kept, and all are made coarser."""
 _ERRATIC = 0.075
-"""Times the squared spacing, about the largest such error in hundreds of markets with spots near the ridges."""
+"""Times the squared spacing: about the largest relative error seen where grids agreed by chance beside a ridge."""
 _MOST_SPOTS, _MOST_OWN_WEIGHTS = 4_200_000, 2_000_000
-"""For a worker of 400 MB: nodes times assets, with one more for dividends; and times 2^assets if weights differ."""
+"""What fits in a worker of 400 MB: nodes x assets, with dividends counted as one more asset; or nodes x 2^assets,
+where each node has weights of its own."""
 _WIDEST, _MOST_CARRY, _LEAST_DIFFUSION = 1.5, 4.0, 0.01
 """The most deviation of a log spot, and the most drift of an axis in deviations. And the least variance in any
 direction and period, as a share of the axes' own: central differences need some, and steps are set by the most."""
-_PROBES, _FURTHEST_RIDGE = 256, 20.0
-"""Points at which a gap is tried, and the most logarithm by which its ridge may lie from today's ratio."""
-_UNLUCKY, _LEFT = 3.0, 0.1
+_LOW_PATH, _LEAST_LEFT = 3.0, 0.1
 """A path so many deviations down must keep this share of its spot from the dividends, since 0 has no logarithm."""
 
 
@@ -67,15 +66,15 @@ def ratio_axes(deal: Deal, model: Diffusion, payoff: Formula, found: list[Gap]) 
         return None
     if any(curved_levels(each, model.start.min() / 1e3, model.start.max() * 1e3) for each in deal.script.formulas()):
         return None
-    leader = _leader(deal, payoff)
-    if (anchors := _anchors(deal, [gap.node for gap in found], leader)) is None:
+    leader = leading_asset(deal, payoff)
+    if (anchors := ridge_levels(deal, [gap.node for gap in found], leader)) is None:
         return None
     if not (frame := _frame(deal, model, leader)) or not (reach := _reach(deal, frame, payoff)):
         return None
     lay = partial(_axes, frame.deviations, anchors, *_extent(deal, frame, reach))
-    # A grid that only just misses the memory would be lost whole, so all are made as much coarser as it needs.
+    # Four grids must fit in memory, and so must one that would only just miss it.
     axes, ratio, most, coarser = lay(1.0), Regularity.CLOSE.ratio, node_limit(frame), 1.0
-    finest = 3 + max(floor(log(most / count_nodes(axes, ratio**3), ratio) / len(axes) + _JUST), 0)
+    finest = 3 + max(floor(log(most / count_nodes(axes, ratio**3), ratio) / len(axes) + _NEAR_MISS), 0)
     while count_nodes(axes, ratio**finest) > most:
         axes = lay(coarser := 1.02 * coarser)
     return frame, axes
@@ -84,7 +83,7 @@ def ratio_axes(deal: Deal, model: Diffusion, payoff: Formula, found: list[Gap]) 
 def least_error(axes: list[Axis], refinement: float) -> float:
     """As a share of the value, where exercise is on ridges.
 
-    It starts and ends along them between nodes, which errs erratically, and as much where the grids happen to agree.
+    The stretch of a ridge on which one exercises ends between nodes. That errs erratically, even where grids agree.
     """
     assert isinstance(axes[1], EvenAxis)
     return _ERRATIC * (axes[1].spacing / refinement) ** 2
@@ -119,7 +118,10 @@ def _carry(deal: Deal, frame: Frame) -> Array:
 
 
 def _extent(deal: Deal, frame: Frame, reach: float) -> tuple[Array, Array]:
-    """A skew's tails are longer than a normal law's. A call's value lies higher than the law, by the variance."""
+    """The ends of each axis.
+
+    A skew's tails are longer than a normal law's, and a call's value lies a variance higher than the law.
+    """
     model, years, carry = frame.model, frame.years, _carry(deal, frame)
     own = np.sqrt(years * np.diag(model.coefficients(0.0, years, list(frame.start)).covariance))
     tails = np.abs(np.array(model.envelope(years, reach)) - frame.start - model.trend(years)) / own
@@ -134,9 +136,9 @@ def _outlives_dividends(deal: Deal, model: Diffusion) -> bool:
     left = np.ones(model.assets)
     for time in sorted({time for time in deal.dividend_times if time <= deal.horizon}):
         assert isinstance(model, Dividends)
-        unpaid = np.exp(model.envelope(time, _UNLUCKY)[0])
+        unpaid = np.exp(model.envelope(time, _LOW_PATH)[0])
         left = model.ex_dividend(time, (left * unpaid)[:, None, None])[:, 0, 0] / unpaid
-    return bool(left.min() > _LEFT)
+    return bool(left.min() > _LEAST_LEFT)
 
 
 def _reach(deal: Deal, frame: Frame, payoff: Formula) -> float | None:
@@ -149,7 +151,7 @@ def _reach(deal: Deal, frame: Frame, payoff: Formula) -> float | None:
     radii = np.arange(1, _FURTHEST_GAIN + 0.5, 0.5)
     points = np.kron(radii, root @ (directions / np.linalg.norm(directions, axis=0)))
     points += _carry(deal, frame)[:, None]
-    payoffs = _at(deal, payoff.root, np.linalg.solve(frame.rotation, points)).reshape(len(radii), -1)
+    payoffs = value_at(deal, payoff.root, np.linalg.solve(frame.rotation, points)).reshape(len(radii), -1)
     gains = deal.script.sign * payoffs > 0
     return max(_REACH, radii[gains.any(1)][0] + _PAST_THE_MONEY) if gains.any() else None
 
@@ -167,43 +169,3 @@ def _axes(deviations: Array, anchors: Array, low: Array, high: Array, coarser: f
         laid = low[axis], high[axis], np.array([(*focus, 1.0)]), np.array([anchor]), round(cells)
         axes.append(EvenAxis(*laid, spacing=step))
     return axes
-
-
-def _at(deal: Deal, node: Node, moves: Array) -> Array:
-    """On the last date, with the log spots moved from today's by [asset, point]."""
-    spots = deal.model.start[:, None] * np.exp(moves)
-    return np.ravel(Scope(deal.model, deal.horizon, spots[..., None], strict=False)(node) + 0 * spots[0, :, None])
-
-
-def _leader(deal: Deal, payoff: Formula) -> int:
-    """The asset that moves the payoff most today. Around today's spots, only its own ridges can then kink the value."""
-    values = _at(deal, payoff.root, 1e-6 * np.eye(deal.model.assets, deal.model.assets + 1))
-    return int(np.abs(np.nan_to_num(values[:-1] - values[-1])).argmax())
-
-
-def _anchors(deal: Deal, found: list[Node], leader: int) -> Array | None:
-    """By axis, the level through which its ridges pass. None if some gap is no ridge, or they do not all meet."""
-    ridges = [_ridge(deal, gap) for gap in found]
-    if any(each is None for each in ridges):
-        return None
-    table = np.reshape([each for each in ridges if each is not None], (-1, deal.model.assets + 1))
-    normals, levels = np.delete(table[:, :-1], leader, 1), table[:, -1]
-    anchors = np.linalg.lstsq(normals, levels)[0]
-    return np.append(0.0, anchors.round(12)) if np.allclose(normals @ anchors, levels, 0, 1e-9) else None
-
-
-def _ridge(deal: Deal, gap: Node) -> Array | None:
-    """If the gap changes sign just where one log spot less another has moved to some level: that normal, and level."""
-    if gap.size:
-        return None
-    unit, points = np.eye(deal.model.assets), np.random.default_rng(0).normal(0, 0.5, (deal.model.assets, _PROBES))
-    values = _at(deal, gap, points)
-    if len(pair := [each for each in unit if (_at(deal, gap, points + each[:, None]) != values).any()]) != 2:
-        return None
-    normal, along = pair[0] - pair[1], pair[0][:, None]
-    if not np.prod(_at(deal, gap, along * [-_FURTHEST_RIDGE, _FURTHEST_RIDGE])) < 0:
-        return None
-    level = brentq(lambda move: _at(deal, gap, along * move)[0], -_FURTHEST_RIDGE, _FURTHEST_RIDGE, xtol=1e-14)
-    beyond = normal @ points - level
-    is_zero = np.abs(_at(deal, gap, points - along * beyond)).max() < 1e-9 * np.abs(values).max()
-    return np.append(normal, level) if is_zero and not np.ptp(np.sign(values * beyond)) else None

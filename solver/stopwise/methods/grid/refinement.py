@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.methods.grid.convergence import Limit, Regularity, limit
+from stopwise.methods.grid.costs import MOST_NODES, fits, seconds
 from stopwise.methods.grid.exercise import exercise_report
 from stopwise.methods.grid.greeks import GridGreeks
 from stopwise.methods.grid.layout import Layout, layout_of
 from stopwise.methods.grid.progress import Progress
 from stopwise.methods.grid.reading import Reading
-from stopwise.methods.grid.runs import MOST_NODES, TASK_SECONDS, Pause, Runs, Variant, fits, layout_for, seconds
+from stopwise.methods.grid.runs import TASK_SECONDS, Pause, Runs, Variant, layout_for
 from stopwise.methods.grid.schedule import grid_schedule
 from stopwise.outputs import greeks
 from stopwise.outputs.inventory import as_greeks

@@ -17,12 +17,13 @@ from stopwise.methods.regression.fit.spaces.protocol import Cube
 _SOFTNESS = 1.5
 """A hyperbola bends over this many times the distance between its neighbours."""
 _WIDTH, _WIDEST = 0.6, 2.5
-"""In deviations: of the bends along random directions, for each feature and at most. Few bends must fill more room."""
+"""In deviations: a bend along a random direction is this wide for each feature, up to the second figure."""
 _REACH = 4.0
 """Deviations. Beyond them the polynomial stays level, and the other functions carry any growth."""
 _FLAT = 1e-6
 """A combination of standardised features that has less variance than this is taken for a constant."""
 _MOST_CROSSED = 2
+"""Of the polynomial's variables, how many are multiplied by hyperbolas."""
 _TINY = 1e-300
 
 

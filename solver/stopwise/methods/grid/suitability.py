@@ -1,4 +1,4 @@
-"""What a deal asks of a grid, as far as can be told without laying one out."""
+"""Whether a grid suits a deal, as far as can be told without laying one out."""
 
 from stopwise.methods.grid.state import continuous_rows
 from stopwise.problem.deal import Deal
