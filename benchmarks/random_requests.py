@@ -13,10 +13,12 @@ import numpy as np
 from benchmarks.harness import table, timed
 from benchmarks.random_contracts import SHARES
 from benchmarks.random_markets import sometimes
-from tests.servers import Server
+from stopwise_service.engines.pool import GRACE_SECONDS
+from tests.servers import Server, eventually
+from tests.service.samples import metric
 
-MAX_SECONDS = 3
-UNSEEN = 100_000
+MAX_SECONDS = 20
+UNSEEN = 200_000
 """Nothing is tuned on the seeds from here on."""
 PROMPT = 1.0
 """Seconds within which a request should have a first interval."""
@@ -71,19 +73,30 @@ def first_interval(server, request):
     return seconds
 
 
+def request_of(seed):
+    return draw(seed)[1] | {"solver": {"max_seconds": MAX_SECONDS}}
+
+
 def run(server, seed):
-    """A refusal counts as a request that did not converge, and that never had an interval."""
-    family, request = draw(seed)
-    request |= {"solver": {"max_seconds": MAX_SECONDS}}
-    response, seconds = timed(server.http.post, "/v1/price", json=request)
+    """A refusal counts as a request that did not converge."""
+    response, seconds = timed(server.http.post, "/v1/price", json=request_of(seed))
     priced = response.status_code == 200
-    prompt = priced and (seconds <= PROMPT or first_interval(server, request) <= PROMPT)
     outcome = "refused" if not priced else "converged" if response.json()["converged"] else "not converged"
-    return {"seed": seed, "family": family, "seconds": seconds, "outcome": outcome, "prompt": prompt}
+    return {"seed": seed, "family": draw(seed)[0], "seconds": seconds, "outcome": outcome}
+
+
+def is_prompt(server, priced):
+    if priced["outcome"] == "refused" or priced["seconds"] <= PROMPT:
+        return priced["outcome"] != "refused"
+    seconds = first_interval(server, request_of(priced["seed"]))
+    time.sleep(2 * GRACE_SECONDS)  # a worker that is still on the cancelled job by then is replaced
+    eventually(lambda: metric(server, "stopwise_workers") == server.settings["workers"])
+    return seconds <= PROMPT
 
 
 def report(server, count=1000, first=UNSEEN):
     runs = [run(server, seed) for seed in range(first, first + count)]
+    runs = [each | {"prompt": is_prompt(server, each)} for each in runs]
 
     def row(name, chosen):
         seconds = np.quantile([each["seconds"] for each in chosen], [0.5, 0.9, 1])

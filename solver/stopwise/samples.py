@@ -27,6 +27,7 @@ _AMERICAN = {"style": "american", "expiry": 1}
 _PUT = {"type": "vanilla", "right": "put", "strike": 100, "exercise": _AMERICAN}
 _MIN_PUT = _PUT | {"type": "basket", "aggregate": "min", "exercise": _QUARTERLY}
 _DISPERSION = {"type": "script", "payoff": "max(mean(S) - min(S) - 10, 0)", "exercise": _QUARTERLY}
+_SPREAD = _MIN_PUT | {"aggregate": "sum", "weights": [1, 1, -1, -1], "strike": 2}
 _DIGITAL = {"type": "script", "payoff": "min(S) < 90", "exercise": _AMERICAN}
 _MONTHLY_KNOCK_OUT = {"at": {"end": 1, "count": 12}, "stop_if": "min(S) < 70"}
 _EUROPEAN = {"style": "european", "expiry": 1}
@@ -56,6 +57,8 @@ REQUESTS = {
     "an extreme of unlike assets, in float64": _request(_UNLIKE, _MIN_PUT, tolerance=1, hedge=False),
     "summaries of many assets, in float32": _request(_FOUR, _DISPERSION, tolerance=1, hedge=True),
     "summaries of many assets, in float64": _request(_FOUR, _DISPERSION, tolerance=1, hedge=False),
+    "a spread of many assets, in float32": _request(_FOUR, _SPREAD, tolerance=1, hedge=True),
+    "a spread of many assets, in float64": _request(_FOUR, _SPREAD, tolerance=1, hedge=False),
     "a stretch of watched dates": _request(_UNLIKE, _NO_TOUCH, tolerance=5),
     "paths under local volatility": _request(_SKEWED | {"spot": [100] * 2}, _MIN_PUT, method="regression", tolerance=1),
     "an inventory by regression": _request(_ENERGY, _STORAGE, method="regression", relative_tolerance=0.01),

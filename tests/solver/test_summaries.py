@@ -2,8 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.stats import norm
 
-from stopwise.methods.regression.fit.summary_kernels import basket_volatility, expected_extremes, power_means, ranked
+from stopwise.methods.regression.fit.summary_kernels import (
+    basket_volatility,
+    expected_extremes,
+    normal_calls,
+    power_means,
+    ranked,
+)
 from tests.solver.deals import basket, bermudan, black_scholes, perpetual, price
 
 
@@ -63,3 +70,22 @@ def test_a_perpetual_put_on_a_basket_has_no_feature_that_grows_with_the_spots():
     model = black_scholes([100] * 3, [0.32, 0.26, 0.36], 0.12, dividend_yield=0.05, correlation=0.6)
     features = price(model, basket("mean", "put", 100, perpetual(0.5)), relative_tolerance=0.01).diagnostics.features
     assert [name for name in features if not name.startswith("log(")] == ["max((100.0 - mean(S)), 0.0)"]
+
+
+def test_normal_calls_are_close_to_bacheliers():
+    means, deviation = np.linspace(-40, 40, 81)[None], 12 * 0.5**0.5
+    z = (means - 2) / deviation
+    found = normal_calls(means, np.full(means.shape, 12.0), np.array([0.5]), np.array([2.0]))
+    assert found == pytest.approx(deviation * (z * norm.cdf(z) + norm.pdf(z)), abs=0.012 * deviation)
+
+
+def test_a_spread_of_five_assets_of_which_four_move_as_one_agrees_with_the_grid():
+    together = np.ones((5, 5))
+    together[0, 1:] = together[1:, 0] = 0.3
+    five = black_scholes([100] * 5, [0.3, *[0.2] * 4], dividend_yield=[0.07, *[0] * 4], correlation=together.tolist())
+    two = black_scholes([100] * 2, [0.3, 0.2], dividend_yield=[0.07, 0], correlation=0.3)
+    spread = basket("sum", "call", 2, bermudan(1, 8))
+    ours = price(five, spread | {"weights": [1, *[-0.25] * 4]})
+    grid = price(two, spread | {"weights": [1, -1]}, method="grid")
+    assert any(name.startswith("call on") for name in ours.diagnostics.features)
+    assert abs(ours.price - grid.price) < 1.5 * ours.interval.half_width + grid.interval.half_width

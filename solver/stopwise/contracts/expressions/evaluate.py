@@ -37,6 +37,11 @@ class Scope:
         self.market, self.time, self.factors, self.memory, self.strict = market, time, factors, memory, strict
         self._known: dict[str, Value] = {}
 
+    def given(self, node: Node, value: Value) -> "Scope":
+        """This scope, with the node taken to have that value."""
+        self._known[node.text] = value
+        return self
+
     def checked(self, formula: Formula, alive: Value = 1.0) -> Value:
         """The formula's value, which must be finite wherever the contract is alive."""
         value = self(formula.root)

@@ -29,8 +29,9 @@ from stopwise.spec.theory import GridBound, Theory
 
 _HANDOVER_SECONDS = 3.0
 """Under `auto`, an irregular grid that would nominally take longer to converge leaves the deal to regression."""
-_REGRESSION_SECONDS, _TYPICAL_PRICE = 0.15, 0.1
-"""What regression takes on two or three axes at the default tolerance, for a price of this share of the spot."""
+_REGRESSION_SECONDS, _TYPICAL_PRICE = (0.15, 0.8), 0.1
+"""What regression takes on two or three axes at the default tolerance, for a price of this share of the spot: with
+exact steps, and with a bias to measure."""
 _TYPICAL_DATES = 48
 """Beyond so many, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
@@ -100,16 +101,18 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
 def _regression_is_faster(layout: Layout, level: int) -> bool:
     """Under `auto`. On dates alone and with exact steps, its time is short and grows as 1 / tolerance².
 
-    It is not short where it must extrapolate: to continuous exercise, a continuous barrier or an exit's pay.
-    Nor under jumps, which its martingale hedges poorly.
+    On several assets it is still fairly short with time steps or a continuous barrier, though not with both. It is not
+    short under continuous exercise, on a random variance, or under jumps, which its martingale hedges poorly.
     """
     deal, typical = layout.deal, _TYPICAL_PRICE * layout.deal.scale
-    suited = len(layout.axes) > 1 and not (deal.model.longest_step or deal.grid_order or layout.frame.model.jumps)
+    biases = bool(deal.model.longest_step) + bool(deal.grid_order)
+    most_biases = 1 if deal.model.assets > 1 else 0
+    suited = len(layout.axes) > 1 and biases <= most_biases and not (deal.windows or layout.frame.model.jumps)
     if deal.request.solver.method != "auto" or not suited:
         return False
     tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)
     dates = max(len(deal.decisions) / _TYPICAL_DATES, 1) if deal.script.inventory else 1
-    return seconds(layout, level) > dates * _REGRESSION_SECONDS * max(tighter, 1) ** 2
+    return seconds(layout, level) > dates * _REGRESSION_SECONDS[biases] * max(tighter, 1) ** 2
 
 
 def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:

@@ -1,15 +1,14 @@
 """Sums up many spots in the few features that a contract's maxima, minima, sums and products depend on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from stopwise.arrays import Array, by_point, late_import
-from stopwise.contracts.expressions.analysis import is_affine, is_price, kink_distances
-from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.analysis import is_price
 from stopwise.contracts.expressions.tree import Node, leaf, operation
+from stopwise.methods.regression.fit.european_features import extreme_values, spread_calls
 from stopwise.models.capabilities import (
     Dividends,
 )
@@ -21,10 +20,6 @@ _MOST_RAW_ASSETS = 12
 _MOST_FOR_RUNNER_UP = 32
 """Among more assets, several are close behind the leader, so neither the second nor a sharper extreme adds much."""
 _COMMON_FACTORS = 3
-_HORIZONS = (1, 0.3, 0.08)
-"""The shares of the time left over which an extreme is forecast."""
-_MOST_LEVELS, _WITHIN_REACH = 2, 100
-"""So many kinks get a call each, of those within this factor of today's value."""
 _MANY_DATES = 24
 """With more, the last dates' values are nearly as sharp as the payoff, and fixed powers cannot follow that."""
 
@@ -93,7 +88,7 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     many_dates = (deal.windows or len(deal.decisions) > _MANY_DATES) and not deal.script.events
     if few and (raw or many_dates) and learns_directions(deal):
         # Like assets enter by rank, the leader last, so that the result is as symmetric in them as the value is.
-        yield _european(reduction, vector if raw else _ranked(vector, -side * count, "ranks"), deal)
+        yield extreme_values(reduction, vector if raw else _ranked(vector, -side * count, "ranks"), deal)
         return
     # Assets overtake one another only by the part of their moves that they do not share.
     apart = np.sqrt(max(variance.mean() - covariance[np.triu_indices(count, 1)].mean(), 0) * deal.lifetime)
@@ -111,35 +106,6 @@ def _extreme(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     )
 
 
-def _european(reduction: Node, vector: Node, deal: Deal) -> Node:
-    """About what the extreme is worth at a few times ahead, and a call on it at each level where the contract kinks.
-
-    Unlike power means, these know how far apart each pair of assets can move, and they flatten out of the money.
-    """
-    side = 1 if reduction.op == "highest" else -1
-    drift, covariance = deal.model.log_moments(deal.lifetime)
-    order = np.argsort(-np.diag(covariance), kind="stable")  # the recursion errs least if the widest laws come first
-    levels = np.log(list(dict.fromkeys(_kink_levels(reduction, deal)))[:_MOST_LEVELS])
-    end = None if deal.style == "perpetual" else deal.horizon
-    value = _ExpectedExtremes(
-        side, order, drift[order], covariance[np.ix_(order, order)], levels, end, deal.lifetime / 3
-    )
-    size, text = len(_HORIZONS) * (1 + len(levels)), f"expected {reduction.text}"
-    return operation("expected_extremes", vector, leaf("time", "t"), value=value, size=size, text=text)
-
-
-def _kink_levels(reduction: Node, deal: Deal) -> Iterator[float]:
-    """The levels of the reduction at which a formula kinks or jumps, the payoff's first."""
-    factors = deal.model.start[:, None, None] * np.array([[1.0], [2.0]])
-    scope = Scope(deal.model, deal.horizon, factors, deal.script.opening, strict=False)
-    for distance in (each for formula in deal.script.formulas() for each in kink_distances(formula.root)):
-        if distance.random and is_affine(distance, {reduction.text}):
-            (low, high), (at_low, at_high) = np.ravel(scope(reduction)), np.ravel(scope(distance))
-            level = low - at_low * (high - low) / (at_high - at_low) if at_low != at_high else 0.0
-            if low / _WITHIN_REACH < level < low * _WITHIN_REACH:
-                yield float(f"{level:.6g}")
-
-
 def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
     """A weighted sum moves with its own volatility and drift, which depend on how it is made up."""
     vector, count = reduction.args[0], reduction.args[0].size
@@ -149,9 +115,13 @@ def _total(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
         return
     drift, covariance = deal.model.log_moments(deal.lifetime)
     weights = reduction.value if reduction.op == "dot" else np.ones(count)
-    volatility = partial(_basket_volatility, *_factorised(covariance * np.outer(weights, weights)))
+    of_basket = partial(_basket_volatility, *_factorised(covariance * np.outer(weights, weights)))
+    volatility = operation("basket_volatility", vector, value=of_basket, size=0, text=f"volatility of {reduction.text}")
     yield reduction
-    yield operation("basket_volatility", vector, value=volatility, size=0, text=f"volatility of {reduction.text}")
+    yield volatility
+    if weights.min() < 0 < weights.max() and learns_directions(deal):
+        yield from spread_calls(reduction, volatility, deal)
+        yield operation("dot", vector, value=np.abs(weights), text=f"gross of {reduction.text}")  # for its skew
     if np.ptp(carry := drift + np.diag(covariance) / 2) > 1e-9:
         yield operation("dot", vector, value=weights * (carry - carry.mean()), text=f"drift of {reduction.text}")
 
@@ -186,22 +156,3 @@ def _power_means(side: int, doublings: Array, weights: Array, vector: Array, ext
 
 def _basket_volatility(loadings: Array, own: Array, vector: Array) -> Array:
     return _kernels().basket_volatility(by_point(vector), loadings, own).reshape(vector.shape[1:])
-
-
-@dataclass(frozen=True)
-class _ExpectedExtremes:
-    side: int
-    order: Array
-    drift: Array
-    covariance: Array
-    levels: Array
-    end: float | None
-    """The contract's, if it has one."""
-    typical_life: float
-    """Stands in for the time left, if it has none."""
-
-    def __call__(self, vector: Array, time: float) -> Array:
-        horizons = np.multiply(_HORIZONS, self.typical_life if self.end is None else max(self.end - time, 0.0))
-        terms = (each.astype(vector.dtype) for each in (self.drift, self.covariance, horizons, self.levels))
-        logs = _kernels().expected_extremes(by_point(np.log(vector)), self.side, self.order, *terms)
-        return np.exp(logs, out=logs).reshape(-1, *vector.shape[1:])

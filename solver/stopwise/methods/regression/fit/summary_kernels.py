@@ -131,3 +131,17 @@ def basket_volatility(vector: Array, loadings: Array, own: Array) -> Array:
             variance += exposure * exposure
         store(volatility, 0, start, sqrt(variance))
     return volatility
+
+
+@kernel
+def normal_calls(means: Array, volatilities: Array, horizons: Array, levels: Array) -> Array:
+    """Bachelier's E (X - level)₊ for each horizon, and within it each level. The volatilities are per root year."""
+    calls = np.empty((len(horizons) * len(levels), means.shape[1]), means.dtype)
+    for start in range(0, means.shape[1], WIDTH):
+        for place, years in enumerate(horizons):
+            deviation = load(volatilities, 0, start) * np.sqrt(years) + np.finfo(means.dtype).tiny
+            for number, level in enumerate(levels):
+                moneyness = load(means, 0, start) - level
+                chance, density = _exceedance(moneyness, deviation)
+                store(calls, place * len(levels) + number, start, moneyness * chance + density)
+    return calls

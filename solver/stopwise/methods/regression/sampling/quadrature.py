@@ -8,6 +8,7 @@ where lattices converge fast. Fixed anchor points follow, whose weights have mea
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ _WIDENING = 0.85
 _WORTH_WIDENING = 1.08
 """A coordinate that would be widened by less gains more from the tent map."""
 _CANDIDATE_VALUES = 1 << 18
+_FEW_COORDINATES = 8
+"""A lattice's first coordinates do not depend on its later ones, so all with fewer share one search."""
 _WORTH_INVERTING = 2048
 
 
@@ -172,12 +175,19 @@ def _stencil(dimension: int, leading: int) -> tuple[Array, Array, Array]:
     return anchors, powers, np.linalg.inv(padded[powers[0]] * padded[powers[1]])
 
 
+def prepare_rules() -> None:
+    """Searches for the lattices that most jobs use, which would take a small one a tenth of its time."""
+    for points, size in product(2 ** np.arange(3, 11), (1, 8, 16)):
+        _generator(int(points), size, _FEW_COORDINATES)
+
+
 @lru_cache(maxsize=8)
 def _lattice(points: int, size: int, dimension: int) -> Array:
     """[coordinate, block, point]: the cosets of a lattice of `points` within one of `points` x `size`."""
     whole = points * size
     numbers = np.arange(points) * size + np.arange(size)[:, None]
-    return _generator(points, size, dimension)[:, None, None] * numbers % whole / whole
+    generator = _generator(points, size, max(dimension, _FEW_COORDINATES))[:dimension]
+    return generator[:, None, None] * numbers % whole / whole
 
 
 @lru_cache(maxsize=256)
@@ -198,11 +208,11 @@ def _generator(points: int, size: int, dimension: int) -> Array:
         phase = candidates[:, None] * np.arange(whole) % whole / whole
         return 2 * np.pi**2 * (phase * (phase - 1) + 1 / 6)
 
-    shared, product, chosen = kernels(choices[0]), np.ones(whole), []
+    shared, products, chosen = kernels(choices[0]), np.ones(whole), []
     for coordinate, candidates in enumerate(choices):
         table = shared if size == 1 else kernels(candidates)
-        best = np.argmin(table @ product)
+        best = np.argmin(table @ products)
         chosen.append(candidates[best])
-        product *= 1 + 0.1 / max(1, coordinate / 4) * table[best]
-        product /= product.mean()
+        products *= 1 + 0.1 / max(1, coordinate / 4) * table[best]
+        products /= products.mean()
     return np.array(chosen)
