@@ -18,7 +18,7 @@ from tests.servers import Server, eventually
 from tests.service.samples import metric
 
 MAX_SECONDS = 20
-UNSEEN = 200_000
+UNSEEN = 300_000
 """Nothing is tuned on the seeds from here on."""
 PROMPT = 1.0
 """Seconds within which a request should have a first interval."""

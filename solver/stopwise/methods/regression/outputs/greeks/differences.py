@@ -33,7 +33,8 @@ from stopwise.outputs.greeks import Sensitivity
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
 
-_LONGEST_REFIT = 3.0
+_LONGEST_REFIT, _LONGEST_OF_MANY = 3.0, 0.05
+"""Nominal seconds, on one asset and on several. Those have so many bumps that the time is better spent on paths."""
 _MOST_REFITTED_ASSETS = 3
 """With more there are too many bumps, and features that pool the assets could not tell them apart."""
 _POINTS = 32
@@ -59,7 +60,8 @@ class Differences(GreekEstimator):
     def of(fitted: Fitted, fit: Fit, points: int) -> "Differences":
         model = fitted.deal.model
         simple = model.assets <= _MOST_REFITTED_ASSETS and model.drivers and not pinned_settings(fitted.deal)
-        refit = simple and fit.fitting.fits and fit.candidates[0].fit_seconds < _LONGEST_REFIT
+        longest = _LONGEST_REFIT if model.assets <= 1 else _LONGEST_OF_MANY
+        refit = simple and fit.fitting.fits and fit.candidates[0].fit_seconds < longest
         points = max(points, _POINTS) if model.assets <= 1 else _POINTS
         # Where a spot hardly moves, its bump is small, and every path rounds alike.
         if np.any(model.deviations(fitted.deal.lifetime) < _NEARLY_CERTAIN * np.abs(model.spots(model.start))):
