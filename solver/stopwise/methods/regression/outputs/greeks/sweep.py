@@ -36,6 +36,7 @@ _TASKS_PER_PROBE = 4
 _WINDOW = 0.1
 """Under a local volatility, the share of the life over which second derivatives may be averaged."""
 _TAPE_VALUES, _MOST_PAIRS = 20_000_000, 1024
+_FEW_ROWS = 6
 _GROUPS = 8
 """Replicates in a task."""
 _LEAST_TASKS = 2 * ceil(LEAST_REPLICATES / _GROUPS / 2)
@@ -280,7 +281,7 @@ class _Batch:
             ]
         found.add_move(move, *(each / self.paths for each in sums))
         if found.correlation is not None:
-            second = self._by_replicate(adjoint * step.by_normal) @ correlated.swapaxes(1, 2) @ self.precision
+            second = _outer_sums(self._by_replicate(adjoint * step.by_normal), correlated) @ self.precision
             found.correlation += (second + second.swapaxes(1, 2)) / (2 * self.paths)
 
     def _by_replicate(self, values: Array) -> Array:
@@ -300,3 +301,8 @@ def _pull(gradient: Gradient, actions: list[Action], payments: bool, seeds: Seed
         for node, weight in seeds.get(scope.action, ()):
             gradient.add(scope, node.args[0], weight if node.size else weight[0])
             gradient.add(scope, node.args[1], -weight if node.size else -weight[0])
+
+
+def _outer_sums(left: Array, right: Array) -> Array:
+    """[replicate, asset, asset], summed over the paths. A matrix product is slow on so few rows as a note has."""
+    return np.vecdot(left[:, :, None], right[:, None]) if left.shape[1] <= _FEW_ROWS else left @ right.swapaxes(1, 2)

@@ -131,7 +131,9 @@ class Segments:
 
     def joined(self) -> "Segments":
         """In order of path and b, with neighbours that have come to the same state made one."""
-        ordered = self.take(np.lexsort((self.low, self.path)))
+        # Complex numbers sort by both parts in one pass, which is quick since most are in order already.
+        keys = np.column_stack([self.path, self.low]).astype(float, copy=False).view(complex)[:, 0]
+        ordered = self.take(keys.argsort(kind="stable"))
         new = (np.diff(ordered.path, prepend=-1) != 0) | (np.diff(ordered.state, prepend=0) != 0).any(0)
         return replace(ordered.take(np.flatnonzero(new)), high=ordered.high[np.roll(new, -1)])
 
