@@ -23,6 +23,8 @@ _SERIAL = 2.0
 """A fit runs on one worker while others wait, so its seconds count this many times."""
 _OVERHEADS_PER_ROUND = 12
 """A plan that costs no more than this many tasks' overheads is run whole."""
+_SPARE = 1.15
+"""It then takes this many times the replicates forecast, since they cost less than another round."""
 _GUESS_POINTS = 32
 _SPLINE_NOISE, _SPLINE_MISFIT = 0.05, 4e-4
 _RIDGE_NOISE, _RIDGE_MISFIT, _MOST_MISFIT = 0.8, 3e-4, 0.0017
@@ -166,5 +168,7 @@ def first_part(forecast: Plan, current: Candidate, seconds: float) -> Plan:
     if forecast.candidate is not current or points < forecast.points:
         return Plan(current, points, LEAST_REPLICATES)
     worth_a_round = _OVERHEADS_PER_ROUND * costs.overhead / costs.replicate(points)
-    part = min(max(forecast.replicates / 3, worth_a_round), forecast.replicates, seconds / costs.replicate(points))
+    part = min(
+        max(forecast.replicates / 3, worth_a_round), _SPARE * forecast.replicates, seconds / costs.replicate(points)
+    )
     return Plan(current, points, max(round(part), LEAST_REPLICATES))

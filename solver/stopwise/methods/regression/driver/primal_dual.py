@@ -113,10 +113,12 @@ class PrimalDual:
         if sampling.training is not sampling.valuation or not (noise and 0 < residual < inf and self.setup.dispersion):
             return
         errors = Errors.trained(self.costs.training_points(current.effort), residual, noise, self.setup.dispersion)
-        if not (best := plan(self._fit.candidates, errors, target)):
+        # Only a first fit may be dropped untested, since training cannot tell a poor fit from one at its best.
+        candidates = self._fit.candidates if self.fits_made == 1 else [current]
+        if not (best := plan(candidates, errors, target)):
             return
         patience = _FIRST_ROUND_SECONDS if self.best else PROMPT_SECONDS / (6 if self.deal.grid_order else 2)
-        quick = self.fits_made == 1 and best.candidate.fit_seconds < patience and not pinned_settings(self.deal)
+        quick = best.candidate.fit_seconds < patience and not pinned_settings(self.deal)
         if quick and best.candidate is not current:
             self._plan, self._effort = best, best.candidate.effort
         else:

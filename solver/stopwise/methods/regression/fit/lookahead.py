@@ -48,7 +48,7 @@ class DateFit:
     cut_off: float
     """‖(|f| - truncation)₊‖, in today's currency."""
     as_sampled: tuple[float, float] = (0.0, 0.0)
-    """The residual variance under the law that the paths were drawn from, and the children's noise in it."""
+    """Where paths go on, and under the law they were drawn from: the residual variance, and the noise in it."""
 
     @property
     def dimension(self) -> int:
@@ -125,6 +125,7 @@ class LookAhead:
                     node, sample, payoff, paths, cash_flows, _start(warm.get(node), neighbour), rng
                 )
                 continuation = continuation_values(function, sample.features, payoff, one_step.shape).astype(float)
+                going_on = np.where(problem.decision.exercises(payoff, continuation), 0, paths.deflator)
                 fits[node] = DateFit(
                     continuation=function,
                     basis=neighbour,
@@ -134,7 +135,7 @@ class LookAhead:
                     largest_payoff=float(np.abs(finite(payoff)).max()),
                     largest_fitted=float(np.abs(continuation).max()),
                     cut_off=_cut_off(uncut, policy, paths),
-                    as_sampled=(_mean_square(paths.deflator * (one_step - continuation)), noise),
+                    as_sampled=(_mean_square(going_on * (one_step - continuation)), _mean_square(going_on * noise)),
                 )
                 policy, misfit = self._policy_from(fits, node), misfit + fits[node].residual_variance
             ceiling = flat(problem.ceiling(node, paths.state))
@@ -160,17 +161,19 @@ class LookAhead:
 
     def _one_step(
         self, node: int, paths: Snapshot, stride: Stride, later: CashFlows, policy: Policy, children: Children
-    ) -> tuple[Array, float]:
+    ) -> tuple[Array, Value]:
         """The step's flows plus V̂_(t+1), as of t: their mean over the children if hedged, or else the path's own.
 
-        Beside it, the variance of the children's noise in today's currency.
+        Beside it, amounts whose mean square estimates that of the children's noise.
         """
         step = self.problem.step(node)
         if self.estimator.hedge and step.transitions:
             blocks = (np.arange(self.estimator.paths) + children.rng.integers(children.blocks)) % children.blocks
             probes, value = np.arange(node % PROBED, len(blocks), PROBED), policy.valuation(self.problem, node + 1)
             means, again = children.expect_twice(step, paths.state, blocks, value, probes)
-            return means, _mean_square(paths.deflator[probes] * (means[probes] - again)) / 2
+            noise = np.zeros(len(means))
+            noise[probes] = (means[probes] - again) * sqrt(PROBED / 2)
+            return means, noise
         return (stride.flows + stride.deflator * stride.alive * later.value) / paths.deflator, 0.0
 
     def _sample(self, features: Array, one_step: Array, paths: Snapshot, misfit: float) -> Sample:
