@@ -62,6 +62,9 @@ def _summary(reduction: Node, deal: Deal, detail: int) -> Iterator[Node]:
         yield from _total(reduction, deal, detail)
     elif reduction.op == "geometric":
         yield reduction
+        # Under a skew, each spot sets its own volatility.
+        if deal.model.longest_step and learns_directions(deal) and vector.size <= _MOST_RAW_ASSETS:
+            yield vector
     elif reduction.op == "prod" and vector.op == "spot" and deal.model.positive:
         yield _geometric_mean(vector)
     elif reduction.op == "prod":
