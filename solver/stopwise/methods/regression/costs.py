@@ -11,7 +11,7 @@ from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.models.capabilities import FiniteStates
 
-TASK_SECONDS = 0.25
+TASK_SECONDS = 0.15
 """Tasks aim at this length, so that cancelling, progress and fairness never wait long."""
 MOST_TASKS = 64
 _WORTH_SHARING = 0.008
