@@ -4,7 +4,7 @@ from scipy.special import ndtri
 
 from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.sampling.normals import shifted_normals
-from stopwise.methods.regression.sampling.quadrature import rule, widths
+from stopwise.methods.regression.sampling.quadrature import largest_weight, rule, widths
 from tests.references import norm
 
 
@@ -54,3 +54,10 @@ def test_normals_are_the_inverse_of_the_distribution_function(dtype, working, er
     uniforms = np.concatenate([tail, np.linspace(0.1, 0.9, 401), 1 - tail])[None]
     found = shifted_normals(uniforms, np.zeros((1, 1)), np.array([False]), dtype, working)
     assert np.abs(found - ndtri(uniforms)).max() < error
+
+
+@pytest.mark.parametrize("dimension", [1, 4, 10])
+def test_no_point_outweighs_the_bound_that_the_allowance_for_unseen_payoffs_uses(dimension):
+    weights = 64 * draw(dimension, 64)[1][:, :64]
+    bound = largest_weight(np.full(dimension, 1 / dimension), 64)
+    assert 0.8 * bound < weights.max() <= bound * (1 + 1e-12)

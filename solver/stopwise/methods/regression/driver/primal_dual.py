@@ -24,6 +24,7 @@ from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup, roun
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.sampling.quadrature import largest_weight
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
@@ -208,7 +209,8 @@ class PrimalDual:
 
     def _unseen(self, fit: Fit, points: int, tally: Tally) -> float:
         """An allowance, by the rule of three, for a payoff that no sample has met."""
-        stake, level = self.setup.unseen.corridor, self.setup.unseen.level
+        stake = self.setup.unseen.corridor * largest_weight(self.setup.sampling.frame.shares, root_points(points))
+        level = self.setup.unseen.level
         if np.ptp(tally.bounds) == 0:
             stake = max(stake, self.setup.magnitude if level is None else level)
         if stake == inf:

@@ -74,6 +74,12 @@ def widths(shares: Array, points: int) -> Array:
     return 1 + _WIDENING * shares**0.9 * min((points / 64) ** 0.12, 1.3)
 
 
+def largest_weight(shares: Array, points: int) -> float:
+    """Of a point of the rule, against a plain one. Widening makes the centre that many times rarer."""
+    wide = widths(shares, points)
+    return float(wide[wide >= _WORTH_WIDENING].prod())
+
+
 def rule(
     wide: Array,
     groups: int,
