@@ -29,9 +29,9 @@ from stopwise.spec.theory import GridBound, Theory
 
 _HANDOVER_SECONDS = 3.0
 """Under `auto`, an irregular grid that would nominally take longer to converge leaves the deal to regression."""
-_REGRESSION_SECONDS, _TYPICAL_PRICE = (0.15, 0.8), 0.1
+_REGRESSION_SECONDS, _TYPICAL_PRICE = (0.15, 2.0), 0.1
 """What regression takes on two or three axes at the default tolerance, for a price of this share of the spot: with
-exact steps, and with a bias to measure."""
+exact steps, and with a bias to measure. The second is set high, since the grid's Greeks are then far finer."""
 _TYPICAL_DATES = 48
 """Beyond so many, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
