@@ -141,6 +141,7 @@ class ExposureDate(Report):
     discounted_positive: Estimate = Field(description="E[discount x max(V, 0)], in today's currency.")
     discounted_negative: Estimate = Field(description="E[discount x min(V, 0)], which is at most 0.")
     quantile: float = Field(description="Of V, in that date's currency.")
+    quantile_std_error: float | None = Field(default=None, description="It stands for all of the error, bias included.")
 
 
 class Exposure(Report):
