@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -14,22 +13,11 @@ from tests.service.samples import PUT, price
 CHECKOUT = Path(__file__).parents[2]
 
 
-def share_kernels(site):
-    """Saves a minute of compiling. Numba takes a cached kernel if its source has the same size and time."""
-    for source in site.glob("stopwise/**/*.py"):
-        original = CHECKOUT / "solver" / source.relative_to(site)
-        shutil.copystat(original, source)
-        (source.parent / "__pycache__").mkdir(exist_ok=True)
-        for kernel in original.parent.glob(f"__pycache__/{source.stem}.*.nb[ic]"):
-            shutil.copy(kernel, source.parent / "__pycache__")
-
-
 def test_the_wheel_serves_from_outside_the_checkout(tmp_path, monkeypatch, start_server):
     # By way of the source distribution, so that both are tried.
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, CHECKOUT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-    share_kernels(tmp_path / "site")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     where = subprocess.check_output(

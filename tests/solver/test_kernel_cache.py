@@ -1,0 +1,142 @@
+"""A cached kernel is used if, and only if, all that went into it is unchanged."""
+
+import importlib
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from stopwise import compiling
+from stopwise.kernels import fingerprint, kernel, store
+
+FILES = {
+    "columns": """
+from typing import NamedTuple
+import numpy as np
+from stopwise.kernels import inlined, kernel
+
+LOW, HIGH = range(2)
+SCALE = 1.0
+WEIGHTS = np.array([1.0, 1.0])
+
+class Pair(NamedTuple):
+    first: float
+    second: float
+
+@inlined
+def shifted(x, by=0.0):
+    return x + by
+
+@kernel
+def weighted(x):
+    return x * WEIGHTS[1]
+""",
+    "reader": """
+import columns
+from columns import LOW, shifted, weighted
+from stopwise.kernels import kernel
+
+@kernel
+def read(row, pair):
+    "The docstring."
+    return weighted(shifted(row[LOW])) * columns.SCALE + pair.first
+""",
+}
+RUN = "import numpy as np, columns, reader; print(reader.read(np.array([3.0, 5.0]), columns.Pair(0.0, 100.0)))"
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+
+
+def written(folder, old="", new=""):
+    folder.mkdir()
+    assert any(old in text for text in FILES.values())
+    for name, text in FILES.items():
+        (folder / f"{name}.py").write_text(text.replace(old, new))
+    return folder
+
+
+@pytest.fixture
+def run(tmp_path_factory, monkeypatch):
+    """Imports a fresh copy of the files, with one edit. Gives the kernel's value, and whether anything compiled."""
+
+    def run(*edit):
+        with monkeypatch.context() as patch:
+            patch.syspath_prepend(written(tmp_path_factory.mktemp("copy") / "source", *edit))
+            columns, reader = map(importlib.import_module, FILES)
+            before = compiling.seconds()
+            value = reader.read(np.array([3.0, 5.0]), columns.Pair(0.0, 100.0))
+        for name in FILES:
+            del sys.modules[name]
+        return value, compiling.seconds() > before
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        ("LOW, HIGH =", "HIGH, LOW =", 5),
+        ("SCALE = 1.0", "SCALE = 2.0", 6),
+        ("[1.0, 1.0]", "[1.0, 3.0]", 9),
+        ("x + by", "x + by + 1", 4),
+        ("by=0.0", "by=4.0", 7),
+        ("x * WEIGHTS[1]", "x - WEIGHTS[1]", 2),
+        ("first: float\n    second: float", "second: float\n    first: float", 103),
+    ],
+)
+def test_an_edit_to_another_file_reaches_the_kernel(run, old, new, value):
+    assert run() == (3, True)
+    assert run(old, new) == (value, True)
+
+
+@pytest.mark.parametrize("edit", [(), ("The docstring.", "Other words."), ("SCALE = 1.0", "# why\n\nSCALE = X = 1.0")])
+def test_a_copy_elsewhere_with_the_same_code_compiles_nothing(run, edit):
+    run()
+    assert run(*edit) == (3, False)
+
+
+def test_the_options_the_processor_and_the_lanes_are_in_the_fingerprint(monkeypatch):
+    def of(processor="one", **options):
+        double = kernel(lambda x: 2 * x)
+        double.targetoptions = double.targetoptions | options
+        return fingerprint.fingerprint(double, (), (processor,))
+
+    assert of() == of()
+    assert len({of(), of("another"), of(fastmath=True)}) == 3
+    assert any(b"class Lanes" in each for each in fingerprint._TOOLS if isinstance(each, bytes))
+
+
+def test_a_damaged_entry_is_compiled_again(run):
+    run()
+    for entry in store.folder().glob("read-*"):
+        entry.write_bytes(entry.read_bytes()[:-9])
+    assert [run(), run()] == [(3, True), (3, False)]
+
+
+def test_kernels_run_where_nothing_can_be_written(run, tmp_path):
+    (tmp_path / "cache").write_text("a file, so that not even root can make the folder")
+    assert [run(), run()] == [(3, True), (3, True)]
+
+
+def test_entries_that_are_long_unused_are_removed(run):
+    run()
+    for entry in store.folder().iterdir():
+        os.utime(entry, (0, 0))
+    store._remove_unused.cache_clear()
+    run("SCALE = 1.0", "SCALE = 2.0")  # which loads `weighted`, and so keeps it
+    kept = sorted(entry.name.partition("-")[0] for entry in store.folder().iterdir() if not entry.suffix)
+    assert kept == ["read", "weighted"]
+
+
+def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
+    announce = "from stopwise.kernels import store; save = store.write; "
+    announce += "store.write = lambda name, code: (print(name.partition('-')[0]), save(name, code)); "
+    command, source = [sys.executable, "-c", announce + RUN], written(tmp_path / "source")
+    processes = [subprocess.Popen(command, cwd=source, stdout=subprocess.PIPE, text=True) for _ in range(2)]
+    printed = " ".join(process.communicate()[0] for process in processes)
+    assert sorted(printed.split()) == ["3.0", "3.0", "read", "weighted"]
