@@ -7,23 +7,35 @@ A method takes `wanted(deal)`, finds an `Estimate` for each, refines while any o
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from math import comb, inf
-from typing import Any, NamedTuple
+from math import comb
+from typing import Any, NamedTuple, get_args
 
 from stopwise.market.clock import MOMENT
 from stopwise.market.shifts import TIME, RiskFactor, correlation_factor
 from stopwise.models.capabilities import Correlated, DiscreteTime
-from stopwise.problem.deal import Deal
+from stopwise.problem.deal import FINEST_DEFAULT, Deal
 from stopwise.spec import Estimate
 from stopwise.spec.request import GreekName
 from stopwise.spec.result import Bucket, Greeks
 
 MOST_CROSSED_ASSETS = 10
-AIMS: Mapping[str, float] = {"delta": 0.002, "gamma": 0.012, "vega": 0.004, "rho": 0.008}
-"""By default, on one asset: standard errors to stay within, as shares of the values."""
+DEFAULT_TOLERANCE = 0.01
+"""A warning names any Greek whose standard error is a larger share of it."""
+AIMS: Mapping[str, float] = dict.fromkeys(get_args(GreekName), DEFAULT_TOLERANCE) | {
+    "delta": 0.002,
+    "vega": 0.004,
+    "rho": 0.008,
+}
+"""By default, where it is cheap: standard errors to stay within, as shares of the values."""
+_MAIN = "delta", "gamma", "vega", "rho"
+"""A request's tolerance holds for these, unless it names its own."""
 ZERO = Estimate(value=0.0, std_error=0.0)
 _SMALL = 0.25
 """A Greek's aim is a share of itself, or of this much of the largest of its name if that is more."""
+_LEAST_STAKE = FINEST_DEFAULT / DEFAULT_TOLERANCE
+"""A Greek near 0 counts as one that changes the price by this share of the deal's scale, over a typical move of its
+input. Its error then need not move the price by less than the finest default tolerance."""
+_TYPICAL_RATE = 0.05
 
 
 class Sensitivity(NamedTuple):
@@ -78,25 +90,41 @@ def tolerance(deal: Deal) -> float | None:
 def aims(deal: Deal, default: Mapping[str, float] = AIMS) -> Mapping[str, float]:
     """By name, the standard error to reach, as a share of the Greek. Some names have no aim."""
     asked = tolerance(deal)
-    return default if asked is None else dict.fromkeys(_only(deal) or AIMS, asked)
+    return default if asked is None else dict.fromkeys(_only(deal) or _MAIN, asked)
 
 
-def shortfalls(found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float]) -> dict[str, float]:
-    """By name, the largest error as a multiple of its aim. Greeks that cannot be told from zero have no aim."""
+def shortfalls(
+    found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float], deal: Deal | None = None
+) -> dict[str, float]:
+    """By name, the largest error as a multiple of its aim."""
     by_name = defaultdict[str, list[Estimate]](list)
     for each, estimate in found.items():
         by_name[each.name].append(estimate)
-    return {name: error / share for name, share in aim.items() if (error := _relative_error(by_name[name])) < 1}
+    return {name: _relative_error(deal, name, by_name[name]) / share for name, share in aim.items()}
 
 
-def _relative_error(estimates: list[Estimate]) -> float:
+def _relative_error(deal: Deal | None, name: str, estimates: list[Estimate]) -> float:
     """The largest among Greeks of one name. One that is small beside the others needs no more digits than they do."""
-    least = _SMALL * max((abs(each.value) for each in estimates), default=0.0)
-    sizes = [max(abs(each.value), least) for each in estimates]
-    shares = (
-        each.std_error / size if size else inf for each, size in zip(estimates, sizes, strict=True) if each.std_error
+    least = _SMALL * max((abs(each.value) for each in estimates), default=0.0) + 1e-300
+    error = max((each.std_error / max(abs(each.value), least) for each in estimates), default=0.0)
+    if not error or not deal:
+        return error
+    return min(
+        error, max(each.std_error for each in estimates) * typical_move(deal, name) / (_LEAST_STAKE * deal.scale)
     )
-    return max(shares, default=0.0)
+
+
+def typical_move(deal: Deal, name: str) -> float:
+    """Of the input that a Greek is the derivative by, or its square for a second derivative. It sets scales alone."""
+    if name == "theta":
+        return deal.lifetime
+    if name == "correlation":
+        return 1.0
+    if name in ("vega", "vega_buckets"):
+        return max((each.level for each in deal.model.risk_factors() if each.greek == "vega"), default=0.0)
+    if name in ("rho", "curve", "forward_curve"):
+        return _TYPICAL_RATE
+    return float(deal.model.deviations(deal.lifetime).max(initial=0.0)) ** (2 if name.endswith("gamma") else 1)
 
 
 def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
@@ -126,7 +154,7 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
 
 
 def warnings(deal: Deal, greeks: Greeks | None) -> Iterator[str]:
-    """Of Greeks that are missing, and of a tolerance that was set and missed."""
+    """Of Greeks that are missing, or less accurate than their tolerance."""
     if greeks is None:
         return
     applying = dict.fromkeys(each.name for each in wanted(deal))
@@ -136,10 +164,17 @@ def warnings(deal: Deal, greeks: Greeks | None) -> Iterator[str]:
     if left_out := [name for name in empty if name in applying]:
         why = "Their inputs cannot move, or they take long: name them in `greeks.only`, and allow more `max_seconds`"
         yield f"These Greeks were left out: {', '.join(left_out)}. {why}."
-    if missed := [
-        name for name, aim in aims(deal, {}).items() if _relative_error(_flattened(getattr(greeks, name))) > aim
-    ]:
-        yield f"The Greeks' tolerance was not met for {', '.join(missed)}. Their bias falls with the price's tolerance."
+    asked = aims(deal, {})
+    missed = [
+        name
+        for name in AIMS
+        if _relative_error(deal, name, _flattened(getattr(greeks, name))) > asked.get(name, DEFAULT_TOLERANCE)
+    ]
+    if names := ", ".join(name for name in missed if name in asked):
+        yield f"The Greeks' tolerance was not met for {names}. Their bias falls with the price's tolerance."
+    if names := ", ".join(name for name in missed if name not in asked):
+        how = "To work further on them, name them in `greeks.only` and set `greeks.relative_tolerance`"
+        yield f"These Greeks have errors of over {DEFAULT_TOLERANCE:.0%}: {names}. {how}."
 
 
 def _only(deal: Deal) -> list[GreekName] | None:

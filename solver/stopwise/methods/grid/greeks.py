@@ -18,7 +18,6 @@ from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate
 
-_AIMS = {**greeks.AIMS, "theta": 0.01}
 _READ = "delta", "gamma", "cross_gamma", "theta"
 """Those that come with the price's own run."""
 _SHIFT_SECONDS = 0.2
@@ -41,7 +40,7 @@ class GridGreeks:
 
     def refined(self, level: int, known: dict[Sensitivity, Estimate]) -> Iterator[dict[Sensitivity, Estimate]]:
         """On the grids up to this level, and then on finer ones while they miss their aims. Some may be `known`."""
-        wanted, aims, asked = greeks.wanted(self.deal), greeks.aims(self.deal, _AIMS), greeks.tolerance(self.deal)
+        wanted, aims, asked = greeks.wanted(self.deal), greeks.aims(self.deal), greeks.tolerance(self.deal)
         # A curve or a surface can have hundreds of buckets, which get the coarsest grids that give an error.
         buckets = (each for each in wanted if each.factor.node and each not in known)
         found = known | {each: self._greek(each, self.layout.least_grids - 1) for each in buckets}
@@ -54,7 +53,7 @@ class GridGreeks:
             }
             yield found
             # Beside an exercise boundary the errors are less sure, so they count as twice their aims.
-            shortfall = max([2.0 * bool(self.runs(level).cell), *greeks.shortfalls(found, aims).values()])
+            shortfall = max([2.0 * bool(self.runs(level).cell), *greeks.shortfalls(found, aims, self.deal).values()])
             level += 1
             cheap = seconds(self.layout, level) < min(_SECONDS * shortfall, _MOST_SECONDS)
             if not (shortfall > 1 and fits(self.layout, level) and (asked or cheap)):
