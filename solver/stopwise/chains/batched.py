@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.chains.chain import SPOT, groups
 from stopwise.chains.rows import ASSET, CASH, CEILING, FLOOR, INTRINSIC, METHOD, METHODS, Rows, blank, implied_rows
 from stopwise.kernels import kernel
 from stopwise.methods.boundary import options as boundary
@@ -33,14 +34,23 @@ def price_rows(options: Options, method: str, quotes: Array | None) -> Rows:
     if quotes is None:
         return Rows(_price(options, method, options.terms, greeks))
     limits = np.empty((len(quotes), CASH + 1))
-    _limits(options.spot, options.periods, options.terms, options.american, limits)
+    _limits(options.periods, options.terms, options.american, limits)
     pricer = partial(_price, options._replace(relative_tolerance=0.0), method)
     return implied_rows(pricer, options.terms, quotes, limits, options.relative_tolerance, greeks)
 
 
 def _price(options: Options, method: str, terms: Array, greeks: bool) -> Array:
+    figures = blank(len(terms))
+    for rows in groups(terms[:, SPOT]):
+        figures[rows] = _at_one_spot(
+            options._replace(spot=float(terms[rows[0], SPOT])), method, terms[rows, :SPOT], greeks
+        )
+    return figures
+
+
+def _at_one_spot(options: Options, method: str, terms: Array, greeks: bool) -> Array:
     """In the order in which one request tries the methods, so that an option has the same bits here as alone."""
-    options = options._replace(terms=terms, greek_tolerance=options.greek_tolerance * greeks)
+    options = options._replace(terms=np.ascontiguousarray(terms), greek_tolerance=options.greek_tolerance * greeks)
     figures, left, narrowest = blank(len(terms)), terms[:, EXPIRY] > 0, np.full(len(terms), np.inf)
     for name, takes in (("boundary", options.flat() & options.american), ("grid", True)):
         rows = np.flatnonzero(left & takes)
@@ -60,10 +70,10 @@ def _price(options: Options, method: str, terms: Array, greeks: bool) -> Array:
 
 
 @kernel
-def _limits(spot: float, periods: Array, options: Array, american: bool, limits: Array) -> None:
+def _limits(periods: Array, options: Array, american: bool, limits: Array) -> None:
     for row in range(len(options)):
         terms, limit = options[row], limits[row]
-        life = life_of(periods, terms)
+        spot, life = terms[SPOT], life_of(periods, terms)
         limit[INTRINSIC] = terms[SIGN] * (spot - terms[STRIKE]) if american else 0.0
         limit[FLOOR] = without_volatility(spot, life, terms, american)[0]
         # A call is worth at most the asset, and a put the strike, at the best time to get it.

@@ -1,25 +1,28 @@
 """A chain's request, checked and compiled: its options as rows of numbers, and the error of each bad one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from functools import partial
 from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.chains.cells import MOST_VOLATILITY, day_of, note, numbers, read_moment, sign, time_of_day, years_between
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.methods.vanilla.options import EXPIRY, GREEKS, SIGN, STRIKE, TOLERANCE, VOLATILITY
 from stopwise.problem.deal import FINEST_DEFAULT, Deal
-from stopwise.spec import InvalidRequest, Request, invalid, parse
+from stopwise.spec import Request, invalid, parse
 from stopwise.spec.base import MAX_AMOUNT, MAX_YEARS
-from stopwise.spec.chains import ChainRequest
+from stopwise.spec.chains import ChainRequest, OptionColumns
 
-MOST_VOLATILITY = 10.0
-_SIGNS = {"call": 1.0, "calls": 1.0, "c": 1.0, "put": -1.0, "puts": -1.0, "p": -1.0}
-_SHARED = ("discount_spread", "solver", "outputs", "valuation_date", "day_count")
-_SAMPLE_EXPIRY = 1 / 365
+SPOT = TOLERANCE + 1
+"""A column of an option's terms, after those that kernels read."""
+_SHARED = ("discount_spread", "solver", "outputs", "day_count")
+_SAMPLE_EXPIRY, _ANY_VOLATILITY = 1 / 365, 0.2
+_LONGEST_ERROR = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,67 +31,203 @@ class Chain:
     sample: Deal
     """A short put under the chain's model and settings. Building it checks all that the options share."""
     terms: Array
-    """A row for each option, as kernels read it."""
+    """A row for each option."""
+    moments: list[date | None]
+    """The distinct valuation dates."""
+    days: Array
+    """Each option's place among those."""
     quotes: Array | None
+    spreads: Array | None
+    """The bids and the asks, as two rows."""
     errors: dict[int, str]
     """By row."""
+    warnings: list[str]
 
     @staticmethod
     def of(request: ChainRequest) -> "Chain":
-        sample, columns, errors = sample_deal(request), request.options, dict[int, str]()
-        count, clock = columns.count, sample.clock
-
-        def read(name: str, low: float, high: float, text: Callable[[str], float] | None = None) -> Array:
-            return _numbers(name, getattr(columns, name), count, low, high, text, errors)
-
-        terms = np.full((count, TOLERANCE + 1), nan)
-        terms[:, SIGN] = read("right", nan, nan, _sign)
-        terms[:, STRIKE] = read("strike", -MAX_AMOUNT, MAX_AMOUNT)
-        terms[:, EXPIRY] = read("expiry", -MAX_YEARS, MAX_YEARS, lambda text: _years(text, clock))
-        terms[np.abs(terms[:, EXPIRY]) <= SAME_TIME, EXPIRY] = 0.0
+        columns = _Columns(request)
+        spots, (moments, days), errors = columns.spots(), columns.valuation_dates(), columns.errors
+        sample = columns.sample(spots, moments, days)
+        terms = np.full((columns.count, SPOT + 1), nan)
+        terms[:, SIGN], terms[:, SPOT] = columns.read("right", nan, nan, sign), spots
+        terms[:, STRIKE] = columns.read("strike", -MAX_AMOUNT, MAX_AMOUNT)
+        terms[:, EXPIRY] = columns.expiries(moments, days)
         note(errors, terms[:, EXPIRY] < 0, "expiry: the option has expired")
-        if columns.volatility is not None:
-            terms[:, VOLATILITY] = read("volatility", 0, MOST_VOLATILITY)
+        if request.options.volatility is not None:
+            terms[:, VOLATILITY] = columns.read("volatility", 0, MOST_VOLATILITY)
         terms[:, TOLERANCE] = sample.tolerances[0]
         if request.solver.tolerance is None and request.solver.relative_tolerance is None:
-            terms[:, TOLERANCE] = FINEST_DEFAULT * np.maximum(np.abs(terms[:, STRIKE]), sample.scale)
-        quotes = None if columns.price is None else read("price", 0, MAX_AMOUNT)
-        if columns.bid is not None:
-            bids, asks = read("bid", 0, MAX_AMOUNT), read("ask", 0, MAX_AMOUNT)
+            scale = sample.scale if request.options.spot is None else np.abs(spots)
+            terms[:, TOLERANCE] = FINEST_DEFAULT * np.maximum(np.abs(terms[:, STRIKE]), scale)
+        quotes, spreads = None if request.options.price is None else columns.read("price", 0, MAX_AMOUNT), None
+        if request.options.bid is not None:
+            bids, asks = spreads = np.array([columns.read(side, 0, MAX_AMOUNT) for side in ("bid", "ask")])
             note(errors, bids == 0, "bid: it is zero, so the quote sets no least volatility")
             note(errors, bids > asks, "bid: it is above the ask")
             quotes = (bids + asks) / 2
         if quotes is not None:
             note(errors, quotes == 0, "price: a quote of zero implies no volatility")
-            note(errors, terms[:, EXPIRY] == 0, "expiry: it is today, so give the time left in years")
-        return Chain(request, sample, terms, quotes, errors)
+            note(errors, terms[:, EXPIRY] == 0, "expiry: it is today, so give its time of day, or the years left")
+        errors |= columns.unread()
+        return Chain(request, sample, terms, moments, days, quotes, spreads, errors, [*columns.warnings])
 
-    def single(self, terms: Array, greeks: bool, **solver: Any) -> Request:
-        """One option as a request of its own, with these changes to the solver's settings."""
+    def select(self, rows: Array) -> "Chain":
+        """These options, without the request's columns, so that a task carries no more than it needs."""
+        used, days = np.unique(self.days[rows], return_inverse=True)
+        return replace(
+            self,
+            request=self.request.model_copy(update={"options": _stand_in(self.request.options)}),
+            terms=self.terms[rows],
+            moments=[self.moments[day] for day in used],
+            days=days,
+            quotes=None if self.quotes is None else self.quotes[rows],
+            spreads=None if self.spreads is None else self.spreads[:, rows],
+            errors={},
+        )
+
+    def deal(self, row: int) -> Deal:
+        """Like `sample`, at this option's spot and date."""
+        return _short_put(self.request, float(self.terms[row, SPOT]), self.moments[self.days[row]])
+
+    def single(self, row: int, terms: Array, greeks: bool, **solver: Any) -> Request:
+        """An option with these terms on this row's date as a request of its own, with changes to the solver."""
         request = self.request
         changes = {"solver": request.solver.model_copy(update=solver), "outputs": ["greeks"] * greeks}
-        return _single(request.model_copy(update=changes), terms.tolist(), self.sample.clock)
+        return _single(request.model_copy(update=changes), terms.tolist(), self.moments[self.days[row]])
+
+
+def groups(keys: Array) -> list[Array]:
+    """The places of each distinct key, by rising key."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
 
 
 def sample_deal(request: ChainRequest) -> Deal:
     """Raises `InvalidRequest` for a fault of the whole chain."""
-    model, own = request.model, request.options.quoted or request.options.volatility is not None
-    if isinstance(spots := getattr(model, "spot", 1.0), list) and len(spots) > 1:
-        raise invalid("/model/spot", f"A chain is on one asset, and the model has {len(spots)}")
-    if own and model.type not in ("black_scholes", "merton", "ornstein_uhlenbeck"):
-        raise invalid("/options", f"The {model.type} model has no one volatility to set or imply for each option")
-    if not own and getattr(model, "volatility", 0) is None:
-        raise invalid("/model/volatility", "This field is required unless `options` has volatilities or prices")
-    if (request.style == "bermudan") != (request.dates is not None):
-        raise invalid("/dates", "The style `bermudan` needs `dates`, and no other takes them")
-    clock = Clock(request.valuation_date, request.day_count)
-    return Deal.of(_single(request, [-1.0, float(np.abs(spots).min()), _SAMPLE_EXPIRY, 0.2 if own else nan], clock))
+    columns = _Columns(request)
+    return columns.sample(columns.spots(), *columns.valuation_dates())
 
 
-def _single(request: ChainRequest, terms: list[float], clock: Clock) -> Request:
+def largest_option(request: ChainRequest) -> Request:
+    """The option with the longest life, and so the most dates. Raises `InvalidRequest` for a fault of the chain."""
+    chain = Chain.of(request)
+    if not len(good := np.delete(np.arange(len(chain.terms)), list(chain.errors))):
+        return chain.sample.request
+    terms = chain.terms[row := good[chain.terms[good, EXPIRY].argmax()]].copy()
+    if chain.quotes is not None:
+        terms[VOLATILITY] = _ANY_VOLATILITY
+    return chain.single(row, terms, bool(request.outputs))
+
+
+class _Columns:
+    """Reads a request's columns, and gathers the rows' errors and the warnings."""
+
+    def __init__(self, request: ChainRequest) -> None:
+        self.request, self.count = request, request.options.count
+        self.errors, self.warnings = dict[int, str](), dict[str, None]()
+
+    def read(self, name: str, low: float, high: float, text: Callable[[str], float] | None = None) -> Array:
+        values, errors = numbers(name, self._cells(name), low, high, text)
+        self.errors |= {row: error for row, error in errors.items() if row not in self.errors}
+        return values
+
+    def spots(self) -> Array:
+        model = self.request.model
+        own = np.ravel(getattr(model, "spot", None) or [])
+        if len(own) > 1:
+            raise invalid("/model/spot", f"A chain is on one asset, and the model has {len(own)}")
+        if self.request.options.spot is None:
+            if getattr(model, "spot", None) is None:
+                raise invalid("/model/spot", "This field is required unless `options` has spots")
+            return np.full(self.count, own.sum())
+        spots = self.read("spot", -MAX_AMOUNT, MAX_AMOUNT)
+        if model.type != "ornstein_uhlenbeck":
+            note(self.errors, spots <= 0, "spot: it must be above 0")
+        if len(own) and np.any(np.abs(spots - own) > 0):
+            self.warnings[f"The `spot` column takes the place of the model's spot, {own[0]:g}."] = None
+        return spots
+
+    def valuation_dates(self) -> tuple[list[date | None], Array]:
+        """The distinct ones, and each row's place among them."""
+        own, places = self.request.valuation_date, dict[date | None, int]()
+        if self.request.options.valuation_date is None:
+            return [own], np.zeros(self.count, int)
+
+        def place(text: str) -> float:
+            return places.setdefault(read_moment(text, "an ISO date"), len(places))
+
+        days = self.read("valuation_date", nan, nan, place)
+        if own and any(each != own and day_of(each) != own for each in places):
+            self.warnings[f"The `valuation_date` column takes the place of the request's, {own.isoformat()}."] = None
+        return [*places], np.nan_to_num(days, nan=-1).astype(int)
+
+    def expiries(self, moments: list[date | None], days: Array) -> Array:
+        cells, years = self._cells("expiry"), np.full(self.count, nan)
+        for rows in groups(days):
+            if (day := days[rows[0]]) >= 0:
+                some = cells if len(rows) == self.count else [cells[row] for row in rows]
+                years[rows], errors = numbers("expiry", some, -MAX_YEARS, MAX_YEARS, partial(self._years, moments[day]))
+                self.errors |= {int(rows[row]): error for row, error in errors.items() if rows[row] not in self.errors}
+        return np.where(np.abs(years) <= SAME_TIME, 0.0, years)
+
+    def unread(self) -> dict[int, str]:
+        cells = enumerate(self._cells("unread"))
+        return {row: cell[:_LONGEST_ERROR] for row, cell in cells if cell and isinstance(cell, str)}
+
+    def sample(self, spots: Array, moments: list[date | None], days: Array) -> Deal:
+        """At the earliest date, where the most of the market's pillars and dividends lie ahead."""
+        request, model = self.request, self.request.model
+        own = request.options.quoted or request.options.volatility is not None
+        if own and model.type not in ("black_scholes", "merton", "ornstein_uhlenbeck"):
+            raise invalid("/options", f"The {model.type} model has no one volatility to set or imply for each option")
+        if not own and getattr(model, "volatility", 0) is None:
+            raise invalid("/model/volatility", "This field is required unless `options` has volatilities or prices")
+        if (request.style == "bermudan") != (request.dates is not None):
+            raise invalid("/dates", "The style `bermudan` needs `dates`, and no other takes them")
+        if len(self.errors) == self.count:
+            raise invalid("/options", f"No option has a spot and a date that can be read. The first: {self.errors[0]}")
+        good = np.delete(np.arange(self.count), list(self.errors))
+        row = good[np.argmin(np.array([each.toordinal() if each else 0 for each in moments])[days[good]])]
+        return _short_put(request, float(spots[row]), moments[days[row]])
+
+    def _cells(self, name: str) -> list[Any]:
+        column = getattr(self.request.options, name)
+        return column if isinstance(column, list) else [column] * self.count
+
+    def _years(self, now: date | None, text: str) -> float:
+        expiry = read_moment(text, "years from now or an ISO date")
+        if isinstance(expiry, datetime) and not isinstance(now, datetime):
+            self.warnings["The valuation date has no time of day, so the time left counts from its start."] = None
+        if isinstance(now, datetime) and not isinstance(expiry, datetime):
+            self.warnings["An expiry with no time of day is taken to be a whole number of days away."] = None
+        return years_between(now, expiry, self.request.day_count)
+
+
+def _stand_in(options: OptionColumns) -> OptionColumns:
+    """The same columns, each with one value."""
+    return options.model_copy(update={name: 0.0 for name, column in options if column is not None} | {"labels": {}})
+
+
+def _short_put(request: ChainRequest, spot: float, now: date | None) -> Deal:
+    own = request.options.quoted or request.options.volatility is not None
+    return Deal.of(_single(request, [-1.0, abs(spot), _SAMPLE_EXPIRY, _ANY_VOLATILITY if own else nan, nan, spot], now))
+
+
+def _single(request: ChainRequest, terms: list[float], now: date | None) -> Request:
+    clock = Clock(day_of(now), request.day_count)
     model = {name: value for name, value in request.model if name in {"type", *request.model.model_fields_set}}
+    if request.options.spot is not None:
+        model["spot"] = terms[SPOT]
     if not isnan(terms[VOLATILITY]):
         model["volatility"] = terms[VOLATILITY]
+    if (elapsed := time_of_day(now, request.day_count)) and "dividends" in model:
+        # A share goes ex-dividend as its day starts, and so before any expiry on that day.
+        model["dividends"] = [
+            each.model_copy(update={"time": clock.time(each.time, "/model/dividends") - elapsed})
+            if isinstance(each.time, date)
+            else each
+            for each in model["dividends"]
+        ]
     exercise: dict[str, Any] = {"expiry": terms[EXPIRY]}
     if request.dates is not None:
         earlier = [time for time in clock.upcoming(request.dates, "/dates") if time < terms[EXPIRY] - SAME_TIME]
@@ -100,72 +239,8 @@ def _single(request: ChainRequest, terms: list[float], clock: Clock) -> Request:
         "strike": terms[STRIKE],
         "exercise": exercise | {"style": request.style},
     }
-    shared = {name: getattr(request, name) for name in _SHARED}
+    shared = {name: getattr(request, name) for name in _SHARED} | {"valuation_date": clock.today}
     return parse(
         Request,
         {"model": model, "contract": contract, "greeks": {"only": GREEKS} if request.outputs else None} | shared,
     )
-
-
-def note(errors: dict[int, str], faulty: Array, message: str) -> None:
-    """A row keeps its first error."""
-    for row in np.flatnonzero(faulty).tolist():
-        errors.setdefault(row, message)
-
-
-def _numbers(
-    name: str,
-    column: Any,
-    count: int,
-    low: float,
-    high: float,
-    text: Callable[[str], float] | None,
-    errors: dict[int, str],
-) -> Array:
-    """A column as floats, with NaN for each bad cell. Each distinct cell that is no good number is read once."""
-    cells = column if isinstance(column, list) else [column] * count
-    if set(map(type, cells)) == {float}:
-        numbers = np.array(cells)
-        if np.all((low <= numbers) & (numbers <= high)):
-            return numbers
-    values, faults = dict.fromkeys(cells, nan), {}
-    for cell in values:
-        try:
-            values[cell] = _number(cell, low, high, text)
-        except InvalidRequest as error:
-            if error.errors[0].pointer == "/valuation_date":
-                raise
-            faults[cell] = f"{name}: {error.errors[0].detail}"
-        except ValueError as error:
-            faults[cell] = f"{name}: {error}"
-    for row, cell in enumerate(cells if faults else ()):
-        if cell in faults:
-            errors.setdefault(row, faults[cell])
-    return np.array([*map(values.__getitem__, cells)], float)
-
-
-def _number(cell: Any, low: float, high: float, text: Callable[[str], float] | None) -> float:
-    if cell is None or cell == "" or (isinstance(cell, float) and not np.isfinite(cell)):
-        raise ValueError("it is missing")
-    if text and (isinstance(cell, str) or isnan(low)):
-        return text(str(cell))
-    if isinstance(cell, str):
-        raise ValueError(f"{cell[:60]!r} is not a number")
-    if not low <= cell <= high:
-        hint = ": 0.2 is 20%" * (high == MOST_VOLATILITY)
-        raise ValueError(f"{str(cell)[:60]} is not between {low:g} and {high:g}{hint}")
-    return cell
-
-
-def _sign(text: str) -> float:
-    if sign := _SIGNS.get(text.strip().casefold()):
-        return sign
-    raise ValueError(f"{text[:60]!r} is not `call`, `put`, `C` or `P`")
-
-
-def _years(text: str, clock: Clock) -> float:
-    try:
-        day = date.fromisoformat(text)
-    except ValueError:
-        raise ValueError(f"{text[:60]!r} is not years from now or an ISO date, such as 2027-06-18") from None
-    return clock.time(day, "/options/expiry")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from math import exp, inf, nan
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.chains.chain import Chain
+from stopwise.chains.chain import SPOT, Chain, groups
 from stopwise.chains.rows import (
     IMPLIED,
     IMPLIED_HIGH,
@@ -37,7 +38,6 @@ from stopwise.methods.vanilla.options import (
     TOLERANCE,
     VARIANCE,
     VOLATILITY,
-    Options,
     converged,
 )
 from stopwise.pricing import price
@@ -48,6 +48,8 @@ from stopwise.spec.frames import json_column
 from stopwise.version import __version__
 
 _ROWS_IN_A_TASK = 4000
+_MARKETS_IN_A_TASK = 50
+"""Each new spot or date is a call of its own to the kernels."""
 _USUAL_TOLERANCE = 5e-5
 """As a share of the spot. Below it, the grid's work grows as the tolerance to the power -1.5, and tasks get shorter."""
 _SHARES_OF_TIME = 4
@@ -96,19 +98,26 @@ def _price_together(chain: Chain, rows: Rows, executor: Executor, deadline: floa
     size = _ROWS_IN_A_TASK / (4 if quotes is not None else 1) / (4 if options.greek_tolerance else 1)
     fineness = min(chain.sample.tolerance(options.spot / 20) / options.spot / _USUAL_TOLERANCE, 1.0)
     size *= max(fineness**0.75, 0.02) if options.flat().all() and solver.method != "grid" else fineness**1.5
-    places, size = np.flatnonzero(takes), max(int(size), 4)
-    parts = [places[start : start + size] for start in range(0, len(places), size)]
-    tasks = [
-        partial(_task, options.select(part), solver.method, None if quotes is None else quotes[part]) for part in parts
-    ]
+    places = np.flatnonzero(takes)
+    places = places[np.lexsort((terms[places, SPOT], chain.days[places]))]
+    markets = np.diff([terms[places, SPOT], chain.days[places]], prepend=nan).any(axis=0)
+    work = np.cumsum(1 / max(size, 4) + markets / _MARKETS_IN_A_TASK)
+    parts = [places[part] for part in groups(np.floor(work))]
+    tasks = [partial(_task, chain.select(part)) for part in parts]
     for part, found in zip(parts, executor.map(tasks, deadline), strict=False):
         _merge(rows, part, found)
 
 
-def _task(options: Options, method: str, quotes: Array | None) -> Rows:
+def _task(chain: Chain) -> Rows:
     from stopwise.chains.batched import price_rows
 
-    return price_rows(options, method, quotes)
+    rows = Rows(blank(len(chain.terms)))
+    for part in groups(chain.days):
+        with suppress(InvalidRequest):  # as when a pillar is past by this date: the rows, priced alone, say so
+            if vanilla := vanilla_of(chain.deal(part[0])):
+                options, quotes = vanilla.options._replace(terms=chain.terms[part]), chain.select(part).quotes
+                _merge(rows, part, price_rows(options, chain.request.solver.method, quotes))
+    return rows
 
 
 def _price_alone(chain: Chain, row: int, executor: Executor, deadline: float) -> Rows:
@@ -120,7 +129,7 @@ def _price_alone(chain: Chain, row: int, executor: Executor, deadline: float) ->
             settings: dict[str, Any] = {"max_seconds": seconds}
             if chain.quotes is not None and option[TOLERANCE] < inf:
                 settings |= {"tolerance": float(option[TOLERANCE]), "relative_tolerance": None}
-            result = price(chain.single(option, greeks, **settings), executor)
+            result = price(chain.single(row, option, greeks, **settings), executor)
             figure[[PRICE, LOW, HIGH]] = result.price, result.interval.low, result.interval.high
             figure[METHOD], found = METHODS.index(result.solver.method), dict(named_greeks(result.greeks))
             for column, name in enumerate(GREEKS, DELTA):
@@ -143,8 +152,7 @@ def _price_alone(chain: Chain, row: int, executor: Executor, deadline: float) ->
 
 def _loose_limits(chain: Chain, terms: Array) -> Array:
     """Those that hold under any model. The legs serve only for the first guess."""
-    model, (sign, strike, years) = chain.sample.model, terms[: EXPIRY + 1]
-    spot = float(model.start[0])
+    model, (sign, strike, years), spot = chain.sample.model, terms[: EXPIRY + 1], terms[SPOT]
     intrinsic = max(sign * (spot - strike), 0.0) if chain.request.style == "american" else 0.0
     cash = abs(strike) * exp(-np.clip(model.rate(years), -MOST_VARIANCE, MOST_VARIANCE))
     return np.array([[intrinsic, intrinsic, inf, abs(spot) or 1.0, cash or 1.0]])
@@ -163,7 +171,7 @@ def _result(chain: Chain, rows: Rows, seconds: float) -> ChainResult:
     for column, name in enumerate(GREEKS if request.outputs else (), DELTA):
         places |= {name: column, f"{name}_std_error": column + ERROR}
     met = _converged(chain, rows).tolist()
-    warnings = [warning for warning in chain.sample.warnings if not warning.startswith("/contract")]
+    warnings = [warning for warning in chain.sample.warnings if not warning.startswith("/contract")] + chain.warnings
     if short := met.count(False) - len(failed):
         warnings.append(f"{short:,} of the intervals are wider than the tolerance: see `converged`.")
     if given.labels:
@@ -179,6 +187,8 @@ def _result(chain: Chain, rows: Rows, seconds: float) -> ChainResult:
         right=_named(("put", "call"), (terms[:, SIGN] + 1) / 2),
         strike=_listed(terms[:, STRIKE]),
         expiry=given.expiry if isinstance(given.expiry, list) and not chain.errors else whole(given.expiry),
+        spot=None if given.spot is None else _listed(terms[:, SPOT]),
+        valuation_date=None if given.valuation_date is None else whole(given.valuation_date),
         converged=met,
         method=_named(METHODS, figures[:, METHOD]),
         error=errors,

@@ -7,7 +7,7 @@ from math import nan
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.chains.chain import MOST_VOLATILITY, note
+from stopwise.chains.cells import MOST_VOLATILITY, note
 from stopwise.chains.implied import LEAST_VOLATILITY, Outcome, Quotes, european_guess, imply
 from stopwise.methods.vanilla.options import DETAILS, EXPIRY, HIGH, PRICE, SIGN, TOLERANCE, VOLATILITY
 

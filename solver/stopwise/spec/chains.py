@@ -1,18 +1,28 @@
 """Option chains: many calls and puts on one underlying, as columns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union, get_args
 
-from pydantic import BaseModel, Field, Tag, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, Tag, field_validator, model_validator
 
-from stopwise.spec.base import AsList, Integer, Spec, by_shape
+from stopwise.spec.base import AsList, Integer, PositiveAmount, Spec, Spots, by_shape
 from stopwise.spec.display import Table, figure
 from stopwise.spec.frames import Tabular, is_frame, plain_column
-from stopwise.spec.models import BlackScholes, Merton, ModelSpec, RateCurve, VolatilityCurve, VolatilityCurves
+from stopwise.spec.models import (
+    BlackScholes,
+    LocalVolatility,
+    Merton,
+    ModelSpec,
+    RateCurve,
+    VolatilityCurve,
+    VolatilityCurves,
+)
 from stopwise.spec.solver import Solver
 from stopwise.spec.theory import Report
-from stopwise.spec.times import Date, DayCount, Schedule
+from stopwise.spec.times import DayCount, Schedule
 
 MAX_OPTIONS = 200_000
 MAX_LABELS = 200
@@ -37,6 +47,8 @@ _HEADINGS = {
     "price": ("mid", "midprice", "marketprice"),
     "bid": ("bidprice",),
     "ask": ("askprice", "offer"),
+    "spot": (),
+    "valuation_date": ("valuationdate",),
 }
 _FIELDS = {heading: name for name, others in _HEADINGS.items() for heading in (name, *others)}
 
@@ -67,16 +79,34 @@ def frame_columns(frame: Any) -> dict[str, Any]:
     return table_columns((str(heading), plain_column(frame[heading])) for heading in frame.columns)
 
 
+def moment(value: Any) -> date:
+    """An ISO date as a `date`, and one with a time of day as a `datetime`."""
+    if isinstance(value, datetime) and value.timetz() == time():  # how pandas and spreadsheets hold a date
+        return value.date()
+    if isinstance(value, date):
+        return value
+    for kind in (date, datetime):
+        with suppress(ValueError, TypeError):
+            return kind.fromisoformat(value)
+    raise ValueError("Input should be an ISO date, such as 2027-06-18, or 2027-06-18T16:00 with a time of day")
+
+
+Moment = Annotated[date | datetime, BeforeValidator(moment)]
+
+
 class OptionColumns(Spec):
     """Each column is a list with an entry for each option, or one value for all."""
 
     right: Column = Field(description="`call` or `put`, or `C` or `P`, in any letter case.")
     strike: Column = Field(description="In currency units.")
-    expiry: Column = Field(description="Years from now, or an ISO date.")
+    expiry: Column = Field(description="Years from now, or an ISO date, which may have a time of day.")
     volatility: Column = Field(default=None, description="In place of the model's own.")
     price: Column = Field(default=None, description="Market prices, from which the volatilities are implied.")
     bid: Column = Field(default=None, description="With `ask`, in place of `price`: their mean is the price.")
     ask: Column = Field(default=None, description="Goes with `bid`.")
+    spot: Column = Field(default=None, description="In place of the model's own.")
+    valuation_date: Column = Field(default=None, description="In place of the request's own; may have a time of day.")
+    unread: Column = Field(default=None, description="Why a file's row could not be read. It fails with this text.")
     labels: dict[str, _ColumnOf[Label]] = Field(
         default={}, max_length=MAX_LABELS, description="The caller's own columns, which are copied to the result."
     )
@@ -111,17 +141,20 @@ class OptionColumns(Spec):
 
 
 _OWN_VOLATILITY = "Needed unless `options` has volatilities or prices."
+_OWN_SPOT = "Today's price, in currency units. Needed unless `options` has spots."
 
 
 class ChainBlackScholes(BlackScholes):
     """Geometric Brownian motion."""
 
+    spot: Spots | None = Field(default=None, description=_OWN_SPOT)  # type: ignore[assignment]
     volatility: VolatilityCurves | None = Field(default=None, description=_OWN_VOLATILITY)  # type: ignore[assignment]
 
 
 class ChainMerton(Merton):
     """Black-Scholes with lognormal jumps."""
 
+    spot: PositiveAmount | None = Field(default=None, description=_OWN_SPOT)  # type: ignore[assignment]
     volatility: VolatilityCurve | None = Field(default=None, description=_OWN_VOLATILITY)  # type: ignore[assignment]
 
 
@@ -145,7 +178,12 @@ class ChainRequest(Spec):
     discount_spread: RateCurve = Field(default=0.0, description="Added to the rate in discounting the payoffs.")
     solver: Solver = Field(default=Solver(), description="A tolerance holds for each option, and the time for all.")
     outputs: list[Literal["greeks"]] = Field(default=[], max_length=1, description="Extra results.")
-    valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
+    imply: list[Literal["forwards", "surface"]] = Field(
+        default=[], max_length=2, description="What to fit to the quotes. A surface comes with its forwards."
+    )
+    valuation_date: Moment | None = Field(
+        default=None, description="Today, with a time of day or without. Needed wherever a time is an ISO date."
+    )
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
 
     @classmethod
@@ -161,10 +199,38 @@ class ChainRequest(Spec):
 
 
 Figures = list[float | None]
+_NO_COLUMNS = ("forwards", "unmet", "warnings")
 
 
 def _greek(description: str) -> Any:
     return Field(default=None, description=f"{description} Null unless `outputs` asks.")
+
+
+class ImpliedForward(Report):
+    """One expiry's forward."""
+
+    expiry: Cell = Field(description="As it was given.")
+    years: float = Field(description="From now until then.")
+    forward: float = Field(description="In currency units.")
+    dividend_yield: float = Field(description="The yield until then that gives it, beside the model's `dividends`.")
+    pairs: int = Field(description="The strikes with a call and a put that set it. With 0 it is interpolated.")
+
+
+class UnmetQuote(Report):
+    """A quote whose bid and ask do not hold the fitted model's price."""
+
+    row: int = Field(description="Its place in the columns, from 0.")
+    right: Literal["call", "put"]
+    strike: float
+    expiry: Cell = Field(description="As it was given.")
+    bid: float
+    ask: float
+    model_price: float
+
+
+def _table_of(rows: Sequence[Report]) -> Table:
+    lines = [[f"{cell:.7g}" if isinstance(cell, float) else str(cell) for _, cell in row] for row in rows]
+    return Table(lines, list(type(rows[0]).model_fields), range(len(lines[0])))
 
 
 class ChainResult(Report, Tabular):
@@ -173,6 +239,8 @@ class ChainResult(Report, Tabular):
     right: list[Literal["call", "put"] | None]
     strike: Figures
     expiry: list[Cell] = Field(description="As it was given.")
+    spot: Figures | None = Field(default=None, description="Null unless `options` has this column.")
+    valuation_date: list[Cell] | None = Field(default=None, description="Likewise, as it was given.")
     price: Figures = Field(description="The best estimate. With an implied volatility, it is the quote.")
     low: Figures = Field(description="With `high`, holds the true price at `volatility`.")
     high: Figures
@@ -191,10 +259,17 @@ class ChainResult(Report, Tabular):
     vega_std_error: Figures | None = None
     rho_std_error: Figures | None = None
     theta_std_error: Figures | None = None
+    model_price: Figures | None = Field(default=None, description="Under `model`. Null unless `imply` has `surface`.")
+    met: list[bool | None] | None = Field(default=None, description="Whether that lies within the bid and the ask.")
     converged: list[bool | None] = Field(description="Whether the tolerance was met. If not, the interval still holds.")
     method: list[str | None] = Field(description="Which priced the option.")
     error: list[str | None] = Field(description="Why the row has no figures.")
     labels: dict[str, list[Label]] = Field(default={}, description="The caller's own columns.")
+    forwards: list[ImpliedForward] | None = Field(default=None, description="With `imply`: by rising expiry.")
+    model: LocalVolatility | None = Field(
+        default=None, description="With `surface` in `imply`: fitted to the quotes, and ready for a request."
+    )
+    unmet: list[UnmetQuote] | None = Field(default=None, description="The quotes that `model` does not meet.")
     warnings: list[str]
     seconds: float = Field(description="Wall-clock time in the solver.")
     version: str = Field(description="Of Stopwise.")
@@ -202,7 +277,7 @@ class ChainResult(Report, Tabular):
 
     def columns(self) -> dict[str, list[Any]]:
         """The labels, and then every column that is not null."""
-        own = {name: column for name, column in self if isinstance(column, list) and name != "warnings"}
+        own = {name: column for name, column in self if isinstance(column, list) and name not in _NO_COLUMNS}
         return {f"label.{name}" if name in own else name: column for name, column in self.labels.items()} | own
 
     def table(self, rows: int | None = None) -> Table:
@@ -221,11 +296,17 @@ class ChainResult(Report, Tabular):
         lines = [[shown(name, row) for name in names] for row in range(len(self.error))[:rows]]
         return Table(lines, names, range(names.index("strike"), len(names) - 1))
 
+    def fit_tables(self) -> dict[str, Table]:
+        """For people: what `imply` found, by title."""
+        lists = {"Forwards": self.forwards, "Quotes that the model does not meet": self.unmet}
+        return {title: _table_of(rows) for title, rows in lists.items() if rows}
+
     def __repr__(self) -> str:
         return f"<ChainResult {self.error.count(None):,} of {len(self.error):,} options priced>"
 
     def __str__(self) -> str:
-        return self.table().text()
+        fits = (f"{title}\n{table.text()}" for title, table in self.fit_tables().items())
+        return "\n\n".join([self.table().text(), *fits])
 
     def _repr_html_(self) -> str:
         return f"{self.table(SHOWN_ROWS).html()}<p>{min(SHOWN_ROWS, len(self.error))} of {len(self.error):,} rows</p>"
