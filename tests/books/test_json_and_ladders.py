@@ -76,7 +76,6 @@ def test_barriers_stay_where_they_were_struck(contract, struck_at, pinned):
 @pytest.mark.parametrize(
     ("model", "shifts", "cause"),
     [
-        (HULL_WHITE, {"spot_shifts": [0, 0.1]}, "`hull_white` model has no spot"),
         (HESTON, {"volatility_shifts": [0, -0.3]}, "below 0"),
         ({"type": "paths", "times": [0, 1], "values": [[1, 2]], "rate": 0}, {"volatility_shifts": [0, 0.1]}, "has no"),
         (
@@ -90,6 +89,28 @@ def test_a_rung_that_makes_no_sense_fails_alone(model, shifts, cause):
     unshifted, shifted = ladder(PUT | {"model": model}, **shifts)
     assert unshifted.request is not None
     assert cause in shifted.errors[0].detail
+
+
+def totals(trades, **shifts):
+    return stopwise.price_book([trade | {"quantity": 1} for trade in trades], **shifts).totals
+
+
+def test_a_trade_on_rates_keeps_its_value_on_a_spot_ladder():
+    bond = {"model": HULL_WHITE, "contract": {"type": "callable_bond", "coupon_rate": 0.05, "schedule": [0, 1, 2]}}
+    put = {"model": PUT["model"], "contract": PUT["contract"] | EXPIRY}
+    both, alone = (totals(trades, spot_shifts=[-0.01, 0, 0.01]) for trades in ([bond, put], [put]))
+    assert [(each.positions, each.left_out) for each in both] == [(2, 0)] * 3
+    differences = [each.value - other.value for each, other in zip(both, alone, strict=True)]
+    assert differences == pytest.approx([stopwise.price(bond).price] * 3)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_trade_that_fails_on_one_rung_is_in_no_total(order):
+    put = {"model": PUT["model"], "contract": PUT["contract"] | EXPIRY, "id": "same"}
+    trades, shifts = [changed(put, "model", volatility=0.05), {"model": 5}, put][::order], [-0.1, 0][::order]
+    found, alone = totals(trades, volatility_shifts=shifts), totals([put], volatility_shifts=shifts)
+    assert [(each.positions, each.left_out) for each in found] == [(1, 2)] * 2
+    assert [each.value for each in found] == [each.value for each in alone]
 
 
 def test_common_random_numbers_make_a_ladder_far_smoother_than_its_intervals():

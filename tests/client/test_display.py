@@ -11,7 +11,7 @@ def test_a_result_reads_well_in_a_terminal_and_a_notebook():
     result = stopwise.price(PUT | {"outputs": ["greeks", "exercise"]})
     result = result.model_copy(update={"warnings": ["<b>\x1b[31m"], "converged": False})
     low, high = ends(result.interval)
-    assert repr(result) == f"<Result {figure(result.price, result.interval.half_width)} in [{low}, {high}] at 95%>"
+    assert repr(result) == f"<Result {figure(result.price, result.interval.half_width)} in [{low}, {high}] (estimate)>"
     for shown in (str(result), result._repr_html_()):
         for part in [f"[{low}, {high}] holds the true price", "NOT met", "gamma", "Exercise where", "\\x1b[31m"]:
             assert part in shown

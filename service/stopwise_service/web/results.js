@@ -10,6 +10,7 @@ import { methodOf, showTheory } from "./theory.js";
 const STD_ERRORS = 2; // in a tile's ±
 const FINEST = 1e-7; // of the price: no tile needs more digits than this
 const CHOICES = ["exercise", "issuer", "calls", "puts", "conversion_ratio"]; // a contract with none is its own European
+const KINDS = { boundary: "bound", grid: "estimate" }; // for the intervals that earlier releases stored without one
 let steps = [];
 let theorySchema;
 
@@ -75,7 +76,7 @@ export function showResult(result, request, kind) {
 }
 
 function showPrice(result, request) {
-  showInterval(result);
+  showInterval({ ...result, interval: { kind: KINDS[result.solver.method] ?? "confidence", ...result.interval } });
   $("#summary h2").append(element("small", {}, `${methodOf(result)} method`));
   const tile = ([name, value, ...notes]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note))));
@@ -92,7 +93,12 @@ export function showInterval({ price, interval, seconds }) {
   const [low, high] = ends(interval);
   const held = interval.covers === "price" ? "true price" : "fitted policy's value";
   $("#value").replaceChildren(`${figure(price, error)} `, element("small", {}, `± ${figure(reach({ price, interval }), error)}`));
-  $("#interval").textContent = `The ${held} is between ${low} and ${high}, with ${percent(interval.confidence)} confidence.`;
+  const range = `between ${low} and ${high}`;
+  $("#interval").textContent = {
+    confidence: `The ${held} is ${range}, with ${percent(interval.confidence)} confidence.`,
+    bound: `The ${held} is ${range}. This is a bound, not a statistical interval.`,
+    estimate: `The ${held} should be ${range}, by an estimate of the numerical error.`,
+  }[interval.kind ?? "confidence"];
   steps.push({ price, interval, seconds });
   if (halfWidth(steps[0].interval) > error) plotNarrowing(steps);
 }

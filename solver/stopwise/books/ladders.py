@@ -1,13 +1,13 @@
 """A trade at shifted spots and volatilities. Every rung keeps the seed, so all see the same random numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
-from typing import Any
 
 from stopwise.books.options import Ladders
 from stopwise.books.rows import Row
-from stopwise.market.shifts import Shift, whole_fields
+from stopwise.market.shifts import RiskFactor, Shift, whole_fields
 from stopwise.spec import InvalidRequest, Request, invalid, parse
 
 
@@ -16,23 +16,36 @@ def rungs(trade: Row, ladders: Ladders) -> Iterator[Row]:
     if not (ladders.spot_shifts or ladders.volatility_shifts) or trade.request is None:
         yield trade
         return
+    try:
+        shifted, faults = _shifter(trade.request), []
+    except InvalidRequest as error:
+        faults = error.errors
     for spot, volatility in product(ladders.spot_shifts or [0.0], ladders.volatility_shifts or [0.0]):
         rung = replace(trade, labels=trade.labels | {"spot_shift": spot, "volatility_shift": volatility})
         try:
-            shifted = parse(Request, _shifted(trade.request, spot, volatility))
-            yield replace(rung, text=shifted.model_dump_json(exclude_unset=True))
+            yield rung.failing(faults) if faults else replace(rung, text=shifted(spot, volatility))
         except InvalidRequest as error:
             yield rung.failing(error.errors)
 
 
-def _shifted(request: Request, spot_shift: float, volatility_shift: float) -> dict[str, Any]:
-    """As fields, so that the shifted request is validated like any other."""
+def _shifter(request: Request) -> Callable[[float, float], str]:
     # These load NumPy and SciPy, which a command that only sends a book to a server does without.
     from stopwise.market.request_times import clock_of
     from stopwise.models import model_of
+    from stopwise.problem.deal import Deal
+    from stopwise.solving.solve import first_deal
 
-    factors = model_of(request, clock_of(request)).risk_factors() if spot_shift or volatility_shift else []
-    for greek, name, size in (("delta", "spot", spot_shift), ("vega", "volatility", volatility_shift)):
+    if dict(request.contract).get("initial_spot", 0) is None:
+        # A shift strikes the trade at today's spots, so one that was struck earlier must be refused before it.
+        model = (first_deal(request) if request.solve else Deal.of(request)).model
+    else:
+        model = model_of(request, clock_of(request))
+    return partial(_shifted, request, model.risk_factors(), bool(model.assets))
+
+
+def _shifted(request: Request, factors: list[RiskFactor], has_spots: bool, spot: float, volatility: float) -> str:
+    """As JSON, validated like any other request. A trade on rates alone keeps its value when the spots move."""
+    for greek, name, size in (("delta", "spot", spot if has_spots else 0), ("vega", "volatility", volatility)):
         moved = whole_fields(factor for factor in factors if factor.greek.replace("forward_deltas", "delta") == greek)
         if size and not moved:
             raise invalid("/model/type", f"A `{request.model.type}` model has no {name} for a ladder to shift")
@@ -40,4 +53,5 @@ def _shifted(request: Request, spot_shift: float, volatility_shift: float) -> di
             raise invalid("/solve/for", f"A ladder cannot shift the {name} that is being solved for")
         for factor in moved if size else ():
             request = Shift(factor, size, relative=greek == "delta").applied(request)
-    return dict(request) | {"model": request.model.model_dump() if factors else dict(request.model)}
+    model = request.model.model_dump() if spot or volatility else dict(request.model)
+    return parse(Request, dict(request) | {"model": model}).model_dump_json(exclude_unset=True)

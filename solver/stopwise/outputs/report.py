@@ -9,9 +9,11 @@ from pydantic_core import to_json
 
 from stopwise.market.surface_calibration import TOLERANCE
 from stopwise.outputs import greeks
+from stopwise.outputs.provenance import provenance
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, SurfaceFit, invalid
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks, InventoryReport
+from stopwise.spec.solver import INTERVAL_KINDS, IntervalKind
 from stopwise.spec.theory import Theory
 from stopwise.version import __version__
 
@@ -88,10 +90,14 @@ class Valuation:
         return Valuation(price, lower, upper, budget, european, theory, work, **more)
 
 
-def interval_of(deal: Deal, price: PriceInterval) -> Interval:
-    covers: Any = "policy_value" if deal.on_own_paths else "price"
+def interval_of(deal: Deal, price: PriceInterval, kind: IntervalKind | None = None) -> Interval:
+    """While a job runs, its method is not yet known, and the kind goes by whether the interval was sampled."""
     return Interval(
-        low=price.low + 0.0, high=price.high + 0.0, confidence=deal.request.solver.confidence, covers=covers
+        low=price.low + 0.0,
+        high=price.high + 0.0,
+        kind=kind or ("estimate" if isinstance(price, Enclosure) else "confidence"),
+        confidence=deal.request.solver.confidence,
+        covers="policy_value" if deal.on_own_paths else "price",
     )
 
 
@@ -122,7 +128,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         warnings.append(f"The half-width is {half_width:.3g}, above the tolerance of {wanted:.3g}: {found.limit}.")
     result = Result(
         price=found.price.centre + 0.0,  # never -0.0
-        interval=interval_of(deal, found.price),
+        interval=interval_of(deal, found.price, INTERVAL_KINDS[method]),
         converged=half_width <= wanted,
         lower_bound=found.lower_bound,
         upper_bound=found.upper_bound,
@@ -136,12 +142,13 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         exposure=found.exposure,
         inventory=_with_extrinsic(found.inventory, found.price.centre),
         surfaces=list(found.surfaces),
-        solver=solver.model_copy(update=settings),
+        solver=solver.with_choices(settings),
         diagnostics=found.diagnostics,
         year_fractions=deal.year_fractions,
         warnings=list(dict.fromkeys(warnings)),
         seconds=seconds,
         version=__version__,
+        provenance=provenance(deal.request),
     )
     plain = result.model_dump()
     text = to_json(plain)

@@ -10,6 +10,7 @@ from typing import Any
 from stopwise.executor import Executor, Task
 from stopwise.methods.choice import REGRESSION, candidates, surface_fits
 from stopwise.methods.protocol import Size
+from stopwise.outputs.provenance import provenance
 from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
 from stopwise.solving.search import Search
@@ -78,7 +79,7 @@ def _result(trials: Trials) -> Result:
     result = report(deal, method, valuation, trials.seconds)
     solution = Solution(value=value, low=root.low, high=root.high, trials=len(trials.known))
     changes = {"converged": result.converged and finished, "warnings": [*result.warnings, *warnings]}
-    return result.model_copy(update={"solution": solution, **changes})
+    return result.model_copy(update={"solution": solution, "provenance": provenance(trials.unknown.request), **changes})
 
 
 class _NotSmall(Exception):

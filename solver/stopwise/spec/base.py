@@ -1,6 +1,7 @@
 """What all request types share: strict numbers, immutability, and the limits of size."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Annotated, Any
 
 from pydantic import (
@@ -65,12 +66,21 @@ def _builtin(value: Any, depth: int = 2) -> Any:
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) <= 2**53 else float(value)
     if hasattr(value, "tolist"):
-        return value.tolist()
+        return listed(value)
     if depth and isinstance(value, list | tuple):
         return [_builtin(item, depth - 1) for item in value]
     if depth and isinstance(value, dict):
         return {key: _builtin(item, depth - 1) for key, item in value.items()}
     return value
+
+
+def listed(value: Any) -> Any:
+    """An array or its scalar as Python's own. Dates and durations become text, as NumPy would list bare counts."""
+    if getattr(getattr(value, "dtype", None), "kind", "") not in ("m", "M"):
+        return value.tolist()
+    numpy = import_module("numpy")
+    times = numpy.asarray(value)
+    return (numpy.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times.astype(str)).tolist()
 
 
 def by_shape(shape: Callable[[Any], str | None], expected: str) -> Discriminator:

@@ -4,18 +4,20 @@ These work on items as plain JSON, since a large book's are read far faster that
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from stopwise.spec.solver import interval_kind
 
 Cell = str | float | bool | None
 Document = Mapping[str, Any]
 
 
 SHIFTS = ("spot_shift", "volatility_shift")
-_FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european")
+_FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european", "interval_kind")
 _LAST = ("seconds", "warnings", "error")
+_OF_SOME_CONTRACTS = ("clean_price", "accrued", "yield_to_maturity", "yield_to_worst", "unsettled")
 _BY_PILLAR = ("curve", "forward_curve", "vega_buckets", "forward_deltas")
 _LARGEST_POSITION = 1e300
 """Beyond this a total could leave floating point, which JSON cannot carry."""
@@ -56,11 +58,11 @@ def flat_greeks(greeks: Document | None) -> Iterator[tuple[str, Any]]:
 
 def _add_figures(cells: dict[str, Cell], result: Document) -> None:
     """Results of earlier versions lack the fields that came later."""
-    cells.update(result["interval"], price=result["price"], converged=result["converged"])
+    cells.update((name, result["interval"][name]) for name in ("low", "high", "confidence", "covers"))
+    cells.update(price=result["price"], converged=result["converged"], interval_kind=interval_kind(result))
     if solution := result.get("solution"):
         cells.update((f"solution.{name}", solution[name]) for name in ("value", "low", "high"))
-    if result.get("clean_price") is not None:
-        cells.update(clean_price=result["clean_price"], accrued=result["accrued"])
+    cells.update((name, result[name]) for name in _OF_SOME_CONTRACTS if result.get(name) is not None)
     if inventory := result.get("inventory"):
         cells.update((name, inventory[name]) for name in ("intrinsic", "extrinsic", "volume_today"))
     if result["european"]:
@@ -94,47 +96,66 @@ def position_of(result: Document, quantity: float) -> dict[str, float]:
     return position
 
 
+Rung = tuple[float, ...]
+Figures = dict[str, float]
+
+
 @dataclass
 class _Sum:
-    rows: int = 0
     positions: int = 0
-    figures: dict[str, float] = field(default_factory=lambda: {"value": 0.0, "low": 0.0, "high": 0.0})
+    figures: Figures = field(default_factory=lambda: {"value": 0.0, "low": 0.0, "high": 0.0})
+
+    def plus(self, position: Figures) -> "_Sum":
+        """A Greek that one position lacks has no total."""
+        if self.positions:
+            position = {name: sum + position[name] for name, sum in self.figures.items() if name in position}
+        return _Sum(self.positions + 1, position)
 
 
 class Totals:
-    """Adds up positions as they pass, for each rung of a ladder. Errors add in full, since rows share their seeds."""
+    """Adds up positions as they pass, in the book's order. Errors add in full, since rows share their seeds.
+
+    Each rung of a ladder has a total, and all are over the same trades: those that have a position on every rung.
+    """
 
     def __init__(self) -> None:
-        self._sums: dict[tuple[float, ...], _Sum] = defaultdict(_Sum)
-        self._wanted = False
+        self._sums: dict[Rung, _Sum] = {}
+        self._trade: dict[Rung, Figures] = {}
+        """The positions of the trade that is passing. Its rungs come together."""
+        self._trades, self._wanted = 0, False
 
     def add(self, item: Document) -> None:
         labels, quantity, result = item["labels"], item["quantity"], item["result"]
-        total = self._sums[tuple(labels[name] for name in SHIFTS if isinstance(labels.get(name), float))]
-        total.rows += 1
-        self._wanted |= quantity is not None
+        rung = tuple(labels[name] for name in SHIFTS if isinstance(labels.get(name), float))
+        # A trade that could not be read has one row, on no rung.
+        if not rung or rung in self._trade or () in self._trade:
+            self._end_trade()
         position = position_of(result, quantity) if result and quantity is not None else {}
-        if position and max(map(abs, position.values())) < _LARGEST_POSITION:
-            if total.positions:  # a Greek that one position lacks has no total
-                position = {name: sum + position[name] for name, sum in total.figures.items() if name in position}
-            total.positions, total.figures = total.positions + 1, position
+        self._trade[rung] = position if all(abs(each) < _LARGEST_POSITION for each in position.values()) else {}
+        self._wanted |= quantity is not None
 
     def documents(self) -> list[dict[str, Any]]:
-        """As `BookTotal` takes them; none if no row has a quantity."""
-        on_rungs = {shifts: each for shifts, each in self._sums.items() if shifts}
-        # A trade that could not be read has one row, and is missing from every rung.
-        unread = self._sums[()].rows if on_rungs else 0
-        sums = (on_rungs or self._sums) if self._wanted else {}
-        return [_total(shifts, each, unread) for shifts, each in sums.items()]
+        """As `BookTotal` takes them, once all rows have passed; none if no row has a quantity."""
+        self._end_trade()
+        sums = {rung: each for rung, each in self._sums.items() if rung} or self._sums
+        return [_total(rung, each, self._trades) for rung, each in sums.items() if self._wanted]
+
+    def _end_trade(self) -> None:
+        whole = all(self._trade.values())
+        for rung, position in self._trade.items():
+            total = self._sums.get(rung) or _Sum()
+            self._sums[rung] = total.plus(position) if whole else total
+        self._trades += bool(self._trade)
+        self._trade = {}
 
 
-def _total(shifts: tuple[float, ...], total: _Sum, unread: int) -> dict[str, Any]:
+def _total(shifts: Rung, total: _Sum, trades: int) -> dict[str, Any]:
     figures = total.figures
     greeks = [name for name in figures if f"{name}.std_error" in figures and not name.startswith(_BY_PILLAR)]
     return {
         "labels": dict(zip(SHIFTS, shifts, strict=False)),
         "positions": total.positions,
-        "left_out": total.rows - total.positions + unread,
+        "left_out": trades - total.positions,
         **{name: figures[name] for name in ("value", "low", "high")},
         "greeks": {name: {"value": figures[name], "std_error": figures[f"{name}.std_error"]} for name in greeks},
     }

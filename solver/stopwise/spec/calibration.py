@@ -9,7 +9,7 @@ from stopwise.spec.display import Table
 from stopwise.spec.models import FORWARD_RATE, RATE, SPOT, YIELD, Heston, HullWhite, RateCurve, Speed, Variance
 from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
-from stopwise.spec.theory import Report
+from stopwise.spec.theory import PROVENANCE, Provenance, Report
 from stopwise.spec.times import Date, DayCount
 
 _HELD = "If given, it is held fixed."
@@ -88,6 +88,7 @@ class CalibrationResult(Report):
     converged: bool = Field(description="Whether every quote is met.")
     warnings: list[str] = Field(description="They name the quotes that are not met.")
     seconds: float
+    provenance: Provenance | None = Field(default=None, description=PROVENANCE)
     job_id: str | None = Field(default=None, description="Set by the service.")
 
     def table(self) -> Table:

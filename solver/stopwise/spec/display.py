@@ -94,7 +94,18 @@ def headline(result: "Result") -> str:
     low, high = ends(result.interval)
     price = figure(result.price, result.interval.half_width)
     solution = f", solution {solved(result.solution)}" if result.solution else ""
-    return f"{price} in [{low}, {high}] at {result.interval.confidence * 100:g}%{solution}"
+    sense = {"bound": "(bound)", "estimate": "(estimate)"}.get(result.interval.kind)
+    return f"{price} in [{low}, {high}] {sense or f'at {result.interval.confidence * 100:g}%'}{solution}"
+
+
+def _claim(interval: "Interval") -> str:
+    held = "true price" if interval.covers == "price" else "fitted policy's value"
+    claims = {
+        "confidence": f"holds the {held} with {interval.confidence * 100:g}% confidence",
+        "bound": f"is a bound on the {held}",
+        "estimate": f"should hold the {held}: its width is an estimate of the numerical error",
+    }
+    return claims.get(interval.kind, f"is for the {held}")
 
 
 def named_greeks(greeks: "Greeks | None") -> Iterator[tuple[str, "Estimate"]]:
@@ -131,11 +142,10 @@ def _result_tables(result: "Result") -> Iterator[Table]:
 def _summary(result: "Result") -> Iterator[tuple[str, str]]:
     half_width = result.interval.half_width
     low, high = ends(result.interval)
-    held = "true price" if result.interval.covers == "price" else "fitted policy's value"
     if result.solution:
         yield "Solution", solved(result.solution)
     yield "Price", figure(result.price, half_width)
-    yield "Interval", f"[{low}, {high}] holds the {held} with {result.interval.confidence * 100:g}% confidence"
+    yield "Interval", f"[{low}, {high}] {_claim(result.interval)}"
     parts = (f"{name.replace('_', ' ')} {figure(part, half_width)}" for name, part in result.error_budget)
     yield "Half-width", f"{figure(half_width, half_width)} = {' + '.join(parts)}"
     if result.clean_price is not None and result.accrued is not None:
@@ -258,7 +268,7 @@ def book_table(items: "Sequence[BatchItem]") -> Table:
         [item.id, *(_label(item.labels.get(name, "")) for name in labels), *_outcome(item, greeks, solving)]
         for item in items
     ]
-    header = ["id", *labels, *["solution"] * solving, "price", "low", "high", *greeks, "notes"]
+    header = ["id", *labels, *["solution"] * solving, "price", "low", "high", "interval", *greeks, "notes"]
     return Table(rows, header, numeric=range(1 + len(labels), len(header) - 1))
 
 
@@ -273,4 +283,6 @@ def _outcome(item: "BatchItem", greeks: list[str], solving: bool) -> list[str]:
     notes = " ".join(result.warnings) or ("" if result.converged else "The tolerance was not met.")
     price = figure(result.price, result.interval.half_width)
     solution = [solved(result.solution) if result.solution else ""] * solving
-    return [*solution, price, *ends(result.interval), *(values.get(name, "") for name in greeks), notes]
+    interval = result.interval
+    kind = f"{interval.confidence * 100:g}%" if interval.kind == "confidence" else interval.kind
+    return [*solution, price, *ends(interval), kind, *(values.get(name, "") for name in greeks), notes]

@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from stopwise.spec.base import Number, Rate, Spec
+from stopwise.spec.base import Flag, Number, Rate, Spec
 from stopwise.spec.times import DayCount, Periods, Time
 
 MAX_SWAPTION_QUOTES = 500
+LARGEST_USUAL_VOLATILITY = 0.05
+"""Normal volatilities of the main currencies lie under 0.03 even in a crisis, and lognormal ones over 0.08."""
 SCHEDULE = "Period boundaries of the fixed leg. Here a schedule's `start` is the first of them."
 DAY_COUNT = "Of the fixed leg; by default the request's."
 FLOATING = "By default it has the fixed leg's periods, and no spread."
@@ -34,6 +36,19 @@ class SwaptionQuote(Spec):
     strike: Rate | None = Field(default=None, description="The fixed rate; by default at the money.")
     day_count: DayCount | None = Field(default=None, description=DAY_COUNT)
     floating: FloatingLeg | None = Field(default=None, description=FLOATING)
+    high_volatility: Flag = Field(
+        default=False, description="Says that a `normal_volatility` above 0.05, or 500 basis points, is meant."
+    )
+
+    @model_validator(mode="after")
+    def _is_in_rate_units(self) -> "SwaptionQuote":
+        if self.normal_volatility > LARGEST_USUAL_VOLATILITY and not self.high_volatility:
+            raise ValueError(
+                f"A `normal_volatility` of {self.normal_volatility:g} is {self.normal_volatility * 1e4:,.0f} basis "
+                "points a year, which looks like a lognormal quote: the normal one is about that times the swap rate. "
+                'If it is meant, add "high_volatility": true to the quote'
+            )
+        return self
 
 
 SwaptionQuotes = Annotated[list[SwaptionQuote], Field(min_length=1, max_length=MAX_SWAPTION_QUOTES, fail_fast=True)]

@@ -9,7 +9,7 @@ from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.errors import field_errors
 from stopwise.spec.models import ModelSpec, RateCurve
 from stopwise.spec.solve import Solve, first_guess, with_value
-from stopwise.spec.solver import Solver
+from stopwise.spec.solver import AskedSolver, Solver
 from stopwise.spec.times import Date, DayCount, Schedule
 
 MAX_EXPOSURE_DATES = 1_000
@@ -58,7 +58,7 @@ class Request(Spec):
     discount_spread: RateCurve = Field(
         default=0.0, description="Added to the rate in discounting the contract's flows: a number or a curve."
     )
-    solver: Solver = Field(default=Solver(), description="Accuracy and method.")
+    solver: AskedSolver = Field(default=Solver(), description="Accuracy and method.")
     outputs: list[Literal["greeks", "exercise", "exposure"]] = Field(
         default=[], max_length=3, description="Extra results."
     )

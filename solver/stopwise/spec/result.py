@@ -1,14 +1,14 @@
 """What comes back. Amounts are in today's currency units, and times in years from now."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stopwise.spec.base import GROWING
 from stopwise.spec.display import headline, result_html, result_text
 from stopwise.spec.solve import Solution
-from stopwise.spec.solver import Solver
-from stopwise.spec.theory import Report, Theory
+from stopwise.spec.solver import IntervalKind, Solver, interval_kind
+from stopwise.spec.theory import PROVENANCE, Provenance, Report, Theory
 
 
 class Estimate(Report):
@@ -19,11 +19,16 @@ class Estimate(Report):
 
 
 class Interval(Report):
-    """Holds what `covers` names, with the given confidence."""
+    """Holds what `covers` names, in the sense that `kind` gives."""
 
     low: float
     high: float
-    confidence: float
+    kind: Annotated[IntervalKind, GROWING] = Field(
+        default="confidence",
+        description="`confidence`: a confidence interval, from simulation. `bound`: it follows from the measured "
+        "residual of the exercise boundary. `estimate`: the error as finer and finer grids show it, which is no proof.",
+    )
+    confidence: float = Field(description="Of a confidence interval. It says nothing of a bound or an estimate.")
     covers: Literal["price", "policy_value"] = Field(
         description="`price`: the true value under the model. `policy_value`: the value of the fitted exercise rule, "
         "which is all that the caller's own paths can show."
@@ -196,7 +201,7 @@ class Result(Report):
     exposure: Exposure | None = Field(default=None, description="If `outputs` asks.")
     inventory: InventoryReport | None = Field(default=None, description="If the holder picks volumes, or has `rights`.")
     surfaces: list[SurfaceFit] = Field(default=[], description="By asset, under `local_volatility`.")
-    solver: Solver = Field(description="The settings actually used; valid as a request's `solver`.")
+    solver: Solver = Field(description="The settings used. Sent back as the request's `solver`, they give this price.")
     diagnostics: Diagnostics
     year_fractions: dict[str, list[float]] = Field(
         description="The years that each time or schedule of the request came to, by JSON pointer."
@@ -204,7 +209,15 @@ class Result(Report):
     warnings: list[str]
     seconds: float = Field(description="Wall-clock time in the solver.")
     version: str = Field(description="Of Stopwise.")
+    provenance: Provenance | None = Field(default=None, description=PROVENANCE)
     job_id: str | None = Field(default=None, description="Set by the service.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _stored_without_a_kind(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("interval"), dict) and isinstance(data.get("solver"), dict):
+            return data | {"interval": data["interval"] | {"kind": interval_kind(data)}}
+        return data
 
     def __repr__(self) -> str:
         return f"<Result {headline(self)}>"

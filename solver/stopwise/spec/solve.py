@@ -35,7 +35,7 @@ class Solution(Report):
     """The value that gives the price asked for."""
 
     value: float = Field(description="The best estimate. The rest of the result is at this value.")
-    low: float = Field(description="The true solution is at least this, with the interval's confidence.")
+    low: float = Field(description="The true solution is at least this, in the sense of the interval's `kind`.")
     high: float = Field(description="And at most this.")
     trials: int = Field(description="How many values were priced, most of them loosely.")
 

@@ -1,8 +1,9 @@
 """Solver settings. All are optional, and one that is given is obeyed."""
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationError
 
 from stopwise.spec.base import (
     GROWING,
@@ -93,6 +94,21 @@ Lookahead = Annotated[
     by_shape(json_shape, 'an integer, "full", "auto" or a list by date'),
 ]
 Iteration = Literal["least_squares", "td", "kalman", "lspe"]
+IntervalKind = Literal["confidence", "bound", "estimate"]
+INTERVAL_KINDS: dict[str, IntervalKind] = {"boundary": "bound", "grid": "estimate", "regression": "confidence"}
+
+
+def interval_kind(result: Mapping[str, Any]) -> str:
+    """Of a result as plain JSON. Earlier releases stored none, and the first had the regression alone."""
+    kind: str = result["interval"].get("kind") or INTERVAL_KINDS.get(result["solver"].get("method"), "confidence")
+    return kind
+
+
+class Choice(Spec):
+    """A setting that the solver filled in."""
+
+    asked: Any = Field(default=None, description="What the request had.")
+    used: Any = Field(description="What the solver arrived at.")
 
 
 class Solver(Spec):
@@ -106,7 +122,7 @@ class Solver(Spec):
     relative_tolerance: Annotated[Number, Field(gt=0, le=1)] | None = Field(
         default=None, description="Half-width to reach, as a share of the price. Given both, either will do."
     )
-    confidence: Number = Field(default=0.95, ge=0.5, le=0.999999, description="Of the interval.")
+    confidence: Number = Field(default=0.95, ge=0.5, le=0.999999, description="Of a simulated interval.")
     seed: Integer = Field(default=0, ge=0, lt=2**64, description="The same request gives the same bits.")
     max_seconds: Number = Field(
         default=60.0, gt=0, le=604_800, description="Then return the interval reached, with `converged: false`."
@@ -136,9 +152,44 @@ class Solver(Spec):
         default=None, description="How a perpetual contract's fixed point is found; by default `least_squares`."
     )
 
+    chosen: dict[str, Choice] | None = Field(
+        default=None,
+        description="Written by a result: the settings that the solver chose. Sent back unchanged, "
+        "they are chosen again by the same steps, which gives the same price. Leave this out to pin them.",
+    )
+
+    def with_choices(self, used: Mapping[str, Any]) -> "Solver":
+        """As a result reports it."""
+        chosen = {
+            name: Choice(asked=_plain(asked), used=_plain(value))
+            for name, value in used.items()
+            if value != (asked := getattr(self, name))
+        }
+        return self.model_copy(update={**used, "chosen": chosen or None})
+
+    def as_asked(self) -> "Solver":
+        """The settings that a result's own came from. One that the caller has changed since stays as it is."""
+        if not self.chosen:
+            return self
+        given = {name: getattr(self, name) for name in self.model_fields_set - {"chosen"}}
+        try:
+            used = Solver.model_validate({name: choice.used for name, choice in self.chosen.items()})
+            unchanged = [name for name in self.chosen if getattr(self, name) == getattr(used, name)]
+            return Solver.model_validate(given | {name: self.chosen[name].asked for name in unchanged})
+        except ValidationError:
+            raise ValueError("`chosen` must be as a result wrote it, or be left out") from None
+
     def regression_settings(self) -> list[str]:
         """The names of the regression's settings that are pinned."""
         pinned = ["lookahead"] * (self.lookahead != "auto")
         pinned += ["basis"] * (self.basis.type != "auto" or self.basis.bound is not None)
         optional = ("paths", "truncation", "hedge", "regress_on", "holdout", "iteration")
         return pinned + [name for name in optional if getattr(self, name) is not None]
+
+
+def _plain(setting: Any) -> Any:
+    return setting.model_dump() if isinstance(setting, Spec) else setting
+
+
+AskedSolver = Annotated[Solver, AfterValidator(Solver.as_asked)]
+"""A request's settings, which may be those of an earlier result."""

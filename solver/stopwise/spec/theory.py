@@ -9,6 +9,19 @@ class Report(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Provenance(Report):
+    """With these versions, on the same type of CPU, the same request gives the same bits."""
+
+    versions: dict[str, str] = Field(description="Of Stopwise, Python and the libraries that can move a number.")
+    request_hash: str = Field(
+        description="SHA-256 of the request as it was read, so that spacing, the order of fields "
+        "and whether defaults are written out do not change it."
+    )
+
+
+PROVENANCE = "What reproduces this result. Null in those that earlier releases stored."
+
+
 class Bounds(Report):
     """Egloff's bounds, as base-10 logarithms."""
 
