@@ -13,7 +13,7 @@ def test_a_result_reads_well_in_a_terminal_and_a_notebook():
     low, high = ends(result.interval)
     assert repr(result) == f"<Result {figure(result.price, result.interval.half_width)} in [{low}, {high}] (estimate)>"
     for shown in (str(result), result._repr_html_()):
-        for part in [f"[{low}, {high}] holds the true price", "NOT met", "gamma", "Exercise where", "\\x1b[31m"]:
+        for part in [f"[{low}, {high}] should hold the true", "NOT met", "gamma", "Exercise where", "\\x1b[31m"]:
             assert part in shown
     assert "<b>" not in result._repr_html_()
 
