@@ -1,31 +1,46 @@
-"""Tells a process when it compiles kernels, and for how long. It loads no Numba, so that any process may ask."""
+"""The time spent compiling kernels, which no time limit counts. It loads no Numba, so that any process may ask."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-listeners: list[Callable[[bool], None]] = []
-"""Each is called with True when this process starts to compile, and with False when it stops."""
-_depth, _seconds = 0, 0.0
+Listener = Callable[[bool], object]
+
+_listeners: list[Listener] = []
+_lock = threading.Lock()
+_under_way, _began, _earlier_seconds = 0, 0.0, 0.0
 
 
 def seconds() -> float:
-    """The time that this process has spent compiling, or waiting for another to compile what it needs."""
-    return _seconds
+    """For how long, up to now, this process or a worker of its pool has compiled or waited for another to do so."""
+    with _lock:
+        return _earlier_seconds + (time.perf_counter() - _began if _under_way else 0.0)
 
 
 @contextmanager
 def under_way() -> Iterator[None]:
-    """Entered again for each kernel that a kernel calls. Numba's own lock keeps other threads out."""
-    global _depth, _seconds
-    began, outermost = time.monotonic(), _depth == 0
-    for listener in listeners * outermost:
+    """Time in which several threads are inside counts once."""
+    global _under_way, _began, _earlier_seconds
+    for listener in _listeners:
         listener(True)
-    _depth += 1
+    with _lock:
+        _began, _under_way = _began if _under_way else time.perf_counter(), _under_way + 1
     try:
         yield
     finally:
-        _depth -= 1
-        _seconds += (time.monotonic() - began) * outermost
-        for listener in listeners * outermost:
+        with _lock:
+            _under_way -= 1
+            _earlier_seconds += 0.0 if _under_way else time.perf_counter() - _began
+        for listener in _listeners:
             listener(False)
+
+
+@contextmanager
+def reported_to(listener: Listener) -> Iterator[None]:
+    """Calls the listener with True before each compilation, which it may prevent by raising, and with False after."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)

@@ -3,9 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import takewhile
 from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
+
+from stopwise import compiling
 
 Task = Callable[[], Any]
 """A picklable pure function of no arguments, usually well under half a second long. It is safe to run twice."""
@@ -21,10 +24,16 @@ class Executor(Protocol):
 
 
 class InProcess:
-    """Runs tasks one after another in the calling thread."""
+    """Runs one request's tasks in turn, in the calling thread. The time spent compiling is added to its deadlines."""
+
+    def __init__(self) -> None:
+        self._compiled_before = compiling.seconds()
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
-        return [run(task) for task in tasks if time.monotonic() < deadline]
+        return [run(task) for task in takewhile(lambda _: time.monotonic() < self.extended(deadline), tasks)]
+
+    def extended(self, deadline: float) -> float:
+        return deadline + compiling.seconds() - self._compiled_before
 
 
 def run(task: Task) -> Any:

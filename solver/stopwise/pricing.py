@@ -6,13 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-import stopwise
-from stopwise import samples
 from stopwise.executor import Executor, InProcess
 from stopwise.methods.choice import candidates, narrowest, surface_fits
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
-from stopwise.methods.regression.sampling.quadrature import prepare_rules
 from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
 from stopwise.solving.solve import first_deal, solve
@@ -90,7 +87,6 @@ def _may_be_plain(request: Request) -> bool:
 
 def warm_up() -> None:
     """Loads and exercises the solver, so that a worker's first job is as fast as its later ones."""
-    prepare_rules()
-    for request in samples.REQUESTS.values():
-        price(request)
-    stopwise.price_chain(samples.CHAIN)
+    from stopwise import warming
+
+    warming.warm_up()

@@ -1,4 +1,4 @@
-"""Small requests that between them run every kernel, for `pricing.warm_up`. Each is named by what it exercises."""
+"""Small requests that between them run every kernel, for `warming`. Each is named by what it exercises."""
 
 from typing import Any
 
@@ -51,6 +51,7 @@ def _request(model: Part, contract: Part, **solver: Any) -> Part:
 
 
 REQUESTS = {
+    "a plain American": _request(_ONE, _PUT),
     "regression on one asset": _request(_ONE, _MIN_PUT | {"exercise": _FORTNIGHTLY}, method="regression"),
     "regression on two assets": _request(_TWO, _MIN_PUT, method="regression"),
     "an extreme of unlike assets, in float32": _request(_UNLIKE, _MIN_PUT, tolerance=1, hedge=True),
@@ -74,5 +75,7 @@ REQUESTS = {
     "an inventory on the grid": _request(_ENERGY, _STORAGE, method="grid", relative_tolerance=0.01),
     "a plain American with every output": _request(_ONE, _PUT) | _EXPOSURE,
 }
-CHAIN = {"model": _PAYING, "options": {"right": "put", "strike": 100, "expiry": 1, "price": 8}, "outputs": ["greeks"]}
-"""An implied volatility, with cash dividends."""
+_QUOTED_PUT = {"right": "put", "strike": 100, "expiry": 1, "price": 8}
+CHAINS = {
+    "an implied volatility, with cash dividends": {"model": _PAYING, "options": _QUOTED_PUT, "outputs": ["greeks"]}
+}

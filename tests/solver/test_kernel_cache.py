@@ -4,12 +4,14 @@ import importlib
 import os
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 import pytest
 
 from stopwise import compiling
 from stopwise.kernels import fingerprint, kernel, store
+from stopwise.kernels.processors import runnable
 
 FILES = {
     "columns": """
@@ -100,37 +102,56 @@ def test_a_copy_elsewhere_with_the_same_code_compiles_nothing(run, edit):
     assert run(*edit) == (3, False)
 
 
-def test_the_options_the_processor_and_the_lanes_are_in_the_fingerprint(monkeypatch):
-    def of(processor="one", **options):
+def test_the_options_and_the_lanes_are_in_the_fingerprint(monkeypatch):
+    def of(**options):
         double = kernel(lambda x: 2 * x)
         double.targetoptions = double.targetoptions | options
-        return fingerprint.fingerprint(double, (), (processor,))
+        return fingerprint.fingerprint(double)
 
-    assert of() == of()
-    assert len({of(), of("another"), of(fastmath=True)}) == 3
+    assert of() == of() != of(fastmath=True)
     assert any(b"class Lanes" in each for each in fingerprint._TOOLS if isinstance(each, bytes))
 
 
 def test_a_damaged_entry_is_compiled_again(run):
     run()
-    for entry in store.folder().glob("read-*"):
+    for entry in store.folders()[0].glob("read-*"):
         entry.write_bytes(entry.read_bytes()[:-9])
     assert [run(), run()] == [(3, True), (3, False)]
 
 
-def test_kernels_run_where_nothing_can_be_written(run, tmp_path):
+def test_with_no_folder_to_write_kernels_go_among_the_temporary_files_or_stay_in_memory(run, tmp_path, monkeypatch):
     (tmp_path / "cache").write_text("a file, so that not even root can make the folder")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "cache"))
     assert [run(), run()] == [(3, True), (3, True)]
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    assert [run(), run()] == [(3, True), (3, False)]
+
+
+def test_a_temporary_folder_of_another_user_is_not_trusted(tmp_path, monkeypatch):
+    (tmp_path / "cache").touch()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(os, "getuid", lambda: tmp_path.stat().st_uid + 1)
+    assert store.folders() == [tmp_path / "cache" / "stopwise-kernels"]
+
+
+def test_code_for_a_family_of_processors_serves_its_members_alone(run, tmp_path):
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", RUN], cwd=written(tmp_path / "source"), env=generic, check=True)
+    assert run() == (3, False)
+    haswell = "+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe,+xsave,-avx512f"
+    assert [name for _, name, _ in runnable("x86_64", "haswell", haswell)] == ["haswell", "x86-64-v3", "generic"]
+    assert [name for _, name, _ in runnable("x86_64", "nehalem", "+sse4.2,-avx")] == ["nehalem", "generic"]
 
 
 def test_entries_that_are_long_unused_are_removed(run):
     run()
-    for entry in store.folder().iterdir():
+    run("SCALE = 1.0", "SCALE = 3.0")
+    for entry in store.folders()[0].iterdir():
         os.utime(entry, (0, 0))
     store._remove_unused.cache_clear()
-    run("SCALE = 1.0", "SCALE = 2.0")  # which loads `weighted`, and so keeps it
-    kept = sorted(entry.name.partition("-")[0] for entry in store.folder().iterdir() if not entry.suffix)
-    assert kept == ["read", "weighted"]
+    run()
+    run("SCALE = 1.0", "SCALE = 2.0")
+    assert [run(), run("SCALE = 1.0", "SCALE = 3.0")] == [(3, False), (9, True)]
 
 
 def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
@@ -139,4 +160,4 @@ def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
     command, source = [sys.executable, "-c", announce + RUN], written(tmp_path / "source")
     processes = [subprocess.Popen(command, cwd=source, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     printed = " ".join(process.communicate()[0] for process in processes)
-    assert sorted(printed.split()) == ["3.0", "3.0", "read", "weighted"]
+    assert sorted(printed.split()) == ["3.0", "3.0", "read"]

@@ -7,6 +7,7 @@ import typer
 from stopwise import __version__
 from stopwise_service.cli.calibrate import calibrate
 from stopwise_service.cli.chain import chain
+from stopwise_service.cli.compile import compile_kernels
 from stopwise_service.cli.price import price
 from stopwise_service.cli.serve import serve
 
@@ -15,6 +16,7 @@ app.command()(serve)
 app.command()(price)
 app.command()(chain)
 app.command()(calibrate)
+app.command("compile")(compile_kernels)
 
 
 def _print_version(asked: bool) -> None:

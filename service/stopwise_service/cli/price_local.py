@@ -4,19 +4,21 @@ import atexit
 import gc
 import os
 import signal
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
 import stopwise
+from stopwise import compiling
 from stopwise.books import BookOptions, Row, read_csv, read_json
 from stopwise.books.pricing import ROWS_TOGETHER, priced
-from stopwise.executor import InProcess, Task
+from stopwise.executor import InProcess, Task, run
 from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.cli.book_output import OnItems, uninterrupted
@@ -25,6 +27,7 @@ from stopwise_service.engines.pool import Pool
 
 POOL_AFTER_SECONDS = 3.0
 """Of work done and in sight. Workers take a second or two to start, and the command cannot end before they have."""
+COMPILING_NOTICE = "Compiling what this needs. That takes some seconds, once; `stopwise compile` does all of it."
 MAX_ROWS = 10_000_000
 CHUNK_SECONDS = 0.1
 CHUNKS_AHEAD = 16
@@ -39,6 +42,7 @@ class LocalPricer:
     def __init__(self, workers: int | None, cleanup: ExitStack) -> None:
         self._workers = workers
         self._cleanup = cleanup
+        self._here = InProcess()
         self._seconds_alone = 0.0
         self._last_task_seconds = 0.0
         self._pool: Pool | None = None
@@ -61,13 +65,14 @@ class LocalPricer:
         while (pool := self._ready_pool(left)) is None:
             if not (some := list(islice(rows, size))):
                 return
-            started, alone = time.monotonic(), self._seconds_alone
+            self._here = InProcess()
+            started, alone = _clock(), self._seconds_alone
             items: list[BatchItem] = []
             try:
                 items.extend(priced(some, self))
             finally:
                 on_items(items, total)
-            seconds = time.monotonic() - started
+            seconds = _clock() - started
             if left < total:  # the first row pays for loading the solver
                 self._last_task_seconds, self._seconds_alone = seconds / len(some), alone + seconds
             left, size = left - len(some), _next_size(size, len(some) / seconds)
@@ -75,12 +80,13 @@ class LocalPricer:
 
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
         results: list[Any] = []
-        while len(results) < len(tasks) and (started := time.monotonic()) < deadline:
+        while len(results) < len(tasks) and time.monotonic() < self._here.extended(deadline):
             if pool := self._ready_pool(len(tasks) - len(results)):
                 with Dispatcher(pool).share() as share:
-                    return results + share.map(tasks[len(results) :], deadline)
-            results += InProcess().map([tasks[len(results)]], deadline)
-            self._last_task_seconds = time.monotonic() - started
+                    return results + share.map(tasks[len(results) :], self._here.extended(deadline))
+            started = _clock()
+            results.append(run(tasks[len(results)]))
+            self._last_task_seconds = _clock() - started
             self._seconds_alone += self._last_task_seconds
         return results
 
@@ -108,8 +114,14 @@ def local_pricer(workers: int | None) -> Iterator[LocalPricer]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the solver uses no more, and idle ones spin while it loads
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)  # or Python would search all of Numba for cycles before it exits
-    with ExitStack() as cleanup:
+    announce = cache(lambda: print(COMPILING_NOTICE, file=sys.stderr))
+    with ExitStack() as cleanup, compiling.reported_to(lambda _: announce()):
         yield LocalPricer(workers, cleanup)
+
+
+def _clock() -> float:
+    """For the pace of the work. It leaves out compiling, and unlike Windows' `monotonic` it moves during any row."""
+    return time.perf_counter() - compiling.seconds()
 
 
 def _price_on(pool: Pool, rows: Iterator[Row], pass_on: Callable[[list[BatchItem]], None]) -> None:

@@ -64,7 +64,7 @@ def _engine(settings: "Settings") -> "AbstractContextManager[Engine]":
 
     from stopwise_service.engines.pool import Pool
 
-    return Pool(settings.workers or cpu_count())
+    return Pool(settings.workers or cpu_count(), compile_ahead=True)
 
 
 def _serve(settings: "Settings", engine: "Engine") -> None:

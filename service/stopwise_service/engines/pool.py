@@ -8,19 +8,22 @@ but it neither runs a lost task again nor says when a worker has finished warmin
 import logging
 import multiprocessing
 import os
+import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from multiprocessing import forkserver
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
+from stopwise import compiling
 from stopwise.executor import Task
 from stopwise_service.engines.base import WorkerLost, pack, unpack
-from stopwise_service.engines.worker import work
+from stopwise_service.engines.worker import COMPILING, READY_BUT_COLD, compile_kernels, work
 
 ATTEMPTS = 3
 GRACE_SECONDS = 0.3
@@ -40,7 +43,17 @@ PRELOAD = ["stopwise_service.cli", "stopwise_service.jobs.opening", "stopwise.pr
 """Imported once, by the process that workers fork from, so that replacing a worker costs almost nothing."""
 
 log = logging.getLogger(__name__)
-_processes = multiprocessing.get_context("forkserver")
+
+
+def _context() -> Any:
+    """Only Linux forks safely once system libraries are loaded. Elsewhere each worker imports for itself."""
+    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    if context.get_start_method() == "forkserver":
+        from multiprocessing import forkserver
+
+        context.set_forkserver_preload(PRELOAD)
+        forkserver.ensure_running()
+    return context
 
 
 @dataclass
@@ -53,8 +66,12 @@ class _Order:
 class Pool:
     """An `Engine` of `size` processes, which live inside the `with` block."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, compile_ahead: bool = False) -> None:
+        """With `compile_ahead`, one more process compiles any kernels that are missing, while the workers serve."""
         self.capacity = size
+        self._compile_ahead = threading.Semaphore(compile_ahead)
+        self._compiler: BaseProcess | None = None
+        self._staffed: set[int] = set()
         self._orders: SimpleQueue[_Order] = SimpleQueue()
         self._ready: set[Connection] = set()
         self._closed = threading.Event()
@@ -62,8 +79,7 @@ class Pool:
 
     def __enter__(self) -> Self:
         os.environ.update(ENVIRONMENT | dict(os.environ))
-        _processes.set_forkserver_preload(PRELOAD)
-        forkserver.ensure_running()
+        self._processes = _context()
         for tender in self._tenders:
             tender.start()
         return self
@@ -72,10 +88,22 @@ class Pool:
         self._closed.set()
         for tender in self._tenders:
             tender.join()
+        if self._compiler:
+            self._compiler.kill()
+            self._compiler.join()
 
     @property
     def workers(self) -> int:
         return len(self._ready)
+
+    @property
+    def serving(self) -> bool:
+        """Still true while workers are replaced, unless their successors cannot start."""
+        return bool(self._staffed) and not self._closed.is_set()
+
+    @property
+    def compile_seconds(self) -> float:
+        return compiling.seconds()
 
     def submit(self, task: Task) -> Future[Any]:
         order = _Order(task)
@@ -93,20 +121,39 @@ class Pool:
 
     def _employ_worker(self) -> None:
         """Starts a process and feeds it until it dies, is stuck on an abandoned task, or the pool closes."""
-        pipe, far_end = _processes.Pipe()
-        process = _processes.Process(target=work, args=(far_end,))
+        pipe, far_end = self._processes.Pipe()
+        process = self._processes.Process(target=work, args=(far_end,))
         with pipe:
-            with far_end:
+            with far_end, self._on_trial():
                 process.start()
             try:
-                pipe.recv_bytes()
+                with self._on_trial():
+                    greeting = pipe.recv_bytes()
+                self._staffed.add(threading.get_ident())
                 self._ready.add(pipe)
+                if greeting == READY_BUT_COLD and self._compile_ahead.acquire(blocking=False):
+                    self._start_compiler()
                 while not self._closed.is_set() and self._feed(pipe):
                     pass
             finally:
                 self._ready.discard(pipe)
                 process.kill()
                 process.join()
+
+    @contextmanager
+    def _on_trial(self) -> Iterator[None]:
+        """A fault before a worker is ready shows that this thread cannot start one."""
+        try:
+            yield
+        except (EOFError, OSError):
+            self._staffed.discard(threading.get_ident())
+            raise
+
+    def _start_compiler(self) -> None:
+        log.info("Compiling the solver's kernels, once. Meanwhile a request waits only for those that it needs")
+        compiler = self._processes.Process(target=compile_kernels)
+        compiler.start()
+        self._compiler = compiler
 
     def _feed(self, pipe: Connection) -> bool:
         """Runs the next order, if one comes. Says whether the worker is fit for another."""
@@ -137,11 +184,21 @@ class Pool:
         return True
 
     def _await_outcome(self, pipe: Connection, order: _Order) -> bytes | None:
+        while (message := self._receive(pipe, lambda: not order.future.cancelled())) == COMPILING:
+            with compiling.under_way():
+                if not self._receive(pipe, lambda: True):  # the next job will want this kernel, if this one does not
+                    return None
+        return message
+
+    def _receive(self, pipe: Connection, wanted: Callable[[], bool]) -> bytes | None:
         last_wanted = time.monotonic()
         while not pipe.poll(PATROL_SECONDS):
-            if not order.future.cancelled():
+            if self._closed.is_set():
+                return None
+            if wanted():
                 last_wanted = time.monotonic()
-            if self._closed.is_set() or time.monotonic() - last_wanted > GRACE_SECONDS:
+            elif time.monotonic() - last_wanted > GRACE_SECONDS:
+                log.warning("A worker was stopped, since its job was cancelled or ran out of time; starting another")
                 return None
         return pipe.recv_bytes()
 

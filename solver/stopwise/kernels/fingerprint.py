@@ -24,13 +24,14 @@ _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}
 _TOOLS = (
     (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
     (repr(config.OPT), config.BOUNDSCHECK, config.LOOP_VECTORIZE, config.SLP_VECTORIZE, config.USING_SVML),
+    Path(__file__).with_name("compiler.py").read_bytes(),
     Path(__file__).parents[1].joinpath("lanes.py").read_bytes(),  # it gives operators a meaning, so no name leads to it
 )
 
 
-def fingerprint(kernel: Any, arguments: tuple[Any, ...], processor: tuple[str, ...]) -> str:
-    """Of the kernel, compiled for these types of argument and for this processor."""
-    parts = _parts((_TOOLS, processor, arguments, kernel), set())
+def fingerprint(*values: Any) -> str:
+    """Of kernels, Numba's types and constants, together with the tools that compile them."""
+    parts = _parts((_TOOLS, values), set())
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 

@@ -1,10 +1,11 @@
 """The folder of compiled kernels, which all of a user's processes and installations share.
 
-An entry is named by its contents' fingerprint, so it never changes. The folder only saves time: where it cannot be
-written, kernels are compiled in memory, and where it is read-only, what it holds is still used.
+An entry is named by its contents' fingerprint, so it never changes. What a read-only folder holds is still used, and
+the rest goes among the temporary files, or else stays in memory.
 """
 
 import os
+import tempfile
 import time
 import zlib
 from collections.abc import Iterator
@@ -18,40 +19,53 @@ UNUSED_SECONDS = 30 * 86400
 """An entry that nothing has loaded for this long belongs to an old version."""
 
 
-def folder() -> Path:
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("stopwise", appauthor=False), "stopwise-kernels")
+def folders() -> list[Path]:
+    """Those to read. The last is the one to write."""
+    usual = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("stopwise", appauthor=False), "stopwise-kernels")
+    with suppress(OSError):
+        usual.mkdir(parents=True, exist_ok=True)
+        if os.access(usual, os.W_OK):
+            return [usual]
+    with suppress(OSError):
+        user = os.getuid() if hasattr(os, "getuid") else 0  # on Windows the temporary folder is the user's own
+        spare = Path(tempfile.gettempdir(), f"stopwise-kernels-{user}")
+        spare.mkdir(0o700, exist_ok=True)
+        if spare.lstat().st_uid == user:  # entries are code, and anyone could have made a folder of this name
+            return [usual, spare]
+    return [usual]
 
 
 def read(name: str) -> bytes | None:
     """None if the entry is missing or damaged."""
-    with suppress(OSError):
-        os.utime(folder() / name)
-    with suppress(OSError, zlib.error):
-        return zlib.decompress((folder() / name).read_bytes())
+    for folder in folders():
+        with suppress(OSError):
+            os.utime(folder / name)
+        with suppress(OSError, zlib.error):
+            return zlib.decompress((folder / name).read_bytes())
     return None
 
 
 def write(name: str, compiled: bytes) -> None:
     """Call it with the entry's lock held. A reader takes an entry that is half written for a damaged one."""
     with suppress(OSError):
-        (folder() / name).write_bytes(zlib.compress(compiled, 1))
-        _remove_unused(folder())
+        (folders()[-1] / name).write_bytes(zlib.compress(compiled, 1))
+        _remove_unused(folders()[-1])
 
 
 @contextmanager
 def lock(name: str) -> Iterator[None]:
-    """Held while an entry is compiled. A kernel's lock is taken before its callees', so no two wait for each other."""
+    """Held while an entry is compiled."""
     from filelock import FileLock  # slow to import, and only needed to compile
 
     with ExitStack() as held:
         with suppress(OSError):
-            held.enter_context(FileLock(folder() / f"{name}.lock"))
+            held.enter_context(FileLock(folders()[-1] / f"{name}.lock"))
         yield
 
 
 @cache
-def _remove_unused(entries: Path) -> None:
-    for entry in entries.iterdir():
+def _remove_unused(folder: Path) -> None:
+    for entry in folder.iterdir():
         with suppress(OSError):
             if entry.stat().st_mtime < time.time() - UNUSED_SECONDS:
                 entry.unlink()

@@ -121,7 +121,8 @@ def _refine(
         if not width < narrowest:
             continue
         best, best_level, narrowest = depths, level, width
-        result[:] = european
+        for column in range(COLUMNS):  # assigning to a slice would take a second longer to compile
+            result[column] = european[column]
         value = european[PRICE] + unit * value
         _close(spot, terms, result, NODES[level], value, unit * excess, unit * shortfall, reach, quadrature)
         if moneyness <= ceiling(put) * exp(-depths[-1]):
