@@ -16,7 +16,6 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
@@ -69,13 +68,14 @@ class Pool:
     def __init__(self, size: int, compile_ahead: bool = False) -> None:
         """With `compile_ahead`, one more process compiles any kernels that are missing, while the workers serve."""
         self.capacity = size
-        self._compile_ahead = threading.Semaphore(compile_ahead)
-        self._compiler: BaseProcess | None = None
+        self._cold_or_closed = threading.Event()
         self._staffed: set[int] = set()
         self._orders: SimpleQueue[_Order] = SimpleQueue()
         self._ready: set[Connection] = set()
         self._closed = threading.Event()
         self._tenders = [threading.Thread(target=self._tend, name=f"worker-{index}") for index in range(size)]
+        if compile_ahead:
+            self._tenders.append(threading.Thread(target=self._compile_ahead, name="compiler"))
 
     def __enter__(self) -> Self:
         os.environ.update(ENVIRONMENT | dict(os.environ))
@@ -86,11 +86,9 @@ class Pool:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
+        self._cold_or_closed.set()
         for tender in self._tenders:
             tender.join()
-        if self._compiler:
-            self._compiler.kill()
-            self._compiler.join()
 
     @property
     def workers(self) -> int:
@@ -131,8 +129,8 @@ class Pool:
                     greeting = pipe.recv_bytes()
                 self._staffed.add(threading.get_ident())
                 self._ready.add(pipe)
-                if greeting == READY_BUT_COLD and self._compile_ahead.acquire(blocking=False):
-                    self._start_compiler()
+                if greeting == READY_BUT_COLD:
+                    self._cold_or_closed.set()
                 while not self._closed.is_set() and self._feed(pipe):
                     pass
             finally:
@@ -149,11 +147,19 @@ class Pool:
             self._staffed.discard(threading.get_ident())
             raise
 
-    def _start_compiler(self) -> None:
+    def _compile_ahead(self) -> None:
+        self._cold_or_closed.wait()
+        if self._closed.is_set():
+            return
         log.info("Compiling the solver's kernels, once. Meanwhile a request waits only for those that it needs")
-        compiler = self._processes.Process(target=compile_kernels)
+        compiler = multiprocessing.get_context("spawn").Process(target=compile_kernels)
         compiler.start()
-        self._compiler = compiler
+        while compiler.is_alive() and not self._closed.is_set():
+            compiler.join(PATROL_SECONDS)
+        compiler.kill()
+        compiler.join()
+        if compiler.exitcode == 0:
+            log.info("All kernels are compiled")
 
     def _feed(self, pipe: Connection) -> bool:
         """Runs the next order, if one comes. Says whether the worker is fit for another."""
