@@ -52,7 +52,7 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     if not (refined := refinement.run()):
         return None
     holding, runs = refined
-    finest, best = runs[-1], runs[-1].best
+    finest, best, setup = runs[-1], runs[-1].best, runs[-1].setup
     assert best
     price, now = to_price(holding, job.deal, setup.today), exercises_today(holding, runs, job.deal, setup.today)
     called = is_called_today(holding, runs, job.deal, setup.today)

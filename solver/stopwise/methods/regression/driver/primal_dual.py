@@ -20,7 +20,8 @@ from stopwise.methods.regression.costs import (
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, first_part, plan
-from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup, rounding
+from stopwise.methods.regression.driver.rounding import rounding
+from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
@@ -76,6 +77,8 @@ class PrimalDual:
         self._untested = False
         """Whether the fit is new, so that only its own residuals can tell what certifying it will take."""
         self._misfits: dict[int, float] = {}
+        self._float32_error = None if setup.sampling.dtype is np.float32 else 0.0
+        """None until it is measured, beside the first certifying task."""
 
     @property
     def is_fitting(self) -> bool:
@@ -85,6 +88,12 @@ class PrimalDual:
     def costs(self) -> Costs:
         assert self._fit
         return self._fit.candidates[0].costs
+
+    @property
+    def rounding(self) -> float:
+        """What the interval allows for rounding, on each side."""
+        least = rounding(self.setup.sampling.dtype, self.setup.magnitude, self.costs.dates if self._fit else 0)
+        return max(least, self._float32_error or 0.0, self.setup.flips)
 
     def next_round(self, target: float) -> list[Task]:
         """Tasks that work towards this half-width. None are left once it is met, or out of reach."""
@@ -98,12 +107,18 @@ class PrimalDual:
             warm = {node: fit.basis for node, fit in self._fit.fitting.fits.items()} if self._fit else {}
             fit = partial(tasks.fit, self.deal, self.level, self.setup.sampling, accuracy=self.setup.accuracy)
             return [partial(fit, self._effort, self._fitting, warm)]
-        return self._certifying(self._plan) if self._plan else []
+        batch = self._certifying(self._plan) if self._plan else []
+        if batch and self.policy and self._float32_error is None:
+            measure = partial(tasks.measure_rounding, self.deal, self.level, self.setup.sampling, self.policy)
+            batch[0] = partial(tasks.in_turn, measure, batch[0])
+        return batch
 
     def absorb(self, results: list[Any]) -> None:
         if results and self.is_fitting:
             self._absorb_slice(results[0])
         elif results:
+            if self._float32_error is None:
+                self._float32_error, results[0] = results[0]
             self._absorb_tallies(results)
 
     def _plan_from_training(self, target: float) -> None:
@@ -137,7 +152,7 @@ class PrimalDual:
                 self._replan(best, target)
                 return
             candidates = candidates[:1]
-        attainable = target > _ABOVE_ROUNDING * self._rounding(latest.fit)
+        attainable = target > _ABOVE_ROUNDING * self.rounding
         expected_gain = sqrt(gain * GAIN_PER_FIT)  # halfway between this deal's last gain and the usual one
         self._plan = plan(candidates, errors, target, expected_gain) if attainable else None
         if self._plan and self._plan.candidate is not candidates[0]:
@@ -198,7 +213,7 @@ class PrimalDual:
             pinned = ", ".join(pinned_settings(self.deal))
             advice = f"free these settings: {pinned}" if pinned else "the contract's amounts are too extreme"
             raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
-        allowance = self._rounding(self._fit) + self._unseen(self._fit, self._plan.points, tally)
+        allowance = self.rounding + self._unseen(self._fit, self._plan.points, tally)
         floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
         confidence = self.deal.request.solver.confidence
         lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
@@ -217,9 +232,6 @@ class PrimalDual:
             raise invalid("/contract", "No sample meets a condition of this contract, and what it pays has no bound")
         samples = len(tally.bounds) * max(root_points(points), PATHS_PER_REPLICATE * points * (fit.steps > 1))
         return stake * -log((1 - self.deal.request.solver.confidence) / 2) / samples
-
-    def _rounding(self, fit: Fit) -> float:
-        return rounding(self.setup.sampling.dtype, self.setup.magnitude, fit.candidates[0].costs.dates)
 
 
 def pinned_settings(deal: Deal) -> list[str]:

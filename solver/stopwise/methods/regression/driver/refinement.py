@@ -6,6 +6,8 @@ from functools import partial
 from math import inf
 from typing import Any, Protocol
 
+import numpy as np
+
 from stopwise.executor import Task
 from stopwise.market.clock import MOMENT
 from stopwise.methods.job import Job
@@ -13,13 +15,16 @@ from stopwise.methods.regression.driver import european
 from stopwise.methods.regression.driver.extrapolation import extrapolate, extrapolate_either_way
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
-from stopwise.methods.regression.driver.setup import Setup, Today
+from stopwise.methods.regression.driver.setup import Setup, Today, amplification
 from stopwise.methods.regression.driver.step_bias import StepBias
+from stopwise.methods.regression.driver.tasks import in_turn
 from stopwise.methods.regression.time_grid import FIRST_STEP_RATIO, extrapolated_levels
 from stopwise.methods.richardson import leverage
 from stopwise.problem.deal import Deal
 from stopwise.spec.base import MAX_DATES
 
+_ROUNDING_SHARE = 0.25
+"""Once float32's measured error takes more than this share of the tolerance, the run starts again in float64."""
 _GRID_SHARE = 0.5
 """Once a grid's bias takes more than this share of the tolerance, a finer grid is added."""
 _BOUNDS_SHARE, _BIAS_SHARE = 0.7, 0.4
@@ -78,7 +83,18 @@ class Refinement(ABC):
                     break
                 # While the interval is wide, a price near 0 says little of what a relative tolerance will ask.
                 wanted = self.deal.tolerance(max(abs(price.centre), price.half_width / 4))
+                if self._needs_float64(wanted):
+                    return self._run_in_float64() or found
         return found
+
+    def _run_in_float64(self) -> tuple[Bracket, list[PrimalDual]] | None:
+        again = Refinement.of(self.job, self.setup.in_float64())
+        found, self.european = again.run(), again.european
+        return found
+
+    def _needs_float64(self, wanted: float) -> bool:
+        allowance = max(run.rounding for run in self.runs) * amplification(self.deal)
+        return self.setup.sampling.dtype is np.float32 and allowance > _ROUNDING_SHARE * wanted
 
     @abstractmethod
     def _next_round(self, wanted: float) -> Round:
@@ -90,7 +106,7 @@ class Refinement(ABC):
     def _run_round(self, batches: Round) -> None:
         finest, tasks = self.runs[-1], [task for _, batch in batches for task in batch]
         if with_european := bool(self._wants_european and finest.policy):  # it is too short for a task of its own
-            tasks[0] = partial(_in_turn, european.first_task(finest), tasks[0])
+            tasks[0] = partial(in_turn, european.first_task(finest), tasks[0])
         results = self.job.run("fitting" if any(run.is_fitting for run in self.runs) else "certifying", tasks)
         if with_european and results:
             (self.european, results[0]), self._wants_european = results[0], False
@@ -107,10 +123,6 @@ class Refinement(ABC):
         finer = PrimalDual(self.deal, finest.level + 1, setup)
         self.runs = [*self.runs[1:], finer]
         return True
-
-
-def _in_turn(*tasks: Task) -> list[Any]:
-    return [task() for task in tasks]
 
 
 def _round(*targets: tuple[Worker, float]) -> Round:

@@ -1,12 +1,12 @@
 """What the driver needs to know of a deal before it plans anything."""
 
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.planner import LEAST_REPLICATES, Candidate, Errors, Plan, candidates_from, plan
+from stopwise.methods.regression.driver.rounding import chance_of_a_flip, rounding
 from stopwise.methods.regression.fit.estimator import Estimator, choose, hedged
 from stopwise.methods.regression.pilot.run import Pilot, pilot_run
 from stopwise.methods.regression.pilot.unseen import Unseen
@@ -15,7 +15,7 @@ from stopwise.methods.regression.time_grid import extrapolated_levels
 from stopwise.problem.deal import Deal
 
 _ROUNDING_SHARE = 0.1
-"""Paths are in float32 while its rounding would take no more than this share of the tolerance."""
+"""Paths start in float32 if its least allowance would take no more than this share of the tolerance."""
 _FIRST_EFFORTS = 4
 """The first fit is one of this many lowest, so that a rough interval comes early."""
 _AMPLIFIED = 5
@@ -62,6 +62,8 @@ class Setup:
     """The size of what shocks add to the price."""
     accuracy: float = 0.0
     """About the half-width that one grid will need."""
+    flips: float = 0.0
+    """What it can be worth that float32 puts some paths on the wrong side of a condition."""
 
     @staticmethod
     def of(problem: Problem) -> "Setup":
@@ -75,9 +77,10 @@ class Setup:
         accuracy = _accuracy(deal, max(pilot.central, pilot.dispersion * 2 / 3, today.payoff))
         first = _first_attempt(problem, estimator, pilot, accuracy)
         dtype = _precision(problem, pilot, magnitude, accuracy)
+        sampling = Sampling(dtype, pilot.frame, pilot.rare_drifts, pilot.training, pilot.valuation)
         return Setup(
             today=today,
-            sampling=Sampling(dtype, pilot.frame, pilot.rare_drifts, pilot.training, pilot.valuation),
+            sampling=sampling,
             effort=first.candidate.effort,
             points=first.points,
             replicates=first.replicates,
@@ -85,11 +88,22 @@ class Setup:
             unseen=pilot.unseen,
             dispersion=pilot.dispersion,
             accuracy=accuracy,
+            flips=max(pilot.jump, pilot.unseen.corridor) * chance_of_a_flip(problem, sampling)
+            if dtype is np.float32
+            else 0.0,
         )
+
+    def in_float64(self) -> "Setup":
+        return replace(self, sampling=replace(self.sampling, dtype=np.float64), flips=0.0)
+
+
+def amplification(deal: Deal) -> float:
+    """About how many times one grid's error the price's is."""
+    return _AMPLIFIED if extrapolated_levels(deal) else 1
 
 
 def _accuracy(deal: Deal, price: float) -> float:
-    return max(deal.tolerance(price) / (_AMPLIFIED if extrapolated_levels(deal) else 1), 1e-300)
+    return max(deal.tolerance(price) / amplification(deal), 1e-300)
 
 
 def _first_attempt(problem: Problem, estimator: Estimator, pilot: Pilot, accuracy: float) -> Plan:
@@ -124,11 +138,6 @@ def _prompt(first: Plan, candidates: list[Candidate], grids: int) -> Plan:
     cheaper = (each for each in reversed(candidates) if each.effort <= first.candidate.effort)
     rough = [Plan(each, min(first.points, 32), LEAST_REPLICATES) for each in cheaper]
     return next((each for each in rough if seconds(each) <= PROMPT_SECONDS / 2), rough[-1])
-
-
-def rounding(dtype: type, magnitude: float, dates: int) -> float:
-    """An allowance for the rounding that averaging does not remove."""
-    return max(float(np.finfo(dtype).eps), 1e-14) * magnitude * (1 + sqrt(dates) / 2)
 
 
 def _number(value: float) -> float:

@@ -1,13 +1,16 @@
 """The work that executors run. Each task is a pure function of small arguments, and rebuilds its problem from them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from stopwise.arrays import CERTIFYING, stream
+from stopwise.executor import Task
 from stopwise.methods.regression.bounds.dual import Certifier, Tally
 from stopwise.methods.regression.costs import TASK_SECONDS, Costs
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.extrapolation import Resolution
 from stopwise.methods.regression.driver.planner import Candidate, candidates_from
+from stopwise.methods.regression.driver.rounding import float32_error
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.fit.estimator import Estimator, choose
 from stopwise.methods.regression.fit.lookahead import Fitting, LookAhead
@@ -69,6 +72,15 @@ def fit(
     theory = van_roy(problem, sampling, estimator, fitting, seed)
     resolution = Resolution.of(problem, sampling) if deal.grid_order else Resolution()
     return Fit(fitting, estimator, candidates, problem.time_steps, theory, resolution)
+
+
+def measure_rounding(deal: Deal, level: int, sampling: Sampling, policy: Policy) -> float:
+    return float32_error(discretised(deal, level), sampling, policy)
+
+
+def in_turn(*tasks: Task) -> list[Any]:
+    """Joins tasks that are too short to be handed out alone."""
+    return [task() for task in tasks]
 
 
 def certify(

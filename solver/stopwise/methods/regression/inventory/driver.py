@@ -14,7 +14,8 @@ from stopwise.methods.regression.discrete import SUBSTEPS, discretised
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.planner import LEAST_REPLICATES
-from stopwise.methods.regression.driver.setup import Setup, rounding
+from stopwise.methods.regression.driver.rounding import rounding
+from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.inventory.bounds import bounds
 from stopwise.methods.regression.inventory.fit import Slice, fit_slice
 from stopwise.methods.regression.inventory.outputs import OVERTIME, find_greeks, schedule
@@ -52,7 +53,7 @@ def price_inventory(job: Job) -> Valuation | None:
     deal = job.deal
     if not (set_up := job.run("fitting", [partial(tasks.set_up, deal)])):
         return None
-    setup: Setup = replace(set_up[0], sampling=replace(set_up[0].sampling, dtype=np.float64))
+    setup: Setup = set_up[0].in_float64()
     effort: Effort | None = Effort.of(deal, 0, 0, len(discretised(deal, 0).steps))
     best, fits = None, 0
     while effort and (policy := _fit(job, setup.sampling, effort)):

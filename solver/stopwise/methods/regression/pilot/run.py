@@ -40,6 +40,8 @@ class Pilot:
     """Roughly the size of the price: half of what foresight would earn on plain paths."""
     dispersion: float
     """The size of what shocks add to it, weighted by their likelihood."""
+    jump: float
+    """About the most that one condition can change a path's value by: the range of the values that matter."""
     extreme: bool
     """Whether the states that matter would leave the range of float32."""
     unseen: Unseen
@@ -74,7 +76,8 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
             valuation = DriftMixture.of(guards, _GUARD_SHARE)
             training = training or valuation
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
-    return Pilot(frame, rare.vectors, training, valuation, central, dispersion, _is_extreme(search, rare), unseen)
+    jump, extreme = max(float(np.ptp(search.plain)), dispersion), _is_extreme(search, rare)
+    return Pilot(frame, rare.vectors, training, valuation, central, dispersion, jump, extreme, unseen)
 
 
 def _peaks(search: Search, lines: Array, central: float) -> Peaks:

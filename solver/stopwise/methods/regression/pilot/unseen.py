@@ -75,7 +75,10 @@ def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
     if not margins:
         return False
     inside = np.array(
-        [[scope(margin) + np.zeros((_PATHS, 1)) >= 0 for margin in margins] for _, scope in _walk(problem, mixture)]
+        [
+            [scope(margin) + np.zeros((_PATHS, 1)) >= 0 for margin in margins]
+            for _, scope in scopes_along(problem, mixture)
+        ]
     )
     visits, stays = inside[:-1].sum((0, 2, 3)), (inside[:-1] & inside[1:]).sum((0, 2, 3))
     doubtful = [margin for margin, each in zip(margins, stays < _LEAST_STAY * visits + _SEEN, strict=True) if each]
@@ -97,7 +100,8 @@ def _dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
     return [(formula, np.array(later)) for formula, times in dated if (later := [time for time in times if time > 0])]
 
 
-def _walk(problem: Problem, mixture: DriftMixture | None) -> Iterator[tuple[Instant, Scope]]:
+def scopes_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[tuple[Instant, Scope]]:
+    """Each instant, with what its formulas see on the pilot's paths."""
     model, walk = problem.deal.model, Walk(problem.starts(_PATHS, float), mixture, stream(0, PILOT, 1))
     for step in problem.steps:
         for leg in step.legs:
@@ -115,7 +119,7 @@ def _never_entered(problem: Problem, mixture: DriftMixture | None) -> list[tuple
         for margin in joint_conditions(formula.root, either_side=formula in stops)
     }
     entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}
-    for instant, scope in _walk(problem, mixture) if watched else ():
+    for instant, scope in scopes_along(problem, mixture) if watched else ():
         for text, (margin, times) in list(watched.items()):
             if np.isclose(times, instant.time).any():
                 entered[text] |= scope(margin) >= 0

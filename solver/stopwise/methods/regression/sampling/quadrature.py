@@ -127,7 +127,7 @@ def lattice_normals(dimension: int, groups: int, points: int, rng: np.random.Gen
 def plain_normals(count: int, paths: int, rng: np.random.Generator, dtype: type) -> Array:
     """Independent normals [count, path]. Where they are many, inverting uniforms is twice as fast as the generator."""
     if count * paths < _WORTH_INVERTING:
-        return rng.standard_normal((count, paths), dtype)
+        return rng.standard_normal((count, paths)).astype(dtype)  # the same numbers in either precision
     from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
 
     return shifted_normals(rng.random((count, paths)), np.zeros((count, 1)), np.zeros(count, bool), dtype)
