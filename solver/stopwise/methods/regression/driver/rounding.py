@@ -18,7 +18,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import COMPARISONS, operation
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.pilot.unseen import scopes_along
+from stopwise.methods.regression.pilot.unseen import dated_formulas, scopes_along
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 
@@ -74,12 +74,12 @@ def chance_of_a_flip(problem: Problem, sampling: Sampling) -> float:
     Paths that flip are too few to count. Their share is a margin's error times its density at 0. An error that recurs
     on many dates acts as one shift of the condition's level, so each condition counts on its worst date alone.
     """
-    parts = (part for formula in problem.deal.script.formulas() for part in formula.root.walk())
+    parts = (part for formula, _ in dated_formulas(problem) for part in formula.root.walk())
     margins = {
         part.text: operation("-", *part.args) for part in parts if part.op in COMPARISONS and moves_with_market(part)
     }
     chances = dict.fromkeys(margins, 0.0)
-    for _, double in scopes_along(problem, sampling.valuation) if margins else ():
+    for _, double in scopes_along(problem, sampling.valuation):
         memory = [row.astype(np.float32) for row in double.memory]
         single = Scope(double.market, double.time, double.factors.astype(np.float32), memory, strict=False)
         for text, margin in margins.items():

@@ -62,6 +62,8 @@ class Setup:
     """The size of what shocks add to the price."""
     accuracy: float = 0.0
     """About the half-width that one grid will need."""
+    jump: float = 0.0
+    """About the most that one condition can change a path's value by."""
     flips: float = 0.0
     """What it can be worth that float32 puts some paths on the wrong side of a condition."""
 
@@ -88,9 +90,8 @@ class Setup:
             unseen=pilot.unseen,
             dispersion=pilot.dispersion,
             accuracy=accuracy,
-            flips=max(pilot.jump, pilot.unseen.corridor) * chance_of_a_flip(problem, sampling)
-            if dtype is np.float32
-            else 0.0,
+            jump=pilot.jump,
+            flips=pilot.jump * chance_of_a_flip(problem, sampling) if pilot.jump and dtype is np.float32 else 0.0,
         )
 
     def in_float64(self) -> "Setup":

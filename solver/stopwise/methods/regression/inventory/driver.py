@@ -161,7 +161,7 @@ def _valuation(job: Job, setup: Setup, best: _Certificate, fits: int) -> Valuati
     limit, warnings, found = limit_of(job), check_settings(deal), None
     report = next(iter(job.run("outputs", [partial(schedule, deal, effort.level, policy)], OVERTIME)), None)
     if "greeks" in deal.request.outputs:
-        found = greeks.assemble(deal, find_greeks(job, setup.sampling, effort, policy, price, report))
+        found = greeks.assemble(deal, find_greeks(job, setup, effort, policy, price, report))
     if not report:
         warnings.append("max_seconds ran out before all the outputs were computed.")
     dates, full = len(deal.decisions), deal.request.solver.lookahead == "full"

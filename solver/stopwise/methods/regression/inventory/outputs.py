@@ -1,5 +1,6 @@
 """An inventory's volumes and Greeks, by following its fitted policy."""
 
+from collections.abc import Callable
 from functools import partial
 from math import ceil, hypot, sqrt
 
@@ -9,12 +10,15 @@ from stopwise.arrays import OUTPUTS, Array, stream, upright
 from stopwise.methods.job import Job
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.intervals import Bracket
+from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.inventory.bounds import bounds
-from stopwise.methods.regression.inventory.plan import Effort
+from stopwise.methods.regression.inventory.plan import PATHS_PER_REPLICATE, Effort
 from stopwise.methods.regression.inventory.policy import LevelPolicy, Valuer
-from stopwise.methods.regression.outputs.greeks.bumps import Market, differences
-from stopwise.methods.regression.outputs.greeks.differences import markets_of, problem_in, sample_of
-from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES
+from stopwise.methods.regression.outputs.greeks import errors
+from stopwise.methods.regression.outputs.greeks.bumps import Difference, Market, differences
+from stopwise.methods.regression.outputs.greeks.differences import markets_of, narrower, problem_in, sample_of
+from stopwise.methods.regression.outputs.greeks.errors import Measured
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Sample
 from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
@@ -36,9 +40,11 @@ OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
 _GREEK_SECONDS = 2.0
 """With no tolerance of their own, Greeks get more replicates while those nominally take less than this."""
-_GROWTH = 3
+_GROWTH, _MOST_NARROWINGS = 3, 6
+_MARKETS = 4
+"""Behind a first derivative: two bumps, on each side."""
 _DOUBT = 0.5
-"""That share. Against the grid, errors stay within it."""
+"""Of the root of the duality gap, the share that a Greek's error gets. Against the grid, errors stay within it."""
 
 
 def schedule(deal: Deal, level: int, policy: LevelPolicy) -> InventoryReport:
@@ -68,7 +74,7 @@ def _means(samples: Array) -> Estimates:
 
 
 def find_greeks(
-    job: Job, sampling: Sampling, effort: Effort, policy: LevelPolicy, price: Bracket, report: InventoryReport | None
+    job: Job, setup: Setup, effort: Effort, policy: LevelPolicy, price: Bracket, report: InventoryReport | None
 ) -> dict[Sensitivity, Estimate]:
     """Differences of the lower bound between shifted markets, on the same random numbers.
 
@@ -77,29 +83,49 @@ def find_greeks(
     a share of the root of that gap.
     """
     deal, found = job.deal, as_greeks(job.deal, report)
-    chosen = differences(deal, [each for each in greeks.wanted(deal) if each not in found], 1.0)
-    markets, rounds, replicates = list(markets_of(chosen)), list[Array](), LEAST_REPLICATES
+    if max(greeks.shortfalls(found, greeks.aims(deal), deal).values()) > 1:
+        found = found if _MARKETS * len(found) * LEAST_REPLICATES * effort.replicate_seconds > _GREEK_SECONDS else {}
     doubt = _DOUBT * sqrt(price.half_gap / max(abs(price.centre), price.half_width, 1e-300))
-    while markets:
-        size = min(replicates, 2 * effort.replicates_per_task)
-        numbers = range(len(rounds), len(rounds) + ceil(replicates / size))
-        value = partial(_value, deal, sampling, effort, policy, size)
-        results = job.run("outputs", [partial(value, number, each) for number in numbers for each in markets], OVERTIME)
-        rounds += [
-            np.array(results[end - len(markets) : end]) for end in range(len(markets), len(results) + 1, len(markets))
-        ]
-        if not rounds or (values := np.concatenate(rounds, axis=2)).shape[2] < LEAST_REPLICATES // 2:
+    found = {each: _doubted(estimate, doubt) for each, estimate in found.items()}
+    wanted, scales = [each for each in greeks.wanted(deal) if each not in found], dict[str, float]()
+    value = partial(_value, deal, setup.sampling, effort, policy)
+    with np.errstate(all="ignore"):
+        for _ in range(_MOST_NARROWINGS):
+            if not wanted or not (measured := _sampled(job, setup, effort, value, differences(deal, wanted, scales))):
+                break
+            estimates = errors.doubting_the_unsettled(deal, measured).estimates()
+            found |= {each: _doubted(estimate, doubt) for each, estimate in estimates.items()}
+            biases = greeks.shortfalls(measured.estimates(measured.clear_smoothing), greeks.aims(deal), deal)
+            blurred = [*{*errors.unsettled(deal, measured), *(name for name, share in biases.items() if share > 1)}]
+            wanted, scales = [each for each in wanted if each.name in blurred], narrower(scales, blurred, errors.LEAP)
+    return found
+
+
+def _doubted(estimate: Estimate, share: float) -> Estimate:
+    return Estimate(value=estimate.value, std_error=hypot(estimate.std_error, share * estimate.value))
+
+
+def _sampled(
+    job: Job, setup: Setup, effort: Effort, value: Callable[..., Array], chosen: list[Difference]
+) -> Measured | None:
+    """Adds replicates of the Greeks whose noise misses its aim, while they are cheap. None if time runs out first."""
+    deal, wanted, samples, found = job.deal, [each.greek for each in chosen], list[Sample](), None
+    replicates, number, grain = LEAST_REPLICATES, 0, setup.jump / (PATHS_PER_REPLICATE * effort.points)
+    while chosen:
+        markets, size = list(markets_of(chosen)), min(replicates, 2 * effort.replicates_per_task)
+        numbers = range(number, number := number + ceil(replicates / size))
+        tasks = [partial(value, size, each, market) for each in numbers for market in markets]
+        results = job.run("outputs", tasks, OVERTIME)
+        for end in range(len(markets), len(results) + 1, len(markets)):
+            values = dict(zip(markets, results[end - len(markets) : end], strict=True))
+            samples.append(sample_of(chosen, values, setup.magnitude, grain))
+        if (done := sum(sample.values.shape[1] for sample in samples)) < LEAST_REPLICATES // 2:
             break
-        sample = sample_of(chosen, dict(zip(markets, values, strict=True)))
-        noisy = {}
-        for each, mean, error, bias in zip(chosen, *_means(sample.values), sample.biases.mean(1), strict=True):
-            if np.isfinite(mean):
-                noisy[each.greek] = Estimate(value=float(mean) + 0.0, std_error=float(error))
-                found[each.greek] = Estimate(value=float(mean) + 0.0, std_error=hypot(error, bias, doubt * mean))
-        replicates = (_GROWTH - 1) * values.shape[2]
-        cheap = replicates * len(markets) * effort.replicate_seconds < _GREEK_SECONDS
-        missed = max(greeks.shortfalls(noisy, greeks.aims(deal)).values(), default=0) > 1
-        if len(results) < len(numbers) * len(markets) or not (missed and (cheap or greeks.tolerance(deal))):
+        found, replicates = Measured.of(wanted, samples), (_GROWTH - 1) * done
+        noise = greeks.shortfalls(found.estimates(found.noise), greeks.aims(deal), deal)
+        chosen = [each for each in chosen if noise.get(each.greek.name, 0) > 1]
+        cheap = replicates * len(markets_of(chosen)) * effort.replicate_seconds < _GREEK_SECONDS
+        if len(results) < len(tasks) or not (cheap or greeks.tolerance(deal)):
             break
     return found
 

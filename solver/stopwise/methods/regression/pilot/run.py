@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.pilot.directions import frame_and_lines
 from stopwise.methods.regression.pilot.numeraires import forward_measure_drifts
 from stopwise.methods.regression.pilot.profiles import Profiles
 from stopwise.methods.regression.pilot.rare import RARE, Peaks, Search
-from stopwise.methods.regression.pilot.unseen import Unseen
+from stopwise.methods.regression.pilot.unseen import Unseen, dated_formulas
 from stopwise.methods.regression.sampling.drifts import DriftMixture, Drifts
 from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.models.capabilities import FiniteStates
@@ -41,7 +42,7 @@ class Pilot:
     dispersion: float
     """The size of what shocks add to it, weighted by their likelihood."""
     jump: float
-    """About the most that one condition can change a path's value by: the range of the values that matter."""
+    """About the most that one condition can change a path's value by: the range of the values that matter, or 0."""
     extreme: bool
     """Whether the states that matter would leave the range of float32."""
     unseen: Unseen
@@ -76,7 +77,9 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
             valuation = DriftMixture.of(guards, _GUARD_SHARE)
             training = training or valuation
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
-    jump, extreme = max(float(np.ptp(search.plain)), dispersion), _is_extreme(search, rare)
+    jumps = gaussian and any(can_jump(formula.root) for formula, _ in dated_formulas(problem))
+    jump = max(float(np.ptp(search.plain)), dispersion, unseen.corridor) if jumps else 0.0
+    extreme = _is_extreme(search, rare)
     return Pilot(frame, rare.vectors, training, valuation, central, dispersion, jump, extreme, unseen)
 
 

@@ -42,7 +42,7 @@ class Unseen:
         missed = _never_entered(problem, mixture)
         if varies and not missed:
             return Unseen()
-        utmost, formulas = _Reach.of(problem, _UTMOST), _dated_formulas(problem)
+        utmost, formulas = _Reach.of(problem, _UTMOST), dated_formulas(problem)
         # With no ridge, a formula is convex, and lines far out in every direction would have shown it change.
         if not varies and all(not has_ridge(each.root, 1) or utmost.is_fixed(each.root, at) for each, at in formulas):
             return Unseen(level=0.0)
@@ -60,7 +60,7 @@ def most_at_stake(problem: Problem) -> float:
         *(each.payoff for each in deal.script.provisions),
         getattr(deal.script.exit, "pay", None),
     ]
-    for formula, times in _dated_formulas(problem):
+    for formula, times in dated_formulas(problem):
         discounts = np.array([deal.model.discount(0, time) for time in times])
         sizes = discounts * np.nan_to_num(reach.box(times)(formula.root).value.largest, nan=np.inf, posinf=np.inf)
         stake += sizes.max() if formula in once else sizes.sum() if formula in paying else 0.0
@@ -87,7 +87,7 @@ def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
     return bool(box) and any(np.any(box(margin).value.high >= 0) for margin in doubtful if box)
 
 
-def _dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
+def dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
     """Each formula, with the times after today at which it is evaluated."""
     script, decisions = problem.deal.script, [node.time for node in problem.nodes if node.decision]
     dated = [(formula, decisions) for formula in (script.payoff, script.running) if formula]
@@ -115,7 +115,7 @@ def _never_entered(problem: Problem, mixture: DriftMixture | None) -> list[tuple
     stops = {event.stop_if for event in problem.deal.script.events}
     watched = {
         margin.text: (margin, times)
-        for formula, times in _dated_formulas(problem)
+        for formula, times in dated_formulas(problem)
         for margin in joint_conditions(formula.root, either_side=formula in stops)
     }
     entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}

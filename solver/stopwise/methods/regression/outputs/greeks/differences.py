@@ -4,8 +4,8 @@ This takes any model and any contract, at a cost that grows with the number of i
 step, which smooths barriers and digitals.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import ceil
 from typing import Any
@@ -17,10 +17,10 @@ from stopwise.executor import Task
 from stopwise.market.clock import MOMENT
 from stopwise.market.shifts import TIME
 from stopwise.methods.regression.bounds.primal import lower_bound
-from stopwise.methods.regression.costs import TASK_SECONDS
-from stopwise.methods.regression.discrete import Problem, discretised
-from stopwise.methods.regression.driver.primal_dual import pinned_settings
-from stopwise.methods.regression.driver.setup import Today
+from stopwise.methods.regression.costs import TASK_SECONDS, root_points
+from stopwise.methods.regression.discrete import SUBSTEPS, Problem, discretised
+from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
+from stopwise.methods.regression.driver.setup import Setup, Today
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import LookAhead
 from stopwise.methods.regression.fit.perpetual.value_iteration import iterate
@@ -29,6 +29,7 @@ from stopwise.methods.regression.fit.spaces.protocol import Frozen
 from stopwise.methods.regression.outputs.greeks.bumps import Difference, Market, Values, differences
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
 from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.models.capabilities import TimeStepped
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
@@ -40,10 +41,11 @@ _MOST_REFITTED_ASSETS = 3
 _POINTS = 32
 """Second differences magnify the children's noise, so each path gets at least so many."""
 _SCHEME_SHARE = 0.004
-"""Of a Greek that is found on the coarsest steps of a scheme with time-step bias."""
-_NEARLY_CERTAIN = 0.02
+"""Of a Greek, on a scheme's coarsest steps: the least that is in doubt, since noise may hide the measured bias."""
 _CERTAIN_SCALE = 0.01
-"""With no noise to stand clear of, bumps can be this much smaller."""
+"""With no noise to stand clear of, bumps of inputs other than the spots can be this much smaller."""
+_ROUNDING = 4 * float(np.finfo(float).eps)
+"""Of a value, as a share of the amounts behind it: a logarithm of a spot is about that inexact."""
 
 
 @dataclass(frozen=True)
@@ -52,21 +54,24 @@ class Differences(GreekEstimator):
     fit: Fit | None
     """If given, its weights are found again wherever a shift changes how the market moves."""
     points: int
-    scale: float = 1.0
+    setup: Setup
+    scales: Mapping[str, float] = field(default_factory=dict)
+    """By name, of the usual bumps."""
+    substeps: int = 0
+    """If given, each time step is taken in so many parts, from normals that do not depend on how many."""
 
     pays_by_greek = True
 
     @staticmethod
-    def of(fitted: Fitted, fit: Fit, points: int) -> "Differences":
-        model = fitted.deal.model
+    def of(run: PrimalDual) -> "Differences":
+        """In float64, since a difference divides rounding by its bump."""
+        assert run.best
+        fitted, fit, model = Fitted.of(run).in_float64(), run.best.fit, run.deal.model
         simple = model.assets <= _MOST_REFITTED_ASSETS and model.drivers and not pinned_settings(fitted.deal)
         longest = _LONGEST_REFIT if model.assets <= 1 else _LONGEST_OF_MANY
         refit = simple and fit.fitting.fits and fit.candidates[0].fit_seconds < longest
-        points = max(points, _POINTS) if model.assets <= 1 else _POINTS
-        # Where a spot hardly moves, its bump is small, and every path rounds alike.
-        if np.any(model.deviations(fitted.deal.lifetime) < _NEARLY_CERTAIN * np.abs(model.spots(model.start))):
-            fitted = replace(fitted, sampling=replace(fitted.sampling, dtype=np.float64))
-        return Differences(fitted, fit if refit else None, min(points, fitted.costs.most_points))
+        points = max(run.best.points, _POINTS) if model.assets <= 1 else _POINTS
+        return Differences(fitted, fit if refit else None, min(points, fitted.costs.most_points), run.setup)
 
     def least_seconds(self, wanted: list[Sensitivity]) -> float:
         markets = markets_of(self._differences(wanted))
@@ -84,13 +89,15 @@ class Differences(GreekEstimator):
         deal, values = self.fitted.deal, {market: each for part in results for market, each in part.items()}
         # Exercise grids are extrapolated, and that takes a scheme's bias with it.
         doubt = _SCHEME_SHARE / 2**self.fitted.level if deal.model.longest_step and not deal.grid_order else 0.0
-        return [sample_of(self._differences(wanted), values)._replace(doubts=doubt)]
+        samples = max(root_points(self.points), self._paths * self.points * (self.fitted.costs.dates > 0))
+        grain = self.setup.jump / samples
+        return [sample_of(self._differences(wanted), values, self.setup.magnitude, grain)._replace(doubts=doubt)]
 
-    def narrowed(self) -> "Differences":
-        return replace(self, scale=self.scale / 2)
+    def narrowed(self, names: list[str], factor: float) -> "Differences":
+        return replace(self, scales=narrower(self.scales, names, factor))
 
     def _differences(self, wanted: list[Sensitivity]) -> list[Difference]:
-        return differences(self.fitted.deal, wanted, self.scale)
+        return differences(self.fitted.deal, wanted, self.scales)
 
     @cached_property
     def _paths(self) -> int:
@@ -106,7 +113,7 @@ class Differences(GreekEstimator):
 
     def _value(self, replicates: int, number: int, market: Market, whole: bool) -> Array:
         fitted = self.fitted
-        if not (problem := problem_in(fitted.deal, fitted.level, market)):
+        if not (problem := problem_in(fitted.deal, fitted.level, market, substeps=self.substeps)):
             return np.full((2, replicates), np.nan)
         sampling, drivers = fitted.sampling, problem.deal.model.drivers
         if drivers != len(sampling.frame.order):  # from no volatility to some
@@ -132,8 +139,13 @@ def of_ending_today(deal: Deal, wanted: list[Sensitivity], going_on: float | Non
         shifted = Today.of(problem)
         return np.array([[deal.script.sign * (shifted.paid + (getattr(shifted, choice) or 0.0))], [0]])
 
-    chosen = differences(deal, wanted, _CERTAIN_SCALE)
-    return sample_of(chosen, _values(value, [*markets_of(chosen).items()]))
+    scales: dict[str, float] = {each.name: _CERTAIN_SCALE for each in wanted if each.factor.greek != "delta"}
+    chosen = differences(deal, wanted, scales, today_alone=True)
+    return sample_of(chosen, _values(value, [*markets_of(chosen).items()]), deal.scale)
+
+
+def narrower(scales: Mapping[str, float], names: list[str], factor: float) -> dict[str, float]:
+    return {**scales, **{name: scales.get(name, 1.0) / factor for name in names}}
 
 
 def markets_of(chosen: list[Difference]) -> dict[Market, bool]:
@@ -145,15 +157,18 @@ def _values(value: Callable[[Market, bool], Array], markets: list[tuple[Market, 
     return {market: value(market, whole) for market, whole in markets}
 
 
-def sample_of(chosen: list[Difference], values: Values) -> Sample:
+def sample_of(chosen: list[Difference], values: Values, magnitude: float, grain: float = 0.0) -> Sample:
+    """`magnitude` is that of the amounts behind a value, and `grain` what one sample's jump can add to it."""
     with np.errstate(all="ignore"):
         greeks, biases = map(np.array, zip(*(each.replicates(values) for each in chosen), strict=True))
-    return Sample([each.greek for each in chosen], greeks, biases)
+        gains = np.nan_to_num([each.gain for each in chosen])
+        roundings, grains = _ROUNDING * magnitude * gains, grain * gains
+    return Sample([each.greek for each in chosen], greeks, biases, roundings=roundings, grains=grains)
 
 
-def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False) -> Problem | None:
+def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False, substeps: int = 0) -> Problem | None:
     """None if the shifts leave no valid market."""
-    if not market:
+    if not market and not substeps:
         return discretised(deal, level)
     try:
         deal = deal.shifted(*market)
@@ -161,6 +176,8 @@ def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False
         return None
     solver = deal.request.solver.model_copy(update={"lookahead": 0})  # a refit must not choose afresh
     deal = replace(deal, request=deal.request.model_copy(update={"solver": solver}))
+    if substeps and isinstance(deal.model, TimeStepped):
+        deal = replace(deal, model=deal.model.cut_finer(substeps, SUBSTEPS))
     early = -sum(shift.size for shift in market if shift.factor == TIME)
     problem = Problem.of(deal, level, early=early)
     if today_alone and early and deal.may_exercise(0, 3 * MOMENT):  # one would have exercised that much sooner

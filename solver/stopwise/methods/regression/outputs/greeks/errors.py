@@ -9,7 +9,7 @@ from stopwise.arrays import Array
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.outputs.greeks.estimator import Sample
 from stopwise.methods.richardson import leverage, richardson
-from stopwise.outputs.greeks import Sensitivity
+from stopwise.outputs.greeks import Sensitivity, shortfalls
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, invalid
 
@@ -21,7 +21,12 @@ _FIRST_ORDER, _SECOND_ORDER = 0.15, 4.0
 """See `of_the_rule`. They are set so that the errors cover exact values in the coverage benchmark."""
 _HIDDEN_GAP = 0.1
 """A gap comes from the few paths that are decided wrongly. A sample may miss this share of its own error."""
+_UNSETTLED, LEAP = 0.1, 4.0
+"""A bump whose bias is over this share of its Greek is made so many times smaller, whatever that costs. At a kink or
+a jump that the bump straddles, the share is 1/4."""
 _ROUNDING = 1e-6
+_CLEAR_BIAS = 1.5
+"""In standard errors of the Greek."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class Measured:
     smoothing: Array
     """The bias of a bump or a kernel, which a narrower one would lessen."""
     bias: Array
-    """Of the exercise rule and of the time grid, which only a finer price would."""
+    """Of the exercise rule, of the time grid and of rounding, which it would not."""
 
     @staticmethod
     def of(greeks: list[Sensitivity], samples: list[Sample]) -> "Measured":
@@ -42,15 +47,24 @@ class Measured:
         blocks, doubts = [], np.full(len(greeks), _ROUNDING)
         for sample in samples:
             rows = [places[each] for each in sample.of]
-            blocks.append(np.full((2, len(greeks), sample.values.shape[1]), np.nan))
-            blocks[-1][:, rows] = sample.values, sample.biases
+            blocks.append(np.full((4, len(greeks), sample.values.shape[1]), np.nan))
+            floors = (np.reshape(each, (-1, 1)) + 0 * sample.values for each in (sample.roundings, sample.grains))
+            blocks[-1][:, rows] = sample.values, sample.biases, *floors
             doubts[rows] = np.maximum(doubts[rows], sample.doubts)
-        (value, bias), (noise, noise_of_bias) = _means(np.concatenate(blocks, axis=2))
-        return Measured(greeks, value, noise, _beyond_noise(bias, noise_of_bias), doubts * np.abs(value))
+        replicates = np.concatenate(blocks, axis=2)
+        (value, bias, rounding, grain), (noise, noise_of_bias, *_) = _means(replicates)
+        noise = np.hypot(noise, grain / np.sum(~np.isnan(replicates[0]), axis=1))
+        smoothing = _beyond_noise(_beyond_noise(bias, noise_of_bias), rounding)
+        return Measured(greeks, value, noise, smoothing, np.hypot(doubts * np.abs(value), rounding))
 
     @property
     def error(self) -> Array:
         return np.hypot(np.hypot(self.noise, self.smoothing), self.bias)
+
+    @property
+    def clear_smoothing(self) -> Array:
+        """Where it stands out from the noise; elsewhere 0."""
+        return np.where(self.smoothing > _CLEAR_BIAS * self.noise, self.smoothing, 0.0)
 
     def doubting(self, bias: Array) -> "Measured":
         return replace(self, bias=np.hypot(self.bias, np.nan_to_num(bias)))
@@ -131,14 +145,37 @@ def unseen(deal: Deal, measured: Measured, half_width: float) -> Array:
     return _per_unit(deal, measured.greeks, half_width if hidden else 0.0)
 
 
+def of_rounding(deal: Deal, measured: Measured, allowance: float, steps: int) -> Array:
+    """A score divides the price's allowance for rounding by a deviation, which for the spots is the first step's."""
+    first_date = min((time for time in (*deal.decisions, *deal.event_times) if time > 0), default=deal.lifetime)
+    return _per_unit(deal, measured.greeks, allowance, min(first_date, deal.lifetime / steps))
+
+
+def unsettled(deal: Deal, measured: Measured) -> list[str]:
+    """The names of Greeks that change so much with the bump that the change says little of the limit."""
+    aims: dict[str, float] = {each.name: _UNSETTLED for each in measured.greeks}
+    shares = shortfalls(measured.estimates(measured.clear_smoothing), aims, deal)
+    return [name for name, share in shares.items() if share > 1]
+
+
+def doubting_the_unsettled(deal: Deal, measured: Measured) -> Measured:
+    """If no bump settles a Greek, as where it is infinite, nothing is known of even its size."""
+    names = unsettled(deal, measured)
+    in_doubt = [each.name in names for each in measured.greeks] & (measured.clear_smoothing > 0)
+    return measured.doubting(np.where(in_doubt, measured.value, 0.0))
+
+
 def _relative_deviation(deal: Deal) -> float:
     model = deal.model
     return float(np.max(model.deviations(deal.lifetime) / model.spots(model.start))) if model.positive else 2.0
 
 
-def _per_unit(deal: Deal, greeks: list[Sensitivity], amount: float) -> Array:
-    """Each Greek, if the value changed by this amount as its inputs moved the market by a standard deviation."""
-    deviations = deal.model.deviations(deal.lifetime) if deal.model.assets else np.zeros(0)
+def _per_unit(deal: Deal, greeks: list[Sensitivity], amount: float, years: float = 0.0) -> Array:
+    """Each Greek, if the value changed by this amount as its inputs moved the market by a standard deviation.
+
+    That of the spots is over so many years, or else over the contract's life.
+    """
+    deviations = deal.model.deviations(years or deal.lifetime) if deal.model.assets else np.zeros(0)
     rate = _relative_deviation(deal) / deal.lifetime
     units = {"rho": rate, "curve": rate, "theta": deal.lifetime, "correlation": 2.0}
     found = np.full(len(greeks), amount)

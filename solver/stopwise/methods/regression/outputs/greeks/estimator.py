@@ -1,7 +1,7 @@
 """What the estimators of Greeks are given, and what they give back."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -39,6 +39,9 @@ class Fitted:
         costs = best.fit.candidates[0].costs
         return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre)
 
+    def in_float64(self) -> "Fitted":
+        return replace(self, sampling=replace(self.sampling, dtype=np.float64))
+
     @property
     def problem(self) -> Problem:
         return discretised(self.deal, self.level)
@@ -55,6 +58,10 @@ class Sample(NamedTuple):
     """Replicates of the value of not exercising today, from the same paths."""
     doubts: Array | float = 0.0
     """The share of each Greek that the length of the time steps leaves in doubt."""
+    roundings: Array | float = 0.0
+    """What rounding can move each Greek by."""
+    grains: Array | float = 0.0
+    """What one sample that crosses a jump adds to a replicate of each. Under a small bump, none may have crossed."""
 
 
 class GreekEstimator(ABC):
@@ -77,6 +84,6 @@ class GreekEstimator(ABC):
     def least_seconds(self, wanted: list[Sensitivity]) -> float:
         """What the smallest round costs."""
 
-    def narrowed(self) -> "GreekEstimator":
-        """The same with half the bump or bandwidth, if it has one: less bias, and more noise."""
+    def narrowed(self, names: list[str], factor: float) -> "GreekEstimator":
+        """The same with any bump or bandwidth of these Greeks so many times smaller: less bias, and more noise."""
         return self

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import OUTPUTS, stream
+from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
 from stopwise.market.clock import MOMENT
 from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.following import holding_on
+from stopwise.methods.regression.discrete import SUBSTEPS
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.driver.setup import Today
@@ -24,21 +25,27 @@ from stopwise.methods.regression.outputs.greeks.errors import Measured
 from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEstimator, Sample
 from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.outputs import greeks
-from stopwise.outputs.greeks import AIMS, Sensitivity
+from stopwise.outputs.greeks import AIMS, DEFAULT_TOLERANCE, Sensitivity
 from stopwise.spec.result import Greeks
 
 OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
-_AIMS = {**AIMS, "delta": 0.0012, "vega": 0.003, "cross_gamma": 0.012, "correlation": 0.012}
+_AIMS = {
+    **AIMS,
+    "delta": 0.0012,
+    "vega": 0.003,
+}
 _SECONDS_PER_ASSET, _MOST_ASSETS_PAID_FOR, _SECONDS_ACROSS_JUMPS = 0.05, 20, 1.0
 """Those aims are pursued for about so long, or for as long as the price took."""
 _NEEDS, _NEEDS_ACROSS_JUMPS = {"delta": 0.0027, "vega": 0.008}, {"delta": 0.0145, "vega": 0.029}
 """What a hedge needs, on up to five assets. More share the value, so each one's part can be known less well."""
 _PATIENCE, _PATIENCE_FOR_PLAIN_PATHS = 6.0, 15.0
 """Those needs are pursued for so many times as long."""
-_MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 12, 3, 8.0
-_CLEAR_BIAS = 1.5
-"""In standard errors of the Greek."""
+_MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 24, 10, 8.0
+_CHEAP_SECONDS, _CHEAP_ROUNDS = 0.6, 6
+"""The default tolerance is pursued where it takes no longer than this, or than so many of the smallest rounds."""
+_ROUNDING_SHARE = 0.3
+"""Paths are taken again in float64 if float32's rounding takes more than this share of an aim."""
 _MARGIN = 1.08
 """A round takes this many times the samples that seem needed, since errors are themselves estimates."""
 _MOST_BUCKET_SECONDS = 30.0
@@ -109,26 +116,36 @@ class _Rounds:
         self.samples: list[list[Sample]] = []
         self.rounds = self.narrowings = 0
         self.seconds = 0.0
+        self.sizes: dict[str, float] = {}
+        """By name, how many of the smallest rounds its samples amount to."""
+        self.step_bias = np.zeros(len(wanted))
+        self.allowance = runs[-1].rounding if runs[-1].setup.sampling.dtype is np.float32 else 0.0
+        """The price's for rounding, while the Greeks' paths are in float32 too."""
 
     def run(self, once: bool) -> Measured | None:
-        if not self._begin():
+        if not self._begin([Fitted.of(run) for run in self.runs]):
             return None
         found = self._measured()
-        while not once and self.rounds < _MOST_ROUNDS and not self.job.out_of_time and self._improve(found):
+        if max(self._shortfalls(found, self._rounding(found), greeks.aims(self.deal)).values()) > _ROUNDING_SHARE:
+            self.allowance = 0.0
+            if not self._begin([Fitted.of(run).in_float64() for run in self.runs]):
+                return found
             found = self._measured()
-        return found
+        while self.rounds < _MOST_ROUNDS and not self.job.out_of_time:
+            unsettled = errors.unsettled(self.deal, found)
+            if not ((unsettled and self._narrow(unsettled, errors.LEAP)) or (not once and self._improve(found))):
+                break
+            found = self._measured()
+        return errors.doubting_the_unsettled(self.deal, found)
 
-    def _begin(self) -> bool:
-        fitted = [Fitted.of(run) for run in self.runs]
+    def _begin(self, fitted: list[Fitted]) -> bool:
         fast = self.job.run("outputs", [partial(_fast_estimators, fitted)], OVERTIME)
         if fast and fast[0]:
-            self.estimators, self.samples = fast[0], [[] for _ in fitted]
+            self._restart(fast[0])
             if self._sample(self.wanted, 0.0) and self._reprices():
                 return True
-        self.estimators = [
-            Differences.of(Fitted.of(run), run.best.fit, run.best.points) for run in self.runs if run.best
-        ]
-        self.samples, self.seconds = [[] for _ in fitted], 0.0
+        self._restart([Differences.of(run) for run in self.runs])
+        self.allowance = 0.0
         # The buckets come apart, so that running out of time on them loses nothing else.
         buckets = [each for each in self.wanted if each.name == "vega_buckets"]
         others = [each for each in self.wanted if each.name != "vega_buckets"]
@@ -136,7 +153,26 @@ class _Rounds:
             return False
         named = self.deal.request.greeks and self.deal.request.greeks.only
         affordable = buckets and (named or self._least_seconds(buckets) < _MOST_BUCKET_SECONDS)
-        return bool(affordable and self._sample(buckets, 0.0)) or bool(others)
+        with_buckets = bool(affordable and self._sample(buckets, 0.0))
+        if others and self.deal.model.longest_step and not self.deal.grid_order:
+            return self._measure_step_bias(others)
+        return with_buckets or bool(others)
+
+    def _measure_step_bias(self, wanted: list[Sensitivity]) -> bool:
+        """By what substeps change, on the same paths. A Greek whose terms cancel, such as theta, can change much."""
+        twins = [replace(Differences.of(self.runs[-1]), fit=None, substeps=each) for each in (1, SUBSTEPS)]
+        if not (
+            results := run_together(self.job, [each.tasks(wanted, each.least_seconds(wanted), 0) for each in twins])
+        ):
+            return False
+        (whole,), (finer,) = (each.samples(wanted, own) for each, own in zip(twins, results, strict=True))
+        change = Sample(wanted, finer.values - whole.values, finer.values - whole.values)
+        self.step_bias = Measured.of(self.wanted, [change]).smoothing * SUBSTEPS / (SUBSTEPS - 1)  # at first order
+        return True
+
+    def _restart(self, estimators: list[GreekEstimator]) -> None:
+        self.estimators, self.samples = estimators, [[] for _ in estimators]
+        self.sizes, self.seconds = {each.name: 0.0 for each in self.wanted}, 0.0
 
     def _reprices(self) -> bool:
         """Whether the fast estimator's own paths give the price. Without importance sampling, they may not."""
@@ -163,6 +199,7 @@ class _Rounds:
         for samples, new in zip(self.samples, found, strict=True):
             samples += new or []
         self.seconds += multiple * least
+        self.sizes |= {each.name: self.sizes[each.name] + multiple for each in wanted}
         return True
 
     def _measured(self) -> Measured:
@@ -171,61 +208,92 @@ class _Rounds:
         found = errors.extrapolated(grids[0], grids[1], grids[2], deal.grid_order) if deal.grid_order else grids[0]
         assert finest.best
         of_the_rule = errors.of_the_rule(deal, found, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
-        return found.doubting(of_the_rule).doubting(errors.unseen(deal, found, self.holding.half_width))
+        unseen = errors.unseen(deal, found, self.holding.half_width)
+        return found.doubting(of_the_rule).doubting(unseen).doubting(self.step_bias).doubting(self._rounding(found))
+
+    def _rounding(self, found: Measured) -> Array:
+        if not self.allowance:
+            return np.zeros(len(self.wanted))
+        return errors.of_rounding(self.runs[-1].deal, found, self.allowance, self.runs[-1].costs.dates + 1)
+
+    def _shortfalls(self, found: Measured, part: Array, aims: Mapping[str, float]) -> dict[str, float]:
+        return greeks.shortfalls(found.estimates(part), aims, self.deal)
 
     def _improve(self, found: Measured) -> bool:
         """Runs the round that the errors call for, if any."""
-        for aims, budget in self._goals():
-            total, noise, smoothing = (
-                greeks.shortfalls(found.estimates(part), aims) for part in (found.error, found.noise, found.smoothing)
-            )
+        for aims, budget, if_in_reach in self._goals():
+            total, noise = (self._shortfalls(found, part, aims) for part in (found.error, found.noise))
             missed = [name for name, share in total.items() if share > 1]
             # Narrowing drops the samples so far and raises the noise, so it needs a clear bias, and time to recover.
-            blurred = [name for name in missed if smoothing.get(name, 0) > max(_CLEAR_BIAS * noise.get(name, 0), 0.6)]
-            if blurred and self.narrowings < _MOST_NARROWINGS and self.seconds < budget / 2 and self._narrow(blurred):
+            smoothing = self._shortfalls(found, found.clear_smoothing, aims)
+            blurred = [name for name in missed if smoothing[name] > 0.6]
+            if blurred and self.seconds < budget / 2 and self._narrow(blurred, 2):
                 return True
             # Noise is worth lessening until it fills the room that the bias leaves, or is half of the bias.
-            biases = {name: max(total[name] ** 2 - noise.get(name, 0) ** 2, 0) for name in missed}
-            needs = {name: noise.get(name, 0) ** 2 / max(1 - bias, bias / 4) for name, bias in biases.items()}
-            if not (noisy := [name for name, need in needs.items() if need > 1]):
+            biases = {name: max(total[name] * total[name] - noise[name] * noise[name], 0) for name in missed}
+            needs = {name: noise[name] * noise[name] / max(1 - bias, bias / 4) for name, bias in biases.items()}
+            noisy = {name: need for name, need in needs.items() if need > 1}
+            if if_in_reach:
+                left = budget - self.seconds
+                noisy = {
+                    name: need
+                    for name, need in noisy.items()
+                    if biases[name] < 1 and (need - 1) * self._spent_on([name]) < left
+                }
+            if not noisy:
                 continue
-            chosen = self._named(noisy)
-            so_far = self.seconds * self._least_seconds(chosen) / self._least_seconds(self.wanted)
-            seconds = min(min(_MARGIN * max(needs.values()) - 1, _MOST_GROWTH) * so_far, budget - self.seconds)
+            chosen, growth = self._named([*noisy]), min(_MARGIN * max(noisy.values()) - 1, _MOST_GROWTH)
             if budget - self.seconds > self._least_seconds(chosen) / 2:
-                return self._sample(chosen, seconds)
+                return self._sample(chosen, min(growth * self._spent_on([*noisy]), budget - self.seconds))
         return False
 
-    def _goals(self) -> list[tuple[Mapping[str, float], float]]:
-        """Aims, each with the nominal seconds that may go to it."""
+    def _goals(self) -> list["_Goal"]:
         deal, assets, jumps = self.deal, max(self.deal.model.assets, 1), flows_jump(self.deal)
         if greeks.tolerance(deal):
-            return [(greeks.aims(deal), np.inf)]
-        looser = max(assets / 5, 1) ** 0.85
+            return [_Goal(greeks.aims(deal), np.inf)]
+        looser, least = max(assets / 5, 1) ** 0.85, self._least_seconds(self.wanted)
         needs = {name: looser * share for name, share in (_NEEDS_ACROSS_JUMPS if jumps else _NEEDS).items()}
         brief = max(_SECONDS_PER_ASSET * min(assets, _MOST_ASSETS_PAID_FOR), _SECONDS_ACROSS_JUMPS * jumps)
         brief = max(brief, min(sum(run.seconds for run in self.runs), _SECONDS_ACROSS_JUMPS))
+        cheap = max(_CHEAP_SECONDS, _CHEAP_ROUNDS * least)
+        default = _Goal(dict.fromkeys(AIMS, DEFAULT_TOLERANCE), cheap, if_in_reach=True)
         if self.estimators[-1].pays_by_greek:
-            return [(AIMS, brief + 3 * self._least_seconds(self.wanted))]
+            return [_Goal(AIMS, brief + 3 * least), default._replace(seconds=brief + cheap)]
         patience = _PATIENCE if self.estimators[-1].decides_afresh else _PATIENCE_FOR_PLAIN_PATHS
         # Extrapolating from three grids multiplies both the noise and the work, which puts those needs out of reach.
-        return [(_AIMS, brief)] if deal.grid_order else [(_AIMS, brief), (needs, patience * brief)]
+        return [_Goal(_AIMS, brief), *[_Goal(needs, patience * brief)] * (not deal.grid_order), default]
 
     def _named(self, names: list[str]) -> list[Sensitivity]:
         return [each for each in self.wanted if each.name in names or not self.estimators[-1].pays_by_greek]
 
-    def _narrow(self, names: list[str]) -> bool:
-        """Measures these again with less smoothing, and drops their earlier samples."""
+    def _spent_on(self, names: list[str]) -> float:
+        """What the samples of these Greeks would take again."""
+        return self._least_seconds(self._named(names)) * min(self.sizes[name] for name in names)
+
+    def _narrow(self, names: list[str], factor: float) -> bool:
+        """Measures these again with so many times less smoothing, and drops their earlier samples."""
+        if self.narrowings == _MOST_NARROWINGS:
+            return False
         chosen, before = self._named(names), [len(samples) for samples in self.samples]
-        self.estimators, self.narrowings = [each.narrowed() for each in self.estimators], self.narrowings + 1
+        self.estimators = [each.narrowed(names, factor) for each in self.estimators]
+        self.narrowings += 1
         if not self._sample(chosen, 0.0):
             return False
         dropped = set(chosen)
+        self.sizes |= {each.name: 1.0 for each in chosen}
         for samples, count in zip(self.samples, before, strict=True):
             for sample in samples[:count]:
                 rows = [each in dropped for each in sample.of]
                 sample.values[rows] = sample.biases[rows] = np.nan
         return True
+
+
+class _Goal(NamedTuple):
+    aims: Mapping[str, float]
+    seconds: float
+    """Nominal, for all rounds together."""
+    if_in_reach: bool = False
+    """Whether an aim that those seconds cannot meet gets none of them."""
 
 
 def _fast_estimators(grids: list[Fitted]) -> list[GreekEstimator] | None:

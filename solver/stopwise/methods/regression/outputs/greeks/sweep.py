@@ -92,8 +92,8 @@ class Sweep(GreekEstimator):
     def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample] | None:
         return results if all(results) else None
 
-    def narrowed(self) -> "Sweep":
-        return replace(self, band=self.band / 2)
+    def narrowed(self, names: list[str], factor: float) -> "Sweep":
+        return replace(self, band=self.band / factor)
 
     @cached_property
     def _size(self) -> tuple[int, int]:
