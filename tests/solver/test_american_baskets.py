@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import stopwise
 from stopwise.methods.grid import lattice, ratios, runs
-from stopwise.methods.grid.layout import layout_of
+from stopwise.methods.grid.reach import layout_of
 from stopwise.methods.grid.stencil import Stencil
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse

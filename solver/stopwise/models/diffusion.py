@@ -84,6 +84,11 @@ class Diffusion(Model):
         """How far the coordinates have drifted by then, for a grid that moves with them."""
         return self.envelope(time, 0)[0] - self.envelope(0.0, 0)[0]
 
+    @property
+    def trend_turns(self) -> list[float]:
+        """The times at which the trend may turn back, in order."""
+        return []
+
     def origin(self, time: float) -> Value:
         """What is added to the coordinates to give the factors, or their logarithms."""
         return 0.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from stopwise import spec
 from stopwise.arrays import Array
-from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual, combined, rate_curve
 from stopwise.models.capabilities import Dividends, Forwards, ProportionalSpots, Sampled, require_flat
 from stopwise.models.inputs import each
@@ -42,6 +42,10 @@ class Equity(Sampled, ProportionalSpots, Dividends, Forwards):
     def trend(self, time: float) -> Array:
         """That of the log forwards."""
         return np.append(self.carry(0, time) + np.zeros(self.assets), np.zeros(self.factors - self.assets))
+
+    @property
+    def trend_turns(self) -> list[float]:
+        return distinct([time for curve in (self.rate, *self.yields) for time in curve.pillars])
 
     def forward_factors(self, times: Sequence[float]) -> Array:
         """A quanto's drift under a random volatility is left out."""

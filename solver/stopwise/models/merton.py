@@ -28,6 +28,8 @@ _FEW_JUMPS = 3.0
 """Up to this many expected jumps in a step, each number of jumps gets children of its own."""
 _SCATTERED_JUMP = 0.4
 """A third of normals lie above this."""
+_TILTS = np.outer([-1, 1], 1.25 ** np.arange(-60, 10))
+"""The values of θ to try in Chernoff's bound, as multiples of the best one for a normal law."""
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,21 @@ class Merton(Exact, Equity, Stationary, Diffusion):
         return Coefficients([drift / (end - start)], [[variance / (end - start)]])
 
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
-        """However rare jumps are, the far tails are a few of them away."""
+        """Past one deviation, by Chernoff's bound, which holds however rare the jumps are and whichever way they go.
+
+        With K the log return's cumulant function, the chance of passing (K(θ) + z² / 2) / θ is under exp(-z² / 2) for
+        every θ. For a normal law the nearest such level is z deviations out.
+        """
         given, (drift, covariance) = self.given, self.log_moments(time)
         mean, reach = np.log(self.start) + drift * time, deviations * np.sqrt(covariance[0] * time)
-        far = max(deviations - 1, 0) if self.jumps else 0
-        down, up = (far * max(side * given.jump_mean / 2 + given.jump_volatility, 0) for side in (-1, 1))
-        return mean - reach - down, mean + reach + up
+        if deviations <= 1 or not self.jumps or not reach.any():
+            return mean - reach, mean + reach
+        drift, variance = self._between_jumps(0, time)
+        tilts = deviations**2 / reach * _TILTS
+        growth = np.expm1(np.minimum(tilts * given.jump_mean + (tilts * given.jump_volatility) ** 2 / 2, 100))
+        cumulants = tilts * drift + tilts**2 * variance / 2 + given.jump_intensity * time * growth
+        below, above = np.log(self.start) + (cumulants + deviations**2 / 2) / tilts
+        return below.max(keepdims=True), above.min(keepdims=True)
 
     def invariant(self, uniforms: Array, years: float) -> Measure:
         self._require_stationary(volatility=[self.variance])

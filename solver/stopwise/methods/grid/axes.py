@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from itertools import pairwise
-from math import sqrt
+from math import exp, sqrt
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from stopwise.problem.spacing import spacing
 
 _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
+BEYOND_THE_SEARCH = exp(-(_SEARCHED**2) / 2)
+"""Bounds the chance of passing a level that was not searched for."""
 _CELLS = {1: 40, 2: 26, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
 _VARIANCE_AXIS, _STATE_AXIS = 0.4, 0.5

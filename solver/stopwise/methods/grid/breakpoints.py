@@ -18,6 +18,8 @@ _PROBES = np.sinh(np.linspace(-4, 4, 65)) / np.sinh(4)
 _MOST_PAIRS = 32
 _NUDGE = 1e-4
 """Of an axis's extent: how far a root is moved along the others, to see whether it stays one."""
+_ROOT, _MOST_TRIALS = 1e-14, 60
+"""A root is found to this share of itself. Across a jump that takes about as many trials as bisection does."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ def gaps(root: Node, continuous: list[int]) -> Iterator[Gap]:
         rivals: list[Node] = []
         if part.op in COMPARISONS:
             rivals = list(part.args)
+            yield from (Gap(factor, False) for factor in _factors(part) if varies(factor, continuous))
         elif part.op in ("max", "min"):
             rivals = [arg for arg in part.args if not is_truth(arg)]
         elif part.op in ("highest", "lowest") and not is_truth(vector := part.args[0]):
@@ -48,6 +51,12 @@ def gaps(root: Node, continuous: list[int]) -> Iterator[Gap]:
         for pair in islice(combinations(rivals, 2), _MOST_PAIRS):
             if varies(gap := operation("-", *pair), continuous):
                 yield Gap(gap, tested or part.op in COMPARISONS)
+
+
+def _factors(node: Node) -> Iterator[Node]:
+    """The differences that it multiplies together. A band such as (x - a) (x - b) < 0 lies at their zeros."""
+    products = (part for part in node.walk() if part.op in ("*", "**") and _bends(part))
+    return (factor for product in products for factor in product.args if factor.op in ("+", "-"))
 
 
 @lru_cache(maxsize=256)
@@ -65,7 +74,7 @@ class Search:
     high: Array
     centre: Array
     logs: list[bool]
-    """Whether each axis is the logarithm of what formulas read, in which most gaps are linear."""
+    """Whether each axis is the logarithm of what formulas read."""
 
     def zeros(self, gap: Node, known: Sequence[Collection[float]]) -> tuple[list[Array], bool]:
         """By axis, the levels at which the gap is 0 wherever the others stand; and whether it has no other zeros.
@@ -103,19 +112,43 @@ class Search:
         values = self._values(gap, points.reshape(len(points), -1)).reshape(-1, *points.shape[1:])
         changes = (values[..., 1:] > 0) != (values[..., :-1] > 0)
         rows, line, cell = np.nonzero(changes & np.isfinite(values[..., 1:] - values[..., :-1]))
-        roots, each = lines[:, line], np.arange(len(rows))
-        ends = np.exp(probes) if self.logs[axis] else probes
-        a, b, f_a, f_b = ends[cell], ends[cell + 1], values[rows, line, cell], values[rows, line, cell + 1]
-        for _ in range(60 if len(rows) else 0):  # the Anderson-Björck form of false position
-            x = b - f_b * (b - a) / (f_b - f_a)
-            roots[axis] = np.log(x) if self.logs[axis] else x
-            if np.all(np.abs(x - b) <= 1e-14 * (x if self.logs[axis] else high - low)):
-                break
-            f = self._values(gap, roots)[rows, each]
-            crossed, shrink = (f > 0) != (f_b > 0), 1 - f / f_b
-            a, f_a = np.where(crossed, b, a), np.where(crossed, f_b, f_a * np.where(shrink > 0, shrink, 0.5))
-            b, f_b = x, f
+        roots = lines[:, line]
+
+        def at(places: Array) -> Array:
+            roots[axis] = places
+            return self._values(gap, roots)
+
+        if len(rows):  # the last points tried stay in `roots`
+            f_a, f_b = values[rows, line, cell], values[rows, line, cell + 1]
+            false_position(at, rows, probes[cell], probes[cell + 1], f_a, f_b, _ROOT * abs(f_b - f_a), self.logs[axis])
         return roots, rows
+
+
+def false_position(
+    function: Callable[[Array], Array],
+    rows: Array,
+    a: Array,
+    b: Array,
+    f_a: Array,
+    f_b: Array,
+    tolerance: Array,
+    logarithmic: bool,
+) -> tuple[Array, Array]:
+    """In each bracket, a zero of its row of the function [row, bracket], and all rows there (Anderson and Björck).
+
+    On a `logarithmic` axis the secants are drawn in the spot, in which most gaps are linear.
+    """
+    each, (a, b) = np.arange(len(rows)), np.exp((a, b)) if logarithmic else (a, b)
+    for _ in range(_MOST_TRIALS):
+        x = b - f_b * (b - a) / (f_b - f_a)
+        values = function(places := np.log(x) if logarithmic else x)
+        f = values[rows, each]
+        if not ((np.abs(f) > tolerance) & (np.abs(x - b) > _ROOT * np.abs(x))).any():
+            break
+        crossed, shrink = (f > 0) != (f_b > 0), 1 - f / f_b
+        a, f_a = np.where(crossed, b, a), np.where(crossed, f_b, f_a * np.where(shrink > 0, shrink, 0.5))
+        b, f_b = x, f
+    return places, values
 
 
 def curved_levels(formula: Formula, low: float, high: float) -> list[tuple[int, float]]:

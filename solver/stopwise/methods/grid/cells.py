@@ -1,5 +1,7 @@
 """Finds the cells of a grid that a jump or a kink may cut, and samples each."""
 
+from math import inf
+
 import numpy as np
 
 from stopwise.arrays import Array
@@ -7,40 +9,54 @@ from stopwise.kernels import kernel
 
 _RULES = np.array([[64, 1, 0, 0], [34, 1, 13, 0], [34, 1, 13, 9]])
 """By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
+_ON_A_NODE = 0.01
+"""A zero within this share of a cell of a node counts on both sides of it. Nodes are put on zeros, and a Greek's bump
+must not change which cells are averaged."""
 
 
 @kernel
-def cut_cells(signs: Array, coordinates: Array, shape: Array, random: Array) -> tuple[Array, Array, Array]:
-    """The nodes beside which any of the signs [gap, node] changes along a `random` axis.
+def cut_nodes(gaps: Array, shape: Array, random: Array) -> Array:
+    """Whether any of the gaps [gap, node] is 0 on or beside each node, along a `random` axis.
 
-    With them, their samples' points [axis, cell and sample] and weights [cell, sample]. `shape` has the market's axes,
-    which come first, and `coordinates` their nodes, end to end.
+    `shape` has the market's axes, which come first.
     """
-    size, count = signs.shape[1], _RULES[len(shape) - 1, 0]
+    size = gaps.shape[1]
     cut, stride = np.zeros(size, np.bool_), size
     for axis, length in enumerate(shape):
         stride //= length
-        for sign in signs[: len(signs) * random[axis]]:
+        for gap in gaps[: len(gaps) * random[axis]]:
             for node in range(size - stride):
-                if sign[node] != sign[node + stride] and node // stride % length < length - 1:
+                here, there = gap[node], gap[node + stride]
+                crosses = (here > 0) != (there > 0) or min(abs(here), abs(there)) < _ON_A_NODE * abs(here - there) < inf
+                if crosses and node // stride % length < length - 1:
                     cut[node] = cut[node + stride] = True
-    nodes = np.flatnonzero(cut)
-    points, weights = np.empty((len(shape), len(nodes) * count)), np.ones((len(nodes), count))
-    for cell in range(len(nodes)):
-        node, first, stride = nodes[cell], 0, size
+    return cut
+
+
+@kernel
+def sampled(nodes: Array, size: int, coordinates: Array, shape: Array, random: Array) -> tuple[Array, Array, Array]:
+    """Samples of the cells of some of so many nodes: the node of each, the points [axis, sample], and the weights.
+
+    `coordinates` are the nodes of the market's axes, end to end.
+    """
+    count = _RULES[len(shape) - 1, 0]
+    owners = np.empty(len(nodes) * count, np.int64)
+    points, weights = np.empty((len(shape), len(owners))), np.ones(len(owners))
+    for cell, node in enumerate(nodes):
+        first, stride, samples = 0, size, range(cell * count, (cell + 1) * count)
         for axis, length in enumerate(shape):
             stride //= length
             along, index = coordinates[first : first + length], node // stride % length
             below, above = along[index] - along[max(index - 1, 0)], along[min(index + 1, length - 1)] - along[index]
             first, place = first + length, 0
-            for sample in range(count):
+            for sample in samples:
                 share = (place + 0.5) / count - 0.5
                 width = above if share > 0 else below
-                points[axis, cell * count + sample] = along[index] + share * width * random[axis]
-                weights[cell, sample] *= width
+                points[axis, sample] = along[index] + share * width * random[axis]
+                weights[sample] *= width
                 place += _RULES[len(shape) - 1, axis + 1]
                 place -= count * (place >= count)
-        scale = 1 / weights[cell].sum()
-        for sample in range(count):
-            weights[cell, sample] *= scale
-    return nodes, points, weights
+        scale = 1 / weights[cell * count : (cell + 1) * count].sum()
+        for sample in samples:
+            owners[sample], weights[sample] = node, weights[sample] * scale
+    return owners, points, weights

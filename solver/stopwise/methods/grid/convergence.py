@@ -18,7 +18,7 @@ _SAFETY = 1.25
 """Roache's factor for an error estimated from an observed order."""
 _SLOWEST = 1.03
 """Differences that fall more slowly than by this ratio, or grow, are taken to fall by it."""
-_ROUNDING = 1e-11
+ROUNDING = 1e-11
 """Of a value, after thousands of steps."""
 
 
@@ -54,7 +54,7 @@ def limit(values: Array, regularity: Regularity) -> Limit:
     """`values` is [grid, ...], from three or more grids, each coarser than the next by the regularity's ratio."""
     differences = values[1:] - values[:-1]
     sizes, last, before = np.abs(differences), differences[-1], differences[-2]
-    rounding = _ROUNDING * np.abs(values[-1])
+    rounding = ROUNDING * np.abs(values[-1])
     ratio = np.abs(before) / np.maximum(sizes[-1], 1e-300)
     close = regularity is Regularity.CLOSE
     gain = regularity.ratio**2 if close else 4

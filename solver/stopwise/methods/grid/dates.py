@@ -11,11 +11,12 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
-from stopwise.methods.grid.cells import cut_cells
+from stopwise.methods.grid.cells import cut_nodes, sampled
 from stopwise.methods.grid.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, Folds, across
 from stopwise.methods.grid.interpolation import Lookup, LookupInParts
 from stopwise.methods.grid.lattice import Lattice
 from stopwise.methods.grid.layout import Date, Layout
+from stopwise.methods.grid.splitting import Splitter
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import best_of
 from stopwise.problem.step import Leg, Step
@@ -37,12 +38,12 @@ class Stage(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """A date's formulas at some points: the state before and after, and the signs of the gaps that they pass."""
+    """A date's formulas at some points: the state before and after, and the gaps that they pass."""
 
     start: Array
     stages: list[Stage]
     state: Array
-    signs: list[Array]
+    gaps: list[Array]
 
     def part(self, points: slice) -> "Evaluation":
         def cut(value: Any) -> Any:
@@ -50,7 +51,7 @@ class Evaluation(NamedTuple):
             return value[..., points, :] if varies else value
 
         stages = [Stage(*map(cut, stage)) for stage in self.stages]
-        return Evaluation(self.start[:, points], stages, self.state[:, points], [*map(cut, self.signs)])
+        return Evaluation(self.start[:, points], stages, self.state[:, points], [*map(cut, self.gaps)])
 
 
 class Outcome(NamedTuple):
@@ -75,7 +76,7 @@ class Cells(NamedTuple):
 
     nodes: Array
     weights: Array
-    """[cell, sample]."""
+    """For each sample, the node whose cell it lies in, and its weight there."""
     outcome: Outcome
 
 
@@ -115,9 +116,9 @@ class Dates:
         return self.lattice.kept(("table", self.layout.kinds[date]), self._tabulate, date)
 
     def stages(
-        self, date: int, state: Array, signs: list[Array] | None = None, instants: Date = ()
+        self, date: int, state: Array, gaps: list[Array] | None = None, instants: Date = ()
     ) -> tuple[list[Stage], Array]:
-        """Takes a state through the date, or these instants. To `signs` it adds those of the gaps that it passes."""
+        """Takes a state through the date, or these instants. To `gaps` it adds those that it passes."""
         model, script, stages = self.lattice.model, self.deal.script, []
         alive: Value = 1.0
         for instant in instants or self.layout.dates[date]:
@@ -125,17 +126,17 @@ class Dates:
             if instant.dividend or instant.events:
                 move = Step(model, script.sign, (Leg(None, 0.0, instant),)).advance(state, ())
                 flows, survival, alive = move.flows, move.survival, alive * move.survival
-                if signs is not None and instant.events:  # an event may read the state as it was, or as it is set
+                if gaps is not None and instant.events:  # an event may read the state as it was, or as it is set
                     for memory in (state, move.state)[: 1 + (len(state) > model.factors)]:
                         scope = Scope(model, instant.time, move.state[: model.factors], list(memory[model.factors :]))
-                        signs += self._signs(scope, (each for event, _ in instant.events for each in event.formulas()))
+                        gaps += self._gaps(scope, (each for event, _ in instant.events for each in event.formulas()))
                 state = move.state
             if instant.decision:
                 scope = Scope(model, instant.time + instant.nudge, state[: model.factors], list(state[model.factors :]))
                 payoff, ceiling = self.payoffs(scope.time, scope, alive)
                 running = script.sign * scope.checked(script.running, alive) if script.running else 0.0
-                if signs is not None:
-                    signs += self._signs(scope, self._decided(scope.time))
+                if gaps is not None:
+                    gaps += self._gaps(scope, self._decided(scope.time))
             stages.append(Stage(flows, survival, payoff, running, ceiling))
         return stages, state
 
@@ -153,20 +154,20 @@ class Dates:
         provided = (formula for each in script.provisions if each.is_open(time) for formula in each.formulas())
         return filter(None, (*(provided if script.provisions else [self.layout.payoff]), script.running))
 
-    def _signs(self, scope: Scope, formulas: Iterable[Formula]) -> list[Array]:
+    def _gaps(self, scope: Scope, formulas: Iterable[Formula]) -> list[Array]:
         gaps = (gap for formula in formulas for gap in self.layout.cuts[formula.root])
-        return [np.sign(values) for gap in gaps if np.ndim(values := scope(gap))]
+        return [values for gap in gaps if np.ndim(values := scope(gap))]
 
     def _tabulate(self, date: int) -> Table:
         lattice, instants = self.lattice, self.layout.dates[date]
         before, after = self.layout.memories[date : date + 2]
-        start, stages, state, signs = self._at_nodes(date)
+        start, stages, state, gaps = self._at_nodes(date)
         lookup: Lookup | LookupInParts | None = None
         if any(instant.dividend for instant in instants):
             lookup = lattice.cubics(instants[0].time, state, after)
         elif any(event.assign for instant in instants for event, _ in instant.events):
             lookup = lattice.lookup(state, after, np.arange(lattice.size).repeat(prod(lattice.state_shape(before))))
-        return Table(Outcome(stages, lookup, start), self._cut_cells(date, signs) if signs and self._random else None)
+        return Table(Outcome(stages, lookup, start), self._cut_cells(date, gaps) if gaps and self._random else None)
 
     def _at_nodes(self, date: int) -> Evaluation:
         """Formulas take no longer on three small grids than on one, so they are evaluated on all three at once."""
@@ -180,8 +181,8 @@ class Dates:
 
     def _evaluate(self, date: int, points: Array) -> Evaluation:
         start = self.lattice.state(self.layout.dates[date][0].time, self.layout.memories[date], points)
-        signs: list[Array] = []
-        return Evaluation(start, *self.stages(date, start, signs), signs)
+        gaps: list[Array] = []
+        return Evaluation(start, *self.stages(date, start, gaps), gaps)
 
     @cached_property
     def _together(self) -> bool:
@@ -190,21 +191,34 @@ class Dates:
         few = (1 + max(layout.kinds)) * layout.most_nodes(_FIRST_GRIDS - 1) < _MOST_TOGETHER
         return first and few and len(layout.axes) == 1 and not self.deal.script.inventory
 
-    def _cut_cells(self, date: int, signs: list[Array]) -> Cells | None:
+    def _cut_cells(self, date: int, gaps: list[Array]) -> Cells | None:
         """A jump that is sampled at the nodes alone errs by a cell's width. Its mean over each cell does not."""
         lattice, frame, (before, after) = self.lattice, self.layout.frame, self.layout.memories[date : date + 2]
-        lines = prod(lattice.state_shape(before))
-        size, random = lattice.size * lines, ~frame.certain
-        by_node = np.concatenate([sign.reshape(-1, size) for sign in signs if sign.shape[-2] == size], dtype=float)
-        nodes, points, weights = cut_cells(by_node, np.concatenate(lattice.nodes), self._shape, random)
-        if not len(nodes):
+        time, variables, random = self.layout.dates[date][0].time, lattice.variables(before), ~frame.certain
+        size = lattice.size * variables.shape[1]
+        if not (cut := cut_nodes(at_nodes := _stacked(gaps, size), self._shape, random)).any():
             return None
-        time, variables = self.layout.dates[date][0].time, lattice.variables(before)[:, nodes % lines]
-        factors = frame.factors(lattice.model, time, points)
-        start = np.concatenate([factors, variables.repeat(weights.shape[1], axis=1)])[..., None]
-        stages, state = self.stages(date, start)
-        outcome = Outcome(stages, lattice.interpolation(time, state, after), start)
-        return Cells(nodes, weights, outcome)
+
+        def state_at(nodes: Array, points: Array) -> Array:
+            factors = frame.factors(lattice.model, time, points)
+            return np.concatenate([factors, variables[:, nodes % variables.shape[1]]])[..., None]
+
+        def gaps_at(nodes: Array, points: Array) -> Array:
+            found: list[Array] = []
+            self.stages(date, state_at(nodes, points), found)
+            return _stacked(found, len(nodes))
+
+        if self.layout.splits:
+            nodes, points, weights = Splitter(frame, lattice.nodes, at_nodes, gaps_at).samples(cut)
+        else:
+            nodes, points, weights = sampled(cut.nonzero()[0], size, np.concatenate(lattice.nodes), self._shape, random)
+        stages, state = self.stages(date, start := state_at(nodes, points))
+        return Cells(nodes, weights, Outcome(stages, lattice.interpolation(time, state, after), start))
+
+
+def _stacked(gaps: list[Array], points: int) -> Array:
+    """[gap, point]."""
+    return np.concatenate([gap.reshape(-1, points) for gap in gaps if gap.shape[-2] == points], dtype=float)
 
 
 @lru_cache(maxsize=1)

@@ -11,8 +11,8 @@ from stopwise.arrays import Array
 from stopwise.methods.grid.costs import fits, seconds
 from stopwise.methods.grid.forward import Forward, Law, Passage, Span, by_side
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import layout_of
 from stopwise.methods.grid.policy import Policy, Record
+from stopwise.methods.grid.reach import layout_of
 from stopwise.methods.grid.regions import Line, Region, medians
 from stopwise.methods.grid.runs import Runs
 from stopwise.methods.grid.suitability import MOST_AXES

@@ -9,7 +9,7 @@ from math import ceil, expm1, floor, inf, sqrt
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.kernels import kernel
+from stopwise.kernels import inlined, kernel
 from stopwise.methods.vanilla.formulas import accrued, exp, log
 from stopwise.methods.vanilla.options import CASH, END, KEPT, RATE, SIGN, STRIKE, VARIANCE, VARIANCE_SHIFT, YIELD
 
@@ -34,6 +34,8 @@ def stages_of(spot: float, life: Array, terms: Array, american: bool, reach: flo
         stage = np.zeros(HIGHEST + 1)
         stage[:YEARS] = period
         kinked = index == len(life) - 1 or (american and terms[SIGN] > 0 and (period[CASH] > 0 or period[KEPT] < 1))
+        # A cash dividend narrows the strike's kink, as seen in the logarithm of the spot before it.
+        smoothed *= (terms[STRIKE] / (terms[STRIKE] + period[CASH])) ** 2
         while left > 0:
             step = min(variance / _STEPS_FROM_TODAY, _STEP_AFTER_KINK * smoothed)
             longest = 0.75 * variance if index or zooms > 0 else inf
@@ -123,6 +125,7 @@ def solve(spot: float, stages: Array, terms: Array, american: bool, refinement: 
                 if 0 <= -below < len(spots):  # Euler and Maclaurin's term for a kink on a node
                     values[lane, -below] += (strike + cash) * cell / 12
         for lane in range(len(shifts)):
+            _add_kink_at_ruin(values[lane], at_zero[lane], spots, kept, cash)
             if index and american and sign > 0 and (cash > 0 or kept < 1):
                 _exercise_before_dividend(values[lane], payoff, spare)
             _march(values[lane], spare, payoff, stage, cell, int(stage[STEPS]) * refinement**2, shifts[lane])
@@ -157,18 +160,33 @@ def _march(values: Array, spare: Array, payoff: Array, stage: Array, cell: float
             values[node + 1] = payoff[node + 1] if held < payoff[node + 1] else held
 
 
+@inlined
+def _add_kink(values: Array, node: int, here: float, there: float, slope: float) -> None:
+    """Euler and Maclaurin's term for slope x max(g, 0), where g is `here` at the node and `there` at the next."""
+    share = here / (here - there)
+    term = slope * abs(there - here) * (share**2 - share + 1 / 6) / 2
+    values[node] += (1 - share) * term
+    values[node + 1] += share * term
+
+
+@kernel
+def _add_kink_at_ruin(values: Array, at_zero: float, spots: Array, kept: float, cash: float) -> None:
+    """Below the spot that the dividend takes to 0, a put gains no more."""
+    for node in range(len(spots) - 1 if cash > 0 else 0):
+        here, there = kept * spots[node] - cash, kept * spots[node + 1] - cash
+        if here <= 0 < there:
+            _add_kink(values, node, here, there, (values[node + 1] - at_zero) / there)
+
+
 @kernel
 def _exercise_before_dividend(values: Array, payoff: Array, gain: Array) -> None:
-    """Takes the larger of the two, with Euler and Maclaurin's term for the kink between the nodes where they cross."""
+    """Takes the larger of the two, which kinks between the nodes where they cross."""
     for node in range(len(values)):
         gain[node] = payoff[node] - values[node]
         values[node] += gain[node] if gain[node] > 0 else 0.0
     for node in range(len(values) - 1):
         if (gain[node] > 0) != (gain[node + 1] > 0):
-            share = gain[node] / (gain[node] - gain[node + 1])
-            term = abs(gain[node + 1] - gain[node]) * (share**2 - share + 1 / 6) / 2
-            values[node] += (1 - share) * term
-            values[node + 1] += share * term
+            _add_kink(values, node, gain[node], gain[node + 1], 1.0)
 
 
 @kernel

@@ -11,8 +11,9 @@ from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.costs import fits, seconds
 from stopwise.methods.grid.holdings import Follower, Parts
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import Layout, layout_of
+from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.policy import Policy, Record
+from stopwise.methods.grid.reach import layout_of
 from stopwise.methods.grid.runs import Pause, Runs
 from stopwise.methods.richardson import richardson
 from stopwise.outputs.exposure import exposure_report
@@ -46,7 +47,7 @@ def advance_exposure(deal: Deal, priced: int, saved: bytes) -> Exposure | bytes:
 def _refined(runs: Runs, priced: int) -> Exposure:
     deal = observed(runs.deal)
     if not deal.times:
-        return exposure_report(deal, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0))
+        return exposure_report(deal, np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0), np.zeros(0))
     layout, found = layout_of(deal), list[Array]()
     rough = layout.regularity is Regularity.ROUGH or any(date[-1].window for date in layout.dates)
     while fits(layout, level := len(found)) and _bytes(layout, level) < _MOST_BYTES:
@@ -58,18 +59,29 @@ def _refined(runs: Runs, priced: int) -> Exposure:
                 break
     if len(found) < 2:
         raise invalid("/exposure", "On these dates the grids do not fit in memory: use fewer, or the regression")
-    finest = len(found) - 1
-    chances = found[-1] if deal.model.known_rates else _profile(runs, layout, finest, discounted=False)
-    return exposure_report(deal, *_limit(found, rough, layout.regularity), chances[:, 3])
+    finest = range(len(found))[-3:]
+    if deal.model.known_rates:
+        quantiles = np.array([found[level][:, 3] for level in finest])
+    else:
+        plain = (runs.kept(("plain", level), partial(_profile, runs, layout, level, False)) for level in finest)
+        quantiles = np.array([each[:, 3] for each in plain])
+    # A quantile falls anywhere within a cell, so it errs as erratically as if mass were absorbed there.
+    errors = _errors(quantiles, True, layout.regularity)
+    return exposure_report(deal, *_limit(found, rough, layout.regularity), quantiles[-1], errors)
 
 
 def _limit(found: list[Array], rough: bool, regularity: Regularity) -> tuple[Array, Array]:
     means = np.array(found)[..., :2]
-    changes = np.abs(np.diff(means, axis=0))[::-1]
+    errors = _errors(means, rough, regularity) + found[-1][:, 2:3]
+    return means[-1] if rough else richardson(means[-2], means[-1], 2), errors
+
+
+def _errors(values: Array, rough: bool, regularity: Regularity) -> Array:
+    """Of the last of some grids' values [grid, ...]."""
+    changes = np.abs(np.diff(values, axis=0))[::-1]
     errors = np.max([share * change for share, change in zip(_SHARES[rough], changes, strict=False)], axis=0)
     errors *= 2 if regularity is Regularity.CLOSE else 1  # such grids differ by half as much
-    errors += found[-1][:, 2:3] + _LEAST_ERROR * np.abs(means[-1]).max()
-    return means[-1] if rough else richardson(means[-2], means[-1], 2), errors
+    return errors + _LEAST_ERROR * np.abs(values[-1]).max()
 
 
 def _profile(runs: Runs, layout: Layout, level: int, discounted: bool = True) -> Array:
@@ -83,7 +95,7 @@ def _profile(runs: Runs, layout: Layout, level: int, discounted: bool = True) ->
         runs.kept("level", lambda: level)
     policy = Policy(Lattice(layout, layout.deal, level), runs.kept("policy", Record))
     policy.solve(runs)
-    with_quantile = level > 0 and (not discounted or layout.deal.model.known_rates is not None)
+    with_quantile = not discounted or layout.deal.model.known_rates is not None
     follower = Follower(policy, discounted, partial(_summary, policy, with_quantile))
     follower.held = held = runs.kept("holdings", follower.begin)
     follower.follow(runs, held.law)
@@ -126,7 +138,8 @@ def _quantile(chances: Array, means: Array, widths: Array, level: float) -> floa
     if at_zero[0] <= 0 <= at_zero[1]:
         return 0.0
     ends = (-2 * size, 0.0) if at_zero[0] > 0 else (0.0, 2 * size)
-    return float(brentq(excess, *ends, xtol=1e-9 * typical, maxiter=500, disp=False))
+    found = brentq(excess, *ends, xtol=1e-9 * typical, maxiter=500, disp=False)
+    return float(np.clip(found, means.min(initial=0.0), means.max(initial=0.0)))  # spreading must not change its sign
 
 
 def _bytes(layout: Layout, level: int) -> float:

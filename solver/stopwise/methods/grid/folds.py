@@ -46,8 +46,8 @@ class Folds(NamedTuple):
     """Of the market's axes; empty if nothing is random, so that no kink is averaged."""
     at_samples: Fold = Fold.of(None, (), 0)
     cells: Array = np.empty(0, int)
-    shares: Array = np.empty((0, 0))
-    """[cell, sample]."""
+    shares: Array = np.empty(0)
+    """For each sample, the node whose cell it lies in, and its weight there."""
 
 
 @kernel
@@ -106,11 +106,8 @@ def _folded(fold: Fold, later: Array, shape: Array) -> Array:
 
 @kernel
 def put_means(values: Array, nodes: Array, weights: Array, samples: Array) -> None:
-    """Overwrites the values [node, level] at these nodes with means of the samples [cell and sample, level]."""
-    cells, count = weights.shape
-    for cell in range(cells):
+    """Overwrites the values [node, level] at the samples' nodes with the means of the samples [sample, level]."""
+    for sample, node in enumerate(nodes):
+        opens = sample == 0 or node != nodes[sample - 1]
         for level in range(values.shape[1]):
-            total = 0.0
-            for sample in range(count):
-                total += weights[cell, sample] * samples[cell * count + sample, level]
-            values[nodes[cell], level] = total
+            values[node, level] = (0.0 if opens else values[node, level]) + weights[sample] * samples[sample, level]

@@ -190,7 +190,7 @@ class Forward(ABC):
         """Of the nodes, and of the samples that stand in for the cells which a jump cuts."""
         (at_nodes, cut), mass = self.policy.dates.table(date), mass.reshape(-1, mass.shape[2])
         if date not in self._passages:  # a perpetual contract comes back to its one date
-            outcomes = [(at_nodes, None), *([(cut.outcome, cut.nodes.repeat(cut.weights.shape[1]))] if cut else [])]
+            outcomes = [(at_nodes, None), *([(cut.outcome, cut.nodes)] if cut else [])]
             self._passages = {date: [self.passage(date, *each) for each in outcomes]}
         whole, *sampled = self._passages[date]
         if not cut:

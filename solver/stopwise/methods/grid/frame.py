@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ class Frame:
         start = np.log(model.start, where=logs, out=model.start.copy())
         low, high = model.envelope(years, 1)
         deviations, rotation = (high - low) / 2, None
-        carry = model.trend(years)
+        carry = np.array([model.trend(time) for time in (*turns_within(model, 0.0, years), years)]).T
         if not has_jumps and model.uniform and len(logs) > 1 and deviations.max() < 1 and not deal.dividend_times:
             covariance = years * np.array(model.coefficients(0, years, ()).covariance)
             rotation = _decorrelating(covariance)
@@ -64,7 +65,7 @@ class Frame:
         # While a variance rests at 0 the spot only drifts, and fixed nodes would smear the kinks that it carries along.
         rests = any(scale == "variance" and not end for scale, end in zip(model.scales, low, strict=True))
         most = _CARRIED_AT_REST if rests and not has_jumps and not deal.windows else _CARRIED
-        moving = (np.abs(carry) > most * deviations + _CERTAIN) & free
+        moving = (np.abs(carry).max(1) > most * deviations + _CERTAIN) & free
         deviations = np.where(certain, _CERTAIN_WIDTH * sizes, deviations)
         return Frame(model, years, logs, start, rotation, deviations, certain, moving if moving.any() else None)
 
@@ -137,16 +138,24 @@ class Frame:
         """The ends of each axis that hold the paths to so many deviations."""
         least = self.deviations * (1 + self.certain * deviations)
         low, high = -least, least
-        for time in (self.years / 3, self.years):
-            below, above = self.model.envelope(time, deviations)
+        for start, end in pairwise((0.0, self.years / 3, self.years)):
+            below, above = self.model.envelope(end, deviations)
             centre, reach = (below + above) / 2 - self.start, (above - below) / 2
             if self.rotation is not None:
-                centre, reach = self.rotation @ centre, deviations * self.deviations * np.sqrt(time / self.years)
-            centre = centre - self.offset(time)
-            low, high = np.minimum(low, centre - reach), np.maximum(high, centre + reach)
+                centre, reach = self.rotation @ centre, deviations * self.deviations * np.sqrt(end / self.years)
+            # A forward that moves away and comes back is furthest out where it turns, and has spread no more by then.
+            centres = centre - self.offset(end) + self._trends(start, end)
+            low, high = np.minimum(low, centres.min(0) - reach), np.maximum(high, centres.max(0) + reach)
         most = np.where(self.logs, _MOST_LOG_DEVIATION * deviations if capped else 600, np.inf)
         drop = self.dividend_drop(deal, low / 2 if self.rotation is None else 0 * low)
         return np.maximum(low, -most) + np.minimum(drop, 0), np.minimum(high, most) + np.maximum(drop, 0)
+
+    def _trends(self, start: float, end: float) -> Array:
+        """[time, axis]: how far the trend stands from where it does at the end, there and wherever it turns before."""
+        if not (turns := turns_within(self.model, start, end)):
+            return np.zeros((1, 1))
+        trends = np.array([self._rotated(self.model.trend(time)) - self.offset(time) for time in (*turns, end)])
+        return np.asarray(trends - trends[-1])
 
     def dividend_drop(self, deal: Deal, point: Array) -> Array:
         """How far all the dividends together would move the point."""
@@ -159,6 +168,10 @@ class Frame:
 
     def _rotated(self, moves: Array) -> Array:
         return moves if self.rotation is None else self.rotation @ moves
+
+
+def turns_within(model: Diffusion, start: float, end: float) -> list[float]:
+    return [time for time in model.trend_turns if start < time < end]
 
 
 def _combined(matrix: Array, parts: Sequence[Value]) -> list[Any]:

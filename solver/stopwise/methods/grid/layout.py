@@ -11,18 +11,18 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.barriers import Barrier
-from stopwise.contracts.expressions.analysis import moves_with_market
+from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.axes import AxesBuilder, reads, with_more_cells
-from stopwise.methods.grid.breakpoints import Gap, gaps
+from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved
 from stopwise.methods.grid.convergence import Regularity
 from stopwise.methods.grid.frame import Frame
 from stopwise.methods.grid.likeness import effects, reads_model
 from stopwise.methods.grid.mesh import Axis, count_nodes
 from stopwise.methods.grid.ratios import least_error, ratio_axes
 from stopwise.methods.grid.roughness import hardly_diffuses, hides_a_band, payoffs_cross
-from stopwise.methods.grid.state import Memory, StateAxis, continuous_rows, following, memories, state_axes
+from stopwise.methods.grid.state import Memory, Reached, StateAxis, continuous_rows, following, memories, state_axes
 from stopwise.methods.grid.stencil import Stencil
 from stopwise.methods.grid.suitability import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.models.diffusion import Diffusion
@@ -65,6 +65,10 @@ class Layout:
     """Whether continuous exercise can leave a kink in the value today."""
     crossing: bool
     """Whether the two obstacles of a game meet."""
+    astray: bool = False
+    """Whether some kink or jump lies between nodes."""
+    splits: bool = False
+    """Whether one of those is a jump, or may bound a narrow band, so that the cells which it cuts must be split."""
     known_kinds: dict[Hashable, int] = field(default_factory=dict)
     """The numbers that `kinds` has given out. The European layout shares them, and so can share tables."""
 
@@ -127,6 +131,16 @@ class Layout:
     def reads_model(self) -> bool:
         return reads_model(self.deal.script, self.frame.model)
 
+    @property
+    def may_hide(self) -> bool:
+        """Whether a formula could take values that no node sees. If not, it is linear between the levels on nodes."""
+        return self.astray or any(is_curved(each.root) for each in self.deal.script.formulas())
+
+    @property
+    def moves_jumps(self) -> bool:
+        """Whether the model's inputs may move a jump that no cell's mean follows: between dates, or along state."""
+        return self.splits and self.regularity is Regularity.ROUGH and self.reads_model
+
     @cached_property
     def stages(self) -> float:
         """About how many explicit ones the coarsest grid takes, on axes of ratios."""
@@ -159,8 +173,8 @@ class Layout:
         return levels * max(memory.combinations.shape[1] for memory in self.memories)
 
 
-@lru_cache(maxsize=4)
-def layout_of(deal: Deal) -> Layout:
+def laid_out(deal: Deal, reached: Reached) -> Layout:
+    """The axes of state hold what a pilot simulation sees, and the values that it is known to have `reached`."""
     dates = _dates(deal, False, deal.model.breaks)
     model, script, continuous = deal.model, deal.script, continuous_rows(deal.script)
     assert isinstance(model, Diffusion)
@@ -176,7 +190,7 @@ def layout_of(deal: Deal) -> Layout:
     if model.factors > MOST_AXES or (deal.request.solver.method == "auto" and not suits_other_axes(deal)):
         raise invalid("/solver/method", _NO_RATIOS)
     frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
-    states = state_axes(deal, dates, continuous) if continuous else []
+    states = state_axes(deal, dates, continuous, reached) if continuous else []
 
     builder = AxesBuilder(deal, frame, states)
     astray = {text for (text, _), gap in reversed(every_gap.items()) if not builder.add(gap)}  # inner ones first
@@ -237,7 +251,10 @@ def layout_of(deal: Deal) -> Layout:
         regularity, least_grids = Regularity.CLOSE, 4
         axes = with_more_cells(axes, model)
     remembered = following(remembered, dates, states)
-    return Layout(deal, frame, dates, remembered, states, payoff, axes, cuts, regularity, least_grids, ridges, crossing)
+    ridged = (root for root, each in by_root.items() if sum(gap.node.text in astray for gap in each) > 1)
+    splits = bool(jumps_astray) or any(has_ridge(root, 1) and has_ridge(root, -1) for root in ridged)
+    parts = frame, dates, remembered, states, payoff, axes, cuts
+    return Layout(deal, *parts, regularity, least_grids, ridges, crossing, bool(astray), splits)
 
 
 @lru_cache(maxsize=4)

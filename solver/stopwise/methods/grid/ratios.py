@@ -15,7 +15,7 @@ from stopwise.arrays import Array
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.breakpoints import Gap, curved_levels, is_timed
 from stopwise.methods.grid.convergence import Regularity
-from stopwise.methods.grid.frame import Frame
+from stopwise.methods.grid.frame import Frame, turns_within
 from stopwise.methods.grid.mesh import Axis, count_nodes
 from stopwise.methods.grid.ridges import leading_asset, ridge_levels, value_at
 from stopwise.models.capabilities import Dividends
@@ -109,12 +109,21 @@ def _frame(deal: Deal, model: Diffusion, leader: int) -> Frame | None:
     frame = Frame(model, years, ~nowhere, start, rotation, deviations, nowhere, None, ratios=True)
     shares = years * rotation @ by_period @ rotation.T / np.outer(deviations, deviations)
     diffuses = np.linalg.eigvalsh(shares).min() > _LEAST_DIFFUSION
-    return frame if diffuses and (np.abs(_carry(deal, frame)) < _MOST_CARRY * deviations).all() else None
+    return frame if diffuses and (np.abs(_means(deal, frame)) < _MOST_CARRY * deviations).all() else None
 
 
 def _carry(deal: Deal, frame: Frame) -> Array:
     """How far each axis drifts over the contract's life."""
     return np.array(frame.rotation @ frame.model.trend(frame.years) + frame.dividend_drop(deal, 0 * frame.start))
+
+
+def _means(deal: Deal, frame: Frame) -> Array:
+    """[time, axis]: today, wherever the trend turns, and at the end. An axis that hardly diffuses can drift by many
+    deviations even where no forward moves, since each logarithm falls by half its variance."""
+    model, drop = frame.model, frame.dividend_drop(deal, 0 * frame.start)
+    times = (*turns_within(model, 0.0, frame.years), frame.years)
+    means = [frame.rotation @ (model.envelope(time, 0)[0] - frame.start) for time in times]
+    return np.array([0 * drop, *means, *(each + drop for each in means)])
 
 
 def _extent(deal: Deal, frame: Frame, reach: float) -> tuple[Array, Array]:
@@ -129,7 +138,9 @@ def _extent(deal: Deal, frame: Frame, reach: float) -> tuple[Array, Array]:
     low, high = (
         np.append(side, [max(down, (down + up) / 2)] * (model.assets - 1)) * frame.deviations for side in (down, up)
     )
-    return np.minimum(carry, 0) - low, np.maximum(carry, 0) + high
+    means, spread = _means(deal, frame), reach * frame.deviations
+    low, high = np.minimum(carry, 0) - low, np.maximum(carry, 0) + high
+    return np.minimum(low, means.min(0) - spread), np.maximum(high, means.max(0) + spread)
 
 
 def _outlives_dividends(deal: Deal, model: Diffusion) -> bool:

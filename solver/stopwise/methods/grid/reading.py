@@ -17,8 +17,9 @@ from stopwise.methods.grid.tridiagonal import ON_LOWER, ON_UPPER
 
 _NODES = 6
 """Along each axis. A quintic's second derivative is more accurate than the grid's own."""
-_BUMP = 1e-4
-"""In deviations. The differences are of one polynomial, so only rounding limits how small this may be."""
+_BUMP = 1e-3
+"""In deviations. The differences are of one polynomial, so they err by about its square."""
+_ROUNDING = 4 * np.finfo(float).eps
 _MOMENT = 1e-6
 
 
@@ -34,6 +35,10 @@ class Reading(NamedTuple):
     """If a boundary is close by, the width of a cell there in deviations; otherwise 0."""
     called: Array | None = None
     """If an opponent can stop today."""
+    rounding: Array = np.zeros(1)
+    """Of each of those figures. Every grid is read at the same points, so their differences do not show it."""
+    ended: bool = False
+    """Whether today's events end the contract."""
     level: int = 0
     """Of an inventory, after today's best volume."""
     schedule: tuple[Array, Array] | None = None
@@ -81,17 +86,25 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         if payoff is not None or ceiling is not None:
             scope = Scope(model, _MOMENT, state[: model.factors], list(state[model.factors :]), strict=False)
             later, later_ceiling = induction.dates.payoffs(0.0, scope)
-    continuation = running + lookup(cursor.solution.values.reshape(-1, levels))
+    continuation, ended = running + lookup(cursor.solution.values.reshape(-1, levels)), not np.any(survival)
     if isinstance(induction.dates, InventoryDates) and payoff is not None:
         level, value, ageing = induction.dates.today(payoff, later, _MOMENT, continuation, ageing)
-        return Reading(worth(value, ageing), None, doubt, cell, level=level)
+        holding = worth(value, ageing)
+        return Reading(holding, None, doubt, cell, None, _rounding(lattice, weights, holding), ended, level)
     holding = worth(continuation, ageing)
     exercising = None if payoff is None else worth(payoff, (later - payoff) / _MOMENT)
     called = None
     if ceiling is not None and (here := np.ravel(ceiling)[0]) < np.inf:  # a soft call may close right beside today
         now, soon = (np.nan_to_num(each, posinf=here) for each in (ceiling, later_ceiling))
         called = worth(now, (soon - now) / _MOMENT)
-    return Reading(holding, exercising, doubt + cursor.error, cell, called)
+    return Reading(holding, exercising, doubt + cursor.error, cell, called, _rounding(lattice, weights, holding), ended)
+
+
+def _rounding(lattice: Lattice, weights: Array, figures: Array) -> Array:
+    """Each point's value is rounded, and so are its spots, which the deltas pass on."""
+    deltas = figures[1 : 1 + lattice.model.assets]
+    size = abs(figures[0]) + np.abs(deltas * lattice.model.start[: len(deltas)]).sum()
+    return np.append(_ROUNDING * size * np.abs(weights).sum(1), 0.0)
 
 
 def _today(induction: Induction, with_derivatives: bool) -> tuple[Array, Stage, Array]:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.methods.grid.convergence import Limit, Regularity, limit
+from stopwise.methods.grid.axes import BEYOND_THE_SEARCH
+from stopwise.methods.grid.convergence import ROUNDING, Limit, Regularity, limit
 from stopwise.methods.grid.costs import MOST_NODES, fits, seconds
 from stopwise.methods.grid.exercise import exercise_report
 from stopwise.methods.grid.greeks import GridGreeks
-from stopwise.methods.grid.layout import Layout, layout_of
+from stopwise.methods.grid.layout import Layout
 from stopwise.methods.grid.progress import Progress
+from stopwise.methods.grid.reach import layout_of
 from stopwise.methods.grid.reading import Reading
 from stopwise.methods.grid.runs import TASK_SECONDS, Pause, Runs, Variant, layout_for
 from stopwise.methods.grid.schedule import grid_schedule
@@ -80,6 +82,10 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         values = np.array([reading.holding[0] for reading in readings])
         holding = limit(values[-4:], layout.regularity)
         holding = holding._replace(error=max(holding.error, layout.least_error(level) * abs(holding.value)))
+        if np.ptp(values) <= ROUNDING * abs(values[-1]) and not (readings[-1].ended or layout.frame.certain.all()):
+            if layout.may_hide and not variant:  # grids that see nothing agree, so their agreement shows nothing
+                return
+            holding = holding._replace(error=holding.error + BEYOND_THE_SEARCH * deal.scale)
         enclosure, exercised = _decided(deal, holding, readings[-1])
         shortfall = enclosure.half_width / (deal.tolerance(max(abs(enclosure.centre), size)) or 1e-300)
         if isfinite(shortfall) and (holding.settling or shortfall <= 1):

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
-from stopwise.market.shifts import Shift
+from stopwise.market.shifts import TIME, Shift
 from stopwise.methods.grid.costs import DATE_SECONDS, node_seconds
 from stopwise.methods.grid.induction import Cursor, Induction
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import Layout, european_layout, layout_of
+from stopwise.methods.grid.layout import Layout, european_layout
+from stopwise.methods.grid.reach import layout_of
 from stopwise.methods.grid.reading import Reading, read
 from stopwise.methods.grid.schedule import follow, keep_rules
 from stopwise.problem.deal import Deal
@@ -18,11 +19,9 @@ from stopwise.problem.deal import Deal
 _SMALL = 50_000
 """Up to so many nodes, grids of all levels may be kept at once."""
 TASK_SECONDS = 0.2
-EARLIER = 1e-5
-"""Years."""
 
-Variant = Shift | Literal["european", "earlier"] | None
-"""The deal in a shifted market, with only its last decision, with its model fitted `EARLIER`, or as it is."""
+Variant = Shift | Literal["european"] | None
+"""The deal in a shifted market, with only its last decision, or as it is. A shift of `TIME` fits its model earlier."""
 Kept = TypeVar("Kept")
 
 
@@ -109,7 +108,7 @@ def layout_for(deal: Deal, variant: Variant) -> Layout:
     layout = layout_of(deal)
     if variant == "european":
         return european_layout(layout)
-    if isinstance(variant, Shift) and layout.frame.certain.any():  # the shift may have made it random
+    if isinstance(variant, Shift) and variant.factor != TIME and layout.frame.certain.any():  # it may now be random
         return layout_of(_varied(deal, variant))
     return layout
 
@@ -120,8 +119,10 @@ def induction_of(deal: Deal, run: Run) -> Induction:
     return Induction(Lattice(layout_for(deal, run.variant), _varied(deal, run.variant), run.level))
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _varied(deal: Deal, variant: Variant) -> Deal:
-    if isinstance(variant, Shift):
-        return deal.shifted(variant)
-    return replace(deal, model=deal.model.started_earlier(EARLIER)) if variant == "earlier" else deal
+    if not isinstance(variant, Shift):
+        return deal
+    if variant.factor == TIME:
+        return replace(deal, model=deal.model.started_earlier(variant.size))
+    return deal.shifted(variant)

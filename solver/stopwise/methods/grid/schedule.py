@@ -10,7 +10,7 @@ from stopwise.methods.grid.induction import Induction
 from stopwise.methods.grid.interpolation import Lookup, LookupInParts
 from stopwise.methods.grid.inventory import InventoryDates, Rule
 from stopwise.methods.grid.lattice import Lattice
-from stopwise.methods.grid.layout import layout_of
+from stopwise.methods.grid.reach import layout_of
 from stopwise.methods.grid.reading import Reading
 from stopwise.methods.grid.stepping import diffuse
 from stopwise.outputs.inventory import Estimates, forward_of_each_date, hedged_forwards, inventory_report, price_slopes

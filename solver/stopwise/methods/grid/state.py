@@ -5,7 +5,7 @@ market continuously, such as a running mean, has an axis of its own, along which
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,6 +29,9 @@ _TRAVELS = 3.0
 """An axis follows a variable whose median moves by more than this many of its deviations."""
 _PILOT_DRIFTS = (-6, -3, 3, 6)
 """In deviations over the contract's life."""
+
+Reached = Mapping[int, Sequence[float]]
+"""By the row of a continuous variable, values that its axis must hold."""
 
 
 def continuous_rows(script: Script) -> list[int]:
@@ -157,7 +160,7 @@ class StateAxis:
     row: int
     logarithmic: bool
     sample: Array
-    """[date, path] along the axis, less the offsets: on `PLAIN_PATHS`, and then on extreme ones."""
+    """[date, path] along the axis, less the offsets: on `PLAIN_PATHS`, on extreme ones, and then `Reached`."""
     times: list[float]
     offsets: list[float]
     """From each of those times on."""
@@ -187,7 +190,9 @@ def following(found: list[Memory], dates: Sequence[Sequence[Instant]], states: l
     return [found[0], *(distinct[pair] for pair in zip(found[1:], moved, strict=True))]
 
 
-def state_axes(deal: Deal, dates: Sequence[Sequence[Instant]], continuous: list[int]) -> list[StateAxis]:
+def state_axes(
+    deal: Deal, dates: Sequence[Sequence[Instant]], continuous: list[int], reached: Reached
+) -> list[StateAxis]:
     """From a pilot simulation, which notes each variable on the dates that assign to it."""
     model, rng, time = deal.model, np.random.default_rng(0), 0.0
     directions = np.concatenate([np.eye(model.drivers), np.ones((model.drivers, 1))], axis=1)
@@ -203,5 +208,5 @@ def state_axes(deal: Deal, dates: Sequence[Sequence[Instant]], continuous: list[
         state = step.advance(state, [move.shocks(normals[..., None])] if move else [], strict=False).state
         time = date[0].time
         for row in seen.keys() & {row for instant in date for event, _ in instant.events for row, _ in event.assign}:
-            seen[row][time] = state[model.factors + row, :, 0]
+            seen[row][time] = np.append(state[model.factors + row, :, 0], reached.get(row, []))
     return [StateAxis.of(row, values) for row, values in seen.items()]

@@ -63,8 +63,8 @@ _MOST_DEVIATION = 4.0
 """Of ln S at the expiry. The mean of so wide a distribution lies beyond the edges."""
 _ZOOMS = 2
 """Beside the exercise boundary, today's cells are halved so many times more."""
-_MORE_GRIDS_FOR_GREEKS = 1
-"""Unless the request sets a finer tolerance for them."""
+_MOST_WORK_FOR_GREEKS = 3e7
+"""About 10 ms. Unless the request sets a finer tolerance for them, Greeks get one more grid, and any this small."""
 _BUMP = 1e-6
 _SHIFTS = np.array([[0.0, 0.0], [_BUMP, 0.0], [0.0, _BUMP / 10]])
 """Of the volatility and the rate. They are solved on the same nodes, so they can be this small."""
@@ -136,6 +136,8 @@ def _refine(
         nodes, work = work_of(stages, refinement)
         if not (nodes <= _MOST_NODES and work <= _MOST_WORK):
             return
+        if 0 < priced < grids and work > _MOST_WORK_FOR_GREEKS and greek_tolerance >= GREEK_TOLERANCE:
+            return
         values = solve(spot, stages, terms, american, refinement, shifts)
         if not np.isfinite(values.sum()):
             continue
@@ -164,8 +166,6 @@ def _refine(
                 value, error = _limit(found, used, grids - 1, index + 1)
                 result[DELTA + index], result[DELTA + index + ERROR] = value, caution * error + edges * size
         if priced and (not greek_tolerance or greeks_are_accurate(spot, life, result, greek_tolerance)):
-            return
-        if priced and grids == priced + _MORE_GRIDS_FOR_GREEKS and greek_tolerance >= GREEK_TOLERANCE:
             return
 
 
