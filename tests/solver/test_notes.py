@@ -68,11 +68,11 @@ def test_business_days_are_counted_as_quantlib_counts_them():
 
 
 def test_levels_keep_their_dates_as_the_note_ages():
-    whole = note(autocall={"dates": DATES[:3], "barrier": [5, 1, 0.95]}, payment_lag=LAG)
-    left = note(autocall={"dates": DATES[1:3], "barrier": [1, 0.95]}, payment_lag=LAG)
+    live = {"payment_lag": LAG, "initial_spot": 100, "unsettled": 0}
+    whole = note(autocall={"dates": DATES[:3], "barrier": [5, 1, 0.95]}, **live)
+    left = note(autocall={"dates": DATES[1:3], "barrier": [1, 0.95]}, **live)
     aged, fresh = (price(black_scholes(), each, today="2027-03-24", method="grid") for each in (whole, left))
     assert aged.price == fresh.price
-    assert any("is not in the price" in warning for warning in aged.warnings)
 
 
 @pytest.mark.parametrize("method", ["grid", "regression"])

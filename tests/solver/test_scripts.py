@@ -152,7 +152,7 @@ def note(**terms):
         ({"initial_spot": [200, 100]}, 56),
         ({"initial_spot": [125, 100], "knocked_in": True}, 86),
         ({"initial_spot": [125, 100], "coupon_barrier": 0.9, "memory": True, "missed_coupons": 2}, 100),
-        ({"coupon_barrier": 0.9, "memory": True, "missed_coupons": 2}, 110),
+        ({"initial_spot": 100, "coupon_barrier": 0.9, "memory": True, "missed_coupons": 2}, 110),
         ({"call_price": 1}, 102),
     ],
 )

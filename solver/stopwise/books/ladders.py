@@ -20,6 +20,7 @@ def rungs(trade: Row, ladders: Ladders) -> Iterator[Row]:
         shifted, faults = _shifter(trade.request), []
     except InvalidRequest as error:
         faults = error.errors
+    trade = replace(trade, origin=trade.origin | {"rungs": ladders.rungs})
     for spot, volatility in product(ladders.spot_shifts or [0.0], ladders.volatility_shifts or [0.0]):
         rung = replace(trade, labels=trade.labels | {"spot_shift": spot, "volatility_shift": volatility})
         try:

@@ -3,134 +3,125 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, timedelta
 from functools import partial
+from math import exp
+from typing import NamedTuple
 
 from stopwise import spec
+from stopwise.contracts.coupons import Coupons, days_before
 from stopwise.contracts.exercise import Window, times_of
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve
+from stopwise.contracts.quoting import Flows, Quoting
 from stopwise.contracts.script import Event, Script, Writer, require_assets
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.market.day_counts import days_per_year
-from stopwise.market.swaps import Leg, accrual
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
-from stopwise.spec.bonds import Bond, Redemption
+from stopwise.spec.bonds import Redemption
 from stopwise.spec.times import Time
+
+Payments = list[tuple[float, float]]
+"""Times and amounts."""
 
 
 def callable_bond(given: spec.CallableBond, model: Model, clock: Clock) -> Script:
-    return _bond(_Coupons(given, clock), Writer(model, {"notional": given.notional}))
+    coupons = Coupons(given, clock)
+    growth = _growth(coupons, model)
+    return _bond(coupons, growth, Writer(model, {"notional": growth * coupons.notionals[-1]}))
 
 
 def convertible_bond(given: spec.ConvertibleBond, model: Model, clock: Clock) -> Script:
     """At maturity the notional is paid first, so converting then brings what the shares are worth above it."""
     require_assets(model, "convertible_bond", only_one=True)
-    write = Writer(model, {"notional": given.notional, "ratio": given.conversion_ratio, "recovery": given.recovery})
-    coupons = _Coupons(given, clock)
-    bond, shares, maturity = _bond(coupons, write), write.formula("ratio * S"), coupons.maturity
+    coupons = Coupons(given, clock)
+    growth, maturity = _growth(coupons, model), coupons.maturity
+    amounts = {"notional": growth * given.notional, "ratio": growth * given.conversion_ratio}
+    write = Writer(model, amounts | {"recovery": given.recovery})
+    bond, shares = _bond(coupons, growth, write), write.formula("ratio * S")
     opens, closes = times_of(given.conversion, clock, "/contract/conversion") if given.conversion else (0.0, maturity)
-    if given.conversion and closes > maturity + SAME_TIME:
+    if closes > max(maturity, coupons.times[-1]) + SAME_TIME:
         raise invalid("/contract/conversion/end", "This is after the maturity")
-    conversion = []
-    if closes >= 0:
-        conversion.append(Provision(HOLDER, ((max(opens, 0.0), closes),), shares, lapses=maturity))
-    if closes >= max(maturity - SAME_TIME, 0):
+    conversion, european = [], None
+    if closes >= min(maturity, coupons.times[-1]) - SAME_TIME:  # to the maturity, wherever its payment is moved
+        opens, closes = min(opens, maturity), maturity
+    if closes >= coupons.settles:
+        conversion.append(Provision(HOLDER, ((max(opens, coupons.settles), closes),), shares, lapses=maturity))
+    if closes == maturity >= 0:
         conversion.append(Provision(HOLDER, ((maturity, maturity),), write.formula("max(ratio * S - notional, 0)")))
+    elif conversion and given.conversion and any(each.windows[-1][1] > closes - SAME_TIME for each in bond.provisions):
+        last_day = spec.DateRange(start=given.conversion.end, end=given.conversion.end)
+        european = given.model_copy(update={"conversion": last_day, "calls": [], "puts": []})
     recovered = write.formula("recovery * notional") if given.recovery else None
     default = Exit(hazard_curve(given.hazard_rate, clock, "/contract/hazard_rate"), recovered)
-    provisions = (*conversion, *bond.provisions)
-    return replace(bond, payoff=shares, sign=HOLDER, provisions=provisions, exit=default if given.hazard_rate else None)
+    bond = replace(bond, payoff=shares, sign=HOLDER, provisions=(*conversion, *bond.provisions), european=european)
+    return replace(bond, exit=default) if given.hazard_rate else bond
 
 
-class _Coupons:
-    """The periods of a bond, what each pays, and the interest that has accrued within one."""
-
-    def __init__(self, given: Bond, clock: Clock) -> None:
-        self.given, self.clock = given, clock
-        self.boundaries, self.times, accruals = Leg.of(given.schedule, given.day_count, clock, "/contract")
-        self.per_year = given.notional * given.coupon_rate
-        self.amounts = [self.per_year * years for years in accruals]
-        self.maturity = self.times[-1]
-
-    def accrued(self, time: float, day: Time | None = None) -> float:
-        """After any coupon of that time. To a date it goes by the day count, and otherwise evenly over the period."""
-        period = self._period(time)
-        if not 0 <= period < len(self.amounts):
-            return 0.0
-        if isinstance(day, date) and isinstance(self.boundaries[period], date):
-            return self.per_year * accrual(self.boundaries[period], day, self.given.day_count, self.clock, "/contract")
-        start, end = self.times[period : period + 2]
-        return self.amounts[period] * (time - start) / (end - start)
-
-    def between(self, start: float, end: float) -> list[tuple[float, float]]:
-        """The time and amount of each coupon after `start`, up to and including `end`."""
-        periods = range(max(self._period(start), 0), self._period(end))
-        return [(self.times[period + 1], self.amounts[period]) for period in periods]
-
-    def _period(self, time: float) -> int:
-        return bisect_right(self.times, time + SAME_TIME) - 1
+def _growth(coupons: Coupons, model: Model) -> float:
+    return exp(model.discounting(coupons.settles)) if coupons.settles else 1.0
 
 
-def _bond(coupons: _Coupons, write: Writer) -> Script:
+def _bond(coupons: Coupons, growth: float, write: Writer) -> Script:
     """With calls alone it is the issuer's stopping problem, and with puts too a game."""
-    given, clock, notional = coupons.given, coupons.clock, write.formula("notional")
+    given, first = coupons.given, coupons.first
     by_amount: dict[float, list[float]] = {}
-    due = coupons.between(-2 * SAME_TIME, coupons.maturity)
-    for time, amount in due:
-        by_amount.setdefault(round(amount, 14), []).append(time)
+    for time, amount in _scheduled(coupons, first, len(coupons.paid_at)):
+        by_amount.setdefault(growth * amount, []).append(time)
     events = [Event(times, pay=write.formula(repr(amount))) for amount, times in by_amount.items() if amount]
-    events.append(Event([coupons.maturity] if due else [], pay=notional))
-    provisions, warnings = list[Provision](), list[str]()
+    provisions, warnings, calls = list[Provision](), list[str](), list[_Repayment]()
     for side, name, listed in ((ISSUER, "calls", given.calls), (HOLDER, "puts", given.puts)):
         for index, terms in enumerate(listed):
             pointer = f"/contract/{name}/{index}"
-            provision = _provision(side, terms, coupons, pointer, warnings)
+            if not (repayments := _repayments(terms, coupons, pointer, warnings)):
+                continue
+            provisions.append(_provision(side, terms, repayments, coupons, growth))
             if trigger := getattr(terms, "trigger", None):
-                provision = replace(provision, only_if=write.formula(f"ratio * S >= {trigger!r} * notional", pointer))
-            provisions += [provision] if provision.windows else []
+                is_open = write.formula(f"ratio * S >= {trigger!r} * notional", pointer)
+                provisions[-1] = replace(provisions[-1], only_if=is_open)
+            elif side == ISSUER:
+                calls += repayments
     sign = HOLDER if any(each.side == HOLDER for each in provisions) else ISSUER
     # Today's coupon is in the price, as all of today's flows are, and so it is in the accrued interest.
-    accrued = coupons.accrued(0.0, clock.today) + sum(amount for time, amount in due if not time)
+    accrued = coupons.accrued(coupons.settles, coupons.settles_on, first)
+    quoting = Quoting(coupons.settles, growth, accrued, partial(_flows, coupons, calls))
     parts = {"events": tuple(events), "provisions": tuple(provisions), "warnings": tuple(warnings)}
-    return write.script(notional, given.notional, sign=sign, accrued=accrued, **parts)
+    outstanding = coupons.notionals[min(first, len(coupons.notionals) - 1)]
+    return write.script(write.formula("notional"), outstanding, sign=sign, quoting=quoting, **parts)
 
 
-def _provision(side: int, terms: Redemption, coupons: _Coupons, pointer: str, warnings: list[str]) -> Provision:
-    """The choice is made when notice is given. The bond is then worth its coupons until it is repaid, and the price."""
-    clock, days = coupons.clock, getattr(terms, "notice_days", 0)
-    price, notice = terms.price * coupons.given.notional, days / days_per_year(clock.day_count)
-    windows: dict[Window, tuple[float, float]] = {}
-    for first, last in _ranges(terms, coupons, pointer):
-        repaid, opens, closes = (
-            clock.time(last, pointer),
-            *(clock.time(_earlier(day, days, notice), pointer) for day in (first, last)),
-        )
-        if repaid > coupons.maturity + SAME_TIME:
+class _Repayment(NamedTuple):
+    """A call or a put that is still open: on one date, or in a window."""
+
+    price: float
+    first: Time
+    last: Time
+    """The days on which it may fall due."""
+    choice: Window
+    """When the choice is made, which is when notice is given."""
+    paid_at: float
+    """For the last day."""
+
+
+def _repayments(terms: Redemption, coupons: Coupons, pointer: str, warnings: list[str]) -> list[_Repayment]:
+    """In order. One that is due by a later settlement day is the seller's, as a coupon is."""
+    clock, days, found = coupons.clock, getattr(terms, "notice_days", 0), []
+    matures, latest = sorted((coupons.maturity, coupons.times[-1]))
+    for first, last in _ranges(terms, clock, pointer):
+        if clock.time(last, pointer) > latest + SAME_TIME:
             raise invalid(pointer, f"{last} is after the maturity")
-        if clock.time(first, pointer) >= coupons.maturity - SAME_TIME:
+        paid_at = min(clock.time(coupons.rolled(last) if first == last else last, pointer), coupons.maturity)
+        opens, closes = (min(clock.time(days_before(day, days, clock), pointer), paid_at) for day in (first, last))
+        if clock.time(first, pointer) >= matures - SAME_TIME:
             warnings.append(f"{pointer}: {first} is the maturity, when the notional is repaid, so it has no effect.")
-        elif closes >= 0:
-            windows[max(opens, 0.0), closes] = repaid, price + coupons.accrued(repaid, last)
-        elif repaid >= 0:
+        elif closes >= 0 and (paid_at > coupons.settles or not coupons.settles):
+            earliest = max(coupons.settles - (paid_at - closes), 0.0)
+            found.append(_Repayment(terms.price, first, last, (max(opens, earliest), closes), paid_at))
+        elif closes < 0 <= paid_at:
             warnings.append(f"{pointer}: dropped, as it is too late to give notice for {last}.")
-    if terms.dates is not None:
-        by_date = {time: [*coupons.between(time, due[0]), due] for (time, _), due in sorted(windows.items())}
-        payments = partial(_on_dates, list(by_date), list(by_date.values()))
-        return Provision(side, tuple(sorted(windows)), payments=payments, notice=bool(days))
-    # A window's last notice reaches its last day, whatever the day count makes of the days between.
-    notice = next((repaid - closes for (_, closes), (repaid, _) in windows.items()), notice)
-    payments = partial(_in_window, coupons, price, notice)
-    return Provision(side, tuple(windows), payments=payments, notice=bool(days), lapses=coupons.maturity - notice)
+    return sorted({each.choice: each for each in found}.values(), key=lambda each: each.choice)
 
 
-def _earlier(day: Time, days: int, years: float) -> Time:
-    return day - timedelta(min(days, day.toordinal() - 1)) if isinstance(day, date) else day - years
-
-
-def _ranges(terms: Redemption, coupons: _Coupons, pointer: str) -> Iterator[tuple[Time, Time]]:
+def _ranges(terms: Redemption, clock: Clock, pointer: str) -> Iterator[tuple[Time, Time]]:
     """The first and last times of repayment, as given: one pair for a window, and one for each date."""
-    clock = coupons.clock
     if terms.dates is not None and terms.start is None and terms.end is None:
         by_time = {clock.time(day, pointer): day for day in clock.entries(terms.dates, pointer + "/dates")}
         yield from ((day, day) for day in by_time.values())
@@ -141,10 +132,53 @@ def _ranges(terms: Redemption, coupons: _Coupons, pointer: str) -> Iterator[tupl
         raise invalid(pointer, "Give either `dates`, or both `start` and `end`")
 
 
-def _on_dates(times: list[float], payments: list[list[tuple[float, float]]], time: float) -> list[tuple[float, float]]:
-    return payments[bisect_right(times, time + SAME_TIME) - 1]
+def _provision(
+    side: int, terms: Redemption, repayments: list[_Repayment], coupons: Coupons, growth: float
+) -> Provision:
+    """Once notice is given, the bond is worth its coupons until it is repaid, and the price."""
+    windows, late = tuple(each.choice for each in repayments), any(each.paid_at > each.choice[1] for each in repayments)
+
+    def due(time: float, paid_at: float, day: Time | None) -> Payments:
+        between = _scheduled(coupons, coupons.paid_by(time), coupons.paid_by(paid_at))
+        redeemed = (paid_at, coupons.redemption(terms.price, paid_at, day))
+        return [(when, growth * amount) for when, amount in (*between, redeemed)]
+
+    if repayments[0].first == repayments[0].last:
+        times, amounts = (
+            [time for time, _ in windows],
+            [due(each.choice[0], each.paid_at, each.last) for each in repayments],
+        )
+        return Provision(
+            side, windows, payments=lambda at: amounts[bisect_right(times, at + SAME_TIME) - 1], notice=late
+        )
+    # A window's last notice reaches its last day, whatever the day count makes of the days between.
+    notice = repayments[0].paid_at - windows[0][1]
+    return Provision(
+        side,
+        windows,
+        payments=lambda at: due(at, min(at + notice, coupons.maturity), None),
+        notice=late,
+        lapses=coupons.maturity - notice,
+    )
 
 
-def _in_window(coupons: _Coupons, price: float, notice: float, time: float) -> list[tuple[float, float]]:
-    repaid = min(time + notice, coupons.maturity)
-    return [*(coupons.between(time, repaid) if notice else ()), (repaid, price + coupons.accrued(repaid))]
+def _scheduled(coupons: Coupons, first: int, end: int) -> Payments:
+    return [(coupons.paid_at[period], coupons.amount(period)) for period in range(first, end)]
+
+
+def _flows(coupons: Coupons, calls: list[_Repayment]) -> Flows:
+    """A window is tried on its first and last days, and on each coupon's. A call that is due at once has no yield."""
+    clock, first, origin = coupons.clock, coupons.first, coupons.years(coupons.settles, coupons.settles_on)
+    paid = list(zip(coupons.paid_at, coupons.paid_on, strict=True))
+    years = [coupons.years(time, day) - origin for time, day in paid[first:]]
+    called = []
+    for call in calls:
+        soonest = call.choice[0] + call.paid_at - call.choice[1]
+        opening = call.first if abs(clock.time(call.first, "") - soonest) < SAME_TIME else None
+        inside = paid[coupons.paid_by(soonest) : coupons.paid_by(call.paid_at)]
+        ends = [(call.paid_at, call.last)] + [(soonest, opening)] * (call.first != call.last)
+        for time, day in (*ends, *inside):
+            if coupons.settles + SAME_TIME < time < coupons.maturity - SAME_TIME:
+                until = coupons.years(time, coupons.rolled(day) if day and call.first == call.last else day) - origin
+                called.append((until, coupons.redemption(call.price, time, day), coupons.paid_by(time) - first))
+    return Flows(coupons.frequency, [(until, coupons.amount(first + n)) for n, until in enumerate(years)], called)

@@ -9,6 +9,7 @@ from stopwise import spec
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Lag, Node, operation
+from stopwise.contracts.live import UNSETTLED, owing, require_initial_spot, unsettled_amounts
 from stopwise.contracts.script import Event, Script, Writer, require_assets
 from stopwise.contracts.watching import watching
 from stopwise.market.calendars import business_days_after
@@ -20,6 +21,9 @@ from stopwise.spec.times import Schedule
 _WORST = "min(S / S0)"
 _KNOCKED = f"{_WORST} <= knock_in_barrier"
 _COUPONS, _AUTOCALLS = "/contract/coupon_dates", "/contract/autocall/dates"
+
+Lags = Mapping[float, float] | None
+"""Under a payment lag: when each amount is paid, by the time at which it is fixed."""
 
 
 def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Script:
@@ -45,26 +49,46 @@ def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Scrip
     write = Writer(model, {name: getattr(given, name) for name in terms}, state, given.initial_spot)
     coupon_lags = _payment_times(given, given.coupon_dates, _COUPONS, clock)
     autocall_lags = _payment_times(given, given.autocall.dates, _AUTOCALLS, clock) if given.autocall else None
+    call_lags = _call_payment_times(given, clock)
+    # A date with no coupon pays nothing, unless it is the maturity.
+    paying = coupon_lags if given.coupon or not coupon_lags else dict([max(coupon_lags.items())])
+    unsettled = unsettled_amounts(given.unsettled, [paying, autocall_lags, call_lags])
+    redeemed = bool(maturity) and _was_redeemed(given, unsettled, autocall_lags, call_lags)
+    if maturity and not redeemed:
+        require_initial_spot(given, clock)
     repaid = write.formula(f"notional * (1 - knocked_in * max(1 - {_WORST} / strike_level, 0))")
     knocks_in = write.assign(watched, {"knocked_in": f"max(knocked_in, {_KNOCKED})"})
     events = [
+        *([Event([0.0], stop_if=write.formula("1"))] if redeemed else []),
         *([] if given.continuous_knock_in else [knocks_in]),
         *_coupons(given, coupons, triggers, write, coupon_lags),
         *_autocalls(triggers, write, autocall_lags),
         Event(maturity, pay=repaid, paid_at=coupon_lags),
         Event(maturity, stop_if=write.formula("1")),
     ]
-    warnings = tuple(
-        f"What was fixed at {fixing:.4g} is paid at {payment:.4g}, and is not in the price."
-        for fixing, payment in {**(coupon_lags or {}), **(autocall_lags or {})}.items()
-        if fixing < 0 <= payment
-    )
-    payoff = _call_amount(given, write, clock)
-    script = write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=warnings)
-    if not given.continuous_knock_in or given.knocked_in or not maturity:
-        return script
-    when, flag = write.formula(_KNOCKED, "/contract/continuous_knock_in"), write.vocabulary.names["knocked_in"]
-    return watching(script, [Barrier.of(when, 0.0, maturity[0], model, [(flag, 1.0)])], model)
+    warnings = [f"{UNSETTLED} includes the redemption, so the note has ended."] if redeemed else []
+    if given.knocked_in and given.initial_spot is None and maturity and not redeemed:  # a new note may have no barrier
+        warnings.append("The note has knocked in, and is struck at today's spots. If it is live, give `initial_spot`.")
+    payoff = _call_amount(write, call_lags)
+    script = write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=tuple(warnings))
+    if given.continuous_knock_in and not given.knocked_in and maturity and not redeemed:
+        when, flag = write.formula(_KNOCKED, "/contract/continuous_knock_in"), write.vocabulary.names["knocked_in"]
+        script = watching(script, [Barrier.of(when, 0.0, maturity[0], model, [(flag, 1.0)])], model)
+    return owing(script, unsettled) if given.payment_lag else script
+
+
+def _was_redeemed(given: spec.CallableNote, unsettled: Mapping[float, float], autocalls: Lags, calls: Lags) -> bool:
+    """Whether the note ended early on a date that is still to be paid, as an amount of its redemption or more shows."""
+    for time, amount in unsettled.items():
+        ways = ((1.0, autocalls), (given.call_price, calls))
+        prices = [
+            price for price, lags in ways if lags and any(abs(paid - time) <= SAME_TIME for paid in lags.values())
+        ]
+        if any(amount >= price * given.notional > 0 for price in prices):
+            return True
+        if amount < 0 or amount >= given.notional > given.notional * given.coupon:
+            raise invalid(UNSETTLED, f"{amount:g} is no coupon, and the note cannot have been redeemed on that date")
+    return False
 
 
 def _autocall_levels(given: spec.Autocall, clock: Clock) -> dict[float, float]:
@@ -90,7 +114,7 @@ def _coupons(
     dates: list[float],
     triggers: Mapping[float, float],
     write: Writer,
-    paid_at: Mapping[float, float] | None,
+    paid_at: Lags,
 ) -> Iterator[Event]:
     """An autocall pays its date's coupon, even where it has stepped down below the coupon's own barrier."""
     lower = {round(time / SAME_TIME): level for time, level in triggers.items() if level < given.coupon_barrier}
@@ -103,32 +127,33 @@ def _coupons(
             yield write.assign(times, {"missed": f"(1 + missed) * (1 - {due})"})
 
 
-def _autocalls(
-    triggers: Mapping[float, float], write: Writer, paid_at: Mapping[float, float] | None
-) -> Iterator[Event]:
+def _autocalls(triggers: Mapping[float, float], write: Writer, paid_at: Lags) -> Iterator[Event]:
     for level, times in _by_level(triggers).items():
         yield Event(times, pay=write.formula(f"notional * ({_WORST} >= {level!r})"), paid_at=paid_at)
         yield Event(times, stop_if=write.formula(f"{_WORST} >= {level!r}"))
 
 
-def _call_amount(given: spec.CallableNote, write: Writer, clock: Clock) -> Formula:
-    amount, pointer = write.formula("notional * call_price"), "/contract/exercise"
-    if not given.payment_lag or not given.exercise or not exercise_rights(given.exercise, clock).decisions:
-        return amount
+def _call_payment_times(given: spec.CallableNote, clock: Clock) -> Lags:
+    pointer = "/contract/exercise"
     match given.exercise:
         case spec.Bermudan(dates=dates):
-            paid_at = _payment_times(given, dates, pointer + "/dates", clock)
+            return _payment_times(given, dates, pointer + "/dates", clock)
         case spec.European(expiry=expiry):
-            paid_at = _payment_times(given, [expiry], pointer + "/expiry", clock)
-        case _:
-            raise invalid(pointer + "/style", "Business days are counted from a date: list the call dates, as bermudan")
-    assert paid_at
+            return _payment_times(given, [expiry], pointer + "/expiry", clock)
+    if given.payment_lag and given.exercise and exercise_rights(given.exercise, clock).decisions:
+        raise invalid(pointer + "/style", "Business days are counted from a date: list the call dates, as bermudan")
+    return None
+
+
+def _call_amount(write: Writer, paid_at: Lags) -> Formula:
+    amount = write.formula("notional * call_price")
+    if not paid_at or max(paid_at) < 0:
+        return amount
     lag = Lag(sorted(paid_at), sorted(paid_at.values()))
     return replace(amount, root=operation("*", amount.root, Node("lag", (), lag, 0, "lag", False, False, True)))
 
 
-def _payment_times(given: spec.CallableNote, fixed: Schedule, pointer: str, clock: Clock) -> dict[float, float] | None:
-    """By the time at which each amount is fixed."""
+def _payment_times(given: spec.CallableNote, fixed: Schedule, pointer: str, clock: Clock) -> Lags:
     if not (lag := given.payment_lag):
         return None
     days = clock.entries(fixed, pointer)

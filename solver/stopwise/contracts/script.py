@@ -10,10 +10,12 @@ from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf
 from stopwise.contracts.inventory import Inventory
 from stopwise.contracts.provisions import Exit, Provision
+from stopwise.contracts.quoting import Quoting
 from stopwise.market.clock import Clock
 from stopwise.models.inputs import each
 from stopwise.models.protocol import Model
 from stopwise.spec import invalid
+from stopwise.spec.base import Spec
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,12 @@ class Script:
     exit: Exit | None = None
     barriers: tuple[Barrier, ...] = ()
     """Those that are watched continuously. Their checks on dates are among the events."""
-    accrued: float | None = None
-    """A bond's accrued interest today."""
+    quoting: Quoting | None = None
+    """Of a bond."""
+    unsettled: Mapping[float, float] | None = None
+    """Under a payment lag: the amounts that were fixed before today, by the time of payment. Events pay them."""
+    european: Spec | None = None
+    """The contract that `european` stands for, if it is not this one with its last decision alone."""
 
     def flows(self) -> list[Formula]:
         """Everything that is paid other than on exercise."""

@@ -7,6 +7,7 @@ from stopwise import spec
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.contracts.inventory import Inventory
+from stopwise.contracts.live import owing, require_initial_spot, unsettled_amounts
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve, windows_of
 from stopwise.contracts.script import Event, Script, Writer
 from stopwise.contracts.user_barriers import with_barriers
@@ -36,7 +37,11 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
     inventory = _inventory(given, write, clock)
     sign = ISSUER if given.by == "issuer" or (given.issuer and not given.exercise) else HOLDER
     script = write.script(payoff, 0, sign=sign, events=tuple(events), running=running, inventory=inventory, **endings)
-    return with_barriers(script, given, write, model, clock) if given.barriers else script
+    script = with_barriers(script, given, write, model, clock) if given.barriers else script
+    unsettled = unsettled_amounts(given.unsettled, (event.paid_at for event in events))
+    if "S0" in write.vocabulary.used:
+        require_initial_spot(given, clock)
+    return owing(script, unsettled) if any(event.paid_at for event in events) else script
 
 
 def _inventory(given: spec.Script, write: Writer, clock: Clock) -> Inventory | None:
@@ -129,6 +134,4 @@ def _payment_times(given: spec.Event, clock: Clock, pointer: str) -> dict[float,
     for fixing, payment in zip(fixings, payments, strict=True):
         if payment < fixing - SAME_TIME:
             raise invalid(pointer, f"The payment at {payment:g} comes before its fixing at {fixing:g}")
-        if fixing < 0 <= payment:
-            raise invalid(pointer, f"The payment at {payment:g} was fixed in the past: give it as a known amount")
     return dict(zip(fixings, payments, strict=True))

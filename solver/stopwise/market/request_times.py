@@ -34,12 +34,12 @@ def clock_of(request: Request | CalibrationRequest) -> Clock:
     clock = Clock(request.valuation_date, request.day_count)
     if not clock.has_ties:
         return clock
-    return clock.naming(time for field in _time_fields(request, "") for time in field.entries(clock))
+    return clock.naming(time for field in time_fields(request) for time in field.entries(clock))
 
 
 def time_report(request: Request | CalibrationRequest, clock: Clock) -> TimeReport:
     fractions, warnings = {}, list[str]()
-    for field in _time_fields(request, ""):
+    for field in time_fields(request):
         entries = field.entries(clock)
         years = fractions[field.pointer] = [clock.fraction(entry, field.pointer) for entry in entries]
         if field.role is not Role.TIMES and min(years) <= 0:
@@ -72,14 +72,14 @@ def _not_ahead(field: TimeField, entries: list[Time], times: list[float]) -> Ite
         yield f"{curve}: the pillar at time 0 has no effect, as nothing has accrued by then."
 
 
-def _time_fields(part: Any, pointer: str) -> Iterator[TimeField]:
+def time_fields(part: Any, pointer: str = "") -> Iterator[TimeField]:
     if isinstance(part, Spec):
         for name, role in _roles(type(part)):
             value = getattr(part, name)
             if role and value is not None:
                 yield TimeField(f"{pointer}/{name}", role, value if isinstance(value, list | Spec) else [value])
             elif value and not isinstance(value, float):
-                yield from _time_fields(value, f"{pointer}/{name}")
+                yield from time_fields(value, f"{pointer}/{name}")
     elif isinstance(part, dict):  # a script's constants
         for name, value in part.items():
             values = value if isinstance(value, list) else [value]
@@ -89,7 +89,7 @@ def _time_fields(part: Any, pointer: str) -> Iterator[TimeField]:
         yield TimeField(pointer, Role.DIVIDENDS, [dividend.time for dividend in part])
     elif isinstance(part, list):
         for index, item in enumerate(part):
-            yield from _time_fields(item, f"{pointer}/{index}")
+            yield from time_fields(item, f"{pointer}/{index}")
 
 
 @cache

@@ -44,7 +44,7 @@ def tenor_dates(schedule: TenorSchedule, start: date, end: date, with_start: boo
     """The dates whole tenors from one end, and `end`, each rolled to a business day."""
     try:
         inner = _between(start, end, _whole_tenors(schedule, start, end), schedule)
-        first, *later = _rolled([start, *inner, end] if with_start else [*inner, end], schedule)
+        first, *later = rolled([start, *inner, end] if with_start else [*inner, end], schedule)
     except ScheduleError:
         raise
     except (ValueError, OverflowError) as error:
@@ -71,7 +71,7 @@ def _whole_tenors(schedule: TenorSchedule, start: date, end: date) -> Iterable[d
     length, unit = int(schedule.every[:-1]), schedule.every[-1].upper()
     anchor, way = (end, -1) if schedule.backward else (start, 1)
     if unit in "MY":
-        months, month_ends = way * length * (12 if unit == "Y" else 1), _keeps_month_ends(schedule, start, end)
+        months, month_ends = way * length * (12 if unit == "Y" else 1), keeps_month_ends(schedule, start, end)
         # Counting each date from the anchor keeps the 31st from drifting to the 28th.
         return (_months_later(anchor, months * number, month_ends) for number in count(1))
     if schedule.end_of_month:
@@ -83,7 +83,7 @@ def _whole_tenors(schedule: TenorSchedule, start: date, end: date) -> Iterable[d
     return (anchor + timedelta(way * length * (7 if unit == "W" else 1) * number) for number in count(1))
 
 
-def _keeps_month_ends(schedule: TenorSchedule, start: date, end: date) -> bool:
+def keeps_month_ends(schedule: TenorSchedule, start: date, end: date) -> bool:
     if schedule.end_of_month is None:
         return start == _month_end(start) and end == _month_end(end)
     anchor = end if schedule.backward else start
@@ -104,14 +104,14 @@ def _months_later(day: date, months: int, month_end: bool) -> date:
     return date(year, month + 1, last if month_end else min(day.day, last))
 
 
-def _rolled(dates: list[date], schedule: TenorSchedule) -> list[date]:
+def rolled(dates: list[date], schedule: TenorSchedule) -> list[date]:
     calendar, days = schedule.calendar or "weekends", np.array(dates, "datetime64[D]")
     years = dates[0].year, dates[-1].year
     business = business_days(calendar, *years)
     if schedule.convention == "none":
         return dates
     convention: Any = schedule.convention.replace("_", "")
-    rolled = np.busday_offset(days, 0, convention, busdaycal=business).tolist()
-    if (reached := (min(rolled[0].year, years[0]), max(rolled[-1].year, years[1]))) != years:  # over the new year
-        rolled = np.busday_offset(days, 0, convention, busdaycal=business_days(calendar, *reached)).tolist()
-    return rolled
+    moved = np.busday_offset(days, 0, convention, busdaycal=business).tolist()
+    if (reached := (min(moved[0].year, years[0]), max(moved[-1].year, years[1]))) != years:  # over the new year
+        moved = np.busday_offset(days, 0, convention, busdaycal=business_days(calendar, *reached)).tolist()
+    return moved

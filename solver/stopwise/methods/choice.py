@@ -6,6 +6,7 @@ from math import inf
 from stopwise.executor import Executor
 from stopwise.methods.boundary.method import Boundary
 from stopwise.methods.coarsening import between_roundings
+from stopwise.methods.european import with_own_european
 from stopwise.methods.grid.method import Grid
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method
@@ -41,7 +42,7 @@ def narrowest(job: Job) -> tuple[str, Valuation]:
         name, valuation = between_roundings(job, _first_to_converge)
     else:
         name, valuation = _first_to_converge(job)
-        valuation = METHODS[name].completed(job, valuation)
+        valuation = with_own_european(job, METHODS[name].completed(job, valuation), _first_to_converge)
     return name, replace(valuation, surfaces=surfaces)
 
 

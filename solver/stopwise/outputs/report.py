@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from pydantic_core import to_json
 
 from stopwise.market.surface_calibration import TOLERANCE
-from stopwise.outputs import greeks
+from stopwise.outputs import greeks, settlement
 from stopwise.outputs.provenance import provenance
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, SurfaceFit, invalid
@@ -107,6 +107,15 @@ def _with_extrinsic(inventory: InventoryReport | None, price: float) -> Inventor
     return inventory.model_copy(update={"extrinsic": price - inventory.intrinsic})
 
 
+def _of_the_contract(deal: Deal, price: float) -> dict[str, Any]:
+    """The figures that only a bond, or a contract with a payment lag, has."""
+    if (owed := deal.script.unsettled) is not None:
+        return {"unsettled": sum(amount * deal.model.discount(0.0, time) for time, amount in owed.items()) + 0.0}
+    if not (bond := deal.script.quoting):
+        return {}
+    return {"accrued": bond.accrued, "clean_price": price - bond.accrued, **bond.yields(price)}
+
+
 def _smoothed(surfaces: Sequence[SurfaceFit]) -> list[str]:
     return [
         f"The surface of asset {asset} has arbitrage, and was smoothed. The quote at time {fit.time:g} and strike "
@@ -134,12 +143,11 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         upper_bound=found.upper_bound,
         error_budget=found.error_budget,
         european=found.european,
-        accrued=deal.script.accrued,
-        clean_price=None if deal.script.accrued is None else found.price.centre - deal.script.accrued,
+        **_of_the_contract(deal, found.price.centre),
         theory=found.theory,
-        greeks=found.greeks,
+        greeks=settlement.greeks(deal, found.greeks, found.price.centre, half_width),
         exercise=found.exercise,
-        exposure=found.exposure,
+        exposure=settlement.exposure(deal, found.exposure),
         inventory=_with_extrinsic(found.inventory, found.price.centre),
         surfaces=list(found.surfaces),
         solver=solver.with_choices(settings),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from stopwise import compiling
 from stopwise.executor import Executor, Task
 from stopwise.methods.choice import candidates, narrowest
 from stopwise.methods.job import Job
@@ -60,10 +61,11 @@ class Trials:
     known: Known = field(default_factory=dict)
     on_progress: Callable[[Progress], None] | None = None
     on_size: Callable[[Size], None] | None = None
+    compiled_before: float = field(default_factory=compiling.seconds)
 
     @property
     def seconds(self) -> float:
-        return time.monotonic() - self.began
+        return time.monotonic() - self.began - (compiling.seconds() - self.compiled_before)
 
     def price(self, value: float, tolerance: float | None) -> Trial:
         """With no tolerance, as the request itself asks. Raises `InvalidRequest` if the value cannot be priced."""

@@ -1,25 +1,31 @@
 """Bonds with calls and puts, and convertible bonds."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from stopwise.spec.base import Integer, Number, PositiveAmount, Rate, Spec
+from stopwise.spec.base import MAX_DATES, ONE_OR_LIST, AsList, AsNumber, Integer, Number, PositiveAmount, Rate, Spec
 from stopwise.spec.models import RateCurve
-from stopwise.spec.times import DateRange, DayCount, Periods, Schedule, Time
+from stopwise.spec.times import DateRange, DayCount, Periods, Schedule, TenorSchedule, Time
 
 MAX_PROVISIONS = 500
 CALLS = "The issuer's rights to repay early."
 PUTS = "The holder's rights to be repaid early."
 
 Multiple = Annotated[Number, Field(gt=0, le=20)]
+ICMA: Final = "ACT/ACT ICMA"
+_PER_PERIOD = Field(min_length=1, max_length=MAX_DATES, fail_fast=True)
+CouponRates = Annotated[Annotated[Rate, AsNumber] | Annotated[list[Rate], _PER_PERIOD, AsList], ONE_OR_LIST]
+Outstanding = Annotated[
+    Annotated[PositiveAmount, AsNumber] | Annotated[list[PositiveAmount], _PER_PERIOD, AsList], ONE_OR_LIST
+]
 
 
 class Redemption(Spec):
     """A call or a put: on `dates`, or at any time from `start` to `end`."""
 
-    price: Multiple = Field(description="Clean, as a share of the notional: 1.02 is 102%. Accrued interest is added.")
+    price: Multiple = Field(description="Clean, as a share of the notional left: 1.02 is 102%. Accrued is added.")
     dates: Schedule | None = Field(default=None, description="When the bond may be repaid.")
     start: Time | None = Field(default=None, description="When a window opens.")
     end: Time | None = Field(default=None, description="When it closes.")
@@ -45,12 +51,33 @@ class Bond(Spec):
     """What all bonds have."""
 
     type: str
-    notional: PositiveAmount = Field(default=100.0, description="In currency units.")
-    coupon_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
-    schedule: Periods = Field(description="Period boundaries, up to the maturity. A schedule's `start` is the first.")
-    day_count: DayCount | None = Field(default=None, description="Of the coupons; by default the request's.")
+    notional: Outstanding = Field(
+        default=100.0, description="In currency units: one number, or one for each period. A fall is repaid then."
+    )
+    coupon_rate: CouponRates = Field(description="Simple rate per year, paid at a period's end: one, or one for each.")
+    schedule: Periods = Field(
+        description="Period boundaries, from `start` to the maturity. Tenors count back from the maturity "
+        "unless `direction` says otherwise, and a `calendar` moves only the payments."
+    )
+    day_count: Literal[DayCount, "ACT/ACT ICMA"] | None = Field(
+        default=None, description="Of the coupons; by default the request's."
+    )
+    settlement_days: Integer = Field(
+        default=0, ge=0, le=366, description="Business days from today to the day that the price is for."
+    )
+    ex_coupon_days: Integer = Field(
+        default=0, ge=0, le=366, description="From this many calendar days before a coupon, the seller keeps it."
+    )
     calls: Sequence[Redemption] = []
     puts: Sequence[Redemption] = []
+
+    @field_validator("schedule")
+    @classmethod
+    def _counts_back(cls, schedule: Schedule) -> Schedule:
+        """A bond's coupons fall on the anniversaries of its maturity, and its broken period comes first."""
+        if isinstance(schedule, TenorSchedule) and not schedule.direction:
+            return schedule.model_copy(update={"direction": "backward"})
+        return schedule
 
 
 class CallableBond(Bond):
@@ -65,6 +92,7 @@ class ConvertibleBond(Bond):
     """A bond that its holder may exchange for shares, also when it is called, giving up the accrued interest."""
 
     type: Literal["convertible_bond"] = "convertible_bond"
+    notional: PositiveAmount = Field(default=100.0, description="In currency units.")
     calls: list[SoftCall] = Field(default=[], max_length=MAX_PROVISIONS, description=CALLS)
     puts: list[Redemption] = Field(default=[], max_length=MAX_PROVISIONS, description=PUTS)
     conversion_ratio: PositiveAmount = Field(description="Shares for one bond.")

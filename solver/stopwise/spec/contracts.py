@@ -52,6 +52,10 @@ Notionals = Annotated[
     ],
     ONE_OR_LIST,
 ]
+Unsettled = Annotated[
+    Annotated[Amount, AsNumber] | Annotated[list[Amount], Field(max_length=MAX_DATES, fail_fast=True), AsList],
+    ONE_OR_LIST,
+]
 RIGHT_LETTERS = {"c": "call", "p": "put"}
 Right = Annotated[
     Literal["call", "put"], BeforeValidator(lambda x: RIGHT_LETTERS.get(x.lower(), x) if isinstance(x, str) else x)
@@ -60,7 +64,11 @@ Right = Annotated[
 RIGHT = "A call pays the underlying less the strike; a put, the reverse."
 STRIKE = "In currency units."
 BLACKOUTS = "Ranges in which one may not exercise."
-INITIAL = "The spots when the trade was struck, if not today's."
+INITIAL = "The spots when the trade was struck: today's by default, and required once any of its dates is past."
+UNSETTLED = (
+    "In currency units: what was fixed before today and is still to be paid, or 0. It is required if there is such "
+    "a date. For several, give a list in order of payment."
+)
 
 
 class European(Spec):
@@ -208,6 +216,7 @@ class CallableNote(Spec):
     missed_coupons: Integer = Field(default=0, ge=0, le=MAX_DATES, description="Coupons in a live note's memory.")
     autocall: Autocall | None = Field(default=None, description="If the note ends by itself at a high enough level.")
     payment_lag: PaymentLag | None = Field(default=None, description="If amounts are paid after they are fixed.")
+    unsettled: Unsettled | None = Field(default=None, description=UNSETTLED)
     exercise: Exercise | None = Field(default=None, description="When the issuer may call, if at all.")
 
 
@@ -300,6 +309,7 @@ class Script(Spec):
     barriers: list[Barrier] = Field(default=[], max_length=MAX_BARRIERS, description="Watched continuously.")
     running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
+    unsettled: Unsettled | None = Field(default=None, description=UNSETTLED)
     inventory: Inventory | None = Field(
         default=None, description="If the holder picks a volume on each date. `payoff` is then for each unit."
     )

@@ -153,6 +153,10 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
             "Clean price",
             f"{figure(result.clean_price, half_width)}, and {figure(result.accrued, half_width)} accrued",
         )
+    if result.yield_to_maturity is not None and result.yield_to_worst is not None:
+        yield "Yield", f"{result.yield_to_maturity:z.3%} to maturity, and {result.yield_to_worst:z.3%} to worst"
+    if result.unsettled:
+        yield "Unsettled", f"{figure(result.unsettled, half_width)} of the price is fixed and not yet paid"
     if result.european:
         yield "European", "{} (std error {})".format(*_with_error(result.european))
     if (inventory := result.inventory) and inventory.intrinsic is not None and inventory.extrinsic is not None:

@@ -192,8 +192,20 @@ class Result(Report):
     european: Estimate | None = Field(
         description="The contract with only its last exercise date; null if perpetual, or with an inventory."
     )
-    accrued: float | None = Field(default=None, description="A bond's accrued interest, which is part of `price`.")
+    accrued: float | None = Field(
+        default=None, description="A bond's accrued interest, part of `price`. Below 0 ex coupon."
+    )
     clean_price: float | None = Field(default=None, description="A bond's price less its accrued interest.")
+    yield_to_maturity: float | None = Field(
+        default=None, description="Of a bond at `price`, compounded as often as its coupon is paid."
+    )
+    yield_to_worst: float | None = Field(
+        default=None, description="The least of that and its yields to each call that has no trigger."
+    )
+    unsettled: float | None = Field(
+        default=None,
+        description="Under a payment lag: today's value of what is fixed and not yet paid, part of `price`.",
+    )
     theory: Theory
     solution: Solution | None = Field(default=None, description="If the request has `solve`.")
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")

@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from difflib import get_close_matches
 from functools import lru_cache
@@ -42,6 +42,8 @@ class Vocabulary:
     positive_spots: bool
     clock: Clock | None = None
     """Reads the dates in expressions."""
+    used: set[str] = field(default_factory=set, compare=False)
+    """The names in all that has been parsed. A tree does not show them, since constants are folded."""
 
     def parse(self, source: str, pointer: str) -> Formula:
         """One number per path, or an `InvalidRequest` that gives the column."""
@@ -95,6 +97,7 @@ class _Reader:
             case ast.Constant(value=str() as text) if self.vocabulary.clock:
                 return constant(self.vocabulary.clock.time(self._date(syntax, text), self.pointer))
             case ast.Name(id=name):
+                self.vocabulary.used.add(name)
                 return self.vocabulary.names.get(name) or self._unknown(syntax, "name", name)
             case ast.BinOp(op=ast.Add() | ast.Sub()):
                 return self._sum(syntax, depth)
