@@ -9,9 +9,9 @@ from typing import Any, Protocol
 from pydantic import BaseModel
 
 from stopwise.spec import CalibrationRequest, ChainRequest, Request
-from stopwise.spec.chains import frame_columns
-from stopwise.spec.frames import book_csv, is_frame, json_column
+from stopwise.spec.frames import RowIndex, book_csv, is_frame, json_column
 from stopwise.spec.plain import fields_of, json_bytes, trades_of
+from stopwise.spec.quotes.table import with_columns
 
 
 class Frame(Protocol):
@@ -46,16 +46,25 @@ def request_body(request: RequestLike | None, parts: Mapping[str, Any]) -> dict[
     return {"files": files}
 
 
-def chain_body(request: ChainRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]) -> dict[str, Any]:
+def chain_body(
+    request: ChainRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]
+) -> tuple[dict[str, Any], RowIndex]:
+    """And the index of the result's rows. A file is read by the server, and a frame here."""
+
     def columns(named: Any) -> Any:
         if not isinstance(named, BaseModel | Mapping):
             return json_column(named)
         return {name: columns(column) for name, column in fields_of(named).items()}
 
     fields = fields_of(request or {}) | dict(parts)
-    if (options := fields.get("options")) is not None:
-        fields["options"] = columns(frame_columns(options) if is_frame(options) else options)
-    return json_body(fields)
+    if isinstance(file := fields.get("options"), str | os.PathLike | bytes):
+        del fields["options"]
+        table = ("options", file if isinstance(file, bytes) else Path(file).read_bytes(), "application/octet-stream")
+        return {"files": {"request": (None, json_bytes(fields), "application/json"), "options": table}}, RowIndex()
+    fields, index = with_columns(fields)
+    if fields.get("options") is not None:
+        fields["options"] = columns(fields["options"])
+    return json_body(fields), request.index if isinstance(request, ChainRequest) and "options" not in parts else index
 
 
 def calibration_body(
@@ -64,13 +73,15 @@ def calibration_body(
     return json_body(fields_of(request or {}) | dict(parts))
 
 
-def book_body(book: Book, decimal: str | None) -> dict[str, Any]:
+def book_body(book: Book, decimal: str | None) -> tuple[dict[str, Any], RowIndex]:
+    """And the index of its trades."""
+    index = RowIndex()
     if isinstance(book, str | os.PathLike):
         path = Path(book)
-        return _body(path.read_bytes(), _MEDIA_TYPES.get(path.suffix.lower(), "text/csv"))
-    if isinstance(book, bytes):
-        return _body(book, "text/csv")
-    return _body(book_csv(book, decimal), "text/csv") if is_frame(book) else json_body(trades_of(book))
+        return _body(path.read_bytes(), _MEDIA_TYPES.get(path.suffix.lower(), "text/csv")), index
+    if is_frame(book):
+        book, index = book_csv(book, decimal)
+    return _body(book, "text/csv") if isinstance(book, bytes) else json_body(trades_of(book)), index
 
 
 def json_body(data: Any) -> dict[str, Any]:

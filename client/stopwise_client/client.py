@@ -24,6 +24,7 @@ from stopwise.spec import (
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.jobs import Batch, BatchCounts, Job, JobPage
 from stopwise.spec.models import ModelSpec
+from stopwise.spec.reading import listed_pairs
 from stopwise.spec.request import ExposureSettings, GreekSettings
 from stopwise.version import __version__
 from stopwise_client.bodies import Book, RequestLike, book_body, calibration_body, chain_body, json_body, request_body
@@ -56,6 +57,8 @@ class BookOptions(TypedDict, total=False):
     date_order: Literal["dmy", "mdy", "ymd"]
     encoding: str
     sheet: str
+    columns: Mapping[str, str]
+    units: Mapping[str, str]
 
 
 class BaseClient(ABC, Generic[Mode]):
@@ -119,12 +122,12 @@ class BaseClient(ABC, Generic[Mode]):
         idempotency_key: str | None = None,
         **parts: Any,
     ) -> ChainResult:
-        """Prices a `ChainRequest`, a dict, or its fields as keywords. `options` may be a pandas or Polars frame."""
-        deadline, body = Deadline(timeout), chain_body(request, parts)
+        """Prices a `ChainRequest`, a dict, or its fields as keywords. `options` may be a frame or a file."""
+        deadline, (body, index) = Deadline(timeout), chain_body(request, parts)
         response = await self._queue("/v1/option-chains", body, idempotency_key, wait=LONGEST_POLL, deadline=deadline)
         if response.status_code == httpx.codes.ACCEPTED:
-            return await self.job(read(Job, response).id)._result(deadline, None)
-        return read(ChainResult, response)
+            return (await self.job(read(Job, response).id)._result(deadline, None)).indexed(index)
+        return read(ChainResult, response).indexed(index)
 
     @operation
     async def calibrate(
@@ -200,14 +203,15 @@ class BaseClient(ABC, Generic[Mode]):
     async def _queue_book(
         self, book: Book, options: Mapping[str, Any], key: str | None, deadline: Deadline
     ) -> BatchHandle[Mode]:
-        params = {
-            name: ",".join(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
-            for name, value in options.items()
-        }
+        # A query repeats a name for each entry of a list, and shifts may also share one.
+        params = {name: listed_pairs(value) for name, value in options.items()}
+        for name in ("spot_shifts", "volatility_shifts"):
+            if not isinstance(shifts := options.get(name), str | None):
+                params[name] = ",".join(map(str, shifts))
         params = {name: value for name, value in params.items() if value not in (None, "")}
-        body = book_body(book, options.get("decimal"))
+        body, index = book_body(book, options.get("decimal"))
         response = await self._queue("/v1/batches", body, key, params=params | {"limit": 0}, deadline=deadline)
-        return self.batch(read(Batch, response).id)
+        return BatchHandle(self._connection, read(Batch, response).id, index)
 
 
 class Client(BaseClient[Blocking]):

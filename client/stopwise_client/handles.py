@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from urllib.parse import quote
 
 from stopwise.spec import Progress, Result
+from stopwise.spec.frames import RowIndex
 from stopwise.spec.jobs import Batch, BatchCounts, Job, Problem
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
 from stopwise_client.errors import StopwiseError, WaitTimeout, api_error
@@ -102,11 +103,16 @@ class BatchHandle(_Handle[Mode]):
 
     _route = "/v1/batches"
 
+    def __init__(self, connection: Connection[Mode], id: str, index: RowIndex | None = None) -> None:
+        super().__init__(connection, id)
+        self._index = index or RowIndex()
+
     @operation
     async def status(self, offset: int = 0, limit: int | None = None) -> Batch:
         """The batch as it stands, with all its rows, or with `limit` of them after the first `offset`."""
         params = {"offset": offset} | ({} if limit is None else {"limit": limit})
-        return read(Batch, await self._connection.call("GET", self._path, params=params))
+        batch = read(Batch, await self._connection.call("GET", self._path, params=params))
+        return batch.of_trades(self._index) if len(batch.items) == batch.counts.total else batch
 
     @operation
     async def result(
@@ -131,7 +137,7 @@ class BatchHandle(_Handle[Mode]):
     async def _result(self, deadline: Deadline, on_progress: Callable[[BatchCounts], None] | None) -> Batch:
         await self._wait(deadline, on_progress)
         with self._naming_errors():
-            return read(Batch, await self._connection.call("GET", self._path))
+            return read(Batch, await self._connection.call("GET", self._path)).of_trades(self._index)
 
     async def _wait(self, deadline: Deadline, on_progress: Callable[[BatchCounts], None] | None) -> Batch:
         report = (lambda batch: on_progress(batch.counts)) if on_progress else None

@@ -223,7 +223,7 @@ def test_any_number_comes_through_to_the_bit(strike, delimiter, mark):
 @quick
 @given(st.sampled_from(list(TRADE)[1:]), st.text('0129.,-+e%|;[]{}"/ \nJan٣', max_size=12))
 def test_any_cell_gives_a_request_or_a_placed_error(column, text):
-    (row,) = read(book({column: text}))
+    row, *_ = read(book({column: text}, *[{}] * 6))
     assert (row.request is None) == bool(row.errors)
     assert all(error.detail.startswith("Row 2") for error in row.errors)
 

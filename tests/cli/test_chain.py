@@ -47,7 +47,7 @@ def test_a_bad_cell_fails_its_row_alone_and_labels_stay_text(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "flags", "words"),
-    [(CLEAN, [], "/model/rate"), ("a,b\n1,2\n", FLAGS, "No header"), ("strike,Strike\n1,2\n", FLAGS, "two columns")],
+    [(CLEAN, [], "/model/spot"), ("a,b\n1,2\n", FLAGS, "No header"), ("strike,Strike\n1,2\n", FLAGS, "two columns")],
 )
 def test_a_fault_of_the_whole_file_is_named(tmp_path, text, flags, words):
     done = run(tmp_path, text, *flags)

@@ -12,11 +12,10 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 import stopwise
-from stopwise.books.chains import read_quotes
-from stopwise.books.options import NO_OPTIONS
+from stopwise.books.chains import with_file
 from stopwise.spec import Bounds, BoundsRequest, parse
 from stopwise_service.api import schema
-from stopwise_service.api.bodies import CSV, JSON
+from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
 from stopwise_service.api.context import Caller
 from stopwise_service.jobs.runner import Runner
 from stopwise_service.jobs.upkeep import PROBE_SECONDS
@@ -87,6 +86,9 @@ async def examples() -> dict[str, Any]:
 @router.post("/quotes.json", include_in_schema=False)
 async def quotes(caller: Caller, http: Request) -> Response:
     """Reads the table pasted into the page as `stopwise chain` reads a file."""
-    async with caller.bodies.read(http, caller.owner, CSV) as (_, body):
-        table = await caller.bodies.parsing(caller.owner, lambda: to_json(read_quotes(body, NO_OPTIONS)._asdict()))
-    return Response(table, media_type=JSON)
+    async with caller.bodies.read(http, caller.owner, MULTIPART) as (_, body):
+        request, table = await form_parts(http.headers, body, "request", "options")
+        options = await caller.bodies.parsing(
+            caller.owner, lambda: to_json(with_file(caller.bodies.json(request), table)["options"])
+        )
+    return Response(options, media_type=JSON)

@@ -86,7 +86,19 @@ BOOK_BODY = _body(
     }
 )
 _CHAIN = json.loads((_EXAMPLE_FILES / "chains" / "chain.json").read_bytes())
-CHAIN_BODY = _body({JSON: {"schema": _ref("ChainRequest"), "examples": {"chain": {"value": _CHAIN}}}})
+_CHAIN_UPLOAD = _UPLOAD | {
+    "required": ["request", "options"],
+    "properties": {
+        "request": {"type": "string", "description": "The chain as JSON, with no `options`."},
+        "options": {"type": "string", "format": "binary", "description": "CSV or `.xlsx`, read as `reading` says."},
+    },
+}
+CHAIN_BODY = _body(
+    {
+        JSON: {"schema": _ref("ChainRequest"), "examples": {"chain": {"value": _CHAIN}}},
+        MULTIPART: {"schema": _CHAIN_UPLOAD},
+    }
+)
 _CALIBRATIONS = {
     name: {"value": json.loads((_EXAMPLE_FILES / "calibrations" / f"{name}.json").read_bytes())}
     for name in ("hull-white", "heston")
@@ -114,10 +126,12 @@ def completed(document: Document) -> Document:
     schemas: Document = models_json_schema(kinds, ref_template=_REF)[1]["$defs"]  # type: ignore[arg-type]
     name: Any = {"type": ["string", "integer"], "description": "Comes back with the row. By default, its number."}
     quantity = {"type": "number", "description": "How many are held; below 0 if short. It gives the batch `totals`."}
+    texts = {"type": ["string", "number", "boolean", "null"]}
+    labels = {"type": "object", "additionalProperties": texts, "description": "Copied to the row's result, as text."}
     schemas["Trade"] = schemas["Request"] | {
         "title": "Trade",
         "description": "A request as a row of a batch.",
-        "properties": {"id": name, "quantity": quantity, **schemas["Request"]["properties"]},
+        "properties": {"id": name, "quantity": quantity, "labels": labels, **schemas["Request"]["properties"]},
     }
     document["components"]["schemas"] = dict(sorted((schemas | document["components"]["schemas"]).items()))
     for schema in document["components"]["schemas"].values():

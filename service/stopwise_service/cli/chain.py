@@ -11,6 +11,10 @@ def _market(help: str, **more: Any) -> Any:
     return Option(help=help, rich_help_panel="Market and settings", **more)
 
 
+def _table(help: str, **more: Any) -> Any:
+    return Option(help=help, rich_help_panel="Reading the file", **more)
+
+
 def chain(
     file: Annotated[
         Path,
@@ -31,6 +35,10 @@ def chain(
     style: Annotated[str | None, _market("By default, american.", metavar="american|european")] = None,
     tolerance: Annotated[float | None, _market("The half-width to reach for each option.")] = None,
     greeks: Annotated[bool, Option("--greeks", help="Add the Greeks.")] = False,
+    imply: Annotated[
+        list[str] | None,
+        Option(metavar="forwards|surface", help="Fit each expiry's forward, or also a model for `price --model`."),
+    ] = None,
     url: Annotated[
         str | None, Option(envvar="STOPWISE_URL", help="Price on this server, with the key in STOPWISE_API_KEY.")
     ] = None,
@@ -40,10 +48,19 @@ def chain(
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="Write to this .json or .csv file instead.")
     ] = None,
-    decimal: Annotated[str | None, Option(metavar="point|comma", help="The decimal mark of CSV, in and out.")] = None,
-    date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.")] = None,
-    encoding: Annotated[str | None, Option(help="Of a CSV file, such as cp1252. By default, UTF-8.")] = None,
-    sheet: Annotated[str | None, Option(help="Of a workbook that holds several tables.")] = None,
+    right: Annotated[str | None, _table("Of every option, if the file does not say.", metavar="call|put")] = None,
+    expiry: Annotated[str | None, _table("Likewise: a date, with a time of day or without, or years.")] = None,
+    column: Annotated[
+        list[str] | None, _table("What a heading means, as strike=K. With `price=`, none does.", metavar="NAME=HEADING")
+    ] = None,
+    unit: Annotated[
+        list[str] | None,
+        _table("Such as volatility=percent, strike=thousandths, price=underlying or expiry=days.", metavar="NAME=UNIT"),
+    ] = None,
+    decimal: Annotated[str | None, _table("The decimal mark of CSV, in and out.", metavar="point|comma")] = None,
+    date_order: Annotated[str | None, _table("How to read 03/04/2027 in CSV.", metavar="dmy|mdy|ymd")] = None,
+    encoding: Annotated[str | None, _table("Of a CSV file, such as cp1252. By default, UTF-8.")] = None,
+    sheet: Annotated[str | None, _table("Of a workbook that holds several tables.")] = None,
 ) -> None:
     """Price an option chain, or imply its volatilities from quotes. The exit codes are those of `price`."""
     from stopwise_service.cli.chain_run import run
@@ -55,8 +72,10 @@ def chain(
         "valuation_date": valuation_date,
         "style": style,
         "outputs": ["greeks"] if greeks else None,
+        "imply": list(dict.fromkeys(name.strip() for each in imply for name in each.split(","))) if imply else None,
     }
     formats = {name for name, wanted in [("json", json), ("csv", csv)] if wanted}
     reading = {"decimal": decimal, "date_order": date_order, "encoding": encoding, "sheet": sheet}
-    order = Order(file, url, workers, None, formats, output, reading)
-    raise typer.Exit(run(order, market, changes))
+    order = Order(file, url, workers, None, formats, output, reading | {"columns": column, "units": unit})
+    stated = {"right": right, "expiry": expiry, "spot": spot, "valuation_date": valuation_date}
+    raise typer.Exit(run(order, market, changes, {name: each for name, each in stated.items() if each is not None}))

@@ -26,6 +26,12 @@ def price(
     paths: Annotated[
         Path | None, Option(exists=True, dir_okay=False, help="A .npy file that holds a request's model.values.")
     ] = None,
+    model: Annotated[
+        Path | None,
+        Option(
+            exists=True, dir_okay=False, help="For trades with no model: one, or a result of `chain` or `calibrate`."
+        ),
+    ] = None,
     json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     csv: Annotated[bool, Option("--csv", help="Print CSV instead of a table.")] = False,
     output: Annotated[
@@ -47,6 +53,14 @@ def price(
         str | None, Option(help="Of a CSV file, such as cp1252. By default, UTF-8.", rich_help_panel=_BOOKS)
     ] = None,
     sheet: Annotated[str | None, Option(help="Of a workbook that holds several books.", rich_help_panel=_BOOKS)] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=HEADING", help="What a heading means, as model.spot=Close.", rich_help_panel=_BOOKS),
+    ] = None,
+    unit: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=UNIT", help="As model.volatility=percent, or =fraction.", rich_help_panel=_BOOKS),
+    ] = None,
 ) -> None:
     """Price a request or a book, here or on a server.
 
@@ -61,6 +75,8 @@ def price(
         "date_order": date_order,
         "encoding": encoding,
         "sheet": sheet,
+        "columns": column,
+        "units": unit,
     }
     formats = {name for name, wanted in [("json", json), ("csv", csv)] if wanted}
-    raise typer.Exit(run(Order(file, url, workers, paths, formats, output, options)))
+    raise typer.Exit(run(Order(file, url, workers, paths, formats, output, options), model))

@@ -13,10 +13,10 @@ from pydantic_core import to_json
 
 from stopwise.books import write_csv
 from stopwise.books.chains import write_chain
-from stopwise.books.spelling import DecimalMark
 from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
 from stopwise.spec.display import figure, printable
 from stopwise.spec.jobs import BatchItem
+from stopwise.spec.spelling import DecimalMark
 
 if TYPE_CHECKING:
     import rich.progress

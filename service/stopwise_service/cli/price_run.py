@@ -7,7 +7,7 @@ import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import Any, Protocol
 import jiter
 
 from stopwise.books import BookOptions
+from stopwise.books.json_reader import as_json
 from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid, parse
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.cli.book_output import BookOutput, OnItems
@@ -40,7 +41,7 @@ class Order:
     paths: Path | None
     formats: set[str]
     output: Path | None
-    book_options: dict[str, str | None]
+    book_options: dict[str, Any]
 
 
 class Pricer(Protocol):
@@ -56,8 +57,8 @@ class Pricer(Protocol):
         """Passes on the items in order, as they end. If it is interrupted, it first passes on all that have ended."""
 
 
-def run(order: Order) -> Exit:
-    return reporting_errors(partial(_run, order))
+def run(order: Order, model: Path | None = None) -> Exit:
+    return reporting_errors(partial(_run, order, model))
 
 
 def reporting_errors(command: Callable[[], Exit]) -> Exit:
@@ -75,12 +76,19 @@ def reporting_errors(command: Callable[[], Exit]) -> Exit:
         return Exit.FAULT
 
 
-def _run(order: Order) -> Exit:
+def _run(order: Order, model: Path | None) -> Exit:
     options = book_options(order)
     output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
     content = read_input(order)
     if options.decimal and not isinstance(content, bytes) and output.format != "csv":
         raise invalid("", "--decimal is for CSV, but neither the input nor the output is")
+    if model:
+        if order.output and order.output.exists() and order.output.samefile(model):
+            raise invalid("", "--output names the --model file, which it would overwrite")
+        if isinstance(content, bytes):  # the model joins each trade as JSON
+            content = as_json(content, options)
+            options = BookOptions(spot_shifts=options.spot_shifts, volatility_shifts=options.volatility_shifts)
+        content = _with_model(content, read_input(replace(order, file=model, paths=None)))
     if _is_request(content) and options.model_dump(exclude_defaults=True, exclude={"decimal"}):
         content = [content | {"id": order.file.stem}]
     with pricer_for(order) as pricer:
@@ -108,7 +116,9 @@ def book_options(order: Order) -> BookOptions:
         return parse(BookOptions, {name: value for name, value in order.book_options.items() if value is not None})
     except InvalidRequest as error:
         first = error.errors[0]
-        raise invalid("", f"--{first.pointer.split('/')[1].replace('_', '-')}: {first.detail}") from None
+        name = first.pointer.split("/")[1]
+        flag = name.removesuffix("s") if name in ("columns", "units") else name.replace("_", "-")
+        raise invalid("", f"--{flag}: {first.detail}") from None
 
 
 def read_input(order: Order) -> Any:
@@ -122,6 +132,22 @@ def read_input(order: Order) -> Any:
     except ValueError as error:
         raise invalid("", f"{order.file} is not valid JSON in UTF-8: {error}") from None
     return _with_paths(content, order.paths) if order.paths else content
+
+
+def _with_model(content: Any, source: Any) -> Any:
+    """`source` is a model, or a result that holds one."""
+    model = source.get("model", source) if isinstance(source, dict) else None
+    if not isinstance(model, dict) or "type" not in model:
+        raise invalid("", "--model needs a model, or the JSON result of `chain --imply surface` or `calibrate`")
+
+    def completed(trade: Any) -> Any:
+        if isinstance(trade, dict) and "model" in trade:
+            raise invalid("", "--model is for trades that have no `model` of their own")
+        return trade | {"model": model} if isinstance(trade, dict) else trade
+
+    if isinstance(content, dict) and isinstance(content.get("trades"), list):
+        return content | {"trades": list(map(completed, content["trades"]))}
+    return list(map(completed, content)) if isinstance(content, list) else completed(content)
 
 
 def _with_paths(request: Any, file: Path) -> Any:

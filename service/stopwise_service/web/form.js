@@ -50,6 +50,7 @@ export class Form {
     const folded = new Map();
     for (const [name, of] of fields) {
       const pointer = `${place.pointer}/${name.replaceAll("~", "~0").replaceAll("/", "~1")}`;
+      if (pointer === "/reading" && !(name in object)) continue; // the table of options has its own boxes for this
       const set = (value) => {
         if (value === undefined) delete object[name];
         else object[name] = value;
@@ -109,7 +110,7 @@ export class Form {
       !shape || shape.kind === "box"
         ? undefined
         : shape.members[0].title === "OptionColumns"
-          ? quotes(place, (this.aside[pointer] ??= {}), edit)
+          ? quotes(place, (this.aside[pointer] ??= {}), edit, this.request)
           : !shape.items
             ? this.#fields(shape, inner)
             : shape.kind === "list"

@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 import jiter
 
 from stopwise.books.fields import FieldType, squash
-from stopwise.books.spelling import Spelling
 from stopwise.spec.base import MAX_YEARS
+from stopwise.spec.spelling import Spelling
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {"number": "a number", "integer": "a whole number", "date": "a date", "boolean": "true or false"}
@@ -19,6 +20,14 @@ _LONGEST_QUOTE = 60
 def entries(text: str) -> list[str]:
     """The parts of `100|105` or `100; 105`, with no-break spaces and full-width characters as plain ones."""
     return [entry.strip() for entry in re.split(r"[|;]", unicodedata.normalize("NFKC", text))]
+
+
+def with_percent_signs(text: str) -> str:
+    """A cell of a column that is in percent, as if each of its numbers said so."""
+    if text.startswith("{") or text.count("[") > 1:
+        raise ValueError("In a column that is in percent, a cell holds a number or a list such as a|b|c")
+    parts = entries(text.strip("[]").replace(",", "|") if text.startswith("[") else text)
+    return "|".join(f"{part.removesuffix('%')}%" for part in parts)
 
 
 def cell_value(text: str, field: FieldType, spelling: Spelling) -> Any:
@@ -40,8 +49,8 @@ def cell_value(text: str, field: FieldType, spelling: Spelling) -> Any:
 
 
 def _json_value(text: str) -> Any:
-    try:
-        return jiter.from_json(text.encode())
+    try:  # pandas saves a list or a dict as Python prints it
+        return jiter.from_json((text if '"' in text else text.replace("'", '"')).encode())
     except ValueError as error:
         raise ValueError(f"A cell that opens with {text[0]} must be JSON ({error}); a list may also be a|b|c") from None
 
@@ -63,6 +72,8 @@ def _scalar(text: str, field: FieldType, spelling: Spelling) -> Any:
     if "boolean" in field.kinds and word in _FLAGS:
         return _FLAGS[word]
     if "date" in field.kinds and (day := spelling.date(text)):
+        if isinstance(day, datetime):
+            raise ValueError(f"{text!r} has a time of day, which only a chain takes; give the date, or years from now")
         return day
     if field.kinds & {"number", "integer", "date"} and (number := spelling.number(text)) is not None:
         return _number(number, text, field)

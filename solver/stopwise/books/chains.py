@@ -1,59 +1,63 @@
-"""An option chain as a table: quotes in, found and spelt as a book's cells are, and results out."""
+"""An option chain as a file: quotes in, and results out."""
 
-from typing import Any, NamedTuple
+import os
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from stopwise.books.cells import cell_value
-from stopwise.books.columns import Column
 from stopwise.books.csv_writer import MARK, csv_text
-from stopwise.books.fields import FieldType
-from stopwise.books.options import BookOptions
-from stopwise.books.spelling import DecimalMark
-from stopwise.books.tables import Table, find_header, opened
-from stopwise.spec import ChainResult, invalid
-from stopwise.spec.chains import column_named, table_columns
-
-_AMOUNT = FieldType([{"type": "number"}])
-_TYPES = {
-    "right": FieldType([{"type": "string"}]),
-    "expiry": FieldType([{"type": "number"}, {"format": "date"}]),
-    "volatility": FieldType([{"type": "number", "maximum": 10}]),
-}
+from stopwise.books.tables import File, find_table
+from stopwise.spec import ChainRequest, ChainResult, invalid, parse
+from stopwise.spec.quotes.headings import is_known
+from stopwise.spec.quotes.sheet import Sheet, check_size
+from stopwise.spec.quotes.table import with_sheet
+from stopwise.spec.reading import IN_THE_API, Reading, pairs, saying
+from stopwise.spec.spelling import DecimalMark
 
 
-class Quotes(NamedTuple):
-    options: dict[str, Any]
-    """As a chain's request takes them. A cell that cannot be read is null."""
-    errors: dict[int, str]
-    """Why, by the option's place in the columns."""
+def chain_request(request: ChainRequest | Mapping[str, Any]) -> ChainRequest:
+    """For the library, where `options` may also be a file's path or its bytes. A server must never come this way."""
+    if isinstance(request, Mapping) and isinstance(file := request.get("options"), str | os.PathLike | bytes):
+        rest = {name: value for name, value in request.items() if name != "options"}
+        request = with_file(rest, file if isinstance(file, bytes) else Path(file).read_bytes())
+    return parse(ChainRequest, request)
 
 
-def read_quotes(data: bytes, options: BookOptions) -> Quotes:
-    text = opened(data, options, column_named)
-    header_row, delimiter, headings = find_header(text, column_named, "a chain needs a row such as right,strike,expiry")
-    try:
-        places = table_columns((heading, place) for place, heading in enumerate(headings) if heading)
-    except ValueError as error:
-        raise invalid("", f"Row {header_row}: {error}") from None
-    labels, columns = places.pop("labels", {}), list[Column | str](headings)
-    for name, place in places.items():
-        columns[place] = Column((name,), _TYPES.get(name, _AMOUNT))
-    table = Table(text, delimiter, header_row, columns)
-    if not (rows := list(table.rows())):
-        raise invalid("", "The file has a header but no options")
-    spelling, errors = table.survey(options)[1], dict[int, str]()
-    values = [list[Any]() for _ in columns]
-    for row, (number, cells) in enumerate(rows):
-        if stray := any(cell and (place >= len(columns) or not columns[place]) for place, cell in enumerate(cells)):
-            errors[row] = f"Row {number} has a cell with no column name; a value that holds the delimiter needs quotes"
-        for column, cell, found in zip(columns, cells + [""] * len(columns), values, strict=False):
-            found.append(None if isinstance(column, Column) else cell)
-            if isinstance(column, Column) and cell and not stray:
-                try:
-                    found[-1] = cell if cell[0] in "[{" else cell_value(cell, column.field, spelling)
-                except ValueError as error:
-                    errors.setdefault(row, f"Row {number}, {column.name}: {error}")
-    found_labels = {name: values[place] for name, place in labels.items()}
-    return Quotes({name: values[place] for name, place in places.items()} | {"labels": found_labels}, errors)
+def with_file(request: Any, data: File) -> dict[str, Any]:
+    """A chain's request with a CSV file or a workbook as its `options`, read as its `reading` says."""
+    if not isinstance(request, Mapping) or "options" in request:
+        raise invalid("", "Beside a file of options, the request is an object with a `model`, and no `options`")
+    return with_sheet(request, partial(_sheet, data))
+
+
+def _sheet(data: File, reading: Reading) -> Sheet:
+    named = {heading.casefold() for heading in pairs(reading.columns).values() if heading}
+    fix = f"say what the file's own headings mean, as with {saying('column', 'strike', 'HEADING')} {IN_THE_API}"
+    wanted = f"a chain needs a row such as right,strike,expiry; or {fix}"
+    table = find_table(data, reading, lambda heading: is_known(heading) or heading.casefold() in named, wanted)
+    places = [place for place, heading in enumerate(table.headings) if heading]
+    rows, faults = list[tuple[int, list[str]]](), {}
+    for number, cells in table.rows():
+        check_size(len(rows) + 1, len(places))
+        rows.append((number, own := [cells[place] if place < len(cells) else "" for place in places]))
+        if sum(map(bool, cells)) > sum(map(bool, own)):
+            faults[number] = (
+                f"Row {number} has a cell with no column name; a value that holds the delimiter needs quotes"
+            )
+    while len(places) > 2 and rows and _is_a_note(rows[-1][1]):
+        rows.pop()
+    check_size(len(rows), len(places))
+    numbers, lines = zip(*rows, strict=True)
+    columns = [
+        (table.headings[place], list(cells)) for place, cells in zip(places, zip(*lines, strict=True), strict=True)
+    ]
+    return Sheet(columns, numbers, table.usual_decimal, table.above, faults)
+
+
+def _is_a_note(cells: list[str]) -> bool:
+    """Such as "Downloaded on Monday", below the table."""
+    return not any(cells[1:]) and cells[0].count(" ") > 1
 
 
 def write_chain(result: ChainResult, decimal: DecimalMark) -> str:

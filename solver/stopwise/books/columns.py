@@ -4,19 +4,21 @@ import json
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
 from stopwise.books.fields import FieldType, request_type, squash
+from stopwise.books.tables import INDEX
 from stopwise.spec import FieldError, InvalidRequest, invalid
 from stopwise.spec.errors import MAX_ERRORS
+from stopwise.spec.reading import LARGEST_USUAL, FileOptions, pairs
 
 Path = tuple[str | int, ...]
 NEAR_MISS = 0.75
 """A name this like a field's, by difflib's ratio, is taken for a slip and refused: `div yield`, but not `comment`."""
-_USUAL_LABELS = {"id", "quantity", "account", "country", "date", "direction", "location", "strategy", "value"}
+_USUAL_LABELS = {"id", "quantity", "account", "country", "date", "direction", "location", "strategy", "value", INDEX}
 """Books often have these, and they only happen to look like fields."""
 _PLACE = re.compile(r'("(?:[^"\\]|\\.)*"|[0-9]+)')
 """A number in JSON, or a string, whose digits are then no number."""
@@ -28,10 +30,18 @@ class Column:
 
     path: Path
     field: FieldType
+    unit: str = ""
+    """`percent` or `fraction`, if the caller said."""
 
     @cached_property
     def name(self) -> str:
         return ".".join(map(str, self.path))
+
+    @cached_property
+    def share(self) -> str:
+        """Its name in `LARGEST_USUAL`, if it holds rates or volatilities, which are often written in points."""
+        name = next(key for key in reversed(self.path) if isinstance(key, str) and key != "values")
+        return name if name in LARGEST_USUAL and (self.field.is_share or self.field.item.is_share) else ""
 
 
 def pointer(path: Path) -> str:
@@ -48,9 +58,29 @@ def find_column(name: str) -> Column | None:
     return Column(path, field)
 
 
-def read_header(names: list[str], row: int) -> list[Column | str]:
+def renamed(headings: list[str], options: FileOptions) -> list[str]:
+    """As the caller's `columns` say. With no `id`, pandas's index gives it, as it does in a frame."""
+    names = list(headings)
+    for name, heading in pairs(options.columns).items():
+        if not (find_column(name) or name in ("id", "quantity")):
+            raise invalid("", f"The option `columns` names {name[:60]!r}, which is not a field, `id` or `quantity`")
+        if not heading or heading not in headings:
+            own = ", ".join(map(repr, filter(None, headings)))[:1000]
+            raise invalid("", f"The book has no column {heading[:60]!r} for {name[:60]}. Its headings are {own}")
+        names[headings.index(heading)] = name
+    return ["id", *names[1:]] if names[0] == INDEX and "id" not in map(squash, names) else names
+
+
+def read_header(names: list[str], row: int, options: FileOptions) -> list[Column | str]:
     """For each name its column, or the name itself for `id`, a blank and the book's own columns."""
-    columns = [find_column(name) or ("id" if squash(name) == "id" else name) for name in names]
+    columns = [_column_of(name) or ("id" if squash(name) == "id" else name) for name in names]
+    for name, unit in pairs(options.units).items():
+        places = [place for place, each in enumerate(columns) if isinstance(each, Column) and each.name == name]
+        column = columns[places[0]] if places else None
+        if not isinstance(column, Column) or unit not in ("percent", "fraction"):
+            entry = f"{name}={unit}"[:60]
+            raise invalid("", f"The option `units` has {entry!r}; it takes a column's field, and percent or fraction")
+        columns[places[0]] = replace(column, unit=unit)
     counts = Counter(column if isinstance(column, str) else column.name for column in columns)
     faults = [f"Column {name!r} appears {count} times" for name, count in counts.items() if name and count > 1]
     faults += ["Two columns are named quantity"] * (sum(squash(name) == "quantity" for name in set(names)) > 1)
@@ -58,6 +88,13 @@ def read_header(names: list[str], row: int) -> list[Column | str]:
     if faults:
         raise InvalidRequest(FieldError(pointer="", detail=f"Row {row}: {fault}") for fault in faults[:MAX_ERRORS])
     return columns
+
+
+def _column_of(heading: str) -> Column | None:
+    """A heading such as `model.volatility (%)` names its unit."""
+    name = re.sub(r"\(%\)$|%$", "", heading)
+    column = find_column(name) if name else None
+    return replace(column, unit="percent") if column and name != heading else column
 
 
 def _slip(name: str) -> str | None:

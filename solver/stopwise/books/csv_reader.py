@@ -7,53 +7,58 @@ from functools import lru_cache, partial
 from itertools import compress
 from unicodedata import normalize
 
-from stopwise.books.cells import cell_value
-from stopwise.books.columns import Column, find_column, pointer, read_header, template
+from stopwise.books.cells import cell_value, with_percent_signs
+from stopwise.books.columns import Column, find_column, pointer, read_header, renamed, template
 from stopwise.books.fields import squash
 from stopwise.books.ladders import rungs
-from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount
+from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount, Expand
 from stopwise.books.rows import QUANTITY, Row, named
-from stopwise.books.spelling import Spelling
-from stopwise.books.tables import File, Table, find_header, opened
+from stopwise.books.survey import survey
+from stopwise.books.tables import File, Table, find_table
 from stopwise.spec import FieldError, invalid
 from stopwise.spec.base import MAX_AMOUNT
+from stopwise.spec.reading import MAX_LABELS, pairs
+from stopwise.spec.spelling import Spelling
 
-MAX_LABELS = 200
 _REMEMBERED = 256
 """Cells of each column, and patterns of filled columns. Neighbouring rows share most of their market."""
 _json = json.JSONEncoder(separators=(",", ":"), default=date.isoformat).encode
 
 
-def read_csv(data: File, options: BookOptions = NO_OPTIONS, check_count: CheckCount = lambda _: None) -> Iterator[Row]:
+def read_csv(
+    data: File, options: BookOptions = NO_OPTIONS, check_count: CheckCount = lambda _: None, expand: Expand = rungs
+) -> Iterator[Row]:
     """The rows, numbered as a spreadsheet shows them. A fault of the whole file raises at once."""
-    table = _find_table(data, options)
+    table, columns = _find_table(data, options)
     # The first pass reads to the end, so it also finds a broken quote before any row is priced.
-    count, spelling = table.survey(options)
+    count, spelling = survey(table, columns, options)
     if not count:
         raise invalid("", "The book has a header but no trades")
     check_count(count * options.rungs)
-    reader = _RowReader(table.columns, spelling)
+    reader = _RowReader(columns, spelling)
     trades = named(reader.trade(number, cells) for number, cells in table.rows())
-    return (rung for trade in trades for rung in rungs(trade, options))
+    return (rung for trade in trades for rung in expand(trade, options))
 
 
-def _find_table(data: File, options: BookOptions) -> Table:
+def _find_table(data: File, options: BookOptions) -> tuple[Table, list[Column | str]]:
+    headings = set(pairs(options.columns).values())
+
     def is_field(name: str) -> bool:
-        return "." in name and bool(find_column(name))
+        return name in headings or ("." in name and bool(find_column(name)))
 
-    text = opened(data, options, is_field)
     wanted = "a book needs a row of dotted field names, such as id,model.type,model.spot"
-    number, delimiter, names = find_header(text, is_field, wanted)
+    table = find_table(data, options, is_field, wanted)
+    names = renamed(table.headings, options)
     if sum(bool(name) and not find_column(name) for name in names) > MAX_LABELS:
-        raise invalid("", f"Row {number}: More than {MAX_LABELS} columns are not fields")
-    return Table(text, delimiter, number, read_header(names, number))
+        raise invalid("", f"Row {table.header_row}: More than {MAX_LABELS} columns are not fields")
+    return table, read_header(names, table.header_row, options)
 
 
 class _RowReader:
     """Writes a row's JSON by filling its cells into a template, and so builds no request."""
 
     def __init__(self, columns: list[Column | str], spelling: Spelling) -> None:
-        self._columns, self._spelling = columns, spelling
+        self._spelling = spelling
         self._fields = {place: column for place, column in enumerate(columns) if isinstance(column, Column)}
         self._labels = {place: column for place, column in enumerate(columns) if column and isinstance(column, str)}
         self._quantity = next((name for name in self._labels.values() if squash(name) == "quantity"), None)
@@ -63,8 +68,9 @@ class _RowReader:
         self._shape = lru_cache(_REMEMBERED)(self._new_shape)
 
     def trade(self, number: int, cells: list[str]) -> Row:
-        cells += [""] * (len(self._columns) - len(cells))
-        labels: dict[str, str | float] = {name: cells[place] for place, name in self._labels.items()}
+        labels: dict[str, str | float] = {
+            name: cells[place] if place < len(cells) else "" for place, name in self._labels.items()
+        }
         id, filled = str(labels.pop("id", "")), tuple(compress(range(len(cells)), cells))
         try:
             names, text, readers = self._shape(filled)
@@ -75,6 +81,7 @@ class _RowReader:
             return Row(id, origin, labels=labels).failing(self._faults(cells) or getattr(error, "errors", []))
 
     def _cell(self, column: Column, text: str) -> str:
+        text = with_percent_signs(text) if column.unit == "percent" else text
         return _json(cell_value(text, column.field, self._spelling))
 
     def _names(self, filled: tuple[int, ...]) -> list[str]:

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from tempfile import SpooledTemporaryFile
 
-from stopwise.books.spelling import DecimalMark
 from stopwise.spec.books import Cell, Document, Layout, Line
 from stopwise.spec.jobs import BatchItem
+from stopwise.spec.spelling import DecimalMark
 
 MARK = "\ufeff"
 """Without it, Excel does not read UTF-8."""
@@ -33,6 +33,10 @@ class CsvResults:
             self._ascii &= f"{id}{labels}{outcome.get('warnings')}{outcome.get('error')}".isascii()
         self._pages.append(self._file.seek(0, io.SEEK_END))
         pickle.dump(list(map(tuple, lines)), self._file)
+
+    @property
+    def width(self) -> int:
+        return len(self._layout.header)
 
     def header(self) -> str:
         return ("" if self._ascii else MARK) + csv_text([self._layout.header], self._decimal)

@@ -1,17 +1,16 @@
 """What a caller may say about a book besides its rows."""
 
-import codecs
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from stopwise.books.spelling import DateOrder, DecimalMark, number_readings
+from stopwise.books.rows import Row
 from stopwise.spec.base import Number, Spec
+from stopwise.spec.reading import FileOptions
+from stopwise.spec.spelling import number_readings
 
 MAX_RUNGS = 201
-_NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 
 
 def _shifts(value: Any) -> Any:
@@ -29,21 +28,22 @@ def _shift(text: str) -> float:
     return float(shift)
 
 
-def _encoding(name: str) -> str:
-    with suppress(LookupError, ValueError):
-        "text".encode(name)  # base64 and its like are codecs too
-        if (known := codecs.lookup(name).name) not in _NOT_FOR_FILES:
-            return known
-    raise ValueError(f"{name[:40]!r} is not an encoding; some are utf-8, utf-16, cp1252 and shift_jis")
+def _distinct(shifts: list[float]) -> list[float]:
+    if len(set(shifts)) < len(shifts):
+        raise ValueError("A shift is listed twice")
+    return shifts
+
+
+_SHIFTS, _ONCE = BeforeValidator(_shifts), AfterValidator(_distinct)
 
 
 class Ladders(Spec):
     """Every trade is priced at each pair of a spot shift and a volatility shift."""
 
-    spot_shifts: Annotated[list[Annotated[Number, Field(gt=-1, le=10)]], BeforeValidator(_shifts)] = Field(
+    spot_shifts: Annotated[list[Annotated[Number, Field(gt=-1, le=10)]], _SHIFTS, _ONCE] = Field(
         default=[], max_length=MAX_RUNGS, description="Relative moves of every spot: -0.1, or `-10%`, is a tenth lower."
     )
-    volatility_shifts: Annotated[list[Annotated[Number, Field(ge=-10, le=10)]], BeforeValidator(_shifts)] = Field(
+    volatility_shifts: Annotated[list[Annotated[Number, Field(ge=-10, le=10)]], _SHIFTS, _ONCE] = Field(
         default=[], max_length=MAX_RUNGS, description="Added to every volatility: 0.01, or `1%`, is one point higher."
     )
 
@@ -53,18 +53,13 @@ class Ladders(Spec):
         return max(len(self.spot_shifts), 1) * max(len(self.volatility_shifts), 1)
 
 
-class BookOptions(Ladders):
+class BookOptions(FileOptions, Ladders):
     """Ladders, and what a file leaves open about how to read it."""
-
-    decimal: DecimalMark | None = Field(default=None, description="CSV's decimal mark. By default, as its cells show.")
-    date_order: DateOrder | None = Field(default=None, description="How to read 03/04/2027. By default, likewise.")
-    encoding: Annotated[str, AfterValidator(_encoding)] | None = Field(
-        default=None, description="Of a CSV file, such as `cp1252`. By default its `charset`, or else UTF-8."
-    )
-    sheet: str | None = Field(default=None, description="Of a workbook. By default, the one that holds a book.")
 
 
 NO_OPTIONS = BookOptions()
 
 CheckCount = Callable[[int], None]
 """Is told how many rows a book comes to before any is read, and raises if those are too many."""
+Expand = Callable[[Row, Ladders], Iterator[Row]]
+"""Makes a trade's rungs."""

@@ -19,7 +19,7 @@ from stopwise.executor import Executor, run
 from stopwise.pricing import price, price_plain
 from stopwise.spec import InvalidRequest, Result, invalid, parse
 from stopwise.spec.books import Totals
-from stopwise.spec.frames import book_csv, is_frame
+from stopwise.spec.frames import RowIndex, book_csv, is_frame
 from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, input_problem, problem
 from stopwise.spec.plain import json_bytes, trades_of
 
@@ -32,12 +32,15 @@ def price_book(book: Any, executor: Executor | None = None, **options: Any) -> B
 
     `options` are those of `BookOptions`. A bad row fails alone, and a fault of the whole book raises `InvalidRequest`.
     """
-    rows, items, totals = _read(book, parse(BookOptions, options)), list[BatchItem](), Totals()
+    reading, index = parse(BookOptions, options), RowIndex()
+    if is_frame(book):
+        book, index = book_csv(book, reading.decimal)
+    rows, items, totals = _read(book, reading), list[BatchItem](), Totals()
     while some := list(islice(rows, ROWS_TOGETHER)):
         items += priced(some, executor)
     for item in items if any(item.quantity is not None for item in items) else ():
         totals.add(item.model_dump())
-    return BookResult(items=items, totals=[BookTotal(**each) for each in totals.documents()])
+    return BookResult(items=items, totals=[BookTotal(**each) for each in totals.documents()]).of_trades(index)
 
 
 def priced(rows: Sequence[Row], executor: Executor | None = None) -> Iterator[BatchItem]:
@@ -50,8 +53,6 @@ def priced(rows: Sequence[Row], executor: Executor | None = None) -> Iterator[Ba
 
 
 def _read(book: Any, options: BookOptions) -> Iterator[Row]:
-    if is_frame(book):
-        return read_csv(book_csv(book, options.decimal), options)
     if isinstance(book, bytes):
         return read_csv(book, options)
     if not isinstance(book, str | os.PathLike):

@@ -2,22 +2,21 @@
 
 import csv
 import io
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from typing import IO, Any
 
-from stopwise.books.cells import entries
-from stopwise.books.columns import Column
-from stopwise.books.options import BookOptions
-from stopwise.books.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, votes
 from stopwise.books.workbooks import MAX_TITLE_ROWS, is_workbook, sheet_as_csv
 from stopwise.spec import InvalidRequest, invalid
+from stopwise.spec.reading import FileOptions
+from stopwise.spec.spelling import DecimalMark
 
 MAX_COLUMNS = 16_384  # as in Excel
-_CELLS_AT_ONCE = 50_000
+INDEX = "index"
+"""The heading of a first column that has none, as pandas saves its index."""
+_LONGEST_HEADING = 1000
 
 csv.field_size_limit(2**31 - 1)  # one cell may hold a large correlation matrix
 
@@ -29,41 +28,53 @@ class Table:
     text: IO[str]
     delimiter: str
     header_row: int
-    columns: list[Column | str]
+    headings: list[str]
+    above: list[str]
+    """The row above those."""
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Numbered as a spreadsheet shows them. Only one pass can be under way at a time."""
-        records = islice(_records(self.text, self.delimiter), self.header_row, None)
-        return ((number, cells) for number, cells in records if any(cells))
+        records = islice(_records(self.text, self.delimiter), self.header_row - 1, None)
+        _, header = next(records)  # files that were joined end to end repeat it
+        return ((number, cells) for number, cells in records if any(cells) and cells != header)
 
-    def survey(self, options: BookOptions) -> tuple[int, Spelling]:
-        """How many rows there are, and how they spell numbers and dates."""
-        count, marks, orders = 0, Counter[DecimalMark](), Counter[DateOrder]()
-        rows = (cells[: len(self.columns)] for _, cells in self.rows())
-        while page := list(islice(rows, _CELLS_AT_ONCE // len(self.columns))):
-            count += len(page)
-            columns = list(zip_longest(*page, fillvalue=""))
-            marks += votes(self._entries(columns, "number"), number_readings)
-            orders += votes(self._entries(columns, "date"), date_readings)
-        decimal = options.decimal or Spelling.shown_decimal(marks) or ("point" if self.delimiter == "," else None)
-        date_order = options.date_order or Spelling.shown_date_order(orders)
-        return count, Spelling(decimal, date_order, decimal_stated=options.decimal is not None)
-
-    def _entries(self, columns: list[tuple[str, ...]], kind: str) -> Counter[str]:
-        """Every entry of the columns that can hold this kind of value."""
-        wanted = (
-            cells
-            for column, cells in zip(self.columns, columns, strict=False)
-            if isinstance(column, Column) and kind in column.field.kinds | column.field.item.kinds
-        )
-        found = Counter[str]()
-        for cell, count in Counter(chain.from_iterable(wanted)).items():
-            for entry in entries(cell):
-                found[entry] += count
-        return found
+    @property
+    def usual_decimal(self) -> DecimalMark | None:
+        return "point" if self.delimiter == "," else None
 
 
-def opened(data: File, options: BookOptions, is_field: Callable[[str], object]) -> IO[str]:
+def find_table(data: File, options: FileOptions, is_field: Callable[[str], object], wanted: str) -> Table:
+    """Its header is the row, under the delimiter, that gives the most names of fields."""
+
+    def counts(cell: str) -> bool:
+        return 0 < len(cell) <= _LONGEST_HEADING and bool(is_field(cell))
+
+    text = _opened(data, options, counts)
+    most, table, widest = 0, None, list[str]()
+    for delimiter in ",;\t":
+        above = list[str]()
+        with suppress(_NotCsv):  # under the wrong delimiter, anything can happen
+            for number, cells in islice(_records(text, delimiter, strict=False), MAX_TITLE_ROWS + 1):
+                if (fields := sum(map(counts, cells))) > most:
+                    most, table = fields, Table(text, delimiter, number, list(cells), above)
+                above, widest = cells, max(widest, list(filter(None, cells)), key=len)
+    if table is None:
+        seen = f"No header was found, though a row has {', '.join(widest)[:300]!r}" if widest else "The file is empty"
+        raise invalid("", f"{seen}: {wanted}")
+    while not table.headings[-1]:
+        table.headings.pop()
+    if not table.headings[0] and (first := next(table.rows(), None)) and _is_indexed(first[1], table.headings):
+        table.headings[0] = INDEX if INDEX not in table.headings else f"{INDEX}.1"
+        for place in range(1, next(place for place, heading in enumerate(table.headings) if place and heading)):
+            table.headings[place] = f"level_{place}"
+    return table
+
+
+def _is_indexed(cells: list[str], headings: list[str]) -> bool:
+    return bool(cells[0]) and len(cells) >= len(headings)
+
+
+def _opened(data: File, options: FileOptions, is_field: Callable[[str], object]) -> IO[str]:
     """The file as the text of CSV."""
     file: Any = io.BytesIO(data) if isinstance(data, bytes) else data
     if is_workbook(file):
@@ -73,20 +84,6 @@ def opened(data: File, options: BookOptions, is_field: Callable[[str], object]) 
     if options.sheet:
         raise invalid("", "The option `sheet` is for a workbook, and this is not one")
     return io.TextIOWrapper(file, "utf-8-sig" if options.encoding in (None, "utf-8") else options.encoding, newline="")
-
-
-def find_header(text: IO[str], is_field: Callable[[str], object], wanted: str) -> tuple[int, str, list[str]]:
-    """The row and the delimiter that give the most names of fields, and that row's cells."""
-    candidates = [(0, 0, ",", [""])]
-    for delimiter in ",;\t":
-        with suppress(_NotCsv):  # under the wrong delimiter, anything can happen
-            for number, cells in islice(_records(text, delimiter, strict=False), MAX_TITLE_ROWS + 1):
-                candidates.append((sum(bool(is_field(each)) for each in cells), number, delimiter, cells))
-    fields, number, delimiter, names = max(candidates, key=lambda candidate: candidate[0])
-    if not fields:
-        found = "No header was found" if any(any(each[3]) for each in candidates) else "The file is empty"
-        raise invalid("", f"{found}: {wanted}")
-    return number, delimiter, names
 
 
 class _NotCsv(InvalidRequest):

@@ -1,24 +1,31 @@
 """A sheet of an `.xlsx` workbook as CSV, row for row, so that both are read by the same rules."""
 
 import csv
+import errno
+import io
 import tempfile
-import warnings
-from collections.abc import Callable, Iterator
-from itertools import islice
-from typing import IO, Any
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
+from typing import IO, TYPE_CHECKING
 from zipfile import ZipFile
 
-from stopwise.books.options import BookOptions
 from stopwise.spec import InvalidRequest, invalid
-from stopwise.spec.frames import cell_text
+from stopwise.spec.reading import FileOptions
+
+if TYPE_CHECKING:
+    from stopwise.books.xlsx import Merged, Workbook
 
 MAX_TITLE_ROWS = 50
 MAX_ROWS = 1 << 20  # as in Excel
 MAX_UNPACKED_BYTES = 1 << 30
-"""About 600,000 rows of 30 cells. A small file can unpack to any size."""
-MAX_CELLS = 1 << 26
-"""Empty ones included: a row is read up to its last cell."""
+"""About 600,000 rows of 30 cells."""
+MAX_EXPANSION = 100
+"""Of a workbook's XML or its text, over the file's size. A book of identical rows unpacks to about 15 times its own."""
+ALWAYS_ALLOWED_BYTES = 1 << 22
 _ZIP, _BINARY_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+Rows = Iterable[tuple[int, dict[int, str]]]
 
 
 def is_workbook(file: IO[bytes]) -> bool:
@@ -28,48 +35,81 @@ def is_workbook(file: IO[bytes]) -> bool:
     return start == _ZIP
 
 
-def sheet_as_csv(file: IO[bytes], options: BookOptions, is_field: Callable[[str], object]) -> IO[str]:
-    from openpyxl import load_workbook
+def sheet_as_csv(file: IO[bytes], options: FileOptions, is_field: Callable[[str], object]) -> IO[str]:
+    from stopwise.books.xlsx import Workbook  # openpyxl is slow to import
 
-    warnings.filterwarnings("ignore", module="openpyxl")  # they are about styles and the like, which it drops
-    text = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115  # it closes with its last user
+    room = min(max(MAX_EXPANSION * file.seek(0, io.SEEK_END), ALWAYS_ALLOWED_BYTES), MAX_UNPACKED_BYTES)
     try:
-        if sum(part.file_size for part in ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
-            raise invalid("", f"The workbook unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MiB; save it as CSV")
-        values, formulas = (load_workbook(file, read_only=True, data_only=each) for each in (True, False))
-        for sheet in (*values.worksheets, *formulas.worksheets):
-            sheet.reset_dimensions()  # some programs state too few
-        name = _chosen(values.worksheets, options.sheet, is_field)
-        csv.writer(text).writerows(_rows(values[name], formulas[name], options.decimal))
+        if sum(part.file_size for part in ZipFile(file).infolist()) > room:
+            raise _too_large(room)
+        book, used = Workbook(file, options.decimal), set[int]()
+        merged: Merged = {}
+        text = _written(book.rows(_chosen(book, options.sheet, is_field), merged), room, used)
+        return _written(_unmerged(text, merged, sorted(used)), room, used) if merged else text
     except InvalidRequest:
         raise
-    except Exception as error:  # a damaged file can fail anywhere in the archive, the XML or the library
+    except Exception as error:  # a damaged file can fail anywhere in the archive or the XML
+        # A bad offset in the archive gives EINVAL. Other numbers are faults of the machine, such as a full disk.
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+            raise
         raise invalid("", f"This is not an .xlsx workbook that can be read ({str(error)[:100]})") from None
+
+
+def _too_large(room: int) -> InvalidRequest:
+    limit = f"the limit is {MAX_EXPANSION} times its own size, up to {MAX_UNPACKED_BYTES >> 30} GiB"
+    fix = "delete long texts and what lies beside the table, or save it as CSV"
+    return invalid("", f"The workbook unpacks to more than {room >> 20:,} MiB, and {limit}; {fix}")
+
+
+def _chosen(book: "Workbook", name: str | None, is_field: Callable[[str], object]) -> str:
+    """Taking the first of several would leave the others' trades out in silence."""
+
+    def has_header(part: str) -> bool:
+        rows = takewhile(lambda row: row[0] <= MAX_TITLE_ROWS + 1, book.rows(part, {}))
+        try:
+            return any(sum(bool(is_field(cell.strip())) for cell in cells.values()) > 1 for _, cells in rows)
+        except InvalidRequest:  # a formula with no value matters only in the sheet that is read
+            return False
+
+    sheets = book.sheets
+    if len(set(sheets.values())) < len(sheets):
+        raise ValueError("two of its sheets are one")
+    if name is not None and name not in sheets:
+        raise invalid("", f"The workbook has no sheet {name!r}, but only {', '.join(map(repr, sheets))}")
+    found = [name] if name else [title for title, part in sheets.items() if has_header(part)] or [*sheets][:1]
+    if len(found) > 1:
+        raise invalid("", f"The sheets {', '.join(map(repr, found))} each hold a table; name one as the option `sheet`")
+    return sheets[found[0]]
+
+
+def _written(rows: Rows, room: int, used: set[int]) -> IO[str]:
+    """Adds to `used` the place of each filled cell."""
+    text = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="")  # noqa: SIM115  # it is returned
+    writer, last, size = csv.writer(text), 0, 0
+    for number, cells in (row for row in rows if row[1]):
+        if not last < number <= MAX_ROWS:
+            raise ValueError(f"it has a row {number} after row {last}")
+        if (size := size + max(cells) + sum(map(len, cells.values()))) > room:
+            raise _too_large(room)
+        text.write("\n" * (number - last - 1))
+        writer.writerow([cells.get(place, "") for place in range(max(cells) + 1)])
+        used.update(cells)
+        last = number
+    text.flush()
     return text
 
 
-def _chosen(sheets: list[Any], name: str | None, is_field: Callable[[str], object]) -> str:
-    """Taking the first of several would leave the others' trades out in silence."""
-
-    def has_header(sheet: Any) -> bool:
-        rows = islice(sheet.iter_rows(values_only=True), MAX_TITLE_ROWS + 1)
-        return any(sum(isinstance(cell, str) and bool(is_field(cell.strip())) for cell in row) > 1 for row in rows)
-
-    titles = [sheet.title for sheet in sheets]
-    if name is not None and name not in titles:
-        raise invalid("", f"The workbook has no sheet {name!r}, but only {', '.join(map(repr, titles))}")
-    found = [name] if name else [sheet.title for sheet in sheets if has_header(sheet)] or titles[:1]
-    if len(found) > 1:
-        raise invalid("", f"The sheets {', '.join(map(repr, found))} each hold a table; name one as the option `sheet`")
-    return found[0]
-
-
-def _rows(values: Any, formulas: Any, decimal: str | None) -> Iterator[list[str]]:
-    count = 0
-    for number, (cells, sources) in enumerate(zip(values.iter_rows(), formulas.iter_rows(), strict=True), 1):
-        if (count := count + len(cells)) > MAX_CELLS or number > MAX_ROWS:
-            raise invalid("", f"The sheet is too large by row {number:,}; delete what lies beside and below the table")
-        for cell, source in zip(cells, sources, strict=True):
-            if source.data_type == "f" and cell.value is None and cell.data_type == "n":  # it would pass for empty
-                raise invalid("", f"Cell {source.coordinate} has a formula but no value; recalculate, and save again")
-        yield ["" if cell.value is None else cell_text(cell.value, decimal) for cell in cells]
+def _unmerged(text: IO[str], merged: "Merged", used: list[int]) -> Iterator[tuple[int, dict[int, str]]]:
+    """A merged cell's value goes to each row and column that it spans, unless that holds nothing of its own."""
+    spread: dict[int, tuple[int, str]] = {}
+    text.seek(0)
+    for number, row in enumerate(csv.reader(text), 1):
+        if not row:
+            continue
+        cells = {place: cell for place, cell in enumerate(row) if cell}
+        spread = {place: (bottom, cell) for place, (bottom, cell) in spread.items() if bottom >= number}
+        for left, cell in cells.items():
+            if (number, left) in merged and left not in spread:
+                bottom, right = merged[number, left]
+                spread |= dict.fromkeys(used[bisect_left(used, left) : bisect_right(used, right)], (bottom, cell))
+        yield number, cells | {place: cell for place, (_, cell) in spread.items()}

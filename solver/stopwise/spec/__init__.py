@@ -41,6 +41,7 @@ from stopwise.spec.models import (
     Quanto,
 )
 from stopwise.spec.rates import FloatingLeg, SwaptionQuote
+from stopwise.spec.reading import Reading
 from stopwise.spec.request import BoundsRequest, ExposureSettings, GreekSettings, Request
 from stopwise.spec.result import Estimate, Interval, Progress, Result, SurfaceFit
 from stopwise.spec.solve import Solution, Solve
@@ -112,6 +113,7 @@ __all__ = [
     "Progress",
     "Quanto",
     "Ratchet",
+    "Reading",
     "Redemption",
     "Request",
     "Result",

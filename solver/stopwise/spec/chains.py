@@ -1,16 +1,16 @@
 """Option chains: many calls and puts on one underlying, as columns."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union, get_args
 
-from pydantic import BaseModel, BeforeValidator, Field, Tag, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, Tag, ValidationError, model_validator
 
 from stopwise.spec.base import AsList, Integer, PositiveAmount, Spec, Spots, by_shape
 from stopwise.spec.display import Table, figure
-from stopwise.spec.frames import Tabular, is_frame, plain_column
+from stopwise.spec.errors import InvalidRequest
+from stopwise.spec.frames import RowIndex, Tabular, plain_column
 from stopwise.spec.models import (
     BlackScholes,
     LocalVolatility,
@@ -20,12 +20,13 @@ from stopwise.spec.models import (
     VolatilityCurve,
     VolatilityCurves,
 )
+from stopwise.spec.quotes.sheet import MAX_OPTIONS
+from stopwise.spec.quotes.table import with_columns
+from stopwise.spec.reading import MAX_LABELS, Reading
 from stopwise.spec.solver import Solver
 from stopwise.spec.theory import Report
 from stopwise.spec.times import DayCount, Schedule
 
-MAX_OPTIONS = 200_000
-MAX_LABELS = 200
 SHOWN_ROWS = 60
 
 # A cell may hold anything, because a bad one fails its row alone.
@@ -39,44 +40,6 @@ _ColumnOf = Annotated[
     by_shape(lambda value: "<list>" if isinstance(value, list) else "<one>", "a list, or one value for all"),
 ]
 Column = _ColumnOf[Cell]
-_HEADINGS = {
-    "right": ("type", "optiontype", "callput", "putcall", "cp", "pc", "cpflag"),
-    "strike": ("strikeprice",),
-    "expiry": ("expirydate", "expiration", "expirationdate", "maturity", "maturitydate"),
-    "volatility": (),
-    "price": ("mid", "midprice", "marketprice"),
-    "bid": ("bidprice",),
-    "ask": ("askprice", "offer"),
-    "spot": (),
-    "valuation_date": ("valuationdate",),
-}
-_FIELDS = {heading: name for name, others in _HEADINGS.items() for heading in (name, *others)}
-
-
-def column_named(heading: str) -> str | None:
-    """The column that a frame's or a file's heading stands for, in any letter case."""
-    return _FIELDS.get(re.sub(r"[\s_/-]+", "", heading).casefold().removeprefix("options."))
-
-
-def table_columns(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A table's columns as those of `options`. The others are labels, as are a bid and an ask beside a price."""
-    columns = list(columns)
-    priced = any(column_named(heading) in ("price", "volatility") for heading, _ in columns)
-    found: dict[str, Any] = {}
-    labels: dict[str, Any] = {}
-    for heading, cells in columns:
-        name = column_named(heading)
-        into, name = (labels, heading) if not name or (priced and name in ("bid", "ask")) else (found, name)
-        if name in into:
-            raise ValueError(f"two columns give the {name}, and one of them is {heading!r}")
-        into[name] = cells
-    return found | ({"labels": labels} if labels else {})
-
-
-def frame_columns(frame: Any) -> dict[str, Any]:
-    if len(set(frame.columns)) < len(frame.columns):
-        raise ValueError("two columns of the frame have one name")
-    return table_columns((str(heading), plain_column(frame[heading])) for heading in frame.columns)
 
 
 def moment(value: Any) -> date:
@@ -170,7 +133,10 @@ class ChainRequest(Spec):
     """Calls and puts on one underlying, to price or to imply volatilities from."""
 
     model: ChainModel = Field(description="Of one asset.")
-    options: OptionColumns = Field(description="In the library and the SDK, also a pandas or Polars frame.")
+    options: OptionColumns = Field(description="In the library and the SDK, also a pandas or Polars frame, or a file.")
+    reading: Reading | None = Field(
+        default=None, description="How to read a table. With it, `options` may have a vendor's headings and spellings."
+    )
     style: Literal["american", "european", "bermudan"] = Field(default="american", description="Of every option.")
     dates: Schedule | None = Field(
         default=None, description="For `bermudan`: an option may be exercised on those before its expiry, and then."
@@ -185,6 +151,7 @@ class ChainRequest(Spec):
         default=None, description="Today, with a time of day or without. Needed wherever a time is an ISO date."
     )
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
+    _index: RowIndex = PrivateAttr(default=RowIndex())
 
     @classmethod
     def _plain(cls, name: str, value: Any) -> Any:
@@ -192,10 +159,26 @@ class ChainRequest(Spec):
             return {field: each for field, each in value if field in {"type", *value.model_fields_set}}
         return value if name == "options" else super()._plain(name, value)
 
-    @field_validator("options", mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _from_frame(cls, options: Any) -> Any:
-        return frame_columns(options) if is_frame(options) else options
+    def _from_table(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        if not isinstance(data, dict):
+            return validate(data)
+        try:
+            data, index = with_columns(data)
+        except InvalidRequest as error:  # pydantic would run its faults together, and lose their fields
+            faults: list[Any] = [
+                {"type": "value_error", "loc": tuple(each.pointer.split("/")[1:]), "ctx": {"error": each.detail}}
+                for each in error.errors
+            ]
+            raise ValidationError.from_exception_data(cls.__name__, faults) from None
+        request = validate(data)
+        request._index = index
+        return request
+
+    @property
+    def index(self) -> RowIndex:
+        return self._index
 
 
 Figures = list[float | None]
@@ -233,7 +216,7 @@ def _table_of(rows: Sequence[Report]) -> Table:
     return Table(lines, list(type(rows[0]).model_fields), range(len(lines[0])))
 
 
-class ChainResult(Report, Tabular):
+class ChainResult(Tabular):
     """A column for each figure, in the order of the options. A row that failed has nulls, and its `error`."""
 
     right: list[Literal["call", "put"] | None]

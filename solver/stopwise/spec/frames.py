@@ -5,26 +5,51 @@ import io
 import json
 import re
 from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
 from importlib import import_module
 from math import isfinite, isnan
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
+from pydantic import PrivateAttr
+
+from stopwise.spec.base import listed
 from stopwise.spec.errors import invalid
+from stopwise.spec.request import Request
+from stopwise.spec.theory import Report
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(value, "columns") and hasattr(value, "dtypes")
+    return hasattr(type(value), "columns") and hasattr(type(value), "dtypes")
+
+
+def frame_columns(frame: Any, is_field: Callable[[str], object]) -> dict[str, Any]:
+    """Each series by its heading. Levels of pandas's index that hold fields count as columns."""
+    frame = frame.collect() if hasattr(type(frame), "collect") else frame  # a Polars LazyFrame
+    # A heading of several levels, such as ("model", "spot"), is joined by dots.
+    levels = [each if isinstance(each, tuple) else [each] for each in frame.columns]
+    names = [".".join(filter(None, map(str, each))) for each in levels]
+    if len(set(names)) < len(names):
+        raise invalid("", "The frame has two columns of one name")
+    columns = {name: frame[heading] for name, heading in zip(names, frame.columns, strict=True)}
+    index = getattr(frame, "index", None)
+    for place, name in enumerate(index.names if index is not None else ()):
+        if index is not None and isinstance(name, str) and is_field(name):
+            level = index.get_level_values(place)
+            if json_column(columns.setdefault(name, level)) != json_column(level):
+                raise invalid("", f"The frame's index and its column {name!r} differ; drop one of them")
+    return columns
 
 
 def plain_column(column: Any) -> Any:
     """A series, an array, a list or one value, with cells as JSON holds them. Dates become ISO text."""
     if hasattr(column, "to_list"):
         column = column.to_list()
-    elif hasattr(column, "tolist"):  # NumPy lists dates in nanoseconds as integers
-        column = (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).tolist()
+    elif hasattr(column, "tolist"):
+        column = listed(column)
     if not isinstance(column, list | tuple | range):
         return _plain_cell(column)
     return list(column if set(map(type, column)) <= {float, int, str} else map(_plain_cell, column))
@@ -42,11 +67,13 @@ def _plain_cell(cell: Any) -> Any:
         return None
     if isinstance(cell, date):
         return (cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell).isoformat()
+    if hasattr(cell, "tolist") and not isinstance(cell, float):  # NumPy counts a duration as a number
+        return plain_column(cell)
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):
         return cell if isinstance(cell, int) else float(cell)
     if isinstance(cell, dict):
         return {name: _plain_cell(each) for name, each in cell.items() if each is not None}
-    if isinstance(cell, list | tuple) or hasattr(cell, "tolist"):
+    if isinstance(cell, list | tuple) or hasattr(cell, "to_list"):
         return plain_column(cell)
     return str(cell)
 
@@ -59,29 +86,58 @@ def cell_text(cell: Any, decimal: str | None) -> str:
     return json.dumps(cell) if isinstance(cell, list | dict) else "" if cell is None else str(cell)
 
 
-def book_csv(frame: Any, decimal: str | None) -> bytes:
-    """A frame as a book. With no `id` column, ids are the index if that is unique, and otherwise count from 0."""
-    if len(set(frame.columns)) < len(frame.columns):
-        raise invalid("", "The frame has two columns of one name")
-    columns = {str(name): frame[name].to_list() for name in frame.columns}
+@dataclass(frozen=True)
+class RowIndex:
+    """pandas's index for a result's rows, if they came from its frame. Results are equal whatever it is."""
+
+    labels: Any = field(default=None, compare=False)
+
+    @staticmethod
+    def of(frame: Any) -> "RowIndex":
+        return RowIndex(getattr(frame, "index", None) if is_frame(frame) else None)
+
+    def at(self, places: Iterable[int]) -> "RowIndex":
+        if self.labels is None:
+            return self
+        places = list(places)
+        return self if places == list(range(len(self.labels))) else RowIndex(self.labels[places])
+
+
+def book_csv(frame: Any, decimal: str | None) -> tuple[bytes, RowIndex]:
+    """A frame as a book, and the index of its trades. With no `id` column, ids are the index or else count from 0."""
+    columns = {name: series.to_list() for name, series in frame_columns(frame, _is_a_books_field).items()}
+    index = RowIndex.of(frame)
     if not any(name.strip().casefold() == "id" for name in columns):
-        index = getattr(frame, "index", None)
-        usable = index is not None and (index.is_unique or index.name is not None)
-        columns["id"] = index.to_list() if index is not None and usable else range(len(frame))
+        usable = index.labels is not None and (index.labels.is_unique or index.labels.name is not None)
+        columns["id"] = index.labels.to_list() if usable else range(max(map(len, columns.values()), default=0))
     file = io.StringIO()
-    rows = ([cell_text(cell, decimal) for cell in row] for row in zip(*columns.values(), strict=True))
-    csv.writer(file).writerows([columns, *rows])
-    return file.getvalue().encode(errors="replace")
+    writer, filled = csv.writer(file), []
+    writer.writerow(columns)
+    for place, row in enumerate(zip(*columns.values(), strict=True)):
+        writer.writerow(cells := [cell_text(cell, decimal) for cell in row])
+        filled += [place] * any(map(str.strip, cells))
+    return file.getvalue().encode(errors="replace"), index.at(filled)
 
 
-class Tabular:
+def _is_a_books_field(name: str) -> bool:
+    return "." in name or name.strip().casefold().replace(" ", "_") in (*Request.model_fields, "id", "quantity")
+
+
+class Tabular(Report):
     """A result that converts to a frame."""
+
+    _index: RowIndex = PrivateAttr(default=RowIndex())
 
     @abstractmethod
     def columns(self) -> dict[str, list[Any]]: ...
 
+    def indexed(self, index: RowIndex) -> Self:
+        self._index = index
+        return self
+
     def to_pandas(self) -> Any:
-        return import_module("pandas").DataFrame(self.columns())
+        """With the index of the frame that was priced, if one was, so that its columns can be assigned back."""
+        return import_module("pandas").DataFrame(self.columns(), index=self._index.labels)
 
     def to_polars(self) -> Any:
         return import_module("polars").DataFrame(self.columns(), strict=False)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from datetime import datetime
 from http import HTTPStatus
-from typing import Any, Literal
+from itertools import accumulate
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from stopwise.spec.books import book_columns
+from stopwise.spec.books import SHIFTS, book_columns
 from stopwise.spec.calibration import CalibrationResult
 from stopwise.spec.chains import ChainResult
 from stopwise.spec.display import book_html, book_text
 from stopwise.spec.errors import FieldError, InvalidRequest
-from stopwise.spec.frames import Tabular
+from stopwise.spec.frames import RowIndex, Tabular
 from stopwise.spec.result import Estimate, Progress, Result
 from stopwise.spec.theory import Report
 
@@ -87,15 +88,17 @@ class BookTotal(Report):
     """A book's positions added up, each being its `quantity` times its result."""
 
     labels: dict[str, float] = Field(description="The shifts of a ladder's rung, if any.")
-    positions: int = Field(description="The rows that are in this total.")
-    left_out: int = Field(description="The rows that are not, having no result or no quantity.")
+    positions: int = Field(
+        description="The trades that are in this total. On a ladder they are the same for every rung."
+    )
+    left_out: int = Field(description="The trades that are not, having no quantity, or no result on some rung.")
     value: float
     low: float = Field(description="If every row's interval holds its price, the true value is at least this.")
     high: float = Field(description="And at most this.")
     greeks: dict[str, Estimate] = Field(description="Those that every position has, named as in the CSV results.")
 
 
-class BookResult(Report, Tabular):
+class BookResult(Tabular):
     """A book's trades, each with its `result` or its `error`."""
 
     items: list[BatchItem] = Field(default=[], description="In the order sent.")
@@ -105,6 +108,12 @@ class BookResult(Report, Tabular):
 
     def columns(self) -> dict[str, list[Any]]:
         return book_columns(item.model_dump() for item in self.items)
+
+    def of_trades(self, index: RowIndex) -> Self:
+        """With the index of the book's frame. Each rung of a ladder has its trade's."""
+        rungs = [[each for name in SHIFTS if isinstance(each := item.labels.get(name), float)] for item in self.items]
+        first = next(filter(None, rungs), [])
+        return self.indexed(index.at(count - 1 for count in accumulate(rung in ([], first) for rung in rungs)))
 
     def __repr__(self) -> str:
         return f"<BookResult of {len(self.items):,} rows>"

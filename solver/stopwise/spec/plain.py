@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stopwise.spec.base import listed
+
 _TAGS = ("type", "style")
 
 
@@ -44,5 +46,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Decimal):
         return float(value)
     if hasattr(value, "tolist"):
-        return value.tolist()
+        return listed(value)
     raise TypeError(f"A request cannot hold a {type(value).__name__}")

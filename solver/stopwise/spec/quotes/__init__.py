@@ -1,0 +1,1 @@
+"""Tables of options as vendors lay them out. The SDK reads frames itself, so this needs only the standard library."""
