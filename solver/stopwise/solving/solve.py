@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from stopwise.executor import Executor, Task
-from stopwise.methods.choice import REGRESSION, candidates, surface_fits
+from stopwise.methods.choice import candidates, surface_fits
 from stopwise.methods.protocol import Size
 from stopwise.outputs.provenance import provenance
 from stopwise.outputs.report import report
@@ -45,7 +45,7 @@ def solve(
         on_size(method.size(deal))
     surface_fits(deal, executor)  # arbitrage is the request's fault, and not one trial's
     trials = Trials(unknown, target, tolerance, executor, began, {}, on_progress, on_size)
-    if method is not REGRESSION:
+    if method.name != "regression":
         if on_progress:
             on_progress(Progress(stage="fitting", trial=unknown.guess, seconds=trials.seconds))
         task = partial(_in_one_task, unknown, target, trials.tolerance)
