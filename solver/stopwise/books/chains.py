@@ -12,7 +12,7 @@ from stopwise.spec import ChainRequest, ChainResult, invalid, parse
 from stopwise.spec.quotes.headings import is_known
 from stopwise.spec.quotes.sheet import Sheet, check_size
 from stopwise.spec.quotes.table import with_sheet
-from stopwise.spec.reading import IN_THE_API, Reading, pairs, saying
+from stopwise.spec.reading import IN_THE_API, ChainReading, pairs, saying
 from stopwise.spec.spelling import DecimalMark
 
 
@@ -31,7 +31,7 @@ def with_file(request: Any, data: File) -> dict[str, Any]:
     return with_sheet(request, partial(_sheet, data))
 
 
-def _sheet(data: File, reading: Reading) -> Sheet:
+def _sheet(data: File, reading: ChainReading) -> Sheet:
     named = {heading.casefold() for heading in pairs(reading.columns).values() if heading}
     fix = f"say what the file's own headings mean, as with {saying('column', 'strike', 'HEADING')} {IN_THE_API}"
     wanted = f"a chain needs a row such as right,strike,expiry; or {fix}"

@@ -41,7 +41,7 @@ from stopwise.spec.models import (
     Quanto,
 )
 from stopwise.spec.rates import FloatingLeg, SwaptionQuote
-from stopwise.spec.reading import Reading
+from stopwise.spec.reading import ChainReading
 from stopwise.spec.request import BoundsRequest, ExposureSettings, GreekSettings, Request
 from stopwise.spec.result import Estimate, Interval, Progress, Result, SurfaceFit
 from stopwise.spec.solve import Solution, Solve
@@ -73,6 +73,7 @@ __all__ = [
     "CalibrationResult",
     "CallableBond",
     "CallableNote",
+    "ChainReading",
     "ChainRequest",
     "ChainResult",
     "ConvertibleBond",
@@ -113,7 +114,6 @@ __all__ = [
     "Progress",
     "Quanto",
     "Ratchet",
-    "Reading",
     "Redemption",
     "Request",
     "Result",

@@ -22,7 +22,7 @@ from stopwise.spec.models import (
 )
 from stopwise.spec.quotes.sheet import MAX_OPTIONS
 from stopwise.spec.quotes.table import with_columns
-from stopwise.spec.reading import MAX_LABELS, Reading
+from stopwise.spec.reading import MAX_LABELS, ChainReading
 from stopwise.spec.solver import Solver
 from stopwise.spec.theory import Report
 from stopwise.spec.times import DayCount, Schedule
@@ -134,7 +134,7 @@ class ChainRequest(Spec):
 
     model: ChainModel = Field(description="Of one asset.")
     options: OptionColumns = Field(description="In the library and the SDK, also a pandas or Polars frame, or a file.")
-    reading: Reading | None = Field(
+    reading: ChainReading | None = Field(
         default=None, description="How to read a table. With it, `options` may have a vendor's headings and spellings."
     )
     style: Literal["american", "european", "bermudan"] = Field(default="american", description="Of every option.")

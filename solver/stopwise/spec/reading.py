@@ -74,7 +74,7 @@ class FileOptions(Spec):
     units: Pairs = Field(default=[], description="What columns are in, each as `NAME=UNIT`, such as `percent`.")
 
 
-class Reading(FileOptions):
+class ChainReading(FileOptions):
     """How to read a table of options, and what it lacks. A row that contradicts one of these is an error."""
 
     right: str | None = Field(default=None, description="`call` or `put`.")

@@ -9,7 +9,7 @@ from stopwise.spec.quotes.headings import QUOTES, STANDS_FOR
 from stopwise.spec.quotes.sheet import Sheet, stacked
 from stopwise.spec.quotes.symbols import read_symbol
 from stopwise.spec.quotes.units import PRICES, UNITS, check_names
-from stopwise.spec.reading import Reading, pairs
+from stopwise.spec.reading import ChainReading, pairs
 from stopwise.spec.spelling import Spelling
 
 TERMS = ("right", "strike", "expiry")
@@ -17,7 +17,7 @@ OF_THE_MODEL = ("rate", "dividend_yield")
 
 
 class Columns:
-    def __init__(self, sheet: Sheet, reading: Reading, request: Mapping[str, Any], needs_quotes: bool) -> None:
+    def __init__(self, sheet: Sheet, reading: ChainReading, request: Mapping[str, Any], needs_quotes: bool) -> None:
         self.named, self.units = pairs(reading.columns), pairs(reading.units)
         check_names(self.units)
         self.sheet = stacked(sheet, self.named)

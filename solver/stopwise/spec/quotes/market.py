@@ -10,13 +10,13 @@ from stopwise.spec.quotes.cells import value_of
 from stopwise.spec.quotes.choice import missing
 from stopwise.spec.quotes.columns import OF_THE_MODEL, TERMS, Columns
 from stopwise.spec.quotes.headings import squashed
-from stopwise.spec.reading import Reading, saying
+from stopwise.spec.reading import ChainReading, saying
 from stopwise.spec.spelling import Spelling
 
 _DAY = slice(len("2027-01-04"))
 
 
-def add_stated(columns: Columns, reading: Reading, request: dict[str, Any], model: dict[str, Any]) -> None:
+def add_stated(columns: Columns, reading: ChainReading, request: dict[str, Any], model: dict[str, Any]) -> None:
     """What `reading` says fills the gaps, and every row must agree. The request's own spot or date must suit one."""
     values, homes = columns.values, {"spot": model, "valuation_date": request}
     for name in ("right", "expiry", *homes):

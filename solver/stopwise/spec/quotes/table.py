@@ -15,7 +15,7 @@ from stopwise.spec.quotes.headings import QUOTES
 from stopwise.spec.quotes.market import add_stated, fill_model, refuse_several_markets
 from stopwise.spec.quotes.sheet import Sheet
 from stopwise.spec.quotes.units import PRICES, other_units
-from stopwise.spec.reading import Reading
+from stopwise.spec.reading import ChainReading
 
 
 def with_columns(request: Mapping[str, Any]) -> tuple[dict[str, Any], RowIndex]:
@@ -26,21 +26,21 @@ def with_columns(request: Mapping[str, Any]) -> tuple[dict[str, Any], RowIndex]:
     return plain, RowIndex.of(table).at(row - 2 for row in columns.sheet.rows)
 
 
-def with_sheet(request: Mapping[str, Any], sheet: Callable[[Reading], Sheet]) -> dict[str, Any]:
+def with_sheet(request: Mapping[str, Any], sheet: Callable[[ChainReading], Sheet]) -> dict[str, Any]:
     """The request with a file's table as its `options`."""
     reading = _reading_of(request)
     return _read(request, reading, sheet(reading))[0]
 
 
-def _reading_of(request: Mapping[str, Any]) -> Reading:
+def _reading_of(request: Mapping[str, Any]) -> ChainReading:
     try:
-        return parse(Reading, {} if request.get("reading") is None else request["reading"])
+        return parse(ChainReading, {} if request.get("reading") is None else request["reading"])
     except InvalidRequest as error:
         moved = (FieldError(pointer=f"/reading{each.pointer}", detail=each.detail) for each in error.errors)
         raise InvalidRequest(moved) from None
 
 
-def _read(given: Mapping[str, Any], reading: Reading, sheet: Sheet) -> tuple[dict[str, Any], Columns]:
+def _read(given: Mapping[str, Any], reading: ChainReading, sheet: Sheet) -> tuple[dict[str, Any], Columns]:
     request = {name: value for name, value in given.items() if name != "reading"}
     model = dict[str, Any]()
     if isinstance(request.get("model"), BaseModel | Mapping):  # otherwise the request's own check names the fault
