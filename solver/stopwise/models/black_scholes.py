@@ -9,7 +9,7 @@ import numpy as np
 
 from stopwise import spec
 from stopwise.arrays import Array, by_point, column, late_import
-from stopwise.market.clock import Clock
+from stopwise.market.clock import Clock, distinct
 from stopwise.market.curves import Accrual, variance_curve
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.models.capabilities import (
@@ -129,6 +129,11 @@ class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         drift, variance = self._increments(start, end)
         return Growth(drift, np.sqrt(variance), self.correlator, self.discount(start, end))
+
+    @property
+    def breaks(self) -> list[float]:
+        """Across a volatility's pillar, ρ √(∫σi² ∫σj²) is not the covariance ρ ∫σi σj."""
+        return distinct(time for curve in self.variances for time in curve.times[1:-1]) if self.assets > 1 else []
 
     def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
         return GrowthStretch(self, parts, years)

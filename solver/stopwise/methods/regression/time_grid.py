@@ -27,15 +27,12 @@ _SPIKE = 2.0
 def time_grid(deal: Deal, level: int = 0, european: bool = False) -> list[Instant]:
     """Each level halves every step of the one before. With `european`, only the last decision is kept."""
     laid = _with_exercise_dates(instants(deal, european), deal, level)
+    if deal.model.longest_step or deal.model.assets > 1:
+        laid = _with_breaks(laid, deal.model.breaks)
     if not isinstance(deal.model, TimeStepped):
         laid = with_waypoints(laid) if isinstance(deal.model, ProportionalSpots) and not european else laid
         return _with_short_steps(laid, deal.horizon, level, waypoints=not european) if deal.errs_between_dates else laid
-    return _with_time_steps(
-        _with_breaks(laid, deal.model.breaks if deal.model.longest_step else []),
-        deal.model,
-        level,
-        waypoints=not european and deal.style != "perpetual",
-    )
+    return _with_time_steps(laid, deal.model, level, waypoints=not european and deal.style != "perpetual")
 
 
 def extrapolated_levels(deal: Deal) -> range:
