@@ -2,6 +2,7 @@
 
 import time
 import traceback
+import zlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -80,15 +81,23 @@ def price(request):
     try:
         return stopwise.price(request, OnCpuTime()), request
     except stopwise.InvalidRequest as refusal:
-        if request["solver"]["method"] == "auto" or refusal.errors[0].pointer != "/solver/method":
+        if request["solver"]["method"] == "auto" or refusal.errors[0].pointer == "/solver/max_seconds":
             raise
     return price(request | {"solver": request["solver"] | {"method": "auto"}})
 
 
+def family_of(seed):
+    """The first to arrive, if each comes at the rate of its share. So a new family leaves other seeds as they were."""
+
+    def arrival(family):
+        return np.random.default_rng([seed, zlib.crc32(family.__name__.encode())]).exponential() / SHARES[family]
+
+    return min(SHARES, key=arrival)
+
+
 def draw(seed):
     """A family's name, and a case whose request is whole."""
-    rng = np.random.default_rng(seed)
-    family = rng.choice(list(SHARES), p=np.array(list(SHARES.values())) / sum(SHARES.values()))
+    rng, family = np.random.default_rng(seed), family_of(seed)
     while True:
         try:
             with np.errstate(all="ignore"):
