@@ -1,18 +1,23 @@
 """Interval arithmetic on any expression, over a box of states."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.enclosure import Enclosure, Interval, Ranges
 from stopwise.contracts.expressions.tree import Node
 
+Bond = Callable[[float, Value, Array], Value]
+"""A model's price of a bond, from the time, the maturity and the state."""
+
 
 class Box(Ranges):
     """Encloses expressions at each of `times`, while each row of the state lies between `low` and `high`."""
 
-    def __init__(self, times: Array, low: Array, high: Array, assets: int, factors: int) -> None:
+    def __init__(self, times: Array, low: Array, high: Array, assets: int, factors: int, bond: Bond) -> None:
         super().__init__(times, 0.0)
-        self.low, self.high, self.assets, self.factors = low, high, assets, factors
+        self.low, self.high, self.assets, self.factors, self.bond = low, high, assets, factors, bond
 
     def _enclose(self, node: Node, args: list[Enclosure]) -> Enclosure:
         match node.op:
@@ -23,7 +28,9 @@ class Box(Ranges):
                 row = node.value + (self.factors if node.op == "state" else 0)
                 return _anywhere(self.low[row], self.high[row])
             case "discount":
-                return _anywhere(0.0, np.inf)
+                if node.size or node.args[0].random:
+                    return _anywhere(0.0, np.inf)
+                return _anywhere(*(self._bonds(args[0].centre, rates) for rates in (self.high, self.low)))
             case "lag":  # a discount factor over days, which only a negative rate takes above 1
                 return _anywhere(0.0, 2.0)
             case "geometric":
@@ -32,6 +39,11 @@ class Box(Ranges):
         if node.random and not node.args:
             return _anywhere(-np.inf, np.inf)
         return super()._enclose(node, args)
+
+    def _bonds(self, maturities: Value, state: Array) -> Array:
+        """At each time. A bond falls as any factor of the rates rises, so the box's corners bound it."""
+        dated = zip(*np.broadcast_arrays(self.centres, maturities), strict=True)
+        return np.array([np.ravel(self.bond(time, maturity, state[:, None]))[0] for time, maturity in dated])
 
 
 def _anywhere(low: Value, high: Value) -> Enclosure:

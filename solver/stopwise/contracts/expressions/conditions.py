@@ -4,15 +4,24 @@ A corridor, a narrow band and a call on the worst of many assets are such region
 from today's market, so no drift leads to them. A region is given by a margin, which is 0 or more inside it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
 from stopwise.contracts.expressions.tree import Node, is_truth, operation
 
 
-def joint_conditions(node: Node, either_side: bool = False) -> Iterator[Node]:
-    """The margins of those regions. With `either_side`, the node is a condition whose failure matters too."""
-    margins = [*_margins(node, ()), *([operation("neg", _margin(node))] if either_side and is_truth(node) else [])]
+def joint_conditions(node: Node) -> Iterator[Node]:
+    """The margins of those regions."""
+    return _joint(_margins(node, ()))
+
+
+def joint_failures(node: Node) -> Iterator[Node]:
+    """Likewise of the regions in which a condition fails, such as the narrow hole that `S < 99 or S > 100` leaves."""
+    conditions = (part for part in node.walk() if is_truth(part) and moves_with_market(part) and not part.size)
+    return _joint(operation("neg", _margin(each)) for each in conditions)
+
+
+def _joint(margins: Iterable[Node]) -> Iterator[Node]:
     # The least of several margins has a concave kink, and so has a band written with abs, or with a square.
     joint = (each for each in margins if has_ridge(each, 1) or _has_random_square(each))
     yield from {each.text: each for each in joint}.values()

@@ -92,10 +92,9 @@ def european(
     if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
         values = np.concatenate([each.values for each in more if each] or [np.zeros(0)])
         found = _pooled([found, Bound.of(values)]) if len(values) >= _REPLICATES / 2 else found
-    # More dates can only be worth more to the one who decides.
-    return Estimate(
-        value=min(found.value, inf if job.deal.is_game else holding.centre) + 0.0, std_error=found.std_error
-    )
+    # More dates can only be worth more to the one who decides. What is cut off for that is the price's own noise.
+    value = min(found.value, inf if job.deal.is_game else holding.centre)
+    return Estimate(value=value + 0.0, std_error=hypot(found.std_error, found.value - value, runs[-1].rounding))
 
 
 def _more_tasks(runs: list[PrimalDual], first: Direct, found: Bound, wanted: float) -> list[Task]:

@@ -71,11 +71,10 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
                 training = DriftMixture.of(_to_both_tails(rare, lines[0], problem.horizon), _TAIL_SHARE)
             guards = Drifts.constant(np.outer([RARE, -RARE], lines[0]), problem.horizon)
             valuation = valuation or DriftMixture.of(guards, _GUARD_SHARE)
-        elif not len(rare) and estimator.hedge and _has_long_tails(problem):
+        elif estimator.hedge and _has_long_tails(problem):
             # A fit's errors grow with the spots beyond its paths, where a run's few plain paths could miss them all.
             guards = Drifts.constant(_GUARD_RADIUS * np.vstack([lines, -lines]), problem.horizon)
-            valuation = DriftMixture.of(guards, _GUARD_SHARE)
-            training = training or valuation
+            training, valuation = _with_guards(training, guards), _with_guards(valuation, guards)
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
     jumps = gaussian and any(can_jump(formula.root) for formula, _ in dated_formulas(problem))
     jump = max(float(np.ptp(search.plain)), dispersion, unseen.corridor) if jumps else 0.0
@@ -95,6 +94,14 @@ def _peaks(search: Search, lines: Array, central: float) -> Peaks:
         return peaks
     forward = forward_measure_drifts(search.problem.deal.model, search.profiles)
     return peaks + Peaks(forward, np.full(len(forward), search.dispersion))
+
+
+def _with_guards(mixture: DriftMixture | None, guards: Drifts) -> DriftMixture | None:
+    """Drifts to a rare payoff are no guard: they leave the other tail with fewer paths than plain ones would."""
+    if not mixture:
+        return DriftMixture.of(guards, _GUARD_SHARE)
+    shares = np.append((1 - _GUARD_SHARE) * mixture.shares, np.full(len(guards), _GUARD_SHARE / len(guards)))
+    return DriftMixture(mixture.drifts + guards, shares)
 
 
 def _has_long_tails(problem: Problem) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from stopwise.arrays import PILOT, Array, stream
 from stopwise.contracts.expressions.analysis import has_ridge
 from stopwise.contracts.expressions.boxes import Box
-from stopwise.contracts.expressions.conditions import joint_conditions
+from stopwise.contracts.expressions.conditions import joint_conditions, joint_failures
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.methods.regression.discrete import Problem
@@ -112,11 +112,10 @@ def scopes_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[tup
 
 def _never_entered(problem: Problem, mixture: DriftMixture | None) -> list[tuple[Node, Array]]:
     """The margins of joint conditions that next to no path met, each with its times."""
-    stops = {event.stop_if for event in problem.deal.script.events}
     watched = {
         margin.text: (margin, times)
         for formula, times in dated_formulas(problem)
-        for margin in joint_conditions(formula.root, either_side=formula in stops)
+        for margin in (*joint_conditions(formula.root), *joint_failures(formula.root))
     }
     entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}
     for instant, scope in scopes_along(problem, mixture) if watched else ():
@@ -160,7 +159,7 @@ class _Reach:
 
     def box(self, times: Array) -> Box:
         model = self.problem.deal.model
-        return Box(times, self.low, self.high, model.assets, model.factors)
+        return Box(times, self.low, self.high, model.assets, model.factors, model.bond)
 
     def is_fixed(self, node: Node, times: Array) -> bool:
         low, high = self.box(times)(node).value

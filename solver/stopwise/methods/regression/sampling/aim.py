@@ -37,7 +37,8 @@ class Aim:
         mixture = sampling.valuation
         if not (mixture and len(sampling.rare_drifts) and step.transitions):
             return Aim()
-        shifts, shares = _coordinates(step, sampling), mixture.shares[1:]
+        rare = len(sampling.rare_drifts)  # any drifts after these only guard the tails of a fit
+        shifts, shares = _coordinates(step, sampling)[:rare], mixture.shares[1 : 1 + rare]
         squares = np.square(shifts)
         lengths = squares.sum(1)
         # A drift that is spent on other steps has no say in this one.

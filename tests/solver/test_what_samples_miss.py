@@ -1,0 +1,50 @@
+"""Errors that the regression's samples do not show by their spread. The differential test found each."""
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from tests import references
+from tests.solver.deals import (
+    american,
+    assert_holds,
+    basket,
+    black_scholes,
+    certain,
+    european,
+    hull_white,
+    on,
+    price,
+    script,
+    vanilla,
+)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_fit_for_a_rare_payoff_is_checked_in_the_other_tail(seed):
+    """With no dividends, the option to exchange is never exercised early, so it is Margrabe's."""
+    model, contract = black_scholes([100, 100], 0.55, correlation=-1), basket("sum", "put", 0, on(1.75, 2.5))
+    result = certain(model, contract | {"weights": [1, -0.0035]}, relative_tolerance=0.04, seed=seed)
+    assert_holds(result, references.black_scholes("put", 100, 0.35, 1.1, 0, 2.5), converged=None)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hole_that_no_sample_falls_into_is_allowed_for(seed):
+    contract = script("S * (S < 110 or S > 110.002)", european())
+    result = certain(black_scholes(), contract, relative_tolerance=0.02, seed=seed)
+    hole = -np.diff(norm.cdf((np.log(100 / np.array([110, 110.002])) + 0.07) / 0.2))[0]
+    assert_holds(result, 100 * (1 - hole), converged=None)
+
+
+def test_a_narrow_band_of_a_bond_has_a_bound():
+    """The bond is lognormal under the forward measure, with the deviation σ B(4) √((1 - exp(-2a)) / 2a)."""
+    contract = script("100 * discount(5) if 0.85 < discount(5) < 0.85001 else 0", european())
+    deviation = 0.01 * -np.expm1(-0.2) / 0.05 * np.sqrt(-np.expm1(-0.1) / 0.1)
+    chance = -np.diff(norm.cdf((-0.16 - np.log([0.85, 0.85001])) / deviation + deviation / 2))[0]
+    assert_holds(certain(hull_white(), contract, tolerance=0.01), 100 * np.exp(-0.2) * chance, converged=None)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_european_that_is_cut_off_at_the_price_has_the_prices_error(seed):
+    found = price(black_scholes(), vanilla("call", 70, american()), relative_tolerance=0.02, seed=seed).european
+    assert abs(found.value - references.black_scholes("call", 100, 70, 0.2, 0.05, 1)) <= 4 * found.std_error
