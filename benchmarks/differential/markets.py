@@ -117,9 +117,21 @@ def share(rng):
     return Market(model | _share_terms(rng, years) | _quanto(rng, years), years, laws.Shares)
 
 
+def humped_share(rng):
+    """The forward moves away by many deviations, and comes back."""
+    years, hump = life(rng), rng.choice([-1, 1]) * log_uniform(rng, 0.03, 0.4)
+    times = [short(years * share) for share in (rng.uniform(0.1, 0.4), rng.uniform(0.5, 0.7), 1)]
+    curve = {"times": times, "values": [0.0, short(np.clip(hump / times[1], -0.9, 0.9)), 0.0]}
+    deviation = abs(curve["values"][1]) * times[1] / log_uniform(rng, 2, 40)
+    model = {"type": "black_scholes", "spot": spot(rng), "volatility": short(deviation / np.sqrt(years)), "rate": 0.03}
+    return Market(model | {pick(rng, "rate", "dividend_yield"): curve}, years, laws.Shares)
+
+
 def flat_share(rng):
+    """Now and then the carry is many times the noise."""
     years = life(rng)
     model = {"type": "black_scholes", "spot": spot(rng), "volatility": volatility(rng, years), "rate": rate(rng, years)}
+    model |= sometimes(rng, 0.15, volatility=between(rng, 0.005, 0.05), rate=short(min(0.15, 2 / years)))
     return Market(model | {"dividend_yield": pick(rng, 0.0, rate(rng, years))}, years, laws.Shares)
 
 
@@ -156,6 +168,8 @@ def jumps(rng):
     model["jump_intensity"] = short(min(wide(rng, (0.05, 3), (0.001, 50)), 20 / years))
     model["jump_mean"] = pick(rng, *[between(rng, -0.3, 0.1)] * 2, between(rng, -1.5, 0.5))
     model["jump_volatility"] = pick(rng, 0.0, *[between(rng, 0.02, 0.3)] * 3, between(rng, 0.3, 0.7))
+    crash = {"jump_mean": between(rng, -1.5, -0.5), "jump_volatility": between(rng, 0.2, 0.7)}
+    model |= sometimes(rng, 0.25, jump_intensity=short(log_uniform(rng, 1e-4, 1e-2) / max(years, 0.01)), **crash)
     return Market(model | _share_terms(rng, years) | _quanto(rng, years), years, laws.Shares)
 
 
@@ -201,10 +215,12 @@ def short_rates(rng, counts=(1, 1, 1, 2, 3)):
 
 
 def any_market(rng):
-    return pick(rng, *[share] * 4, *[shares, jumps, commodity, short_rates] * 2, heston, reverting, flat_surface)(rng)
+    return pick(
+        rng, *[share] * 4, *[shares, jumps, commodity, short_rates] * 2, heston, reverting, flat_surface, humped_share
+    )(rng)
 
 
 def markov_market(rng):
     """One in which U is a Markov process."""
     one_factor = [partial(draw, counts=[1]) for draw in (commodity, short_rates)]
-    return pick(rng, *[share] * 4, *[shares, *one_factor] * 2, jumps, reverting, flat_surface)(rng)
+    return pick(rng, *[share] * 4, *[shares, *one_factor] * 2, jumps, reverting, flat_surface, humped_share)(rng)

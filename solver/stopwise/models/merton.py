@@ -142,10 +142,10 @@ class Merton(Exact, Equity, Stationary, Diffusion):
         mean, reach = np.log(self.start) + drift * time, deviations * np.sqrt(covariance[0] * time)
         if deviations <= 1 or not self.jumps or not reach.any():
             return mean - reach, mean + reach
-        drift, variance = self._between_jumps(0, time)
+        steady, variance = self._between_jumps(0, time)
         tilts = deviations**2 / reach * _TILTS
         growth = np.expm1(np.minimum(tilts * given.jump_mean + (tilts * given.jump_volatility) ** 2 / 2, 100))
-        cumulants = tilts * drift + tilts**2 * variance / 2 + given.jump_intensity * time * growth
+        cumulants = tilts * steady + tilts**2 * variance / 2 + given.jump_intensity * time * growth
         below, above = np.log(self.start) + (cumulants + deviations**2 / 2) / tilts
         return below.max(keepdims=True), above.min(keepdims=True)
 
