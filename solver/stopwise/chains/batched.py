@@ -39,6 +39,11 @@ def price_rows(options: Options, method: str, quotes: Array | None) -> Rows:
     return implied_rows(pricer, options.terms, quotes, limits, options.relative_tolerance, greeks)
 
 
+def estimates(options: Options, terms: Array) -> Array:
+    """Prices without their intervals."""
+    return _at_one_spot(options, "auto", terms, False)[:, PRICE]
+
+
 def _price(options: Options, method: str, terms: Array, greeks: bool) -> Array:
     figures = blank(len(terms))
     for rows in groups(terms[:, SPOT]):

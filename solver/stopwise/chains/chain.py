@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
 from math import isnan, nan
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,13 @@ _SAMPLE_EXPIRY, _ANY_VOLATILITY = 1 / 365, 0.2
 _LONGEST_ERROR = 300
 
 
+class Market(NamedTuple):
+    """What some of a chain's options have in place of the request's own."""
+
+    now: date | None
+    dividend_yield: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     request: ChainRequest
@@ -32,8 +39,7 @@ class Chain:
     """A short put under the chain's model and settings. Building it checks all that the options share."""
     terms: Array
     """A row for each option."""
-    moments: list[date | None]
-    """The distinct valuation dates."""
+    markets: list[Market]
     days: Array
     """Each option's place among those."""
     quotes: Array | None
@@ -69,7 +75,9 @@ class Chain:
             note(errors, quotes == 0, "price: a quote of zero implies no volatility")
             note(errors, terms[:, EXPIRY] == 0, "expiry: it is today, so give its time of day, or the years left")
         errors |= columns.unread()
-        return Chain(request, sample, terms, moments, days, quotes, spreads, errors, [*columns.warnings])
+        return Chain(
+            request, sample, terms, [*map(Market, moments)], days, quotes, spreads, errors, [*columns.warnings]
+        )
 
     def select(self, rows: Array) -> "Chain":
         """These options, without the request's columns, so that a task carries no more than it needs."""
@@ -78,22 +86,30 @@ class Chain:
             self,
             request=self.request.model_copy(update={"options": _stand_in(self.request.options)}),
             terms=self.terms[rows],
-            moments=[self.moments[day] for day in used],
+            markets=[self.markets[day] for day in used],
             days=days,
             quotes=None if self.quotes is None else self.quotes[rows],
             spreads=None if self.spreads is None else self.spreads[:, rows],
             errors={},
         )
 
+    def at_yields(self, yields: list[tuple[Array, float]]) -> "Chain":
+        """With each of these sets of rows, which share a date, at a constant yield."""
+        markets, days = list(self.markets), self.days.copy()
+        for rows, dividend_yield in yields:
+            markets.append(Market(markets[days[rows[0]]].now, dividend_yield))
+            days[rows] = len(markets) - 1
+        return replace(self, markets=markets, days=days)
+
     def deal(self, row: int) -> Deal:
         """Like `sample`, at this option's spot and date."""
-        return _short_put(self.request, float(self.terms[row, SPOT]), self.moments[self.days[row]])
+        return _short_put(self.request, float(self.terms[row, SPOT]), self.markets[self.days[row]])
 
     def single(self, row: int, terms: Array, greeks: bool, **solver: Any) -> Request:
         """An option with these terms on this row's date as a request of its own, with changes to the solver."""
         request = self.request
         changes = {"solver": request.solver.model_copy(update=solver), "outputs": ["greeks"] * greeks}
-        return _single(request.model_copy(update=changes), terms.tolist(), self.moments[self.days[row]])
+        return _single(request.model_copy(update=changes), terms.tolist(), self.markets[self.days[row]])
 
 
 def groups(keys: Array) -> list[Array]:
@@ -188,7 +204,7 @@ class _Columns:
             raise invalid("/options", f"No option has a spot and a date that can be read. The first: {self.errors[0]}")
         good = np.delete(np.arange(self.count), list(self.errors))
         row = good[np.argmin(np.array([each.toordinal() if each else 0 for each in moments])[days[good]])]
-        return _short_put(request, float(spots[row]), moments[days[row]])
+        return _short_put(request, float(spots[row]), Market(moments[days[row]]))
 
     def _cells(self, name: str) -> list[Any]:
         column = getattr(self.request.options, name)
@@ -208,19 +224,23 @@ def _stand_in(options: OptionColumns) -> OptionColumns:
     return options.model_copy(update={name: 0.0 for name, column in options if column is not None} | {"labels": {}})
 
 
-def _short_put(request: ChainRequest, spot: float, now: date | None) -> Deal:
+def _short_put(request: ChainRequest, spot: float, market: Market) -> Deal:
     own = request.options.quoted or request.options.volatility is not None
-    return Deal.of(_single(request, [-1.0, abs(spot), _SAMPLE_EXPIRY, _ANY_VOLATILITY if own else nan, nan, spot], now))
+    return Deal.of(
+        _single(request, [-1.0, abs(spot), _SAMPLE_EXPIRY, _ANY_VOLATILITY if own else nan, nan, spot], market)
+    )
 
 
-def _single(request: ChainRequest, terms: list[float], now: date | None) -> Request:
-    clock = Clock(day_of(now), request.day_count)
+def _single(request: ChainRequest, terms: list[float], market: Market) -> Request:
+    clock = Clock(day_of(market.now), request.day_count)
     model = {name: value for name, value in request.model if name in {"type", *request.model.model_fields_set}}
     if request.options.spot is not None:
         model["spot"] = terms[SPOT]
+    if market.dividend_yield is not None:
+        model["dividend_yield"] = market.dividend_yield
     if not isnan(terms[VOLATILITY]):
         model["volatility"] = terms[VOLATILITY]
-    if (elapsed := time_of_day(now, request.day_count)) and "dividends" in model:
+    if (elapsed := time_of_day(market.now, request.day_count)) and "dividends" in model:
         # A share goes ex-dividend as its day starts, and so before any expiry on that day.
         model["dividends"] = [
             each.model_copy(update={"time": clock.time(each.time, "/model/dividends") - elapsed})

@@ -11,6 +11,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.chains.chain import SPOT, Chain, groups
+from stopwise.chains.fit.driver import Fit, fit
 from stopwise.chains.rows import (
     IMPLIED,
     IMPLIED_HIGH,
@@ -64,7 +65,8 @@ def price_chain(request: ChainRequest | Mapping[str, Any], executor: Executor | 
     began, executor = time.monotonic(), executor or InProcess()
     chain = Chain.of(parse(ChainRequest, request))
     deadline = began + chain.request.solver.max_seconds
-    rows = Rows(blank(len(chain.terms)), dict(chain.errors))
+    fitted = fit(chain, executor, deadline) if chain.request.imply else Fit(chain, {})
+    chain, rows = fitted.chain, Rows(blank(len(chain.terms)), dict(chain.errors))
     _price_together(chain, rows, executor, deadline)
     short = ~_converged(chain, rows) if chain.quotes is None else np.isnan(rows.figures[:, PRICE])
     left = [row for row in np.flatnonzero(short).tolist() if row not in rows.errors]
@@ -73,7 +75,7 @@ def price_chain(request: ChainRequest | Mapping[str, Any], executor: Executor | 
         alone = _price_alone(chain, row, executor, time.monotonic() + seconds)
         if not alone.errors or np.isnan(rows.figures[row, PRICE]):  # a wide interval is better than none
             _merge(rows, np.array([row]), alone)
-    return _result(chain, rows, time.monotonic() - began)
+    return _result(chain, rows, time.monotonic() - began).model_copy(update=fitted.fields)
 
 
 def _converged(chain: Chain, rows: Rows) -> Array:

@@ -15,7 +15,7 @@ from stopwise.spec import invalid
 from stopwise.spec.surfaces import Surface
 
 _AXES = ("strikes", "moneyness", "forward_moneyness")
-_MOST_DEVIATION = 6.0
+MOST_DEVIATION = 6.0
 """Of the log spot at an expiry. Beyond this, every option is worth nearly its upper bound."""
 _MOST_MONEYNESS = 20.0
 """A surface whose every strike is this many times the forward, or as far below it, is in the wrong units."""
@@ -41,6 +41,8 @@ class Smile:
     row: int
     columns: tuple[int, ...]
     """With `row`, where each quote is in the surface's `values`."""
+    rounding: float = 0.0
+    """Of the volatilities."""
 
     @cached_property
     def log_strikes(self) -> Array:
@@ -78,7 +80,7 @@ def implied_deviations(priced: Callable[[Array], tuple[Array, Array]], prices: A
     for _ in range(30):
         price, slope = (np.maximum(each, floor) for each in priced(deviations))
         step = np.log(np.maximum(prices, floor) / price) * price / slope
-        deviations = np.clip(deviations + step, deviations / 2, np.minimum(deviations * 2, 2 * _MOST_DEVIATION))
+        deviations = np.clip(deviations + step, deviations / 2, np.minimum(deviations * 2, 2 * MOST_DEVIATION))
         if np.abs(step[prices > 1e-9]).max(initial=0) < 1e-5:
             break
     return deviations
@@ -117,7 +119,7 @@ def smiles(surface: Surface, times: list[float], forward: Forward, pointer: str)
         )
         if quotes:
             strikes, values, columns = zip(*quotes, strict=True)
-            found.append(Smile(time, strikes, values, forward.cash(time), forward.scale(time), row, columns))
+            found.append(Smile(time, strikes, values, *forward.parts(time), row, columns, surface.rounding))
             _check(found[-1], pointer, axis)
     if not found:
         raise invalid(pointer + "/values", "The surface has only holes")
@@ -128,7 +130,7 @@ def _check(smile: Smile, pointer: str, axis: str) -> None:
     if np.abs(smile.log_moneyness).min() > np.log(_MOST_MONEYNESS):
         detail = f"No strike is near the forward, {smile.cash + smile.scale:g}: strikes are in currency units"
         raise invalid(f"{pointer}/{axis}", detail + ", and a moneyness of 0.9 is 90%")
-    if smile.deviations.max() > _MOST_DEVIATION:
+    if smile.deviations.max() > MOST_DEVIATION:
         column = smile.columns[smile.deviations.argmax()]
         raise invalid(f"{pointer}/values/{smile.row}/{column}", "This volatility is too high for its time: 0.2 is 20%")
     if smile.strikes[0] <= smile.cash:

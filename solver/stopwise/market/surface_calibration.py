@@ -7,6 +7,7 @@ following the quotes' rounding. Every choice here is continuous in the inputs, s
 markets are smooth.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import log, sqrt
@@ -21,10 +22,10 @@ from stopwise.market.surface_dupire import ForwardEquation
 
 TOLERANCE = 5e-4
 """The largest error in implied volatility at which a quote counts as met."""
-_NOISE = 1e-4
-"""An error of this size costs as much as a second derivative of 1 in ln σ, over one deviation of ln X."""
 _CLOSE, _LEAST_NOISE = 3.5e-4, 2e-6
-"""Where an error is above the first, the quotes' roughness is real, and the noise is lowered, as far as the second."""
+"""An error of the size of the noise costs as much as a second derivative of 1 in ln σ, over one deviation of ln X.
+At first the noise is the quotes' rounding. Where an error is above `_CLOSE`, their roughness is real, and the noise is
+lowered."""
 _SMOOTHING = 0.1
 """Where quotes cannot be met, this share of the worst miss is taken for noise."""
 _LEVELLING = 1.0
@@ -65,12 +66,16 @@ class Period:
         return bool(np.abs(self.errors).max() <= TOLERANCE)
 
 
+def equation_of(smiles: Sequence[Smile]) -> ForwardEquation:
+    """Its nodes seldom depend on later quotes, so a shift of those leaves the earlier periods exactly as they were."""
+    deviation = max(_USUAL_VOLATILITY * sqrt(smiles[-1].time), *(smile.deviations.max() for smile in smiles))
+    return forward_equation(_CORE * smiles[0].at_the_money, min(_REACH * deviation, 40.0))
+
+
 @lru_cache(maxsize=2048)
 def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Period, ...]:
     """One period for each smile; unless `through_arbitrage`, only up to the first that is not met."""
-    # The nodes seldom depend on later quotes, so a shift of those leaves the earlier periods exactly as they were.
-    deviation = max(_USUAL_VOLATILITY * sqrt(smiles[-1].time), *(smile.deviations.max() for smile in smiles))
-    equation, periods = forward_equation(_CORE * smiles[0].at_the_money, min(_REACH * deviation, 40.0)), list[Period]()
+    equation, periods = equation_of(smiles), list[Period]()
     for smile in smiles:
         periods.append(_period(equation, smile, periods[-1] if periods else None, False))
         if not periods[-1].met:
@@ -83,8 +88,8 @@ def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Perio
 @lru_cache(maxsize=4096)
 def _period(equation: ForwardEquation, smile: Smile, before: Period | None, smoothed: bool) -> Period:
     fit = _Fit(equation, smile, before)
-    if (worst := fit.run(noise := _NOISE)) > _CLOSE:
-        worst = fit.run(noise := max(_NOISE * (_CLOSE / worst) ** 8, _LEAST_NOISE))
+    if (worst := fit.run(noise := max(smile.rounding, _LEAST_NOISE))) > _CLOSE:
+        worst = fit.run(noise := max(noise * (_CLOSE / worst) ** 8, _LEAST_NOISE))
     if smoothed:
         fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
     return Period(smile, fit.splines.through(fit.values), fit.priced, fit.errors, fit.prices)
@@ -97,16 +102,16 @@ class _Fit:
         self.equation, self.smile = equation, smile
         self.opening = before.prices if before else np.zeros(len(equation.nodes))
         self.years = smile.time - (before.smile.time if before else 0.0)
-        self.knots = _knots(smile)
+        self.knots = knots_of(smile)
         self.splines = Spline.basis(self.knots)
-        self.basis, self.roughness = self.splines(equation.nodes), _roughness(self.splines, smile.at_the_money)
+        self.basis, self.roughness = self.splines(equation.nodes), roughness_of(self.splines, smile.at_the_money)
         self.reader, self.offset = equation.reader(smile.log_strikes)
         self.quoted, slopes = smile.prices(smile.deviations)
         self.priced, self._log_quoted = slopes > 10 * _LEAST_VEGA, _soft_log(self.quoted)
         # To first order, the error in the log price times this is the error in implied volatility.
         self.to_volatility = np.hypot(self.quoted, _LEAST_PRICE) * slopes / (slopes**2 + _LEAST_VEGA**2)
         self.to_volatility /= sqrt(smile.time)
-        self.values, self.prices, self.errors = _first_guess(self.knots, smile, before), self.opening, 0 * slopes
+        self.values, self.prices, self.errors = first_guess(self.knots, smile, before), self.opening, 0 * slopes
 
     def run(self, noise: float) -> float:
         """Minimises from the present values, and returns the worst error."""
@@ -123,7 +128,7 @@ class _Fit:
             start, cost = self.values, misses @ misses + self.values @ roughness @ self.values
             step *= min(1, _LONGEST_STEP / np.abs(step).max())
             for share in (1, 0.3, 0.1, 0.01, 0):
-                misses = self._evaluate(_bounded(start + share * step))
+                misses = self._evaluate(bounded(start + share * step))
                 if (saved := cost - misses @ misses - self.values @ roughness @ self.values) > 0:
                     break
             if saved <= 0 and not moved:
@@ -134,7 +139,7 @@ class _Fit:
         return float(np.abs(self.errors).max())
 
     def _evaluate(self, values: Array) -> Array:
-        self.values, volatility = values, np.exp(_bounded(self.basis @ values))
+        self.values, volatility = values, np.exp(bounded(self.basis @ values))
         self.prices, self._derivatives = self.equation.advance(self.opening, volatility, self.years)
         self.read = self.reader @ self.prices + self.offset
         return np.asarray(self.to_volatility * (_soft_log(self.read) - self._log_quoted))
@@ -144,7 +149,7 @@ class _Fit:
         return np.asarray(of_prices * (self.to_volatility / np.hypot(self.read, _LEAST_PRICE))[:, None])
 
 
-def _bounded(log_volatilities: Array) -> Array:
+def bounded(log_volatilities: Array) -> Array:
     return np.minimum(np.maximum(log_volatilities, _LOG_BOUNDS[0]), _LOG_BOUNDS[1])
 
 
@@ -153,7 +158,7 @@ def _soft_log(prices: Array) -> Array:
     return np.arcsinh(prices / _LEAST_PRICE)
 
 
-def _knots(smile: Smile) -> Array:
+def knots_of(smile: Smile) -> Array:
     inner, deviation = smile.log_strikes, smile.at_the_money
     if len(inner) > _MOST_KNOTS:
         low, high = np.arcsinh(inner[[0, -1]] / deviation)
@@ -165,7 +170,7 @@ def _knots(smile: Smile) -> Array:
     )
 
 
-def _roughness(basis: Spline, deviation: float) -> Array:
+def roughness_of(basis: Spline, deviation: float) -> Array:
     """The quadratic form of ∫ f''² + (f' / _LEVELLING)², with ln X measured in deviations."""
     widths, (_, slope, square, cube) = (basis.knots[1:] - basis.knots[:-1])[:, None], basis.pieces.swapaxes(0, 1)
     rise, chord = (
@@ -177,7 +182,7 @@ def _roughness(basis: Spline, deviation: float) -> Array:
     return np.asarray(weighted.T @ weighted)
 
 
-def _first_guess(knots: Array, smile: Smile, before: Period | None) -> Array:
+def first_guess(knots: Array, smile: Smile, before: Period | None) -> Array:
     """The leading terms of Dupire's formula in the total variance w: σ = √(∂w/∂t) / (1 - k w' / 2w)."""
     width, inside = 0.3 * smile.at_the_money, np.clip(knots, smile.log_strikes[0], smile.log_strikes[-1])
     left, here, right = np.interp(inside + np.array([[-width], [0], [width]]), smile.log_strikes, smile.deviations)

@@ -70,11 +70,21 @@ class ForwardEquation:
 
     def reader(self, strikes: Array) -> tuple[Array, Array]:
         """A matrix and an offset that give u at these log strikes from u at the nodes."""
+        (places, weights, offset), matrix = self.stencils(strikes), np.zeros((len(strikes), len(self.nodes)))
+        matrix[np.arange(len(strikes))[:, None], places] = weights
+        return matrix, offset
+
+    def read(self, prices: Array, strikes: Array) -> Array:
+        """u at these log strikes."""
+        places, weights, offset = self.stencils(strikes)
+        return np.asarray(np.vecdot(weights, prices[places]) + offset)
+
+    def stencils(self, strikes: Array) -> tuple[Array, Array, Array]:
+        """For each log strike, the nodes and their weights, and an offset."""
         place = np.arcsinh(strikes / self.core) / self.spacing + _HALF_NODES - 1
         place = np.minimum(np.maximum(place, -_STENCIL[0]), len(self.nodes) - 1 - _STENCIL[-1])
-        nearest, matrix = place.astype(int), np.zeros((len(strikes), len(self.nodes)))
-        lagrange = np.vander(place - nearest, len(_STENCIL)) @ _LAGRANGE
-        matrix[np.arange(len(strikes))[:, None], nearest[:, None] + _STENCIL] = lagrange
+        nearest = place.astype(int)
+        places, weights = nearest[:, None] + _STENCIL, np.vander(place - nearest, len(_STENCIL)) @ _LAGRANGE
         # u has a kink at the money, so it is the call or the put that is interpolated.
-        intrinsic = np.maximum(np.where(strikes < 0, 1, -1)[:, None] * self._forwards, 0)
-        return matrix, np.vecdot(matrix, intrinsic)
+        intrinsic = np.maximum(np.where(strikes < 0, 1, -1)[:, None] * self._forwards[places], 0)
+        return places, weights, np.vecdot(weights, intrinsic)

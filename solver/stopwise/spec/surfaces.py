@@ -44,3 +44,6 @@ class Surface(Spec):
         default=None, description="The spot at which these were quoted; by default the model's."
     )
     fit: Flag = Field(default=False, description="Whether to smooth over arbitrage in the quotes, not refuse it.")
+    rounding: Number = Field(
+        default=1e-4, ge=0, le=1e-4, description="What the values are rounded to. Finer detail is not followed."
+    )

@@ -1,0 +1,1 @@
+"""`imply`: forwards and a local volatility, fitted to a chain's bids and asks. See docs/fitting.md."""

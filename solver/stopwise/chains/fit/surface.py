@@ -1,0 +1,146 @@
+"""Fits a local volatility to one expiry after another, and writes it as a request's model."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from math import exp
+
+import numpy as np
+
+from stopwise import spec
+from stopwise.arrays import Array
+from stopwise.chains.fit.expiries import Expiry
+from stopwise.chains.fit.forwards import MOST_YIELD, PREMIUM_RISK, Parity, reaching
+from stopwise.chains.fit.period import HELD, USUAL_VOLATILITY, PeriodFit
+from stopwise.chains.fit.smiles import Ceilings, european, rough_smile
+from stopwise.market.clock import Clock
+from stopwise.market.forward import Forward
+from stopwise.market.local_surface import LocalSurface
+from stopwise.market.surface_calibration import Period, calibrate, equation_of
+from stopwise.market.surface_dupire import ForwardEquation
+from stopwise.models.local_volatility import LocalVolatility
+from stopwise.spec.surfaces import MAX_EXPIRIES
+
+_YIELD_ERROR, _FORWARD_ERROR = 0.01, 0.02
+"""The standard errors of a yield that no pair implies, and of a forward that is set free, as a share of it."""
+_DIGITS = 10
+
+
+@dataclass(frozen=True)
+class SurfaceFit:
+    """The fit so far."""
+
+    equation: ForwardEquation
+    curve: Forward
+    """Its yield has a pillar at each expiry. At those still to fit, the forward is the first estimate."""
+    ceilings: Ceilings
+    american: bool
+    paired: bool
+    """Whether any expiry has a call and a put at one strike."""
+    periods: tuple[Period, ...] = ()
+
+    @staticmethod
+    def of(curve: Forward, expiries: list[Expiry], american: bool, paired: bool) -> "SurfaceFit":
+        equation = equation_of([rough_smile(curve, each, USUAL_VOLATILITY) for each in (expiries[0], expiries[-1])])
+        return SurfaceFit(equation, curve, Ceilings.of(curve, expiries), american, paired)
+
+    def extended(self, expiries: list[Expiry], parities: list[Parity]) -> "SurfaceFit":
+        """With these next expiries as well."""
+        for expiry, parity in zip(expiries, parities, strict=True):
+            fit = self._period(expiry, parity)
+            self = replace(self, curve=fit.curve, periods=self.periods + fit.periods())
+        return self
+
+    def _period(self, expiry: Expiry, parity: Parity) -> PeriodFit:
+        """The simplest fit that meets the quotes: a tilt, and then a forward of its own, come only where they help."""
+        pillars, later = self.curve.dividend_yield.times, self.ceilings.select(self.ceilings.years > expiry.years)
+        curve = reaching(self.curve, pillars.index(expiry.years), parity.forward)
+        best = PeriodFit(self.equation, curve, self.periods, expiry, later, self.american)
+        best.centre_on_mids(held := HELD if self.paired else _YIELD_ERROR * expiry.years)
+        best.move_inside()
+        start = best
+        if self.american and 2 * len(pillars) <= MAX_EXPIRIES and _near_misses(best, _doubts(best)):
+            tilted = best.with_tilt()
+            start = tilted if _near_misses(best, np.abs(tilted.leverage).sum(axis=1)) else best
+        for freedom in (_FORWARD_ERROR, held)[: 1 + start.tilted]:
+            if _near_misses(best, _doubts(best) + best.widths):
+                trial = copy(start)
+                trial.centre_on_mids(freedom)
+                if freedom == held or _borne_out(trial, parity):
+                    trial.move_inside()
+                    left, missed = np.count_nonzero(trial.outside), np.count_nonzero(best.outside)
+                    if (
+                        left < missed
+                        if freedom == held
+                        else _worth_moving(left, missed, parity) and _borne_out(trial, parity)
+                    ):
+                        best = trial
+        best.give_up()
+        return best
+
+    def model(self, rate: float | spec.Curve, dividends: list[spec.Dividend]) -> spec.LocalVolatility:
+        smiles, yields = [period.smile for period in self.periods], self.curve.dividend_yield
+        surface = spec.Surface(
+            times=[smile.time for smile in smiles],
+            strikes=[_rounded(smile.strikes) for smile in smiles],
+            values=[_rounded(smile.volatilities) for smile in smiles],
+            rounding=0.0,
+        )
+        zeros = np.divide(yields.totals[1:], yields.times[1:]).clip(-MOST_YIELD, MOST_YIELD)
+        curve = spec.Curve(times=list(yields.times[1:]), values=zeros.tolist())
+        return spec.LocalVolatility(
+            spot=self.curve.spot, volatility=surface, rate=rate, dividend_yield=curve, dividends=dividends
+        )
+
+
+def _doubts(fit: PeriodFit) -> Array:
+    """The most by which another model's premiums may differ."""
+    return 3 * PREMIUM_RISK * fit.premiums
+
+
+def _near_misses(fit: PeriodFit, reach: Array) -> bool:
+    """Whether some quote is missed, by less than its reach."""
+    outside = fit.outside
+    return bool(np.any((outside > 0) & (outside < reach)))
+
+
+def _borne_out(fit: PeriodFit, parity: Parity) -> bool:
+    return parity.allows(fit.forward, fit.prices - fit.expiry.mids, fit.expiry)
+
+
+def _worth_moving(left: int, missed: int, parity: Parity) -> bool:
+    """A forward moves if that halves the misses. With no pairs to check it, one quote is not enough."""
+    return 2 * left + 2 * (not parity.pairs.size) <= missed
+
+
+def _rounded(numbers: tuple[float, ...]) -> list[float]:
+    return [float(f"{number:.{_DIGITS}g}") for number in numbers]
+
+
+def _local_surface(model: spec.LocalVolatility) -> LocalSurface:
+    return LocalVolatility(model, Clock(None, "ACT/365F")).surfaces[0]
+
+
+def calibrated(model: spec.LocalVolatility) -> tuple[spec.LocalVolatility, tuple[Period, ...]]:
+    """As a request will calibrate it. A fit that touches arbitrage may be hard to find again, and then gets `fit`."""
+    surface = _local_surface(model)
+    if not calibrate(surface.smiles, False)[-1].met:
+        model = model.model_copy(update={"volatility": surface.given.model_copy(update={"fit": True})})
+    return model, calibrate(surface.smiles, True)
+
+
+def model_prices(
+    model: spec.LocalVolatility, periods: tuple[Period, ...], expiries: list[Expiry], american: bool
+) -> list[Array]:
+    """Of each expiry's quotes, under the model as a request calibrates it."""
+    from stopwise.chains.fit.premiums import premiums  # loads Numba
+
+    surface, found = _local_surface(model), []
+    curve, equation = surface.forward, equation_of(surface.smiles)
+    for expiry in expiries:
+        *_, last = so_far = periods[: surface.expiries.index(expiry.years) + 1]
+        prices = exp(-curve.rate(expiry.years)) * european(equation, last.prices, expiry, *curve.parts(expiry.years))
+        if american:
+            splines = [(period.smile.time, period.log_volatility) for period in so_far]
+            prices += premiums(curve, splines, last.smile.at_the_money, expiry, 2)
+        found.append(np.maximum(prices, expiry.payoffs))
+    return found
