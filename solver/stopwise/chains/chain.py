@@ -17,12 +17,14 @@ from stopwise.problem.deal import FINEST_DEFAULT, Deal
 from stopwise.spec import Request, invalid, parse
 from stopwise.spec.base import MAX_AMOUNT, MAX_YEARS
 from stopwise.spec.chains import ChainRequest, OptionColumns
+from stopwise.spec.reading import LARGEST_USUAL
 
 SPOT = TOLERANCE + 1
 """A column of an option's terms, after those that kernels read."""
 _SHARED = ("discount_spread", "solver", "outputs", "day_count")
 _SAMPLE_EXPIRY, _ANY_VOLATILITY = 1 / 365, 0.2
 _LONGEST_ERROR = 300
+_USUAL = LARGEST_USUAL["volatility"]
 
 
 class Market(NamedTuple):
@@ -61,6 +63,8 @@ class Chain:
         note(errors, terms[:, EXPIRY] < 0, "expiry: the option has expired")
         if request.options.volatility is not None:
             terms[:, VOLATILITY] = columns.read("volatility", 0, MOST_VOLATILITY)
+            if request.model.type != "ornstein_uhlenbeck" and np.mean(terms[:, VOLATILITY] > _USUAL) > 0.5:
+                columns.warnings[f"Most of the volatilities are above {_USUAL:.0%}: 0.2 is 20%."] = None
         terms[:, TOLERANCE] = sample.tolerances[0]
         if request.solver.tolerance is None and request.solver.relative_tolerance is None:
             scale = sample.scale if request.options.spot is None else np.abs(spots)
@@ -70,7 +74,7 @@ class Chain:
             bids, asks = spreads = np.array([columns.read(side, 0, MAX_AMOUNT) for side in ("bid", "ask")])
             note(errors, bids == 0, "bid: it is zero, so the quote sets no least volatility")
             note(errors, bids > asks, "bid: it is above the ask")
-            quotes = (bids + asks) / 2
+            quotes = _mids(bids, asks)
         if quotes is not None:
             note(errors, quotes == 0, "price: a quote of zero implies no volatility")
             note(errors, terms[:, EXPIRY] == 0, "expiry: it is today, so give its time of day, or the years left")
@@ -217,6 +221,12 @@ class _Columns:
         if isinstance(now, datetime) and not isinstance(expiry, datetime):
             self.warnings["An expiry with no time of day is taken to be a whole number of days away."] = None
         return years_between(now, expiry, self.request.day_count)
+
+
+def _mids(bids: Array, asks: Array) -> Array:
+    """12.4, and not 12.399999999999999, where rounding to the usual decimals changes no more than the last bits."""
+    mids = (bids + asks) / 2
+    return np.where(np.isclose(mids.round(10), mids, rtol=1e-15, atol=0), mids.round(10), mids)
 
 
 def _stand_in(options: OptionColumns) -> OptionColumns:

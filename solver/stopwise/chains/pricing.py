@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.books.chains import chain_request
 from stopwise.chains.chain import SPOT, Chain, groups
 from stopwise.chains.fit.driver import Fit, fit
 from stopwise.chains.rows import (
@@ -41,8 +42,9 @@ from stopwise.methods.vanilla.options import (
     VOLATILITY,
     converged,
 )
+from stopwise.outputs.provenance import provenance
 from stopwise.pricing import price
-from stopwise.spec import InvalidRequest, parse
+from stopwise.spec import InvalidRequest
 from stopwise.spec.chains import ChainRequest, ChainResult
 from stopwise.spec.display import named_greeks
 from stopwise.spec.frames import json_column
@@ -63,7 +65,7 @@ def price_chain(request: ChainRequest | Mapping[str, Any], executor: Executor | 
     Raises `InvalidRequest` for a fault of the whole chain.
     """
     began, executor = time.monotonic(), executor or InProcess()
-    chain = Chain.of(parse(ChainRequest, request))
+    chain = Chain.of(chain_request(request))
     deadline = began + chain.request.solver.max_seconds
     fitted = fit(chain, executor, deadline) if chain.request.imply else Fit(chain, {})
     chain, rows = fitted.chain, Rows(blank(len(chain.terms)), dict(chain.errors))
@@ -75,7 +77,7 @@ def price_chain(request: ChainRequest | Mapping[str, Any], executor: Executor | 
         alone = _price_alone(chain, row, executor, time.monotonic() + seconds)
         if not alone.errors or np.isnan(rows.figures[row, PRICE]):  # a wide interval is better than none
             _merge(rows, np.array([row]), alone)
-    return _result(chain, rows, time.monotonic() - began).model_copy(update=fitted.fields)
+    return _result(chain, rows, fitted.fields, time.monotonic() - began).indexed(chain.request.index)
 
 
 def _converged(chain: Chain, rows: Rows) -> Array:
@@ -160,7 +162,7 @@ def _loose_limits(chain: Chain, terms: Array) -> Array:
     return np.array([[intrinsic, intrinsic, inf, abs(spot) or 1.0, cash or 1.0]])
 
 
-def _result(chain: Chain, rows: Rows, seconds: float) -> ChainResult:
+def _result(chain: Chain, rows: Rows, fitted: dict[str, Any], seconds: float) -> ChainResult:
     request, terms, figures = chain.request, chain.terms, rows.figures
     count, failed, given = len(terms), list(rows.errors), request.options
     if chain.quotes is None:
@@ -198,6 +200,8 @@ def _result(chain: Chain, rows: Rows, seconds: float) -> ChainResult:
         warnings=warnings,
         seconds=seconds,
         version=__version__,
+        provenance=provenance(request),
+        **fitted,
         **{name: _listed(figures[:, column]) for name, column in places.items()},  # type: ignore[arg-type]
     )
 

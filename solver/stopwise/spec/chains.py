@@ -23,8 +23,8 @@ from stopwise.spec.models import (
 from stopwise.spec.quotes.sheet import MAX_OPTIONS
 from stopwise.spec.quotes.table import with_columns
 from stopwise.spec.reading import MAX_LABELS, ChainReading
-from stopwise.spec.solver import Solver
-from stopwise.spec.theory import Report
+from stopwise.spec.solver import AskedSolver, Solver
+from stopwise.spec.theory import PROVENANCE, Provenance, Report
 from stopwise.spec.times import DayCount, Schedule
 
 SHOWN_ROWS = 60
@@ -142,7 +142,9 @@ class ChainRequest(Spec):
         default=None, description="For `bermudan`: an option may be exercised on those before its expiry, and then."
     )
     discount_spread: RateCurve = Field(default=0.0, description="Added to the rate in discounting the payoffs.")
-    solver: Solver = Field(default=Solver(), description="A tolerance holds for each option, and the time for all.")
+    solver: AskedSolver = Field(
+        default=Solver(), description="A tolerance holds for each option, and the time for all."
+    )
     outputs: list[Literal["greeks"]] = Field(default=[], max_length=1, description="Extra results.")
     imply: list[Literal["forwards", "surface"]] = Field(
         default=[], max_length=2, description="What to fit to the quotes. A surface comes with its forwards."
@@ -256,6 +258,7 @@ class ChainResult(Tabular):
     warnings: list[str]
     seconds: float = Field(description="Wall-clock time in the solver.")
     version: str = Field(description="Of Stopwise.")
+    provenance: Provenance | None = Field(default=None, description=PROVENANCE)
     job_id: str | None = Field(default=None, description="Set by the service.")
 
     def columns(self) -> dict[str, list[Any]]:

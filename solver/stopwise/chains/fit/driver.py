@@ -63,8 +63,8 @@ def fit(chain: Chain, executor: Executor, deadline: float) -> Fit:
         curve = surface.curve
     if "surface" in request.imply:
         ((model, periods),) = run([partial(calibrated, surface.model(*_in_years(deal)))])
-        tasks = [partial(model_prices, model, periods, quoted[part], american) for part in _parts(quoted)]
-        fields = {"model": model} | _verdicts(quoted, [each for part in run(tasks) for each in part], cells)
+        prices = run([partial(model_prices, model, periods, quoted[part], american) for part in _parts(quoted)])
+        fields = {"model": model} | _verdicts(quoted, [each for part in prices for each in part], cells)
     fields["forwards"] = forwards = [
         _forward(market, curve, expiry, estimate, cells) for expiry, estimate in zip(expiries, estimates, strict=True)
     ]

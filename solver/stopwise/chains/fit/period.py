@@ -57,7 +57,8 @@ class PeriodFit:
         self.equation, self.first_curve, self.before = equation, curve, before
         self.expiry, self.later, self.american = expiry, later, american
         last = before[-1] if before else None
-        self.start, self.opening = (last.smile.time, last.prices) if last else (0.0, np.zeros(len(equation.nodes)))
+        self.start = last.smile.time if last else 0.0
+        self.opening = last.prices if last else np.zeros(len(equation.nodes))
         self.discount, (self.cash, scale) = exp(-curve.rate(expiry.years)), curve.parts(expiry.years)
         self.smile = rough_smile(
             curve, expiry, last.smile.at_the_money / sqrt(self.start) if last else USUAL_VOLATILITY

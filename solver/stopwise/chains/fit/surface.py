@@ -67,7 +67,7 @@ class SurfaceFit:
                 trial.centre_on_mids(freedom)
                 if freedom == held or _borne_out(trial, parity):
                     trial.move_inside()
-                    left, missed = np.count_nonzero(trial.outside), np.count_nonzero(best.outside)
+                    left, missed = int(np.count_nonzero(trial.outside)), int(np.count_nonzero(best.outside))
                     if (
                         left < missed
                         if freedom == held
@@ -82,7 +82,7 @@ class SurfaceFit:
         surface = spec.Surface(
             times=[smile.time for smile in smiles],
             strikes=[_rounded(smile.strikes) for smile in smiles],
-            values=[_rounded(smile.volatilities) for smile in smiles],
+            values=[[*_rounded(smile.volatilities)] for smile in smiles],
             rounding=0.0,
         )
         zeros = np.divide(yields.totals[1:], yields.times[1:]).clip(-MOST_YIELD, MOST_YIELD)
