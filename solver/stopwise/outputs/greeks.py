@@ -93,9 +93,7 @@ def aims(deal: Deal, default: Mapping[str, float] = AIMS) -> Mapping[str, float]
     return default if asked is None else dict.fromkeys(_only(deal) or _MAIN, asked)
 
 
-def shortfalls(
-    found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float], deal: Deal | None = None
-) -> dict[str, float]:
+def shortfalls(found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float], deal: Deal) -> dict[str, float]:
     """By name, the largest error as a multiple of its aim."""
     by_name = defaultdict[str, list[Estimate]](list)
     for each, estimate in found.items():
@@ -103,11 +101,11 @@ def shortfalls(
     return {name: _relative_error(deal, name, by_name[name]) / share for name, share in aim.items()}
 
 
-def _relative_error(deal: Deal | None, name: str, estimates: list[Estimate]) -> float:
+def _relative_error(deal: Deal, name: str, estimates: list[Estimate]) -> float:
     """The largest among Greeks of one name. One that is small beside the others needs no more digits than they do."""
     least = _SMALL * max((abs(each.value) for each in estimates), default=0.0) + 1e-300
     error = max((each.std_error / max(abs(each.value), least) for each in estimates), default=0.0)
-    if not error or not deal:
+    if not error:
         return error
     return min(
         error, max(each.std_error for each in estimates) * typical_move(deal, name) / (_LEAST_STAKE * deal.scale)

@@ -108,6 +108,9 @@ class AxesBuilder:
         gaps = [later - earlier for earlier, later in pairwise(times)] or [frame.years]
         today, jump = (min(max(sqrt(years / frame.years), _NARROWEST), 1) for years in (16 * gaps[0], 4 * min(gaps)))
         drop, cells = frame.dividend_drop(self.deal, 0 * frame.start), _CELLS[len(self.levels)]
+        for state, jumps in zip(self.states, self.levels[len(frame.start) :], strict=True):
+            # Interpolation errs by a share of a jump however fine the cells, and an atom would feel all of that.
+            jumps |= {atom: False for atom in state.atoms() if any(jumps.values()) and atom not in jumps}
         for axis, jumps in enumerate(self.levels):
             centre, width, in_market = self.centre[axis], self.width[axis], axis < len(frame.start)
             levels = [] if in_market and frame.certain[axis] else self._anchors(axis)[:_MOST_ANCHORS]

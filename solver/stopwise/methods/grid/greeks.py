@@ -28,8 +28,10 @@ _SECONDS, _MOST_SECONDS = 0.04, 0.5
 times the factor by which the Greeks miss their aims, and less than the second."""
 _BUMP, _LEAST_BUMP = 1e-5, 1e-7
 """As a share of the input's typical move. On the same nodes, the grids' errors cancel in so small a difference."""
+_INVENTORY_BUMP = 1e-3
+"""An inventory's value on a grid kinks wherever two levels tie at a node, and a bump must span many such kinks."""
 _WIDE_BUMP = 0.05
-"""Likewise, where those errors do not cancel."""
+"""As a share of the input's typical move, where the grids' errors do not cancel."""
 _SAFETY = 2.0
 """A derivative converges less regularly than the value does."""
 
@@ -108,7 +110,8 @@ class GridGreeks:
     def _narrow(self, levels: range, factor: RiskFactor) -> _Slopes:
         """A one-sided difference errs in proportion to its bump, so one twice as large shows that bias."""
         room = 1 - abs(factor.level) if factor.greek == "correlation" else self._typical_move(factor.greek)
-        shift = _inward(factor, max(_BUMP * room, _LEAST_BUMP))
+        share = min(_INVENTORY_BUMP, (greeks.tolerance(self.deal) or 1) / 10) if self.deal.script.inventory else _BUMP
+        shift = _inward(factor, max(share * room, _LEAST_BUMP))
         (once,), (twice,) = (self._quotients(range(1), shift * multiple) for multiple in (1, 2))
         return _Slopes(self._quotients(levels, shift), abs(twice - once))
 

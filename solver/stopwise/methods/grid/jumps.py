@@ -11,7 +11,9 @@ from stopwise.kernels import inlined, kernel
 _REACH, _DENSITY = 12, 64
 """Of a table of the normal law: its ends in deviations, and its cells in each. Cubics then err by 1e-10."""
 _POINTS = np.arange(-_REACH * _DENSITY, _REACH * _DENSITY + 2) / _DENSITY
-_CHANCES, _SLOPES = ndtr(_POINTS), np.exp(-(_POINTS**2) / 2) / np.sqrt(2 * np.pi) / _DENSITY
+_CHANCES = ndtr(_POINTS)
+# The last bit of NumPy's exp depends on the processor, and the kernel's cache is keyed on this table.
+_SLOPES = np.array([exp(-point * point / 2) for point in _POINTS.tolist()]) / np.sqrt(2 * np.pi) / _DENSITY
 
 
 @inlined

@@ -13,7 +13,8 @@ from stopwise.arrays import Array
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
 from stopwise.contracts.expressions.tree import Formula, Node
-from stopwise.market.clock import SAME_TIME
+from stopwise.market.clock import SAME_TIME, distinct
+from stopwise.market.curves import pillars_by_size
 from stopwise.methods.grid.axes import AxesBuilder, reads, with_more_cells
 from stopwise.methods.grid.breakpoints import Gap, gaps, is_curved
 from stopwise.methods.grid.convergence import Regularity
@@ -26,11 +27,14 @@ from stopwise.methods.grid.state import Memory, Reached, StateAxis, continuous_r
 from stopwise.methods.grid.stencil import Stencil
 from stopwise.methods.grid.suitability import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.models.diffusion import Diffusion
-from stopwise.problem.deal import Deal
+from stopwise.problem.deal import FINEST_DEFAULT, Deal
 from stopwise.problem.game import stops_on_ridges
 from stopwise.problem.spacing import spacing
 from stopwise.problem.timeline import Instant, instants
 from stopwise.spec import invalid
+
+_SPIKE = FINEST_DEFAULT ** (1 / 3)
+"""One step of second order errs by about the cube of what the forward moves in it."""
 
 Date = tuple[Instant, ...]
 """The instants that share a time."""
@@ -175,7 +179,7 @@ class Layout:
 
 def laid_out(deal: Deal, reached: Reached) -> Layout:
     """The axes of state hold what a pilot simulation sees, and the values that it is known to have `reached`."""
-    dates = _dates(deal, False, deal.model.breaks)
+    dates = _dates(deal, False, _breaks(deal))
     model, script, continuous = deal.model, deal.script, continuous_rows(deal.script)
     assert isinstance(model, Diffusion)
     remembered, payoff = memories(deal, dates, continuous), _without_floor(deal)
@@ -261,7 +265,7 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
 def european_layout(layout: Layout) -> Layout:
     """The same axes, for the contract with only its last decision."""
     deal = layout.deal
-    dates = _dates(deal, True, deal.model.breaks)
+    dates = _dates(deal, True, _breaks(deal))
     times = [date[0].time for date in layout.dates]  # the events are the same, and so the state is
     remembered = [
         layout.memories[0],
@@ -269,6 +273,17 @@ def european_layout(layout: Layout) -> Layout:
     ]
     regularity = Regularity.UNEVEN if layout.regularity is Regularity.ROUGH and not layout.states else layout.regularity
     return replace(layout, dates=dates, memories=remembered, regularity=regularity, ridges=False)
+
+
+def _breaks(deal: Deal) -> list[float]:
+    """The model's, and the pillars of a spike that every grid would pass in one step, and so err alike.
+
+    Steady coefficients are averaged over a whole period, which spreads a spike over all of its steps.
+    """
+    model = deal.model
+    assert isinstance(model, Diffusion)
+    pillars = () if model.steady else pillars_by_size(model.curves(), 0.0, deal.horizon)
+    return distinct([*model.breaks, *(time for time, size in pillars if size > _SPIKE)])
 
 
 def _dates(deal: Deal, european: bool, breaks: Sequence[float]) -> list[Date]:

@@ -55,16 +55,13 @@ def _escapes(layout: Layout) -> Iterator[tuple[int, list[float]]]:
     deal, induction = layout.deal, Induction(lattice := Lattice(layout, layout.deal, 0))
     _, today = induction.dates.stages(0, np.append(deal.model.start, deal.script.opening)[:, None, None])
     points = [(Outcome([], lattice.interpolation(0.0, today, layout.memories[1]), today), np.ones((1, 1)))]
-    for date, memory in enumerate(layout.memories[1:-1]):
-        size, mass = lattice.size * prod(lattice.state_shape(memory)), 0.0
+    for date, memory in enumerate(layout.memories[1:]):
+        mass = np.zeros((lattice.size * prod(lattice.state_shape(memory)), 1))
         for outcome, chances in points:
             if outcome.lookup and any(memory.assigned):
                 yield from _beyond(lattice, memory, outcome, chances[:, 0])
-            mass += outcome.lookup.scatter(chances, size) if outcome.lookup else chances
-        points = _arriving(induction, date, np.reshape(mass, (lattice.size, -1)))
-    for outcome, chances in points:
-        if outcome.lookup and any(layout.memories[-1].assigned):
-            yield from _beyond(lattice, layout.memories[-1], outcome, chances[:, 0])
+            mass += outcome.lookup.scatter(chances, len(mass)) if outcome.lookup else chances
+        points = _arriving(induction, date, mass.reshape(lattice.size, -1)) if date + 1 < len(layout.dates) else []
 
 
 def _arriving(induction: Induction, date: int, mass: Array) -> list[tuple[Outcome, Array]]:

@@ -174,6 +174,11 @@ class StateAxis:
         offsets *= np.ptp(offsets) > _TRAVELS * plain.std(1).max()
         return StateAxis(row, logarithmic, points - offsets[:, None], list(seen), offsets.tolist())
 
+    def atoms(self) -> list[float]:
+        """The points at which the variable rests with a chance of its own, as its opening value or a floor."""
+        by_date = np.sort(self.sample[:, :PLAIN_PATHS])
+        return sorted(set(by_date[:, 1:][by_date[:, 1:] == by_date[:, :-1]].tolist()))
+
     def values(self, points: Array) -> Array:
         return np.exp(points) if self.logarithmic else points
 
