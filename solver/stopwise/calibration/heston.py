@@ -1,11 +1,15 @@
 """Heston from an implied surface, by least squares in Black volatility."""
 
-from functools import cached_property, partial
+from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import accumulate, groupby
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
 from stopwise.arrays import Array
+from stopwise.calibration.tasks import OutOfTime, Tasks
 from stopwise.market.clock import Clock
 from stopwise.market.curves import rate_curve
 from stopwise.market.forward import Forward
@@ -30,29 +34,40 @@ _STARTS = ((2.0, 0.6, -0.5), (0.5, 0.3, 0.0), (6.0, 1.5, -0.7))
 _MOST_TRIALS = 60
 _LEAST_PRICE = 1e-11
 """Over the forward. Below it the integral's rounding shows, and a price says nothing of its volatility."""
+_LEAST_DEVIATION = 1e-5
+"""Of a quote: σ√t. Implied deviations are found to about this."""
 _LARGEST_CARRY = 300
+_QUOTES_IN_A_TASK = 1000
+_TASKS_REMEMBERED = 32
+"""A task's weights take longer to find than many trials, and 5 MB to keep. Three surfaces of the largest size fit."""
 
 
-def fit_heston(given: HestonToFit, surface: Surface, clock: Clock, tolerance: float) -> tuple[Heston, list[QuoteFit]]:
-    quotes = _Quotes(_smiles(given, surface, clock))
-    free = [name for name in _BOUNDS if getattr(given, name) is None]
-    if len(quotes.volatilities) < len(free):
-        raise invalid("/surface/values", f"It takes at least {len(free)} quotes to find {', '.join(free)}")
+class _Trial(NamedTuple):
+    squared_error: float
+    parameters: Array
+    errors: Array
+
+
+def fit_heston(
+    given: HestonToFit, surface: Surface, clock: Clock, tolerance: float, tasks: Tasks
+) -> tuple[Heston, list[QuoteFit]]:
+    search = _Search(given, tasks.run(partial(_smiles, given, surface, clock)), tasks)
     found = []
-    for start in _STARTS:
-        parameters = _least_squares(quotes, given, start)
-        errors = quotes.implied(quotes.prices(parameters[None])[0])[0] - quotes.volatilities
-        found.append((float(errors @ errors), parameters, errors))
-        agrees = len(found) > 1 and abs(found[-1][0] - found[-2][0]) <= 1e-3 * found[-1][0]
-        if np.abs(errors).max() <= tolerance or agrees:
-            break
-    _, parameters, errors = min(found, key=lambda each: each[0])
+    with suppress(OutOfTime):
+        for start in _STARTS:
+            found.append(search.least_squares(start))
+            agrees = len(found) > 1 and abs(found[-1][0] - found[-2][0]) <= 1e-3 * found[-1][0]
+            if np.abs(found[-1].errors).max() <= tolerance or agrees:
+                break
+    if not search.best:
+        raise OutOfTime
+    _, parameters, errors = search.best
     misses = iter(errors.tolist())
     fits = [
         QuoteFit.of(
             f"/surface/values/{smile.row}/{column}", smile.time, strike, quoted, quoted + next(misses), tolerance
         )
-        for smile in quotes.smiles
+        for smile in search.smiles
         for column, strike, quoted in zip(smile.columns, smile.strikes, smile.volatilities, strict=True)
     ]
     return Heston(**dict(given) | dict(zip(_BOUNDS, parameters.tolist(), strict=True))), fits
@@ -68,63 +83,87 @@ def _smiles(given: HestonToFit, surface: Surface, clock: Clock) -> tuple[Smile, 
     )
     if any(abs(forward.carry(time)) > _LARGEST_CARRY for time in times):
         raise invalid("/model/rate", "By the surface's last expiry the forward leaves floating point: 0.05 is 5%")
-    return smiles(surface, times, forward, "/surface")
+    found = smiles(surface, times, forward, "/surface")
+    for smile in found:
+        if smile.deviations.min() < _LEAST_DEVIATION:
+            pointer = f"/surface/values/{smile.row}/{smile.columns[smile.deviations.argmin()]}"
+            raise invalid(pointer, "This volatility is too low for its time: 0.2 is 20%, and null is a hole")
+    return found
 
 
 class _Quotes:
-    """All of a surface's quotes in one row."""
+    """The quotes of some expiries, in one row."""
 
     def __init__(self, smiles: tuple[Smile, ...]) -> None:
-        self.smiles, self.times = smiles, np.array([smile.time for smile in smiles])
+        self.times, self._counts = np.array([smile.time for smile in smiles]), [len(smile.strikes) for smile in smiles]
         self.volatilities = np.concatenate([smile.volatilities for smile in smiles])
         self.log_moneyness = np.concatenate([smile.log_moneyness for smile in smiles])
-        self._root_times = np.repeat(np.sqrt(self.times), [len(smile.strikes) for smile in smiles])
+        self._root_times = np.repeat(np.sqrt(self.times), self._counts)
 
     def prices(self, parameters: Array) -> Array:
         """[set, quote], for parameters [set, parameter]."""
         transforms = characteristic(parameters, self.times)
-        integrals = [(transform @ weights).real for transform, weights in zip(transforms, self._weights, strict=True)]
+        weights = np.split(_weights(self.log_moneyness.tobytes()), np.cumsum(self._counts)[:-1])
+        integrals = [(transform @ each.T).real for transform, each in zip(transforms, weights, strict=True)]
         return np.exp(-np.abs(self.log_moneyness) / 2) - np.concatenate(integrals, axis=1)
 
-    def implied(self, prices: Array) -> tuple[Array, Array]:
-        """The volatilities that give these prices, and the prices' slopes in them."""
-        quoted = self.volatilities * self._root_times
+    def errors(self, parameters: Array) -> tuple[Array, Array]:
+        """The model's volatilities less the quotes, and its prices' slopes in volatility."""
+        prices, quoted = self.prices(parameters[None])[0], self.volatilities * self._root_times
         floor = np.minimum(black(self.log_moneyness, quoted)[0], _LEAST_PRICE)
         deviations = implied_deviations(partial(black, self.log_moneyness), np.maximum(prices, floor), quoted)
         slopes = black(self.log_moneyness, deviations)[1] * self._root_times
-        return deviations / self._root_times, np.where(prices > _LEAST_PRICE, slopes, np.inf)
-
-    @cached_property
-    def _weights(self) -> list[Array]:
-        """[node, strike] by expiry."""
-        weights = filon_weights(self.log_moneyness)
-        return [each.T for each in np.split(weights, np.cumsum([len(smile.strikes) for smile in self.smiles])[:-1])]
+        return deviations / self._root_times - self.volatilities, np.where(prices > _LEAST_PRICE, slopes, np.inf)
 
 
-def _least_squares(quotes: _Quotes, given: HestonToFit, start: tuple[float, float, float]) -> Array:
-    """All five parameters, with those that were given held."""
-    first, last = (smile.at_the_money**2 / smile.time for smile in (quotes.smiles[0], quotes.smiles[-1]))
-    low, high = np.array(list(_BOUNDS.values())).T
-    held = np.array([getattr(given, name) for name in _BOUNDS], float)
-    free = np.isnan(held)
-    parameters = np.where(free, np.clip([first, start[0], last, *start[1:]], low, high), held)
-    slopes = np.zeros(0)
+@lru_cache(_TASKS_REMEMBERED)
+def _weights(log_moneyness: bytes) -> Array:
+    """[quote, node]."""
+    return filon_weights(np.frombuffer(log_moneyness))
 
-    def errors(trial: Array) -> Array:
-        nonlocal slopes
-        parameters[free] = trial
-        volatilities, slopes = quotes.implied(quotes.prices(parameters[None])[0])
-        return volatilities - quotes.volatilities
 
-    def jacobian(trial: Array) -> Array:
-        """It is asked for where the errors last were, so their slopes serve."""
-        parameters[free] = trial
-        steps = 1e-5 * np.maximum(np.abs(parameters), 0.01)
-        prices = quotes.prices(np.vstack([parameters, (parameters + np.diag(steps))[free]]))
-        return ((prices[1:] - prices[0]) / steps[free, None] / slopes).T
+class _Search:
+    """For the parameters that are not given. Each trial prices the quotes in tasks."""
 
-    if free.any():
-        limits = low[free], high[free]
-        options = {"x_scale": "jac", "ftol": 1e-7, "gtol": 1e-13, "max_nfev": _MOST_TRIALS}
-        parameters[free] = least_squares(errors, parameters[free], jacobian, limits, **options).x
-    return parameters
+    def __init__(self, given: HestonToFit, smiles: tuple[Smile, ...], tasks: Tasks) -> None:
+        self.smiles, self._tasks = smiles, tasks
+        self.best: _Trial | None = None
+        self._held = np.array([getattr(given, name) for name in _BOUNDS], float)
+        counts = list(accumulate(len(smile.strikes) for smile in smiles))
+        if counts[-1] < len(free := [name for name in _BOUNDS if getattr(given, name) is None]):
+            raise invalid("/surface/values", f"It takes at least {len(free)} quotes to find {', '.join(free)}")
+        parts = groupby(zip(counts, smiles, strict=True), lambda each: (each[0] - 1) // _QUOTES_IN_A_TASK)
+        self._parts = [_Quotes(tuple(smile for _, smile in part)) for _, part in parts]
+        self._slopes = np.zeros(0)
+
+    def least_squares(self, start: tuple[float, float, float]) -> _Trial:
+        first, last = (smile.at_the_money**2 / smile.time for smile in (self.smiles[0], self.smiles[-1]))
+        low, high = np.array(list(_BOUNDS.values())).T
+        free = np.isnan(self._held)
+        parameters = np.where(free, np.clip([first, start[0], last, *start[1:]], low, high), self._held)
+
+        def errors(trial: Array) -> Array:
+            parameters[free] = trial
+            return self._try(parameters).errors
+
+        def jacobian(trial: Array) -> Array:
+            """It is asked for where the errors last were, so their slopes serve."""
+            parameters[free] = trial
+            steps = 1e-5 * np.maximum(np.abs(parameters), 0.01)
+            sets = np.vstack([parameters, (parameters + np.diag(steps))[free]])
+            prices = np.hstack(self._tasks.map(partial(_Quotes.prices, parameters=sets), self._parts))
+            return ((prices[1:] - prices[0]) / steps[free, None] / self._slopes).T
+
+        if free.any():
+            limits = low[free], high[free]
+            options = {"x_scale": "jac", "ftol": 1e-7, "gtol": 1e-13, "max_nfev": _MOST_TRIALS}
+            parameters[free] = least_squares(errors, parameters[free], jacobian, limits, **options).x
+        return self._try(parameters)
+
+    def _try(self, parameters: Array) -> _Trial:
+        parameters = parameters.copy()
+        errors, self._slopes = np.hstack(self._tasks.map(partial(_Quotes.errors, parameters=parameters), self._parts))
+        trial = _Trial(float(errors @ errors), parameters, errors)
+        if not self.best or trial.squared_error < self.best.squared_error:
+            self.best = trial
+        return trial

@@ -1,30 +1,42 @@
 """Hull-White from swaptions: the steps of its volatility, and if it is left out, its mean reversion."""
 
+from contextlib import suppress
+from functools import partial
 from math import inf
 
 from scipy.optimize import minimize_scalar
 
+from stopwise.calibration.tasks import OutOfTime, Tasks
 from stopwise.market.clock import Clock
 from stopwise.market.curves import rate_curve
-from stopwise.market.swaption_calibration import Expiry, bootstrap, by_expiry
-from stopwise.spec import HullWhite, InvalidRequest, SwaptionQuote, invalid
+from stopwise.market.swaption_calibration import Bootstrap, Expiry, Map, bootstrap, by_expiry
+from stopwise.spec import CalibrationRequest, HullWhite, InvalidRequest, invalid
 from stopwise.spec.calibration import HullWhiteToFit, QuoteFit
 
 _FASTEST_REVERSION = 1.0
 """Per year. Markets imply a few hundredths."""
 _DIFFERENT_LENGTH = 0.1
 """In years."""
+_DATES_IN_A_TASK, _DATES_A_QUOTE = 50_000, 500
+"""A quote's work grows with its swap's dates, from a fixed part that is worth about the second of these."""
 
 
 def fit_hull_white(
-    given: HullWhiteToFit, quotes: list[SwaptionQuote], clock: Clock, tolerance: float, nearest: bool
+    request: CalibrationRequest, clock: Clock, most_dates: int, tolerance: float, tasks: Tasks
 ) -> tuple[HullWhite, list[QuoteFit]]:
+    """`most_dates` is the length of the longest schedule."""
+    given, quotes = request.model, request.swaptions
+    assert isinstance(given, HullWhiteToFit)
+    assert quotes
+    in_tasks = partial(tasks.map, at_once=_DATES_IN_A_TASK // (_DATES_A_QUOTE + most_dates))
     rate = rate_curve(given.rate, clock, "/model/rate")
     forward_rate = None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate")
-    expiries = by_expiry(quotes, rate, forward_rate, clock, "/swaptions")
-    reversion = _reversion(expiries) if given.mean_reversion is None else given.mean_reversion
-    found = bootstrap(expiries, reversion)
-    if not nearest:
+    expiries = by_expiry(quotes, rate, forward_rate, clock, "/swaptions", in_tasks)
+    if given.mean_reversion is None:
+        reversion, found = _best_reversion(expiries, in_tasks)
+    else:
+        reversion, found = given.mean_reversion, bootstrap(expiries, given.mean_reversion, in_tasks)
+    if not request.fit and not tasks.out_of_time:  # a later trial might have met them
         found.refuse_too_low(tolerance)
     fits = {
         each.pointer: QuoteFit.of(each.pointer, each.expiry, each.strike, each.volatility, fitted, tolerance)
@@ -34,18 +46,27 @@ def fit_hull_white(
     return model, [fits[f"/swaptions/{index}"] for index in range(len(quotes))]
 
 
-def _reversion(expiries: list[Expiry]) -> float:
+def _best_reversion(expiries: list[Expiry], map: Map) -> tuple[float, Bootstrap]:
     """It sets how much less a long swap's rate moves than a short one's, so it shows between quotes of one expiry."""
     lengths = ([float(each.years[-1]) for each in expiry.swaptions] for expiry in expiries)
     if all(max(each) - min(each) < _DIFFERENT_LENGTH for each in lengths):
         detail = "The steps meet these quotes at any mean reversion: give it, or quote two swap lengths at one expiry"
         raise invalid("/model/mean_reversion", detail)
 
+    trials: dict[float, tuple[float, Bootstrap]] = {}  # the squared error and the steps, by mean reversion
+
     def squared_error(reversion: float) -> float:
         try:
-            fitted = bootstrap(expiries, reversion).fitted
+            found = bootstrap(expiries, reversion, map)
         except InvalidRequest:  # a quote is out of reach at this trial
             return inf
-        return sum((volatility - each.volatility) ** 2 for each, volatility in fitted.items())
+        error = sum((volatility - each.volatility) ** 2 for each, volatility in found.fitted.items())
+        trials[float(reversion)] = error, found
+        return error
 
-    return float(minimize_scalar(squared_error, bounds=(0, _FASTEST_REVERSION), options={"xatol": 1e-7}).x)
+    with suppress(OutOfTime):
+        minimize_scalar(squared_error, bounds=(0, _FASTEST_REVERSION), options={"xatol": 1e-7})
+    if not trials:  # the slowest reversion reaches the most, so it names the quote at fault; or the time is up
+        return 0.0, bootstrap(expiries, 0.0, map)
+    best = min(trials, key=lambda reversion: trials[reversion][0])
+    return best, trials[best][1]

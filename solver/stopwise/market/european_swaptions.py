@@ -23,6 +23,8 @@ _FURTHEST = 8.0
 _FAR = 40.0
 """Beyond so many deviations the normal law is 0 in floating point."""
 _LARGEST_EXPONENT = 300
+_LEAST_SPREAD = 1e-12
+"""Of the swap rate at the expiry. The price is a difference of flows near 1, so below this it is mostly rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,8 @@ class EuropeanSwaption:
         legs = Legs.of(given.schedule, given.day_count, given.floating, clock, pointer)
         if not SAME_TIME < expiry <= min(legs.fixed.times[0], legs.floating.times[0]) + SAME_TIME:
             raise invalid(pointer + "/expiry", "The expiry must lie after today, and no later than the swap's start")
+        if given.normal_volatility * sqrt(expiry) < _LEAST_SPREAD:
+            raise invalid(pointer + "/normal_volatility", "This is too small to show in the option's price: 0.01 is 1%")
         for name, curve in (("rate", rate), ("forward_rate", forward_rate)):
             if curve and np.abs(curve.at(np.array(legs.fixed.times))).max() > _LARGEST_EXPONENT:
                 raise invalid(

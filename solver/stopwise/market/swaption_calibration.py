@@ -4,9 +4,10 @@ Each expiry's quotes fix the factor's variance y there. Between two expiries h y
 y becomes y exp(-2ah) + σ² (1 - exp(-2ah)) / 2a, which gives σ. No σ will do if the variance would have to fall faster.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from math import exp, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import exprel
@@ -22,6 +23,9 @@ TOLERANCE = 1e-5
 """By default a quote is met within this normal volatility, 0.1 basis points, which is how finely they are quoted."""
 _LARGEST_VOLATILITY = 10.0
 """The most that a request may give."""
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+"""Like `map`. The work on each quote goes through it, so that a caller can share that work between processes."""
 
 
 class Expiry(NamedTuple):
@@ -52,12 +56,11 @@ class Bootstrap(NamedTuple):
 
 
 def by_expiry(
-    quotes: list[SwaptionQuote], rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointer: str
+    quotes: list[SwaptionQuote], rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointer: str, map: Map = map
 ) -> list[Expiry]:
-    swaptions = [
-        (EuropeanSwaption.of(quote, rate, forward_rate, clock, f"{pointer}/{index}"), quote)
-        for index, quote in enumerate(quotes)
-    ]
+    build = partial(_swaption, rate, forward_rate, clock)
+    pointed = [(quote, f"{pointer}/{index}") for index, quote in enumerate(quotes)]
+    swaptions = zip(map(build, pointed), quotes, strict=True)
     expiries: list[Expiry] = []
     for swaption, quote in sorted(swaptions, key=lambda each: each[0].expiry):
         if not expiries or swaption.expiry - expiries[-1].time > SAME_TIME:
@@ -66,20 +69,23 @@ def by_expiry(
     return expiries
 
 
-def bootstrap(expiries: list[Expiry], reversion: float) -> Bootstrap:
+def bootstrap(expiries: list[Expiry], reversion: float, map: Map = map) -> Bootstrap:
+    swaptions = [each for expiry in expiries for each in expiry.swaptions]
+    quoted = dict(zip(swaptions, map(partial(EuropeanSwaption.deviation, reversion=reversion), swaptions), strict=True))
     variance, time = 0.0, 0.0
-    steps, fitted, too_low = [], dict[EuropeanSwaption, float](), []
+    steps, reached, too_low = [], [], []
     for expiry in expiries:
         years, time = expiry.time - time, expiry.time
         left, unit = variance * exp(-2 * reversion * years), years * float(exprel(-2 * reversion * years))
-        wanted = _deviation(expiry.swaptions, reversion) ** 2
+        wanted = _deviation({each: quoted[each] for each in expiry.swaptions}) ** 2
         if wanted < left:
             too_low += expiry.swaptions
         variance = max(wanted, left)
         steps.append(sqrt((variance - left) / unit))
         if steps[-1] > _LARGEST_VOLATILITY:
             raise _too_high(expiry.swaptions[0])
-        fitted |= {each: each.implied(each.price(reversion, sqrt(variance))) for each in expiry.swaptions}
+        reached += [(each, sqrt(variance)) for each in expiry.swaptions]
+    fitted = dict(zip(swaptions, map(partial(_volatility, reversion), reached), strict=True))
     return Bootstrap(Curve(times=[expiry.given for expiry in expiries], values=steps), fitted, too_low)
 
 
@@ -93,15 +99,28 @@ def unmet(pointer: str, fitted: float, quoted: float) -> str:
     return f"{pointer}: not met: the model gives a volatility of {fitted:.6g}, and the quote is {quoted:.6g}."
 
 
-def _deviation(swaptions: list[EuropeanSwaption], reversion: float) -> float:
-    """That which meets one expiry's quotes, or comes nearest in least squares of their volatilities."""
+def _swaption(
+    rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointed: tuple[SwaptionQuote, str]
+) -> EuropeanSwaption:
+    quote, pointer = pointed
+    return EuropeanSwaption.of(quote, rate, forward_rate, clock, pointer)
+
+
+def _volatility(reversion: float, reached: tuple[EuropeanSwaption, float]) -> float:
+    """The normal volatility that the model gives a swaption, from the factor's deviation at its expiry."""
+    swaption, deviation = reached
+    return swaption.implied(swaption.price(reversion, deviation))
+
+
+def _deviation(quoted: dict[EuropeanSwaption, float | None]) -> float:
+    """That nearest to one expiry's quotes, in least squares of their volatilities. Each comes with its own."""
     deviations = []
-    for swaption in swaptions:
-        if not (deviation := swaption.deviation(reversion)):
+    for swaption, deviation in quoted.items():
+        if not deviation:
             raise _too_high(swaption)
         deviations.append(deviation)
     # Each normal volatility is all but proportional to the deviation.
-    slopes = np.array([swaption.volatility for swaption in swaptions]) / deviations
+    slopes = np.array([swaption.volatility for swaption in quoted]) / deviations
     return float(np.average(deviations, weights=slopes**2))
 
 

@@ -40,6 +40,14 @@ class HestonToFit(Spec):
     rho: Correlation | None = Field(default=None, description=_HELD)
 
 
+class CalibrationSolver(Spec):
+    """How long a calibration may take."""
+
+    max_seconds: Number = Field(
+        default=60.0, gt=0, le=604_800, description="Then return the best model so far, with `converged: false`."
+    )
+
+
 class CalibrationRequest(Spec):
     """A model with the fields to be found left out, and the quotes to find them from."""
 
@@ -54,6 +62,7 @@ class CalibrationRequest(Spec):
     fit: Flag = Field(
         default=False, description="Whether to come as near as possible to swaptions that no steps meet, not refuse."
     )
+    solver: CalibrationSolver = Field(default=CalibrationSolver(), description="The time allowed.")
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
 
@@ -85,7 +94,7 @@ class CalibrationResult(Report):
     quotes: list[QuoteFit] = Field(description="Swaptions in the order given; a surface by time, then strike.")
     worst_error: float = Field(description="The largest error, without its sign.")
     root_mean_square_error: float
-    converged: bool = Field(description="Whether every quote is met.")
+    converged: bool = Field(description="Whether every quote is met, and the search ended within its time.")
     warnings: list[str] = Field(description="They name the quotes that are not met.")
     seconds: float
     provenance: Provenance | None = Field(default=None, description=PROVENANCE)

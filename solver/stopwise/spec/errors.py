@@ -1,11 +1,14 @@
 """The one error that bad input raises, and its making from pydantic's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 MAX_ERRORS = 20
+MAX_MESSAGE = 2_000
+"""Characters. A message may quote the caller's own text, and a book or a chain may repeat it on every row."""
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
@@ -20,7 +23,7 @@ class InvalidRequest(ValueError):
     """The request cannot be priced as it stands; `errors` names the fields."""
 
     def __init__(self, errors: Iterable[FieldError]) -> None:
-        self.errors = list(errors)
+        self.errors = [FieldError(pointer=_brief(each.pointer), detail=_brief(each.detail)) for each in errors]
         super().__init__(self.errors)
 
     def __str__(self) -> str:
@@ -29,6 +32,24 @@ class InvalidRequest(ValueError):
 
 def invalid(pointer: str, detail: str) -> InvalidRequest:
     return InvalidRequest([FieldError(pointer=pointer, detail=detail)])
+
+
+@contextmanager
+def numerical_failures() -> Iterator[None]:
+    """Raises `InvalidRequest` for arithmetic that breaks down, where no check names the number that caused it.
+
+    `math`, NumPy's linear algebra and SciPy's solvers all report that as a `ValueError`.
+    """
+    try:
+        yield
+    except InvalidRequest:
+        raise
+    except (ArithmeticError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        detail = (
+            f"The arithmetic broke down on these inputs ({cause}): look for a number that is far too small or large"
+        )
+        raise invalid("", detail) from error
 
 
 def parse(kind: type[Parsed], data: Any) -> Parsed:
@@ -42,6 +63,12 @@ def parse(kind: type[Parsed], data: Any) -> Parsed:
 def field_errors(details: Iterable[Mapping[str, Any]], data: Any) -> list[FieldError]:
     """Pydantic's error details, whose locations start at `data`, as JSON pointers and plain words."""
     return [_field_error(detail, data) for detail, _ in zip(details, range(MAX_ERRORS), strict=False)]
+
+
+def _brief(text: str) -> str:
+    """Without its middle, if it is long: a message may name its cause at either end."""
+    half = (MAX_MESSAGE - len(" ... ")) // 2
+    return text if len(text) <= MAX_MESSAGE else f"{text[:half]} ... {text[-half:]}"
 
 
 def _field_error(detail: Mapping[str, Any], data: Any) -> FieldError:
