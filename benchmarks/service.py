@@ -9,6 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from statistics import median, quantiles
 
 import psutil
@@ -22,9 +23,9 @@ MONTHLY_PUT = changed(PUT, "contract", exercise={"style": "bermudan", "dates": {
 
 
 @contextmanager
-def serving():
-    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=WORKERS) as server:
-        eventually(lambda: metric(server, "stopwise_workers") == WORKERS)
+def serving(workers=WORKERS):
+    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=workers) as server:
+        eventually(lambda: metric(server, "stopwise_workers") == workers)
         yield server
 
 
@@ -64,6 +65,31 @@ def overhead():
     outside = median(seconds - result["seconds"] for result, seconds in calls)
     yield f"- An American put through HTTP: {median(seconds for _, seconds in calls) * 1e3:.1f} ms (median of 200)"
     yield f"  - added by the client, HTTP, the store and the pool: {outside * 1e3:.1f} ms"
+
+
+def cpu(jobs=400, clients=20):
+    """The server's own processor time, without its workers', and so much the same on a busy machine."""
+
+    def queued(server, request):
+        return ended(server, submit(server, request))
+
+    as_script = {"type": "script", "payoff": "max(40 - S, 0)", "exercise": MONTHLY_PUT["contract"]["exercise"]}
+    ways = {
+        "through /v1/price": price,
+        "queued with /v1/jobs, and then read": queued,
+        "as a script, likewise": lambda server, request: queued(server, request | {"contract": as_script}),
+    }
+    with serving(workers=1) as server:
+        process = psutil.Process(server.process.pid)
+        for name, way in ways.items():
+            way(server, MONTHLY_PUT)
+            costs = []
+            for at_once in (1, clients):
+                with ThreadPoolExecutor(at_once) as threads:
+                    before = sum(process.cpu_times()[:2])
+                    list(threads.map(partial(way, server), map(seeded, range(jobs))))
+                    costs.append((sum(process.cpu_times()[:2]) - before) / jobs * 1e3)
+            yield f"- The server's CPU for a put {name}: {costs[0]:.1f} ms, and {costs[1]:.1f} with {clients} clients"
 
 
 def saturation():
@@ -128,7 +154,7 @@ def paths(count=100_000, dates=50):
             yield f"- {count:,} paths of {dates} dates as {form}: {total:.2f} s, {solving:.2f} s of it solving"
 
 
-MEASURES = {each.__name__: each for each in (start, overhead, saturation, crowd, book, paths)}
+MEASURES = {each.__name__: each for each in (start, overhead, cpu, saturation, crowd, book, paths)}
 
 
 def report(names=()):

@@ -17,6 +17,14 @@ def write_npy(array: Any) -> bytes:
     return file.getvalue()
 
 
+def with_paths(request: Any, file: bytes) -> Any:
+    """A request, as plain data, with the file's paths as its model's."""
+    model = request.get("model") if isinstance(request, dict) else None
+    if not isinstance(model, dict) or model.get("type") != "paths" or "values" in model:
+        raise invalid("/model", "Beside an uploaded file, the model must be of type `paths`, without `values`")
+    return request | {"model": model | {"values": read_npy(file)}}
+
+
 def read_npy(data: bytes) -> Any:
     """An array of numbers. Unlike `np.load`, this never allocates on the word of the header alone."""
     file = io.BytesIO(data)

@@ -55,6 +55,7 @@ class Limits(BaseModel):
     max_queue: PositiveInt = 10_000
     max_batch_rows: PositiveInt = 250_000
     max_queued_rows: PositiveInt = 1_000_000
+    max_repeated: ByteSize = Field(default=ByteSize(32 << 20), gt=0)
     max_stored_book: ByteSize = Field(default=ByteSize(1 << 30), gt=0)
 
 

@@ -68,6 +68,7 @@ class ByHand:
     """An engine of one worker, whose tasks end when the test says."""
 
     workers = capacity = 1
+    compile_seconds = 0.0
 
     def __init__(self):
         self.started = SimpleQueue()

@@ -141,7 +141,8 @@ class Balancer(httpx.HTTPTransport):
 def test_a_rolling_restart_under_load_loses_nothing_and_ends_nothing_twice(fleet, server):
     stop = threading.Event()
     url = fleet[0].settings["database"]
-    (before,) = execute(url, "SELECT count(*) FROM jobs")[0]
+    of_callers = "jobs WHERE owner != 'nobody'"  # a server that starts stores one of its own, for a few seconds
+    (before,) = execute(url, f"SELECT count(*) FROM {of_callers}")[0]
 
     def load(call):
         with Client(fleet[0].url, transport=Balancer(fleet), retries=20, trust_env=False) as client:
@@ -166,7 +167,7 @@ def test_a_rolling_restart_under_load_loses_nothing_and_ends_nothing_twice(fleet
         prices = [each.result() for each in loads]
     assert all(prices)
     assert {each for some in prices for each in some} == {price(server, PUT)["price"]}
-    new = [id for (id,) in execute(url, f"SELECT id FROM jobs ORDER BY position OFFSET {before}")]
+    new = [id for (id,) in execute(url, f"SELECT id FROM {of_callers} ORDER BY position OFFSET {before}")]
     assert len(new) == sum(map(len, prices))
     logged = ends(fleet)
     assert {logged[id] for id in new} == {1}

@@ -1,12 +1,12 @@
 """Books of trades."""
 
-import asyncio
 import logging
 import re
 import time
 from collections.abc import Iterator
 from functools import partial
-from typing import Annotated, Literal
+from itertools import chain, islice
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -16,19 +16,23 @@ from python_multipart.multipart import parse_options_header
 
 from stopwise.books import BookOptions, Row, read_csv, read_json
 from stopwise.books.csv_writer import CsvResults
-from stopwise.books.options import CheckCount
 from stopwise.spec import InvalidRequest, parse
 from stopwise.spec.books import Totals
 from stopwise.spec.jobs import Batch
 from stopwise_service.api import schema
+from stopwise_service.api.answers import in_own_threads
 from stopwise_service.api.bodies import CSV, JSON, XLSX
 from stopwise_service.api.context import Caller, IdempotencyKey, Session, Wait
 from stopwise_service.api.documents import Document, batch_summary, item_document, respond
+from stopwise_service.jobs.limits import allowance
+from stopwise_service.jobs.sizes import NUMBER_BYTES
 from stopwise_service.logs import fields
 from stopwise_service.problems import Refusal
+from stopwise_service.settings import Limits
 from stopwise_service.store import tables
 from stopwise_service.store.records import Submission
 
+FIRST_OPTIONS = ("spot_shifts", "volatility_shifts", "decimal", "date_order")
 BatchId = Annotated[str, Path(description="The batch's `id`.")]
 
 log = logging.getLogger(__name__)
@@ -110,18 +114,19 @@ async def _submit(caller: Session, http: Request, query: Sending, idempotency_ke
     async with caller.bodies.spooled(http, caller.owner, JSON, CSV, XLSX) as (media_type, body):
         options = _options(query, http.headers["content-type"] if media_type == CSV else "")
         # Options that are not given and came after version 0.1.0 are left out, so that its fingerprints still match.
-        later = {name for name in ("encoding", "sheet") if getattr(query, name) is None}
+        later = {name for name, value in options if not value and name not in FIRST_OPTIONS}
         content = body, options.model_dump_json(exclude=later).encode()
+        sent_bytes = body.tell()
         in_thread = partial(caller.bodies.parsing, caller.owner)
 
-        def read(check_count: CheckCount) -> Iterator[Row]:
+        def read(*hooks: Any) -> Iterator[Row]:
             if media_type != JSON:
-                return read_csv(body, options, check_count)
+                return read_csv(body, options, *hooks)
             body.seek(0)
-            return read_json(caller.bodies.json(body.read()), options, check_count)
+            return read_json(caller.bodies.json(body.read()), options, *hooks)
 
         submission = await in_thread(partial(Submission.of, caller.owner, idempotency_key, content))
-        store = partial(in_thread, partial(caller.intake.store_book, submission, read))
+        store = partial(in_thread, partial(caller.intake.store_book, submission, read, sent_bytes))
         id = await caller.intake.add_batch(submission, store)
     log.info("Batch accepted", extra=fields(batch_id=id))
     return id
@@ -140,11 +145,29 @@ async def _respond(caller: Session, batch: Batch, view: View, http: Request) -> 
     pages = (list(map(item_document, rows)) for rows in caller.runner.store.rows(batch.id, view.offset, view.limit))
     if view.format == "csv" or (view.format is None and _prefers_csv(",".join(http.headers.getlist("accept")))):
         results = CsvResults(view.decimal or "point")
-        await asyncio.to_thread(lambda: list(map(results.add, pages)))
+        lines = 0
+        async for page in in_own_threads(caller.owner, map(partial(_added, results), pages)):
+            lines += page
+            _check_cells(lines, results.width, caller.runner.limits)
+        pieces = results.pieces()
+        # A full disk shows in the first two, and must do so before the status is sent.
+        first = [piece async for piece in in_own_threads(caller.owner, islice(pieces, 2))]
         headers = {"Content-Disposition": f'attachment; filename="{batch.id}.csv"'}
-        return StreamingResponse(results.pieces(), headers=headers, media_type=CSV)
+        return StreamingResponse(in_own_threads(caller.owner, chain(first, pieces)), headers=headers, media_type=CSV)
     whole = not view.offset and view.limit >= batch.counts.total
-    return StreamingResponse(_json_pieces(batch, pages, whole), media_type=JSON)
+    return StreamingResponse(in_own_threads(caller.owner, _json_pieces(batch, pages, whole)), media_type=JSON)
+
+
+def _added(results: CsvResults, page: list[Document]) -> int:
+    results.add(page)
+    return len(page)
+
+
+def _check_cells(lines: int, columns: int, limits: Limits) -> None:
+    """One row with many exposure dates gives its columns to all the others."""
+    if lines * columns * NUMBER_BYTES > limits.max_stored_book:
+        detail = f"As CSV this has {columns:,} columns, and is too large: ask for JSON, or use `offset` and `limit`"
+        raise Refusal(413, f"{detail}; {allowance(limits, 'max_stored_book')}")
 
 
 def _prefers_csv(accept: str) -> bool:

@@ -116,9 +116,12 @@ class Bodies:
             raise Refusal(413, f"The body is too large; {allowance(self._limits, 'max_body')}")
 
 
-async def form_parts(headers: Headers, body: bytes, *names: str) -> list[bytes]:
-    """Exactly these parts of a multipart body, in this order."""
+def form_parts(headers: Headers, body: bytes, *names: str) -> list[bytes]:
+    """Exactly these parts of a multipart body, in this order. Call it in a thread: the parser never yields its loop."""
+    return asyncio.run(_form_parts(headers, body, names))
 
+
+async def _form_parts(headers: Headers, body: bytes, names: Sequence[str]) -> list[bytes]:
     async def chunks() -> AsyncGenerator[bytes]:
         for start in range(0, len(body), LARGE_BODY):
             yield body[start : start + LARGE_BODY]

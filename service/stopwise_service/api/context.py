@@ -12,6 +12,7 @@ from fastapi import Depends, Header, Request
 from stopwise.spec import invalid
 from stopwise.spec.jobs import Batch
 from stopwise_service.api.access import BEARER, owner_of
+from stopwise_service.api.answers import ANSWER, Answer
 from stopwise_service.api.bodies import Bodies
 from stopwise_service.jobs.intake import Intake
 from stopwise_service.jobs.runner import Runner
@@ -36,6 +37,7 @@ class Session:
     runner: Runner
     intake: Intake
     bodies: Bodies
+    answer: Answer
     owner: str
     root: str
     """The path under which a proxy offers the service, if any."""
@@ -60,8 +62,8 @@ class Session:
 
 
 async def session_of(http: Request) -> Session:
-    state = http.app.state
-    return Session(state.runner, state.intake, state.bodies, await owner_of(http), http.scope.get("root_path", ""))
+    state, root = http.app.state, http.scope.get("root_path", "")
+    return Session(state.runner, state.intake, state.bodies, http.scope[ANSWER], await owner_of(http), root)
 
 
 async def _session(http: Request, _documented: Annotated[object, Depends(BEARER)]) -> Session:
@@ -98,11 +100,10 @@ def _header(name: str, description: str, **schema: object) -> dict[str, object]:
     return {"name": name, "in": "header", "description": description, "schema": {"type": "string", **schema}}
 
 
-BY_HAND = {
-    "security": [{BEARER.scheme_name: []}],
-    "parameters": [
-        _header("idempotency-key", _KEY, minLength=1, maxLength=MAX_KEY_LENGTH),
-        _header("prefer", _PREFER, examples=["wait=5"]),
-    ],
-}
-"""The OpenAPI of a route that calls these functions itself. As dependencies, they take longer than a small price."""
+KEY_HEADER = _header("idempotency-key", _KEY, minLength=1, maxLength=MAX_KEY_LENGTH)
+PREFER_HEADER = _header("prefer", _PREFER, examples=["wait=5"])
+
+
+def by_hand(*headers: dict[str, object]) -> dict[str, object]:
+    """The OpenAPI of a route that calls these functions itself. As dependencies, they take longer than a small job."""
+    return {"security": [{BEARER.scheme_name: []}], "parameters": list(headers)}

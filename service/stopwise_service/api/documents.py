@@ -13,24 +13,27 @@ from stopwise.spec import Progress
 from stopwise.spec.jobs import Batch, BatchCounts, JobSummary, Status
 from stopwise_service.api.bodies import JSON
 from stopwise_service.store.queries import Record
+from stopwise_service.store.records import Fresh
 
 PROBLEM_JSON = "application/problem+json"
 Document = dict[str, Any]
 
 
-def respond(document: Any, status: int = 200, location: str | None = None) -> Response:
-    return Response(to_json(document), status, {"Location": location} if location else None, JSON)
+def respond(document: Any) -> Response:
+    return Response(to_json(document), media_type=JSON)
 
 
-def job_summary(job: Record) -> JobSummary:
+def job_summary(job: Record | Fresh) -> JobSummary:
     return JobSummary.model_validate({name: getattr(job, name) for name in JobSummary.model_fields})
 
 
-def job_document(job: Record, latest: Progress | None = None) -> Document:
-    document = job_summary(job).model_dump() | _stored(job, "progress", "request", "result", "error")
+def job_json(job: Record | Fresh, latest: Progress | None = None) -> bytes:
+    """The stored texts go in unparsed: parsing a large chain's result would hold up the server for seconds."""
+    texts = {name: getattr(job, name) or "null" for name in ("progress", "request", "result", "error")}
     if latest and job.status == "running":
-        document["progress"] = latest.model_dump()
-    return document
+        texts["progress"] = latest.model_dump_json()
+    stored = "".join(f',"{name}":{text}' for name, text in texts.items())
+    return b"".join([to_json(job_summary(job)).removesuffix(b"}"), stored.encode(), b"}"])
 
 
 def batch_summary(id: str, tally: Sequence[Record], now: float) -> Batch:
@@ -57,8 +60,4 @@ def batch_summary(id: str, tally: Sequence[Record], now: float) -> Batch:
 def item_document(row: Record) -> Document:
     origin = from_json(row.origin)
     own = {"id": origin["id"], "labels": origin["labels"], "quantity": origin.get("quantity"), "status": row.status}
-    return own | _stored(row, "result", "error")
-
-
-def _stored(record: Record, *names: str) -> Document:
-    return {name: (text := getattr(record, name)) and from_json(text) for name in names}
+    return own | {name: (text := getattr(row, name)) and from_json(text) for name in ("result", "error")}

@@ -5,39 +5,46 @@ import logging
 from collections.abc import AsyncIterable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi import Request as HttpRequest
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
+from starlette.datastructures import Headers
 
-from stopwise.spec import CalibrationResult, ChainResult, Result, invalid, parse
+from stopwise.books.chains import with_file
+from stopwise.spec import CalibrationResult, ChainResult, Result, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
 from stopwise_service.api.context import (
-    BY_HAND,
+    KEY_HEADER,
+    PREFER_HEADER,
     Caller,
-    IdempotencyKey,
     Session,
-    Wait,
+    by_hand,
     idempotency_key_of,
     session_of,
     wait_of,
 )
-from stopwise_service.api.documents import PROBLEM_JSON, job_document, job_summary, respond
+from stopwise_service.api.documents import PROBLEM_JSON, job_json, job_summary
 from stopwise_service.jobs.kinds import KINDS
+from stopwise_service.jobs.opening import is_plain
 from stopwise_service.logs import fields
-from stopwise_service.npy import read_npy
+from stopwise_service.npy import with_paths
 from stopwise_service.problems import Refusal
 from stopwise_service.store import tables
 from stopwise_service.store.database import DatabaseDown
 from stopwise_service.store.queries import Record
-from stopwise_service.store.records import Ending, StoredRequest, Submission
+from stopwise_service.store.records import Fresh, StoredRequest, Submission
 
 PRICE_WAIT_SECONDS = 120
+FILES = {"price": ("values", with_paths), "chain": ("options", with_file)}
+"""By kind of job: the part of a form that holds a file, and how it goes into the request."""
+BY_HAND = by_hand(KEY_HEADER, PREFER_HEADER)
 JobId = Annotated[str, Path(description="The job's `id`.")]
 
 log = logging.getLogger(__name__)
@@ -82,11 +89,12 @@ async def calibrate(http: HttpRequest) -> Response:
     return await _answer(http, "calibration")
 
 
-@router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY)
-async def submit_job(caller: Caller, http: HttpRequest, idempotency_key: IdempotencyKey = None) -> Response:
-    """Queues a job. From this answer on, it survives a crash of the server."""
-    id, _ = await _submit(caller, http, "price", idempotency_key, awaited=False)
-    return _respond(caller, await _find(caller, id), 202)
+@router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY | by_hand(KEY_HEADER))
+async def submit_job(http: HttpRequest) -> Response:
+    """Queues a job. From this answer on, it survives a crash of the server. A small one may have ended already."""
+    caller = await session_of(http)
+    id, ended = await _submit(caller, http, "price", awaited=False)
+    return _respond(caller, ended or await _find(caller, id), 202)
 
 
 @router.get("/jobs")
@@ -100,17 +108,26 @@ async def list_jobs(caller: Caller, paging: Annotated[Paging, Query()]) -> JobPa
     )
 
 
-@router.get("/jobs/{id}", response_model=Job)
-async def read_job(caller: Caller, id: JobId, wait: Wait) -> Response:
+@router.get("/jobs/{id}", response_model=Job, openapi_extra=by_hand(PREFER_HEADER))
+async def read_job(http: HttpRequest, id: JobId) -> Response:
     """The job as it stands, or once it has ended if `Prefer` asks to wait."""
-    return _respond(caller, await _awaited(caller, id, wait))
+    caller = await session_of(http)
+    return _respond(caller, await _awaited(caller, id, wait_of(http)))
 
 
 async def _find(caller: Caller, id: JobId) -> Record:
-    return await caller.find("job", caller.runner.store.job, id)
+    job = await _find_small(caller, id)
+    if job.status == "succeeded" and job.result is None:
+        await caller.answer.await_turn(caller.owner, caller.runner.limits.max_upload_seconds)
+        return await caller.find("job", caller.runner.store.job, id)
+    return job
 
 
-OwnJob = Annotated[Record, Depends(_find)]
+async def _find_small(caller: Caller, id: JobId) -> Record:
+    return await caller.find("job", caller.runner.store.small_job, id)
+
+
+OwnJob = Annotated[Record, Depends(_find_small)]
 
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
@@ -119,19 +136,19 @@ async def follow_job(caller: Caller, job: OwnJob) -> AsyncIterable[ServerSentEve
 
     The stream ends without `done` if the server stops or loses its database, or the job is deleted.
     """
-    runner, store = caller.runner, caller.runner.store
-    with runner.signals.listen(job.id, progress=True) as news, suppress(DatabaseDown):
-        current = await store.call(store.job, caller.owner, job.id)
-        if current and current.finished_at is None:
+    runner = caller.runner
+    with runner.signals.listen(job.id, progress=True) as news, suppress(DatabaseDown, Refusal):
+        current = await _find(caller, job.id)
+        if current.finished_at is None:
             if news.empty() and (latest := runner.progress(job.id)):
                 news.put_nowait(latest.model_dump_json())
             sent = None
             while progress := await news.get():
                 if progress != sent:  # what another server reports is read again and again
                     yield ServerSentEvent(event="progress", raw_data=(sent := progress))
-            current = await store.call(store.job, caller.owner, job.id)
-        if current and current.finished_at is not None:
-            yield ServerSentEvent(event="done", raw_data=to_json(job_document(current)).decode())
+            current = await _find(caller, job.id)
+        if current.finished_at is not None:
+            yield ServerSentEvent(event="done", raw_data=job_json(current).decode())
 
 
 @router.post("/jobs/{id}/cancel", response_model=Job)
@@ -148,41 +165,43 @@ async def delete_job(caller: Caller, job: OwnJob) -> None:
     await caller.runner.store.call(caller.runner.store.forget, tables.jobs, job.id)
 
 
-async def _submit(
-    caller: Session, http: HttpRequest, kind: str, idempotency_key: str | None, awaited: bool
-) -> tuple[str, Ending | None]:
-    async with caller.bodies.read(http, caller.owner, JSON, MULTIPART) as (media_type, body):
-        parts = [body] if media_type == JSON else await form_parts(http.headers, body, "request", "values")
-        accept = partial(_accept, caller, kind, idempotency_key, *parts)
-        submission, request = await caller.bodies.parsing(caller.owner, accept, len(body))
-        id, ending = await caller.intake.add_job(submission, request, awaited)
+async def _submit(caller: Session, http: HttpRequest, kind: str, awaited: bool) -> tuple[str, Fresh | None]:
+    idempotency_key = idempotency_key_of(http)
+    async with caller.bodies.read(http, caller.owner, JSON, *[MULTIPART] * (kind in FILES)) as (media_type, body):
+        form = http.headers if media_type == MULTIPART else None
+        accept = partial(_accept, caller, kind, idempotency_key, body, form)
+        # A small workbook may unpack to megabytes.
+        submission, request, plain = await caller.bodies.parsing(caller.owner, accept, inf if form else len(body))
+        id, ending = await caller.intake.add_job(submission, request, awaited or plain)
     asyncio.get_running_loop().call_soon(partial(log.info, "Job accepted", extra=fields(job_id=id)))  # after answering
     return id, ending
 
 
 def _accept(
-    caller: Session, kind: str, idempotency_key: str | None, text: bytes, npy: bytes | None = None
-) -> tuple[Submission, StoredRequest]:
-    data = caller.bodies.json(text)
-    if npy is not None:
-        model = data.get("model") if isinstance(data, dict) else None
-        if not isinstance(model, dict) or model.get("type") != "paths" or "values" in model:
-            raise invalid("/model", "Beside an uploaded file, the model must be of type `paths`, without `values`")
-        model["values"] = read_npy(npy)
-    stored = StoredRequest.of(parse(KINDS[kind].request_type, data), kind)
-    return Submission.of(caller.owner, idempotency_key, [stored.text.encode(), stored.npy or b""]), stored
+    caller: Session, kind: str, idempotency_key: str | None, body: bytes, form: Headers | None
+) -> tuple[Submission, StoredRequest, bool]:
+    if form:
+        name, attach = FILES[kind]
+        text, file = form_parts(form, body, "request", name)
+        data = attach(caller.bodies.json(text), file)
+    else:
+        data = caller.bodies.json(body)
+    request = parse(KINDS[kind].request_type, data)
+    stored = StoredRequest.of(request, kind)
+    submission = Submission.of(caller.owner, idempotency_key, [stored.text.encode(), stored.npy or b""])
+    return submission, stored, is_plain(request)
 
 
 async def _answer(http: HttpRequest, kind: str) -> Response:
     """The job's result or error, or the job itself if it does not end within the wait."""
     caller, wait = await session_of(http), wait_of(http)
-    id, ending = await _submit(caller, http, kind, idempotency_key_of(http), awaited=True)
-    job: Ending | Record = ending or await _awaited(caller, id, PRICE_WAIT_SECONDS if wait is None else wait)
+    id, ending = await _submit(caller, http, kind, awaited=True)
+    job: Fresh | Record = ending or await _awaited(caller, id, PRICE_WAIT_SECONDS if wait is None else wait)
     if job.result:
         return Response(job.result, media_type=JSON)
     if job.error:
         return Response(job.error, from_json(job.error)["status"], {"Location": _location(caller, id)}, PROBLEM_JSON)
-    if isinstance(job, Ending) or job.status == "cancelled":
+    if job.status == "cancelled":
         raise Refusal(409, "The job was cancelled")
     return _respond(caller, job, 202)
 
@@ -191,9 +210,9 @@ async def _awaited(caller: Session, id: str, seconds: float | None) -> Record:
     return await caller.await_end(id, seconds, lambda: _find(caller, id))
 
 
-def _respond(caller: Session, job: Record, status: int = 200) -> Response:
-    document = job_document(job, caller.runner.progress(job.id))
-    return respond(document, status, _location(caller, job.id) if status == 202 else None)
+def _respond(caller: Session, job: Record | Fresh, status: int = 200) -> Response:
+    headers = {"Location": _location(caller, job.id)} if status == 202 else None
+    return Response(job_json(job, caller.runner.progress(job.id)), status, headers, JSON)
 
 
 def _location(caller: Session, id: str) -> str:

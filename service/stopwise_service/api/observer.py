@@ -8,6 +8,7 @@ import time
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from stopwise_service.api.answers import ANSWER, Answer
 from stopwise_service.api.errors import explain
 from stopwise_service.logs import fields, request_id
 from stopwise_service.metrics import Metrics
@@ -45,10 +46,12 @@ class Observer:
                 given = dict(message["headers"])
                 added = [(name, value.encode()) for name, value in own.items() if name not in given]
                 message["headers"] = [*message["headers"], *added]
-            await send(message)
+            await answer.send(message)
 
+        answer = scope[ANSWER] = Answer(send)
         try:
-            await self._app(scope, receive, send_with_headers)
+            async with answer:
+                await self._app(scope, receive, send_with_headers)
         except Exception as error:
             log.exception("A request failed")
             if not status:

@@ -14,6 +14,7 @@ from pydantic_core import to_json
 import stopwise
 from stopwise.books.chains import with_file
 from stopwise.spec import Bounds, BoundsRequest, parse
+from stopwise.spec.errors import numerical_failures
 from stopwise_service.api import schema
 from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
 from stopwise_service.api.context import Caller
@@ -41,7 +42,8 @@ async def bounds(caller: Caller, http: Request) -> Bounds:
         request = await caller.bodies.parsing(
             caller.owner, lambda: parse(BoundsRequest, caller.bodies.json(body)), len(body)
         )
-    return stopwise.bounds(request)
+    with numerical_failures():
+        return stopwise.bounds(request)
 
 
 @router.get("/healthz", tags=["Operations"])
@@ -54,7 +56,7 @@ async def health() -> Health:
 async def readiness(http: Request) -> Health:
     """Passes if a job sent now would be stored and has a worker to run on."""
     runner: Runner = http.app.state.runner
-    if runner.stopping or not runner.engine.workers:
+    if runner.stopping or not runner.engine.serving:
         raise Refusal(503, "The server is stopping" if runner.stopping else "No worker is ready", RETRY_SOON)
     await http.app.state.upkeep.probe()
     return Health()
@@ -86,9 +88,11 @@ async def examples() -> dict[str, Any]:
 @router.post("/quotes.json", include_in_schema=False)
 async def quotes(caller: Caller, http: Request) -> Response:
     """Reads the table pasted into the page as `stopwise chain` reads a file."""
+
+    def read() -> bytes:
+        request, table = form_parts(http.headers, body, "request", "options")
+        return to_json(with_file(caller.bodies.json(request), table)["options"])
+
     async with caller.bodies.read(http, caller.owner, MULTIPART) as (_, body):
-        request, table = await form_parts(http.headers, body, "request", "options")
-        options = await caller.bodies.parsing(
-            caller.owner, lambda: to_json(with_file(caller.bodies.json(request), table)["options"])
-        )
+        options = await caller.bodies.parsing(caller.owner, read)
     return Response(options, media_type=JSON)

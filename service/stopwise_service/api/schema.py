@@ -1,7 +1,7 @@
 """The parts of the OpenAPI document that FastAPI cannot see: bodies, their examples, and problem documents."""
 
 import json
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -19,7 +19,9 @@ Times are years from now or ISO dates. Rates are per year and continuously compo
 Amounts are in the currency units of the spot and the strike.
 """
 _REF = "#/components/schemas/{model}"
-_EXAMPLE_FILES = files("stopwise_service") / "examples"
+_PACKAGE = Path(__file__).parents[1]
+_EXAMPLE_FILES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parents[1] / "examples"
+"""A wheel holds them in the package, and a checkout at its top."""
 
 EXAMPLES: Document = {
     file.name.removesuffix(".json"): json.loads(file.read_bytes())

@@ -14,6 +14,14 @@ class Engine(Protocol):
         """How many are ready now."""
 
     @property
+    def serving(self) -> bool:
+        """Whether one is ready, or is only being replaced."""
+
+    @property
+    def compile_seconds(self) -> float:
+        """The time so far in which any worker has been compiling kernels."""
+
+    @property
     def capacity(self) -> int:
         """How many tasks in flight keep them all busy; at least 1."""
 

@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 class Cluster:
     """An `Engine` that stays connected to a scheduler inside the `with` block, through its restarts too."""
 
+    compile_seconds = 0.0
+    """Its workers compile before they take a task."""
+
     def __init__(self, address: str, ca_file: Path | None, cert: Path | None, key: Path | None) -> None:
         files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}
         self._security = Security(**{name: str(path) for name, path in files.items() if path})
@@ -44,6 +47,10 @@ class Cluster:
     @property
     def workers(self) -> int:
         return self._threads if self._threads and self._client.status == "running" else 0
+
+    @property
+    def serving(self) -> bool:
+        return bool(self.workers)
 
     @property
     def capacity(self) -> int:

@@ -13,6 +13,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
 from stopwise.executor import Task
@@ -101,7 +102,7 @@ class Dispatcher:
 
 
 class Share:
-    """One job's `Executor`. The time in which the job has no worker at all is added to its deadlines."""
+    """One job's `Executor`. The time in which it has no worker, or kernels are compiled, is added to its deadlines."""
 
     def __init__(self, dispatcher: Dispatcher, account: _Account, joined_at: float, large: bool) -> None:
         self.account = account
@@ -118,8 +119,8 @@ class Share:
         self._error: BaseException | None = None
         self._abandoned = False
         self._in_rounds = False
-        self._waited = 0.0
         self._waiting_since: float | None = None
+        self._restart_clock()
 
     @property
     def rank(self) -> tuple[float, float]:
@@ -143,36 +144,36 @@ class Share:
 
     def run(self, task: Task, seconds: float) -> Any:
         """Runs a task that is no round of the solver's, and starts the job's clock afresh. Raises `TimeoutError`."""
-        self._in_rounds, self._waited = False, 0.0
+        self._in_rounds = False
+        self._restart_clock()
         try:
-            results = self._round([task], time.monotonic() + seconds)
+            return _only(self._round([task], time.monotonic() + seconds))
         finally:
-            self._waited = 0.0
-        if not results:
-            raise TimeoutError
-        return results[0]
+            self._restart_clock()
 
-    async def run_from_loop(self, task: Task) -> Any:
+    async def run_from_loop(self, task: Task, seconds: float) -> Any:
         """Likewise with no thread to wake, which counts in a small job. Cancel it to stop the task."""
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
-        with self._changed:
-            self._wake = partial(loop.call_soon_threadsafe, ended.set)
-            self._waiting.append((0, task))
-            self._dispatch()
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        self._wake = partial(loop.call_soon_threadsafe, woken.set)
+        pauses = self._pauses([task], time.monotonic() + seconds)
         try:
-            await ended.wait()
+            while True:
+                with self._changed:
+                    if (pause := next(pauses, None)) is None:
+                        break
+                alarm = loop.call_later(pause, woken.set)
+                await woken.wait()
+                alarm.cancel()
+                woken.clear()
         finally:
-            with self._changed:
-                results, error = self._end_round()
-        if error is not None:
-            raise error
-        return results[0]
+            outcome = self._end_round()
+        return _only(self._leading(*outcome))
 
     def abandon(self) -> None:
         """Makes `map` and `run` raise `Abandoned`, now and from now on. Any thread may call it."""
         with self._changed:
             self._abandoned = True
-            self._changed.notify()
+            self._wake()
 
     def start_task(self) -> None:
         now = time.monotonic()
@@ -180,43 +181,53 @@ class Share:
             self._waited += now - self._waiting_since
             self._waiting_since = None
         index, task = self._waiting.popleft()
+        compiled = self._dispatcher.engine.compile_seconds
         future = self._dispatcher.engine.submit(task)
         self._running[future] = index
-        future.add_done_callback(partial(self._task_ended, now))
+        future.add_done_callback(partial(self._task_ended, now - compiled))
 
     def _round(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
         with self._changed:
-            if self._seconds_left(deadline) > 0:
-                self._waiting.extend(enumerate(tasks))
-                self._dispatch()
-                while not self._round_is_over() and (left := self._seconds_left(deadline)) > 0:
-                    self._sleep(min(max(left, SHORTEST_SLEEP), LONGEST_SLEEP))
-            results, error = self._end_round()
+            for pause in self._pauses(tasks, deadline):
+                self._changed.wait(pause)
+            outcome = self._end_round()
+        return self._leading(*outcome)
+
+    def _pauses(self, tasks: Sequence[Task], deadline: float) -> Iterator[float]:
+        """Starts a round, and until it is over gives the seconds to sleep unless woken. Step it with the lock held."""
+        if self._seconds_left(deadline) > 0:
+            self._waiting.extend(enumerate(tasks))
+            self._dispatch()
+        while not self._round_is_over() and (left := self._seconds_left(deadline)) > 0:
+            began = time.monotonic()
+            yield min(max(left, SHORTEST_SLEEP), LONGEST_SLEEP)
+            if self._running and not self._dispatcher.engine.workers:
+                self._waited += time.monotonic() - began
+
+    def _end_round(self) -> tuple[dict[int, Any], BaseException | None]:
+        with self._changed:
+            self._waiting.clear()
+            self._waiting_since = None
+            for future in list(self._running):
+                future.cancel()
+            self._running.clear()
+            outcome = self._results, self._error
+            self._results, self._error = {}, None
+            return outcome
+
+    def _leading(self, results: dict[int, Any], error: BaseException | None) -> list[Any]:
         if self._abandoned:
             raise Abandoned
         if error is not None:
             raise error
-        ready = next(index for index in range(len(tasks) + 1) if index not in results)
-        return [results[index] for index in range(ready)]
+        return [results[index] for index in takewhile(results.__contains__, count())]
 
-    def _end_round(self) -> tuple[dict[int, Any], BaseException | None]:
-        self._waiting.clear()
-        self._waiting_since = None
-        for future in list(self._running):
-            future.cancel()
-        self._running.clear()
-        outcome = self._results, self._error
-        self._results, self._error = {}, None
-        return outcome
-
-    def _sleep(self, seconds: float) -> None:
-        began = time.monotonic()
-        self._changed.wait(seconds)
-        if self._running and not self._dispatcher.engine.workers:
-            self._waited += time.monotonic() - began
+    def _restart_clock(self) -> None:
+        self._waited, self._compiled_before = 0.0, self._dispatcher.engine.compile_seconds
 
     def _seconds_left(self, deadline: float) -> float:
-        return deadline + self._waited - (self._waiting_since or time.monotonic())
+        compiling = self._dispatcher.engine.compile_seconds - self._compiled_before
+        return deadline + self._waited + compiling - (self._waiting_since or time.monotonic())
 
     def _dispatch(self) -> None:
         if self._waiting and not self._running:
@@ -224,10 +235,11 @@ class Share:
         self._dispatcher.dispatch()
 
     def _task_ended(self, started: float, future: Future[Any]) -> None:
+        """`started` is by a clock that stands still while kernels are compiled."""
         with self._changed:
             if future not in self._running:
                 return
-            seconds = time.monotonic() - started
+            seconds = max(time.monotonic() - self._dispatcher.engine.compile_seconds - started, 0.0)
             self._dispatcher.charge(self, seconds)
             self.slow = self._large or seconds > SLOW_TASK_SECONDS
             if future.cancelled():
@@ -242,3 +254,9 @@ class Share:
 
     def _round_is_over(self) -> bool:
         return self._abandoned or self._error is not None or not (self._waiting or self._running)
+
+
+def _only(results: list[Any]) -> Any:
+    if not results:
+        raise TimeoutError
+    return results[0]

@@ -1,19 +1,20 @@
 """The kinds of job. The store, the queue and the workers know a request only through its kind's entry here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from math import inf
 from typing import Any
 
 from pydantic import BaseModel
 
 import stopwise
-from stopwise.chains.chain import sample_deal
+from stopwise.chains.chain import largest_option, sample_deal
 from stopwise.executor import Executor
-from stopwise.market.request_times import clock_of, time_report
-from stopwise.spec import CalibrationRequest, CalibrationResult, ChainRequest, ChainResult, Progress, Request, Result
-from stopwise_service.jobs.limits import check_size, timed
+from stopwise.methods.protocol import Size
+from stopwise.spec import CalibrationRequest, ChainRequest, InvalidRequest, Progress, Request
+from stopwise.spec.errors import numerical_failures
+from stopwise_service.jobs.limits import AnyRequest, check_repeats, check_size, timed
+from stopwise_service.jobs.sizes import schedules
 from stopwise_service.settings import Limits
 
 OnProgress = Callable[[Progress], None]
@@ -21,48 +22,54 @@ OnProgress = Callable[[Progress], None]
 
 @dataclass(frozen=True)
 class Kind:
-    request_type: type[BaseModel]
-    check: Callable[[Any, Limits], None]
-    """Raises `InvalidRequest` if the request is invalid or too large. It runs in a worker."""
-    solve: Callable[[Any, Limits, Executor, OnProgress], BaseModel]
-    """Makes the same check, by the end of its first task, and leaves all heavy work to the executor.
+    """Each says how large a request is and how to solve it, and all are held to the same limits here."""
 
-    Given the same results, it must ask for the same tasks.
-    """
+    request_type: type[AnyRequest]
+    size: Callable[[Any], Size]
+    """Raises `InvalidRequest` if the request is invalid. It runs in a worker."""
+    solver: Callable[[Any, Executor, OnProgress, Callable[[Size], None]], BaseModel]
+    """Leaves all heavy work to the executor, in short tasks. Given the same results, it must ask for the same tasks."""
+    sizes_itself: bool = False
+    """Whether the solver reports the size before its first task, which saves building the request twice."""
 
+    @numerical_failures()
+    def check(self, request: AnyRequest, limits: Limits) -> None:
+        """Raises `InvalidRequest` if the request is invalid or too large."""
+        check_repeats(request, limits)
+        check_size(request, limits, self.size(request))
 
-def _check_price(request: Request, limits: Limits) -> None:
-    check_size(request, limits, stopwise.check(request))
-
-
-def _price(request: Request, limits: Limits, executor: Executor, on_progress: OnProgress) -> Result:
-    return stopwise.price(timed(request, limits), executor, on_progress, partial(check_size, request, limits))
-
-
-def _check_chain(request: ChainRequest, limits: Limits) -> None:
-    """All but the strike and the expiry are the same for every option, so one stands for them all."""
-    sample = sample_deal(request).request
-    _check_price(sample.model_copy(update={"solver": request.solver.model_copy(update={"method": "auto"})}), limits)
-
-
-def _price_chain(request: ChainRequest, limits: Limits, executor: Executor, _: OnProgress) -> ChainResult:
-    _check_chain(request, limits)
-    return stopwise.price_chain(timed(request, limits), executor)
+    @numerical_failures()
+    def solve(self, request: AnyRequest, limits: Limits, executor: Executor, on_progress: OnProgress) -> BaseModel:
+        """Raises `InvalidRequest`. The request has passed `check`, unless this kind sizes itself."""
+        check_repeats(request, limits)
+        return self.solver(timed(request, limits), executor, on_progress, partial(check_size, request, limits))
 
 
-def _check_calibration(request: CalibrationRequest, _: Limits) -> None:
-    """Whether the quotes can be met shows only in the fit, and the request's own limits keep that short."""
-    time_report(request, clock_of(request))
+def _chain_size(request: ChainRequest) -> Size:
+    """That of the option with the most dates. A fault of its own fails it alone, and its dates still count."""
+    largest = largest_option(request)
+    try:
+        return stopwise.check(largest)
+    except InvalidRequest:
+        sample = sample_deal(request).request
+        size = stopwise.check(sample.model_copy(update={"solver": sample.solver.model_copy(update={"method": "auto"})}))
+        return replace(size, dates=max(size.dates, _most_dates(largest)))
 
 
-def _calibrate(request: CalibrationRequest, _: Limits, executor: Executor, __: OnProgress) -> CalibrationResult:
-    (result,) = executor.map([partial(stopwise.calibrate, request)], inf)
-    return result
+def _calibration_size(request: CalibrationRequest) -> Size:
+    """Its memory is bounded by the limits on its quotes and their schedules."""
+    return Size(assets=1, dates=_most_dates(request), paths=0, memory_bytes=0)
+
+
+def _most_dates(request: Request | CalibrationRequest) -> int:
+    return max((count for _, count in schedules(request)), default=0)
 
 
 KINDS = {
-    "calibration": Kind(CalibrationRequest, _check_calibration, _calibrate),
-    "price": Kind(Request, _check_price, _price),
-    "chain": Kind(ChainRequest, _check_chain, _price_chain),
+    "calibration": Kind(
+        CalibrationRequest, _calibration_size, lambda request, executor, *_: stopwise.calibrate(request, executor)
+    ),
+    "price": Kind(Request, stopwise.check, stopwise.price, sizes_itself=True),
+    "chain": Kind(ChainRequest, _chain_size, lambda request, executor, *_: stopwise.price_chain(request, executor)),
 }
 """The keys are stored with the jobs, and so never change."""

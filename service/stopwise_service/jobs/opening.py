@@ -13,9 +13,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import from_json
 
+from stopwise import compiling
 from stopwise.books import locate
 from stopwise.books.pricing import ROWS_TOGETHER
 from stopwise.executor import Executor, Task
@@ -23,7 +23,7 @@ from stopwise.pricing import price_plain
 from stopwise.spec import InvalidRequest, Paths, Progress, Request, parse
 from stopwise.spec.jobs import Problem, input_problem
 from stopwise_service.jobs.kinds import KINDS, OnProgress
-from stopwise_service.jobs.limits import check_size, timed
+from stopwise_service.jobs.limits import AnyRequest, check_size, timed
 from stopwise_service.settings import Limits
 from stopwise_service.store.records import Ending, StoredRequest, Work
 
@@ -45,8 +45,10 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
     """Raises `InvalidRequest` if the job fails its check. Then solves it, until `seconds` show that it is not small."""
     kind = KINDS[work.request.kind]
     request = work.request.restore(kind.request_type)
-    if not seconds or isinstance(getattr(request, "model", None), Paths):  # the caller's own paths are one long task
+    only_checking = not seconds or isinstance(request.model, Paths)  # the caller's own paths are one long task
+    if only_checking or not kind.sizes_itself:
         kind.check(request, limits)
+    if only_checking:
         return Begun()
     executor, started_at = _ForAMoment(seconds), time.time()
     try:
@@ -57,7 +59,14 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
         kind.check(request, limits)  # a surface's arbitrage shows only in a task, and is a refusal all the same
         return failure(refusal(work, error), started_at)
     except _NotSmall:
-        return Begun(executor.results, time.monotonic() - executor.began)
+        return Begun(executor.results, _working_seconds() - executor.began)
+
+
+def is_plain(request: AnyRequest) -> bool:
+    """Whether it is a call or a put that is solved in about the time that a second trip to a worker would take."""
+    if not isinstance(request, Request) or request.solve or request.exposure or request.solver.regression_settings():
+        return False
+    return (request.model.type, request.contract.type) == ("black_scholes", "vanilla")
 
 
 def sample_job() -> Work:
@@ -107,7 +116,7 @@ def _warned(work: Work, result: Any) -> Any:
 
 
 def solve(
-    work: Work, request: BaseModel, limits: Limits, executor: Executor, on_progress: OnProgress, spent: float = 0.0
+    work: Work, request: AnyRequest, limits: Limits, executor: Executor, on_progress: OnProgress, spent: float = 0.0
 ) -> Ending:
     """Raises `InvalidRequest`. `spent` is the seconds that went before, in the job's opening."""
     started_at = time.time()
@@ -143,6 +152,11 @@ class Resumed:
         return [*map(pickle.loads, known), *(self._executor.map(rest, deadline - self._seconds) if rest else [])]
 
 
+def _working_seconds() -> float:
+    """A clock that stands still while this process compiles."""
+    return time.monotonic() - compiling.seconds()
+
+
 class _NotSmall(BaseException):
     """No `Exception`, so that a solver which recovers from its own errors lets it by."""
 
@@ -151,7 +165,7 @@ class _ForAMoment:
     """An `Executor` inside a worker."""
 
     def __init__(self, seconds: float) -> None:
-        self.began = time.monotonic()
+        self.began = _working_seconds()
         self.results: list[bytes] = []
         self.used = False
         self._until, self._until_alone = self.began + seconds, self.began + max(seconds, ALONE_SECONDS)
@@ -161,7 +175,7 @@ class _ForAMoment:
         results: list[Any] = []
         for task in tasks:
             alone = len(results) == len(tasks) - 1
-            if time.monotonic() > min(self._until_alone if alone else self._until, deadline):
+            if _working_seconds() > (self._until_alone if alone else self._until) or time.monotonic() > deadline:
                 raise _NotSmall
             results.append(task())
             self.results.append(pickle.dumps(results[-1], pickle.HIGHEST_PROTOCOL))

@@ -4,16 +4,20 @@ import asyncio
 import contextvars
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Coroutine, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from stopwise.spec import Progress
+from stopwise.spec import Progress, invalid
+from stopwise.spec.jobs import input_problem
 from stopwise_service.engines.base import Engine
 from stopwise_service.engines.dispatcher import HEAD_START_SECONDS, Dispatcher
+from stopwise_service.jobs.admissions import Admissions
 from stopwise_service.jobs.kinds import KINDS
+from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.signals import Signals
 from stopwise_service.jobs.turn import CHUNK_SECONDS, Lane, Turn
 from stopwise_service.logs import fields
@@ -43,11 +47,14 @@ class Runner:
         self.store, self.engine, self.settings, self.limits = store, engine, settings, settings.limits
         self.claims = Claims(store.database, KINDS)
         self.dispatcher = Dispatcher(engine, many_owners=len(settings.api_keys) > 1)
+        self.admissions = Admissions(self.dispatcher, self.limits)
         self.signals = Signals()
         self.turns: set[Turn] = set()
         self.metrics = Metrics(engine, lambda: sum(len(turn.jobs) for turn in self.turns))
         self.chunk_rows: dict[str, int] = {}
         """By batch: how many rows to claim next, from how many the last chunk got through."""
+        self.result_bytes = Counter[str]()
+        """By batch: of the results that this server has stored."""
         self.lane_freed = asyncio.Event()
         self.stopping = False
         self._threads = ThreadPoolExecutor(MAX_THREADS, "job")
@@ -78,13 +85,14 @@ class Runner:
     async def cancel(self, id: str) -> None:
         """Ends a job or a batch. Its workers are freed even if the database is down, and the end is stored later."""
         progress = latest.model_dump_json() if (latest := self.progress(id)) else None
-        cancel = partial(self._cancel, id, Ending("cancelled", progress=progress))
+        cancel = partial(self._end, id, Ending("cancelled", progress=progress))
         try:
             await cancel()
         except DatabaseDown:
             self._spawn(_insist(cancel, id))
             raise
         finally:
+            self.admissions.stop(id)
             for turn in self.turns:
                 if turn.id == id:
                     turn.abandon()
@@ -114,8 +122,9 @@ class Runner:
             await asyncio.wait_for(self.store.call(self.claims.resign), RESIGN_SECONDS)
         self.signals.close()
 
-    async def _cancel(self, id: str, ending: Ending) -> None:
-        self.metrics.jobs.labels("cancelled").inc(await self.store.call(self.store.cancel, id, ending))
+    async def _end(self, id: str, ending: Ending) -> None:
+        """Ends a job, or all that is left of a batch."""
+        self.metrics.jobs.labels(ending.status).inc(await self.store.call(self.store.cancel, id, ending))
         self.signals.ended(id)
 
     async def _take(self, turn: Turn) -> None:
@@ -134,7 +143,9 @@ class Runner:
                     await self.in_thread(partial(turn.open, turn.share, self.limits))
                     self.chunk_rows[turn.batch_id] = _next_chunk(turn, turn.share.seconds)
                     await self._settle(turn, turn.begun.keys())  # now, so that no row waits for a long neighbour
-                if turn.jobs:
+                elif not turn.begun:
+                    await turn.admit(self.admissions)
+                if turn.job_ids - turn.endings.keys():
                     await self.in_thread(partial(turn.run, turn.share, self.limits, report))
             if turn.jobs:
                 await self._settle(turn, set())
@@ -149,7 +160,12 @@ class Runner:
             for id in await _insist(partial(self.store.call, self.claims.settle, turn.endings, unfinished), turn.id):
                 self.announce(id, turn.endings[id], turn.batch_id)
         if turn.batch_id:
+            self.result_bytes[turn.id] += sum(len(end.result or end.error or "") for end in turn.endings.values())
             turn.jobs, turn.endings = [job for job in turn.jobs if job.id in kept], {}
+            if self.result_bytes[turn.id] > self.limits.max_stored_book:
+                detail = f"The book's results are already too large; {allowance(self.limits, 'max_stored_book')}"
+                ending = Ending("failed", error=input_problem(invalid("", detail).errors).model_dump_json())
+                await _insist(partial(self._end, turn.id, ending), turn.id)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
         task = asyncio.create_task(work, context=contextvars.Context())  # it belongs to no one HTTP request

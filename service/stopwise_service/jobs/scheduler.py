@@ -46,6 +46,7 @@ class Scheduler:
             await self._start_rows(owner)
         if runner.working and not owners and not runner.turns:
             runner.chunk_rows.clear()
+            runner.result_bytes.clear()
 
     def judge_trials(self) -> None:
         """A trial that has run out stays if a lane is free, which means that no older job waits."""

@@ -12,6 +12,7 @@ from stopwise.spec import InvalidRequest, Progress, invalid
 from stopwise.spec.jobs import problem
 from stopwise_service.engines.base import WorkerLost
 from stopwise_service.engines.dispatcher import Abandoned, Share
+from stopwise_service.jobs.admissions import Admission, Admissions
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.opening import Begun, Resumed, admit, failure, open_rows, refusal, solve
@@ -38,6 +39,7 @@ class Turn:
     started_at: float = field(default_factory=time.time)
     share: Share | None = None
     """Once the claim is in the store, and the work has started."""
+    admission: Admission | None = None
     progress: Progress | None = None
     endings: dict[str, Ending] = field(default_factory=dict)
 
@@ -53,6 +55,20 @@ class Turn:
     def abandon(self) -> None:
         if self.share:
             self.share.abandon()
+        if self.admission:
+            self.admission.trip.cancel()
+
+    async def admit(self, admissions: Admissions) -> None:
+        """A single job's first trip to a worker, which ends it if it is small."""
+        (job,) = self.jobs
+        self.admission = admissions.of(self.owner, job)
+        outcome = await self.admission.outcome()
+        if isinstance(outcome, InvalidRequest):
+            outcome = failure(refusal(job, outcome), self.started_at)
+        if isinstance(outcome, Ending):
+            self.endings[job.id] = replace(outcome, started_at=self.started_at)
+        else:
+            self.begun[job.id] = outcome
 
     def open(self, share: Share, limits: Limits) -> None:
         """Blocks for a chunk's first trip to a worker, which ends its small rows."""

@@ -13,6 +13,7 @@ from sqlalchemy import (
     BindParameter,
     ColumnElement,
     Connection,
+    Executable,
     bindparam,
     delete,
     extract,
@@ -33,6 +34,7 @@ _LOCK = select(jobs.c.id, jobs.c.holder).where(jobs.c.id.in_(_NAMED)).order_by(j
 _CHANGE = update(jobs).where(jobs.c.id == bindparam("job"))
 _READ_PATHS = select(paths.c.job_id, paths.c.npy).where(paths.c.job_id.in_(_NAMED))
 _DROP_PATHS = delete(paths).where(paths.c.job_id.in_(_NAMED))
+_HELD = select(jobs.c.id).where(RUNNING, jobs.c.holder == bindparam("holder"))
 _FIRST_OWNER = select(jobs.c.owner).where(QUEUED).order_by(jobs.c.owner).limit(1)
 _NEXT_OWNER = _FIRST_OWNER.where(jobs.c.owner > bindparam("after"))
 _NEXT_BATCH = (
@@ -48,7 +50,14 @@ class Claims:
         """Jobs of other `kinds` are left to the later version that stored them."""
         self.holder = new_id()
         self._database = database
-        self._known = jobs.c.kind.in_(list(kinds))
+        # Built once, because building a statement costs more than running it.
+        queued = select(jobs.c.position).where(QUEUED, jobs.c.kind.in_(list(kinds)))
+        line = queued.where(jobs.c.owner == bindparam("whose")).order_by(jobs.c.batch_id, jobs.c.position)
+        line = line.limit(bindparam("most"))
+        self._claim_jobs = self._claiming(line.where(jobs.c.batch_id.is_(None)))
+        self._claim_rows = self._claiming(line.where(jobs.c.batch_id == bindparam("batch")))
+        named = select(jobs.c.position).where(jobs.c.id == bindparam("job"), jobs.c.status == "queued")
+        self._claim_job = self._claiming(named)
 
     def renew(self, seconds: float) -> None:
         lease = {"holder": self.holder, "expires_at": self._now() + seconds}
@@ -98,15 +107,17 @@ class Claims:
 
     def claim(self, owner: str, batch_id: str | None, most: int) -> list[Work]:
         """The first queued rows of the batch, or with no batch the owner's first single jobs."""
-        return self._claim(self._line(owner, batch_id).limit(most))
+        if batch_id is None:
+            return self._claim(self._claim_jobs, whose=owner, most=most)
+        return self._claim(self._claim_rows, whose=owner, most=most, batch=batch_id)
 
     def claim_job(self, id: str) -> list[Work]:
         """That job, if it is still queued."""
-        return self._claim(select(jobs.c.position).where(jobs.c.id == id, jobs.c.status == "queued"))
+        return self._claim(self._claim_job, job=id)
 
     def held(self) -> set[str]:
         with self._database.reading() as connection:
-            return set(connection.scalars(select(jobs.c.id).where(RUNNING, jobs.c.holder == self.holder)))
+            return set(connection.scalars(_HELD, {"holder": self.holder}))
 
     def report(self, progress: Mapping[str, str]) -> None:
         self._change({id: {"progress": text} for id, text in progress.items()}, {})
@@ -127,21 +138,19 @@ class Claims:
                 connection.execute(_DROP_PATHS, {"ids": list(ended)})
         return ended
 
-    def _line(self, owner: str, batch_id: str | None) -> Any:
-        line = select(jobs.c.position).where(QUEUED, jobs.c.owner == owner, jobs.c.batch_id == batch_id, self._known)
-        return line.order_by(jobs.c.batch_id, jobs.c.position)
-
-    def _claim(self, positions: Any) -> list[Work]:
+    def _claiming(self, positions: Any) -> Executable:
         # As a subquery, PostgreSQL might run it more than once, and so claim past its limit.
         chosen = positions.with_for_update(skip_locked=True).cte("chosen", nesting=True)
-        claim = (
+        return (
             update(jobs)
             .where(jobs.c.position.in_(select(chosen.c.position)))
-            .values(status="running", holder=self.holder, started_at=time.time())
+            .values(status="running", holder=self.holder, started_at=bindparam("now"))
             .returning(*jobs.c["position", "id", "kind", "request", "origin"])
         )
+
+    def _claim(self, claim: Executable, **parameters: object) -> list[Work]:
         with self._database.writing() as connection:
-            found = sorted(connection.execute(claim), key=lambda job: job.position)
+            found = sorted(connection.execute(claim, parameters | {"now": time.time()}), key=lambda job: job.position)
             files = connection.execute(_READ_PATHS, {"ids": [job.id for job in found]}).all() if found else []
         npy = {file.job_id: file.npy for file in files}
         return [Work(job.id, StoredRequest(job.request, npy.get(job.id), job.kind), job.origin) for job in found]

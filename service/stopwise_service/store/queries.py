@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import (
+    BindParameter,
     ColumnElement,
     Connection,
     Executable,
@@ -23,12 +24,14 @@ from sqlalchemy import (
 )
 
 from stopwise_service.store.database import Database, DatabaseDown
-from stopwise_service.store.records import Ending, NewRow, StoredRequest, Submission
+from stopwise_service.store.records import MAX_ECHOED_REQUEST, Ending, NewRow, StoredRequest, Submission
 from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, paths
 
 Record = Row[*tuple[Any, ...]]
-MAX_ECHOED_REQUEST = 1_000_000
+LARGE_RESULT = 1 << 20
 ROWS_AT_ONCE = 500
+BYTES_AT_ONCE = 8 << 20
+"""A page of rows ends with the one that takes it past this."""
 PROOF_BYTES = 1 << 16
 
 _OPEN = jobs.c.finished_at.is_(None)
@@ -36,11 +39,22 @@ _SINGLE = jobs.c.batch_id.is_(None)
 _SUMMARY = jobs.c["position", "id", "status", "created_at", "started_at", "finished_at"]
 _ECHO = case((func.length(jobs.c.request) <= MAX_ECHOED_REQUEST, jobs.c.request)).label("request")
 
+_ROW_SIZE = func.length(jobs.c.origin) + func.coalesce(func.length(jobs.c.result), func.length(jobs.c.error), 0)
+
 # Built once, because every price goes through these and building a statement costs more than running it.
 _ADD_JOB = insert(jobs)
-_READ_JOB = select(*_SUMMARY, _ECHO, *jobs.c["progress", "result", "error"]).where(
+_JOB = select(*_SUMMARY, _ECHO, *jobs.c["progress", "error"]).where(
     jobs.c.id == bindparam("job"), jobs.c.owner == bindparam("owner"), _SINGLE
 )
+_READ_JOB = _JOB.add_columns(jobs.c.result)
+_READ_SMALL_JOB = _JOB.add_columns(case((func.length(jobs.c.result) <= LARGE_RESULT, jobs.c.result)).label("result"))
+_WAITING = select(func.count()).where(jobs.c.owner == bindparam("owner"), QUEUED)
+_JOBS_WAITING, _ROWS_WAITING = _WAITING.where(_SINGLE), _WAITING.where(~_SINGLE)
+_NAMED: BindParameter[list[str]] = bindparam("ids", expanding=True)
+_READ_PROGRESS = select(*jobs.c["id", "progress", "finished_at"]).where(jobs.c.id.in_(_NAMED))
+_HAS_QUEUED = select(jobs.c.id).where(jobs.c.owner == batches.c.owner, jobs.c.batch_id == batches.c.id, QUEUED).exists()
+_HAS_RUNNING = batches.c.id.in_(select(func.coalesce(jobs.c.batch_id, "")).where(RUNNING))
+_OPEN_BATCHES = select(batches.c.id).where(batches.c.id.in_(_NAMED), or_(_HAS_QUEUED, _HAS_RUNNING))
 
 
 class QueueFull(Exception):
@@ -54,7 +68,7 @@ class Store:
 
     def add_job(self, submission: Submission, request: StoredRequest, most_queued: int) -> None:
         with self.database.writing() as connection:
-            _make_room(connection, submission.owner, _SINGLE, most_queued - 1)
+            _make_room(connection, submission.owner, _JOBS_WAITING, most_queued - 1)
             _add_job(connection, submission, request, {"status": "queued"})
 
     def add_running_job(self, submission: Submission, request: StoredRequest, holder: str, started_at: float) -> None:
@@ -75,7 +89,7 @@ class Store:
 
     def warm_up(self) -> None:
         """Compiles a job's statements, with one that expires at once."""
-        self.job("nobody", "")
+        self.small_job("nobody", "")
         self._add_filler(2)
 
     def add_batch(self, submission: Submission, rows: Iterable[NewRow], room: int, holder: str) -> None:
@@ -88,14 +102,14 @@ class Store:
         whole = update(batches).where(own).values(idempotency_key=submission.idempotency_key, holder=None)
         try:
             for number in itertools.count():
-                some = list(itertools.islice(new, ROWS_AT_ONCE))
+                some, is_last = _page(new)
                 with self.database.writing() as connection:
                     if not number:
-                        _make_room(connection, submission.owner, jobs.c.batch_id.is_not(None), room)
+                        _make_room(connection, submission.owner, _ROWS_WAITING, room)
                         connection.execute(insert(batches), unnamed)
                     if some:
                         connection.execute(_ADD_JOB, some)
-                    if len(some) < ROWS_AT_ONCE:
+                    if is_last:
                         if not connection.execute(whole).rowcount:
                             raise DatabaseDown("this server's lease ran out while it stored a batch")
                         return
@@ -120,14 +134,9 @@ class Store:
 
     def unfinished(self, ids: Collection[str]) -> dict[str, str | None]:
         """Those of these jobs and batches that have not ended, and each job's progress."""
-        queued = select(jobs.c.id).where(jobs.c.owner == batches.c.owner, jobs.c.batch_id == batches.c.id, QUEUED)
-        running = select(func.coalesce(jobs.c.batch_id, "")).where(RUNNING)
-        open_batches = select(batches.c.id).where(
-            batches.c.id.in_(ids), or_(queued.exists(), batches.c.id.in_(running))
-        )
-        found = self._all(select(*jobs.c["id", "progress", "finished_at"]).where(jobs.c.id.in_(ids)))
+        found = self._all(_READ_PROGRESS, ids=list(ids))
         open_jobs = {job.id: job.progress for job in found if job.finished_at is None}
-        return open_jobs | {batch.id: None for batch in self._all(open_batches)}
+        return open_jobs | {batch.id: None for batch in self._all(_OPEN_BATCHES, ids=list(ids))}
 
     def queued(self) -> Record:
         """How many `jobs` and `rows` are waiting, over all owners."""
@@ -136,6 +145,10 @@ class Store:
 
     def job(self, owner: str, job_id: str) -> Record | None:
         return self._one(_READ_JOB, job=job_id, owner=owner)
+
+    def small_job(self, owner: str, job_id: str) -> Record | None:
+        """Likewise, but without its result if that is large."""
+        return self._one(_READ_SMALL_JOB, job=job_id, owner=owner)
 
     def page(self, owner: str, before: int | None, limit: int) -> Sequence[Record]:
         query = select(*_SUMMARY).where(jobs.c.owner == owner, _SINGLE).order_by(jobs.c.position.desc()).limit(limit)
@@ -162,9 +175,12 @@ class Store:
         query = select(*jobs.c["position", "origin", "status", "result", "error"]).where(own).order_by(position)
         first = self._one(select(position).where(own).order_by(position).offset(offset).limit(1)) if limit else None
         start = first.position if first else None
-        while start is not None and (page := self._all(query.where(position >= start).limit(min(limit, ROWS_AT_ONCE)))):
-            yield page
-            start, limit = page[-1].position + 1, limit - len(page)
+        sizes = select(position, _ROW_SIZE).where(own, position >= bindparam("start")).order_by(position)
+        while start is not None and (found := self._all(sizes.limit(min(limit, ROWS_AT_ONCE)), start=start)):
+            positions, _ = _page(iter(found))
+            if page := self._all(query.where(position.between(start, positions[-1]))):
+                yield page
+            start, limit = positions[-1] + 1, limit - len(positions)
 
     def forget(self, table: Table, id: str) -> None:
         self._delete(table, table.c.id == id)
@@ -191,14 +207,13 @@ class Store:
     def _one(self, query: Executable, **parameters: str) -> Record | None:
         return next(iter(self._all(query, **parameters)), None)
 
-    def _all(self, query: Executable, **parameters: str) -> Sequence[Record]:
+    def _all(self, query: Executable, **parameters: object) -> Sequence[Record]:
         with self.database.reading() as connection:
             return connection.execute(query, parameters).all()
 
 
-def _make_room(connection: Connection, owner: str, kind: ColumnElement[bool], most: int) -> None:
-    waiting = connection.execute(select(func.count()).where(jobs.c.owner == owner, kind, QUEUED)).scalar_one()
-    if waiting > most:
+def _make_room(connection: Connection, owner: str, waiting: Executable, most: int) -> None:
+    if connection.execute(waiting, {"owner": owner}).scalar_one() > most:
         raise QueueFull
 
 
@@ -208,11 +223,22 @@ def _add_job(connection: Connection, submission: Submission, request: StoredRequ
         connection.execute(insert(paths), {"job_id": submission.id, "npy": request.npy})
 
 
-def _row_values(batch: Submission, rows: Iterable[NewRow]) -> Iterator[dict[str, Any]]:
+def _page(sized: Iterator[Any]) -> tuple[list[Any], bool]:
+    """The next page, from pairs of a row and its size; and whether the rows have run out."""
+    page, total = [], 0
+    for row, size in sized:
+        page.append(row)
+        if len(page) == ROWS_AT_ONCE or (total := total + size) > BYTES_AT_ONCE:
+            return page, False
+    return page, True
+
+
+def _row_values(batch: Submission, rows: Iterable[NewRow]) -> Iterator[tuple[dict[str, Any], int]]:
     shared = {"owner": batch.owner, "batch_id": batch.id, "created_at": batch.created_at}
     unread = shared | {"kind": "price", "request": None, "status": "failed", "finished_at": batch.created_at}
     queued = shared | {"status": "queued", "finished_at": None}
     for number, row in enumerate(rows):
         # Ids in order share their pages of the index. Random ones would each dirty a page of their own.
         own = {"id": f"{batch.id}-{number:07}", "origin": row.origin, "error": row.error}
-        yield own | (queued | {"kind": row.request.kind, "request": row.request.text} if row.request else unread)
+        state = queued | {"kind": row.request.kind, "request": row.request.text} if row.request else unread
+        yield own | state, row.size

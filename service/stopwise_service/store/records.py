@@ -14,6 +14,7 @@ from stopwise.spec import Paths, parse
 from stopwise.spec.jobs import Status
 from stopwise_service.npy import read_npy, write_npy
 
+MAX_ECHOED_REQUEST = 1_000_000
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
@@ -70,6 +71,11 @@ class NewRow:
     request: StoredRequest | None
     error: str | None
 
+    @property
+    def size(self) -> int:
+        """In characters."""
+        return len(self.origin) + len(self.request.text if self.request else self.error or "")
+
 
 @dataclass(frozen=True)
 class Work:
@@ -91,6 +97,20 @@ class Ending:
     result: str | None = None
     error: str | None = None
     finished_at: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fresh(Ending):
+    """A job that ended as it was accepted, as the store would give it back."""
+
+    id: str
+    created_at: float
+    request: str | None
+
+    @staticmethod
+    def of(submission: Submission, request: StoredRequest, ending: Ending) -> "Fresh":
+        echo = request.text if len(request.text) <= MAX_ECHOED_REQUEST else None
+        return Fresh(**vars(ending), id=submission.id, created_at=submission.created_at, request=echo)
 
 
 def digest(parts: Iterable[bytes | IO[bytes]]) -> str:
