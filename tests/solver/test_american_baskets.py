@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stopwise
-from stopwise.methods.grid import lattice, ratios, runs
-from stopwise.methods.grid.reach import layout_of
-from stopwise.methods.grid.stencil import Stencil
+from stopwise.methods.grid.backward import runs
+from stopwise.methods.grid.backward.reach import layout_of
+from stopwise.methods.grid.layout import lattice, ratios
+from stopwise.methods.grid.schemes.stencil import Stencil
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
 from tests import exotics, references

@@ -11,6 +11,7 @@ PACKAGE = Path(stopwise.__file__).parent
 LAYERS = [
     "version",
     "arrays",
+    "numerics",
     "compiling",
     "kernels",
     "lanes",

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import stopwise
-from stopwise.methods.grid import axes
-from stopwise.methods.grid.costs import fits
-from stopwise.methods.grid.reach import layout_of
+from stopwise.methods.grid.backward.reach import layout_of
+from stopwise.methods.grid.layout import axes
+from stopwise.methods.grid.layout.costs import fits
 from stopwise.methods.regression.driver.tasks import set_up
 from stopwise.outputs.greeks import wanted
 from stopwise.problem.deal import Deal

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from stopwise.methods.grid import runs
+from stopwise.methods.grid.backward import runs
 from tests import references
 from tests.solver.deals import (
     MAX_CALL,

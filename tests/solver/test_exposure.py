@@ -8,7 +8,7 @@ from scipy import fft
 from scipy.stats import norm
 
 import stopwise
-from stopwise.methods.grid import runs
+from stopwise.methods.grid.backward import runs
 from tests import references
 from tests.solver.deals import (
     american,

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy.stats import norm, poisson
 
 import stopwise
-from stopwise.methods.grid import dates, runs
-from stopwise.methods.grid.convergence import Regularity, limit
-from stopwise.methods.grid.layout import Layout
-from stopwise.methods.grid.tridiagonal import solve_between
+from stopwise.methods.grid.backward import runs
+from stopwise.methods.grid.events import dates
+from stopwise.methods.grid.layout.layout import Layout
+from stopwise.methods.grid.schemes.tridiagonal import solve_between
+from stopwise.numerics.limits import Regularity, limit
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
 from tests import references

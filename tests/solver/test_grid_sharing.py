@@ -2,7 +2,9 @@
 
 import pytest
 
-from stopwise.methods.grid import dates, greeks, lattice, layout
+from stopwise.methods.grid.events import dates
+from stopwise.methods.grid.layout import lattice, layout
+from stopwise.methods.grid.outputs import greeks
 from tests.solver.deals import american, bermudan, black_scholes, price, script
 
 RATES = {"times": [0.3, 0.7, 1.5, 3, 8], "values": [0.02, 0.03, 0.03, 0.04, 0.045]}

@@ -9,7 +9,7 @@ from stopwise.chains.chain import SPOT, groups
 from stopwise.chains.rows import ASSET, CASH, CEILING, FLOOR, INTRINSIC, METHOD, METHODS, Rows, blank, implied_rows
 from stopwise.kernels import kernel
 from stopwise.methods.boundary import options as boundary
-from stopwise.methods.grid import vanillas
+from stopwise.methods.grid.vanilla import refinement as vanillas
 from stopwise.methods.vanilla.formulas import accrued, exp, life_of, without_volatility
 from stopwise.methods.vanilla.options import (
     DELTA,

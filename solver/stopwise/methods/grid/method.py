@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from stopwise.methods.grid.layout.suitability import (
+    MOST_AXES,
+    count_axes,
+    is_american_basket,
+    suits_other_axes,
+    suits_ratios,
+)
 from stopwise.methods.grid.progress import Progress
-from stopwise.methods.grid.suitability import MOST_AXES, count_axes, is_american_basket, suits_other_axes, suits_ratios
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
@@ -85,7 +91,7 @@ def with_exposure(job: Job, valuation: Valuation) -> Valuation:
 
 
 def _exposure(deal: Deal, priced: int, saved: bytes) -> Exposure | bytes:
-    from stopwise.methods.grid.exposure import advance_exposure  # loads Numba
+    from stopwise.methods.grid.outputs.exposure import advance_exposure  # loads Numba
 
     return advance_exposure(deal, priced, saved)
 
@@ -99,7 +105,7 @@ def _converged(deal: Deal, found: Valuation) -> bool:
 
 
 def _plain(deal: Deal) -> Valuation | None:
-    from stopwise.methods.grid.vanillas import price_options  # loads Numba
+    from stopwise.methods.grid.vanilla.refinement import price_options  # loads Numba
 
     if not (vanilla := vanilla_of(deal)):
         return by_integral(deal)

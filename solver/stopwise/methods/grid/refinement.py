@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.methods.grid.axes import BEYOND_THE_SEARCH
-from stopwise.methods.grid.convergence import ROUNDING, Limit, Regularity, limit
-from stopwise.methods.grid.costs import MOST_NODES, fits, seconds
-from stopwise.methods.grid.exercise import exercise_report
-from stopwise.methods.grid.greeks import GridGreeks
-from stopwise.methods.grid.layout import Layout
+from stopwise.methods.grid.backward.reach import layout_of
+from stopwise.methods.grid.backward.reading import Reading
+from stopwise.methods.grid.backward.runs import TASK_SECONDS, Pause, Runs, Variant, layout_for
+from stopwise.methods.grid.backward.schedule import grid_schedule
+from stopwise.methods.grid.layout.axes import BEYOND_THE_SEARCH
+from stopwise.methods.grid.layout.costs import MOST_NODES, fits, seconds
+from stopwise.methods.grid.layout.layout import Layout
+from stopwise.methods.grid.outputs.exercise import exercise_report
+from stopwise.methods.grid.outputs.greeks import GridGreeks
 from stopwise.methods.grid.progress import Progress
-from stopwise.methods.grid.reach import layout_of
-from stopwise.methods.grid.reading import Reading
-from stopwise.methods.grid.runs import TASK_SECONDS, Pause, Runs, Variant, layout_for
-from stopwise.methods.grid.schedule import grid_schedule
+from stopwise.numerics.limits import ROUNDING, Limit, Regularity, limit
 from stopwise.outputs import greeks
 from stopwise.outputs.inventory import as_greeks
 from stopwise.outputs.report import Enclosure, Valuation

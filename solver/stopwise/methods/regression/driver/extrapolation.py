@@ -18,7 +18,7 @@ from stopwise.methods.regression.pilot.trials import follow
 from stopwise.methods.regression.pilot.unseen import most_at_stake, steps_over_bands
 from stopwise.methods.regression.sampling.drifts import Drifts
 from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.methods.richardson import leverage, richardson
+from stopwise.numerics.richardson import leverage, richardson
 from stopwise.spec import invalid
 
 _LATER_TERMS = 1 / 3

@@ -19,7 +19,7 @@ from stopwise.methods.regression.driver.setup import Setup, Today, amplification
 from stopwise.methods.regression.driver.step_bias import StepBias
 from stopwise.methods.regression.driver.tasks import in_turn
 from stopwise.methods.regression.time_grid import FIRST_STEP_RATIO, extrapolated_levels
-from stopwise.methods.richardson import leverage
+from stopwise.numerics.richardson import leverage
 from stopwise.problem.deal import Deal
 from stopwise.spec.base import MAX_DATES
 

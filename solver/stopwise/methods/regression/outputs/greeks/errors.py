@@ -8,7 +8,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.outputs.greeks.estimator import Sample
-from stopwise.methods.richardson import leverage, richardson
+from stopwise.numerics.richardson import leverage, richardson
 from stopwise.outputs.greeks import Sensitivity, shortfalls
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, invalid

@@ -1,0 +1,1 @@
+"""Backward induction on one grid, and what is read off it today."""

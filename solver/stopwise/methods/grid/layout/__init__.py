@@ -1,0 +1,1 @@
+"""Lays out a deal's dates and axes, and each grid on them."""

@@ -1,0 +1,51 @@
+"""Features of a deal that make a grid's error fall irregularly, or that a grid could miss altogether."""
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.expressions.tree import with_known_rates
+from stopwise.methods.grid.space.breakpoints import Gap, is_curved
+from stopwise.methods.grid.space.frame import Frame
+from stopwise.methods.grid.space.mesh import Axis
+from stopwise.models.diffusion import Diffusion
+from stopwise.problem.deal import Deal
+from stopwise.problem.game import contested_windows
+
+_LEAST_DIFFUSION = 0.03
+"""As a share of the variance that the law gains in the same time on average."""
+
+
+def payoffs_cross(deal: Deal, frame: Frame, axes: list[Axis]) -> bool:
+    """Whether the two obstacles of a game meet, which kinks the value at a level that no node lies on."""
+    if not (windows := contested_windows(deal.script)):
+        return False
+    if deal.script.opening:
+        return True
+    points = np.reshape(np.meshgrid(*(axis.nodes(0, 2.0) for axis in axes)), (len(axes), -1))
+    for time in (first + share * (last - first) for first, last in windows for share in (0.001, 0.3, 0.7, 0.999)):
+        scope = Scope(deal.model, time, frame.factors(frame.model, time, points)[..., None], strict=False)
+        room = deal.ceiling(scope) - deal.payoff(scope) + np.zeros((points.shape[1], 1))
+        if room.min() < 0 < room[room < np.inf].max(initial=0):
+            return True
+    return False
+
+
+def hides_a_band(found: list[Gap], astray: set[str], model: Diffusion) -> bool:
+    """A band in time alone is no danger, since its ends are dates."""
+    moving = [gap for gap in found if gap.node.text in astray and with_known_rates(gap.node, model.known_rates).random]
+    return any(gap.jumps for gap in moving) and (len(moving) > 1 or is_curved(moving[0].node))
+
+
+def hardly_diffuses(frame: Frame, kinks: list[float]) -> bool:
+    """Whether the first kinks reach today unsmoothed in some direction, so that differences smear them erratically.
+
+    So it is with jumps but no volatility, a volatility that starts late, and fixed axes that are nearly one.
+    """
+    if frame.certain.any() or "variance" in frame.model.scales or len(kinks) < 2:
+        return False
+    covariance: Array = np.array(
+        frame.coefficients(frame.model, 0.0, kinks[1], [np.zeros(())] * len(frame.start)).covariance
+    )
+    shares = covariance * frame.years / np.outer(frame.deviations, frame.deviations)
+    return bool((np.linalg.eigvalsh(shares)[0] if len(shares) > 1 else shares[0, 0]) < _LEAST_DIFFUSION)

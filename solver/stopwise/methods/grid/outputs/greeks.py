@@ -1,0 +1,158 @@
+"""Greeks on a grid. Delta, gamma and theta are read off the price's own solution; each other input is shifted.
+
+Each is extrapolated from successive grids as the price is, and its error is estimated in the same way.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.market.shifts import TIME, RiskFactor, Shift
+from stopwise.methods.grid.backward.reading import Reading, derivatives
+from stopwise.methods.grid.backward.runs import Runs
+from stopwise.methods.grid.layout.costs import fits, seconds
+from stopwise.methods.grid.layout.layout import Layout
+from stopwise.numerics.limits import Regularity, limit
+from stopwise.outputs import greeks
+from stopwise.outputs.greeks import Sensitivity
+from stopwise.spec import Estimate
+
+_READ = "delta", "gamma", "cross_gamma", "theta"
+"""Those that come with the price's own run."""
+_SHIFT_SECONDS = 0.2
+_SECONDS, _MOST_SECONDS = 0.04, 0.5
+"""With no tolerance of their own, Greeks get a finer grid if its runs nominally take less than the first of these,
+times the factor by which the Greeks miss their aims, and less than the second."""
+_BUMP, _LEAST_BUMP = 1e-5, 1e-7
+"""As a share of the input's typical move. On the same nodes, the grids' errors cancel in so small a difference."""
+_INVENTORY_BUMP = 1e-3
+"""An inventory's value on a grid kinks wherever two levels tie at a node, and a bump must span many such kinks."""
+_WIDE_BUMP = 0.05
+"""As a share of the input's typical move, where the grids' errors do not cancel."""
+_SAFETY = 2.0
+"""A derivative converges less regularly than the value does."""
+
+
+class _Slopes(NamedTuple):
+    values: Array
+    """On each grid."""
+    bias: float
+    """What the differences between grids cannot show."""
+
+
+class GridGreeks:
+    """`exercised` is whether exercising today is best, and `called` whether an opponent alone stops today."""
+
+    def __init__(self, runs: Runs, layout: Layout, exercised: bool, called: bool) -> None:
+        self.runs, self.layout, self.deal, self.exercised = runs, layout, layout.deal, exercised
+        self.called, self._calibrated = called, layout.frame.model.looks_ahead
+        self._found: dict[tuple[range, RiskFactor], _Slopes] = {}
+        self._typical_move = cache(partial(greeks.typical_move, self.deal))
+
+    def refined(self, level: int, known: dict[Sensitivity, Estimate]) -> Iterator[dict[Sensitivity, Estimate]]:
+        """On the grids up to this level, and then on finer ones while they miss their aims. Some may be `known`."""
+        wanted, aims, asked = greeks.wanted(self.deal), greeks.aims(self.deal), greeks.tolerance(self.deal)
+        least, close = self.layout.least_grids - 1, self.layout.regularity is Regularity.CLOSE and not asked
+        # A curve or a surface can have hundreds of buckets, which start on the coarsest grids that give an error.
+        found = known | {each: self._greek(each, least) for each in wanted if each.factor.node and each not in known}
+        missed = [each for each in wanted if not each.factor.node or (asked and each.name in aims)]
+        while True:
+            shifted = self._cheap(level) if close else level
+            found |= {each: self._greek(each, level if each.name in _READ else shifted) for each in missed}
+            yield found
+            shortfalls = greeks.shortfalls(found, aims, self.deal)
+            # Beside an exercise boundary the errors are less sure, so they count as twice their aims.
+            doubt = 2.0 * bool(self.runs(level).cell)
+            missed = [each for each in wanted if max(shortfalls.get(each.name, 0), doubt * (not each.factor.node)) > 1]
+            level, runs = level + 1, 1 + sum(each.name not in _READ for each in missed)
+            allowed = min(_SECONDS * max(doubt, *shortfalls.values()), _MOST_SECONDS)
+            if not (missed and fits(self.layout, level) and (asked or runs * seconds(self.layout, level) < allowed)):
+                return
+
+    def _cheap(self, level: int) -> int:
+        """Where grids lie close they are dear, so the shifts stay on coarser ones than the price."""
+        least = self.layout.least_grids - 1
+        return max([least, *(each for each in range(level + 1) if seconds(self.layout, each) < _SHIFT_SECONDS)])
+
+    def _greek(self, wanted: Sensitivity, level: int) -> Estimate:
+        if self._is_unread(wanted.factor):
+            return greeks.ZERO
+        model, levels = self.deal.model, range(max(level - 3, 0), level + 1)
+        factors = filter(None, (wanted.factor, wanted.other))
+        spots = tuple(factor.index or 0 for factor in factors if factor.greek == "delta")
+        if spots or wanted.name == "theta":
+            place = 1 + derivatives(model.assets).index(spots)
+            values = np.array([self._branch(self.runs(each))[place] for each in levels])
+            hidden = self.runs(level).rounding[place]
+            if not spots and model.started_earlier(_BUMP) is not model:  # it is fitted afresh as time passes
+                refitting, bias = self._slopes(levels, TIME)
+                values, hidden = values - refitting, hidden + bias
+        else:
+            values, hidden = self._slopes(levels, wanted.factor)
+        found = limit(values, self.layout.regularity)
+        error = _SAFETY * (found.error + hidden) + _BUMP * abs(found.value)
+        error += self._doubt(wanted, spots, self.runs(level))
+        return Estimate(value=self.deal.script.sign * float(found.value) + 0.0, std_error=float(error))
+
+    def _slopes(self, levels: range, factor: RiskFactor) -> _Slopes:
+        """A whole curve's are the sum of its buckets', which saves a shift where those are known."""
+        buckets = [each for each in factor.buckets() if not self._is_unread(each)] if factor.curve else []
+        # A calibration leaves its own noise in each.
+        if buckets and not self._calibrated and all((levels, each) in self._found for each in buckets):
+            values, biases = zip(*(self._found[levels, each] for each in buckets), strict=True)
+            return _Slopes(np.sum(values, axis=0), sum(biases))
+        self._found[levels, factor] = (self._wide if self.layout.moves_jumps else self._narrow)(levels, factor)
+        return self._found[levels, factor]
+
+    def _narrow(self, levels: range, factor: RiskFactor) -> _Slopes:
+        """A one-sided difference errs in proportion to its bump, so one twice as large shows that bias."""
+        room = 1 - abs(factor.level) if factor.greek == "correlation" else self._typical_move(factor.greek)
+        share = min(_INVENTORY_BUMP, (greeks.tolerance(self.deal) or 1) / 10) if self.deal.script.inventory else _BUMP
+        shift = _inward(factor, max(share * room, _LEAST_BUMP))
+        (once,), (twice,) = (self._quotients(range(1), shift * multiple) for multiple in (1, 2))
+        return _Slopes(self._quotients(levels, shift), abs(twice - once))
+
+    def _wide(self, levels: range, factor: RiskFactor) -> _Slopes:
+        """Between dates a jump is seen at the nodes alone, and a small bump moves it past none of them. So these are
+        differences of whole prices, with those prices' errors."""
+        shift = _inward(factor, max(_WIDE_BUMP * self._typical_move(factor.greek), _LEAST_BUMP))
+        once, twice = (self._quotients(levels, shift * multiple) for multiple in (1, 2))
+        price = limit(self._values(levels), self.layout.regularity)
+        return _Slopes(2 * once - twice, abs(twice[-1] - once[-1]) + float(price.error) / abs(shift.size))
+
+    def _is_unread(self, factor: RiskFactor) -> bool:
+        """Whether it moves a curve only after the last date, which no formula and no calibration looks beyond."""
+        deal = self.deal
+        if factor.since is None or self.layout.reads_model or self._calibrated or deal.style == "perpetual":
+            return False
+        return deal.clock.time(factor.since, "/model") > deal.lifetime
+
+    def _branch(self, reading: Reading) -> list[float]:
+        ending = reading.exercising if self.exercised else reading.called if self.called else None
+        return (reading.holding if ending is None else ending).tolist()
+
+    def _values(self, levels: range, shift: Shift | None = None) -> Array:
+        return np.array([self._branch(self.runs(each, shift))[0] for each in levels])
+
+    def _quotients(self, levels: range, shift: Shift) -> Array:
+        return (self._values(levels, shift) - self._values(levels)) / shift.size
+
+    def _doubt(self, wanted: Sensitivity, spots: tuple[int, ...], reading: Reading) -> float:
+        """At a distance d from a boundary the value exceeds the payoff by ½ Γ d², and d is known only to a cell."""
+        if not reading.cell:
+            return 0.0
+        excess = 10 * reading.doubt  # about Γ times a squared cell
+        if spots:
+            cells = reading.cell * self.deal.model.deviations(self.layout.frame.years)[list(spots)]
+            return float(excess / cells.prod())
+        # A boundary moves by about a deviation over the contract's life, or when an input doubles.
+        natural = self.deal.lifetime if wanted.name == "theta" else max(abs(wanted.factor.level), 1e-3)
+        return excess / reading.cell / natural
+
+
+def _inward(factor: RiskFactor, size: float) -> Shift:
+    """Upward, but for a correlation, which moves towards 0."""
+    return Shift(factor, -size if factor.greek == "correlation" and factor.level > 0 else size)

@@ -1,0 +1,1 @@
+"""Plain calls and puts with dividends and curves, many in one kernel."""

@@ -1,0 +1,74 @@
+"""From the values on successive grids to their limit, and to how far the true limit may lie from that.
+
+Let d be the last difference between grids and ρ the one before over d. If the error falls as h^p, then ρ = 2^p and
+d / (ρ - 1) remains. Richardson's extrapolation for p = 2 adds d / 3, and so errs by d (4 - ρ) / (3 (ρ - 1)). For every
+order from 1 up, that is at most d |4 - ρ| / 3, which is how much the extrapolation itself moved from the grids before.
+"""
+
+from enum import Enum
+from math import log2
+from typing import NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.numerics.richardson import richardson
+
+_SAFETY = 1.25
+"""Roache's factor for an error estimated from an observed order."""
+_SLOWEST = 1.03
+"""Differences that fall more slowly than by this ratio, or grow, are taken to fall by it."""
+ROUNDING = 1e-11
+"""Of a value, after thousands of steps."""
+
+
+class Regularity(Enum):
+    """How smoothly the error falls, as the shares of the last three differences that always stay in the interval.
+
+    Grids can agree by accident, and the less regular the error, the more often. benchmarks/coverage.py tests these.
+    """
+
+    SMOOTH = (0.1, 0.02, 0.0)
+    """Of second order, with the same constant on every grid."""
+    UNEVEN = (1.0, 0.25, 0.06)
+    """Of second order, with a constant that depends on where the nodes happen to fall."""
+    ROUGH = (2.0, 1.0, 0.5)
+    """Of first order, and also dependent on that."""
+    CLOSE = (0.3, 0.1, 0.0)
+    """Of nearly one constant, on grids that lie closer: for where a doubling would cost 16 to 64 times."""
+
+    @property
+    def ratio(self) -> float:
+        """Of one grid's cells to the next's. Nested grids can share the node that causes a rough error."""
+        return 1.5 if self is Regularity.CLOSE else 1.87 if self is Regularity.ROUGH else 2.0
+
+
+class Limit(NamedTuple):
+    value: Array
+    error: Array
+    settling: Array
+    """Whether the differences are falling. If not, the error is only a guess at what so slow a drift could leave."""
+
+
+def limit(values: Array, regularity: Regularity) -> Limit:
+    """`values` is [grid, ...], from three or more grids, each coarser than the next by the regularity's ratio."""
+    differences = values[1:] - values[:-1]
+    sizes, last, before = np.abs(differences), differences[-1], differences[-2]
+    rounding = ROUNDING * np.abs(values[-1])
+    ratio = np.abs(before) / np.maximum(sizes[-1], 1e-300)
+    close = regularity is Regularity.CLOSE
+    gain = regularity.ratio**2 if close else 4
+    moved = np.abs(gain * last - before) / (gain - 1)
+    if len(values) > 3:
+        # An error that has changed sign, or that one grid happened to miss, still falls over two levels.
+        ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], 1e-300)) * ((last * before < 0) | close))
+        earlier, oldest = np.abs(gain * before - differences[-3]) / (gain - 1), sizes[-3]
+        moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
+    else:
+        oldest = gain * sizes[-2]
+        moved = np.maximum(moved, sizes[-1] / (gain - 1) / 2)  # three grids give one ratio, and nothing to check it by
+    slower = 1 / (np.clip(ratio, _SLOWEST, 2) - 1)
+    shares = regularity.value
+    floor = np.maximum(np.maximum(shares[0] * sizes[-1], shares[1] * sizes[-2]), shares[2] * oldest)
+    error = np.maximum(_SAFETY * slower * moved, floor) + rounding
+    return Limit(richardson(values[-2], values[-1], log2(gain)), error, (ratio > _SLOWEST) | (sizes[-1] <= rounding))
