@@ -1,50 +1,12 @@
 """Prices random requests and checks each result by other means. Prints each false one as a line of JSON.
 
-python -m benchmarks.differential --count 5000 --workers 2
+python -m benchmarks.differential --count 5000
 """
 
 import argparse
-import json
-import os
 import sys
-from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import asdict
-from multiprocessing import get_context
 
-from benchmarks.differential.checks import FALSE
-from benchmarks.differential.trials import trial
-from benchmarks.harness import table
-from stopwise.pricing import warm_up
-
-
-def line(found):
-    """What went wrong, and the request that reproduces it."""
-    missed = [asdict(check) | {"miss": round(check.miss, 2)} for check in found.beyond(1)]
-    fields = {"seed": found.seed, "family": found.family, "method": found.method, "false": found.is_false}
-    fields |= {"seconds": round(found.seconds, 2), "missed": missed, "crash": found.crash, "refusal": found.refusal}
-    requests = {"request": found.request} | ({"compared_with": found.others} if found.others else {})
-    return json.dumps({name: value for name, value in fields.items() if value not in ("", [])} | requests)
-
-
-def summary(trials):
-    counts = Counter()
-    for found in trials:
-        for check in found.checks:
-            kind = check.what.split(".")[0]
-            verdict = sum(check.miss > limit for limit in (1, FALSE[found.method]))
-            counts[found.method, kind if kind in ("greeks", "exposure") else "prices", int(verdict)] += 1
-    rows = []
-    for method, kind in sorted({key[:2] for key in counts}):
-        held, near, false = (counts[method, kind, verdict] for verdict in range(3))
-        checked = held + near + false
-        rows.append((f"`{method}`", kind, checked, f"{near} ({near / checked:.1%})", false))
-    refused, crashed = (sum(bool(getattr(found, name)) for found in trials) for name in ("refusal", "crash"))
-    false, seconds = sum(found.is_false for found in trials), sum(found.seconds for found in trials)
-    totals = (
-        f"{len(trials)} requests: {false} false, of which {crashed} crashed; {refused} refused; {seconds:.0f} s of CPU"
-    )
-    return table(["Method", "Numbers", "Checked", "Near misses", "False"], rows) + "\n\n" + totals
+from benchmarks.differential.report import line, summary, trials_of
 
 
 def main():
@@ -52,15 +14,13 @@ def main():
     parser.add_argument("seeds", nargs="*", type=int, help="in place of a range")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=500)
-    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--workers", type=int, help="by default, one for each core")
     parser.add_argument("--all", action="store_true", help="print every request, not only the false ones")
     given, trials = parser.parse_args(), []
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # in the workers, whose references multiply small matrices
-    with ProcessPoolExecutor(given.workers, get_context("spawn"), initializer=warm_up) as pool:
-        for found in pool.map(trial, given.seeds or range(given.first, given.first + given.count)):
-            trials.append(found)
-            if found.is_false or given.all:
-                print(line(found), flush=True)
+    for found in trials_of(given.seeds or range(given.first, given.first + given.count), given.workers):
+        trials.append(found)
+        if found.is_false or given.all:
+            print(line(found), flush=True)
     print(summary(trials), file=sys.stderr)
     return any(found.is_false for found in trials)
 
