@@ -10,9 +10,9 @@ CURVE = {"times": [0.5, 1], "values": [0.05, 0.2]}
 EXCHANGE = "max(S[0] - S[1], 0)"
 
 
-def margrabe(early=0.05):
+def margrabe(early=0.05, correlation=0.9):
     late = np.sqrt((0.2**2 - early**2 * 0.5) / 0.5)
-    variance = 2 * 0.2**2 - 2 * 0.9 * 0.2 * (early + late) / 2
+    variance = 2 * 0.2**2 - 2 * correlation * 0.2 * (early + late) / 2
     return references.black_scholes("call", 100, 100, np.sqrt(variance), 0, 1)
 
 
@@ -39,3 +39,10 @@ def test_surfaces_with_no_skew_have_the_same_covariance(method):
     model = black_scholes([100, 100], [surface([0.2, 0.2]), surface(CURVE["values"])], correlation=0.9)
     result = certain(model | {"type": "local_volatility"}, script(EXCHANGE, european(1)), method=method, tolerance=0.05)
     assert_holds(result, margrabe(), error=0.005)
+
+
+def test_the_curves_alone_can_drive_two_assets_apart():
+    """At a correlation of 1, the grid's axis for the ratio has no width unless it sees the pillars too."""
+    model = black_scholes([100, 100], [0.2, CURVE], correlation=1)
+    result = certain(model, script(EXCHANGE, european(1)), method="grid", tolerance=0.05)
+    assert_holds(result, margrabe(correlation=1), converged=None)

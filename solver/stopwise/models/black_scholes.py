@@ -130,7 +130,7 @@ class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
         drift, variance = self._increments(start, end)
         return Growth(drift, np.sqrt(variance), self.correlator, self.discount(start, end))
 
-    @property
+    @cached_property
     def breaks(self) -> list[float]:
         """Across a volatility's pillar, ρ √(∫σi² ∫σj²) is not the covariance ρ ∫σi σj."""
         return distinct(time for curve in self.variances for time in curve.times[1:-1]) if self.assets > 1 else []
@@ -164,7 +164,9 @@ class BlackScholes(Exact, Equity, LogDiffusion, Stationary, Diffusion):
         drift = [carry - variance / 2 for carry, variance in zip(carries, variances, strict=True)]
         if self.assets == 1:
             return Coefficients(drift, [variances])
-        return Coefficients(drift, (self.correlation * np.sqrt(np.outer(variances, variances))).tolist())
+        times = np.array([start, *(time for time in self.breaks if start < time < end), end])
+        deviations = np.sqrt(np.maximum([np.diff(curve.at(times)) for curve in self.variances], 0))
+        return Coefficients(drift, (self.correlation * (deviations @ deviations.T) / years).tolist())
 
     def envelope(self, time: float, deviations: float) -> tuple[Array, Array]:
         drift, variance = self._increments(0, time)
