@@ -129,7 +129,7 @@ def test_every_example_prices(path):
     # A loose price leaves too much bias for a tolerance on the Greeks.
     result = stopwise.price(asked if "greeks" in asked else asked | {"solver": {"relative_tolerance": 0.01}})
     assert result.converged
-    assert not result.warnings
+    assert all("dropped as past" in warning for warning in result.warnings)  # a live trade keeps its past dates
     assert result.price > 0
 
 

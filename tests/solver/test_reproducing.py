@@ -1,6 +1,7 @@
 """A result says what its interval is, and holds what reproduces it."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,17 @@ import pytest
 import stopwise
 from stopwise.spec.books import book_columns
 from stopwise.spec.jobs import BatchItem, BookResult
-from tests.solver.deals import MAX_CALL, american, bermudan, black_scholes, european, heston, perpetual, vanilla
+from tests.solver.deals import (
+    MAX_CALL,
+    american,
+    assert_holds,
+    bermudan,
+    black_scholes,
+    european,
+    heston,
+    perpetual,
+    vanilla,
+)
 
 PUT = {"model": black_scholes(), "contract": vanilla()}
 AMERICAN = PUT | {"contract": vanilla(exercise=american())}
@@ -88,3 +99,8 @@ def test_each_kind_of_interval_is_worded_as_what_it_is(method, kind, words):
     assert stopwise.Result(**stored).interval == result.interval
     item = book.items[0].model_dump() | {"result": stored}
     assert book_columns([item])["interval_kind"] == [kind]
+
+
+def test_the_max_call_example_holds_its_documented_value():
+    example = json.loads((Path(__file__).parents[2] / "examples" / "max-call.json").read_text())
+    assert_holds(stopwise.price(example), 26.155)

@@ -13,8 +13,8 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import is_affine
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.expressions.faces import margins_and_gates
-from stopwise.contracts.expressions.tree import Formula, Node, constant, operation
+from stopwise.contracts.expressions.faces import margins_and_gates, pieces
+from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node, constant, operation
 from stopwise.market.clock import SAME_TIME
 from stopwise.models.protocol import Model
 
@@ -72,6 +72,14 @@ def room_to_barriers(barriers: Sequence[Barrier], model: Model) -> Array:
     for asset, level, _ in (face for each in barriers if not each.start for face in each.levels):
         room[asset] = min(room[asset], abs(model.start[asset] - level) or np.inf)
     return room
+
+
+def compared_levels(node: Node, model: Model) -> set[tuple[int, float]]:
+    """If the node compares spots with fixed levels, as `min(S / S0) >= 0.7` does: each asset, and its level."""
+    if node.op not in COMPARISONS or not node.random:
+        return set()
+    margins = (piece for way in (1, -1) for piece in pieces(operation("-", *node.args), way))
+    return {(asset, level) for margin in margins for asset, level, _ in _levels(margin, model) or ()}
 
 
 def _levels(margin: Node, model: Model) -> list[tuple[int, float, int]] | None:

@@ -57,6 +57,7 @@ SETTLEMENT = {
     "NO": Settlement(also_closed=_christmas_eve),
     "NZ": Settlement("WGN"),
     "SE": Settlement(None, ("public", "de_facto")),
+    # Federal holidays. One on a Saturday closes the Friday before, when Fedwire, which is `FED`, stays open.
     "US": Settlement(still_open=lambda year: [date(2021, 6, 18)]),  # Juneteenth became law the day before
 }
 """The countries whose banking calendars are tested."""

@@ -34,6 +34,7 @@ from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
 from stopwise.problem.refusals import EXPOSURE, check_deal
+from stopwise.problem.strike_gaps import strike_gaps
 from stopwise.spec import Bermudan, Request, SurfaceFit
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
@@ -137,6 +138,7 @@ class Deal:
             *self.model.warnings(),
             *idle,
             *self.script.warnings,
+            *strike_gaps(self.script, self.model, self.horizon),
             *worthless,
         )
 

@@ -3,7 +3,7 @@
 from stopwise.contracts.script import Script
 from stopwise.models.capabilities import GivenPaths
 from stopwise.models.protocol import Model
-from stopwise.problem.spacing import MOST_LEVEL_DATES, MOST_LEVELS, fewest_levels
+from stopwise.problem.spacing import MOST_LEVEL_DATES, MOST_LEVELS, fewest_levels, minute_volume
 from stopwise.spec import Request, invalid
 
 
@@ -22,6 +22,8 @@ def check_inventory(script: Script, model: Model, request: Request) -> None:
         raise invalid(
             "/outputs", f"With {subject} there is no {refused[0]} report. The result's `inventory` has volumes"
         )
+    if volume := minute_volume(script.inventory):
+        raise invalid("/contract", f"A volume of {volume:g} is too small beside the stock to be told from 0: write 0")
     if not fewest_levels(script.inventory):
         limits = f"{MOST_LEVELS:,} levels and {MOST_LEVEL_DATES:,} levels x dates"
         raise invalid("/contract", f"Neither these volumes nor any rounding of them fits in {limits}")

@@ -18,10 +18,15 @@ if TYPE_CHECKING:
 EXPOSURE = "/exposure/dates"
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
+_LEAST_AMOUNT = 1e-301
+"""Its default tolerance, a millionth of it, is still a normal floating-point number."""
+_LEAST_RATIO = 1e-30
+"""The methods raise ratios of amounts to powers, and the tenth power of this is still in floating point."""
 
 
 def check_deal(deal: "Deal") -> None:
     """Raises `InvalidRequest`."""
+    _check_sizes(deal)
     if deal.script.barriers and isinstance(deal.model, Diffusion) and deal.model.seasonal:
         raise invalid("/contract", "This model's spot is a price for each date: watch the barrier on dates")
     if deal.script.inventory:
@@ -53,6 +58,21 @@ def check_deal(deal: "Deal") -> None:
             raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
     if deal.model.positive and deal.model.log_moments(horizon)[1].diagonal().max() * horizon > _LARGEST_EXPONENT:
         raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
+
+
+def _check_sizes(deal: "Deal") -> None:
+    solver, model = deal.request.solver, deal.model
+    spots = model.start[: model.assets].tolist() if model.positive else []
+    largest = max([deal.script.scale, *spots])
+    if 0 < largest < _LEAST_AMOUNT:
+        raise invalid("/contract", f"Amounts of {largest:g} are too small for floating point: use a smaller unit")
+    for pointer, name, size, whole in (
+        ("/model", "spot", min(spots, default=None), largest),
+        ("/solver/tolerance", "tolerance", solver.tolerance, largest or 1.0),
+        ("/solver/relative_tolerance", "relative tolerance", solver.relative_tolerance, 1.0),
+    ):
+        if size and size < _LEAST_RATIO * whole:
+            raise invalid(pointer, f"A {name} of {size:g} is too small to compute with, beside amounts of {whole:g}")
 
 
 def _check_exposure(deal: "Deal") -> None:

@@ -116,6 +116,12 @@ def fewest_levels(inventory: Inventory) -> int | None:
     return max(inner.levels, outer.levels) if inner and outer else exact
 
 
+def minute_volume(inventory: Inventory) -> float | None:
+    """A limit on a volume that is so small beside the stock that the finest step would be lost in rounding."""
+    least = 10 * _MOST_PARTS * inventory.resolution
+    return next((size for size in _volumes(inventory) if size < least and not _only_the_total_binds(inventory)), None)
+
+
 def _only_the_total_binds(inventory: Inventory) -> bool:
     """Whether a volume of 0 is nothing special, and the stock's limits matter only at the end."""
     first, *others = inventory.bands

@@ -78,7 +78,7 @@ class TenorSchedule(Spec):
     calendar: str | None = Field(
         default=None,
         max_length=100,
-        description="`weekends`, a market (`NYSE`, `TARGET`) or a country's banks (`US`, `GB`); join several with `+`.",
+        description="`weekends`, a market or system (`NYSE`, `FED`) or a country (`GB`); join several with `+`.",
     )
     roll: Roll | None = Field(
         default=None, description="Where a holiday moves to. With a calendar the default is `modified_following`."

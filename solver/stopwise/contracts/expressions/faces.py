@@ -45,18 +45,18 @@ def _margins(truth: Node, holds: bool) -> Iterator[Node]:
         yield from (margin for arg in truth.args for margin in _margins(arg, holds))
     elif truth.op in ("<", "<=", ">", ">="):
         below = (truth.op in ("<", "<=")) == holds
-        yield from _pieces(operation("-", *truth.args[:: 1 if below else -1]), -1)
+        yield from pieces(operation("-", *truth.args[:: 1 if below else -1]), -1)
     else:
         yield operation("not", truth)
 
 
-def _pieces(node: Node, way: int) -> list[Node]:
+def pieces(node: Node, way: int) -> list[Node]:
     """Expressions of whose rows the node is the greatest, if `way` is 1, or the least."""
     rough = [place for place, arg in enumerate(node.args) if _is_rough(arg)]
     if node.op in (("max", "highest") if way > 0 else ("min", "lowest")):
-        return [piece for arg in node.args for piece in _pieces(arg, way)]
+        return [piece for arg in node.args for piece in pieces(arg, way)]
     if node.op == "abs" and way > 0:
-        return [*_pieces(node.args[0], 1), *_pieces(operation("neg", node.args[0]), 1)]
+        return [*pieces(node.args[0], 1), *pieces(operation("neg", node.args[0]), 1)]
     if (
         len(rough) != 1
         or node.op in (*_ROUGH, "index")
@@ -64,4 +64,4 @@ def _pieces(node: Node, way: int) -> list[Node]:
     ):
         return [node]
     before, after = node.args[: rough[0]], node.args[rough[0] + 1 :]
-    return [operation(node.op, *before, piece, *after) for piece in _pieces(node.args[rough[0]], way * sign)]
+    return [operation(node.op, *before, piece, *after) for piece in pieces(node.args[rough[0]], way * sign)]
