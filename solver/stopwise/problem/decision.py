@@ -11,13 +11,13 @@ from stopwise.arrays import Value
 class Decision(ABC):
     """Turns what acting pays and what going on is worth into a value. Both are to the decider, who maximises.
 
-    Every method goes through it, elementwise on its own paths or nodes. A payoff of -∞ means that one cannot act.
-    A game adds a ceiling (game.py), and an inventory has an operator of its own (levels.py).
+    It works elementwise, on paths or nodes. A payoff of -∞ means that one cannot act. An inventory has an operator of
+    its own (levels.py), and the grid's kernels apply this one in place, as they average its kink over a cell.
     """
 
     @abstractmethod
-    def value(self, payoff: Value, continuation: Value) -> Value:
-        """The Bellman operator: the value of the best choice."""
+    def value(self, payoff: Value, continuation: Value, ceiling: Value | None = None) -> Value:
+        """The Bellman operator. In a game, the opponent can hold what going on is worth down to a `ceiling`."""
 
     @abstractmethod
     def exercises(self, payoff: Value, continuation: Value) -> Value:
@@ -35,8 +35,8 @@ class Stopping(Decision):
     waiting_is_free: bool
     """Whether never exercising is provably worth at least 0, so that a payoff of 0 is never best."""
 
-    def value(self, payoff: Value, continuation: Value) -> Value:
-        return np.maximum(payoff, continuation)
+    def value(self, payoff: Value, continuation: Value, ceiling: Value | None = None) -> Value:
+        return np.maximum(payoff, continuation if ceiling is None else np.minimum(ceiling, continuation))
 
     def exercises(self, payoff: Value, continuation: Value) -> Value:
         return (payoff >= continuation) & (payoff > 0) if self.waiting_is_free else payoff >= continuation

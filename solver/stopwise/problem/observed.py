@@ -21,9 +21,15 @@ class Observed(Deal):
     original: Deal | None = None
     unrolled: bool = False
     """Whether a perpetual contract's dates are laid out one by one. Otherwise all fall within its one period."""
+    dates: tuple[float, ...] = ()
+    """In years, in order."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return observed, (self.original, self.unrolled)
+        return observed, (self.original, self.unrolled, self.dates)
+
+    @cached_property
+    def exposure_times(self) -> list[float]:
+        return list(self.dates)
 
     @property
     def style(self) -> str:
@@ -66,14 +72,15 @@ class Observed(Deal):
 
 
 @lru_cache(maxsize=4)
-def observed(deal: Deal, unrolled: bool = False) -> Observed:
+def observed(deal: Deal, unrolled: bool = False, dates: tuple[float, ...] = ()) -> Observed:
+    dates = dates or tuple(deal.exposure_times)
     parts = {field.name: getattr(deal, field.name) for field in fields(Deal)}
     if unrolled := unrolled and deal.style == "perpetual":
         more = min(ceil(_LIFETIMES * deal.lifetime / deal.horizon), _MOST_DATES) + 2
-        count = ceil(deal.exposure_times[-1] / deal.horizon) + more
+        count = ceil(dates[-1] / deal.horizon) + more
         parts["decisions"] = [date * deal.horizon for date in range(count + 1)]
-    if (leaving := deal.script.exit) and leaving.pay and deal.exposure_times[-1] > deal.horizon:
+    if (leaving := deal.script.exit) and leaving.pay and dates[-1] > deal.horizon:
         covered = operation("<=", leaf("time", "t"), constant(deal.horizon))  # the timeline may now run past that
         pay = replace(leaving.pay, root=operation("*", leaving.pay.root, covered))
         parts["script"] = replace(deal.script, exit=replace(leaving, pay=pay))
-    return Observed(**parts, original=deal, unrolled=unrolled)
+    return Observed(**parts, original=deal, unrolled=unrolled, dates=dates)

@@ -136,7 +136,7 @@ def _decided(deal: Deal, holding: Limit, reading: Reading) -> tuple[Enclosure, b
     if deal.waiting_is_free and centre < 0:  # that is impossible, so it is an error too
         centre, error = 0.0, error - centre
     ceiling = np.inf if reading.called is None else float(reading.called[0])
-    low, middle, high = (max(min(each, ceiling), floor) for each in (centre - error, centre, centre + error))
+    low, middle, high = deal.decision.value(floor, np.array([centre - error, centre, centre + error]), ceiling).tolist()
     exercised = payoff >= min(centre - 1e-9 * abs(centre), ceiling) and payoff >= floor
     return Enclosure(low, middle, high) if deal.script.sign > 0 else Enclosure(-high, -middle, -low), exercised
 

@@ -35,10 +35,10 @@ class Pause(Exception):
 
 
 class Runs:
-    """One task's. `saved` is what the task before it left."""
+    """One task's, which may nominally last so many `seconds`. `saved` is what the task before it left."""
 
-    def __init__(self, deal: Deal, saved: bytes) -> None:
-        self.deal, self._spent = deal, 0.0
+    def __init__(self, deal: Deal, saved: bytes, seconds: float | None = None) -> None:
+        self.deal, self._spent, self._seconds = deal, 0.0, seconds or TASK_SECONDS
         self._lattices: dict[int, Lattice] = {}
         self._readings: dict[Run, Reading]
         self._cursor: Cursor | None
@@ -99,7 +99,7 @@ class Runs:
         self._spent += work * node_seconds(lattice.layout, lattice.level) + calls * DATE_SECONDS
 
     def _pause_if_spent(self) -> None:
-        if self._spent > TASK_SECONDS:
+        if self._spent > self._seconds:
             raise Pause
 
 

@@ -177,7 +177,7 @@ class Policy(Induction):
             payoff: Value = -np.inf if stage.payoff is None else stage.payoff
             ceiling: Value = np.inf if stage.ceiling is None else stage.ceiling
             choices.append(self._choice(payoff, ceiling, values, years) if self.decides(date, instant) else None)
-            values = stage.flows + stage.survival * np.maximum(payoff, np.minimum(ceiling, values))
+            values = stage.flows + stage.survival * self.deal.decision.value(payoff, values, ceiling)
         return choices[::-1]
 
     def _choice(self, payoff: Value, ceiling: Value, holding: Array, years: float) -> Choice:
