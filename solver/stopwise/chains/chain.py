@@ -78,7 +78,9 @@ class Chain:
         if quotes is not None:
             note(errors, quotes == 0, "price: a quote of zero implies no volatility")
             note(errors, terms[:, EXPIRY] == 0, "expiry: it is today, so give its time of day, or the years left")
-        errors |= columns.unread()
+        errors |= (unread := columns.unread())
+        for column in (each for each in (quotes, spreads) if each is not None):
+            column[..., list(unread)] = nan  # so that no fit reads them
         return Chain(
             request, sample, terms, [*map(Market, moments)], days, quotes, spreads, errors, [*columns.warnings]
         )

@@ -37,6 +37,10 @@ class Rows:
     """A row with no price and no error is left for a more general method."""
     errors: dict[int, str] = field(default_factory=dict)
 
+    def merge(self, places: Array, part: "Rows") -> None:
+        self.figures[places] = part.figures
+        self.errors.update({int(places[row]): error for row, error in part.errors.items()})
+
 
 def blank(count: int) -> Array:
     return np.full((count, IMPLIED_HIGH + 1), nan)

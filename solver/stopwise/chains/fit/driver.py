@@ -23,7 +23,7 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 from stopwise.spec.chains import ImpliedForward, UnmetQuote
 
-_QUOTES_IN_A_TASK, _QUOTES_PER_EXPIRY = 2000, 200
+_QUOTES_IN_A_TASK, _QUOTES_PER_EXPIRY = 1200, 200
 """An expiry costs as much as so many quotes, beside its own."""
 
 Run = Callable[[Sequence[Task]], list[Any]]
@@ -76,9 +76,10 @@ def fit(chain: Chain, executor: Executor, deadline: float) -> Fit:
 def _checked(chain: Chain) -> list[Expiry]:
     if not chain.request.options.quoted:
         raise invalid("/imply", "This needs quotes: give `options` a `bid` and an `ask`, or a `price`")
-    if not (expiries := expiries_of(chain)):
+    expiries = expiries_of(chain)
+    if not any(each.possible().bids.any() for each in expiries):
         first = f" The first row's error: {chain.errors[0]}" if 0 in chain.errors else ""
-        raise invalid("/options", f"There is no quote to fit.{first}")
+        raise invalid("/options", f"No option has a bid and an ask to fit.{first}")
     rows = np.concatenate([each.rows for each in expiries])
     for name, column in (("valuation_date", chain.days[rows]), ("spot", chain.terms[rows, SPOT])):
         if (count := len(np.unique(column))) > 1:

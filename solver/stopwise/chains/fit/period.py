@@ -37,7 +37,8 @@ _LATER, _MOST_CEILINGS = 0.5, 64
 """Where a later expiry's ask contradicts one of this expiry's quotes, the lower wall gives way."""
 _MARGINS = 0.3, 0.1, 0.03
 """In half-spreads. The next is tried while a quote is not met."""
-_MOST_ITERATIONS, _MOST_PREMIUMS, _LONGEST_STEP = 30, 8, 1.0
+_NEAR = 1.0
+_MOST_ITERATIONS, _MOST_PREMIUMS, _LONGEST_STEP = 30, 4, 1.0
 _BUMPS = np.array([1e-7, 0.1, 0.1])
 
 
@@ -93,6 +94,11 @@ class PeriodFit:
         """How far each price is outside its bid and ask."""
         return self._loss().excess(self._misses(), 0)[: len(self.widths)] * self.widths
 
+    def misses_within(self, reach: Array | float) -> int:
+        """How many quotes are missed, but by less than this."""
+        outside = self.outside
+        return int(np.count_nonzero((outside > 0) & (outside < reach)))
+
     def periods(self) -> tuple[Period, ...]:
         """One, or its two halves. Their smiles are the model's own."""
         found, curve, start, u = list[Period](), self.curve, self.start, self.opening
@@ -137,6 +143,8 @@ class PeriodFit:
                 break
             self.walls, self.margin = _WALL, margin
             self._settle()
+            if not self.misses_within(_NEAR * self.widths):
+                break
 
     def give_up(self) -> None:
         """Fits once more without the quotes that are still missed, so that they leave no dent."""

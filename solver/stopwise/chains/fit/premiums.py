@@ -6,14 +6,14 @@ through the same grid, and most of the grid's error cancels in the difference.
 """
 
 from collections.abc import Sequence
-from math import sqrt
+from math import exp, sqrt
 
 import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.chains.fit.expiries import Expiry
 from stopwise.kernels import kernel
-from stopwise.market.clock import MOMENT, SAME_TIME, distinct
+from stopwise.market.clock import SAME_TIME, distinct
 from stopwise.market.forward import Forward
 from stopwise.market.splines import Spline
 
@@ -32,9 +32,7 @@ def premiums(
     variances = np.exp(2 * np.array([spline(logs) for spline in log_volatilities]))
     levels, times = np.exp(logs), _times(curve, ends, fine * _STEPS)
     within = np.searchsorted(ends, (times[1:] + times[:-1]) / 2)
-    # At each time, and a moment before it, the discounted spot is cash + scale x X.
-    before, after = (np.array([curve.parts(time - lead) for time in times.tolist()]) for lead in (MOMENT, 0))
-    legs = np.exp(-curve.rate.at(times))[:, None] * np.column_stack([np.ones(len(times)), after, before])
+    legs = _legs(curve, times)
     strikes, places = np.unique(expiry.strikes, return_inverse=True)
 
     def values(sign: int, which: Array, american: bool) -> Array:
@@ -57,14 +55,22 @@ def _times(curve: Forward, ends: Sequence[float], steps: int) -> Array:
     return np.array(distinct(time for time in [*graded.tolist(), *changes] if time <= expiry + SAME_TIME))
 
 
+def _legs(curve: Forward, times: Array) -> Array:
+    """By time: the discount; the cash and the scale of the discounted spot; and those before any dividend then."""
+    paid = [0.0, *(drop.time for drop in curve.drops)]
+    steady = np.array([np.multiply(curve.parts(time), exp(-curve.carry(time))) for time in paid])  # between dividends
+    after, before = (steady[np.searchsorted(paid[1:], times + lead)] for lead in (SAME_TIME, -SAME_TIME))
+    kept = np.exp(-curve.dividend_yield.at(times))[:, None]
+    return np.column_stack([np.exp(-curve.rate.at(times)), kept * after, kept * before])
+
+
 @kernel
 def _backward(
     levels: Array, variances: Array, times: Array, periods: Array, legs: Array, strikes: Array, american: bool
 ) -> Array:
     """Today's values at the middle node. Brennan and Schwartz's solve needs exercise to lie towards the last node.
 
-    The columns of `legs` are the discount, the cash and the scale, and those two again before any dividend. For
-    puts all are negative.
+    For puts the legs are negative.
     """
     nodes, count, last = len(levels), len(strikes), len(times) - 1
     values, stage = np.zeros((nodes, count)), np.zeros((nodes + 2, count))  # the stage's node i is its row i + 1

@@ -2,7 +2,8 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from math import exp
+from functools import partial
+from math import exp, inf
 
 import numpy as np
 
@@ -58,22 +59,16 @@ class SurfaceFit:
         best.centre_on_mids(held := HELD if self.paired else _YIELD_ERROR * expiry.years)
         best.move_inside()
         start = best
-        if self.american and 2 * len(pillars) <= MAX_EXPIRIES and _near_misses(best, _doubts(best)):
+        if self.american and 2 * len(pillars) <= MAX_EXPIRIES and (doubtful := best.misses_within(_doubts(best))):
             tilted = best.with_tilt()
-            start = tilted if _near_misses(best, np.abs(tilted.leverage).sum(axis=1)) else best
+            start = tilted if 2 * best.misses_within(np.abs(tilted.leverage).sum(axis=1)) >= doubtful else best
         for freedom in (_FORWARD_ERROR, held)[: 1 + start.tilted]:
-            if _near_misses(best, _doubts(best) + best.widths):
-                trial = copy(start)
-                trial.centre_on_mids(freedom)
-                if freedom == held or _borne_out(trial, parity):
-                    trial.move_inside()
-                    left, missed = int(np.count_nonzero(trial.outside)), int(np.count_nonzero(best.outside))
-                    if (
-                        left < missed
-                        if freedom == held
-                        else _worth_moving(left, missed, parity) and _borne_out(trial, parity)
-                    ):
-                        best = trial
+            if doubtful := best.misses_within(_doubts(best) + best.widths):
+                trial = _refitted(copy(start), freedom, None if freedom == held else parity)
+                # With no pair to check a forward that moves, one quote is too little to go by.
+                needed = max(doubtful / 2, 2 * (freedom != held and not parity.pairs.size))
+                if trial and best.misses_within(inf) - trial.misses_within(inf) >= needed:
+                    best = trial
         best.give_up()
         return best
 
@@ -97,19 +92,13 @@ def _doubts(fit: PeriodFit) -> Array:
     return 3 * PREMIUM_RISK * fit.premiums
 
 
-def _near_misses(fit: PeriodFit, reach: Array) -> bool:
-    """Whether some quote is missed, by less than its reach."""
-    outside = fit.outside
-    return bool(np.any((outside > 0) & (outside < reach)))
-
-
-def _borne_out(fit: PeriodFit, parity: Parity) -> bool:
-    return parity.allows(fit.forward, fit.prices - fit.expiry.mids, fit.expiry)
-
-
-def _worth_moving(left: int, missed: int, parity: Parity) -> bool:
-    """A forward moves if that halves the misses. With no pairs to check it, one quote is not enough."""
-    return 2 * left + 2 * (not parity.pairs.size) <= missed
+def _refitted(fit: PeriodFit, freedom: float, parity: Parity | None) -> PeriodFit | None:
+    """None as soon as the pairs speak against its forward."""
+    for stage in (partial(fit.centre_on_mids, freedom), fit.move_inside):
+        stage()
+        if parity and not parity.allows(fit.forward, fit.prices - fit.expiry.mids, fit.expiry):
+            return None
+    return fit
 
 
 def _rounded(numbers: tuple[float, ...]) -> list[float]:
