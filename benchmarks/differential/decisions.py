@@ -225,6 +225,43 @@ def patient_americans(rng):
     )
 
 
+def calls_before_dividends(rng):
+    """With a positive rate and no yield, an American call is exercised only just before a dividend, or at expiry."""
+    market = pick(rng, markets.share, markets.share, markets.jumps)(rng)
+    model = {name: value for name, value in market.model.items() if name != "quanto"}
+    times = moments(rng, market.years, pick(rng, 2, 3, 4))
+    paid = [{"time": time, "amount": short(model["spot"] * log_uniform(rng, 0.002, 0.08))} for time in times[:-1]]
+    market = replace(
+        market, model=model | {"rate": between(rng, 0.005, 0.08), "dividend_yield": 0.0, "dividends": paid}
+    )
+    payoff = payoffs.call(payoffs.level(rng, market.law(market.model), times[0]))
+    size = payoff.size(model["spot"])
+
+    def on_date(law, time, x, held):
+        return _decided(payoff(np.exp(x)), held, size)
+
+    contract = spelled(rng, market, payoff, american(times[-1]))
+    return _dated_case(rng, market, contract, times, 1, payoff.levels, size, on_date, exposure=None)
+
+
+def still_americans(rng):
+    """With no volatility, the holder picks the best moment outside a blackout."""
+    market = pick(rng, markets.share, markets.humped_share)(rng)
+    model = {name: value for name, value in market.model.items() if name not in ("dividends", "quanto")}
+    years, payoff = market.years, payoffs.option(rng, market.law(model), market.years / 2)
+    closes, opens = (short(years * share) for share in np.sort(rng.uniform(0.05, 0.95, 2)))
+    curves = model["rate"], model.get("dividend_yield", 0.0)
+    spans = [span for window in ((0, closes), (opens, years)) for span in laws.periods(curves, *window)]
+    rates, yields = (
+        np.concatenate([np.linspace(laws.total(curve, start), laws.total(curve, end), 5000) for start, end in spans])
+        for curve in curves
+    )
+    truth = np.max(np.exp(-rates) * payoff(model["spot"] * np.exp(rates - yields)))
+    contract = spelled(rng, market, payoff, american(years, blackouts=[{"start": closes, "end": opens}]))
+    request = {"model": model | {"volatility": 0.0}, "contract": contract}
+    return Case(request, lambda result, _: [price_check(result, truth, 1e-7 * payoff.size(model["spot"]))])
+
+
 def touches(rng):
     """An American digital is exercised on first touching its band, however narrow, if the rate is positive."""
     market = markets.flat_share(rng)

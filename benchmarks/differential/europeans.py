@@ -108,6 +108,25 @@ def strips(rng):
     return exact(market, contract, value, size, times[0], terms={"discount_spread": spread} if spread else {})
 
 
+def exits(rng):
+    """An amount that is paid at a random time, if that comes within the life."""
+    market = pick(rng, markets.flat_share, markets.reverting, partial(markets.shares, flat=True))(rng)
+    market = replace(market, model=market.model | {"rate": markets.rate(rng, market.years)})
+    law, years = market.law(market.model), market.years
+    payoff, intensity = payoffs.payoff(rng, law, years), short(log_uniform(rng, 0.05, 5) / max(years, 1))
+    (_, (mean,), (deviation,)), panels = law.marginal(years), np.append(np.geomspace(1e-8, 0.1, 8), [0.3, 0.6, 1])
+    if abs(mean - law.today[0]) > 2 * deviation:
+        raise laws.UnknownError("The drift passes a level too quickly for the quadrature")
+
+    def value(law):
+        waits, weights = laws.panels((years - law.start) * np.append(0, panels))
+        values = [payoff.value(law, law.start + wait)[0] for wait in waits]
+        return law.unit * (weights * intensity * np.exp(-intensity * waits)) @ values
+
+    contract = script("0", european(years), exit={"intensity": intensity, "pay": payoff.written(market)})
+    return replace(exact(market, contract, value, payoff.size(typical(law, years)), years, error=1e-7), outputs=())
+
+
 def remembered(rng):
     """State that takes U's level if a condition holds, however rarely, and is paid out later."""
     market = pick(rng, markets.share, markets.share, markets.jumps, markets.commodity, markets.heston)(rng)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 import stopwise
-from benchmarks.differential import decisions, europeans, identities, simulated
+from benchmarks.differential import decisions, europeans, identities, simulated, templates
 from benchmarks.differential.checks import FALSE
 from benchmarks.differential.laws import UnknownError
 from benchmarks.random_markets import pick, sometimes
@@ -31,6 +31,10 @@ SHARES = {
     decisions.touches: 1.5,
     decisions.perpetuals: 1,
     decisions.chains: 0.5,
+    decisions.calls_before_dividends: 2,
+    decisions.still_americans: 1,
+    europeans.exits: 1.5,
+    templates.templates: 5,
     simulated.path_dependent: 6,
     simulated.baskets: 2,
     simulated.notes: 1,
