@@ -55,6 +55,21 @@ def test_pasted_quotes_give_smiles_and_failed_rows_and_outlive_a_reload(visit, s
     expect(page.locator("#snippet")).to_contain_text("/v1/option-chains")
 
 
+def test_the_page_takes_what_a_pasted_table_lacks(visit, server):
+    page = visit(server, width=PHONE)
+    page.select_option("#example", "option-chain")
+    paste_quotes(page, "Strike\tVolatility\n100\t9.4\n105\t9.1")
+    page.get_by_text("What the table lacks").click()
+    page.fill("#quotes-right", "put")
+    page.fill("#quotes-expiry", "0.5")
+    press(page, "Price")
+    expect(page.locator("#fields .error")).to_contain_text("percentage points")
+    page.fill("#quotes-units", "volatility=percent")
+    priced(page)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE
+    assert result_in(page)["volatility"] == [0.094, 0.091]
+
+
 def test_a_calibration_plots_its_fit_and_gives_its_model(visit, server):
     page = visit(server)
     page.select_option("#example", "hull-white-calibration")

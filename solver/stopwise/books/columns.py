@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from stopwise.books.fields import FieldType, request_type, squash
-from stopwise.books.tables import INDEX
+from stopwise.books.tables import UNNAMED
 from stopwise.spec import FieldError, InvalidRequest, invalid
 from stopwise.spec.errors import MAX_ERRORS
 from stopwise.spec.reading import LARGEST_USUAL, FileOptions, pairs
@@ -18,7 +18,7 @@ from stopwise.spec.reading import LARGEST_USUAL, FileOptions, pairs
 Path = tuple[str | int, ...]
 NEAR_MISS = 0.75
 """A name this like a field's, by difflib's ratio, is taken for a slip and refused: `div yield`, but not `comment`."""
-_USUAL_LABELS = {"id", "quantity", "account", "country", "date", "direction", "location", "strategy", "value", INDEX}
+_USUAL_LABELS = {"id", "quantity", "account", "country", "date", "direction", "location", "strategy", "value"}
 """Books often have these, and they only happen to look like fields."""
 _PLACE = re.compile(r'("(?:[^"\\]|\\.)*"|[0-9]+)')
 """A number in JSON, or a string, whose digits are then no number."""
@@ -68,7 +68,7 @@ def renamed(headings: list[str], options: FileOptions) -> list[str]:
             own = ", ".join(map(repr, filter(None, headings)))[:1000]
             raise invalid("", f"The book has no column {heading[:60]!r} for {name[:60]}. Its headings are {own}")
         names[headings.index(heading)] = name
-    return ["id", *names[1:]] if names[0] == INDEX and "id" not in map(squash, names) else names
+    return ["id", *names[1:]] if names[0] == UNNAMED.format(0) and "id" not in map(squash, names) else names
 
 
 def read_header(names: list[str], row: int, options: FileOptions) -> list[Column | str]:

@@ -14,8 +14,8 @@ from stopwise.spec.reading import FileOptions
 from stopwise.spec.spelling import DecimalMark
 
 MAX_COLUMNS = 16_384  # as in Excel
-INDEX = "index"
-"""The heading of a first column that has none, as pandas saves its index."""
+UNNAMED = "Unnamed: {}"
+"""pandas saves its index as first columns with no heading, and reads them back under this one."""
 _LONGEST_HEADING = 1000
 
 csv.field_size_limit(2**31 - 1)  # one cell may hold a large correlation matrix
@@ -63,15 +63,10 @@ def find_table(data: File, options: FileOptions, is_field: Callable[[str], objec
         raise invalid("", f"{seen}: {wanted}")
     while not table.headings[-1]:
         table.headings.pop()
-    if not table.headings[0] and (first := next(table.rows(), None)) and _is_indexed(first[1], table.headings):
-        table.headings[0] = INDEX if INDEX not in table.headings else f"{INDEX}.1"
-        for place in range(1, next(place for place, heading in enumerate(table.headings) if place and heading)):
-            table.headings[place] = f"level_{place}"
+    unnamed = next(place for place, heading in enumerate(table.headings) if heading)
+    if unnamed and (first := next(table.rows(), None)) and all(first[1][:unnamed]):
+        table.headings[:unnamed] = map(UNNAMED.format, range(unnamed))
     return table
-
-
-def _is_indexed(cells: list[str], headings: list[str]) -> bool:
-    return bool(cells[0]) and len(cells) >= len(headings)
 
 
 def _opened(data: File, options: FileOptions, is_field: Callable[[str], object]) -> IO[str]:

@@ -26,20 +26,21 @@ def is_frame(value: Any) -> bool:
     return hasattr(type(value), "columns") and hasattr(type(value), "dtypes")
 
 
-def frame_columns(frame: Any, is_field: Callable[[str], object]) -> dict[str, Any]:
-    """Each series by its heading. Levels of pandas's index that hold fields count as columns."""
-    frame = frame.collect() if hasattr(type(frame), "collect") else frame  # a Polars LazyFrame
+def frame_columns(frame: Any, is_field: Callable[[str], object]) -> list[tuple[str, Any]]:
+    """Each heading with its series. Levels of pandas's index that hold fields count as columns."""
+    if not hasattr(type(frame), "index"):
+        return [(series.name, series) for series in frame.lazy().collect()]  # Polars, lazy or not
     # A heading of several levels, such as ("model", "spot"), is joined by dots.
-    levels = [each if isinstance(each, tuple) else [each] for each in frame.columns]
-    names = [".".join(filter(None, map(str, each))) for each in levels]
-    if len(set(names)) < len(names):
-        raise invalid("", "The frame has two columns of one name")
-    columns = {name: frame[heading] for name, heading in zip(names, frame.columns, strict=True)}
-    index = getattr(frame, "index", None)
-    for place, name in enumerate(index.names if index is not None else ()):
-        if index is not None and isinstance(name, str) and is_field(name):
-            level = index.get_level_values(place)
-            if json_column(columns.setdefault(name, level)) != json_column(level):
+    columns = [
+        (".".join(filter(None, map(str, heading))) if isinstance(heading, tuple) else str(heading), series)
+        for heading, series in frame.items()
+    ]
+    for place, name in enumerate(frame.index.names):
+        if isinstance(name, str) and is_field(name):
+            level, own = frame.index.get_level_values(place), dict(columns).get(name)
+            if own is None:
+                columns.append((name, level))
+            elif json_column(own) != json_column(level):
                 raise invalid("", f"The frame's index and its column {name!r} differ; drop one of them")
     return columns
 
@@ -105,17 +106,20 @@ class RowIndex:
 
 def book_csv(frame: Any, decimal: str | None) -> tuple[bytes, RowIndex]:
     """A frame as a book, and the index of its trades. With no `id` column, ids are the index or else count from 0."""
-    columns = {name: series.to_list() for name, series in frame_columns(frame, _is_a_books_field).items()}
-    index = RowIndex.of(frame)
-    if not any(name.strip().casefold() == "id" for name in columns):
+    named, index = frame_columns(frame, _is_a_books_field), RowIndex.of(frame)
+    headings, columns = [name for name, _ in named], [series.to_list() for _, series in named]
+    if not any(name.strip().casefold() == "id" for name in headings):
         usable = index.labels is not None and (index.labels.is_unique or index.labels.name is not None)
-        columns["id"] = index.labels.to_list() if usable else range(max(map(len, columns.values()), default=0))
+        headings.append("id")
+        columns.append(index.labels.to_list() if usable else range(max(map(len, columns), default=0)))
     file = io.StringIO()
     writer, filled = csv.writer(file), []
-    writer.writerow(columns)
-    for place, row in enumerate(zip(*columns.values(), strict=True)):
+    writer.writerow(headings)
+    for place, row in enumerate(zip(*columns, strict=True)):
         writer.writerow(cells := [cell_text(cell, decimal) for cell in row])
-        filled += [place] * any(map(str.strip, cells))
+        cells = [cell.strip() for cell in cells]
+        if any(cells) and cells != headings:  # as the reader skips the others
+            filled.append(place)
     return file.getvalue().encode(errors="replace"), index.at(filled)
 
 

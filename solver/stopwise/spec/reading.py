@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from stopwise.spec.base import Number, PositiveAmount, Spec
+from stopwise.spec.base import Amount, Number, Spec
 from stopwise.spec.spelling import DateOrder, DecimalMark
 
 MAX_LABELS = 200
@@ -79,7 +79,7 @@ class ChainReading(FileOptions):
 
     right: str | None = Field(default=None, description="`call` or `put`.")
     expiry: Number | str | None = Field(default=None, description="Years from now, or a date.")
-    spot: PositiveAmount | None = Field(default=None, description="Of every row.")
+    spot: Amount | None = Field(default=None, description="Of every row.")
     valuation_date: str | None = Field(default=None, description="Of every row.")
 
     @classmethod

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from stopwise.spec.errors import FieldError, InvalidRequest, invalid
-from stopwise.spec.quotes.cells import TIMES, may_hold, sample
-from stopwise.spec.quotes.headings import NAMES, QUOTES, STANDS_FOR, likeliest, meaning, sided, squashed
+from stopwise.spec.quotes.cells import TIMES, is_blank, may_hold, sample
+from stopwise.spec.quotes.headings import NAMES, QUOTES, STANDS_FOR, VAGUE, likeliest, meaning, sided, squashed
 from stopwise.spec.quotes.sheet import Sheet, roughly
 from stopwise.spec.quotes.symbols import read_symbol
 from stopwise.spec.quotes.units import mostly
@@ -32,22 +32,26 @@ def chosen_places(sheet: Sheet, named: Mapping[str, str]) -> dict[str, int]:
     ranked: dict[str, list[tuple[bool, int, int]]] = {}
     for place, (heading, cells) in enumerate(sheet.columns):
         name, rank = meaning(heading) or ("", 0)
-        if 2 * sum(map(bool, map(read_symbol, some := sample(cells)))) > len(some):
+        if mostly(map(bool, map(read_symbol, some := sample(cells)))):
             name = "symbol"
-        elif name == "symbol":
+        elif not (name and some) or name == "symbol":
             continue
-        if name and STANDS_FOR.get(name, name) not in named and place not in places.values():
+        if STANDS_FOR.get(name, name) not in named and place not in places.values():
             unreadable = name not in TEXTS and not may_hold(STANDS_FOR.get(name, name), cells)
-            # A vendor's `type` or `date` may be something else altogether. Only the name itself is read regardless.
-            if not unreadable or squashed(heading) == squashed(name):
+            if not (unreadable and squashed(heading) in VAGUE):
                 ranked.setdefault(name, []).append((unreadable, rank, place))
     for name, found in ranked.items():
         first, *others = sorted(found)
-        if others and others[0][:2] == first[:2] and name in NAMES and name not in TEXTS:
-            detail = f"In this table two columns give the {name}, headed {sheet.columns[first[2]][0]!r}; rename one"
-            raise invalid("/options", detail)
+        heading, cells = sheet.columns[first[2]]
+        twins = (sheet.columns[other[2]][1] for other in others if other[:2] == first[:2])
+        if name in NAMES and name not in TEXTS and any(_differ(cells, twin) for twin in twins):
+            raise invalid("/options", f"In this table two columns give the {name}, headed {heading!r}; rename one")
         places[name] = first[2]
     return places
+
+
+def _differ(first: list[Any], second: list[Any]) -> bool:
+    return any(one != other and not is_blank(other) for one, other in zip(first, second, strict=True))
 
 
 def _place_of(sheet: Sheet, name: str, heading: str) -> int:

@@ -17,7 +17,7 @@ HEADINGS = {
     "bid": "bid bidprice bestbid bestbidprice bidpx pxbid bideod",
     "ask": "ask askprice offer offerprice bestask bestoffer bestaskprice askpx pxask askeod",
     "last": "mark markprice premium last lastprice lastsale ltp lasttradedprice pxlast settlementprice settlepr settle",
-    "implied": "impliedvolatility impliedvol implvolatility implvol iv markiv midiv ivol",
+    "implied": "impliedvolatility impliedvol implvolatility implvol iv markiv midiv ivol sigma",
     "spot": "spot spotprice underlyingprice underlyinglast underlyingvalue underlyingclose underlyingspot stockprice "
     "underlyinglastprice activeunderlyingprice undprice undrlygpric stkpx",
     "valuation_date": "valuationdate quotedatetime quotedate datadate asofdate asof pricingdate snapshotdate tradedate "
@@ -32,8 +32,13 @@ QUOTES = ("bid", "ask", "price", "volatility", "last", "implied")
 STANDS_FOR = {"days": "expiry", "last": "price", "implied": "volatility"}
 """Columns that serve only where the table has nothing better."""
 NAMES = [name for name in HEADINGS if name not in STANDS_FOR]
+VAGUE = {"type", "side", "contracttype", "instrumenttype", "date", "datetime", "timestamp", "premium", "mark", "settle"}
+"""Headings that count only if their cells fit, since `type` may hold `american`."""
 RIGHTS = {word: right for right in ("call", "put") for word in (right, f"{right}s", right[0], f"{right[0]}e")}
 """India's exchanges write CE and PE."""
+
+BARE = "contract"
+"""What is left of a heading that only says `Calls` or `Puts`."""
 
 _MEANINGS = {word: (name, rank) for name, words in HEADINGS.items() for rank, word in enumerate(words.split())}
 _DOUBTFUL = {"price": "close", "spot": "underlying close", "strike": "k", "expiry": "t tenor"}
@@ -65,7 +70,7 @@ def sided(heading: str) -> tuple[str | None, str]:
     for place in (0, -1) if words and not meaning(heading) else ():
         if right := RIGHTS.get(words[place].casefold()):
             del words[place]
-            return right, " ".join(words) or "contract"
+            return right, " ".join(words) or BARE
     return None, heading
 
 

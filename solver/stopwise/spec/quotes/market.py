@@ -25,7 +25,9 @@ def add_stated(columns: Columns, reading: ChainReading, request: dict[str, Any],
             own, distinct = plain_column(home.get(name)), set(filter(None, cells))
             if isinstance(own, str | float | int) and distinct and not any(_agree(each, own) for each in distinct):
                 raise _contradiction(columns, name, own, next(filter(None, cells)))
-            continue
+            if not (isinstance(own, str) and distinct and all(own.startswith(each) for each in distinct)):
+                continue
+            stated = own  # it may add the time of day
         try:
             home[name] = value = value_of(name, stated, Spelling("point", reading.date_order))
         except ValueError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from stopwise.spec.errors import invalid
 from stopwise.spec.frames import frame_columns, is_frame, plain_column
-from stopwise.spec.quotes.headings import QUOTES, RIGHTS, meaning, sided, unrepeated
+from stopwise.spec.quotes.headings import BARE, QUOTES, RIGHTS, is_known, meaning, sided, unrepeated
 from stopwise.spec.reading import MAX_LABELS
 from stopwise.spec.spelling import DecimalMark, number_readings
 
@@ -31,25 +31,25 @@ class Sheet:
     """By the row's number."""
 
     @staticmethod
-    def of(table: Any) -> "Sheet":
-        """From a frame, or from columns by heading."""
-        if not is_frame(table) and not isinstance(table, Mapping):
+    def of(table: Any, chosen: Mapping[str, str]) -> "Sheet":
+        """From a frame, or from columns by heading. `chosen` is the caller's `columns`."""
+        if is_frame(table):
+            named = frame_columns(table, lambda name: is_known(name) or name in chosen.values())
+        elif isinstance(table, Mapping):
+            labels = table["labels"] if isinstance(table.get("labels"), Mapping) else {}
+            named = [
+                *labels.items(),
+                *(each for each in table.items() if each[1] is not None and each[1] is not labels),
+            ]
+        else:
             raise invalid("/options", "With `reading`, this is a table: columns by heading, a frame or a file")
-        named = frame_columns(table, meaning) if is_frame(table) else _flat(table)
-        columns = {str(heading).strip(): plain_column(cells) for heading, cells in named.items()}
-        lengths = {len(cells) for cells in columns.values() if isinstance(cells, list)} or {1}
+        columns = [(str(heading).strip(), plain_column(cells)) for heading, cells in named]
+        lengths = {len(cells) for _, cells in columns if isinstance(cells, list)} or {1}
         if len(lengths) > 1:
             raise invalid("/options", "The columns differ in length")
         check_size(count := lengths.pop(), len(columns))
-        whole = [(name, cells if isinstance(cells, list) else [cells] * count) for name, cells in columns.items()]
+        whole = [(heading, cells if isinstance(cells, list) else [cells] * count) for heading, cells in columns]
         return Sheet(whole, range(2, count + 2))
-
-
-def _flat(columns: Mapping[str, Any]) -> dict[str, Any]:
-    labels = columns.get("labels")
-    if not isinstance(labels, Mapping):
-        return dict(columns)
-    return {**labels, **{name: cells for name, cells in columns.items() if name != "labels" and cells is not None}}
 
 
 def check_size(rows: int, columns: int) -> None:
@@ -71,7 +71,7 @@ def stacked(sheet: Sheet, chosen: Mapping[str, str]) -> Sheet:
         first, second, shared = split(sheet)
         if not any(name_of(heading) in QUOTES for heading in first.keys() & second.keys()):
             continue
-        if any(meaning(heading) == ("right", 0) or _holds_rights(cells) for heading, cells in shared):
+        if any(name_of(heading) in ("bid", "ask") or _holds_rights(cells) for heading, cells in shared):
             break  # each row is one option, so the repeated headings mean something else
         count, columns = len(sheet.rows), [(heading, _woven(cells, cells)) for heading, cells in shared]
         if split is _by_place and _puts_come_first(sheet, first, second, name_of):
@@ -98,6 +98,8 @@ def _by_heading(sheet: Sheet) -> tuple[_Side, _Side, list[tuple[str, list[Any]]]
     shared = []
     for heading, cells in sheet.columns:
         right, rest = sided(heading)
+        if rest == BARE and any(map(roughly, cells)):
+            rest = "price"
         if right and rest not in sides[right]:
             sides[right][rest] = cells
         else:
@@ -120,7 +122,7 @@ def _by_place(sheet: Sheet) -> tuple[_Side, _Side, list[tuple[str, list[Any]]]]:
 def _puts_come_first(sheet: Sheet, left: _Side, right: _Side, name_of: Callable[[str], str | None]) -> bool:
     """As the table says, or else as its quotes show: a call less a put falls with the strike."""
     for word in [*(heading for heading, _ in sheet.columns), *sheet.above]:
-        if (side := sided(word)[0]) and sided(word)[1] == "contract":
+        if (side := sided(word)[0]) and sided(word)[1] == BARE:
             return side == "put"
     strikes = next((cells for heading, cells in sheet.columns if name_of(unrepeated(heading)) == "strike"), [])
     prices = [heading for heading in left if name_of(heading) in ("bid", "ask", "price", "last")]

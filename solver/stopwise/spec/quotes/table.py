@@ -15,14 +15,15 @@ from stopwise.spec.quotes.headings import QUOTES
 from stopwise.spec.quotes.market import add_stated, fill_model, refuse_several_markets
 from stopwise.spec.quotes.sheet import Sheet
 from stopwise.spec.quotes.units import PRICES, other_units
-from stopwise.spec.reading import ChainReading
+from stopwise.spec.reading import ChainReading, pairs
 
 
 def with_columns(request: Mapping[str, Any]) -> tuple[dict[str, Any], RowIndex]:
     """The request with its table as plain columns, and the table's index. A table is a frame, or has a `reading`."""
     if not is_frame(table := request.get("options")) and request.get("reading") is None:
         return dict(request), RowIndex()
-    plain, columns = _read(request, _reading_of(request), Sheet.of(table))
+    reading = _reading_of(request)
+    plain, columns = _read(request, reading, Sheet.of(table, pairs(reading.columns)))
     return plain, RowIndex.of(table).at(row - 2 for row in columns.sheet.rows)
 
 

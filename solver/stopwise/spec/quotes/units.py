@@ -59,9 +59,10 @@ def _in_the_underlying(rights: list[Any], strikes: list[Any], spots: list[Any], 
     payoffs = (
         (spot - strike if right == "call" else strike - spot, spot, quote) for right, strike, spot, quote in rows
     )
+    in_the_money = sorted(row for row in payoffs if row[0] >= 0)
     # At the money, a ten-thousandth of the spot is what a volatility of 10% gives three minutes before the expiry.
-    floors = ((max(payoff / 2, spot / 1e4), spot, quote) for payoff, spot, quote in payoffs if payoff >= 0)
-    return mostly(quote < floor <= quote * spot for floor, spot, quote in floors)
+    deeper_half = in_the_money[len(in_the_money) // 2 :]
+    return mostly(quote < max(payoff / 2, spot / 1e4) <= quote * spot for payoff, spot, quote in deeper_half)
 
 
 def mostly(answers: Iterable[bool]) -> bool:
