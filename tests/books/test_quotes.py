@@ -74,6 +74,12 @@ LAYOUTS = {
     ),
     "a price for each": (lines("Maturity,Strike,Call,Put", f"{YEARS},{{K}},{{c}},{{p}}"), BOTH),
     "a type on each side": (lines("Type,Mid,Strike,DTE,Type,Mid", "Call,{c},{K},74,Put,{p}"), BOTH),
+    "month letters": (
+        lines(
+            "Calls,Bid,Ask,Puts,Bid,Ask,", "27 Mar {K}.00 (Z2719C{K}-E),{cb},{ca},27 Mar {K}.00 (Z2719O{K}),{pb},{pa},"
+        ),
+        BOTH,
+    ),
     "OCC symbols": (lines("contractSymbol,lastPrice,bid,ask,type", "ZZZ   270319C{M:08},0,{cb},{ca},equity"), CALLS),
     "a broker's symbols": (lines("Symbol,Mark", ".ZZZ270319C{K},{c}"), CALLS),
     "symbols in words": (lines("Name,Bid,Ask", "ZZZ 03/19/2027 {K}.00 C,{cb},{ca}"), CALLS),
@@ -175,6 +181,8 @@ def test_last_prices_serve_only_a_model_with_no_volatility():
         (HISTORY, {"valuation_date": "2027-01-04"}, "row 5 has 2027-02-16"),
         (HISTORY.replace(",100,01", ",101,01"), {}, "spot given, 100, contradicts"),
         (HISTORY, {"columns": ["spot="]}, "holds 2 days"),
+        (HISTORY.replace("quotedate", "Tag"), {}, "several times.*--column valuation_date=Tag"),
+        (lines("S,type,expiry,strike,price", "100,C,1,{K},9\n104,C,1,{K},9"), {}, "several times.*--column spot=S"),
         (EXCHANGE, {"right": "put"}, "right given, put, contradicts"),
         (LAYOUTS["OCC symbols"][0], {"expiry": "2027-03-20"}, "row 2 has 2027-03-19 in column 'contractSymbol'"),
         (lines("ticker,type,expiry,strike,price", "AAA,C,1,{K},9\nBBB,C,1,{K},9"), {}, "several underlyings"),
@@ -194,7 +202,7 @@ def test_last_prices_serve_only_a_model_with_no_volatility():
         (EXCHANGE, {"units": {"strike": "percent"}}, "strike is in currency or cents or thousandths"),
         (PLAIN + ",x" * 300 + "\n1" * 10, {}, "at most 200,000 rows, 200 columns"),
     ],
-    ids=range(18),
+    ids=range(20),
 )
 def test_a_fault_of_the_whole_table_names_its_cause(text, reading, cause):
     with pytest.raises(InvalidRequest, match=cause):

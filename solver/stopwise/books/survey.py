@@ -19,8 +19,9 @@ def survey(table: Table, columns: list[Column | str], options: FileOptions) -> t
     count, marks, orders = 0, Counter[DecimalMark](), Counter[DateOrder]()
     fields = {place: column for place, column in enumerate(columns) if isinstance(column, Column)}
     sizes = {column.name: _Sizes(column) for column in fields.values() if column.share and not column.unit}
-    rows = (cells[: len(columns)] for _, cells in table.rows())
-    while page := list(islice(rows, max(_CELLS_AT_ONCE // len(columns), 1))):
+    width = max(fields, default=0) + 1
+    rows = (cells[:width] for _, cells in table.rows())
+    while page := list(islice(rows, _CELLS_AT_ONCE // width)):
         count += len(page)
         found = {
             fields[place]: cells for place, cells in enumerate(zip_longest(*page, fillvalue="")) if place in fields

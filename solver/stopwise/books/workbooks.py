@@ -21,7 +21,7 @@ MAX_ROWS = 1 << 20  # as in Excel
 MAX_UNPACKED_BYTES = 1 << 30
 """About 600,000 rows of 30 cells."""
 MAX_EXPANSION = 100
-"""Of a workbook's XML or its text, over the file's size. A book of identical rows unpacks to about 15 times its own."""
+"""Of a workbook's XML or its text, over the file's size. A book of identical rows unpacks to about 14 times its own."""
 ALWAYS_ALLOWED_BYTES = 1 << 22
 _ZIP, _BINARY_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 

@@ -58,9 +58,11 @@ def may_hold(name: str, cells: list[Any]) -> bool:
 
 def read_column(name: str, cells: list[Any], spelling: Spelling, per: int) -> tuple[list[Any], dict[int, str]]:
     """The values, and why some are null, by place. Numbers are divided by `per`, unless they have a % sign."""
-    if per == 1 and name not in ("right", *TIMES) and set(map(type, cells)) <= {float, int}:
+    kinds = set(map(type, cells))
+    amounts = name not in ("right", *TIMES) and kinds <= {float, type(None)}
+    if per == 1 and (amounts or (name == "expiry" and kinds == {float} and all(cell < MAX_YEARS for cell in cells))):
         return cells, {}
-    if not set(map(type, cells)) <= {float, int, str, type(None)}:
+    if not kinds <= {float, int, str, type(None)}:
         cells = [str(cell) if isinstance(cell, list | dict | bool) else cell for cell in cells]
     values, faults = dict.fromkeys(cells), {}
     for cell in values:

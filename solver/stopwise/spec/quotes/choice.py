@@ -96,17 +96,23 @@ def _refuse_stray_prices(sheet: Sheet, places: Mapping[str, int]) -> None:
         raise invalid("/options", f"Column {heading!r} lies far from the bids and asks; say {fix} {IN_THE_API}")
 
 
+def likely_heading(sheet: Sheet, name: str, places: Mapping[str, int], varying: bool = False) -> str | None:
+    """Among the columns that mean nothing else, and whose cells fit: by its heading, or else by those cells alone."""
+    taken = {place for other, place in places.items() if other != "underlying"}  # which may be its price
+
+    def fits(place: int, heading: str, cells: list[Any]) -> bool:
+        meant = (meaning(heading) or [name])[0]
+        is_free = place not in taken and STANDS_FOR.get(meant, meant) in (name, "underlying")
+        return is_free and may_hold(name, cells) and (not varying or any(cell != cells[0] for cell in cells))
+
+    free = dict(column for place, column in enumerate(sheet.columns) if fits(place, *column))
+    by_content = (heading for heading, cells in free.items() if name == "right" or _holds_dates(name, cells))
+    return likeliest(name, free) or next(by_content, None)
+
+
 def missing(sheet: Sheet, name: str, places: Mapping[str, int], lead: str = "") -> FieldError:
     """Lists the table's own headings, and the likely one."""
-
-    def is_free(place: int, heading: str) -> bool:
-        meant = (meaning(heading) or [name])[0]
-        return place not in places.values() and STANDS_FOR.get(meant, meant) == name
-
-    columns = (column for place, column in enumerate(sheet.columns) if is_free(place, column[0]))
-    free = {heading: cells for heading, cells in columns if may_hold(name, cells)}
-    by_content = (heading for heading, cells in free.items() if name == "right" or _holds_dates(name, cells))
-    likely = likeliest(name, free) or next(by_content, None)
+    likely = likely_heading(sheet, name, places, varying=bool(lead))
     guess = f"It may be {likely[:60]!r}: if so, say" if likely else "To name one, say"
     fix = f"{guess} {saying('column', name, likely or 'HEADING')} {IN_THE_API}"
     lead = lead or f"No column gives the {name}{_OTHERWISE.get(name, '')}"
@@ -118,5 +124,5 @@ def _holds_dates(name: str, cells: list[Any]) -> bool:
 
 
 def _headings(sheet: Sheet) -> str:
-    headings = [repr(heading[:60]) for heading in dict(sheet.columns)]
+    headings = [repr(heading[:60]) + " (empty)" * (not sample(cells)) for heading, cells in dict(sheet.columns).items()]
     return f"The headings are {', '.join(headings[:_HEADINGS_SHOWN])}{' and more' * (len(headings) > _HEADINGS_SHOWN)}"

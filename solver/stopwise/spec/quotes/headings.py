@@ -41,7 +41,7 @@ BARE = "contract"
 """What is left of a heading that only says `Calls` or `Puts`."""
 
 _MEANINGS = {word: (name, rank) for name, words in HEADINGS.items() for rank, word in enumerate(words.split())}
-_DOUBTFUL = {"price": "close", "spot": "underlying close", "strike": "k", "expiry": "t tenor"}
+_DOUBTFUL = {"price": "close", "spot": "underlying close s s0", "strike": "k", "expiry": "t tenor"}
 """Worth suggesting, but as often something else."""
 _LONGEST = 100
 _LEAST_LIKENESS = 0.6

@@ -7,9 +7,10 @@ from typing import Any
 from stopwise.spec.errors import InvalidRequest, invalid
 from stopwise.spec.frames import plain_column
 from stopwise.spec.quotes.cells import value_of
-from stopwise.spec.quotes.choice import missing
+from stopwise.spec.quotes.choice import likely_heading, missing
 from stopwise.spec.quotes.columns import OF_THE_MODEL, TERMS, Columns
 from stopwise.spec.quotes.headings import squashed
+from stopwise.spec.quotes.units import mostly
 from stopwise.spec.reading import ChainReading, saying
 from stopwise.spec.spelling import Spelling
 
@@ -39,7 +40,7 @@ def add_stated(columns: Columns, reading: ChainReading, request: dict[str, Any],
             cells = cells or [None] * len(columns.sheet.rows)
             values[name] = [max(cell, value, key=len) if isinstance(cell, str) else value for cell in cells]
     # The time of a quote matters only beside that of an expiry, and would part one day's quotes into many markets.
-    if "valuation_date" in values and not any("T" in str(cell) for cell in set(values.get("expiry", ()))):
+    if "valuation_date" in values and not any(type(cell) is str and "T" in cell for cell in values.get("expiry", ())):
         values["valuation_date"] = [cell and cell[_DAY] for cell in values["valuation_date"]]
 
 
@@ -60,6 +61,23 @@ def refuse_several_markets(columns: Columns) -> None:
         return
     lead = f"The table holds {found}, so it needs a column of spots; if one spot will do, say {saying('column', name)}"
     raise InvalidRequest([missing(columns.sheet, "spot", columns.places, lead)])
+
+
+def refuse_unread_markets(columns: Columns) -> None:
+    """A table that quotes most of its options several times is a history, whose dates or spots may have gone unseen."""
+    values = columns.values
+    unread = [name for name in ("valuation_date", "spot") if name not in values and name not in columns.named]
+    if "valuation_date" not in unread or not values.keys() & {"price", "bid"}:
+        return
+    if not any(isinstance(cell, str) for cell in values["expiry"]):
+        unread.remove("valuation_date")
+    if mostly(count > 1 for count in Counter(zip(*(values[name] for name in TERMS), strict=True)).values()):
+        for name in unread:
+            if likely_heading(columns.sheet, name, columns.places, varying=True):
+                lead = f"The table quotes its options several times, but no column gives the {name}; if one serves all"
+                raise InvalidRequest(
+                    [missing(columns.sheet, name, columns.places, f"{lead}, say {saying('column', name)}")]
+                )
 
 
 def fill_model(columns: Columns, model: dict[str, Any]) -> None:

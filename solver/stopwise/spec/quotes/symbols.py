@@ -14,6 +14,10 @@ _FORMS = [
     # BTC-15JAN27-54000-P, and ZZZ 03/19/2027 90.00 C.
     re.compile(rf"(?P<root>[A-Z][-_A-Z]{{0,11}}?)[- ]{_DAY}[- ]{_STRIKE}[- ](?P<right>[CP])"),
 ]
+_BY_MONTH_LETTER = re.compile(
+    rf".{{0,30}}\((?P<root>[A-Z]{{1,6}})(?P<year>\d\d)(?P<day>\d\d)(?P<month>[A-X]){_STRIKE}(-\w+)?\)"
+)
+"""As in 27 Mar 90.00 (ZZZ2719C90), where A to L are the months of calls, and M to X those of puts."""
 _OCC_STRIKE_DIGITS = 8
 
 
@@ -25,7 +29,12 @@ class Symbol(NamedTuple):
 
 
 def read_symbol(text: object) -> Symbol | None:
-    match = isinstance(text, str) and next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    if not isinstance(text, str):
+        return None
+    if match := _BY_MONTH_LETTER.fullmatch(text):
+        is_put, month = divmod(ord(match["month"]) - ord("A"), 12)
+        text = f"{match['root']} {match['year']}{month + 1:02}{match['day']} {match['strike']} {'CP'[is_put]}"
+    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if not match:
         return None
     day = date_readings(f"20{match['day']}" if re.fullmatch(r"\d{6}", match["day"]) else match["day"]).get("mdy")

@@ -12,7 +12,7 @@ from stopwise.spec.plain import fields_of
 from stopwise.spec.quotes.choice import missing
 from stopwise.spec.quotes.columns import OF_THE_MODEL, TERMS, Columns
 from stopwise.spec.quotes.headings import QUOTES
-from stopwise.spec.quotes.market import add_stated, fill_model, refuse_several_markets
+from stopwise.spec.quotes.market import add_stated, fill_model, refuse_several_markets, refuse_unread_markets
 from stopwise.spec.quotes.sheet import Sheet
 from stopwise.spec.quotes.units import PRICES, other_units
 from stopwise.spec.reading import ChainReading, pairs
@@ -51,6 +51,7 @@ def _read(given: Mapping[str, Any], reading: ChainReading, sheet: Sheet) -> tupl
     add_stated(columns, reading, request, model)
     _refuse_what_is_missing(columns, request, model, lacks_volatility)
     refuse_several_markets(columns)
+    refuse_unread_markets(columns)
     _convert(columns, model)
     fill_model(columns, model)
     options: dict[str, Any] = {name: cells for name, cells in columns.values.items() if name not in OF_THE_MODEL}
