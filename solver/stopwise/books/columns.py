@@ -84,7 +84,7 @@ def read_header(names: list[str], row: int, options: FileOptions) -> list[Column
     counts = Counter(column if isinstance(column, str) else column.name for column in columns)
     faults = [f"Column {name!r} appears {count} times" for name, count in counts.items() if name and count > 1]
     faults += ["Two columns are named quantity"] * (sum(squash(name) == "quantity" for name in set(names)) > 1)
-    faults += [fault for column in columns if isinstance(column, str) and (fault := _slip(column))]
+    faults += [fault for column in columns if column and isinstance(column, str) and (fault := _slip(column))]
     if faults:
         raise InvalidRequest(FieldError(pointer="", detail=f"Row {row}: {fault}") for fault in faults[:MAX_ERRORS])
     return columns
