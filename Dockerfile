@@ -5,19 +5,19 @@ FROM ${BASE_IMAGE} AS build
 WORKDIR /source
 COPY . .
 RUN python3 -m venv /opt/stopwise \
-    && /opt/stopwise/bin/pip install --no-cache-dir --constraint constraints.txt ".[cluster,postgres]"
+    && /opt/stopwise/bin/pip install --no-cache-dir --constraint constraints.txt ".[cluster,postgres]" \
+    && NUMBA_CACHE_DIR=/opt/stopwise/cache /opt/stopwise/bin/stopwise compile --portable
 
 FROM ${BASE_IMAGE}
-RUN useradd --uid 10001 --no-log-init --create-home stopwise && install -d -o stopwise -g stopwise /data
+# Any user may keep jobs in /data. Where /tmp is read-only, Python puts its temporary files there too.
+RUN useradd --uid 10001 --no-log-init --no-create-home stopwise && install -d -m 1777 -o stopwise -g stopwise /data
 COPY --from=build /opt/stopwise /opt/stopwise
 ENV PATH=/opt/stopwise/bin:$PATH \
-    NUMBA_CACHE_DIR=/home/stopwise/numba \
+    NUMBA_CACHE_DIR=/opt/stopwise/cache \
     STOPWISE_HOST=0.0.0.0 \
     STOPWISE_PORT=8000 \
     STOPWISE_DATABASE=sqlite:////data/jobs.db
 USER 10001
-# Compiles Numba's kernels into the image.
-RUN python -c "from stopwise.pricing import warm_up; warm_up()"
 WORKDIR /data
 VOLUME /data
 EXPOSE 8000

@@ -2,17 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # pip compiles what it copies, but not sources that it installs in place, and every start would pay for that.
-# Numba's kernels are compiled and cached here too, so that no request waits for that.
-COMPILE := $(BIN)/python -m compileall -q solver service client \
-	&& $(BIN)/python -c 'from stopwise.pricing import warm_up; warm_up()'
+COMPILE := $(BIN)/python -m compileall -q -j 0 solver service client
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: serve test lint openapi constraints lowest wheel
+.PHONY: serve test test-slow kernels lint openapi constraints lowest wheel
 
 serve: .venv/installed
 	$(BIN)/stopwise serve $(ARGS)
 
-test: lint .venv/generator
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+test: lint kernels
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+# The rest of the tests: faults, PostgreSQL, Dask, the browser, the wheels and the manual's snippets.
+test-slow: kernels .venv/generator
+	$(PYTEST) -m slow $(ARGS)
+
+kernels: .venv/installed-dev
+	$(BIN)/stopwise compile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

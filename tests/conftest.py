@@ -8,6 +8,26 @@ from tests.servers import Server
 # A run in the background starts with SIGINT ignored, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOW = (
+    "web/",
+    "test_docs.py",
+    "service/test_cluster.py",
+    "service/test_fairness.py",
+    "service/test_openapi.py",
+    "service/test_packaging.py",
+    "service/test_postgres.py",
+    "solver/test_perpetual.py",
+)
+"""The starts of the tests' ids. Those that need a browser, PostgreSQL or Dask are all here."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that starts a server of its own is slow too."""
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(SLOW) or "start_server" in item.fixturenames:
+            item.add_marker("slow")
+
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):

@@ -8,7 +8,8 @@ import sys
 
 import uvicorn
 
-import stopwise.pricing  # noqa: F401  # now, rather than during the first request
+import stopwise.methods.regression.method  # now, rather than during the first request
+import stopwise.pricing  # noqa: F401
 from stopwise_service.api.app import create_app
 from stopwise_service.api.bodies import Bodies
 from stopwise_service.jobs.intake import Intake

@@ -14,8 +14,10 @@ from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
 from stopwise.solving.solve import first_deal, solve
 from stopwise.spec import InvalidRequest, Progress, Request, Result, parse
+from stopwise.spec.errors import numerical_failures
 
 
+@numerical_failures()
 def check(request: Request | Mapping[str, Any]) -> Size:
     """Validates a request without pricing it, and says how large it is. Raises `InvalidRequest`."""
     request = parse(Request, request)
@@ -24,6 +26,7 @@ def check(request: Request | Mapping[str, Any]) -> Size:
     return candidates(deal)[0].size(deal)
 
 
+@numerical_failures()
 def price(
     request: Request | Mapping[str, Any],
     executor: Executor | None = None,

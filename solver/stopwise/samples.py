@@ -76,6 +76,9 @@ REQUESTS = {
     "a plain American with every output": _request(_ONE, _PUT) | _EXPOSURE,
 }
 _QUOTED_PUT = {"right": "put", "strike": 100, "expiry": 1, "price": 8}
+_QUOTED_PAIR = {"right": ["call", "put"], "strike": 100, "expiry": 1, "bid": [10.3, 6.0], "ask": [10.6, 6.2]}
+_NO_VOLATILITY = {"type": "black_scholes", "spot": 100, "rate": 0.05}
 CHAINS = {
-    "an implied volatility, with cash dividends": {"model": _PAYING, "options": _QUOTED_PUT, "outputs": ["greeks"]}
+    "an implied volatility, with cash dividends": {"model": _PAYING, "options": _QUOTED_PUT, "outputs": ["greeks"]},
+    "a surface fitted to quotes": {"model": _NO_VOLATILITY, "options": _QUOTED_PAIR, "imply": ["surface"]},
 }

@@ -5,6 +5,7 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -13,11 +14,37 @@ from tests.service.samples import PUT, price
 CHECKOUT = Path(__file__).parents[2]
 
 
-def test_the_wheel_serves_from_outside_the_checkout(tmp_path, monkeypatch, start_server):
-    # By way of the source distribution, so that both are tried.
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, CHECKOUT], check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
+def built(folder, *arguments):
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, *arguments], check=True)
+    return zipfile.ZipFile(next(folder.glob("*.whl")))
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """By way of the source distribution, so that both are tried."""
+    with built(tmp_path_factory.mktemp("whole"), CHECKOUT) as wheel:
+        yield wheel
+
+
+@pytest.fixture(scope="module")
+def sdk_alone(tmp_path_factory):
+    with built(tmp_path_factory.mktemp("sdk"), "--wheel", CHECKOUT / "client") as wheel:
+        yield wheel
+
+
+def test_the_wheels_share_no_file_and_the_whole_comes_first(whole, sdk_alone, tmp_path):
+    assert not set(whole.namelist()) & set(sdk_alone.namelist())
+    for wheel in (whole, sdk_alone):
+        wheel.extractall(tmp_path)
+    program = (
+        f"import site, importlib.util as u; site.addsitedir({str(tmp_path)!r}); print(u.find_spec('stopwise').origin)"
+    )
+    found = subprocess.check_output([sys.executable, "-S", "-I", "-c", program], text=True)
+    assert Path(found.strip()) == tmp_path / "stopwise" / "__init__.py"
+
+
+def test_the_wheel_serves_from_outside_the_checkout(whole, tmp_path, monkeypatch, start_server):
+    whole.extractall(tmp_path / "site")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
     where = subprocess.check_output(
@@ -32,11 +59,8 @@ def test_the_wheel_serves_from_outside_the_checkout(tmp_path, monkeypatch, start
     assert prices == {file.stem for file in CHECKOUT.glob("examples/*.json")}
 
 
-def test_the_sdks_own_wheel_prices_with_httpx_and_pydantic_alone(tmp_path, server):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, CHECKOUT / "client"]
-    subprocess.run(build, check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(site := tmp_path / "site")
+def test_the_sdks_own_wheel_prices_with_httpx_and_pydantic_alone(sdk_alone, tmp_path, server):
+    sdk_alone.extractall(site := tmp_path / "site")
     (sdk,) = metadata.distributions(path=[str(site)])
     assert {Requirement(each).name for each in sdk.requires} == {"httpx", "pydantic"}
     assert set(sdk.requires) <= set(tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"])
@@ -45,7 +69,8 @@ def test_the_sdks_own_wheel_prices_with_httpx_and_pydantic_alone(tmp_path, serve
         installed = metadata.distribution(name)
         for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
             (site / top).symlink_to(installed.locate_file(top))
-    program = f"from stopwise_client import Client; r = Client('{server.url}').price({PUT}); str(r); print(r.price)"
+    program = "import site; site.addsitedir('.'); from stopwise_client import Client; "
+    program += f"r = Client('{server.url}').price({PUT}); str(r); print(r.price)"
     printed = subprocess.check_output([sys.executable, "-S", "-c", program], cwd=site, env={}, text=True)
     assert float(printed) == price(server, PUT)["price"]
 

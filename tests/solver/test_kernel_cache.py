@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import platform
 import subprocess
 import sys
 import tempfile
@@ -161,3 +162,22 @@ def test_processes_that_start_together_compile_a_kernel_once(tmp_path):
     processes = [subprocess.Popen(command, cwd=source, stdout=subprocess.PIPE, text=True) for _ in range(2)]
     printed = " ".join(process.communicate()[0] for process in processes)
     assert sorted(printed.split()) == ["3.0", "3.0", "read"]
+
+
+FINGERPRINTS = """
+import importlib, pkgutil, stopwise
+from stopwise.kernels.dispatcher import Kernel, fingerprint
+for module in pkgutil.walk_packages(stopwise.__path__, "stopwise."):
+    for name, each in vars(importlib.import_module(module.name)).items():
+        if isinstance(each, Kernel):
+            print(name, fingerprint(each))
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names this platform's processors")
+def test_no_kernels_tables_depend_on_the_processor_that_computes_them():
+    """Or an image would compile that kernel again on another. The last bit of `np.exp` does, for one."""
+    older = {"OPENBLAS_CORETYPE": "Nehalem", "NPY_DISABLE_CPU_FEATURES": "X86_V3 X86_V4 AVX512_ICL AVX512_SPR"}
+    command = [sys.executable, "-c", FINGERPRINTS]
+    here, there = (subprocess.check_output(command, env=os.environ | each).splitlines() for each in ({}, older))
+    assert here == there != []

@@ -38,16 +38,17 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "PYTHONSAFEPATH": "1",  # no imports from the working directory
 }
-PRELOAD = ["stopwise_service.cli", "stopwise_service.jobs.opening", "stopwise.pricing", "scipy.stats"]
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+"""Windows cannot fork, and on macOS it is unsafe once system libraries are loaded."""
+PRELOAD = ["stopwise_service.cli", "stopwise_service.jobs.opening", "stopwise.methods.regression.method", "scipy.stats"]
 """Imported once, by the process that workers fork from, so that replacing a worker costs almost nothing."""
 
 log = logging.getLogger(__name__)
 
 
 def _context() -> Any:
-    """Only Linux forks safely once system libraries are loaded. Elsewhere each worker imports for itself."""
-    context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    if context.get_start_method() == "forkserver":
+    context = multiprocessing.get_context(START_METHOD)
+    if START_METHOD == "forkserver":
         from multiprocessing import forkserver
 
         context.set_forkserver_preload(PRELOAD)

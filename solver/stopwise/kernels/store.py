@@ -17,6 +17,8 @@ from platformdirs import user_cache_dir
 
 UNUSED_SECONDS = 30 * 86400
 """An entry that nothing has loaded for this long belongs to an old version."""
+PATIENCE_SECONDS = 120
+"""Ten times what the largest kernel takes. A process that holds its lock for longer has been suspended."""
 
 
 def folders() -> list[Path]:
@@ -46,7 +48,7 @@ def read(name: str) -> bytes | None:
 
 
 def write(name: str, compiled: bytes) -> None:
-    """Call it with the entry's lock held. A reader takes an entry that is half written for a damaged one."""
+    """By zlib's checksum, a reader takes an entry that is half written for a damaged one."""
     with suppress(OSError):
         (folders()[-1] / name).write_bytes(zlib.compress(compiled, 1))
         _remove_unused(folders()[-1])
@@ -54,12 +56,12 @@ def write(name: str, compiled: bytes) -> None:
 
 @contextmanager
 def lock(name: str) -> Iterator[None]:
-    """Held while an entry is compiled."""
+    """Held while an entry is compiled, if it can be had."""
     from filelock import FileLock  # slow to import, and only needed to compile
 
     with ExitStack() as held:
         with suppress(OSError):
-            held.enter_context(FileLock(folders()[-1] / f"{name}.lock"))
+            held.enter_context(FileLock(folders()[-1] / f"{name}.lock", PATIENCE_SECONDS))
         yield
 
 

@@ -1,6 +1,7 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 
 from stopwise.executor import Executor
@@ -9,14 +10,38 @@ from stopwise.methods.coarsening import between_roundings
 from stopwise.methods.european import with_own_european
 from stopwise.methods.grid.method import Grid
 from stopwise.methods.job import Job
-from stopwise.methods.protocol import Method
-from stopwise.methods.regression.method import Regression
+from stopwise.methods.protocol import Method, Size
 from stopwise.models.capabilities import Calibrated
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import SurfaceFit, invalid
 
-REGRESSION = Regression()
+
+class _RegressionOnDemand(Method):
+    """It takes every deal, so it is always a candidate. Its hundred modules are imported only if it gets one."""
+
+    name = "regression"
+
+    def refusal(self, deal: Deal) -> None:
+        return None
+
+    def size(self, deal: Deal) -> Size:
+        return self._loaded.size(deal)
+
+    def price(self, job: Job) -> Valuation | None:
+        return self._loaded.price(job)
+
+    def completed(self, job: Job, valuation: Valuation) -> Valuation:
+        return self._loaded.completed(job, valuation)
+
+    @cached_property
+    def _loaded(self) -> Method:
+        from stopwise.methods.regression.method import Regression
+
+        return Regression()
+
+
+REGRESSION = _RegressionOnDemand()
 METHODS: dict[str, Method] = {method.name: method for method in (Boundary(), Grid(), REGRESSION)}
 """From the fastest to the most general."""
 
