@@ -16,7 +16,7 @@ from stopwise.methods.regression.fit.lookahead import Fitting, LookAhead
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.exercise import exercise_report
-from stopwise.methods.regression.outputs.exposure.measure import on_own_paths
+from stopwise.methods.regression.outputs.exposure.replicates import on_own_paths
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.report import Findings
 from stopwise.methods.regression.sampling.paths import Sampling, Walk

@@ -51,12 +51,13 @@ def fit(
     fitting: Fitting | None,
     warm: dict[int, Basis],
     accuracy: float = 0.0,
+    least_points: int = 0,
 ) -> Fit:
     """The next slice of a fit, or its first. `accuracy` is the half-width that it is meant for."""
     problem, seed = discretised(deal, level), (deal.seed, level, effort)
     steps, estimator = len(problem.steps), choose(deal, problem.resolution, effort)
     costs = Costs.of(problem, estimator)
-    points = min(costs.training_points(effort), costs.most_points)
+    points = min(max(costs.training_points(effort), least_points), costs.most_points)
     if problem.perpetual:
         fitting = iterate(problem, sampling, estimator, min(points, 32), seed, warm.get(0))
     elif steps == 1:

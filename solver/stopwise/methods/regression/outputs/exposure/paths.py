@@ -1,31 +1,38 @@
 """Follows a policy along paths of the model's own law, and values the contract on the dates of its exposure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import idct
 
 from stopwise.arrays import Array, Value, flat
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.outputs.exposure.shocks import Shocks
+from stopwise.methods.regression.outputs.exposure.sign import sign_of_value
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.quadrature import lattice_normals
 from stopwise.outputs.exercise import tie
 from stopwise.problem.observed import Observed
 from stopwise.problem.step import Leg, Step
+from stopwise.problem.timeline import Instant
 
-_MOST_AT_ONCE, _ON_A_LATTICE = 256, 32
-"""A path with no more normals than the first draws them all at once, and then takes the second from a lattice."""
+LEAST = float(np.finfo(float).tiny)
 
 
 class Seen(NamedTuple):
     """[date, path], and to the holder."""
 
     values: Array
+    possible: Array
+    """The same, but with the least amount of the right sign where the fit gives a value of an impossible one."""
+    going: Array
+    """1 where the contract has not ended."""
+    weights: Array
+    """The model's density over that of the drifts that the paths follow."""
     discounts: Array
+    """With those weights."""
     residuals: Array
     """Discounted: the Bellman residuals from that date until the contract ends, whose mean is the fit's bias."""
     own_residuals: Array
@@ -34,10 +41,21 @@ class Seen(NamedTuple):
     """[path]: the decider's value of going on today, with all the residuals. Its mean is known from the price."""
 
 
+class Probes(NamedTuple):
+    """Some paths on one date, each as [..., group, probe]."""
+
+    state: Array
+    going: Array
+    holding: Array
+    """The decider's fitted value of going on, within what is possible."""
+
+
 @dataclass(frozen=True)
 class Valuer:
     problem: Problem
     children: Children
+    per_group: int
+    """The paths that share a group of the children's blocks. Those of different groups share no random number."""
     policy: Policy | None
     """None if the contract ends today."""
     exercised: bool = False
@@ -56,7 +74,7 @@ class Valuer:
             return fitted, zeros
         later = next(each for each in range(node + 1, len(problem.nodes)) if self._is_fitted(each))
         step = replace(problem.step(node), legs=tuple(leg for each in problem.steps[node:later] for leg in each.legs))
-        blocks = (paths + node) % self.children.blocks
+        blocks = self.children.blocks_for(paths, self.per_group, node)
         expected = self.children.expect(step, state, blocks, policy.valuation(problem, later))
         return (expected, zeros) if fitted is None or self.improved else (fitted, expected - fitted)
 
@@ -69,12 +87,11 @@ class Valuer:
 class Paths:
     """No path is dropped, since one that has ended may still be owed something. `walked` must be a natural problem."""
 
-    def __init__(self, walked: Problem, valuer: Valuer, state: Array, points: int, rng: np.random.Generator) -> None:
-        """The paths are independent in groups of `points`."""
+    def __init__(self, walked: Problem, valuer: Valuer, state: Array, shocks: Shocks) -> None:
         assert isinstance(walked.deal, Observed)
         self.walked, self.deal, self.valuer, self.state, count = walked, walked.deal, valuer, state, state.shape[1]
         self.discount, self.alive = np.ones(count), np.ones(count, bool)
-        self.exits = rng.exponential(size=count) if self.deal.script.exit else None
+        self.exits = shocks.rng.exponential(size=(count,)) if self.deal.script.exit else None
         """The hazard that each path outlives."""
         self.owed: dict[float, Value] = dict.fromkeys(self.deal.times, 0.0)
         """In bonds, by the exposure's time."""
@@ -83,37 +100,76 @@ class Paths:
             self.deal.swap.fixings(self.deal.times) if self.deal.swap else {},
         )
         self.floating: Value = 0.0
-        self._shocks = _shocks(walked, count, points, rng)
+        self.shocks, self.probes = shocks, list[Probes]()
+        self.sign = sign_of_value(self.deal) * self.deal.script.sign
+        """Of the decider's value of going on, where that is known."""
 
-    def follow(self) -> Seen:
+    def follow(self, probed: Callable[[Array], Array] | None = None) -> Seen:
+        """`probed` picks from each date's values the paths [group, probe] to keep in `probes`."""
         walked, valuer, deal = self.walked, self.valuer, self.deal
-        seen, date = Seen._make([*np.zeros((4, len(deal.times), len(self.alive))), np.zeros(len(self.alive))]), 0
+        seen, date = Seen._make([*np.zeros((7, len(deal.times), len(self.alive))), np.zeros(len(self.alive))]), 0
         opening = np.append(deal.model.start, deal.script.opening)[:, None, None]
         self._fix(Leg(None, 0.0, walked.nodes[0]), opening)
         self.alive &= bool(flat(walked.opening.survival))
-        for node, instant in enumerate(walked.nodes[: -2 if deal.unrolled else None]):
-            if date == len(deal.times) and not (valuer.checked and self.alive.any()):
-                break
-            for leg in walked.step(node - 1).legs if node else ():
-                self._move(leg)
-                self._fix_the_swap(leg.instant.time)
+        for node, instant in self._nodes():
             holding, residual = self._decide(node)
             seen.today[:] += residual * self.discount + (0.0 if node else holding + self._running(0, self.state))
             residual *= deal.script.sign * self.discount
             if instant.observed:
-                seen.values[date] = deal.script.sign * holding + self._outstanding(deal.times[date])
+                possible = np.where(
+                    self.alive & (self.sign * holding <= 0) & bool(self.sign), self.sign * LEAST, holding
+                )
+                outstanding, seen.going[date] = self._outstanding(deal.times[date]), self.alive
+                seen.values[date], seen.possible[date] = deal.script.sign * np.array([holding, possible]) + outstanding
+                seen.weights[date] = self.shocks.likelihood
+                if probed:
+                    chosen = probed(seen.possible[date])
+                    self.probes.append(Probes(self.state[:, chosen, 0], self.alive[chosen], possible[chosen]))
                 seen.discounts[date], seen.own_residuals[date], date = self.discount, residual, date + 1
             if valuer.checked:
                 seen.residuals[:date] += residual
+            if date == len(deal.times) and not (valuer.checked and self.alive.any()):
+                break
         return seen
+
+    def revalue(self, probes: list[Probes]) -> Array:
+        """By how much the holder's value on each date's probes exceeds the fitted one: [date, group, probe].
+
+        Each of these paths waits for its probe's date, and goes on from its state. Its residuals correct the fit.
+        """
+        script, (groups, count) = self.deal.script, probes[0].going.shape
+        places = np.arange(len(self.alive)).reshape(groups, len(probes), count).swapaxes(0, 1)
+        totals, waiting = np.zeros(len(self.alive)), zip(places, probes, strict=True)
+        self.alive[:], self.owed = False, {}
+        for node, instant in self._nodes():
+            if instant.observed:
+                paths, joining = next(waiting)
+                self.state[:, paths, 0], self.alive[paths], self.discount[paths] = joining.state, joining.going, 1.0
+                self.shocks.restart(paths)
+                if self.exits is not None and script.exit:  # an exit's time has no memory
+                    self.exits[paths] += script.exit.hazard(instant.time)
+            holding, residual = self._decide(node)
+            totals += np.where(self.alive, residual * self.discount, 0.0)
+            if instant.observed:
+                totals[paths] += np.where(self.alive[paths], holding[paths] - joining.holding, 0.0)
+        return np.asarray(script.sign * totals[places])
+
+    def _nodes(self) -> Iterator[tuple[int, Instant]]:
+        """Moves the paths to each in turn."""
+        for node, instant in enumerate(self.walked.nodes[: -2 if self.deal.unrolled else None]):
+            for leg in self.walked.step(node - 1).legs if node else ():
+                self._move(leg)
+                self._fix_the_swap(leg.instant.time)
+            yield node, instant
 
     def _move(self, leg: Leg) -> None:
         """Events are kept apart from the move, to see what they fix."""
         model, time = self.deal.model, leg.instant.time
         if leg.transition:
             moving = replace(leg, instant=replace(leg.instant, dividend=False, events=()))
-            move = Step(model, 1, (moving,)).advance(self.state, [next(self._shocks)], strict=False)
-            self.state, self.discount = move.state, self.discount * flat(move.deflator)
+            shocks, weight = self.shocks.of(leg)
+            move = Step(model, 1, (moving,)).advance(self.state, [shocks], strict=False)
+            self.state, self.discount = move.state, self.discount * flat(move.deflator) * weight
             self._stop(time, self.deal.script.sign, self.alive & (flat(move.forestalled) > 0))
             self.alive &= flat(move.survival) > 0
         if self.exits is not None and self.deal.script.exit:
@@ -187,16 +243,3 @@ class Paths:
             rest, bond = map(flat, self.deal.swap.value(time, first, self.state[:, paths]))
             worth[paths] += rest + bond * np.broadcast_to(self.floating, worth.shape)[paths]
         return worth
-
-
-def _shocks(problem: Problem, count: int, points: int, rng: np.random.Generator) -> Iterator[Array]:
-    """For each transition in turn. A cosine transform gives a lattice's coordinates the broadest shapes of the path."""
-    transitions, drivers = [each for step in problem.steps for each in step.transitions], problem.deal.model.drivers
-    dimension, table = len(transitions) * drivers, None
-    if 0 < dimension <= _MOST_AT_ONCE and points > 1:
-        even = lattice_normals(min(dimension, _ON_A_LATTICE), count // points, points, rng)
-        table = np.concatenate([even, rng.standard_normal((dimension - len(even), count))])
-        table = idct(table.reshape(-1, drivers, count), axis=0, norm="ortho", overwrite_x=True)
-    for place, transition in enumerate(transitions):
-        normals = rng.standard_normal((drivers, count)) if table is None else table[place]
-        yield transition.shocks(np.concatenate([normals, rng.standard_normal((transition.extra, count))])[..., None])
