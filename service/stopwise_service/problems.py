@@ -1,6 +1,6 @@
 """Refusals, and the problem documents that they become."""
 
-from stopwise.spec.jobs import problem
+from stopwise.spec.problems import problem
 
 RETRY_SOON = {"Retry-After": "1"}
 

@@ -6,7 +6,8 @@ import pytest
 import stopwise
 from stopwise.books import write_csv
 from stopwise.spec import FieldError
-from stopwise.spec.jobs import BatchItem, input_problem
+from stopwise.spec.jobs import BatchItem
+from stopwise.spec.problems import input_problem
 from tests.service.samples import PUT
 
 

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from stopwise.spec import FieldError, InvalidRequest
 from stopwise.spec.errors import MAX_ERRORS
-from stopwise.spec.jobs import Problem, input_problem, problem
+from stopwise.spec.problems import Problem, input_problem, problem
 from stopwise_service.api.documents import PROBLEM_JSON
 from stopwise_service.logs import fields
 from stopwise_service.problems import RETRY_SOON, Refusal

@@ -9,7 +9,7 @@ from stopwise.books import Row
 from stopwise.books.ladders import rungs
 from stopwise.books.options import CheckCount, Ladders
 from stopwise.spec import InvalidRequest, invalid
-from stopwise.spec.jobs import input_problem
+from stopwise.spec.problems import input_problem
 from stopwise_service.jobs.limits import allowance, check_repeats
 from stopwise_service.jobs.sizes import result_bytes
 from stopwise_service.problems import Refusal

@@ -21,7 +21,7 @@ from stopwise.books.pricing import ROWS_TOGETHER
 from stopwise.executor import Executor, Task
 from stopwise.pricing import price_plain
 from stopwise.spec import InvalidRequest, Paths, Progress, Request, parse
-from stopwise.spec.jobs import Problem, input_problem
+from stopwise.spec.problems import Problem, input_problem
 from stopwise_service.jobs.kinds import KINDS, OnProgress
 from stopwise_service.jobs.limits import AnyRequest, check_size, timed
 from stopwise_service.settings import Limits

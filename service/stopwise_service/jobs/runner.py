@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from stopwise.spec import Progress, invalid
-from stopwise.spec.jobs import input_problem
+from stopwise.spec.problems import input_problem
 from stopwise_service.engines.base import Engine
 from stopwise_service.engines.dispatcher import HEAD_START_SECONDS, Dispatcher
 from stopwise_service.jobs.admissions import Admissions

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 from stopwise.spec import InvalidRequest, Progress, invalid
-from stopwise.spec.jobs import problem
+from stopwise.spec.problems import problem
 from stopwise_service.engines.base import WorkerLost
 from stopwise_service.engines.dispatcher import Abandoned, Share
 from stopwise_service.jobs.admissions import Admission, Admissions

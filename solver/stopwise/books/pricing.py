@@ -20,8 +20,9 @@ from stopwise.pricing import price, price_plain
 from stopwise.spec import InvalidRequest, Result, invalid, parse
 from stopwise.spec.books import Totals
 from stopwise.spec.frames import RowIndex, book_csv, is_frame
-from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, input_problem, problem
+from stopwise.spec.jobs import BatchItem, BookResult, BookTotal
 from stopwise.spec.plain import json_bytes, trades_of
+from stopwise.spec.problems import input_problem, problem
 
 ROWS_TOGETHER = 32
 """Enough for each step of `price_plain` to stay in the processor's caches. More gain nothing."""

@@ -1,8 +1,6 @@
-"""Jobs, batches and errors, as the service sends them."""
+"""Jobs and batches, as the service sends them."""
 
-from collections.abc import Sequence
 from datetime import datetime
-from http import HTTPStatus
 from itertools import accumulate
 from typing import Any, Literal, Self
 
@@ -12,31 +10,13 @@ from stopwise.spec.books import SHIFTS, book_columns
 from stopwise.spec.calibration import CalibrationResult
 from stopwise.spec.chains import ChainResult
 from stopwise.spec.display import book_html, book_text
-from stopwise.spec.errors import FieldError, InvalidRequest
 from stopwise.spec.frames import RowIndex, Tabular
+from stopwise.spec.problems import Problem as Problem
 from stopwise.spec.result import Estimate, Progress, Result
 from stopwise.spec.theory import Report
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 FINISHED: frozenset[Status] = frozenset({"succeeded", "failed", "cancelled"})
-
-
-class Problem(Report):
-    """What went wrong, as an RFC 9457 problem document."""
-
-    type: str = Field(default="about:blank", description="The status alone gives the kind of problem.")
-    title: str = Field(description="The name of the status.")
-    status: int = Field(description="The HTTP status; 422 means that the input is at fault.")
-    detail: str = Field(description="The cause, in plain words.")
-    errors: list[FieldError] = Field(default=[], description="For a 422: each field at fault.")
-
-
-def problem(status: int, detail: str, errors: Sequence[FieldError] = ()) -> Problem:
-    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, errors=list(errors))
-
-
-def input_problem(errors: Sequence[FieldError]) -> Problem:
-    return problem(422, str(InvalidRequest(errors)), errors)
 
 
 class _Tracked(Report):
