@@ -6,7 +6,9 @@ order from 1 up, that is at most d |4 - ρ| / 3, which is how much the extrapola
 """
 
 from enum import Enum
+from functools import reduce
 from math import log2
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +44,11 @@ class Regularity(Enum):
         """Of one grid's cells to the next's. Nested grids can share the node that causes a rough error."""
         return 1.5 if self is Regularity.CLOSE else 1.87 if self is Regularity.ROUGH else 2.0
 
+    @property
+    def gain(self) -> float:
+        """By how much an error of second order falls from one grid to the next."""
+        return self.ratio**2 if self is Regularity.CLOSE else 4.0
+
 
 class Limit(NamedTuple):
     value: Array
@@ -57,18 +64,21 @@ def limit(values: Array, regularity: Regularity) -> Limit:
     rounding = ROUNDING * np.abs(values[-1])
     ratio = np.abs(before) / np.maximum(sizes[-1], 1e-300)
     close = regularity is Regularity.CLOSE
-    gain = regularity.ratio**2 if close else 4
+    gain = regularity.gain
     moved = np.abs(gain * last - before) / (gain - 1)
     if len(values) > 3:
         # An error that has changed sign, or that one grid happened to miss, still falls over two levels.
         ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], 1e-300)) * ((last * before < 0) | close))
-        earlier, oldest = np.abs(gain * before - differences[-3]) / (gain - 1), sizes[-3]
+        earlier = np.abs(gain * before - differences[-3]) / (gain - 1)
         moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
     else:
-        oldest = gain * sizes[-2]
         moved = np.maximum(moved, sizes[-1] / (gain - 1) / 2)  # three grids give one ratio, and nothing to check it by
+        sizes = np.concatenate([gain * sizes[:1], sizes])  # with the difference that a coarser grid would have made
     slower = 1 / (np.clip(ratio, _SLOWEST, 2) - 1)
-    shares = regularity.value
-    floor = np.maximum(np.maximum(shares[0] * sizes[-1], shares[1] * sizes[-2]), shares[2] * oldest)
-    error = np.maximum(_SAFETY * slower * moved, floor) + rounding
+    error = np.maximum(_SAFETY * slower * moved, least_error(sizes, regularity)) + rounding
     return Limit(richardson(values[-2], values[-1], log2(gain)), error, (ratio > _SLOWEST) | (sizes[-1] <= rounding))
+
+
+def least_error(sizes: Array, regularity: Regularity) -> Array:
+    """What always stays in doubt, from the sizes [pair, ...] of the differences between successive grids."""
+    return reduce(np.maximum, map(mul, regularity.value, sizes[::-1]))

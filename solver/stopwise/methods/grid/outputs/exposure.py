@@ -14,7 +14,7 @@ from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.layout.layout import Layout
 from stopwise.methods.grid.outputs.holdings import Follower, Parts
 from stopwise.methods.grid.outputs.policy import Policy, Record
-from stopwise.numerics.limits import Regularity
+from stopwise.numerics.limits import Regularity, least_error
 from stopwise.numerics.richardson import richardson
 from stopwise.outputs.exposure import exposure_report
 from stopwise.problem.deal import Deal
@@ -25,12 +25,9 @@ from stopwise.spec.result import Exposure
 _AIM, _SMALL = 5e-3, 0.1
 """Grids get finer until each error is this share of its value, or of that share of the largest if that is more."""
 _SECONDS = 0.003
-"""But they get finer than the price's only while a run nominally takes less than this."""
+"""Grids get finer than the price's only while a run nominally takes less than this."""
 _MOST_BYTES = 100 << 20
 """Of the values and the contact that a forward pass reads."""
-_SHARES = {False: (1.0, 0.25, 0.0), True: (2.0, 1.0, 0.25)}
-"""Of the last three differences between grids, the largest is the error. With windows it falls only as a cell does,
-since mass is absorbed at a node and the boundary lies between two."""
 _LEAST_ERROR = 1e-7
 """As a share of the largest value: the mass beyond the grid's ends, and rounding."""
 
@@ -77,9 +74,9 @@ def _limit(found: list[Array], rough: bool, regularity: Regularity) -> tuple[Arr
 
 
 def _errors(values: Array, rough: bool, regularity: Regularity) -> Array:
-    """Of the last of some grids' values [grid, ...]."""
-    changes = np.abs(np.diff(values, axis=0))[::-1]
-    errors = np.max([share * change for share, change in zip(_SHARES[rough], changes, strict=False)], axis=0)
+    """Of the last of some grids' values [grid, ...]. They are `rough` where mass is absorbed at a node, and the
+    boundary lies between two."""
+    errors = least_error(np.abs(np.diff(values, axis=0)), Regularity.ROUGH if rough else Regularity.UNEVEN)
     errors *= 2 if regularity is Regularity.CLOSE else 1  # such grids differ by half as much
     return errors + _LEAST_ERROR * np.abs(values[-1]).max()
 

@@ -4,7 +4,6 @@ Each is extrapolated from successive grids as the price is, and its error is est
 """
 
 from collections.abc import Iterator
-from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,21 +16,24 @@ from stopwise.methods.grid.layout.costs import fits, seconds
 from stopwise.methods.grid.layout.layout import Layout
 from stopwise.numerics.limits import Regularity, limit
 from stopwise.outputs import greeks
+from stopwise.outputs.bumps import bump, way_off_the_edge
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.spec import Estimate
 
 _READ = "delta", "gamma", "cross_gamma", "theta"
-"""Those that come with the price's own run."""
+"""The Greeks that come with the price's own run."""
 _SHIFT_SECONDS = 0.2
 _SECONDS, _MOST_SECONDS = 0.04, 0.5
 """With no tolerance of their own, Greeks get a finer grid if its runs nominally take less than the first of these,
 times the factor by which the Greeks miss their aims, and less than the second."""
-_BUMP, _LEAST_BUMP = 1e-5, 1e-7
-"""As a share of the input's typical move. On the same nodes, the grids' errors cancel in so small a difference."""
-_INVENTORY_BUMP = 1e-3
-"""An inventory's value on a grid kinks wherever two levels tie at a node, and a bump must span many such kinks."""
-_WIDE_BUMP = 0.05
-"""As a share of the input's typical move, where the grids' errors do not cancel."""
+_NARROW, _LEAST_BUMP = 1e-3, 1e-7
+"""The share of the usual bump to take, and the least bump. On the same nodes, the grids' errors cancel in it."""
+_WITH_INVENTORY = 0.05
+"""The share for an inventory, whose value kinks wherever two levels tie at a node: a bump must span many kinks."""
+_WIDE = 3.0
+"""The multiple of the usual bump to take where the grids' errors do not cancel."""
+_LEAST_ERROR = 1e-5
+"""As a share of a Greek: the rounding of a difference over the least bump."""
 _SAFETY = 2.0
 """A derivative converges less regularly than the value does."""
 
@@ -50,7 +52,6 @@ class GridGreeks:
         self.runs, self.layout, self.deal, self.exercised = runs, layout, layout.deal, exercised
         self.called, self._calibrated = called, layout.frame.model.looks_ahead
         self._found: dict[tuple[range, RiskFactor], _Slopes] = {}
-        self._typical_move = cache(partial(greeks.typical_move, self.deal))
 
     def refined(self, level: int, known: dict[Sensitivity, Estimate]) -> Iterator[dict[Sensitivity, Estimate]]:
         """On the grids up to this level, and then on finer ones while they miss their aims. Some may be `known`."""
@@ -87,13 +88,13 @@ class GridGreeks:
             place = 1 + derivatives(model.assets).index(spots)
             values = np.array([self._branch(self.runs(each))[place] for each in levels])
             hidden = self.runs(level).rounding[place]
-            if not spots and model.started_earlier(_BUMP) is not model:  # it is fitted afresh as time passes
+            if not spots and model.started_earlier(_LEAST_BUMP) is not model:  # it is fitted afresh as time passes
                 refitting, bias = self._slopes(levels, TIME)
                 values, hidden = values - refitting, hidden + bias
         else:
             values, hidden = self._slopes(levels, wanted.factor)
         found = limit(values, self.layout.regularity)
-        error = _SAFETY * (found.error + hidden) + _BUMP * abs(found.value)
+        error = _SAFETY * (found.error + hidden) + _LEAST_ERROR * abs(found.value)
         error += self._doubt(wanted, spots, self.runs(level))
         return Estimate(value=self.deal.script.sign * float(found.value) + 0.0, std_error=float(error))
 
@@ -109,19 +110,23 @@ class GridGreeks:
 
     def _narrow(self, levels: range, factor: RiskFactor) -> _Slopes:
         """A one-sided difference errs in proportion to its bump, so one twice as large shows that bias."""
-        room = 1 - abs(factor.level) if factor.greek == "correlation" else self._typical_move(factor.greek)
-        share = min(_INVENTORY_BUMP, (greeks.tolerance(self.deal) or 1) / 10) if self.deal.script.inventory else _BUMP
-        shift = _inward(factor, max(share * room, _LEAST_BUMP))
+        finer = min((greeks.tolerance(self.deal) or 1) / greeks.DEFAULT_TOLERANCE, 1)
+        shift = self._shift(factor, _WITH_INVENTORY * finer if self.deal.script.inventory else _NARROW)
         (once,), (twice,) = (self._quotients(range(1), shift * multiple) for multiple in (1, 2))
         return _Slopes(self._quotients(levels, shift), abs(twice - once))
 
     def _wide(self, levels: range, factor: RiskFactor) -> _Slopes:
         """Between dates a jump is seen at the nodes alone, and a small bump moves it past none of them. So these are
         differences of whole prices, with those prices' errors."""
-        shift = _inward(factor, max(_WIDE_BUMP * self._typical_move(factor.greek), _LEAST_BUMP))
+        shift = self._shift(factor, _WIDE)
         once, twice = (self._quotients(levels, shift * multiple) for multiple in (1, 2))
         price = limit(self._values(levels), self.layout.regularity)
         return _Slopes(2 * once - twice, abs(twice[-1] - once[-1]) + float(price.error) / abs(shift.size))
+
+    def _shift(self, factor: RiskFactor, share: float) -> Shift:
+        """Upward, but for a correlation, which moves off the edge that it is on, or else towards 0."""
+        way = way_off_the_edge(self.deal, factor) or (-1 if factor.pair and factor.level > 0 else 1)
+        return Shift(factor, way * max(share * bump(self.deal, factor), _LEAST_BUMP))
 
     def _is_unread(self, factor: RiskFactor) -> bool:
         """Whether it moves a curve only after the last date, which no formula and no calibration looks beyond."""
@@ -151,8 +156,3 @@ class GridGreeks:
         # A boundary moves by about a deviation over the contract's life, or when an input doubles.
         natural = self.deal.lifetime if wanted.name == "theta" else max(abs(wanted.factor.level), 1e-3)
         return excess / reading.cell / natural
-
-
-def _inward(factor: RiskFactor, size: float) -> Shift:
-    """Upward, but for a correlation, which moves towards 0."""
-    return Shift(factor, -size if factor.greek == "correlation" and factor.level > 0 else size)
