@@ -9,14 +9,14 @@ from tests.servers import Server
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SLOW = (
-    "web/",
+    "service/web/",
     "test_docs.py",
-    "service/test_cluster.py",
-    "service/test_fairness.py",
-    "service/test_openapi.py",
+    "service/engines/test_cluster.py",
+    "service/jobs/test_fairness.py",
+    "service/api/test_openapi.py",
     "service/test_packaging.py",
-    "service/test_postgres.py",
-    "solver/test_perpetual.py",
+    "service/store/test_postgres.py",
+    "solver/methods/regression/test_perpetual.py",
 )
 """The starts of the tests' ids. Those that need a browser, PostgreSQL or Dask are all here."""
 

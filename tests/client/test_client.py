@@ -26,8 +26,8 @@ from stopwise_client import (
     Vanilla,
     WaitTimeout,
 )
-from tests.books.samples import COLUMNS
 from tests.service.samples import ENDLESS, PUT, changed, simulated
+from tests.solver.books.samples import COLUMNS
 
 
 @pytest.fixture(scope="module")

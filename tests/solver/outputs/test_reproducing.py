@@ -102,5 +102,5 @@ def test_each_kind_of_interval_is_worded_as_what_it_is(method, kind, words):
 
 
 def test_the_max_call_example_holds_its_documented_value():
-    example = json.loads((Path(__file__).parents[2] / "examples" / "max-call.json").read_text())
+    example = json.loads((Path(__file__).parents[3] / "examples" / "max-call.json").read_text())
     assert_holds(stopwise.price(example), 26.155)

@@ -25,7 +25,7 @@ from tests.solver.deals import (
     vanilla,
 )
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.json"))
+EXAMPLES = sorted((Path(__file__).parents[4] / "examples").glob("*.json"))
 DAILY_BARRIER = script("max(S)", bermudan(1, 4), events=[{"at": {"end": 1, "count": 252}, "stop_if": "min(S) < 55"}])
 
 

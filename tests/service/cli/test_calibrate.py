@@ -10,7 +10,7 @@ import stopwise
 from stopwise_client import CalibrationResult, Client
 from stopwise_service.cli import app
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "calibrations"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "calibrations"
 
 
 def example(name):

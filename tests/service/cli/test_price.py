@@ -17,9 +17,9 @@ from typer.testing import CliRunner
 
 import stopwise
 from stopwise_service.cli import app, price_local
-from tests.books.samples import OPTION, text
 from tests.servers import STOPWISE, environment, eventually, free_port
 from tests.service.samples import ENDLESS, OWN_PATHS, PUT, changed, simulated
+from tests.solver.books.samples import OPTION, text
 
 
 @pytest.fixture(params=["local", "remote"])

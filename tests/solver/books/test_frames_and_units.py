@@ -9,8 +9,8 @@ import pytest
 
 import stopwise
 from stopwise.spec import InvalidRequest
-from tests.books.samples import COLUMNS, DIVIDENDS, OPTION, text
 from tests.service.samples import changed
+from tests.solver.books.samples import COLUMNS, DIVIDENDS, OPTION, text
 
 FRAME = pd.DataFrame([COLUMNS | {"contract.right": right, "outputs": None} for right in ("call", "put")])
 PRICES = [stopwise.price(changed(OPTION, "contract", right=right) | {"outputs": []}).price for right in ("call", "put")]

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 import stopwise
-from tests.web.steps import PHONE, chart, expect_met, paste, press, priced, request_in, result_in
+from tests.service.web.steps import PHONE, chart, expect_met, paste, press, priced, request_in, result_in
 
 SHEET = """Quotes at the close
 

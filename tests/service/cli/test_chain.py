@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 import stopwise
 from stopwise_client import ChainResult, Client
 from stopwise_service.cli import app
-from tests.books.samples import COLUMNS, OPTION, workbook
+from tests.solver.books.samples import COLUMNS, OPTION, workbook
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "chains"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "chains"
 MARKET = json.loads((EXAMPLES / "market.json").read_text())
 CLEAN = "right,strike,expiry,price\nput,95.5,2027-06-18,4.25\ncall,105,2027-09-17,6.5\n"
 FLAGS = ["--spot", "100", "--rate", "0.04", "--valuation-date", "2027-01-04"]

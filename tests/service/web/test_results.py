@@ -9,7 +9,7 @@ import stopwise
 from stopwise.spec.display import ends
 from tests.inventories import forward_curve, storage
 from tests.service.samples import MAX_CALL, PUT, changed, price
-from tests.web.steps import PHONE, chart, expect_met, field, paste, priced, result_in
+from tests.service.web.steps import PHONE, chart, expect_met, field, paste, priced, result_in
 
 OUTPUTS = {"outputs": ["greeks", "exercise"]}
 

@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 
 from tests.servers import eventually
 from tests.service.samples import ENDLESS, PUT, changed
-from tests.web.steps import PHONE, copied, expect_met, field, press, priced, result_in
+from tests.service.web.steps import PHONE, copied, expect_met, field, press, priced, result_in
 
-BOOK = (Path(__file__).parents[2] / "examples" / "book.csv").read_text().splitlines()
+BOOK = (Path(__file__).parents[3] / "examples" / "book.csv").read_text().splitlines()
 DROP = """text => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([text], "desk.csv"));

@@ -14,8 +14,8 @@ import stopwise
 from stopwise.books import write_csv
 from stopwise.spec import InvalidRequest
 from stopwise.spec.jobs import BatchItem
-from tests.books.samples import COLUMNS, DIVIDENDS, OPTION, table, text, workbook
 from tests.service.samples import bits, changed
+from tests.solver.books.samples import COLUMNS, DIVIDENDS, OPTION, table, text, workbook
 
 
 def test_rows_priced_together_have_the_bits_that_they_have_alone():

@@ -15,7 +15,7 @@ from openpyxl import load_workbook
 
 from stopwise.books import BookOptions, read_csv
 from stopwise.spec import InvalidRequest
-from tests.books.samples import table, text, workbook
+from tests.solver.books.samples import table, text, workbook
 
 
 def book(*changes, edit=lambda sheet: None):

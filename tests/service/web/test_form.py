@@ -6,7 +6,7 @@ import subprocess
 from playwright.sync_api import expect
 
 from tests.service.samples import PUT, changed
-from tests.web.steps import PHONE, copied, field, part, paste, press, priced, request_in
+from tests.service.web.steps import PHONE, copied, field, part, paste, press, priced, request_in
 
 DIVIDENDS = [{"time": 0.25, "amount": 1}, {"time": 0.75, "fraction": 0.01}]
 

@@ -7,9 +7,9 @@ import pytest
 import stopwise
 from stopwise.spec.jobs import Batch
 from stopwise_service.api.bodies import XLSX
-from tests.books.samples import OPTION, table, text, workbook
 from tests.servers import eventually
 from tests.service.samples import ENDLESS, MAX_CALL, PUT, TURNS_NAN, WAIT, bits, changed, ended, metric, price, refusal
+from tests.solver.books.samples import OPTION, table, text, workbook
 
 BOOK = """\
 id,desk,model.type,model.spot,model.volatility,model.rate,contract.type,contract.right,contract.strike,\

@@ -33,7 +33,7 @@ GIVEN = [
     {"type": "markov_chain", **STATES, "step": 0.125, "rate": 0.05},
     {"type": "paths", "times": [0, 1, 2], "values": [[1, 2, 3], [1, 0.5, 1]], "rate": 0.05},
 ]
-EXAMPLES = [json.loads(path.read_text()) for path in sorted(Path(__file__).parents[2].glob("examples/*.json"))]
+EXAMPLES = [json.loads(path.read_text()) for path in sorted(Path(__file__).parents[3].glob("examples/*.json"))]
 OTHERS = {each["model"]["type"]: each for each in EXAMPLES if {"model", "contract"} <= each.keys()}
 REQUESTS = [stopwise.Request(model=model, contract=script("1")) for model in GIVEN]
 REQUESTS += [stopwise.Request(**each) for name, each in OTHERS.items() if all(name != m["type"] for m in GIVEN)]

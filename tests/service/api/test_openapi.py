@@ -8,7 +8,7 @@ import pytest
 from stopwise import spec
 from tests.service.samples import PUT, WAIT, price
 
-STORED = Path(__file__).parents[2] / "openapi" / "openapi.json"
+STORED = Path(__file__).parents[3] / "openapi" / "openapi.json"
 GENERATOR = Path(sys.prefix, "generator", "bin", "openapi-python-client")
 
 
