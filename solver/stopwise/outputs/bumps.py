@@ -9,6 +9,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.barriers import room_to_barriers
+from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.market.shifts import RiskFactor
 from stopwise.models.capabilities import Calibrated, Correlated, ShortRate
 from stopwise.models.diffusion import Diffusion
@@ -56,8 +57,22 @@ def spot_bumps(deal: Deal, today_alone: bool) -> list[float]:
     years = min(life, 1.0 if deal.style == "perpetual" else life, max(25 * soonest_event, life / 16))
     spots, deviations = np.abs(model.spots(model.start)), model.deviations(years) * (not today_alone)
     sizes = np.where(deviations > 0, np.maximum(_SPOT_BUMP * deviations, _FINEST * spots), _CERTAIN_BUMP * spots)
-    sizes = np.minimum(sizes, room_to_barriers(deal.script.barriers, model) / 2.5)  # each is also taken twice
+    sizes = np.minimum(sizes, _room_to_faces(deal) / 2.5)  # each is also taken twice
     return [size or 1e-4 for size in (np.minimum(sizes, 0.05 * spots) if model.positive else sizes).tolist()]
+
+
+def _room_to_faces(deal: Deal) -> Array:
+    """How far each spot is from the nearest barrier that is watched today. A curved face is taken as its tangent."""
+    model, room = deal.model, room_to_barriers(deal.script.barriers, deal.model)
+    nudges = _FINEST * (np.abs(model.start) + (model.start == 0))
+    points = model.start[:, None] + np.eye(model.factors, model.assets + 1, 1) * nudges[:, None]
+    scope = Scope(model, 0.0, points[..., None], deal.script.opening, strict=False)
+    for margin in (margin for each in deal.script.barriers if not each.start for margin in each.margins):
+        values = np.reshape(scope(margin) + 0 * points[0, :, None], (-1, model.assets + 1))
+        with np.errstate(all="ignore"):
+            distances = np.abs(values[:, :1] / (values[:, 1:] - values[:, :1])) * nudges[: model.assets]
+        room = np.minimum(room, np.where(distances > 0, distances, inf).min(0))
+    return room
 
 
 def bump(deal: Deal, factor: RiskFactor, stretch: float = 1.0) -> float:

@@ -10,6 +10,7 @@ from stopwise.methods.regression.fit.policy import Relative, Split
 from stopwise.methods.regression.fit.spaces.design import Design, compact
 from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solve
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Function, Sample
+from stopwise.spec import invalid
 
 _USUAL = 0.1
 """The quantile of the targets that stands for a usual value. Most training paths may have been drawn in the tail."""
@@ -30,6 +31,9 @@ def regress(
 
     Each row is what one look-ahead adds to that target, and the last looks furthest.
     """
+
+    if not np.isfinite(sample.features).all():
+        raise invalid("/contract", "A quantity that the payoff depends on leaves floating point")
 
     def fit(part: Sample, residuals: Array) -> tuple[Function, Basis, int]:
         shaping = part if len(residuals) > 1 else replace(part, target=part.target + residuals[0])

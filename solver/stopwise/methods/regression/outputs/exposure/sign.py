@@ -20,7 +20,7 @@ def sign_of_value(deal: Deal) -> int:
 
     def keeps(sign: int, formula: Formula, times: list[float]) -> bool:
         with np.errstate(all="ignore"):
-            least, most = Box(np.array(times), low, high, model.assets, model.factors)(formula.root).value
+            least, most = Box(np.array(times), low, high, model.assets, model.factors, model.bond)(formula.root).value
         return bool(np.all(least >= 0 if sign > 0 else most <= 0))
 
     # By induction, the state stays at or above 0 if it starts so and nothing that sets it can take it below.
