@@ -73,6 +73,7 @@ REQUESTS = {
     "an obstacle on two axes": _request(_CORRELATED, _DIGITAL, tolerance=1),
     "an American basket": _request(_CORRELATED, _MIN_PUT | {"exercise": _AMERICAN}),
     "an inventory on the grid": _request(_ENERGY, _STORAGE, method="grid", relative_tolerance=0.01),
+    "a formula": _request(_ONE, _PUT | {"exercise": _EUROPEAN}),
     "a plain American with every output": _request(_ONE, _PUT) | _EXPOSURE,
 }
 _QUOTED_PUT = {"right": "put", "strike": 100, "expiry": 1, "price": 8}

@@ -38,4 +38,4 @@ def test_the_process_that_hands_out_tasks_never_loads_numba():
         {"model": HESTON, "contract": vanilla(strike=100, exercise=european())},
     ]
     ran = subprocess.run([sys.executable, "-c", DRIVER], input=json.dumps(requests), capture_output=True, text=True)
-    assert ran.stdout.splitlines() == ["grid 1 False", *["regression 1 False"] * 3, "grid 0 False"], ran.stderr
+    assert ran.stdout.splitlines() == ["grid 1 False", *["regression 1 False"] * 3, "analytic 0 False"], ran.stderr

@@ -1,4 +1,4 @@
-"""A task's share of a chain under `black_scholes`, by the kernels of the `boundary` method and the grid."""
+"""A task's share of a chain under `black_scholes`, by the methods' kernels."""
 
 from functools import partial
 
@@ -8,8 +8,7 @@ from stopwise.arrays import Array
 from stopwise.chains.chain import SPOT, groups
 from stopwise.chains.rows import ASSET, CASH, CEILING, FLOOR, INTRINSIC, METHOD, METHODS, Rows, blank, implied_rows
 from stopwise.kernels import kernel
-from stopwise.methods.boundary import options as boundary
-from stopwise.methods.grid.vanilla import refinement as vanillas
+from stopwise.methods import choice
 from stopwise.methods.vanilla.formulas import accrued, exp, life_of, without_volatility
 from stopwise.methods.vanilla.options import (
     DELTA,
@@ -57,11 +56,9 @@ def _at_one_spot(options: Options, method: str, terms: Array, greeks: bool) -> A
     """In the order in which one request tries the methods, so that an option has the same bits here as alone."""
     options = options._replace(terms=np.ascontiguousarray(terms), greek_tolerance=options.greek_tolerance * greeks)
     figures, left, narrowest = blank(len(terms)), terms[:, EXPIRY] > 0, np.full(len(terms), np.inf)
-    for name, takes in (("boundary", options.flat() & options.american), ("grid", True)):
-        rows = np.flatnonzero(left & takes)
-        if method in ("auto", name) and len(rows):
-            some = options.select(rows)
-            found = boundary.price_options(some)[0] if name == "boundary" else vanillas.price_options(some)
+    for name, each in choice.METHODS.items():
+        if method in ("auto", name) and len(rows := np.flatnonzero(left & each.takes(options))):
+            found = each.price_options(options.select(rows))
             done = converged(found, terms[rows, TOLERANCE], options.relative_tolerance)
             done |= (terms[rows, TOLERANCE] == np.inf) & (found[:, PRICE] >= 0)
             kept = done | (found[:, HIGH] - found[:, LOW] < narrowest[rows])

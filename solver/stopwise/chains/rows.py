@@ -9,9 +9,10 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.chains.cells import MOST_VOLATILITY, note
 from stopwise.chains.implied import LEAST_VOLATILITY, Outcome, Quotes, european_guess, imply
+from stopwise.methods import choice
 from stopwise.methods.vanilla.options import DETAILS, EXPIRY, HIGH, PRICE, SIGN, TOLERANCE, VOLATILITY
 
-METHODS = ("boundary", "grid", "regression")
+METHODS = tuple(choice.METHODS)
 METHOD, IMPLIED, IMPLIED_LOW, IMPLIED_HIGH = range(DETAILS, DETAILS + 4)
 """A row's columns after those that kernels write. The method is its place in `METHODS`."""
 INTRINSIC, FLOOR, CEILING, ASSET, CASH = range(5)

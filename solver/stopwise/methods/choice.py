@@ -5,6 +5,7 @@ from functools import cached_property
 from math import inf
 
 from stopwise.executor import Executor
+from stopwise.methods.analytic.method import Analytic
 from stopwise.methods.boundary.method import Boundary
 from stopwise.methods.coarsening import between_roundings
 from stopwise.methods.european import with_own_european
@@ -42,7 +43,7 @@ class _RegressionOnDemand(Method):
 
 
 REGRESSION = _RegressionOnDemand()
-METHODS: dict[str, Method] = {method.name: method for method in (Boundary(), Grid(), REGRESSION)}
+METHODS: dict[str, Method] = {method.name: method for method in (Analytic(), Boundary(), Grid(), REGRESSION)}
 """From the fastest to the most general."""
 
 

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stopwise.arrays import Array
 from stopwise.methods.job import Job
+from stopwise.methods.vanilla.options import Options
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 
@@ -18,6 +20,11 @@ class Size:
     paths: int
     memory_bytes: int
     """The estimated peak of one worker."""
+
+    @staticmethod
+    def plain() -> "Size":
+        """Of one call or put in a kernel."""
+        return Size(assets=1, dates=2, paths=0, memory_bytes=16 << 20)
 
 
 class Method(ABC):
@@ -50,3 +57,11 @@ class Method(ABC):
         The rest come back as None, to be priced one by one.
         """
         return [None] * len(deals)
+
+    def takes(self, options: Options) -> Array | bool:
+        """Which of a chain's options it has a kernel for."""
+        return False
+
+    def price_options(self, options: Options) -> Array:
+        """A row of results for each option that it `takes`, to the same bits as `price` gives."""
+        raise NotImplementedError

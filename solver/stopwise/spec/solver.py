@@ -95,7 +95,12 @@ Lookahead = Annotated[
 ]
 Iteration = Literal["least_squares", "td", "kalman", "lspe"]
 IntervalKind = Literal["confidence", "bound", "estimate"]
-INTERVAL_KINDS: dict[str, IntervalKind] = {"boundary": "bound", "grid": "estimate", "regression": "confidence"}
+INTERVAL_KINDS: dict[str, IntervalKind] = {
+    "analytic": "estimate",
+    "boundary": "bound",
+    "grid": "estimate",
+    "regression": "confidence",
+}
 
 
 def interval_kind(result: Mapping[str, Any]) -> str:
@@ -127,7 +132,7 @@ class Solver(Spec):
     max_seconds: Number = Field(
         default=60.0, gt=0, le=604_800, description="Then return the interval reached, with `converged: false`."
     )
-    method: Annotated[Literal["auto", "regression", "grid", "boundary"], GROWING] = Field(
+    method: Annotated[Literal["auto", "regression", "grid", "boundary", "analytic"], GROWING] = Field(
         default="auto",
         description="`auto` takes the fastest that can price the request. Each setting below selects `regression`.",
     )

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from functools import partial
 
+from stopwise.arrays import Array
 from stopwise.methods.grid.method import with_exposure
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
-from stopwise.methods.vanilla.options import DETAILS, PRICE, RATE, SIGN, VARIANCE, YIELD
+from stopwise.methods.vanilla.options import DETAILS, PRICE, RATE, SIGN, VARIANCE, YIELD, Options
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec.theory import BoundaryBound, Theory
-
-_MEMORY_BYTES = 16 * 2**20
 
 
 class Boundary(Method):
@@ -31,7 +30,7 @@ class Boundary(Method):
         return None
 
     def size(self, deal: Deal) -> Size:
-        return Size(assets=1, dates=2, paths=0, memory_bytes=_MEMORY_BYTES)
+        return Size.plain()
 
     def price(self, job: Job) -> Valuation | None:
         found = job.run("fitting", [partial(_value, job.deal)])
@@ -42,6 +41,14 @@ class Boundary(Method):
 
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
         return [None if self.refusal(deal) or deal.request.exposure else _value(deal) for deal in deals]
+
+    def takes(self, options: Options) -> Array | bool:
+        return options.flat() & options.american
+
+    def price_options(self, options: Options) -> Array:
+        from stopwise.methods.boundary.options import price_options  # loads Numba
+
+        return price_options(options)[0]
 
 
 def _value(deal: Deal) -> Valuation | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from stopwise.arrays import Array
 from stopwise.methods.grid.layout.suitability import (
     MOST_AXES,
     count_axes,
@@ -15,8 +16,7 @@ from stopwise.methods.grid.progress import Progress
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
-from stopwise.methods.vanilla.heston import by_integral, has_integral
-from stopwise.methods.vanilla.options import DETAILS
+from stopwise.methods.vanilla.options import DETAILS, Options
 from stopwise.models.diffusion import Diffusion
 from stopwise.outputs import exposure
 from stopwise.outputs.report import Valuation
@@ -65,6 +65,14 @@ class Grid(Method):
         found = [_plain(deal) if _is_plain(deal) and not deal.request.exposure else None for deal in deals]
         return [each if each and _converged(deal, each) else None for deal, each in zip(deals, found, strict=True)]
 
+    def takes(self, options: Options) -> Array | bool:
+        return True
+
+    def price_options(self, options: Options) -> Array:
+        from stopwise.methods.grid.vanilla.refinement import price_options  # loads Numba
+
+        return price_options(options)
+
     def _general(self, job: Job) -> Valuation | None:
         progress = Progress()
         while not progress.finished:
@@ -97,7 +105,7 @@ def _exposure(deal: Deal, priced: int, saved: bytes) -> Exposure | bytes:
 
 
 def _is_plain(deal: Deal) -> bool:
-    return has_integral(deal) or ("exercise" not in deal.request.outputs and vanilla_of(deal) is not None)
+    return "exercise" not in deal.request.outputs and vanilla_of(deal) is not None
 
 
 def _converged(deal: Deal, found: Valuation) -> bool:
@@ -107,8 +115,8 @@ def _converged(deal: Deal, found: Valuation) -> bool:
 def _plain(deal: Deal) -> Valuation | None:
     from stopwise.methods.grid.vanilla.refinement import price_options  # loads Numba
 
-    if not (vanilla := vanilla_of(deal)):
-        return by_integral(deal)
+    vanilla = vanilla_of(deal)
+    assert vanilla
     (result,) = price_options(vanilla.options, with_european=True)
     steps = [int(count) for count in result[DETAILS:].tolist() if count > 0]
     return valuation_of(deal, vanilla, result, Theory(), steps, limit="finer grids would take too long")

@@ -104,6 +104,7 @@ def test_a_european_under_heston_is_one_integral(right, strike, days):
     model = heston(kappa=0.5, vol_of_vol=1, rho=-0.9, dividend_yield=0.01)
     result = price(model, vanilla(right, strike, european(days / 365)), method="auto")
     assert result.converged
+    assert result.solver.method == "analytic"
     assert not result.diagnostics.grids
     assert result.theory.grid is None
     assert result.interval.low <= references.heston_european(right, strike, days, model) <= result.interval.high
@@ -112,3 +113,12 @@ def test_a_european_under_heston_is_one_integral(right, strike, days):
 @pytest.mark.parametrize("changes", [{"dividends": [{"time": 0.5, "amount": 2}]}, {"vol_of_vol": 0}])
 def test_the_grid_takes_what_the_integral_does_not(changes):
     assert price(heston(**changes), vanilla(exercise=european()), method="auto").diagnostics.grids
+
+
+def test_a_formula_and_a_pinned_grid_check_each_other():
+    model, call = black_scholes(dividends=[{"time": 0.5, "fraction": 0.02}]), vanilla("call", 105, european())
+    formula, grid = (price(model, call, method=method) for method in ("auto", "grid"))
+    assert (formula.solver.method, formula.diagnostics.grids) == ("analytic", [])
+    assert formula.price == pytest.approx(references.black_scholes("call", 98, 105, 0.2, 0.05, 1), rel=1e-12)
+    assert grid.diagnostics.grids
+    assert_holds(grid, formula.price)

@@ -125,18 +125,22 @@ def _quantile(chances: Array, means: Array, widths: Array, level: float) -> floa
     lowest, ended, size = means - widths / 2, 1 - chances.sum(), np.max(np.abs(means) + widths, initial=0.0)
     if not size:
         return 0.0
+    lowest, means, widths = lowest / size, means / size, widths / size
     steepness = 1 / (widths + 1e-14 * np.abs(means) + 1e-200)
 
     def excess(value: float) -> float:
         return float(chances @ np.clip((value - lowest) * steepness, 0, 1) + ended * (value >= 0) - level)
 
-    typical = float(np.abs(chances) @ np.abs(means)) or size
+    typical = float(np.abs(chances) @ np.abs(means)) or 1.0
     at_zero = excess(-1e-12 * typical), excess(1e-12 * typical)
     if at_zero[0] <= 0 <= at_zero[1]:
         return 0.0
-    ends = (-2 * size, 0.0) if at_zero[0] > 0 else (0.0, 2 * size)
-    found = brentq(excess, *ends, xtol=1e-9 * typical, maxiter=500, disp=False)
-    return float(np.clip(found, means.min(initial=0.0), means.max(initial=0.0)))  # spreading must not change its sign
+    found = -2.0 if at_zero[0] > 0 else 2.0
+    if excess(found) * excess(0.0) < 0:  # otherwise the scheme's noise in the chances has hidden the last of them
+        found = brentq(excess, 0.0, found, xtol=1e-9 * typical, maxiter=500, disp=False)
+    return size * float(
+        np.clip(found, means.min(initial=0.0), means.max(initial=0.0))
+    )  # spreading must not change its sign
 
 
 def _bytes(layout: Layout, level: int) -> float:

@@ -93,14 +93,11 @@ def _price_all(
         life = life_of(periods, terms)
         if not 0 < accrued(life, VARIANCE) < _MOST_DEVIATION**2 or not life[:, KEPT].min() > 0:
             continue
-        lognormal = not life[:, CASH].any()
-        if lognormal and not american:
-            black_scholes(spot, life, terms, result)
-        elif life[:, VARIANCE].min() > 1e-12:
+        if life[:, VARIANCE].min() > 1e-12:
             _refine(spot, life, terms, relative_tolerance, american, greek_tolerance, result)
         if with_european and result[PRICE] >= 0:
             european = result.copy()
-            if lognormal:
+            if american and not life[:, CASH].any():
                 black_scholes(spot, life, terms, european)
             elif american:
                 european[:] = nan

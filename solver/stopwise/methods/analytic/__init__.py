@@ -1,0 +1,1 @@
+"""Formulas for European calls and puts: Black's, and Lewis's integral under Heston's model."""
