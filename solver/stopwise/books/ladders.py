@@ -7,7 +7,7 @@ from itertools import product
 
 from stopwise.books.options import Ladders
 from stopwise.books.rows import Row
-from stopwise.market.shifts import RiskFactor, Shift, whole_fields
+from stopwise.market.shifts import RiskFactor, Shift, struck, whole_fields
 from stopwise.spec import InvalidRequest, Request, invalid, parse
 
 
@@ -40,12 +40,13 @@ def _shifter(request: Request) -> Callable[[float, float], str]:
         # A shift strikes the trade at today's spots, so one that was struck earlier must be refused before it.
         model = (first_deal(request) if request.solve else Deal.of(request)).model
     else:
-        model = model_of(request, clock_of(request))
+        model = model_of(request, request.model, clock_of(request))
     return partial(_shifted, request, model.risk_factors(), bool(model.assets))
 
 
 def _shifted(request: Request, factors: list[RiskFactor], has_spots: bool, spot: float, volatility: float) -> str:
     """As JSON, validated like any other request. A trade on rates alone keeps its value when the spots move."""
+    inputs, contract = request.model, struck(request) if spot else request.contract
     for greek, name, size in (("delta", "spot", spot if has_spots else 0), ("vega", "volatility", volatility)):
         moved = whole_fields(factor for factor in factors if factor.greek.replace("forward_deltas", "delta") == greek)
         if size and not moved:
@@ -53,6 +54,6 @@ def _shifted(request: Request, factors: list[RiskFactor], has_spots: bool, spot:
         if size and request.solve and any(list(each.path) == request.solve.keys[: len(each.path)] for each in moved):
             raise invalid("/solve/for", f"A ladder cannot shift the {name} that is being solved for")
         for factor in moved if size else ():
-            request = Shift(factor, size, relative=greek == "delta").applied(request)
-    model = request.model.model_dump() if spot or volatility else dict(request.model)
-    return parse(Request, dict(request) | {"model": model}).model_dump_json(exclude_unset=True)
+            inputs = Shift(factor, size, relative=greek == "delta").applied(inputs)
+    model = inputs.model_dump() if spot or volatility else dict(inputs)
+    return parse(Request, dict(request) | {"model": model, "contract": contract}).model_dump_json(exclude_unset=True)

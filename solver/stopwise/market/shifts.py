@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import sqrt
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
 from stopwise.spec import Curve, LocalVolatility, Request, SwaptionQuote, invalid
@@ -14,6 +14,7 @@ Greek = Literal[
 ]
 Path = tuple[str | int, ...]
 """The parts of a JSON pointer."""
+Inputs = TypeVar("Inputs")
 _BUCKETS: dict[Greek, Greek] = {"rho": "curve", "vega": "vega_buckets"}
 
 
@@ -116,16 +117,12 @@ class Shift:
     def __mul__(self, multiple: float) -> "Shift":
         return replace(self, size=multiple * self.size)
 
-    def applied(self, request: Request) -> Request:
-        """The request in the shifted market, not validated again. The contract's terms stay as they were struck."""
-        factor = self.factor
-        if not factor.path:
-            return request
-        if factor.greek == "delta" and dict(request.contract).get("initial_spot", 0) is None:
-            request = _updated(request, ("contract", "initial_spot"), lambda _: _at(request, factor.path))
-        if isinstance(request.model, LocalVolatility):
-            request = request.model_copy(update={"model": _anchored(request.model)})
-        return _updated(request, factor.path, self._moved_field)
+    def applied(self, inputs: Inputs) -> Inputs:
+        """A model's inputs in the shifted market, not validated again."""
+        if not self.factor.path:
+            return inputs
+        anchored = _anchored(inputs) if isinstance(inputs, LocalVolatility) else inputs
+        return cast(Inputs, _updated(anchored, self.factor.path[1:], self._moved_field))
 
     def _moved_field(self, value: Any) -> Any:
         factor = self.factor
@@ -157,6 +154,14 @@ class Shift:
         if moved < 0 and self.factor.greek in ("vega", "vega_buckets"):
             raise invalid(pointer, f"A shift of {self.size:g} takes the volatility {level:g} below 0")
         return moved
+
+
+def struck(request: Request) -> Any:
+    """The contract with its terms pinned in the request's market, so that they stay when the spots move."""
+    spot = getattr(request.model, "spot", None)
+    if spot is None or dict(request.contract).get("initial_spot", 0) is not None:
+        return request.contract
+    return request.contract.model_copy(update={"initial_spot": spot})
 
 
 def _anchored(model: LocalVolatility) -> LocalVolatility:

@@ -16,6 +16,7 @@ from stopwise.models.ornstein_uhlenbeck import OrnsteinUhlenbeck
 from stopwise.models.paths import Paths
 from stopwise.models.protocol import Model
 from stopwise.spec import Curve, Request, invalid
+from stopwise.spec.models import ModelSpec
 
 MODELS: dict[str, Callable[[Any, Clock], Model]] = {
     "black_scholes": BlackScholes,
@@ -30,16 +31,15 @@ MODELS: dict[str, Callable[[Any, Clock], Model]] = {
 }
 
 
-def model_of(request: Request, clock: Clock) -> Model:
-    model = MODELS[request.model.type](_until_default(request, clock), clock)
+def model_of(request: Request, inputs: ModelSpec, clock: Clock) -> Model:
+    model = MODELS[inputs.type](_until_default(request, inputs, clock), clock)
     if request.discount_spread:
         model.spread = rate_curve(request.discount_spread, clock, "/discount_spread")
     return model
 
 
-def _until_default(request: Request, clock: Clock) -> Any:
+def _until_default(request: Request, given: Any, clock: Clock) -> Any:
     """The model as given. But a stock that can fall to 0 drifts higher by its hazard rate until it does."""
-    given: Any = request.model
     if not (hazard := getattr(request.contract, "hazard_rate", 0.0)):
         return given
     if not hasattr(given, "dividend_yield"):

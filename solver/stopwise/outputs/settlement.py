@@ -27,7 +27,7 @@ def greeks(deal: Deal, found: Greeks | None, price: float, half_width: float) ->
 
     def weight(pillar: RiskFactor) -> float:
         """-ln D is linear in the zero rates."""
-        rate = Shift(pillar, 1.0).applied(deal.request).model.rate
+        rate = Shift(pillar, 1.0).applied(deal.inputs).rate
         return rate_curve(rate, deal.clock, "/model/rate")(settles) - deal.model.rate(settles)
 
     curve, pillars = deal.model.discounting, (each.factor for each in wanted(deal) if each.name == "curve")

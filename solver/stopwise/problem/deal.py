@@ -2,7 +2,7 @@
 
 import pickle
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import inf
@@ -21,7 +21,7 @@ from stopwise.contracts.volumes import with_rights
 from stopwise.market.clock import MOMENT, SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual, pillars_by_size
 from stopwise.market.request_times import TimeReport, clock_of, time_report
-from stopwise.market.shifts import Shift
+from stopwise.market.shifts import Shift, struck
 from stopwise.market.slips import slips
 from stopwise.models import model_of
 from stopwise.models.capabilities import (
@@ -35,7 +35,8 @@ from stopwise.problem.decision import Decision, Stopping
 from stopwise.problem.game import best_of, contested_windows, joint_rights, stops_on_ridges
 from stopwise.problem.refusals import EXPOSURE, check_deal
 from stopwise.problem.strike_gaps import strike_gaps
-from stopwise.spec import Bermudan, Request, SurfaceFit
+from stopwise.spec import Bermudan, ExposureSettings, GreekSettings, Request, Solver, SurfaceFit
+from stopwise.spec.models import ModelSpec
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
 FINEST_DEFAULT = 1e-6
@@ -51,6 +52,9 @@ or accrued rate by `_SPIKE`, as an earnings day with a move of 2.2% does. Steps 
 @dataclass(frozen=True, eq=False)
 class Deal:
     request: Request
+    """As it was asked. No move of the market rewrites it, and methods read the deal instead."""
+    inputs: ModelSpec
+    """The market as this trade sees it: a request's own, a portfolio's for what the trade is on, or a move of those."""
     model: Model
     script: Script
     clock: Clock
@@ -60,28 +64,31 @@ class Deal:
     """Under American exercise, when one may exercise, in order. There are several if blackouts cut the window."""
 
     @staticmethod
-    def of(request: Request) -> "Deal":
-        clock = clock_of(request)
-        model = model_of(request, clock)
-        script = TEMPLATES[request.contract.type](request.contract, model, clock)
-        exercise = None if script.provisions else getattr(request.contract, "exercise", None)
+    def of(request: Request, inputs: ModelSpec | None = None) -> "Deal":
+        """In the request's own market; or in another, with its terms as they were struck in its own."""
+        clock, inputs = clock_of(request), inputs or request.model
+        contract: Any = request.contract if inputs is request.model else struck(request)
+        model = model_of(request, inputs, clock)
+        script = TEMPLATES[contract.type](contract, model, clock)
+        exercise = None if script.provisions else getattr(contract, "exercise", None)
         rights = exercise_rights(exercise, clock) if exercise else joint_rights(script.provisions)
         if isinstance(exercise, Bermudan) and exercise.rights > 1:
             script = with_rights(script, exercise.rights, len(rights.decisions))
-        deal = Deal(request, model, script, clock, *rights)
+        deal = Deal(request, inputs, model, script, clock, *rights)
         check_deal(deal)
         return deal
 
     def shifted(self, *shifts: Shift) -> "Deal":
-        """The same contract, with its terms as struck, in a shifted market. Only the model is built again."""
-        request = self.request
+        """For a Greek's small bump: the same script in the shifted market. Only the model is built again."""
+        inputs = self.inputs
         for shift in shifts:
-            request = shift.applied(request)
-        if any(shift.factor.path[:1] not in ((), ("model",)) for shift in shifts):
-            return Deal.of(request).rounded(self.rounding)
-        deal = replace(self, request=request, model=model_of(request, self.clock))
+            inputs = shift.applied(inputs)
+        deal = replace(self, inputs=inputs, model=model_of(self.request, inputs, self.clock))
         check_deal(deal)
         return deal
+
+    def with_solver(self, **changes: Any) -> "Deal":
+        return replace(self, request=self.request.model_copy(update={"solver": self.solver.model_copy(update=changes)}))
 
     def rounded(self, rounding: Rounding | None) -> "Deal":
         """The same contract, with its inventory's limits rounded so that it has fewer levels."""
@@ -94,16 +101,32 @@ class Deal:
         return self.script.inventory.rounding if self.script.inventory else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A deal travels to a worker as its request, and is compiled there once for all its tasks."""
-        return _compiled, (self._pickled_request, self.rounding)
+        """A deal travels to a worker as its request and its market, and is compiled there once for all its tasks."""
+        return _compiled, (self._pickled, self.rounding)
 
     @cached_property
-    def _pickled_request(self) -> bytes:
-        return pickle.dumps(self.request)
+    def _pickled(self) -> bytes:
+        return pickle.dumps((self.request, self.inputs))
+
+    @property
+    def solver(self) -> Solver:
+        return self.request.solver
+
+    @property
+    def outputs(self) -> Sequence[str]:
+        return self.request.outputs
+
+    @property
+    def greeks(self) -> GreekSettings | None:
+        return self.request.greeks
+
+    @property
+    def exposure(self) -> ExposureSettings | None:
+        return self.request.exposure
 
     @property
     def seed(self) -> int:
-        return self.request.solver.seed
+        return self.solver.seed
 
     def tolerance(self, price: float) -> float:
         """The half-width that is asked for, at this price."""
@@ -114,7 +137,7 @@ class Deal:
     @cached_property
     def tolerances(self) -> tuple[float, float]:
         """In currency units, and as a share of the price. Either will do."""
-        solver = self.request.solver
+        solver = self.solver
         if solver.tolerance is None and solver.relative_tolerance is None:
             return FINEST_DEFAULT * self.scale, DEFAULT_RELATIVE_TOLERANCE
         return solver.tolerance or 0.0, solver.relative_tolerance or 0.0
@@ -215,7 +238,7 @@ class Deal:
 
     @cached_property
     def exposure_times(self) -> list[float]:
-        return self.clock.upcoming(self.request.exposure.dates, EXPOSURE) if self.request.exposure else []
+        return self.clock.upcoming(self.exposure.dates, EXPOSURE) if self.exposure else []
 
     @cached_property
     def observed_times(self) -> list[float]:
@@ -348,5 +371,5 @@ def _pillars(curves: list[Accrual], start: float, end: float, matters: Callable[
 
 
 @lru_cache(maxsize=4)
-def _compiled(request: bytes, rounding: Rounding | None) -> Deal:
-    return Deal.of(pickle.loads(request)).rounded(rounding)
+def _compiled(pickled: bytes, rounding: Rounding | None) -> Deal:
+    return Deal.of(*pickle.loads(pickled)).rounded(rounding)

@@ -41,7 +41,7 @@ YEARS, PATHS = 2.0, 40_000
 
 
 def built(request):
-    return model_of(request, clock_of(request))
+    return model_of(request, request.model, clock_of(request))
 
 
 def those(kind=Model, *more):
@@ -113,7 +113,7 @@ def test_each_risk_factor_shifts_itself_and_no_other(given):
     assert len({factor.label for factor in factors}) == len(factors)
     assert "rho" in {factor.greek for factor in factors}
     for factor in factors:
-        after = built(Shift(factor, 1e-3).applied(given)).risk_factors()
+        after = built(given.model_copy(update={"model": Shift(factor, 1e-3).applied(given.model)})).risk_factors()
         moves = [moved.level - each.level for moved, each in zip(after, factors, strict=True)]
         assert moves == pytest.approx([1e-3 * (each == factor) for each in factors], abs=1e-12)
 

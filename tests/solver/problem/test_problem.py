@@ -1,13 +1,17 @@
 """Shifts, pillars and the weights of a step."""
 
 import pickle
+import time
 from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
 import stopwise
-from stopwise.market.shifts import RiskFactor, Shift
+from stopwise.executor import InProcess
+from stopwise.market.shifts import Shift
+from stopwise.methods.choice import narrowest
+from stopwise.methods.job import Job
 from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.problem.deal import Deal
 from stopwise.problem.step import Move
@@ -30,7 +34,9 @@ def test_a_shifted_deal_keeps_its_terms_as_struck_even_in_a_worker():
     shifted = struck.shifted(Shift(struck.model.risk_factors()[1], 0.1, relative=True))
     assert shifted.script is struck.script
     assert shifted.model.start == pytest.approx([100, 55])
-    assert stopwise.price(pickle.loads(pickle.dumps(shifted)).request).price == pytest.approx(1.1)
+    assert shifted.request is struck.request
+    in_a_worker = pickle.loads(pickle.dumps(shifted))
+    assert narrowest(Job(in_a_worker, InProcess(), None, time.monotonic()))[1].price.centre == pytest.approx(1.1)
 
 
 def test_a_bucket_moves_one_pillar_of_one_asset():
@@ -43,13 +49,8 @@ def test_a_bucket_moves_one_pillar_of_one_asset():
         0.25,
         2,
     )
-    first, second = both.shifted(Shift(bucket, 0.25)).request.model.volatility
+    first, second = both.shifted(Shift(bucket, 0.25)).inputs.volatility
     assert (first.values, second.values) == ([0.2, 0.25], [0.2, 0.5])
-
-
-def test_a_shift_of_the_contract_writes_its_script_again():
-    put = deal(black_scholes(), vanilla())
-    assert put.shifted(Shift(RiskFactor("rho", "strike", 100, ("contract", "strike")), 20)).script.scale == 120
 
 
 def test_pillars_are_on_the_timeline_only_where_exercise_is_continuous():
