@@ -18,8 +18,8 @@ LAYERS = [
     "executor",
     "spec",
     "market",
-    "models",
     "contracts",
+    "models",
     "problem",
     "outputs",
 ]

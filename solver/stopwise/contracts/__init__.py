@@ -5,15 +5,15 @@ from typing import Any
 
 from stopwise.contracts.bonds import callable_bond, convertible_bond
 from stopwise.contracts.callable_note import callable_note
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.options import asian, basket, vanilla
 from stopwise.contracts.script import Script
 from stopwise.contracts.swaption import swaption
 from stopwise.contracts.user_script import user_script
 from stopwise.contracts.volumes import storage, swing
 from stopwise.market.clock import Clock
-from stopwise.models.protocol import Model
 
-TEMPLATES: dict[str, Callable[[Any, Model, Clock], Script]] = {
+TEMPLATES: dict[str, Callable[[Any, Observables, Clock], Script]] = {
     "vanilla": vanilla,
     "basket": basket,
     "asian": asian,

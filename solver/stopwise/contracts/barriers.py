@@ -15,8 +15,8 @@ from stopwise.contracts.expressions.analysis import is_affine
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.faces import margins_and_gates, pieces
 from stopwise.contracts.expressions.tree import COMPARISONS, Formula, Node, constant, operation
+from stopwise.contracts.observables import Observables
 from stopwise.market.clock import SAME_TIME
-from stopwise.models.protocol import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,13 @@ class Barrier:
         when: Formula,
         start: float,
         end: float,
-        model: Model,
+        market: Observables,
         assign: Sequence[tuple[Node, float]] = (),
         pay: Formula | None = None,
     ) -> "Barrier":
         """One that assigns nothing ends the contract."""
         margins, gates = margins_and_gates(when)
-        found = [_levels(margin, model) for margin in margins]
+        found = [_levels(margin, market) for margin in margins]
         # Of several levels on one side of a spot, only the nearest can be hit.
         ordered = sorted((face for faces in found for face in faces or ()), key=lambda face: face[1] * face[2])
         levels = tuple({(asset, side): (asset, level, side) for asset, level, side in ordered}.values())
@@ -66,30 +66,30 @@ class Barrier:
         return replace(self, when=replace(self.when, root=constant(1)))
 
 
-def room_to_barriers(barriers: Sequence[Barrier], model: Model) -> Array:
+def room_to_barriers(barriers: Sequence[Barrier], market: Observables) -> Array:
     """How far each spot is from the nearest level that is watched today. The value kinks there."""
-    room = np.full(model.assets, np.inf)
+    room = np.full(market.assets, np.inf)
     for asset, level, _ in (face for each in barriers if not each.start for face in each.levels):
-        room[asset] = min(room[asset], abs(model.start[asset] - level) or np.inf)
+        room[asset] = min(room[asset], abs(market.start[asset] - level) or np.inf)
     return room
 
 
-def compared_levels(node: Node, model: Model) -> set[tuple[int, float]]:
+def compared_levels(node: Node, market: Observables) -> set[tuple[int, float]]:
     """If the node compares spots with fixed levels, as `min(S / S0) >= 0.7` does: each asset, and its level."""
     if node.op not in COMPARISONS or not node.random:
         return set()
     margins = (piece for way in (1, -1) for piece in pieces(operation("-", *node.args), way))
-    return {(asset, level) for margin in margins for asset, level, _ in _levels(margin, model) or ()}
+    return {(asset, level) for margin in margins for asset, level, _ in _levels(margin, market) or ()}
 
 
-def _levels(margin: Node, model: Model) -> list[tuple[int, float, int]] | None:
+def _levels(margin: Node, market: Observables) -> list[tuple[int, float, int]] | None:
     """If each of its rows is a straight line in one spot."""
-    if margin.timed or not model.assets or not is_affine(margin, {"S"}):
+    if margin.timed or not market.assets or not is_affine(margin, {"S"}):
         return None
-    sizes = np.abs(model.start) + (model.start == 0)
-    points: Array = np.eye(model.factors, model.assets + 1, 1) * sizes[:, None]
-    values = np.reshape(Scope(model, 0.0, points[..., None])(margin) + 0 * points[0, :, None], (-1, model.assets + 1))
-    slopes = (values[:, 1:] - values[:, :1]) / sizes[: model.assets]
+    sizes = np.abs(market.start) + (market.start == 0)
+    points: Array = np.eye(len(market.start), market.assets + 1, 1) * sizes[:, None]
+    values = np.reshape(Scope(market, 0.0, points[..., None])(margin) + 0 * points[0, :, None], (-1, market.assets + 1))
+    slopes = (values[:, 1:] - values[:, :1]) / sizes[: market.assets]
     rows, assets = slopes.nonzero()
     if not np.isfinite(slopes).all() or rows.tolist() != list(range(len(values))):
         return None

@@ -4,17 +4,16 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from math import exp
 from typing import NamedTuple
 
 from stopwise import spec
 from stopwise.contracts.coupons import Coupons, days_before
 from stopwise.contracts.exercise import Window, times_of
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve
 from stopwise.contracts.quoting import Flows, Quoting
 from stopwise.contracts.script import Event, Script, Writer, require_assets
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 from stopwise.spec.bonds import Redemption
 from stopwise.spec.times import Time
@@ -23,19 +22,19 @@ Payments = list[tuple[float, float]]
 """Times and amounts."""
 
 
-def callable_bond(given: spec.CallableBond, model: Model, clock: Clock) -> Script:
+def callable_bond(given: spec.CallableBond, market: Observables, clock: Clock) -> Script:
     coupons = Coupons(given, clock)
-    growth = _growth(coupons, model)
-    return _bond(coupons, growth, Writer(model, {"notional": growth * coupons.notionals[-1]}))
+    growth = _growth(coupons, market)
+    return _bond(coupons, growth, Writer(market, {"notional": growth * coupons.notionals[-1]}))
 
 
-def convertible_bond(given: spec.ConvertibleBond, model: Model, clock: Clock) -> Script:
+def convertible_bond(given: spec.ConvertibleBond, market: Observables, clock: Clock) -> Script:
     """At maturity the notional is paid first, so converting then brings what the shares are worth above it."""
-    require_assets(model, "convertible_bond", only_one=True)
+    require_assets(market, "convertible_bond", only_one=True)
     coupons = Coupons(given, clock)
-    growth, maturity = _growth(coupons, model), coupons.maturity
+    growth, maturity = _growth(coupons, market), coupons.maturity
     amounts = {"notional": growth * given.notional, "ratio": growth * given.conversion_ratio}
-    write = Writer(model, amounts | {"recovery": given.recovery})
+    write = Writer(market, amounts | {"recovery": given.recovery})
     bond, shares = _bond(coupons, growth, write), write.formula("ratio * S")
     opens, closes = times_of(given.conversion, clock, "/contract/conversion") if given.conversion else (0.0, maturity)
     if closes > max(maturity, coupons.times[-1]) + SAME_TIME:
@@ -56,8 +55,8 @@ def convertible_bond(given: spec.ConvertibleBond, model: Model, clock: Clock) ->
     return replace(bond, exit=default) if given.hazard_rate else bond
 
 
-def _growth(coupons: Coupons, model: Model) -> float:
-    return exp(model.discounting(coupons.settles)) if coupons.settles else 1.0
+def _growth(coupons: Coupons, market: Observables) -> float:
+    return 1 / market.discount(0.0, coupons.settles)
 
 
 def _bond(coupons: Coupons, growth: float, write: Writer) -> Script:

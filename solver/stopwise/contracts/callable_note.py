@@ -10,11 +10,11 @@ from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Lag, Node, operation
 from stopwise.contracts.live import UNSETTLED, owing, require_initial_spot, unsettled_amounts
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Event, Script, Writer, require_assets
 from stopwise.contracts.watching import watching
 from stopwise.market.calendars import business_days_after
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 from stopwise.spec.times import Schedule
 
@@ -26,11 +26,11 @@ Lags = Mapping[float, float] | None
 """Under a payment lag: when each amount is paid, by the time at which it is fixed."""
 
 
-def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Script:
+def callable_note(given: spec.CallableNote, market: Observables, clock: Clock) -> Script:
     """On one date: the knock-in is watched, the coupon paid, and then the note autocalls, matures or may be called."""
     if getattr(given.exercise, "rights", 1) > 1:
         raise invalid("/contract/exercise/rights", "A note can be redeemed only once")
-    require_assets(model, "callable_note")
+    require_assets(market, "callable_note")
     if given.missed_coupons and not given.memory:
         raise invalid("/contract/missed_coupons", "Only a note with `memory` keeps missed coupons")
     if given.call_price != 1 and not given.exercise:
@@ -46,7 +46,7 @@ def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Scrip
             raise invalid(pointer, "These run past the last coupon date, which is the maturity")
     terms = ("notional", "coupon", "knock_in_barrier", "strike_level", "call_price")
     state = {"knocked_in": float(given.knocked_in)} | ({"missed": float(given.missed_coupons)} if given.memory else {})
-    write = Writer(model, {name: getattr(given, name) for name in terms}, state, given.initial_spot)
+    write = Writer(market, {name: getattr(given, name) for name in terms}, state, given.initial_spot)
     coupon_lags = _payment_times(given, given.coupon_dates, _COUPONS, clock)
     autocall_lags = _payment_times(given, given.autocall.dates, _AUTOCALLS, clock) if given.autocall else None
     call_lags = _call_payment_times(given, clock)
@@ -73,7 +73,7 @@ def callable_note(given: spec.CallableNote, model: Model, clock: Clock) -> Scrip
     script = write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=tuple(warnings))
     if given.continuous_knock_in and not given.knocked_in and maturity and not redeemed:
         when, flag = write.formula(_KNOCKED, "/contract/continuous_knock_in"), write.vocabulary.names["knocked_in"]
-        script = watching(script, [Barrier.of(when, 0.0, maturity[0], model, [(flag, 1.0)])], model)
+        script = watching(script, [Barrier.of(when, 0.0, maturity[0], market, [(flag, 1.0)])], market)
     return owing(script, unsettled) if given.payment_lag else script
 
 

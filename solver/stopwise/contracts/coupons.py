@@ -11,9 +11,9 @@ from typing import NamedTuple, cast
 from stopwise.market.calendars import business_days_after
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.day_counts import days_per_year, us_30_360
+from stopwise.market.lists import each
 from stopwise.market.schedules import keeps_month_ends, rolled, tenor_years
 from stopwise.market.swaps import Leg, accrual
-from stopwise.models.inputs import each
 from stopwise.spec import TenorSchedule, invalid
 from stopwise.spec.bonds import ICMA, Bond
 from stopwise.spec.times import Time

@@ -3,17 +3,18 @@
 import keyword
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
-from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf
+from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, observed
 from stopwise.contracts.inventory import Inventory
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import Exit, Provision
 from stopwise.contracts.quoting import Quoting
 from stopwise.market.clock import Clock
-from stopwise.models.inputs import each
-from stopwise.models.protocol import Model
+from stopwise.market.lists import each
 from stopwise.spec import invalid
 from stopwise.spec.base import Spec
 
@@ -61,6 +62,11 @@ class Script:
     european: Spec | None = None
     """The contract that `european` stands for, if it is not this one with its last decision alone."""
 
+    @cached_property
+    def observes(self) -> frozenset[str]:
+        """What its formulas read of the market: any of `spot`, `factor`, `discount`, `swap` and `lag`."""
+        return frozenset().union(*(observed(formula.root) for formula in self.formulas()))
+
     def flows(self) -> list[Formula]:
         """Everything that is paid other than on exercise."""
         on_exit = self.exit.pay if self.exit else None
@@ -77,22 +83,22 @@ class Script:
 
 
 class Writer:
-    """Writes a script against one model, in the same language that users write."""
+    """Writes a script on a market's observables, in the same language that users write."""
 
     def __init__(
         self,
-        model: Model,
+        market: Observables,
         constants: Mapping[str, Any],
         state: Mapping[str, float] | None = None,
         initial_spot: float | list[float] | None = None,
         clock: Clock | None = None,
     ) -> None:
         self.state = dict(state or {})
-        names = market_names(model)
-        if model.assets:
-            spots = model.start[: model.assets].tolist()
+        names = market_names(market)
+        if market.assets:
+            spots = market.start[: market.assets].tolist()
             if initial_spot is not None:
-                spots = [spot for spot, _ in each(initial_spot, model.assets, "/contract/initial_spot")]
+                spots = [spot for spot, _ in each(initial_spot, market.assets, "/contract/initial_spot")]
             names["S0"] = constant(spots, "S0")
         elif initial_spot is not None:
             raise invalid("/contract/initial_spot", "This model has rates alone, and no spot")
@@ -105,7 +111,7 @@ class Writer:
             if name in names or name in FUNCTIONS or keyword.iskeyword(name):
                 raise invalid(f"/contract/{where}/{name}", f"The language already has the name {name}")
             names[name] = node
-        self.vocabulary = Vocabulary(names, model.positive, clock)
+        self.vocabulary = Vocabulary(names, market.positive, clock)
 
     def formula(self, source: str, pointer: str = "/contract") -> Formula:
         return self.vocabulary.parse(source, pointer)
@@ -124,10 +130,10 @@ class Writer:
         return Script(payoff, self.vocabulary, abs(scale), opening=tuple(self.state.values()), **parts)
 
 
-def market_names(model: Model) -> dict[str, Node]:
+def market_names(market: Observables) -> dict[str, Node]:
     """What expressions may read of the market, and the time."""
-    spots = {"S": leaf("spot", "S", size=model.assets)} if model.assets else {}
-    factors = {name: leaf("factor", name, row) for name, row in model.observables.items()}
+    spots = {"S": leaf("spot", "S", size=market.assets)} if market.assets else {}
+    factors = {name: leaf("factor", name, row) for name, row in market.observables.items()}
     return {**spots, **factors, "t": leaf("time", "t")}
 
 
@@ -135,8 +141,10 @@ def option_payoff(right: str, underlying: str) -> str:
     return f"max({underlying} - strike, 0)" if right == "call" else f"max(strike - {underlying}, 0)"
 
 
-def require_assets(model: Model, contract: str, only_one: bool = False) -> None:
-    if not model.assets:
+def require_assets(market: Observables, contract: str, only_one: bool = False) -> None:
+    if not market.assets:
         raise invalid("/contract/type", f"A {contract} needs a model with a spot; this model has rates alone")
-    if only_one and model.assets > 1:
-        raise invalid("/contract/type", f"A {contract} is on one asset, and the model has {model.assets}: use a basket")
+    if only_one and market.assets > 1:
+        raise invalid(
+            "/contract/type", f"A {contract} is on one asset, and the model has {market.assets}: use a basket"
+        )

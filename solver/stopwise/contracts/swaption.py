@@ -7,25 +7,22 @@ from datetime import date, timedelta
 from stopwise import spec
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Node, SwapEntry, constant, operation
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer
 from stopwise.market.calendars import business_days_before
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.day_counts import days_per_year
+from stopwise.market.lists import each
 from stopwise.market.request_times import listed
 from stopwise.market.swaps import Legs, Swap
-from stopwise.models.capabilities import ShortRate
-from stopwise.models.inputs import each
-from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 from stopwise.spec.times import Time
 
 _ZERO = constant(0.0)
 
 
-def swaption(given: spec.Swaption, model: Model, clock: Clock) -> Script:
+def swaption(given: spec.Swaption, market: Observables, clock: Clock) -> Script:
     """Exercise enters both legs from the first date on which each starts a period, once the notice has run."""
-    if not isinstance(model, ShortRate):
-        raise invalid("/contract/type", "A swaption needs a model of interest rates: use hull_white")
     legs = Legs.of(given.schedule, given.day_count, given.floating, clock, "/contract")
     amounts = each(given.notional, len(legs.fixed.accruals), "/contract/notional", "periods")
     notionals = [amount if given.side == "payer" else -amount for amount, _ in amounts]
@@ -36,7 +33,7 @@ def swaption(given: spec.Swaption, model: Model, clock: Clock) -> Script:
     value = Node("swap", (), SwapEntry(swap, deadlines), 0, "swap", random=True, partial=False, timed=True)
     payoff = Formula(operation("max", value, _ZERO), "/contract", "The swap's value")
     warnings = tuple(_warnings(given, legs, starts, deadlines, clock))
-    return Writer(model, {}).script(payoff, largest, warnings=warnings)
+    return Writer(market, {}).script(payoff, largest, warnings=warnings)
 
 
 def _entry_times(given: spec.Swaption, legs: Legs, clock: Clock) -> tuple[list[float], list[float]]:

@@ -9,14 +9,17 @@ from math import inf
 import numpy as np
 
 from stopwise.contracts.expressions.analysis import moves_with_market
-from stopwise.contracts.expressions.evaluate import Market, Scope
+from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.switching import switching_times
 from stopwise.contracts.expressions.tree import Formula, Node, constant, substituted, with_known_rates
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script
 from stopwise.market.clock import distinct
 
 
-def payoff_switching_times(script: Script, payoff: Formula, market: Market, start: float, end: float) -> list[float]:
+def payoff_switching_times(
+    script: Script, payoff: Formula, market: Observables, start: float, end: float
+) -> list[float]:
     """In order. With `last` set to `t` by an event, `t - last < 0.01` is a window after each of its dates."""
     certain, rate = certain_rows(script, market), market.known_rates
     read = certain & _rows_read(payoff.root)
@@ -34,7 +37,7 @@ def _rows_read(node: Node) -> set[int]:
     return {part.value for part in node.walk() if part.op == "state"}
 
 
-def certain_rows(script: Script, market: Market) -> set[int]:
+def certain_rows(script: Script, market: Observables) -> set[int]:
     """The state variables that are the same on every path."""
     assignments = [(row, formula.root) for event in script.events for row, formula in event.assign]
     random = {row for row, root in assignments if moves_with_market(with_known_rates(root, market.known_rates))}
@@ -45,7 +48,7 @@ def certain_rows(script: Script, market: Market) -> set[int]:
     return certain
 
 
-def _certain_history(script: Script, market: Market, rows: set[int]) -> Iterator[tuple[float, dict[int, Node]]]:
+def _certain_history(script: Script, market: Observables, rows: set[int]) -> Iterator[tuple[float, dict[int, Node]]]:
     """The values of those variables from the start, and from each time at which one is assigned."""
     by_time = defaultdict[float, list[list[tuple[int, Formula]]]](list)
     for event in script.events:

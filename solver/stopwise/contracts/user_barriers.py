@@ -10,14 +10,14 @@ from stopwise.contracts.exercise import last_date
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.faces import switches_with_time
 from stopwise.contracts.expressions.tree import Node, leaf, operation
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer
 from stopwise.contracts.watching import watching
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 
 
-def with_barriers(script: Script, given: spec.Script, write: Writer, model: Model, clock: Clock) -> Script:
+def with_barriers(script: Script, given: spec.Script, write: Writer, market: Observables, clock: Clock) -> Script:
     rights = [last_date(each.exercise, clock) for each in (given, given.issuer) if each and each.exercise]
     dates = [*rights, *(max(event.times, default=-1.0) for event in script.events)]
     windows = {index: _window(each.during, clock, index) for index, each in enumerate(given.barriers) if each.during}
@@ -32,7 +32,7 @@ def with_barriers(script: Script, given: spec.Script, write: Writer, model: Mode
         pay = write.formula(terms.pay, pointer + "/pay") if terms.pay else None
         if pay and switches_with_time(pay.root):
             raise invalid(pay.pointer, "This may only move smoothly with `t`: give each period its own barrier")
-        assign = _assignments(terms.set or {}, write, model, pointer + "/set")
+        assign = _assignments(terms.set or {}, write, market, pointer + "/set")
         if pay and not terms.stop:  # it pays once, so it has to remember that it did
             paid = leaf("state", f"barrier {index} is hit", len(script.opening))
             parts = when.root.args if when.root.op == "and" else (when.root,)
@@ -42,8 +42,8 @@ def with_barriers(script: Script, given: spec.Script, write: Writer, model: Mode
                 replace(script, opening=(*script.opening, 0.0), vocabulary=vocabulary),
                 [*assign, (paid, 1.0)],
             )
-        barriers.append(Barrier.of(when, *windows.get(index, (0.0, max(dates))), model, assign, pay))
-    return watching(script, barriers, model)
+        barriers.append(Barrier.of(when, *windows.get(index, (0.0, max(dates))), market, assign, pay))
+    return watching(script, barriers, market)
 
 
 def _window(during: spec.DateRange, clock: Clock, index: int) -> tuple[float, float]:
@@ -54,8 +54,8 @@ def _window(during: spec.DateRange, clock: Clock, index: int) -> tuple[float, fl
     return start, end
 
 
-def _assignments(values: dict[str, str], write: Writer, model: Model, pointer: str) -> list[tuple[Node, float]]:
-    found, scope = [], Scope(model, 0.0, np.zeros((model.factors, 1, 1)))
+def _assignments(values: dict[str, str], write: Writer, market: Observables, pointer: str) -> list[tuple[Node, float]]:
+    found, scope = [], Scope(market, 0.0, np.zeros((len(market.start), 1, 1)))
     for name, (_, formula) in zip(values, write.assign([], values, pointer).assign, strict=True):
         if formula.root.random or formula.root.timed:
             raise invalid(formula.pointer, "A barrier sets the state to a number or a constant")

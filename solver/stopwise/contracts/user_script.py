@@ -8,23 +8,23 @@ from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.contracts.inventory import Inventory
 from stopwise.contracts.live import owing, require_initial_spot, unsettled_amounts
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve, windows_of
 from stopwise.contracts.script import Event, Script, Writer
 from stopwise.contracts.user_barriers import with_barriers
 from stopwise.contracts.volumes import script_inventory
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 from stopwise.spec.times import Time
 
 MAX_EVENT_RUNS = 200_000
 
 
-def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
+def user_script(given: spec.Script, market: Observables, clock: Clock) -> Script:
     constants = {
-        name: _constant(value, model, clock, f"/contract/constants/{name}") for name, value in given.constants.items()
+        name: _constant(value, market, clock, f"/contract/constants/{name}") for name, value in given.constants.items()
     }
-    write = Writer(model, constants, given.state, given.initial_spot, clock)
+    write = Writer(market, constants, given.state, given.initial_spot, clock)
     _check_decision(given)
     payoff = write.formula(given.payoff or "0", "/contract/payoff")
     events, runs = [], 0
@@ -37,7 +37,7 @@ def user_script(given: spec.Script, model: Model, clock: Clock) -> Script:
     inventory = _inventory(given, write, clock)
     sign = ISSUER if given.by == "issuer" or (given.issuer and not given.exercise) else HOLDER
     script = write.script(payoff, 0, sign=sign, events=tuple(events), running=running, inventory=inventory, **endings)
-    script = with_barriers(script, given, write, model, clock) if given.barriers else script
+    script = with_barriers(script, given, write, market, clock) if given.barriers else script
     unsettled = unsettled_amounts(given.unsettled, (event.paid_at for event in events))
     if "S0" in write.vocabulary.used:
         require_initial_spot(given, clock)
@@ -98,14 +98,14 @@ def _check_decision(given: spec.Script) -> None:
         raise invalid("/contract/payoff", "The script pays nothing: give a `payoff`, or an event that pays")
 
 
-def _constant(value: Time | list[Time], model: Model, clock: Clock, pointer: str) -> float | list[float]:
+def _constant(value: Time | list[Time], market: Observables, clock: Clock, pointer: str) -> float | list[float]:
     """With dates in years, as `t` is."""
     if not isinstance(value, list):
         return clock.time(value, pointer) if isinstance(value, date) else value
     if any(isinstance(each, date) for each in value):
         return clock.times(value, pointer)
-    if model.assets and len(value) != model.assets:
-        raise invalid(pointer, f"There are {len(value)} values for {model.assets} assets")
+    if market.assets and len(value) != market.assets:
+        raise invalid(pointer, f"There are {len(value)} values for {market.assets} assets")
     return cast(list[float], value)
 
 

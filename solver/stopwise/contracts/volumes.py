@@ -5,26 +5,26 @@ from math import inf
 
 from stopwise import spec
 from stopwise.contracts.inventory import Band, Inventory, Penalty, Span
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer, require_assets
 from stopwise.market.clock import Clock
-from stopwise.models.protocol import Model
 from stopwise.spec import invalid
 
 
-def swing(given: spec.Swing, model: Model, clock: Clock) -> Script:
+def swing(given: spec.Swing, market: Observables, clock: Clock) -> Script:
     """The stock is the volume taken so far."""
-    require_assets(model, "swing", only_one=True)
-    write, dates = Writer(model, {"strike": given.strike}, clock=clock), clock.upcoming(given.dates, "/contract/dates")
+    require_assets(market, "swing", only_one=True)
+    write, dates = Writer(market, {"strike": given.strike}, clock=clock), clock.upcoming(given.dates, "/contract/dates")
     inventory = Inventory(len(dates), given.taken, (Band(-inf, *_span(given.daily, "/contract/daily")),))
     inventory = _ending(inventory, given.total, write, "/contract/total", "the total")
     payoff = write.formula("S - strike" if given.right == "call" else "strike - S")
     return write.script(payoff, given.strike, inventory=inventory if dates else None)
 
 
-def storage(given: spec.Storage, model: Model, clock: Clock) -> Script:
-    require_assets(model, "storage", only_one=True)
+def storage(given: spec.Storage, market: Observables, clock: Clock) -> Script:
+    require_assets(market, "storage", only_one=True)
     costs = {"injection_cost": given.injection_cost, "withdrawal_cost": given.withdrawal_cost}
-    write, dates = Writer(model, costs, clock=clock), clock.upcoming(given.dates, "/contract/dates")
+    write, dates = Writer(market, costs, clock=clock), clock.upcoming(given.dates, "/contract/dates")
     stock = 0.0, given.capacity
     bands = _bands((-given.withdrawal, given.injection), given.ratchets, stock, "/contract/ratchets")
     sale = write.formula("S - withdrawal_cost")

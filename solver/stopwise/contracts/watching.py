@@ -8,26 +8,20 @@ import numpy as np
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node, constant, operation
+from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Event, Script
 from stopwise.market.clock import distinct
-from stopwise.models.capabilities import Dividends
-from stopwise.models.diffusion import Diffusion
-from stopwise.models.protocol import Model
-from stopwise.spec import invalid
 
 
-def watching(script: Script, barriers: Iterable[Barrier], model: Model) -> Script:
+def watching(script: Script, barriers: Iterable[Barrier], market: Observables) -> Script:
     live = [barrier for barrier in barriers if barrier.end >= 0]
-    if live and not isinstance(model, Diffusion):
-        raise invalid(live[0].when.pointer, "This model has no values between its dates: watch the barrier on dates")
-    today = Scope(model, 0.0, model.start[:, None, None], script.opening)
+    today = Scope(market, 0.0, market.start[:, None, None], script.opening)
     hit = [each for each in live if not each.start and np.any(today.checked(each.when))]
     # A hit today is a fact, which no shift of the market for a Greek undoes.
     facts = [event for each in hit for event in _checks(each.surely_hit(), [0.0])]
     live = [each for each in live if each not in hit or _can_be_reset(each, script, live)]
-    dividends = model.dividend_times if isinstance(model, Dividends) else ()
     assignments = [time for event in script.events if event.assign for time in event.times]
-    before = checks(live, [*(each.start for each in live), *dividends])
+    before = checks(live, [*(each.start for each in live), *market.dividend_times])
     events = (*facts, *before, *script.events, *(event for event in checks(live, assignments) if event.times))
     return replace(script, events=events, barriers=tuple(live))
 

@@ -10,8 +10,8 @@ from stopwise import spec
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual, combined, rate_curve
+from stopwise.market.lists import each
 from stopwise.models.capabilities import Dividends, Forwards, ProportionalSpots, Sampled, require_flat
-from stopwise.models.inputs import each
 from stopwise.spec import invalid
 
 

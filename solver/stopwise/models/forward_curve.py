@@ -19,10 +19,11 @@ from stopwise import spec
 from stopwise.arrays import Array, column, mix
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve
+from stopwise.market.lists import each
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.models.capabilities import Exact, Forwards, Sampled
 from stopwise.models.diffusion import LOG, Coefficients, Diffusion
-from stopwise.models.inputs import correlation_matrix, each
+from stopwise.models.inputs import correlation_matrix
 from stopwise.models.protocol import Lines, Moved, Transition
 from stopwise.spec import invalid
 

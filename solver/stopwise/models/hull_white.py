@@ -17,13 +17,14 @@ from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import Clock
 from stopwise.market.curves import Accrual, rate_curve, volatility_steps
+from stopwise.market.lists import each
 from stopwise.market.shifts import RiskFactor, quotes_factor, risk_factors
 from stopwise.market.swaps import Swap
 from stopwise.market.swaption_calibration import TOLERANCE, bootstrap, by_expiry, misses
 from stopwise.models.capabilities import Exact, Sampled, ShortRate
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
 from stopwise.models.hull_white_moments import Moments
-from stopwise.models.inputs import correlation_matrix, each, square_root
+from stopwise.models.inputs import correlation_matrix, square_root
 from stopwise.models.protocol import Lines, Moved, Transition
 from stopwise.spec import invalid
 from stopwise.spec.models import STEPS_HINT

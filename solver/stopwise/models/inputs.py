@@ -1,24 +1,13 @@
-"""Inputs that several models share: values per asset, and correlations."""
+"""Inputs that several models share: correlations."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from stopwise.arrays import Array, mix
 from stopwise.spec import invalid
 
-Item = TypeVar("Item")
 _ROUNDING = 1e-10
-
-
-def each(value: Item | list[Item], count: int, pointer: str, what: str = "assets") -> list[tuple[Item, str]]:
-    """One value for each of `count` things, with its pointer."""
-    if not isinstance(value, list):
-        return [(value, pointer)] * count
-    if len(value) != count:
-        raise invalid(pointer, f"There are {len(value)} values for {count} {what}: give one number, or one for each")
-    return [(item, f"{pointer}/{index}") for index, item in enumerate(value)]
 
 
 def correlation_matrix(correlation: float | list[list[float]], count: int) -> Array:

@@ -12,6 +12,7 @@ from stopwise.arrays import Array, column
 from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual
 from stopwise.market.forward import Drop, Forward
+from stopwise.market.lists import each
 from stopwise.market.local_surface import LocalSurface
 from stopwise.market.shifts import RiskFactor, risk_factors
 from stopwise.market.surface import expiries, smiles
@@ -19,7 +20,7 @@ from stopwise.models.capabilities import Calibrated, TimeStepped
 from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.models.equity import Equity
 from stopwise.models.heun_step import HeunStep, HeunStretch
-from stopwise.models.inputs import correlation_matrix, each
+from stopwise.models.inputs import correlation_matrix
 from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model, Transition
 from stopwise.models.stretch import Stretch

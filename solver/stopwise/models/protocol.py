@@ -85,6 +85,8 @@ class Model(ABC):
     """Whether the spots move in proportion to themselves, and so stay at or above 0."""
     observables: Mapping[str, int] = MappingProxyType({})
     """The factors besides the spots that expressions may read: the row of each, by its name."""
+    dividend_times: tuple[float, ...] = ()
+    """When the spots go ex-dividend."""
     jump_times: tuple[float, ...] = ()
     """When the spots jump by a ratio that is known today, in order. Transitions include these jumps."""
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from stopwise.contracts.expressions.analysis import single_level
 from stopwise.contracts.expressions.tree import with_known_rates
-from stopwise.models.capabilities import DiscreteTime
+from stopwise.models.capabilities import DiscreteTime, ShortRate
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.inventory_checks import check_inventory
 from stopwise.problem.stationarity import check_perpetual
@@ -27,6 +27,11 @@ _LEAST_RATIO = 1e-30
 def check_deal(deal: "Deal") -> None:
     """Raises `InvalidRequest`."""
     _check_sizes(deal)
+    if not isinstance(deal.model, ShortRate) and "swap" in deal.script.observes:
+        raise invalid("/contract/type", "A swaption needs a model of interest rates: use hull_white")
+    if deal.script.barriers and not isinstance(deal.model, Diffusion):
+        pointer = deal.script.barriers[0].when.pointer
+        raise invalid(pointer, "This model has no values between its dates: watch the barrier on dates")
     if deal.script.barriers and isinstance(deal.model, Diffusion) and deal.model.seasonal:
         raise invalid("/contract", "This model's spot is a price for each date: watch the barrier on dates")
     if deal.script.inventory:

@@ -10,12 +10,11 @@ import numpy as np
 from scipy.fft import idct
 
 from stopwise.arrays import Array, Value, times
+from stopwise.contracts.events import Action, run_events
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.provisions import Exit
 from stopwise.market.clock import SAME_TIME
-from stopwise.models.capabilities import (
-    Dividends,
-)
+from stopwise.models.capabilities import Dividends
 from stopwise.models.protocol import Draw, Model, Moved, Transition
 from stopwise.problem.bridge import Bridge
 from stopwise.problem.timeline import Instant
@@ -127,24 +126,17 @@ class Step:
                     memory, forestalled = hit.memory, hit.forestalled
                 factors = moved.factors
                 discount, likelihood = times(discount, moved.discount), times(likelihood, moved.likelihood)
-                for side in leg.sides:
-                    memory, survival = self._recorded(leg.parts[0].instant, moved.extremes[side], memory, survival)
+                for side in leg.sides:  # the events on a stretch's inner dates need only its extreme spots
+                    _, memory, survival = self.events(leg.parts[0].instant, moved.extremes[side], memory, survival)
             time = leg.instant.time
             if leg.instant.dividend and isinstance(self.model, Dividends):
                 factors = self.model.ex_dividend(time, factors)
-            scope = Scope(self.model, time, factors, memory, strict)
-            for event, paid_at in leg.instant.events:
-                if event.pay:
+            actions, memory, survival = self.events(leg.instant, factors, memory, survival, strict)
+            for scope, formula, alive, paid_at, _ in actions:
+                if alive is not None:
                     lag = 1.0 if paid_at is None else self.model.deferred(time, paid_at, factors)
-                    weight = self.sign * times(discount, likelihood) * survival
-                    flows = flows + weight * lag * scope.checked(event.pay, survival)
-                elif event.stop_if:
-                    survival = survival * np.asarray(scope.checked(event.stop_if, survival) == 0, state.dtype)
-                else:
-                    memory = memory.copy()
-                    for row, formula in event.assign:
-                        memory[row] = scope.checked(formula, survival)
-                    scope = Scope(self.model, time, factors, memory, strict)
+                    weight = self.sign * times(discount, likelihood) * alive
+                    flows = flows + weight * lag * scope.checked(formula, alive)
         if not memory:
             return Move(factors, flows, discount, likelihood, survival, forestalled)
         after = np.empty((len(state), *factors.shape[1:]), state.dtype)
@@ -153,15 +145,13 @@ class Step:
             after[row] = value
         return Move(after, flows, discount, likelihood, survival, forestalled)
 
-    def _recorded(self, inner: Instant, spots: Array, memory: list[Array], alive: Value) -> tuple[list[Array], Value]:
-        """The memory and the survival after the events on a stretch's inner dates, from one side's extreme spots."""
-        scope, memory = Scope(self.model, inner.time, spots, memory), memory.copy()
-        for event, _ in inner.events:
-            for row, formula in event.assign:
-                memory[row] = scope(formula.root)
-            if event.stop_if:
-                alive = alive * (1 - scope(event.stop_if.root))
-        return memory, alive
+    def events(
+        self, instant: Instant, factors: Array, memory: list[Value], alive: Value, strict: bool = False
+    ) -> tuple[list[Action[Scope]], list[Value], Value]:
+        def scope_of(state: list[Value], _: int) -> Scope:
+            return Scope(self.model, instant.time, factors, state, strict)
+
+        return run_events(instant.events, scope_of, memory, alive)
 
     def _exits(
         self, leaving: Exit, leg: Leg, factors: Array, moved: Moved, memory: list[Array], alive: Value, strict: bool

@@ -3,36 +3,23 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import isfinite
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from stopwise.arrays import Array, Value, mix
 from stopwise.contracts.expressions.switching import holds_at
 from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, is_truth, with_known_rates
+from stopwise.contracts.observables import Observables
 from stopwise.market.clock import SAME_TIME
-from stopwise.market.curves import Accrual
 from stopwise.spec import invalid
-
-
-class Market(Protocol):
-    """What expressions can ask of a model."""
-
-    def spots(self, state: Array) -> Array: ...
-
-    def bond(self, time: float, maturity: Value, state: Array) -> Value: ...
-
-    def deferred(self, time: float, paid_at: float, state: Array) -> Value: ...
-
-    @property
-    def known_rates(self) -> Accrual | None: ...
 
 
 class Scope:
     """The values of expressions on one date, each computed once. Vectors have the asset as their first axis."""
 
     def __init__(
-        self, market: Market, time: float, factors: Array, memory: Sequence[Value] = (), strict: bool = True
+        self, market: Observables, time: float, factors: Array, memory: Sequence[Value] = (), strict: bool = True
     ) -> None:
         self.market, self.time, self.factors, self.memory, self.strict = market, time, factors, memory, strict
         self._known: dict[str, Value] = {}

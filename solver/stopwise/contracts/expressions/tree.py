@@ -142,6 +142,11 @@ def _with_arguments(node: Node, args: tuple[Node, ...]) -> Node:
     return operation(node.op, *args, value=node.value, size=node.size, text=text)
 
 
+def observed(node: Node) -> set[str]:
+    """The kinds of thing that it reads of the market."""
+    return {part.op for part in node.walk()} & {"spot", "factor", "discount", "swap", "lag"} if node.random else set()
+
+
 def is_truth(node: Node) -> bool:
     """Whether it is 0 or 1, so that it changes only when a condition inside it does."""
     return node.op in COMPARISONS or node.op == "not" or (node.op in ("and", "or") and all(map(is_truth, node.args)))

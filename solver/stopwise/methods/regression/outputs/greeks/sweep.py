@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stopwise.arrays import OUTPUTS, Array, Value, column, flat, mix, stream
+from stopwise.contracts.events import Action
 from stopwise.contracts.expressions.extremes import LOWS
 from stopwise.contracts.expressions.gradient import Gradient, has_slope
 from stopwise.contracts.expressions.tree import Node
@@ -22,7 +23,7 @@ from stopwise.executor import Task
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, Move, diffusion
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
 from stopwise.methods.regression.outputs.greeks.legs import LEAST_MOVES, legs_of
-from stopwise.methods.regression.outputs.greeks.tape import Action, Date, OnTheBarrier, Run, TooManySegments
+from stopwise.methods.regression.outputs.greeks.tape import Date, OnTheBarrier, Run, ShiftedScope, TooManySegments
 from stopwise.methods.regression.sampling.lattice_paths import path_normals
 from stopwise.models.capabilities import Dividends
 from stopwise.outputs.greeks import Sensitivity
@@ -289,7 +290,7 @@ class _Batch:
         return values.reshape(len(values), _GROUPS, -1).swapaxes(0, 1)
 
 
-def _pull(gradient: Gradient, actions: list[Action], payments: bool, seeds: Seeds) -> None:
+def _pull(gradient: Gradient, actions: list[Action[ShiftedScope]], payments: bool, seeds: Seeds) -> None:
     """Goes back through a date's actions, one scope at a time. A scope's assignments all read the state before it."""
     for scope in reversed(dict.fromkeys(action.scope for action in actions)):
         own = [action for action in actions if action.scope is scope]

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array, Value, flat, upright
+from stopwise.contracts.events import Action, run_events
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.gradient import has_slope, sloped_rows
-from stopwise.contracts.expressions.tree import COMPARE, Formula, Node
+from stopwise.contracts.expressions.tree import COMPARE, Node
 from stopwise.contracts.script import Script
 from stopwise.methods.regression.outputs.greeks.estimator import Fitted
 from stopwise.problem.timeline import Instant
@@ -60,16 +61,6 @@ class Condition(NamedTuple):
     row: int
     scale: float
     """Its left side less its right, over this, is the b at which it changes."""
-
-
-class Action(NamedTuple):
-    """A formula that a date evaluates: to pay it with a weight, or to assign it to a row, or as a condition alone."""
-
-    scope: "ShiftedScope"
-    formula: Formula
-    weight: Value = None
-    paid_at: float | None = None
-    row: int | None = None
 
 
 class ShiftedScope(Scope):
@@ -201,24 +192,19 @@ class Run:
             self.conditions.append(Condition(date, action, node, row, scale))
         return number, self.conditions[number].scale
 
-    def actions(self, date: int, spots: Array, state: Array, shifts: Value = 0.0) -> tuple[list[Action], list[Value]]:
+    def actions(
+        self, date: int, spots: Array, state: Array, shifts: Value = 0.0
+    ) -> tuple[list[Action[ShiftedScope]], list[Value]]:
         """What the date does from this state, in order, and then the memory and whether the contract is alive."""
         on, script = self.dates[date], self.fitted.deal.script
         *memory, alive = state[..., None]
-        scope, done = ShiftedScope(self, date, 0, spots, memory, shifts), list[Action]()
-        for event, paid_at in on.instant.events:
-            if event.pay:
-                discount = on.discount if paid_at is None else self.model.discount(0, paid_at)
-                done.append(Action(scope, event.pay, script.sign * discount * alive, paid_at))
-            elif event.stop_if:
-                done.append(Action(scope, event.stop_if))
-                alive = alive * (scope.checked(event.stop_if) == 0)
-            else:
-                memory = memory.copy()
-                for row, formula in event.assign:
-                    done.append(Action(scope, formula, row=row))
-                    memory[row] = scope.checked(formula)
-                scope = ShiftedScope(self, date, len(done), spots, memory, shifts)
+        done, memory, alive = run_events(
+            on.instant.events, lambda now, count: ShiftedScope(self, date, count, spots, now, shifts), memory, alive
+        )
+        for place, action in enumerate(done):
+            if action.weight is not None:
+                discount = on.discount if action.paid_at is None else self.model.discount(0, action.paid_at)
+                done[place] = action._replace(weight=script.sign * discount * action.weight)
         if on.node is not None and self.problem.is_decision(on.node):
             scope, last = ShiftedScope(self, date, -1, spots, memory, shifts), self.problem.is_last(on.node)
             state = np.concatenate([spots, _stacked(memory, spots)[..., None]])
