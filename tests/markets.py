@@ -82,6 +82,13 @@ class Market:
         return np.array([_american(*option, engine) for option in options])
 
 
+def skew(years, spots):
+    """A local volatility whose level and slope both fall with time."""
+    return (0.22 + 0.15 * np.exp(-2 * years)) * np.exp(
+        -0.45 * np.tanh(np.log(spots / 100) / (0.3 * np.sqrt(0.05 + years)))
+    )
+
+
 def _american(right, strike, day, engine):
     return references.value(right, strike, ql.AmericanExercise(references.TODAY, references.TODAY + day), engine)
 

@@ -35,9 +35,10 @@ _WALL = 20.0
 """The height of a wall, in pulls. Meeting a quote is then worth as much roughness as some twenty whole smiles have."""
 _LATER, _MOST_CEILINGS = 0.5, 64
 """Where a later expiry's ask contradicts one of this expiry's quotes, the lower wall gives way."""
+_DEFERENCE = 0.01
+"""The weight that quotes keep when they give way: enough to shape the smile where no later ask does."""
 _MARGINS = 0.3, 0.1, 0.03
-"""In half-spreads. The next is tried while a quote is not met."""
-_NEAR = 1.0
+"""In half-spreads. The next is tried while a quote is missed by less than one."""
 _MOST_ITERATIONS, _MOST_PREMIUMS, _LONGEST_STEP = 30, 4, 1.0
 _BUMPS = np.array([1e-7, 0.1, 0.1])
 
@@ -89,14 +90,9 @@ class PeriodFit:
     def prices(self) -> Array:
         return np.asarray(self.offsets + self.gains * self.european + self.leverage @ self.values[_TILTS])
 
-    @property
-    def outside(self) -> Array:
-        """How far each price is outside its bid and ask."""
-        return self._loss().excess(self._misses(), 0)[: len(self.widths)] * self.widths
-
     def misses_within(self, reach: Array | float) -> int:
         """How many quotes are missed, but by less than this."""
-        outside = self.outside
+        outside = np.abs(self.prices - self.expiry.mids) - self.expiry.half_spreads - self.expiry.tolerances / 100
         return int(np.count_nonzero((outside > 0) & (outside < reach)))
 
     def periods(self) -> tuple[Period, ...]:
@@ -128,30 +124,43 @@ class PeriodFit:
         self.widths, self.walls, self.margin = self.expiry.half_spreads, 0.0, 1.0
         self._settle()
         # Where most quotes are missed, their spreads are less than their noise, which the fit should not follow.
-        misses = (np.abs(self.prices - self.expiry.mids) / self.widths)[self.expiry.bids > self.expiry.payoffs]
-        if len(misses) and (scatter := np.median(misses)) > 1:
-            self.widths = 3 * scatter * self.widths
+        misses, bid = np.abs(self.prices - self.expiry.mids), self.expiry.bids > self.expiry.payoffs
+        if bid.any() and np.median((misses / self.widths)[bid]) > 1:
+            self.widths = np.maximum(self.widths, 3 * np.median(misses[bid]))
             self._settle()
 
     def move_inside(self) -> None:
         for margin in _MARGINS:
-            later = self.later
-            gaps = (later.asks - np.interp(later.log_strikes, self.equation.nodes, self.u)) / later.half_spreads
-            near = np.flatnonzero(gaps < 1)
-            self.ceilings = later.select(near[np.argsort(gaps[near])[:_MOST_CEILINGS]])
+            near = np.flatnonzero((gaps := self._gaps()) < 1)
+            self.ceilings = self.later.select(near[np.argsort(gaps[near])[:_MOST_CEILINGS]])
             if not self._loss().excess(self._misses(), margin / 2).any():
                 break
             self.walls, self.margin = _WALL, margin
             self._settle()
-            if not self.misses_within(_NEAR * self.widths):
+            if not self.misses_within(self.widths):
                 break
+
+    def blocked(self) -> int:
+        """How many later quotes this leaves no way to meet: a call and a put for each ask that it is above."""
+        return 2 * int(np.count_nonzero(self._gaps() < 0))
+
+    def deferring(self) -> "PeriodFit":
+        """A copy that gives way to the later expiries."""
+        fit = copy(self)
+        fit.trust = _DEFERENCE * self.trust
+        fit.move_inside()
+        return fit
 
     def give_up(self) -> None:
         """Fits once more without the quotes that are still missed, so that they leave no dent."""
-        if (outside := self.outside).any():
-            self.trust = 1.0 * (outside == 0)
-            self.margin = _MARGINS[1]
+        if (excess := self._loss().excess(self._misses(), 0)[: len(self.trust)]).any():
+            self.trust, self.margin = self.trust * (excess == 0), _MARGINS[1]
             self._settle()
+
+    def _gaps(self) -> Array:
+        """Roughly, how many half-spreads below each later ask this stays."""
+        later = self.later
+        return (later.asks - np.interp(later.log_strikes, self.equation.nodes, self.u)) / later.half_spreads
 
     def _settle(self) -> None:
         """Minimises, and finds the premiums again, until they no longer move the prices."""

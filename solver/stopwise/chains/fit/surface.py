@@ -21,8 +21,10 @@ from stopwise.market.surface_dupire import ForwardEquation
 from stopwise.models.local_volatility import LocalVolatility
 from stopwise.spec.surfaces import MAX_EXPIRIES
 
-_YIELD_ERROR, _FORWARD_ERROR = 0.01, 0.02
-"""The standard errors of a yield that no pair implies, and of a forward that is set free, as a share of it."""
+_YIELD_ERROR = 0.02
+"""The standard error of the request's own yield, in a chain that has no pairs."""
+_FREE_FORWARD, _FREE_YIELD = 0.02, 0.2
+"""Those of a forward that is set free, as a share of it, and per year: wide enough for a stale spot, or a squeeze."""
 _DIGITS = 10
 
 
@@ -58,16 +60,18 @@ class SurfaceFit:
         best = PeriodFit(self.equation, curve, self.periods, expiry, later, self.american)
         best.centre_on_mids(held := HELD if self.paired else _YIELD_ERROR * expiry.years)
         best.move_inside()
+        if (blocked := best.blocked()) > len(expiry.rows) / 2:  # the whole expiry may be stale
+            other = best.deferring()
+            best = other if other.misses_within(inf) + other.blocked() < best.misses_within(inf) + blocked else best
         start = best
         if self.american and 2 * len(pillars) <= MAX_EXPIRIES and (doubtful := best.misses_within(_doubts(best))):
             tilted = best.with_tilt()
             start = tilted if 2 * best.misses_within(np.abs(tilted.leverage).sum(axis=1)) >= doubtful else best
-        for freedom in (_FORWARD_ERROR, held)[: 1 + start.tilted]:
-            if doubtful := best.misses_within(_doubts(best) + best.widths):
+        for freedom in (_FREE_FORWARD + _FREE_YIELD * expiry.years, held)[: 1 + start.tilted]:
+            unchecked = freedom != held and not parity.pairs.size  # any miss may be the forward's, but one shows little
+            if doubtful := best.misses_within(inf if unchecked else _doubts(best) + best.widths):
                 trial = _refitted(copy(start), freedom, None if freedom == held else parity)
-                # With no pair to check a forward that moves, one quote is too little to go by.
-                needed = max(doubtful / 2, 2 * (freedom != held and not parity.pairs.size))
-                if trial and best.misses_within(inf) - trial.misses_within(inf) >= needed:
+                if trial and best.misses_within(inf) - trial.misses_within(inf) >= max(doubtful / 2, 2 * unchecked):
                     best = trial
         best.give_up()
         return best
