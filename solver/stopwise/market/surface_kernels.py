@@ -93,12 +93,15 @@ def spline_values(knots: Array, pieces: Array, points: Array) -> Array:
 
 @kernel
 def travelled(knots: Array, pieces: Array, start: float, move: float, years: float) -> float:
-    """Where k gets to from `start`, under dk = σ dW - σ²/2 dt, if W makes this move at an even pace."""
+    """Where k gets to from `start` under dk = σ dW, if W makes this move at an even pace, less σ²/2 dt on the way down.
+
+    The drift that σ's slope adds is left out: it changes the chance of getting there only by a power of σ.
+    """
     here, middle, piece = start, start, 0
-    for half in range(2 * _PATH_STEPS):  # the midpoint rule, on Stratonovich's form
+    for half in range(2 * _PATH_STEPS):  # the midpoint rule
         piece, x = _piece(knots, middle if half % 2 else here, piece)
         a, b, c, d = pieces[piece, 0, 0], pieces[piece, 1, 0], pieces[piece, 2, 0], pieces[piece, 3, 0]
-        sigma, slope = exp(a + x * (b + x * (c + x * d))), b + x * (2 * c + 3 * x * d)
-        change = sigma * (move - sigma * (1 + slope) / 2 * years) / _PATH_STEPS
+        sigma = exp(a + x * (b + x * (c + x * d)))
+        change = sigma * (move - (move <= 0) * sigma / 2 * years) / _PATH_STEPS
         here, middle = here + change * (half % 2), here + change / 2
     return here

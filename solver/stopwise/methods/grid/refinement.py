@@ -40,8 +40,9 @@ _MOST_SHIFTED_FORWARDS = 24
 """With more, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
 _ON_A_RIDGE = 0.01
 """As a share of the price, the regression gets no narrower than this where several assets are exercised on ridges."""
-_ACCIDENT = 4.0
-"""Grids that agree far better than was asked may do so by accident, so the error is raised by up to this factor."""
+_MARGIN = 1.5
+"""Times the error that the grids show. Without it the worst of the coverage benchmark's prices lies on its interval's
+end. It costs a finer grid for one price in forty."""
 
 
 class _Price(NamedTuple):
@@ -129,8 +130,7 @@ def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:
 
 def _decided(deal: Deal, holding: Limit, reading: Reading) -> tuple[Enclosure, bool]:
     """The price, and whether to exercise today. That is decided last: on coarse grids it hides how values converge."""
-    centre, error = float(holding.value), float(holding.error) + reading.doubt
-    error = max(error, min(_ACCIDENT * error, 0.9 * deal.tolerance(centre)))
+    centre, error = float(holding.value), _MARGIN * float(holding.error) + reading.doubt
     payoff = -np.inf if reading.exercising is None else float(reading.exercising[0])
     floor = max(payoff, 0.0 if deal.waiting_is_free else -np.inf)
     if deal.waiting_is_free and centre < 0:  # that is impossible, so it is an error too

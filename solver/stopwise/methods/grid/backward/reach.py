@@ -1,13 +1,16 @@
-"""Checks that the axes of a contract's state hold the values that it takes, and widens them until they do.
+"""Checks that a grid's axes hold the law, by carrying it forward on the coarsest grid, and widens them until they do.
 
-A pilot simulation lays those axes out, and can miss a rare event that sets the state. The coarsest grid sees the event,
-so its law is carried forward through the dates. Beyond an axis values are extrapolated by a line, which errs as the
-square of the distance. So the mean of that square, in lengths of the axis, measures the error against the axis's own.
+The market's axes come from the model's envelope, which is only a guess where the law has no closed form. The check is
+the chance of reaching an edge.
+
+The state's axes come from a pilot simulation, which can miss a rare event that sets the state. Beyond an axis values
+are extrapolated by a line, which errs as the square of the distance. So the check is the mean of that square.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -24,7 +27,12 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
 
 _MOST_OVERSHOOT = 1e-6
-"""Of that mean square, on one date: the finest default tolerance, as a share."""
+"""Of the mean square on one date, in lengths of the axis: the finest default tolerance, as a share."""
+_MOST_AT_AN_EDGE = 1e-4
+"""A tenth of the default tolerance. The coarsest grid's own diffusion takes about 1e-6 to six deviations."""
+_FURTHEST = 20.0
+"""In a spot's logarithm. Beyond, a martingale has no chance to rise, and a value no room left to change as it falls."""
+_PERIODS, _STEPS = 3, 4
 _LEAST_CHANCE = 1e-12
 """A smaller one is rounding."""
 _WIDENINGS = 8
@@ -35,12 +43,27 @@ def layout_of(deal: Deal) -> Layout:
     reached = defaultdict[int, list[float]](list)
     for _ in range(_WIDENINGS):
         layout = laid_out(deal, reached)
-        if not (escapes := [*_escapes(layout)] if _may_surprise(layout) else []):
+        escapes = [*_edges_reached(layout)] if deal.model.longest_step and not layout.frame.ratios else []
+        if not (escapes := escapes or ([*_escapes(layout)] if _may_surprise(layout) else [])):
             return layout
         for row, values in escapes:
             known = [*reached[row], *values]
             reached[row] = [min(known), max(known)]
-    raise invalid("/contract/state", "The state takes values over a wider range than a grid's axis can hold")
+    raise invalid("/solver/method", "The market or the state takes a wider range of values than a grid's axis can hold")
+
+
+def _edges_reached(layout: Layout) -> Iterator[tuple[int, list[float]]]:
+    """The market's axes, each with a point twice as far out as an edge that the law reaches."""
+    lattice = Lattice(layout, layout.deal, 0)
+    mass = np.zeros(lattice.shape)
+    mass[tuple(np.abs(nodes).argmin() for nodes in lattice.nodes)] = 1
+    for start, end in pairwise(np.linspace(0, layout.frame.years, _PERIODS + 1).tolist()):
+        generator = lattice.generator(start, end).of_chances(False)
+        mass = diffuse(generator, mass.reshape(-1, 1), end - start, _STEPS).reshape(lattice.shape)
+    for axis, nodes in enumerate(lattice.nodes):
+        for end in (0, -1) if layout.frame.logs[axis] else ():
+            if abs(nodes[end]) < _FURTHEST and mass.take(end, axis).sum() > _MOST_AT_AN_EDGE:
+                yield axis, [2 * nodes[end]]
 
 
 def _may_surprise(layout: Layout) -> bool:
@@ -91,5 +114,5 @@ def _beyond(lattice: Lattice, memory: Memory, outcome: Outcome, chances: Array) 
         squares = np.where(chances > _LEAST_CHANCE, chances * overshoots**2, 0.0)
         if squares.sum() > _MOST_OVERSHOOT:
             far = values[squares > _MOST_OVERSHOOT / len(squares)]
-            yield row, [far.min(), far.max()]
+            yield lattice.model.factors + row, [far.min(), far.max()]
         chances[overshoots > 1] = 0

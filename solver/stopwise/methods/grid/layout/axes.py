@@ -13,7 +13,7 @@ from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.methods.grid.space.breakpoints import Gap, Search, curved_levels, is_timed
 from stopwise.methods.grid.space.frame import Frame
 from stopwise.methods.grid.space.mesh import Axis
-from stopwise.methods.grid.space.state import PLAIN_PATHS, StateAxis
+from stopwise.methods.grid.space.state import PLAIN_PATHS, Reached, StateAxis
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.spacing import spacing
@@ -26,8 +26,6 @@ _CELLS = {1: 40, 2: 26, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
 _VARIANCE_AXIS, _STATE_AXIS = 0.4, 0.5
 """The value bends less along a variance or a state variable, which get these shares of the cells."""
-_BESIDE_A_VARIANCE = 1.3
-"""A random variance gives the spot long tails and a sharp peak, which need more."""
 _SEASONAL_INVENTORY = (0.7, 0.6)
 """Along a commodity's spot, and its slower factors. Each node has many levels, whose many small kinks average out."""
 _MANY_LEVELS, _WITH_MANY_LEVELS = 200, 0.8
@@ -57,18 +55,21 @@ def with_more_cells(axes: list[Axis], model: Diffusion) -> list[Axis]:
 class AxesBuilder:
     """The axes are the market's, and then one for each continuous state variable."""
 
-    def __init__(self, deal: Deal, frame: Frame, states: list[StateAxis]) -> None:
+    def __init__(self, deal: Deal, frame: Frame, states: list[StateAxis], reached: Reached) -> None:
         self.deal, self.frame, self.states = deal, frame, states
         widths = np.where(frame.logs, np.minimum(frame.deviations, 1), frame.deviations)
         extent, searched = frame.extent(deal, _REACH, capped=True), frame.extent(deal, _SEARCHED, capped=False)
         rows = np.array([0 * widths, widths, *extent, *searched]).T.tolist()
         for axis, scale in enumerate(frame.model.scales):
+            if points := reached.get(axis):
+                low, high = min(rows[axis][2], *points), max(rows[axis][3], *points)
+                rows[axis][2:] = low, high, min(rows[axis][4], 2 * low), max(rows[axis][5], 2 * high)
             if scale == "variance":
                 rows[axis][2] = rows[axis][4] = -frame.start[axis]
-        for points in (state.sample for state in states):
-            centre = float(np.median(points[:, :PLAIN_PATHS]))
-            width = max(points[:, :PLAIN_PATHS].std(1).max(), np.ptp(points) / 100, 1e-3 * abs(centre), 1e-9)
-            low, high = points.min() - width / 2, points.max() + width / 2
+        for sample in (state.sample for state in states):
+            centre = float(np.median(sample[:, :PLAIN_PATHS]))
+            width = max(sample[:, :PLAIN_PATHS].std(1).max(), np.ptp(sample) / 100, 1e-3 * abs(centre), 1e-9)
+            low, high = sample.min() - width / 2, sample.max() + width / 2
             rows.append([centre, width, low, high, 2 * low - centre, 2 * high - centre])
         self.centre, self.width, self.low, self.high, *ends = np.array(rows).T
         self.search = Search(
@@ -123,7 +124,7 @@ class AxesBuilder:
             foci = [(centre, width * (today if in_market else 1), 1.0)]
             foci += [(at, width * (jump if jumps[at] else 1) / 2, (1 + watched) / len(levels)) for at in levels]
             foci += [(drop[axis], width, 1.0)] if in_market and drop[axis] < -2 * width else []
-            share = _STATE_AXIS if not in_market else _BESIDE_A_VARIANCE if "variance" in frame.model.scales else 1
+            share = 1 if in_market else _STATE_AXIS
             share *= min((len(times) / _MANY_DATES) ** 0.25, _MOST_FOR_DATES) if watched else 1
             if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
                 many = spacing(self.deal.script.inventory).size > _MANY_LEVELS

@@ -186,7 +186,7 @@ class Layout:
 
 
 def laid_out(deal: Deal, reached: Reached) -> Layout:
-    """The axes of state hold what a pilot simulation sees, and the values that it is known to have `reached`."""
+    """The axes hold the model's envelope, the state that a pilot simulation sees, and what is known to be `reached`."""
     dates = _dates(deal, False, _breaks(deal))
     model, script, continuous = deal.model, deal.script, continuous_rows(deal.script)
     assert isinstance(model, Diffusion)
@@ -204,7 +204,7 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
     frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
     states = state_axes(deal, dates, continuous, reached) if continuous else []
 
-    builder = AxesBuilder(deal, frame, states)
+    builder = AxesBuilder(deal, frame, states, reached)
     astray = {text for (text, _), gap in reversed(every_gap.items()) if not builder.add(gap)}  # inner ones first
     for barrier in script.barriers:
         off_the_nodes = any(gap.node.text in astray for gap in gaps(barrier.when.root, continuous) if gap.jumps)

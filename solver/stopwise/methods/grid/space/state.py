@@ -31,7 +31,7 @@ _PILOT_DRIFTS = (-6, -3, 3, 6)
 """In deviations over the contract's life."""
 
 Reached = Mapping[int, Sequence[float]]
-"""By the row of a continuous variable, values that its axis must hold."""
+"""By the row of a factor or a variable in the whole state, the points or the values that its axis must hold."""
 
 
 def continuous_rows(script: Script) -> list[int]:
@@ -213,5 +213,5 @@ def state_axes(
         state = step.advance(state, [move.shocks(normals[..., None])] if move else [], strict=False).state
         time = date[0].time
         for row in seen.keys() & {row for instant in date for event, _ in instant.events for row, _ in event.assign}:
-            seen[row][time] = np.append(state[model.factors + row, :, 0], reached.get(row, []))
+            seen[row][time] = np.append(state[model.factors + row, :, 0], reached.get(model.factors + row, []))
     return [StateAxis.of(row, values) for row, values in seen.items()]
