@@ -6,7 +6,7 @@ from math import sqrt
 from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
-from stopwise.spec import Curve, LocalVolatility, Request, SwaptionQuote, invalid
+from stopwise.spec import Curve, Request, SwaptionQuote, invalid
 from stopwise.spec.times import Time
 
 Greek = Literal[
@@ -121,7 +121,7 @@ class Shift:
         """A model's inputs in the shifted market, not validated again."""
         if not self.factor.path:
             return inputs
-        anchored = _anchored(inputs) if isinstance(inputs, LocalVolatility) else inputs
+        anchored = _anchored(inputs) if getattr(inputs, "type", None) == "local_volatility" else inputs
         return cast(Inputs, _updated(anchored, self.factor.path[1:], self._moved_field))
 
     def _moved_field(self, value: Any) -> Any:
@@ -164,7 +164,7 @@ def struck(request: Request) -> Any:
     return request.contract.model_copy(update={"initial_spot": spot})
 
 
-def _anchored(model: LocalVolatility) -> LocalVolatility:
+def _anchored(model: Any) -> Any:
     """Its surfaces stay quoted at today's spots, and no arbitrage that a shift brings is refused.
 
     A shift of the spot then holds the local volatility fixed, as a function of the time and the price.
