@@ -50,7 +50,7 @@ def convertible_bond(given: spec.ConvertibleBond, market: Observables, clock: Cl
         last_day = spec.DateRange(start=given.conversion.end, end=given.conversion.end)
         european = given.model_copy(update={"conversion": last_day, "calls": [], "puts": []})
     recovered = write.formula("recovery * notional") if given.recovery else None
-    default = Exit(hazard_curve(given.hazard_rate, clock, "/contract/hazard_rate"), recovered)
+    default = Exit(hazard_curve(given.hazard_rate, clock, "/contract/hazard_rate"), recovered, is_default=True)
     bond = replace(bond, payoff=shares, sign=HOLDER, provisions=(*conversion, *bond.provisions), european=european)
     return replace(bond, exit=default) if given.hazard_rate else bond
 

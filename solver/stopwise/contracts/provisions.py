@@ -51,6 +51,8 @@ class Exit:
     hazard: Accrual
     """The intensity, integrated from today: the chance of no exit by t is exp(-hazard(t))."""
     pay: Formula | None
+    is_default: bool = False
+    """Whether it is the default of the spots' issuer, at which they fall to 0."""
 
 
 def windows_of(rights: Rights) -> tuple[Window, ...]:

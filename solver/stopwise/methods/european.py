@@ -17,7 +17,9 @@ def with_own_european(job: Job, valuation: Valuation, price: Pricer) -> Valuatio
     solver = request.solver.model_copy(update={"lookahead": "auto"})
     changes = {"contract": contract, "solver": solver, "outputs": [], "greeks": None, "exposure": None}
     try:
-        found = price(Job(Deal.of(request.model_copy(update=changes)), job.executor, None, job.began))[1].price
+        found = price(Job(Deal.of(request.model_copy(update=changes), job.deal.inputs), job.executor, None, job.began))[
+            1
+        ].price
     except InvalidRequest:  # no time is left
         return replace(valuation, european=None)
     return replace(valuation, european=Estimate(value=found.centre, std_error=found.half_width))

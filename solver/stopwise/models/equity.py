@@ -35,6 +35,10 @@ class Equity(Sampled, ProportionalSpots, Dividends, Forwards):
         """Each asset's correlation with its exchange rate, times that rate's volatility."""
         self._add_quanto(given.quanto, clock)
 
+    def survive(self, hazard: Accrual) -> None:
+        """Makes it the law before a default, at which the spots fall to 0. They drift higher by its hazard rate."""
+        self.yields = [combined((1, curve), (-1, hazard)) for curve in self.yields]
+
     def carry(self, start: float, end: float) -> Array:
         """The integral of `rate` less `yields`: one for all assets, or one each."""
         return self.rate.between(start, end) - np.array([curve.between(start, end) for curve in self.yields])

@@ -44,14 +44,19 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
         self.given, self.correlation = given, correlation_matrix(given.correlation, self.assets)
         self.drivers, self.nanoseconds = self.correlator.drivers, 4.0 * self.assets
         self.scales = tuple("log" for _ in range(self.assets))
-        quoted = each(given.volatility, self.assets, "/model/volatility")
-        if (count := sum(len(surface.times) for surface, _ in quoted)) > _MOST_SMILES:
+        self._quoted, self._clock = each(given.volatility, self.assets, "/model/volatility"), clock
+        if (count := sum(len(surface.times) for surface, _ in self._quoted)) > _MOST_SMILES:
             raise invalid(
                 "/model/volatility", f"The assets have {count} expiries in all, and the limit is {_MOST_SMILES}"
             )
-        self.surfaces = [self._surface(asset, *surface, clock) for asset, surface in enumerate(quoted)]
+        self.surfaces = [self._surface(asset) for asset in range(self.assets)]
         self._steps: dict[tuple[float, float], HeunStep] = {}
         """A job lays out the same steps several times, and `cut_finer` shares them."""
+
+    def survive(self, hazard: Accrual) -> None:
+        """The quotes are then read on the forward before default."""
+        super().survive(hazard)
+        self.surfaces = [self._surface(asset) for asset in range(self.assets)]
 
     @property
     def longest_step(self) -> float:
@@ -150,9 +155,10 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
     def _variances(self, years: float) -> Array:
         return np.array([surface.variance(years) for surface in self.surfaces])
 
-    def _surface(self, asset: int, surface: spec.Surface, pointer: str, clock: Clock) -> LocalSurface:
+    def _surface(self, asset: int) -> LocalSurface:
         """In the asset's own currency. Dividends after the last expiry play no part, and are plain drops."""
-        times = expiries(surface, clock, pointer)
+        surface, pointer = self._quoted[asset]
+        times = expiries(surface, self._clock, pointer)
         drops = tuple(
             Drop(time, dividend.amount or 0.0, dividend.fraction or 0.0)
             for time, dividend in self.dividends

@@ -1,21 +1,16 @@
 """The checks that refuse a deal whose parts are each valid, but do not go together."""
 
-from typing import TYPE_CHECKING
-
 from stopwise.contracts.expressions.analysis import single_level
 from stopwise.contracts.expressions.tree import with_known_rates
 from stopwise.models.capabilities import DiscreteTime, ShortRate
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.inventory_checks import check_inventory
 from stopwise.problem.stationarity import check_perpetual
+from stopwise.problem.terms import EXPOSURE, Terms
 from stopwise.spec import InvalidRequest, invalid
 from stopwise.spec.base import MAX_DATES
 from stopwise.spec.request import MAX_EXPOSURE_DATES
 
-if TYPE_CHECKING:
-    from stopwise.problem.deal import Deal
-
-EXPOSURE = "/exposure/dates"
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
 _LEAST_AMOUNT = 1e-301
@@ -24,7 +19,7 @@ _LEAST_RATIO = 1e-30
 """The methods raise ratios of amounts to powers, and the tenth power of this is still in floating point."""
 
 
-def check_deal(deal: "Deal") -> None:
+def check_deal(deal: Terms) -> None:
     """Raises `InvalidRequest`."""
     _check_sizes(deal)
     if not isinstance(deal.model, ShortRate) and "swap" in deal.script.observes:
@@ -65,7 +60,7 @@ def check_deal(deal: "Deal") -> None:
         raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
 
 
-def _check_sizes(deal: "Deal") -> None:
+def _check_sizes(deal: Terms) -> None:
     solver, model = deal.request.solver, deal.model
     spots = model.start[: model.assets].tolist() if model.positive else []
     largest = max([deal.script.scale, *spots])
@@ -80,7 +75,7 @@ def _check_sizes(deal: "Deal") -> None:
             raise invalid(pointer, f"A {name} of {size:g} is too small to compute with, beside amounts of {whole:g}")
 
 
-def _check_exposure(deal: "Deal") -> None:
+def _check_exposure(deal: Terms) -> None:
     times = deal.exposure_times
     if not 0 < len(times) <= MAX_EXPOSURE_DATES:
         raise invalid(EXPOSURE, f"There must be 1 to {MAX_EXPOSURE_DATES:,} from today on, and not {len(times):,}")
