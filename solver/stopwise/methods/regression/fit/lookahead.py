@@ -25,6 +25,9 @@ _CANDIDATES = (0, 2, 8)
 """The look-aheads that `auto` tries at each date, besides the full one."""
 HEAD_START = 0.15
 """Hedged training paths start as spread out as after this share of the horizon, so early dates are covered too."""
+_FIRST_STEPS = 3
+"""A spline is flat beyond its paths, where today's children would show a false gamma. So those paths start as spread
+out as after this many first steps, and end the first one twice as wide as the children."""
 _BLOCKS_PER_GROUP = _PATHS_PER_BLOCK = 8
 _TABLE_VALUES = 1 << 19
 _LEAST_GROUPS = 12
@@ -83,7 +86,8 @@ class LookAhead:
         problem, paths, hedge = self.problem, self.estimator.paths, self.estimator.hedge
         rng, weights = stream(self.seed[0], TRAINING, *self.seed[1:]), np.ones(paths)
         if starts is None and hedge:
-            model, years = problem.sampled, HEAD_START * problem.horizon
+            first_steps = _FIRST_STEPS * problem.nodes[1].time * self.estimator.space.local
+            model, years = problem.sampled, max(HEAD_START * problem.horizon, min(first_steps, problem.horizon / 2))
             normals: Array = rng.standard_normal((model.drivers, paths, 1)).astype(self.sampling.dtype)
             starts = problem.training_starts(model.scatter(normals, years))
             weights = model.scatter_weights(normals, years)

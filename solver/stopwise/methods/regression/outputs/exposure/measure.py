@@ -97,12 +97,25 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
     # The rule falls short of the best one by less than the price's duality gap, of which late dates bear their share.
     gap = max(best.bracket.upper.value - best.bracket.lower.value, 0.0) if best else 0.0
     errors = np.hypot(errors, gap / 2 * np.abs(values) / (np.abs(values[:, :2]).max() or np.inf))
-    if best and not (now or called):  # value in paths that these missed, and the price's found
-        missed = abs(today.value - best.bracket.centre) - 2 * today.std_error - best.bracket.half_width
-        errors[:, :2] = np.hypot(errors[:, :2], max(missed, runs[-1].setup.unseen.corridor / (_LEAST * POINTS), 0.0))
+    if best and not (now or called):
+        errors[:, :2] = np.hypot(errors[:, :2], _missed(runs[-1], today, values)[:, None])
     if deal.times[0] <= SAME_TIME:  # today's value is certain, so it is every quantile
         values[0, 2], errors[0, 2] = values[0, :2].sum(), errors[0, :2].sum()
     return exposure_report(deal, values[:, :2], errors[:, :2], values[:, 2], errors[:, 2])
+
+
+def _missed(run: PrimalDual, today: Bound, values: Array) -> Array:
+    """By date, the value that may lie where none of these paths went.
+
+    They may clearly miss some of the price. And a corridor that none enters, or a date that none lives to see, may yet
+    have the chance of one path.
+    """
+    assert run.best
+    price, paths = run.best.bracket, _LEAST * POINTS
+    of_the_price = abs(today.value - price.centre) - 2 * today.std_error - price.half_width
+    unreached = ~values[:, :2].any(1) & bool(run.deal.model.drivers or run.deal.script.exit)
+    one_path = min(run.setup.magnitude / paths, abs(price.centre) + price.half_width)
+    return np.maximum(unreached * one_path, max(of_the_price, run.setup.unseen.corridor / paths))
 
 
 def _fitted(job: Job, deal: Observed, level: int, sampling: Sampling, effort: int) -> list[Policy]:

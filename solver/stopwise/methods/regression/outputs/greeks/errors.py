@@ -92,8 +92,12 @@ def _beyond_noise(measured: Array, noise: Array) -> Array:
     return np.nan_to_num(np.sqrt(np.maximum(size - noise, 0)) * np.sqrt(size + noise))
 
 
-def extrapolated(coarse: Measured, middle: Measured, fine: Measured, order: float) -> Measured:
-    """To continuous exercise. Near the boundary the grids are far from their limit, and the two pairs then disagree."""
+def extrapolated(coarse: Measured, middle: Measured, fine: Measured, order: float, stopping: float) -> Measured:
+    """To continuous exercise. `stopping` is the share of the paths that stop on the finest grid's first date.
+
+    Where many do, the boundary is within one step of today. The grids are then far from their limit, and may still turn
+    back towards it, so all that they have moved stays in doubt.
+    """
     lever, value = leverage(order), richardson(middle.value, fine.value, order)
     disagreement = value - richardson(coarse.value, middle.value, order)
     its_noise = np.hypot(np.hypot((1 + lever) * fine.noise, (1 + 2 * lever) * middle.noise), lever * coarse.noise)
@@ -103,8 +107,10 @@ def extrapolated(coarse: Measured, middle: Measured, fine: Measured, order: floa
     earlier = middle.value - coarse.value
     clear = np.abs(earlier) > _CLEAR * np.hypot(middle.noise, coarse.noise)
     ratio = np.clip(np.where(clear, (fine.value - middle.value) / earlier, 0), 0.5 ** (order + 0.5), _SLOWEST)
-    next_term = ratio / (1 - ratio) * _beyond_noise(disagreement, its_noise)
-    return limit.doubting(next_term + _UNFORESEEN * np.abs(value - fine.value))
+    hidden = np.minimum(its_noise, np.abs(value - fine.value))  # a disagreement that noise would not let show
+    next_term = ratio / (1 - ratio) * np.hypot(_beyond_noise(disagreement, its_noise), hidden)
+    turning = min(2 * stopping, 1) * np.abs(fine.value - coarse.value)
+    return limit.doubting(next_term + _UNFORESEEN * np.abs(value - fine.value)).doubting(turning)
 
 
 def of_the_rule(deal: Deal, measured: Measured, bracket: Bracket, payoff: float, exact_in_spots: bool) -> Array:

@@ -26,6 +26,7 @@ from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEs
 from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import AIMS, DEFAULT_TOLERANCE, Sensitivity
+from stopwise.problem.deal import Deal
 from stopwise.spec.result import Greeks
 
 OVERTIME = 1.5
@@ -69,11 +70,18 @@ def measure(job: Job, today: Today, runs: list[PrimalDual], holding: Bracket | N
             if not (results := job.run("outputs", [partial(of_ending_today, deal, wanted, going_on)], OVERTIME)):
                 return None
             ended = Measured.of(wanted, results)
-        if ended and (not holding or _surely_exercised(job, today, runs[-1], holding)):
+        going_on_first = 1.0
+        if holding and deal.may_exercise(0, 3 * MOMENT):
+            if not (shares := job.run("outputs", [partial(_share_going_on, Fitted.of(runs[-1]))], OVERTIME)):
+                return None
+            going_on_first = shares[0]
+        if ended and (not holding or _surely_exercised(deal, today, holding, going_on_first)):
             return greeks.assemble(deal, ended.estimates())
         assert holding
         grids = _three_grids(job, runs[0], holding) if deal.grid_order and len(runs) == 1 else runs
-        if not grids or not (found := _Rounds(job, today, grids, holding, wanted).run(once=bool(ended))):
+        if not grids or not (
+            found := _Rounds(job, today, grids, holding, wanted, 1 - going_on_first).run(once=bool(ended))
+        ):
             return None
         if ended:  # the price cannot tell which side of the boundary today is on
             found = replace(found, value=ended.value if now else found.value).doubting((found.value - ended.value) / 2)
@@ -91,15 +99,16 @@ def _three_grids(job: Job, priced: PrimalDual, holding: Bracket) -> list[PrimalD
     return [priced, *finer]
 
 
-def _surely_exercised(job: Job, today: Today, finest: PrimalDual, holding: Bracket) -> bool:
+def _surely_exercised(deal: Deal, today: Today, holding: Bracket, going_on: float) -> bool:
     """Under continuous exercise, holding on for a moment is worth the payoff however deep in the region one is."""
-    if today.payoff > today.ceiling or not job.deal.may_exercise(0, 3 * MOMENT):
+    if today.payoff > today.ceiling or not deal.may_exercise(0, 3 * MOMENT):
         return today.payoff >= min(holding.high, today.ceiling) or today.ceiling <= holding.low
-    shares = job.run("outputs", [partial(_share_going_on, Fitted.of(finest))], OVERTIME)
-    return bool(shares and shares[0] < _SELDOM)
+    return going_on < _SELDOM
 
 
 def _share_going_on(fitted: Fitted, paths: int = 1024) -> float:
+    if fitted.problem.is_last(1):
+        return 1.0
     walk = Walk(fitted.problem.starts(paths, fitted.sampling.dtype), None, stream(fitted.deal.seed, OUTPUTS, 5))
     return len(walk.ids) / paths if next(holding_on(fitted.problem, fitted.policy, walk), None) else 0.0
 
@@ -108,8 +117,16 @@ class _Rounds:
     """Holds an estimator and its samples for each grid, the finest last."""
 
     def __init__(
-        self, job: Job, today: Today, runs: list[PrimalDual], holding: Bracket, wanted: list[Sensitivity]
+        self,
+        job: Job,
+        today: Today,
+        runs: list[PrimalDual],
+        holding: Bracket,
+        wanted: list[Sensitivity],
+        stopping: float,
     ) -> None:
+        """`stopping` is the share of the paths that stop on the first date of a window that is open today."""
+        self.stopping = stopping
         self.job, self.deal, self.today, self.holding, self.wanted = job, job.deal, today, holding, wanted
         self.runs = runs if job.deal.grid_order else runs[-1:]
         self.estimators: list[GreekEstimator] = []
@@ -204,8 +221,8 @@ class _Rounds:
 
     def _measured(self) -> Measured:
         deal, finest, estimator = self.deal, self.runs[-1], self.estimators[-1]
-        grids = [Measured.of(self.wanted, samples) for samples in self.samples]
-        found = errors.extrapolated(grids[0], grids[1], grids[2], deal.grid_order) if deal.grid_order else grids[0]
+        grids, order = [Measured.of(self.wanted, samples) for samples in self.samples], deal.grid_order
+        found = errors.extrapolated(grids[0], grids[1], grids[2], order, self.stopping) if order else grids[0]
         assert finest.best
         of_the_rule = errors.of_the_rule(deal, found, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
         unseen = errors.unseen(deal, found, self.holding.half_width)

@@ -6,7 +6,18 @@ import pytest
 from scipy.stats import norm
 
 import stopwise
-from tests.solver.deals import assert_holds, black_scholes, certain, european, hull_white, script, vanilla
+from tests.solver.deals import (
+    assert_holds,
+    basket,
+    bermudan,
+    black_scholes,
+    certain,
+    european,
+    hull_white,
+    refusal,
+    script,
+    vanilla,
+)
 
 
 def greeks(model, contract, *only):
@@ -106,3 +117,16 @@ def test_gamma_of_a_spread_that_is_far_narrower_than_the_spots_bump():
     found = greeks(black_scholes([100, 100], correlation=0.99999), contract, "gamma")
     deviation = 0.2 * sqrt(2e-5)
     assert_true(found.gamma[0], norm.pdf(deviation / 2) / (100 * deviation), 0.05)
+
+
+def test_delta_beside_a_moving_barrier():
+    """In the frame that moves with it, the barrier is level and the spot pays a dividend of its speed."""
+    contract = script("max(S * exp(-0.1 * t) - 100, 0)", european(0.1))
+    contract["barriers"] = [{"when": "S <= 99.97 * exp(0.1 * t)", "stop": True}]
+    down, up = (down_and_out_call(100 + step, 100, 99.97, 0.3, 0.05, 0.1, 0.1) for step in (-1e-4, 1e-4))
+    assert_true(greeks(black_scholes(100, 0.3), contract, "delta").delta[0], (up - down) / 2e-4)
+
+
+def test_a_feature_that_leaves_floating_point_is_refused():
+    contract = basket("geometric", "put", 100, bermudan(1, 2), weights=[1e15, 0.5])
+    assert "floating point" in refusal(black_scholes([100, 90]), contract)
