@@ -74,7 +74,8 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
         elif estimator.hedge and _has_long_tails(problem):
             # A fit's errors grow with the spots beyond its paths, where a run's few plain paths could miss them all.
             guards = Drifts.constant(_GUARD_RADIUS * np.vstack([lines, -lines]), problem.horizon)
-            training, valuation = _with_guards(training, guards), _with_guards(valuation, guards)
+            valuation = _with_guards(valuation, guards)
+            training = _with_guards(training, guards) if len(bursts) else valuation
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
     jumps = gaussian and any(can_jump(formula.root) for formula, _ in dated_formulas(problem))
     jump = max(float(np.ptp(search.plain)), dispersion, unseen.corridor) if jumps else 0.0
