@@ -11,8 +11,8 @@ from multiprocessing import get_context
 
 import stopwise
 from stopwise import compiling
-from stopwise.methods.regression.sampling.quadrature import prepare_rules
 from stopwise.samples import CHAINS, REQUESTS
+from stopwise.simulation.quadrature import prepare_rules
 
 _SAMPLES = [*REQUESTS, *CHAINS]
 _MOST_PROCESSES = 4

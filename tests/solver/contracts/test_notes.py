@@ -11,8 +11,8 @@ import stopwise
 from stopwise.market.calendars import business_days_after
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.training_paths import simulate
-from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Walk
 from tests import notes
 from tests.solver.deals import assert_holds, black_scholes, certain, on, price, refusal
 

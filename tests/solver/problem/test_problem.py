@@ -12,10 +12,10 @@ from stopwise.executor import InProcess
 from stopwise.market.shifts import Shift
 from stopwise.methods.choice import narrowest
 from stopwise.methods.job import Job
-from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.problem.deal import Deal
 from stopwise.problem.step import Move
 from stopwise.problem.timeline import instants
+from stopwise.simulation.paths import Walk
 from tests import references
 from tests.solver.deals import american, assert_holds, black_scholes, certain, european, script, vanilla
 

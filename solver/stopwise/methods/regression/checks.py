@@ -21,7 +21,7 @@ def check_deal(deal: Deal) -> Size:
     check_settings(deal)
     if deal.script.inventory:
         check_inventory_settings(deal)
-    model, solver = deal.model, deal.request.solver
+    model, solver = deal.model, deal.solver
     dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.switching_times, *deal.pillar_times})
     dates += len(deal.barrier_times) + len(deal.exit_times) + len(deal.provision_times) * bool(deal.windows)
     dates += 8 * max(COARSEST_STEPS, len(deal.windows)) * (deal.style == "american" or deal.errs_between_dates)
@@ -57,7 +57,7 @@ def training_paths(deal: Deal) -> int | None:
     """How many of the caller's own paths the fit takes; None under a model."""
     if not isinstance(deal.model, GivenPaths):
         return None
-    solver, count = deal.request.solver, deal.model.count
+    solver, count = deal.solver, deal.model.count
     held_out = round(count * holdout(deal))
     if (held_out if holdout(deal) else count) < 2 or held_out == count:
         raise invalid("/solver/holdout", f"Of {count} paths, this leaves too few to fit on or to value on")
@@ -67,12 +67,12 @@ def training_paths(deal: Deal) -> int | None:
 
 
 def holdout(deal: Deal) -> float:
-    return 0.5 if deal.request.solver.holdout is None else deal.request.solver.holdout
+    return 0.5 if deal.solver.holdout is None else deal.solver.holdout
 
 
 def check_settings(deal: Deal) -> list[str]:
     """Raises `InvalidRequest`, or returns warnings of the settings."""
-    request, solver, warnings = deal.request, deal.request.solver, []
+    solver, warnings = deal.solver, []
     own_paths, perpetual = deal.on_own_paths, deal.style == "perpetual"
     # By setting: whether it applies, why not, and the documented default, which is harmless to spell out.
     scopes = {
@@ -95,7 +95,7 @@ def check_settings(deal: Deal) -> list[str]:
             raise invalid(
                 "/solver/lookahead", f"There are {len(solver.lookahead)} look-aheads for {dates} exercise dates"
             )
-    if own_paths and "greeks" in request.outputs:
+    if own_paths and "greeks" in deal.outputs:
         raise invalid("/outputs", "Greeks need a model to move, and the caller's own paths are not one")
     if own_paths:
         warnings.append("The interval covers the value of the fitted policy, which may fall short of the best one's.")

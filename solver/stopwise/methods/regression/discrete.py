@@ -112,7 +112,7 @@ class Problem:
 
     @property
     def settings(self) -> Solver:
-        return self.deal.request.solver
+        return self.deal.solver
 
     @property
     def decision(self) -> Decision:

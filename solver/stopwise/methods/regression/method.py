@@ -33,7 +33,7 @@ class Regression(Method):
         if deal.script.inventory:
             return price_inventory(job)
         if deal.on_own_paths:
-            own = job.run_one(partial(value_own_paths, deal.request))
+            own = job.run_one(partial(value_own_paths, deal))
             return valuation(job, own.setup, own.price, own.findings)
         if not (set_up := job.run("fitting", [partial(tasks.set_up, deal)])):
             return None

@@ -19,13 +19,10 @@ from stopwise.methods.regression.outputs.exercise import exercise_report
 from stopwise.methods.regression.outputs.exposure.replicates import on_own_paths
 from stopwise.methods.regression.outputs.regions import regions
 from stopwise.methods.regression.report import Findings
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
-from stopwise.models.capabilities import (
-    GivenPaths,
-)
+from stopwise.models.capabilities import GivenPaths
 from stopwise.problem.deal import Deal
 from stopwise.problem.observed import observed
-from stopwise.spec import Request
+from stopwise.simulation.paths import Sampling, Walk
 from stopwise.spec.result import Exposure
 
 _EFFORT = 1
@@ -38,10 +35,9 @@ class PolicyValue:
     findings: Findings
 
 
-def value_own_paths(request: Request) -> PolicyValue:
+def value_own_paths(deal: Deal) -> PolicyValue:
     """The whole job as one task, since the paths are large and the work on them is short."""
-    deal = Deal.of(request)
-    model, problem, rng = deal.model, Problem.of(deal), stream(request.solver.seed, TRAINING)
+    model, problem, rng = deal.model, Problem.of(deal), stream(deal.solver.seed, TRAINING)
     assert isinstance(model, GivenPaths)
     setup = Setup.of(problem)
     if setup.today.settled is not None:
@@ -58,11 +54,11 @@ def value_own_paths(request: Request) -> PolicyValue:
     def walk() -> Walk:
         return Walk(_starts(problem, valuation), None, rng)
 
-    bound = Bound.of(_cash_flows(problem, policy, walk()), request.solver.confidence)
+    bound = Bound.of(_cash_flows(problem, policy, walk()), deal.solver.confidence)
     last_only, european, exercise = Problem.of(deal, european=True), None, None
     if last_only.steps:
         european = Bound.of(_cash_flows(last_only, policy.on_last_date(problem, last_only), walk())).estimate
-    if "exercise" in request.outputs:
+    if "exercise" in deal.outputs:
         now = setup.today.payoff >= bound.value
         check = Check.of(problem, policy, setup.sampling)
         exercise = exercise_report(problem, check, walk(), now, regions(problem, check, walk(), 0.0, now))
@@ -87,11 +83,11 @@ def _starts(problem: Problem, paths: Array) -> Array:
 def _fit(problem: Problem, estimator: Estimator, training: Array) -> tuple[Fitting, Policy]:
     fitter = LookAhead(problem, Sampling.plain(0), estimator, 0, (problem.deal.seed,))
     fitting = fitter.advance(fitter.begin(_starts(problem, training)), len(problem.steps), {})
-    return fitting, Policy(estimator.features, {node: fit.continuation for node, fit in fitting.fits.items()})
+    return fitting, Policy(estimator.features, fitting.continuations)
 
 
 def _exposure(deal: Deal, training: Array, valuation: Array, now: bool) -> Exposure | None:
-    if not deal.request.exposure:
+    if not deal.exposure:
         return None
     problem = Problem.of(observed(deal))
     estimator = choose(deal, max(problem.resolution, 1), _EFFORT, len(training))

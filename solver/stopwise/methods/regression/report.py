@@ -100,7 +100,7 @@ def _lookaheads(job: Job, found: Findings) -> list[int]:
 
 
 def _settings(job: Job, found: Findings) -> dict[str, Any]:
-    deal, solver = job.deal, job.deal.request.solver
+    deal, solver = job.deal, job.deal.solver
     used: dict[str, Any] = {}
     if found.estimator and found.fitting.fits:
         used |= {

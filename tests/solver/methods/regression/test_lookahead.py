@@ -7,8 +7,8 @@ import stopwise
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import LookAhead
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling
 from stopwise.spec import Request, parse
 from tests import references
 from tests.solver.deals import (

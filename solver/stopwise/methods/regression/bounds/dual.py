@@ -26,7 +26,7 @@ from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import PROBED, Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.simulation.paths import Sampling, Walk
 
 _FAR_BEHIND = 4.0
 """A stopped path whose running maximum leads by this many typical residuals is unlikely to raise it again."""

@@ -10,7 +10,7 @@ import numpy as np
 from stopwise.arrays import Array, Value, flat, upright
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.simulation.paths import Walk
 
 
 class Visit(NamedTuple):

@@ -10,7 +10,7 @@ from stopwise.methods.regression.costs import root_points
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.simulation.paths import Sampling, Walk
 
 _TABLE_VALUES = 1 << 20
 _MOST_REPLICATES = 512

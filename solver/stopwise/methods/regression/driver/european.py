@@ -22,8 +22,8 @@ from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling
 from stopwise.spec import Estimate
 
 _REPLICATES = 32
@@ -88,7 +88,7 @@ def european(
         if not first:
             return None
         found = Bound.of(first.values)
-    wanted = half_width / ndtri((1 + job.deal.request.solver.confidence) / 2)
+    wanted = half_width / ndtri((1 + job.deal.solver.confidence) / 2)
     if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
         values = np.concatenate([each.values for each in more if each] or [np.zeros(0)])
         found = _pooled([found, Bound.of(values)]) if len(values) >= _REPLICATES / 2 else found

@@ -16,9 +16,9 @@ from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.pilot.trials import follow
 from stopwise.methods.regression.pilot.unseen import most_at_stake, steps_over_bands
-from stopwise.methods.regression.sampling.drifts import Drifts
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.numerics.richardson import leverage, richardson
+from stopwise.simulation.drifts import Drifts
+from stopwise.simulation.paths import Sampling
 from stopwise.spec import invalid
 
 _LATER_TERMS = 1 / 3

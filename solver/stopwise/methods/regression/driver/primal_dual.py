@@ -25,8 +25,8 @@ from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.quadrature import largest_weight
 from stopwise.problem.deal import Deal
+from stopwise.simulation.quadrature import largest_weight
 from stopwise.spec import invalid
 
 _FIRST_ROUND_SECONDS = 1.0
@@ -215,7 +215,7 @@ class PrimalDual:
             raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
         allowance = self.rounding + self._unseen(self._fit, self._plan.points, tally)
         floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
-        confidence = self.deal.request.solver.confidence
+        confidence = self.deal.solver.confidence
         lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
         bracket = Bracket(lower, upper)
         previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
@@ -231,12 +231,12 @@ class PrimalDual:
         if stake == inf:
             raise invalid("/contract", "No sample meets a condition of this contract, and what it pays has no bound")
         samples = len(tally.bounds) * max(root_points(points), PATHS_PER_REPLICATE * points * (fit.steps > 1))
-        return stake * -log((1 - self.deal.request.solver.confidence) / 2) / samples
+        return stake * -log((1 - self.deal.solver.confidence) / 2) / samples
 
 
 def pinned_settings(deal: Deal) -> list[str]:
     """The settings given that can hold a fit back."""
-    solver = deal.request.solver
+    solver = deal.solver
     pinned = [name for name in ("paths", "truncation") if getattr(solver, name) is not None]
     pinned += ["basis"] * (solver.basis.type != "auto" or solver.basis.bound is not None)
     pinned += ["hedge"] * (solver.hedge is False) + ["lookahead"] * (solver.lookahead != "auto")

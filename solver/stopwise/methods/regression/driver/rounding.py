@@ -20,7 +20,7 @@ from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.pilot.unseen import dated_formulas, scopes_along
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.simulation.paths import Sampling, Walk
 
 _PATHS, _POINTS = 8, 32
 """Few will do: an error that averaging leaves is one that most paths share."""

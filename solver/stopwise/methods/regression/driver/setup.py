@@ -10,9 +10,9 @@ from stopwise.methods.regression.driver.rounding import chance_of_a_flip, roundi
 from stopwise.methods.regression.fit.estimator import Estimator, choose, hedged
 from stopwise.methods.regression.pilot.run import Pilot, pilot_run
 from stopwise.methods.regression.pilot.unseen import Unseen
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.time_grid import extrapolated_levels
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling
 
 _ROUNDING_SHARE = 0.1
 """Paths start in float32 if its least allowance would take no more than this share of the tolerance."""

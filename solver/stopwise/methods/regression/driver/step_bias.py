@@ -24,9 +24,9 @@ from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.primal_dual import Certificate, PrimalDual
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.problem.deal import Deal
 from stopwise.problem.finer_bridge import PARTS
+from stopwise.simulation.paths import Sampling, Walk
 
 _POINTS, _LEAST_POINTS = 128, 16
 """Children for steps of one or two legs, and for those of many, where each leg is short and its bias small."""
@@ -87,7 +87,7 @@ class StepBias:
     def absorb(self, results: list[Any]) -> None:
         self._samples = np.concatenate([self._samples, *results])
         if len(self._samples) >= 4:
-            change, (left, doubt) = Bound.of(self._samples, self.run.deal.request.solver.confidence), self._remainder
+            change, (left, doubt) = Bound.of(self._samples, self.run.deal.solver.confidence), self._remainder
             self.bracket = (Bracket(change, change) * (1 + left)).widened(max(doubt * abs(change.value), self._floor))
 
 

@@ -17,9 +17,9 @@ from stopwise.methods.regression.fit.lookahead import Fitting, LookAhead
 from stopwise.methods.regression.fit.perpetual.value_iteration import iterate
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.fit.spaces.protocol import Basis
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.van_roy import van_roy
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling
 from stopwise.spec.theory import VanRoyBound
 
 _SLICE_BYTES = 1 << 26
@@ -52,25 +52,26 @@ def fit(
     warm: dict[int, Basis],
     accuracy: float = 0.0,
     least_points: int = 0,
+    seed: int | None = None,
 ) -> Fit:
     """The next slice of a fit, or its first. `accuracy` is the half-width that it is meant for."""
-    problem, seed = discretised(deal, level), (deal.seed, level, effort)
+    problem, seeds = discretised(deal, level), (deal.seed if seed is None else seed, level, effort)
     steps, estimator = len(problem.steps), choose(deal, problem.resolution, effort)
     costs = Costs.of(problem, estimator)
     points = min(max(costs.training_points(effort), least_points), costs.most_points)
     if problem.perpetual:
-        fitting = iterate(problem, sampling, estimator, min(points, 32), seed, warm.get(0))
+        fitting = iterate(problem, sampling, estimator, min(points, 32), seeds, warm.get(0))
     elif steps == 1:
         fitting = Fitting(1, ())
     else:
-        fitter = LookAhead(problem, sampling, estimator, points, seed)
+        fitter = LookAhead(problem, sampling, estimator, points, seeds)
         visit_bytes = estimator.paths * (problem.opening.state.size * sampling.dtype().itemsize + 32)
         span = max(1, min(int(TASK_SECONDS / costs.fit_date(estimator, points)), _SLICE_BYTES // visit_bytes))
         fitting = fitter.advance(fitting or fitter.begin(negligible=(_NEGLIGIBLE * accuracy) ** 2), span, warm)
     if fitting.node > 1:
         return Fit(fitting, estimator, [], steps)
     candidates = candidates_from(problem, effort, 3)
-    theory = van_roy(problem, sampling, estimator, fitting, seed)
+    theory = van_roy(problem, sampling, estimator, fitting, seeds)
     resolution = Resolution.of(problem, sampling) if deal.grid_order else Resolution()
     return Fit(fitting, estimator, candidates, problem.time_steps, theory, resolution)
 

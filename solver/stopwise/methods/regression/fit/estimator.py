@@ -46,12 +46,12 @@ class Estimator:
 
 
 def hedged(deal: Deal) -> bool:
-    return deal.request.solver.hedge is not False and not deal.on_own_paths
+    return deal.solver.hedge is not False and not deal.on_own_paths
 
 
 def choose(deal: Deal, steps: int, effort: int, given_paths: int | None = None) -> Estimator:
     """The estimator for a problem with so many steps. `given_paths` are all that there are."""
-    solver, hedge = deal.request.solver, hedged(deal)
+    solver, hedge = deal.solver, hedged(deal)
     paths = solver.paths or given_paths
     features = _features(deal, effort)
     # Noise, not the space, limits a plain fit, so there the paths grow twice as fast.
@@ -89,14 +89,14 @@ def _check_size(deal: Deal, space: Space, paths: int) -> None:
         raise invalid("/solver/basis", f"This space has {space.size} functions, too many for {paths} training paths")
     if (needed := regression_bytes(deal, space, paths)) > DESIGN_BYTES:
         raise invalid(
-            "/solver/paths" if deal.request.solver.paths else "/solver/basis",
+            "/solver/paths" if deal.solver.paths else "/solver/basis",
             f"A space of {space.size} functions on {paths} paths needs {needed >> 20} MB of memory, "
             f"and the limit is {DESIGN_BYTES >> 20} MB",
         )
 
 
 def _features(deal: Deal, effort: int) -> Features:
-    basis = deal.request.solver.basis
+    basis = deal.solver.basis
     if not isinstance(basis, spec.ExpressionsBasis):
         return derive(deal, detail=max(effort - 3, 0) // 2 if basis.type in ("auto", "ridge") else 0)
     parse = deal.script.vocabulary.parse
@@ -105,7 +105,7 @@ def _features(deal: Deal, effort: int) -> Features:
 
 
 def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int | None, hedge: bool) -> Space:
-    basis, count = deal.request.solver.basis, len(features)
+    basis, count = deal.solver.basis, len(features)
     # Sizes left open stay within what pinned paths can support.
     room = MOST_FUNCTIONS if paths is None else max(1, paths // 6 if hedge else int(paths**0.45 / 2.5) * count)
     match basis:
@@ -125,7 +125,7 @@ def _space(deal: Deal, features: Features, steps: int, effort: int, paths: int |
                 units = min(units, 48, max(_MOST_PERPETUAL_STATES // (10 * (count + 1)), _UNITS[0]))
             return Ridges(count, getattr(basis, "units", None) or units, _STEPS[effort])
     room = room if deal.style == "perpetual" or count > 1 or not hedge else min(room, _POLICY_BYTES // (32 * steps))
-    return _piecewise(basis, features, steps, effort, room, hedge, not hedge and basis is deal.request.solver.basis)
+    return _piecewise(basis, features, steps, effort, room, hedge, not hedge and basis is deal.solver.basis)
 
 
 def _polynomials(basis: spec.PolynomialBasis, count: int, effort: int, paths: int | None, room: int) -> Space:

@@ -87,7 +87,7 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     certain = certain_rows(script, model)  # such as a count of fixings
     memory = [node for node in memory if node.value not in certain]
     nodes = [*summaries(deal, detail), *_hidden_features(model), *memory]
-    if isinstance(model, FiniteStates) and deal.request.solver.basis.type == "auto" and not memory:
+    if isinstance(model, FiniteStates) and deal.solver.basis.type == "auto" and not memory:
         nodes = _hidden_features(model)  # the state's index tells all
     if len(nodes) > 1 or (nodes and nodes[0].size):
         nodes += [*_new_leads(deal, nodes), *islice(_rounded_kinks(deal), _MOST_ROUNDED_KINKS)]

@@ -19,7 +19,7 @@ from stopwise.methods.regression.fit.projection import envelope_floor, regress, 
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Sample
 from stopwise.methods.regression.fit.training_paths import Checkpoints, Snapshot, simulate
 from stopwise.methods.regression.sampling.children import PROBED, Children
-from stopwise.methods.regression.sampling.paths import Sampling, Stride, Walk
+from stopwise.simulation.paths import Sampling, Stride, Walk
 
 _CANDIDATES = (0, 2, 8)
 """The look-aheads that `auto` tries at each date, besides the full one."""
@@ -71,6 +71,10 @@ class Fitting:
     misfit: float = 0.0
     """The sum of the residual variances so far, on top of what is negligible."""
 
+    @property
+    def continuations(self) -> dict[int, Continuation]:
+        return {node: fit.continuation for node, fit in self.fits.items()}
+
 
 @dataclass(frozen=True)
 class LookAhead:
@@ -99,8 +103,8 @@ class LookAhead:
 
     def policy(self, starts: Array | None = None, warm: dict[int, Basis] | None = None) -> Policy:
         """The whole fit at once."""
-        fits = self.advance(self.begin(starts), len(self.problem.steps), warm or {}).fits
-        return Policy(self.estimator.features, {node: fit.continuation for node, fit in fits.items()})
+        fitting = self.advance(self.begin(starts), len(self.problem.steps), warm or {})
+        return Policy(self.estimator.features, fitting.continuations)
 
     def advance(self, fitting: Fitting, span: int, warm: dict[int, Basis]) -> Fitting:
         """Fits the next `span` nodes. `warm` holds bases from an earlier fit to start from."""

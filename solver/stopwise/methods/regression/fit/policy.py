@@ -10,7 +10,7 @@ from stopwise.arrays import Array, Value
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.features import Features
 from stopwise.methods.regression.fit.spaces.protocol import Function
-from stopwise.methods.regression.sampling.children import Valuation
+from stopwise.methods.regression.sampling.children import ChildValues
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Policy:
         payoff, continuation = self.values(problem, node, state, alive)
         return problem.decision.value(payoff, problem.capped(node, state, continuation, alive))
 
-    def valuation(self, problem: Problem, node: int) -> Valuation:
+    def valuation(self, problem: Problem, node: int) -> ChildValues:
         return partial(self.value, problem, node)
 
     def on_last_date(self, problem: Problem, european: Problem) -> "Policy":

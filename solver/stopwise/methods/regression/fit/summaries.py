@@ -45,7 +45,7 @@ def summaries(deal: Deal, detail: int) -> Iterator[Node]:
 
 
 def learns_directions(deal: Deal) -> bool:
-    return deal.request.solver.basis.type in ("auto", "ridge")
+    return deal.solver.basis.type in ("auto", "ridge")
 
 
 def _keeps_ratios(deal: Deal) -> bool:

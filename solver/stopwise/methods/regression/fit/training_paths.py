@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.sampling.paths import Stride, Walk
+from stopwise.simulation.paths import Stride, Walk
 
 Checkpoints = tuple[tuple[int, Walk], ...]
 """The paths at some nodes, the earliest first. A slice simulates on from the nearest."""

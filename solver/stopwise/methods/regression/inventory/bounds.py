@@ -16,7 +16,7 @@ from stopwise.arrays import Array, upright
 from stopwise.methods.regression.inventory.plan import PATHS_PER_REPLICATE
 from stopwise.methods.regression.inventory.policy import Valuer
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.simulation.paths import Sampling, Walk
 
 _BLOCKS = 4
 """Of children, in each replicate."""

@@ -22,11 +22,11 @@ from stopwise.methods.regression.inventory.outputs import OVERTIME, find_greeks,
 from stopwise.methods.regression.inventory.plan import PATHS_PER_REPLICATE, Effort
 from stopwise.methods.regression.inventory.policy import LevelFit, LevelPolicy, Valuer
 from stopwise.methods.regression.report import limit_of
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.outputs import greeks
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.problem.levels import levels_of
+from stopwise.simulation.paths import Sampling
 from stopwise.spec import invalid
 from stopwise.spec.result import Diagnostics, ErrorBudget
 from stopwise.spec.theory import Theory
@@ -125,7 +125,7 @@ def _replicates(deal: Deal, sampling: Sampling, effort: Effort, policy: LevelPol
 def _bracket(deal: Deal, setup: Setup, effort: Effort, samples: Array, earlier: Array) -> Bracket:
     if not np.isfinite(samples).all():
         raise invalid("/contract", "The fitted values left floating point: the contract's amounts are too extreme")
-    confidence, unseen = deal.request.solver.confidence, setup.unseen
+    confidence, unseen = deal.solver.confidence, setup.unseen
     stake = unseen.corridor
     if effort.nodes and not np.ptp(samples[:, 0]):
         stake = max(stake, setup.magnitude if unseen.level is None else unseen.level)
@@ -160,11 +160,11 @@ def _valuation(job: Job, setup: Setup, best: _Certificate, fits: int) -> Valuati
     job.bracket = price = bracket * deal.script.sign
     limit, warnings, found = limit_of(job), check_settings(deal), None
     report = next(iter(job.run("outputs", [partial(schedule, deal, effort.level, policy)], OVERTIME)), None)
-    if "greeks" in deal.request.outputs:
+    if "greeks" in deal.outputs:
         found = greeks.assemble(deal, find_greeks(job, setup, effort, policy, price, report))
     if not report:
         warnings.append("max_seconds ran out before all the outputs were computed.")
-    dates, full = len(deal.decisions), deal.request.solver.lookahead == "full"
+    dates, full = len(deal.decisions), deal.solver.lookahead == "full"
     diagnostics = Diagnostics(
         features=policy.features.names,
         lookahead=[full * max(dates - 2 - date, 0) for date in range(dates)],

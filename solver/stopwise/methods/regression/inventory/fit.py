@@ -21,12 +21,12 @@ from stopwise.methods.regression.inventory.basis import LevelBasis
 from stopwise.methods.regression.inventory.plan import Effort
 from stopwise.methods.regression.inventory.policy import LevelFit, LevelPolicy, Valuer
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.models.capabilities import FiniteStates
 from stopwise.models.diffusion import LOG, Diffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.deal import Deal
 from stopwise.problem.levels import levels_of
+from stopwise.simulation.paths import Sampling, Walk
 
 _BLOCKS = 32
 """Of children, among the training paths."""
@@ -57,7 +57,7 @@ def fit_slice(deal: Deal, sampling: Sampling, effort: Effort, later: Slice | Non
     policy = LevelPolicy(estimator.features, dict(later.policy.fits))
     valuer, residuals = Valuer(problem, levels_of(deal), policy), later.residuals
     children = Children(problem, sampling, 1, _BLOCKS, effort.training_points, rng)
-    pinned = deal.request.solver.basis.type != "auto" or isinstance(deal.model, FiniteStates)
+    pinned = deal.solver.basis.type != "auto" or isinstance(deal.model, FiniteStates)
     logs = _prices(estimator.features, deal.model)
     for node, (here, stride) in reversed(list(enumerate(steps, first))):
         blocks = children.blocks_for(np.arange(effort.paths), effort.paths, node)
@@ -72,7 +72,7 @@ def fit_slice(deal: Deal, sampling: Sampling, effort: Effort, later: Slice | Non
             else LevelBasis.of(effort.shape, features, logs, _guides(deal, scope, target))
         )
         policy.fits[node] = _fitted(basis, features, target)
-        if deal.request.solver.lookahead == "full":
+        if deal.solver.lookahead == "full":
             offer, continuation = valuer.at(node, here.state)
             residuals = offer.following(offer.best(continuation).levels, target - continuation)
     return Slice(first, checkpoints, policy, residuals)

@@ -18,8 +18,7 @@ from stopwise.methods.regression.outputs.greeks import errors
 from stopwise.methods.regression.outputs.greeks.bumps import Difference, Market, differences
 from stopwise.methods.regression.outputs.greeks.differences import markets_of, narrower, problem_in, sample_of
 from stopwise.methods.regression.outputs.greeks.errors import Measured
-from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Sample
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Replicates
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.outputs.inventory import (
@@ -32,6 +31,7 @@ from stopwise.outputs.inventory import (
 )
 from stopwise.problem.deal import Deal
 from stopwise.problem.levels import levels_of
+from stopwise.simulation.paths import Sampling, Walk
 from stopwise.spec import Estimate
 from stopwise.spec.result import InventoryReport
 
@@ -109,7 +109,7 @@ def _sampled(
     job: Job, setup: Setup, effort: Effort, value: Callable[..., Array], chosen: list[Difference]
 ) -> Measured | None:
     """Adds replicates of the Greeks whose noise misses its aim, while they are cheap. None if time runs out first."""
-    deal, wanted, samples, found = job.deal, [each.greek for each in chosen], list[Sample](), None
+    deal, wanted, samples, found = job.deal, [each.greek for each in chosen], list[Replicates](), None
     replicates, number, grain = LEAST_REPLICATES, 0, setup.jump / (PATHS_PER_REPLICATE * effort.points)
     while chosen:
         markets, size = list(markets_of(chosen)), min(replicates, 2 * effort.replicates_per_task)

@@ -40,7 +40,7 @@ class Effort:
     @staticmethod
     def of(deal: Deal, rank: int, level: int, nodes: int) -> "Effort":
         assert deal.script.inventory
-        solver, model, levels = deal.request.solver, deal.model, spacing(deal.script.inventory).size
+        solver, model, levels = deal.solver, deal.model, spacing(deal.script.inventory).size
         estimator = choose(deal, len(deal.decisions), rank)
         shape = _shape(len(estimator.features), rank, solver.paths)
         size = shape.size if solver.basis.type == "auto" else estimator.space.size
@@ -92,7 +92,7 @@ def _shape(features: int, rank: int, paths: int | None) -> Shape:
 def check_inventory_settings(deal: Deal) -> None:
     """Raises `InvalidRequest` for what the regression cannot do with an inventory."""
     assert deal.script.inventory
-    solver = deal.request.solver
+    solver = deal.solver
     refused = {
         "lookahead": (solver.lookahead not in ("auto", "full", 0), 'it is 0 or "full"'),
         "hedge": (solver.hedge is False, "the fit always takes children"),

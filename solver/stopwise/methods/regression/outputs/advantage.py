@@ -14,8 +14,8 @@ from stopwise.methods.regression.bounds.following import Visit
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.outputs.exercise import tie
+from stopwise.simulation.paths import Sampling
 
 _BLOCKS, _POINTS = 16, 32
 _SIGNIFICANT = 3.0

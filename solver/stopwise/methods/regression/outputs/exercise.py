@@ -12,8 +12,8 @@ from stopwise.methods.regression.bounds.following import follow
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.regions import Regions
-from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.outputs.exercise import UNENDED, perpetual_dates
+from stopwise.simulation.paths import Walk
 from stopwise.spec.result import Band, ExerciseDate, ExerciseReport
 
 

@@ -20,8 +20,8 @@ from stopwise.methods.regression.outputs.exercise import exercise_report
 from stopwise.methods.regression.outputs.exposure.measure import exposure
 from stopwise.methods.regression.outputs.greeks.measure import OVERTIME, measure
 from stopwise.methods.regression.outputs.regions import regions
-from stopwise.methods.regression.sampling.paths import Sampling, Walk
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling, Walk
 from stopwise.spec.result import ExerciseReport, Exposure, Greeks
 
 _EXERCISE_VALUES = 1 << 21
@@ -37,7 +37,7 @@ def gather(
 
     There are no runs, and no `holding`, if nothing comes after today.
     """
-    outputs, reports = job.deal.request.outputs, []
+    outputs, reports = job.deal.outputs, []
     if "exercise" in outputs:
         level, best = (runs[-1].level, runs[-1].best) if runs else (0, None)
         policy, fit = (best.policy, best.fit) if best else (None, None)

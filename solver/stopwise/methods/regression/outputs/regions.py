@@ -8,9 +8,9 @@ import numpy as np
 from stopwise.arrays import Array, flat
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.outputs.advantage import Check
-from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.outputs.exercise import agreeing, bands, between, crossing, knock_outs, last_true, stretches, tie
 from stopwise.problem.step import Leg, Step
+from stopwise.simulation.paths import Walk
 from stopwise.spec.result import Band
 
 _POINTS = 801

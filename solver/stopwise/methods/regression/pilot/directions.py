@@ -6,7 +6,7 @@ from stopwise.arrays import PILOT, Array, stream
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.features import leads
-from stopwise.methods.regression.sampling.quadrature import Frame
+from stopwise.simulation.quadrature import Frame
 
 _PROBES = 24
 _NUDGE = 1e-3

@@ -8,8 +8,8 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.methods.regression.pilot.profiles import Profiles
-from stopwise.methods.regression.sampling.drifts import Drifts
 from stopwise.models.protocol import Model
+from stopwise.simulation.drifts import Drifts
 
 _SPACING = 1.5
 """In standard deviations. Paths of one drift serve any other that is this near, the drift of zero included."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.sampling.drifts import Drifts
 from stopwise.models.capabilities import ProportionalSpots
 from stopwise.problem.step import Leg
+from stopwise.simulation.drifts import Drifts
 
 _NUDGE = 1e-3
 _NEARLY_CONSTANT = 0.95

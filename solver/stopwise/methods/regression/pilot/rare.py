@@ -14,7 +14,7 @@ from stopwise.arrays import Array
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.pilot.profiles import Profiles
 from stopwise.methods.regression.pilot.trials import Trials, follow
-from stopwise.methods.regression.sampling.drifts import Drifts
+from stopwise.simulation.drifts import Drifts
 
 RADII = np.array([*np.arange(0.5, 7.1, 0.5), 8, 9, 10, 12, 14, 17])
 """The lengths of the drifts that are tried along each direction."""

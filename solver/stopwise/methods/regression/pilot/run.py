@@ -13,9 +13,9 @@ from stopwise.methods.regression.pilot.numeraires import forward_measure_drifts
 from stopwise.methods.regression.pilot.profiles import Profiles
 from stopwise.methods.regression.pilot.rare import RARE, Peaks, Search
 from stopwise.methods.regression.pilot.unseen import Unseen, dated_formulas
-from stopwise.methods.regression.sampling.drifts import DriftMixture, Drifts
-from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.models.capabilities import FiniteStates
+from stopwise.simulation.drifts import DriftMixture, Drifts
+from stopwise.simulation.quadrature import Frame
 
 _RARE_SHARE, _SPARE_SHARE = 0.6, 0.15
 """The shares of paths that drift to rare payoffs: if those are much of the value, and if they are not."""

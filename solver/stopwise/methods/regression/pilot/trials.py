@@ -8,8 +8,8 @@ import numpy as np
 
 from stopwise.arrays import PILOT, Array, flat, stream
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.sampling.drifts import Drifts
 from stopwise.problem.step import Leg
+from stopwise.simulation.drifts import Drifts
 
 _PAYOFF_VALUES = 1 << 25
 """The most terms x paths x dates of the payoff to evaluate. Past it, dates are skipped, which keeps the task short."""

@@ -16,9 +16,9 @@ from stopwise.contracts.expressions.conditions import joint_conditions, joint_fa
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.sampling.drifts import DriftMixture
-from stopwise.methods.regression.sampling.paths import Walk
 from stopwise.problem.timeline import Instant
+from stopwise.simulation.drifts import DriftMixture
+from stopwise.simulation.paths import Walk
 
 _PATHS = 256
 _SEEN = 3

@@ -1,1 +1,1 @@
-"""Draws paths, and the children that estimate one-step expectations along them."""
+"""The children that estimate one-step expectations along paths."""

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.fft import dct
 
 from stopwise.arrays import Array
-from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.methods.regression.sampling.quadrature import Centres
 from stopwise.problem.step import Step
+from stopwise.simulation.paths import Sampling
+from stopwise.simulation.quadrature import Centres
 
 _LEAST_VARIANCE = 1 / 16
 """Less than this would widen a coordinate by under 3%."""

@@ -13,9 +13,9 @@ import numpy as np
 from stopwise.arrays import Array, Value, times
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.sampling.aim import Aim
-from stopwise.methods.regression.sampling.paths import Sampling
-from stopwise.methods.regression.sampling.quadrature import pairwise_normals, rule, widths
 from stopwise.problem.step import Move, Step
+from stopwise.simulation.paths import Sampling
+from stopwise.simulation.quadrature import pairwise_normals, rule, widths
 
 _CHUNK_BYTES = 1 << 21
 """Children are valued in chunks whose state stays in cache, yet so large that Python's own time is small."""
@@ -32,7 +32,7 @@ _BETWEEN_DATES = 0.15
 PROBED = 12
 """One path in this many gets a second block of children, which shows how much of its residual is their noise."""
 
-Valuation = Callable[[Array, Value], Value]
+ChildValues = Callable[[Array, Value], Value]
 """The value of each child, from its state and whether it is alive."""
 
 
@@ -68,7 +68,7 @@ class Children:
             self._renew()
         self._steps_served += 1
 
-    def expect(self, step: Step, parents: Array, blocks: Array, value: Valuation) -> Array:
+    def expect(self, step: Step, parents: Array, blocks: Array, value: ChildValues) -> Array:
         """E[flows + deflator x survival x value] over the step, for each parent, from its block of children."""
         self.serve(step)
         means = []
@@ -79,7 +79,7 @@ class Children:
             means.append(mean + _average(move.flows, weights) if pays else mean)
         return np.concatenate(means)
 
-    def expect_twice(self, step: Step, parents: Array, blocks: Array, value: Valuation, probes: Array) -> list[Array]:
+    def expect_twice(self, step: Step, parents: Array, blocks: Array, value: ChildValues, probes: Array) -> list[Array]:
         """The same, and once more for the probed parents from an independent block. The two differ by noise alone."""
         in_next_group = (blocks[probes] + self.size + 1) % self.blocks
         parents = np.concatenate([parents, parents.take(probes, axis=1)], axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss, hermevander
 
 from stopwise.arrays import Array, upright
-from stopwise.methods.regression.sampling.quadrature import Frame, rule, widths
+from stopwise.simulation.quadrature import Frame, rule, widths
 
 KNOTS, KNOT_WEIGHTS = hermegauss(5)
 KNOT_WEIGHTS /= KNOT_WEIGHTS.sum()

@@ -22,7 +22,7 @@ def residual_bound(fitting: Fitting, tally: Tally) -> ResidualBound:
 
 
 def egloff_bound(deal: Deal, estimator: Estimator, fitting: Fitting, accuracy: float) -> EgloffBound | None:
-    solver, fits = deal.request.solver, [fit for _, fit in sorted(fitting.fits.items())]
+    solver, fits = deal.solver, [fit for _, fit in sorted(fitting.fits.items())]
     if not fits or not (deal.model.drivers or deal.on_own_paths):
         return None
     payoffs = solver.truncation or max(fitting.last_payoffs[0], *(fit.largest_payoff for fit in fits))
@@ -49,7 +49,7 @@ def egloff_bound(deal: Deal, estimator: Estimator, fitting: Fitting, accuracy: f
 
 
 def _assumptions(deal: Deal, estimator: Estimator, dimension: int) -> list[Assumption]:
-    solver, convex = deal.request.solver, estimator.space.convex
+    solver, convex = deal.solver, estimator.space.convex
     departures = {
         "the targets are hedged": estimator.hedge,
         "paths in and out of the money are fitted apart": solver.regress_on == "in_the_money",

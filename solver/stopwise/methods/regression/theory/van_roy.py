@@ -11,11 +11,11 @@ from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.perpetual.sample import HASTE, OCCUPATION, Successors, children_of, measure_of
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.methods.regression.theory.exact_chain import solve_finite, solve_perpetual
 from stopwise.models.capabilities import (
     FiniteStates,
 )
+from stopwise.simulation.paths import Sampling
 from stopwise.spec.theory import ExactChain, VanRoyBound
 
 _POINTS = 32

@@ -10,13 +10,13 @@ from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.models.capabilities import (
     Measure,
     Stationary,
 )
 from stopwise.problem.decision import Decision
 from stopwise.problem.step import Move
+from stopwise.simulation.paths import Sampling
 
 _WINDOW_LIFETIMES = 4
 """A window covers the paths of this many times 1 / rate years."""

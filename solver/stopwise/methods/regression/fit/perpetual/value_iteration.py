@@ -22,11 +22,11 @@ from stopwise.methods.regression.fit.perpetual.sample import (
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.fit.spaces.least_squares import minimiser, solve
 from stopwise.methods.regression.fit.spaces.protocol import Basis, Cube, Function, Onward, Sample
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.models.capabilities import (
     FiniteStates,
     Measure,
 )
+from stopwise.simulation.paths import Sampling
 
 _RESHAPINGS = 10
 """How often learned directions are moved to follow the fixed point."""
@@ -115,5 +115,5 @@ def _sample(
         moves = children_of(problem, replace(sampling, dtype=np.float64), states, points, rng)
     else:
         moves = one_move(problem, states, shocks)
-    policy = Policy(estimator.features, {}, truncation=deal.request.solver.truncation)
+    policy = Policy(estimator.features, {}, truncation=deal.solver.truncation)
     return states, weights, Successors.of(problem, policy, moves)

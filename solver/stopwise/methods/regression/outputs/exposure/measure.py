@@ -18,11 +18,9 @@ from stopwise.market.clock import SAME_TIME
 from stopwise.methods.job import Job
 from stopwise.methods.regression.costs import TASK_SECONDS, Costs
 from stopwise.methods.regression.discrete import discretised
-from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bound
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.fit.estimator import choose
-from stopwise.methods.regression.fit.lookahead import Fitting
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.outputs.exposure.quantiles import Quantiles
 from stopwise.methods.regression.outputs.exposure.replicates import (
@@ -30,14 +28,15 @@ from stopwise.methods.regression.outputs.exposure.replicates import (
     CHILDREN,
     POINTS,
     Probed,
-    Sample,
+    Sampler,
     probe_pairs,
     standard_errors,
 )
-from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.methods.regression.values import fit_values
 from stopwise.outputs.exposure import OVERTIME, exposure_report
 from stopwise.problem.deal import FINEST_DEFAULT
 from stopwise.problem.observed import Observed, observed
+from stopwise.simulation.paths import Sampling
 from stopwise.spec.result import Exposure
 
 _LEAST, _MOST = 24, 4096
@@ -48,8 +47,8 @@ the second."""
 _MEAN_AIM, _QUANTILE_AIM = 0.002, 0.005
 """For the noise, as shares of each number, or of `_SMALL` of the largest of its kind if that is more."""
 _SMALL = 0.1
-_SPLINE_EFFORT, _SPLINE_POINTS = 4, 64
-"""A finer spline costs little. It follows the noise of its training paths' children, so those get more."""
+_SPLINE_EFFORT = 4
+"""A finer spline costs little, and far out of the money a coarser one can leave a mean 30 times noisier."""
 _TASK_VALUES = 1 << 21
 """The most numbers in one array of a task: its paths times their factors, or times the dates."""
 _MOST_PER_TASK = 16 * POINTS
@@ -86,7 +85,7 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
             policy = job.run("outputs", [partial(_repeated, deal, level, best.policy)], OVERTIME)
         else:
             policy = _fitted(job, deal, level, sampling, effort)
-        sample = Sample(deal, level, sampling, policy[0] if policy else None, now)
+        sample = Sampler(deal, level, sampling, policy[0] if policy else None, now)
         if policy == [] or not (profile := _refined(job, sample, effort, seconds / (1 + stepped), 1 + stepped)):
             return None
         profiles.append(profile)
@@ -121,22 +120,12 @@ def _missed(run: PrimalDual, today: Bound, values: Array) -> Array:
 def _fitted(job: Job, deal: Observed, level: int, sampling: Sampling, effort: int) -> list[Policy]:
     """One, or none if time runs out."""
     fitting = None
-    while found := job.run("outputs", [partial(_fit, deal, level, sampling, effort, fitting)], OVERTIME):
+    while found := job.run(
+        "outputs", [partial(fit_values, deal, level, sampling, effort, fitting, deal.seed)], OVERTIME
+    ):
         if isinstance(fitting := found[0], Policy):
             return [fitting]
     return []
-
-
-def _fit(deal: Observed, level: int, sampling: Sampling, effort: int, fitting: Fitting | None) -> Fitting | Policy:
-    """The next slice of the fit, or the finished policy."""
-    problem = discretised(deal, level)
-    if len(problem.steps) <= 1:
-        return Policy(choose(deal, 1, effort).features, {})
-    points = _SPLINE_POINTS * choose(deal, problem.resolution, effort).space.local
-    found = tasks.fit(deal, level, sampling, effort, fitting, {}, least_points=points)
-    if found.fitting.node > 1:
-        return found.fitting
-    return Policy(found.estimator.features, {node: fit.continuation for node, fit in found.fitting.fits.items()})
 
 
 def _repeated(deal: Observed, level: int, policy: Policy) -> Policy:
@@ -160,7 +149,7 @@ def _costs(deal: Observed, level: int, drifts: bool, effort: int) -> tuple[float
     ) + probes * checked, 2 * CHECKED_POINTS * checked
 
 
-def _refined(job: Job, sample: Sample, effort: int, seconds: float, grids: int) -> Profile | None:
+def _refined(job: Job, sample: Sampler, effort: int, seconds: float, grids: int) -> Profile | None:
     """A second round replaces the first, so that its size does not depend on its own noise."""
     if not (found := job.run("outputs", [partial(_costs, sample.deal, sample.level, sample.drifts, effort)], OVERTIME)):
         return None
@@ -179,7 +168,7 @@ def _refined(job: Job, sample: Sample, effort: int, seconds: float, grids: int) 
     return _profile(job, sample, costs, more, 1) or first
 
 
-def _profile(job: Job, sample: Sample, costs: Array, counts: Array, number: int) -> Profile | None:
+def _profile(job: Job, sample: Sampler, costs: Array, counts: Array, number: int) -> Profile | None:
     """From about so many plain and checked replicates, which cost so much each."""
     deal, (plain, checked) = sample.deal, counts
     most_paths = min(_TASK_VALUES // max(deal.model.factors, len(deal.times)), _MOST_PER_TASK)

@@ -51,7 +51,7 @@ class Probes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Valuer:
+class Holding:
     problem: Problem
     children: Children
     per_group: int
@@ -87,7 +87,7 @@ class Valuer:
 class Paths:
     """No path is dropped, since one that has ended may still be owed something. `walked` must be a natural problem."""
 
-    def __init__(self, walked: Problem, valuer: Valuer, state: Array, shocks: Shocks) -> None:
+    def __init__(self, walked: Problem, valuer: Holding, state: Array, shocks: Shocks) -> None:
         assert isinstance(walked.deal, Observed)
         self.walked, self.deal, self.valuer, self.state, count = walked, walked.deal, valuer, state, state.shape[1]
         self.discount, self.alive = np.ones(count), np.ones(count, bool)

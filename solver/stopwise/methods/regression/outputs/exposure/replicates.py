@@ -9,14 +9,14 @@ import numpy as np
 from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.methods.regression.discrete import Problem, discretised
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.outputs.exposure.paths import LEAST, Paths, Probes, Seen, Valuer
+from stopwise.methods.regression.outputs.exposure.paths import LEAST, Holding, Paths, Probes, Seen
 from stopwise.methods.regression.outputs.exposure.quantiles import Quantiles, Ranks
 from stopwise.methods.regression.outputs.exposure.shocks import Shocks
 from stopwise.methods.regression.outputs.exposure.sign import sign_of_value
 from stopwise.methods.regression.sampling.children import Children
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.outputs.exposure import exposure_report
 from stopwise.problem.observed import Observed
+from stopwise.simulation.paths import Sampling
 from stopwise.spec.result import Exposure
 
 POINTS, CHECKED_POINTS, CHILDREN = 1024, 32, 16
@@ -45,7 +45,7 @@ class Probed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sampler:
     """All that a task needs to draw replicates."""
 
     deal: Observed
@@ -60,8 +60,8 @@ class Sample:
         return bool(len(self.sampling.rare_drifts))
 
     def ranks(self, points: int) -> Ranks:
-        assert self.deal.request.exposure
-        return Ranks(self.deal.request.exposure.quantile, points)
+        assert self.deal.exposure
+        return Ranks(self.deal.exposure.quantile, points)
 
     def plain(self, points: int, replicates: int, numbers: tuple[int, int]) -> tuple[Array, Array, Array]:
         """The means by sign; the sorted values near the quantile; and the fit's errors there, twice on each probe."""
@@ -123,7 +123,7 @@ class Sample:
         children = Children(problem, sampling, replicates, _BLOCKS, CHILDREN, for_children)
         mixture = None if kind == _PLAIN else sampling.valuation
         shocks = Shocks(walked, sampling.frame, mixture, count, 1 if kind == _PROBES else points, for_paths)
-        valuer = Valuer(problem, children, points, self.policy, self.exercised, **more)
+        valuer = Holding(problem, children, points, self.policy, self.exercised, **more)
         return Paths(walked, valuer, walked.starts(count, np.float64), shocks)
 
 
@@ -131,8 +131,8 @@ def on_own_paths(problem: Problem, policy: Policy | None, starts: Array) -> Expo
     """A path's one child is its own next value, so the residuals turn the fit into the cash flows themselves."""
     deal, count, sampling = problem.deal, starts.shape[1], Sampling.plain(0)
     assert isinstance(deal, Observed)
-    rng, sample = stream(deal.seed, OUTPUTS, _STREAM), Sample(deal, 0, sampling, policy, exercised=True)
-    valuer = Valuer(problem, Children(problem, sampling, 1, 1, 1, rng), count, policy, exercised=True, checked=True)
+    rng, sample = stream(deal.seed, OUTPUTS, _STREAM), Sampler(deal, 0, sampling, policy, exercised=True)
+    valuer = Holding(problem, Children(problem, sampling, 1, 1, 1, rng), count, policy, exercised=True, checked=True)
     seen = Paths(problem, valuer, starts, Shocks(problem, sampling.frame, None, count, 1, rng)).follow()
     means, ranks = _parts(seen, seen.values * seen.discounts + seen.residuals, count), sample.ranks(count)
     order = seen.possible.argsort(1)[:, ranks.window]

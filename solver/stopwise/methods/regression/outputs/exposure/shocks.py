@@ -8,12 +8,12 @@ from scipy.special import ndtr
 from stopwise.arrays import Array, Value, mix
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.regression.discrete import Problem
-from stopwise.methods.regression.sampling.drifts import DriftMixture
-from stopwise.methods.regression.sampling.quadrature import Frame, lattice_normals
 from stopwise.models.capabilities import ShortRate
 from stopwise.models.diffusion import Diffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.step import Leg
+from stopwise.simulation.drifts import DriftMixture
+from stopwise.simulation.quadrature import Frame, lattice_normals
 
 _MOST_AT_ONCE, _ON_A_LATTICE = 256, 32
 """Of a path's normals: so many are drawn at once, and so many combinations of those come from the lattice."""

@@ -30,7 +30,7 @@ _EXACT_SHIFT, _CALIBRATED_SHIFT = 1e-7, 5e-5
 """Of a rate or a volatility. A calibration ends at a tolerance, which a shift must stand well clear of."""
 _INSTANT = 1e-6
 
-Move = tuple[float, float]
+Period = tuple[float, float]
 """When it starts and ends."""
 Payment = tuple[float, float | None]
 """When an amount is fixed, and when it is paid if that is later."""
@@ -41,7 +41,7 @@ def diffusion(deal: Deal) -> LogDiffusion:
     return deal.model
 
 
-def law(model: LogDiffusion, move: Move, spots: Array) -> tuple[Array, Array]:
+def law(model: LogDiffusion, move: Period, spots: Array) -> tuple[Array, Array]:
     """The mean and the deviation of the log returns from these spots [asset, point]."""
     transition, ones = model.transition(*move, np.inf), np.ones((*spots.shape, 1))
     assert isinstance(transition, DiagonalTransition)
@@ -53,7 +53,7 @@ def law(model: LogDiffusion, move: Move, spots: Array) -> tuple[Array, Array]:
 class Span:
     """Successive moves between the same pillars. An input changes all of them alike, so one stands for the rest."""
 
-    move: Move
+    move: Period
     lowest: Array
     spacing: Array
     nodes: int
@@ -65,13 +65,13 @@ class Span:
 
 
 @lru_cache(maxsize=4)
-def spans_of(deal: Deal, moves: tuple[Move, ...]) -> dict[Move, Span]:
-    model, pooled = diffusion(deal), defaultdict[tuple[int, int], list[Move]](list)
+def spans_of(deal: Deal, moves: tuple[Period, ...]) -> dict[Period, Span]:
+    model, pooled = diffusion(deal), defaultdict[tuple[int, int], list[Period]](list)
     breaks = {*deal.dividend_times, *(time for curve in model.curves() for time in curve.times)}
     ends = sorted(breaks if model.lognormal else {*breaks, *np.linspace(0, deal.horizon, _LEAST_SPANS + 1)})
     for start, end in moves:
         pooled[bisect_right(ends, start + SAME_TIME), bisect_right(ends, end - SAME_TIME)].append((start, end))
-    spans, nodes = dict[Move, Span](), 1 if model.lognormal else _NODES
+    spans, nodes = dict[Period, Span](), 1 if model.lognormal else _NODES
     for group in pooled.values():
         years = group[-1][1]
         drift, covariance = model.log_moments(years)
@@ -84,7 +84,7 @@ def spans_of(deal: Deal, moves: tuple[Move, ...]) -> dict[Move, Span]:
 class Adjoints:
     """A price's derivatives, to the decider, as independent replicates."""
 
-    def __init__(self, deal: Deal, moves: Sequence[Move], replicates: int) -> None:
+    def __init__(self, deal: Deal, moves: Sequence[Period], replicates: int) -> None:
         self.deal, self.model, self.spans = deal, diffusion(deal), spans_of(deal, tuple(moves))
         assets = self.model.assets
         self.gradient = np.zeros((replicates, assets))
@@ -96,7 +96,7 @@ class Adjoints:
         self.payments = defaultdict[Payment, Array](lambda: np.zeros(replicates))
         """By the logarithm of each discount factor, which is to say the present value of what it discounts."""
 
-    def add_move(self, move: Move, by_mean: Array, by_deviation: Array) -> None:
+    def add_move(self, move: Period, by_mean: Array, by_deviation: Array) -> None:
         """Both are [replicate, asset, node]."""
         span = self.spans[move]
         length = (move[1] - move[0]) / (span.move[1] - span.move[0])

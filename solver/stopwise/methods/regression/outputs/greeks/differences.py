@@ -27,11 +27,11 @@ from stopwise.methods.regression.fit.perpetual.value_iteration import iterate
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.methods.regression.fit.spaces.protocol import Frozen
 from stopwise.methods.regression.outputs.greeks.bumps import Difference, Market, Values, differences
-from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
-from stopwise.methods.regression.sampling.paths import Sampling
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Replicates
 from stopwise.models.capabilities import TimeStepped
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling
 from stopwise.spec import InvalidRequest
 
 _LONGEST_REFIT, _LONGEST_OF_MANY = 3.0, 0.05
@@ -85,7 +85,7 @@ class Differences(GreekEstimator):
         listed, count = [*markets.items()], min(2 * ceil(seconds / TASK_SECONDS / 2), len(markets))
         return [partial(_values, value, listed[start::count]) for start in range(count)]
 
-    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample]:
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Replicates]:
         deal, values = self.fitted.deal, {market: each for part in results for market, each in part.items()}
         # Exercise grids are extrapolated, and that takes a scheme's bias with it.
         doubt = _SCHEME_SHARE / 2**self.fitted.level if deal.model.longest_step and not deal.grid_order else 0.0
@@ -127,7 +127,7 @@ class Differences(GreekEstimator):
         return problem.deal.script.sign * values
 
 
-def of_ending_today(deal: Deal, wanted: list[Sensitivity], going_on: float | None) -> Sample:
+def of_ending_today(deal: Deal, wanted: list[Sensitivity], going_on: float | None) -> Replicates:
     """The Greeks of a contract that ends today. `going_on` is -∞ if exercised, ∞ if called, None if nothing follows."""
     today = Today.of(discretised(deal, 0))
     held = today.settled or 0.0 if going_on is None else going_on
@@ -157,13 +157,13 @@ def _values(value: Callable[[Market, bool], Array], markets: list[tuple[Market, 
     return {market: value(market, whole) for market, whole in markets}
 
 
-def sample_of(chosen: list[Difference], values: Values, magnitude: float, grain: float = 0.0) -> Sample:
+def sample_of(chosen: list[Difference], values: Values, magnitude: float, grain: float = 0.0) -> Replicates:
     """`magnitude` is that of the amounts behind a value, and `grain` what one sample's jump can add to it."""
     with np.errstate(all="ignore"):
         greeks, biases = map(np.array, zip(*(each.replicates(values) for each in chosen), strict=True))
         gains = np.nan_to_num([each.gain for each in chosen])
         roundings, grains = _ROUNDING * magnitude * gains, grain * gains
-    return Sample([each.greek for each in chosen], greeks, biases, roundings=roundings, grains=grains)
+    return Replicates([each.greek for each in chosen], greeks, biases, roundings=roundings, grains=grains)
 
 
 def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False, substeps: int = 0) -> Problem | None:
@@ -174,8 +174,7 @@ def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False
         deal = deal.shifted(*market)
     except InvalidRequest:
         return None
-    solver = deal.request.solver.model_copy(update={"lookahead": 0})  # a refit must not choose afresh
-    deal = replace(deal, request=deal.request.model_copy(update={"solver": solver}))
+    deal = deal.with_solver(lookahead=0)  # a refit must not choose afresh
     if substeps and isinstance(deal.model, TimeStepped):
         deal = replace(deal, model=deal.model.cut_finer(substeps, SUBSTEPS))
     early = -sum(shift.size for shift in market if shift.factor == TIME)
@@ -190,7 +189,7 @@ def _refitted(problem: Problem, sampling: Sampling, fit: Fit) -> Policy:
     estimator, (candidate, *_) = replace(fit.estimator, space=Frozen(fit.estimator.space)), fit.candidates
     bases = {node: each.basis for node, each in fit.fitting.fits.items()}
     points = candidate.costs.training_points(candidate.effort)
-    seed = (problem.deal.request.solver.seed, 0, candidate.effort)
+    seed = (problem.deal.seed, 0, candidate.effort)
     if problem.perpetual:
         fitting = iterate(problem, sampling, estimator, points, seed, bases[0])
         return Policy(estimator.features, {0: fitting.fits[0].continuation})

@@ -7,7 +7,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.outputs.greeks.estimator import Sample
+from stopwise.methods.regression.outputs.greeks.estimator import Replicates
 from stopwise.numerics.richardson import leverage, richardson
 from stopwise.outputs.greeks import Sensitivity, shortfalls
 from stopwise.problem.deal import Deal
@@ -42,7 +42,7 @@ class Measured:
     """Of the exercise rule, of the time grid and of rounding, which it would not."""
 
     @staticmethod
-    def of(greeks: list[Sensitivity], samples: list[Sample]) -> "Measured":
+    def of(greeks: list[Sensitivity], samples: list[Replicates]) -> "Measured":
         places = {each: place for place, each in enumerate(greeks)}
         blocks, doubts = [], np.full(len(greeks), _ROUNDING)
         for sample in samples:

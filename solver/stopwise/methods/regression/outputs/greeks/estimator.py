@@ -12,9 +12,9 @@ from stopwise.methods.regression.costs import Costs
 from stopwise.methods.regression.discrete import Problem, discretised
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.sampling.paths import Sampling
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Sampling
 
 LEAST_REPLICATES = 24
 """Behind any standard error, which is then itself good to about 15%."""
@@ -47,7 +47,7 @@ class Fitted:
         return discretised(self.deal, self.level)
 
 
-class Sample(NamedTuple):
+class Replicates(NamedTuple):
     """Independent replicates of some Greeks, as [Greek, replicate]."""
 
     of: list[Sensitivity]
@@ -77,7 +77,7 @@ class GreekEstimator(ABC):
         """About so many nominal seconds of sampling, from random numbers that belong to this round's number."""
 
     @abstractmethod
-    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample] | None:
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Replicates] | None:
         """From the results of those tasks; None if they showed that this estimator cannot take the contract."""
 
     @abstractmethod

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.methods.regression.discrete import Problem, discretised
-from stopwise.methods.regression.outputs.greeks.adjoints import Move, diffusion
+from stopwise.methods.regression.outputs.greeks.adjoints import Period, diffusion
 from stopwise.models.log_diffusion import DiagonalTransition
 from stopwise.problem.deal import Deal
 from stopwise.problem.step import Leg
@@ -24,7 +24,7 @@ _GROUP_SPAN = 2.0
 class SweptLeg(NamedTuple):
     """Within a stretch the events are put off, and run once for a group of dates, on each side's extreme spots."""
 
-    move: Move
+    move: Period
     transition: DiagonalTransition | None
     instant: Instant
     node: int | None = None

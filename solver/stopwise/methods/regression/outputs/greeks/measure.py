@@ -22,11 +22,11 @@ from stopwise.methods.regression.outputs.greeks.bumps import flows_jump
 from stopwise.methods.regression.outputs.greeks.choice import fast_estimator
 from stopwise.methods.regression.outputs.greeks.differences import Differences, of_ending_today
 from stopwise.methods.regression.outputs.greeks.errors import Measured
-from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEstimator, Sample
-from stopwise.methods.regression.sampling.paths import Walk
+from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEstimator, Replicates
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import AIMS, DEFAULT_TOLERANCE, Sensitivity
 from stopwise.problem.deal import Deal
+from stopwise.simulation.paths import Walk
 from stopwise.spec.result import Greeks
 
 OVERTIME = 1.5
@@ -130,7 +130,7 @@ class _Rounds:
         self.job, self.deal, self.today, self.holding, self.wanted = job, job.deal, today, holding, wanted
         self.runs = runs if job.deal.grid_order else runs[-1:]
         self.estimators: list[GreekEstimator] = []
-        self.samples: list[list[Sample]] = []
+        self.samples: list[list[Replicates]] = []
         self.rounds = self.narrowings = 0
         self.seconds = 0.0
         self.sizes: dict[str, float] = {}
@@ -168,7 +168,7 @@ class _Rounds:
         others = [each for each in self.wanted if each.name != "vega_buckets"]
         if others and not self._sample(others, 0.0):
             return False
-        named = self.deal.request.greeks and self.deal.request.greeks.only
+        named = self.deal.greeks and self.deal.greeks.only
         affordable = buckets and (named or self._least_seconds(buckets) < _MOST_BUCKET_SECONDS)
         with_buckets = bool(affordable and self._sample(buckets, 0.0))
         if others and self.deal.model.longest_step and not self.deal.grid_order:
@@ -183,7 +183,7 @@ class _Rounds:
         ):
             return False
         (whole,), (finer,) = (each.samples(wanted, own) for each, own in zip(twins, results, strict=True))
-        change = Sample(wanted, finer.values - whole.values, finer.values - whole.values)
+        change = Replicates(wanted, finer.values - whole.values, finer.values - whole.values)
         self.step_bias = Measured.of(self.wanted, [change]).smoothing * SUBSTEPS / (SUBSTEPS - 1)  # at first order
         return True
 

@@ -21,11 +21,11 @@ from stopwise.arrays import OUTPUTS, Array, Value, flat, mix, stream, upright
 from stopwise.executor import Task
 from stopwise.methods.regression.costs import TASK_SECONDS
 from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, diffusion, law
-from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Replicates
 from stopwise.methods.regression.sampling.controlled import KNOT_WEIGHTS, KNOTS, ControlledRule
-from stopwise.methods.regression.sampling.lattice_paths import path_normals
-from stopwise.methods.regression.sampling.quadrature import Frame
 from stopwise.outputs.greeks import Sensitivity
+from stopwise.simulation.lattice_paths import path_normals
+from stopwise.simulation.quadrature import Frame
 
 _FEW_PAIRS, _ROOT_PAIRS = 8, 512
 """Antithetic pairs of children: for a path, where V̂ varies along one direction alone, and for today."""
@@ -64,7 +64,7 @@ class Scores(GreekEstimator):
         count = 2 * ceil(replicates / max(min(longest, in_memory), 1) / 2)
         return [partial(self._sample, wanted, ceil(replicates / count), number, task) for task in range(count)]
 
-    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample]:
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Replicates]:
         return results
 
     @property
@@ -75,10 +75,10 @@ class Scores(GreekEstimator):
             _ROOT_PAIRS + self.paths * costs.dates
         ) * assets * 4e-8
 
-    def _sample(self, wanted: list[Sensitivity], replicates: int, *number: int) -> Sample:
+    def _sample(self, wanted: list[Sensitivity], replicates: int, *number: int) -> Replicates:
         rng = stream(self.fitted.deal.seed, OUTPUTS, 3, self.fitted.level, *number)
         found = _Batch(self, replicates, rng).adjoints()
-        return Sample(wanted, values := found.greeks(wanted), np.zeros_like(values), found.prices)
+        return Replicates(wanted, values := found.greeks(wanted), np.zeros_like(values), found.prices)
 
 
 class _Batch:

@@ -20,13 +20,13 @@ from stopwise.contracts.expressions.extremes import LOWS
 from stopwise.contracts.expressions.gradient import Gradient, has_slope
 from stopwise.contracts.expressions.tree import Node
 from stopwise.executor import Task
-from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, Move, diffusion
-from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Sample
+from stopwise.methods.regression.outputs.greeks.adjoints import Adjoints, Period, diffusion
+from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Fitted, GreekEstimator, Replicates
 from stopwise.methods.regression.outputs.greeks.legs import LEAST_MOVES, legs_of
-from stopwise.methods.regression.outputs.greeks.tape import Date, OnTheBarrier, Run, ShiftedScope, TooManySegments
-from stopwise.methods.regression.sampling.lattice_paths import path_normals
+from stopwise.methods.regression.outputs.greeks.tape import Date, OnTheBarrier, ShiftedScope, Tape, TooManySegments
 from stopwise.models.capabilities import Dividends
 from stopwise.outputs.greeks import Sensitivity
+from stopwise.simulation.lattice_paths import path_normals
 
 _BAND = 0.5
 """In standard deviations. Box kernels of this half-width and of half of it are extrapolated to no width."""
@@ -90,7 +90,7 @@ class Sweep(GreekEstimator):
         count = 2 * max(round(seconds / self._task_seconds / 2), 1)
         return [partial(self._sample, wanted, number, task) for task in range(count)]
 
-    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Sample] | None:
+    def samples(self, wanted: list[Sensitivity], results: list[Any]) -> list[Replicates] | None:
         return results if all(results) else None
 
     def narrowed(self, names: list[str], factor: float) -> "Sweep":
@@ -109,7 +109,7 @@ class Sweep(GreekEstimator):
         values, paths = self._size
         return _GROUPS * paths * values * 2.4e-8 + 4e-4 * self.moves
 
-    def _sample(self, wanted: list[Sensitivity], *number: int) -> Sample | None:
+    def _sample(self, wanted: list[Sensitivity], *number: int) -> Replicates | None:
         rng = stream(self.fitted.deal.seed, OUTPUTS, 4, self.fitted.level, *number)
         try:
             batch = _Batch(self.fitted, self._size[1], self.band, rng)
@@ -125,7 +125,7 @@ class Sweep(GreekEstimator):
             ratios = np.nan_to_num(np.abs(kernel.mean(1) / values.mean(1)))
             kernel *= np.clip(_NEXT_TERM * ratios, *_KERNEL_DOUBT)[:, None]
         doubts = np.array([_step_share(each, batch, stretch) for each in wanted])
-        return Sample(wanted, values, kernel + np.zeros_like(values), found.prices, doubts)
+        return Replicates(wanted, values, kernel + np.zeros_like(values), found.prices, doubts)
 
 
 def _step_share(greek: Sensitivity, batch: "_Batch", stretch: float) -> float:
@@ -139,9 +139,9 @@ def _step_share(greek: Sensitivity, batch: "_Batch", stretch: float) -> float:
     return min(max(end - start for start, end in batch.moves) / years / 2, 1.0)
 
 
-def _run(fitted: Fitted, dates: list[Date], band: float) -> Run:
+def _run(fitted: Fitted, dates: list[Date], band: float) -> Tape:
     try:
-        return Run(fitted, dates, band)
+        return Tape(fitted, dates, band)
     except TooManySegments:
         pass  # out of the handler, so that the failed run's arrays are freed
     return _run(fitted, dates, band / 4)
@@ -266,7 +266,7 @@ class _Batch:
             np.add.at(each, paths, gradient.state[row])
         return True
 
-    def _deposit(self, move: Move, step: _Step, adjoint: Array, found: Adjoints) -> None:
+    def _deposit(self, move: Period, step: _Step, adjoint: Array, found: Adjoints) -> None:
         """Adds the derivatives by one move's mean, deviation and correlation, on the node nearest each path."""
         span, by_mean, correlated = found.spans[move], self._by_replicate(adjoint), self._by_replicate(step.correlated)
         if span.nodes == 1:

@@ -66,7 +66,7 @@ class Condition(NamedTuple):
 class ShiftedScope(Scope):
     """Evaluates with the barriers moved by `shifts`, and notes where each inequality would change."""
 
-    def __init__(self, run: "Run", date: int, action: int, spots: Array, memory: list[Value], shifts: Value) -> None:
+    def __init__(self, run: "Tape", date: int, action: int, spots: Array, memory: list[Value], shifts: Value) -> None:
         instant = run.dates[date].instant
         super().__init__(run.model, instant.time + instant.nudge * (action < 0), spots, memory, strict=False)
         self.run, self.date, self.action, self.shifts = run, date, action, shifts
@@ -150,7 +150,7 @@ class Jumps(NamedTuple):
         return Jumps(ordered.path[real], ordered.cause[real], ordered.low[real], sizes[real])
 
 
-class Run:
+class Tape:
     """The contract on these dates, for all b from -band to band."""
 
     def __init__(self, fitted: Fitted, dates: list[Date], band: float) -> None:

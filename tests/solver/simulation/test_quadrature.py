@@ -3,8 +3,8 @@ import pytest
 from scipy.special import ndtri
 
 from stopwise.methods.regression.driver.intervals import Bound
-from stopwise.methods.regression.sampling.normals import shifted_normals
-from stopwise.methods.regression.sampling.quadrature import largest_weight, rule, widths
+from stopwise.simulation.normals import shifted_normals
+from stopwise.simulation.quadrature import largest_weight, rule, widths
 from tests.references import norm
 
 

@@ -98,7 +98,7 @@ def rule(
     dimension, blocks = len(wide), groups * size
     if not dimension:
         return np.zeros((0, blocks, 1), dtype), np.ones((blocks, 1), dtype)
-    from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
+    from stopwise.simulation.normals import shifted_normals  # loads Numba
 
     # Along the coordinates that are not widened, the tent map makes the integrand periodic.
     folded, lattice = wide < _WORTH_WIDENING, _lattice(points, size, dimension).reshape(dimension, -1)
@@ -128,7 +128,7 @@ def plain_normals(count: int, paths: int, rng: np.random.Generator, dtype: type)
     """Independent normals [count, path]. Where they are many, inverting uniforms is twice as fast as the generator."""
     if count * paths < _WORTH_INVERTING:
         return rng.standard_normal((count, paths)).astype(dtype)  # the same numbers in either precision
-    from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
+    from stopwise.simulation.normals import shifted_normals  # loads Numba
 
     return shifted_normals(rng.random((count, paths)), np.zeros((count, 1)), np.zeros(count, bool), dtype)
 
@@ -139,7 +139,7 @@ def pairwise_normals(count: int, shape: tuple[int, ...], rng: np.random.Generato
     Any two points are independent, so a mean has the variance of plain sampling. Given those uniforms, whole rows are.
     They only shape a path between two dates, so the paths' own precision is enough to work them out in.
     """
-    from stopwise.methods.regression.sampling.normals import shifted_normals  # loads Numba
+    from stopwise.simulation.normals import shifted_normals  # loads Numba
 
     shifts, uniforms = (rng.random((count, each)) for each in shape)
     return shifted_normals(uniforms, shifts, np.zeros(count, bool), dtype, dtype).reshape(count, *shape)

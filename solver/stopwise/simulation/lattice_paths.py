@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stopwise.arrays import Array, mix
-from stopwise.methods.regression.sampling.quadrature import rule
+from stopwise.simulation.quadrature import rule
 
 _DIMENSION = 18
 """Of the lattice. Beyond this, a thousand points are no better than random ones."""

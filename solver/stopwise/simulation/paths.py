@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array, Value, flat, times
-from stopwise.methods.regression.sampling.drifts import DriftMixture
-from stopwise.methods.regression.sampling.quadrature import Frame, pairwise_normals, plain_normals
 from stopwise.problem.step import Step
+from stopwise.simulation.drifts import DriftMixture
+from stopwise.simulation.quadrature import Frame, pairwise_normals, plain_normals
 
 _ROW = 64
 """Paths that share one shift of `pairwise_normals`: as many as a kernel takes at once."""
