@@ -49,7 +49,7 @@ def request_body(request: RequestLike | None, parts: Mapping[str, Any]) -> dict[
 def chain_body(
     request: ChainRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]
 ) -> tuple[dict[str, Any], RowIndex]:
-    """And the index of the result's rows. A file is read by the server, and a frame here."""
+    """Also returns the index of the result's rows. A file is read by the server, and a frame here."""
 
     def columns(named: Any) -> Any:
         if not isinstance(named, BaseModel | Mapping):
@@ -74,7 +74,7 @@ def calibration_body(
 
 
 def book_body(book: Book, decimal: str | None) -> tuple[dict[str, Any], RowIndex]:
-    """And the index of its trades."""
+    """Also returns the index of the book's trades."""
     index = RowIndex()
     if isinstance(book, str | os.PathLike):
         path = Path(book)

@@ -193,7 +193,7 @@ class BaseClient(ABC, Generic[Mode]):
         return JobHandle(self._connection, id)
 
     def batch(self, id: str) -> BatchHandle[Mode]:
-        """Likewise for a book."""
+        """The handle of a book submitted earlier, perhaps by another process."""
         return BatchHandle(self._connection, id)
 
     async def _queue(self, path: str, body: dict[str, Any], key: str | None, **options: Any) -> httpx.Response:

@@ -125,7 +125,7 @@ class BatchHandle(_Handle[Mode]):
     async def wait(
         self, timeout: float | None = None, on_progress: Callable[[BatchCounts], None] | None = None
     ) -> Batch:
-        """Likewise, but returns the counts alone. Read a large book afterwards in pages, or as CSV."""
+        """Waits until every row has ended, and returns the counts. Read a large book afterwards in pages, or as CSV."""
         return await self._wait(Deadline(timeout), on_progress)
 
     @operation

@@ -110,7 +110,7 @@ class Settings(BaseSettings, Limits):
 
 
 def unknown_variables() -> list[str]:
-    """Those in the environment that look like settings but are none, such as a misspelt limit."""
+    """The environment's variables that look like settings but are none, such as a misspelt limit."""
     known = {f"{PREFIX}{name.upper()}" for name in (*Settings.model_fields, *CLIENT_SETTINGS)}
     others = (name for name in map(str.upper, os.environ) if name.startswith(PREFIX) and name not in known)
     return sorted(name for name in others if not SERVICE_LINKS.fullmatch(name))

@@ -48,7 +48,7 @@ def _request(order: Order, market: Path | None, changes: dict[str, Any], reading
         return with_file(_changed(request, changes | {"reading": reading}), content)
     if market or not isinstance(content, dict) or not isinstance(columns := content.get("options"), dict):
         raise invalid("", "A JSON file must be one whole chain, with `model` and `options`, and takes no --market")
-    # Its options are a table only if the flags say how to read them, or might contradict a column.
+    # A JSON chain's options are a table only if the flags say how to read them, or might contradict a column.
     absent = {name for name in ("spot", "valuation_date") if name not in columns}
     return _changed(content, changes | {"reading": reading if reading.keys() - absent - {"decimal"} else None})
 

@@ -37,7 +37,7 @@ _OBJECTS_PER_COLLECTION = 50_000
 
 
 class LocalPricer:
-    """Also the `Executor` of its own requests."""
+    """A `Pricer` that is also the `Executor` of its own requests."""
 
     def __init__(self, workers: int | None, cleanup: ExitStack) -> None:
         self._workers = workers

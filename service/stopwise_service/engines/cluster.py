@@ -24,7 +24,7 @@ class Cluster:
     """An `Engine` that stays connected to a scheduler inside the `with` block, through its restarts too."""
 
     compile_seconds = 0.0
-    """Its workers compile before they take a task."""
+    """A cluster's workers compile before they take a task."""
 
     def __init__(self, address: str, ca_file: Path | None, cert: Path | None, key: Path | None) -> None:
         files = {"tls_ca_file": ca_file, "tls_client_cert": cert, "tls_client_key": key}

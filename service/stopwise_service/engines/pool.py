@@ -217,5 +217,5 @@ class Pool:
 
 
 def _fail(order: _Order, error: Exception) -> None:
-    with suppress(InvalidStateError):  # it was abandoned meanwhile
+    with suppress(InvalidStateError):  # the order was abandoned meanwhile
         order.future.set_exception(error)

@@ -17,7 +17,7 @@ READY, READY_BUT_COLD, COMPILING, COMPILED = b"ready", b"cold", b"compiling", b"
 
 
 def work(pipe: Connection) -> None:
-    """It waits for no compiling before it is ready. A task compiles what it lacks, and says so."""
+    """A worker waits for no compiling before it is ready. A task compiles what it lacks, and says so."""
     _follow_server()
     warm = _warm_up()
     reporting = compiling.reported_to(lambda began: pipe.send_bytes(COMPILING if began else COMPILED))

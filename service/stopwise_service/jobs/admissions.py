@@ -10,7 +10,7 @@ from stopwise_service.settings import Limits
 from stopwise_service.store.records import Ending, Work
 
 SMALL_JOB_SECONDS = 0.01
-"""For so long the worker that checks a job goes on to solve it. Past that, more workers would have been faster."""
+"""How long the worker that checks a job goes on to solve it. For a longer job, more workers are faster."""
 
 Outcome = Ending | Begun | InvalidRequest | None
 """None if the trip failed or was stopped. Whatever the cause, the job meets it again when it runs, and reports it."""
@@ -27,7 +27,7 @@ class Admission:
         return bool(self._share and self._share.in_flight)
 
     async def outcome(self, seconds: float | None = None) -> Outcome:
-        """Also None if that many seconds pass first. The trip then goes on."""
+        """None too if `seconds` pass first. The trip then goes on."""
         await asyncio.wait([self.trip], timeout=seconds)
         return self.trip.result() if self.trip.done() and not self.trip.cancelled() else None
 
@@ -44,7 +44,7 @@ class Admission:
 
 
 class Admissions:
-    """Those under way."""
+    """The jobs' first trips to a worker that are under way."""
 
     def __init__(self, dispatcher: Dispatcher, limits: Limits) -> None:
         self._begin = partial(Admission, dispatcher, limits)

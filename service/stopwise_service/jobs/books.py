@@ -17,7 +17,7 @@ from stopwise_service.settings import Limits
 from stopwise_service.store.records import NewRow, StoredRequest
 
 ROW_TEXT_BYTES = 2000
-"""So much of a row's id, labels and errors is not counted as repeated. Its request and result take as much."""
+"""How much of a row's id, labels and errors is not counted as repeated. The row's request and result take as much."""
 ROW_SECONDS = 0.002
 """The time to read a book grows by this for each row: several times what an ordinary rung takes."""
 
@@ -26,7 +26,7 @@ Read = Callable[[CheckCount, Callable[[Row, Ladders], Iterator[Row]]], Iterator[
 
 
 class Book:
-    """Its methods block, and all run in one thread."""
+    """A book on its way into the store. Its methods block, and all run in one thread."""
 
     def __init__(self, read: Read, sent_bytes: int, limits: Limits) -> None:
         """Raises `InvalidRequest` for a fault of the whole book."""

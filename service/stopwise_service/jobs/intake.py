@@ -81,7 +81,7 @@ class Intake:
             # A job that was only checked may yet prove small, unless it is on the caller's own paths.
             opened = outcome and (outcome.results or work.request.npy)
             turn = Turn(owner, lane, [work], begun={work.id: outcome} if opened else {})
-            runner.turns.add(turn)  # this keeps the lane
+            runner.turns.add(turn)  # the turn keeps the lane
             try:
                 await store.call(store.add_running_job, submission, work.request, runner.claims.holder, turn.started_at)
             finally:

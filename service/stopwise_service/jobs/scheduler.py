@@ -16,7 +16,7 @@ TRIAL_SECONDS = 1.0
 
 
 class Scheduler:
-    """Its methods are called one at a time, so that a claim in flight is never taken for a stray one."""
+    """The scheduler's methods are called one at a time, so that a claim in flight is never taken for a stray one."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner, self._claims, self._call = runner, runner.claims, runner.store.call

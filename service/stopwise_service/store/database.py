@@ -118,7 +118,7 @@ class Database:
                 if not lock_schema(connection):
                     raise DatabaseUnusable("A server of version 0.1.0 is using it, and cannot share it. Stop that one")
             else:
-                connection.exec_driver_sql("BEGIN")  # its driver would commit each schema change on its own
+                connection.exec_driver_sql("BEGIN")  # SQLite's driver would commit each schema change on its own
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 

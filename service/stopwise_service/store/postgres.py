@@ -23,7 +23,7 @@ class TimedConnection(psycopg.Connection[Any]):
         try:
             return super().wait(gen, interval, timeout or self.answer_seconds)
         except psycopg.OperationalError:
-            self.pgconn.finish()  # it may be in the middle of a statement
+            self.pgconn.finish()  # the connection may be in the middle of a statement
             raise
 
 

@@ -56,7 +56,7 @@ def _sheet(data: File, reading: ChainReading) -> Sheet:
 
 
 def _is_a_note(cells: list[str]) -> bool:
-    """Such as "Downloaded on Monday", below the table."""
+    """Whether a row below the table is a note, such as "Downloaded on Monday"."""
     return not any(cells[1:]) and cells[0].count(" ") > 1
 
 

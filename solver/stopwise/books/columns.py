@@ -39,7 +39,7 @@ class Column:
 
     @cached_property
     def share(self) -> str:
-        """Its name in `LARGEST_USUAL`, if it holds rates or volatilities, which are often written in points."""
+        """The column's name in `LARGEST_USUAL`, if it holds rates or volatilities, which often come in points."""
         name = next(key for key in reversed(self.path) if isinstance(key, str) and key != "values")
         return name if name in LARGEST_USUAL and (self.field.is_share or self.field.item.is_share) else ""
 

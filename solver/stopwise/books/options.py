@@ -14,7 +14,7 @@ MAX_RUNGS = 201
 
 
 def _shifts(value: Any) -> Any:
-    """Also takes `-10%,0,10%`, as a query string or a command line gives it."""
+    """Shifts are a list, or text such as `-10%,0,10%`, as a query string or a command line gives it."""
     items = [value] if isinstance(value, str) else value
     if not isinstance(items, list):
         return value

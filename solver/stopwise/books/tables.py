@@ -44,7 +44,7 @@ class Table:
 
 
 def find_table(data: File, options: FileOptions, is_field: Callable[[str], object], wanted: str) -> Table:
-    """Its header is the row, under the delimiter, that gives the most names of fields."""
+    """A table's header is the row, under the delimiter, that gives the most names of fields."""
 
     def counts(cell: str) -> bool:
         return 0 < len(cell) <= _LONGEST_HEADING and bool(is_field(cell))

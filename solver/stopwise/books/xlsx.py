@@ -130,7 +130,7 @@ class Workbook:
         }
 
     def _elements(self, part: str, *names: str) -> Iterator[_Element]:
-        """Those of these names, in any namespace, as they close. No tree is built, so memory stays level."""
+        """The elements called `names`, in any namespace, as they close. No tree is built, so memory stays level."""
         opened: list[tuple[str, dict[str, str]]] = [("", {})]
         closed, texts = list[_Element](), list[str]()
 

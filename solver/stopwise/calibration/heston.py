@@ -147,7 +147,7 @@ class _Search:
             return self._try(parameters).errors
 
         def jacobian(trial: Array) -> Array:
-            """It is asked for where the errors last were, so their slopes serve."""
+            """The optimiser asks for the Jacobian where it last took the errors, so the slopes found there serve."""
             parameters[free] = trial
             steps = 1e-5 * np.maximum(np.abs(parameters), 0.01)
             sets = np.vstack([parameters, (parameters + np.diag(steps))[free]])

@@ -47,7 +47,7 @@ def fit_hull_white(
 
 
 def _best_reversion(expiries: list[Expiry], map: Map) -> tuple[float, Bootstrap]:
-    """It sets how much less a long swap's rate moves than a short one's, so it shows between quotes of one expiry."""
+    """Reversion makes a long swap's rate move less than a short one's, so it shows between quotes of one expiry."""
     lengths = ([float(each.years[-1]) for each in expiry.swaptions] for expiry in expiries)
     if all(max(each) - min(each) < _DIFFERENT_LENGTH for each in lengths):
         detail = "The steps meet these quotes at any mean reversion: give it, or quote two swap lengths at one expiry"

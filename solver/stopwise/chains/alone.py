@@ -153,7 +153,7 @@ def _attempt(single: Chain, timer: Timer, hope: float, last: float) -> _Attempt:
 
 
 def _loose_limits(single: Chain) -> Array:
-    """Those that hold under any model. The legs serve only for the first guess."""
+    """The limits on a price that hold under any model. The legs serve only for the first guess."""
     (sign, strike, years), spot = single.terms[0, : EXPIRY + 1], single.terms[0, SPOT]
     intrinsic = max(sign * (spot - strike), 0.0) if single.request.style == "american" else 0.0
     cash = abs(strike) * exp(-np.clip(single.sample.model.rate(years), -MOST_VARIANCE, MOST_VARIANCE))

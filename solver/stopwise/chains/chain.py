@@ -43,7 +43,7 @@ class Chain:
     """A row for each option."""
     markets: list[Market]
     days: Array
-    """Each option's place among those."""
+    """Each option's place in `markets`."""
     quotes: Array | None
     spreads: Array | None
     """The bids and the asks, as two rows."""
@@ -86,7 +86,7 @@ class Chain:
         )
 
     def select(self, rows: Array) -> "Chain":
-        """These options, without the request's columns, so that a task carries no more than it needs."""
+        """The options in `rows`, without the request's columns, so that a task carries no more than it needs."""
         used, days = np.unique(self.days[rows], return_inverse=True)
         return replace(
             self,
@@ -232,7 +232,7 @@ def _mids(bids: Array, asks: Array) -> Array:
 
 
 def _stand_in(options: OptionColumns) -> OptionColumns:
-    """The same columns, each with one value."""
+    """The options' columns, each with one value."""
     return options.model_copy(update={name: 0.0 for name, column in options if column is not None} | {"labels": {}})
 
 

@@ -54,7 +54,7 @@ class Implied:
     volatility: Array
     """As rows: the estimate, and its low and high."""
     price: Array
-    """Likewise, at that estimate."""
+    """As rows: the price at the estimated volatility, and its low and high."""
 
 
 def european_guess(time_value: Array, asset: Array, cash: Array, years: Array) -> tuple[Array, Array]:

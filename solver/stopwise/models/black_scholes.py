@@ -63,7 +63,7 @@ class Growth(DiagonalTransition):
 
 
 class GrowthStretch(Stretch):
-    """Its shocks are each spot's growth: over the whole, and the least and the most on the way. Parents share them."""
+    """The shocks are each spot's growth over the stretch, and the least and the most on the way. Parents share them."""
 
     parts: Sequence[Growth]
 

@@ -17,7 +17,7 @@ from stopwise.spec import SurfaceFit, invalid
 
 
 class Exact(Model):
-    """Its transitions have the model's own law, however long they are."""
+    """A model whose transitions have its own law, however long they are."""
 
     @property
     def longest_step(self) -> None:
@@ -25,7 +25,7 @@ class Exact(Model):
 
 
 class TimeStepped(Model):
-    """Its transitions are a scheme with time-step bias, which is measured by comparing it with a finer one."""
+    """A model whose transitions are a scheme with time-step bias, which is measured against a finer scheme."""
 
     @property
     @abstractmethod
@@ -43,7 +43,7 @@ class TimeStepped(Model):
 
 
 class Sampled(Model):
-    """It can start paths from any state, so fresh paths and one-step expectations can be drawn."""
+    """A model that can start paths from any state, so fresh paths and one-step expectations can be drawn."""
 
     nanoseconds: float = 0.0
     """Roughly what one move costs, beyond a multiplication for each factor. It steers plans, and never an interval."""
@@ -62,12 +62,12 @@ class Sampled(Model):
 
 
 class ProportionalSpots(Model):
-    """Its spots move in proportion to themselves, as share prices do."""
+    """A model whose spots move in proportion to themselves, as share prices do."""
 
     positive = True
 
     def stretch(self, parts: Sequence[Transition], years: Sequence[float]) -> Stretch:
-        """These transitions, which follow one another, as one."""
+        """Joins transitions that follow one another into one."""
         return Stretch(self, parts, years)
 
     def lines(self, time: float, years: float, normals: Array) -> Lines:
@@ -84,7 +84,7 @@ class ProportionalSpots(Model):
 
 
 class Correlated(Model):
-    """Its assets are driven by normals with the correlation matrix that the request gives."""
+    """A model whose assets are driven by normals with the correlation matrix that the request gives."""
 
     correlation: Array
 
@@ -94,7 +94,7 @@ class Correlated(Model):
 
 
 class Dividends(Model):
-    """Its spots can fall by discrete dividends."""
+    """A model whose spots can fall by discrete dividends."""
 
     dividend_times: tuple[float, ...]
     """When the spots go ex-dividend."""
@@ -103,7 +103,7 @@ class Dividends(Model):
 
     @abstractmethod
     def dividends_on(self, time: float) -> Hashable:
-        """It is equal for two of the `dividend_times` on which the spots fall alike."""
+        """A key that is equal for two of the `dividend_times` on which the spots fall alike."""
 
     @abstractmethod
     def ex_dividend(self, time: float, factors: Array) -> Array:
@@ -111,7 +111,7 @@ class Dividends(Model):
 
 
 class Forwards(Model):
-    """Its spots have forward prices that are known today."""
+    """A model whose spots have forward prices that are known today."""
 
     @abstractmethod
     def forward_factors(self, times: Sequence[float]) -> Array:
@@ -119,7 +119,7 @@ class Forwards(Model):
 
 
 class Calibrated(Model):
-    """It is fitted to quoted surfaces."""
+    """A model that is fitted to quoted surfaces."""
 
     @abstractmethod
     def surface_fits(self) -> list[SurfaceFit]:
@@ -138,7 +138,7 @@ class StochasticVariance(Model):
 
 
 class ShortRate(Model):
-    """Its factors move the whole curve of interest rates."""
+    """A model whose factors move the whole curve of interest rates."""
 
     @abstractmethod
     def swap(self, time: float, swap: Swap, first: int, state: Array) -> Array:
@@ -146,7 +146,7 @@ class ShortRate(Model):
 
 
 class DiscreteTime(Model):
-    """It is defined on some dates alone, so it has no American exercise and no theta."""
+    """A model that is defined on some dates alone, so it has no American exercise and no theta."""
 
     @abstractmethod
     def check_dates(self, times: list[float]) -> None:
@@ -154,7 +154,7 @@ class DiscreteTime(Model):
 
 
 class FiniteStates(DiscreteTime):
-    """It has finitely many states, so expectations are sums. Its one hidden factor is the state's index."""
+    """A model with finitely many states, so expectations are sums. Its one hidden factor is the state's index."""
 
     states: int
 
@@ -172,7 +172,7 @@ class FiniteStates(DiscreteTime):
 
 
 class GivenPaths(DiscreteTime):
-    """It is a fixed sample of paths, of a law that is not known."""
+    """A model that is a fixed sample of paths, of a law that is not known."""
 
     count: int
     values: Array

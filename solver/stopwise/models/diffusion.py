@@ -41,7 +41,7 @@ class Jumps(NamedTuple):
 
 
 class Diffusion(Model):
-    """Its factors follow a diffusion, perhaps with jumps, whose generator it can give."""
+    """A model whose factors follow a diffusion, perhaps with jumps, whose generator it can give."""
 
     scales: tuple[Scale, ...]
     jumps: Jumps | None = None
@@ -58,7 +58,7 @@ class Diffusion(Model):
 
     @abstractmethod
     def coefficients(self, start: float, end: float, coordinates: Sequence[Array]) -> Coefficients:
-        """Their means between two times."""
+        """The generator's coefficients, averaged between two times."""
 
     def coefficients_by_step(self, times: Array, coordinates: Array) -> Array:
         """Of one factor, between each of some falling times and the next: [drift or variance or rate, node, step]."""

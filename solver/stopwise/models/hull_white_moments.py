@@ -49,7 +49,7 @@ class Moments:
         return self._covariances[time]
 
     def covariances(self, times: Array) -> Array:
-        """The same at many times."""
+        """y(t) at many times."""
         starts, _, openings = self._by_stretch
         stretches = starts[1:].searchsorted(times, "right")
         return self._covariance_after(openings[stretches], stretches, (times - starts[stretches])[:, None, None])
@@ -72,7 +72,7 @@ class Moments:
         return self._means[time]
 
     def means(self, times: Array) -> tuple[Array, Array]:
-        """The same at many times: [time, factor] and [time]."""
+        """`mean` at many times: [time, factor] and [time]."""
         from stopwise.models.hull_white_kernel import means  # loads Numba
 
         found = means(self.reversion, *self._by_stretch, times)

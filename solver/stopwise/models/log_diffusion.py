@@ -27,7 +27,7 @@ class DiagonalTransition(Transition):
 
 
 class LogDiffusion(Correlated, ProportionalSpots):
-    """Its factors are the spots, and its transitions are `DiagonalTransition`s, which no shift of a spot changes.
+    """The factors are the spots, and the transitions are `DiagonalTransition`s, which no shift of a spot changes.
 
     Derivatives by its inputs need no code: they are differences of `log_returns` between shifted models, on a few
     points for each span of time.

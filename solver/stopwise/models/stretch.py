@@ -10,7 +10,7 @@ from stopwise.models.protocol import Model, Moved, Transition
 
 
 class Stretch(Transition):
-    """Its first normals give the Brownian increment over the whole, and the `extra` ones the bridge between its ends.
+    """The first normals give the Brownian increment over the stretch, and the `extra` ones the bridge between its ends.
 
     A model may have a faster one, which takes all the parts in one pass.
     """
@@ -57,7 +57,7 @@ class Stretch(Transition):
 
     @cached_property
     def _shapes(self) -> Array:
-        """The same as an orthogonal matrix [part, normal]."""
+        """How the normals share out among the parts, as an orthogonal matrix [part, normal]."""
         along, own, turns = self.bridge
         slopes = np.tril(np.outer(along, np.append(self.years.sum() ** -0.5, -turns[:-1])))
         return slopes + np.diag(own[:-1], 1)

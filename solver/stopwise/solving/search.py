@@ -17,8 +17,8 @@ from stopwise.spec.display import figure
 _FIRST_STEP, _GROWTH, _LONGEST_LEAP = 0.2, 3.0, 8.0
 """The first step, in the unknown's scale; and how far a blind step, and one by the slope, extend the range tried."""
 _PATIENCE, _TOWARDS_LIMIT = 5, 0.75
-"""For so many trials a step goes where the slope says, but only this share of the way to a limit, where prices can be
-slow: a perpetual contract's is, at a rate near 0."""
+"""For `_PATIENCE` trials a step follows the slope, but only `_TOWARDS_LIMIT` of the way to a limit, where prices
+can be slow: a perpetual contract's is, at a rate near 0."""
 _RUNAWAY = 100.0
 """A price that has gone this many times further from the target is followed no more, nor one that much less exact."""
 _LOOSE = 2.0
@@ -194,7 +194,7 @@ class Search:
         except InvalidRequest:
             if not is_beyond:
                 raise
-        if self.trials.allows(value):  # it is the method that fails there
+        if self.trials.allows(value):  # the request is valid there, and the method fails
             edge = (nearest + value) / 2 if abs(value - nearest) > max(self.unknown.scale, abs(nearest)) else nearest
         else:
             edge = nearest

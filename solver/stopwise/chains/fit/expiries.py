@@ -23,7 +23,7 @@ class Expiry:
 
     years: float
     rows: Array
-    """Their places in the chain."""
+    """The quotes' places in the chain."""
     signs: Array
     strikes: Array
     bids: Array

@@ -48,7 +48,7 @@ def premiums(
 
 
 def _times(curve: Forward, ends: Sequence[float], steps: int) -> Array:
-    """They crowd towards today, where the spot may be beside the boundary, and include every change of the inputs."""
+    """The times crowd towards today, where the spot may be beside the boundary, and include each change of an input."""
     expiry = ends[-1]
     graded = expiry * np.sin(np.linspace(0, np.pi / 2, steps + 1)) ** 2
     changes = [*ends, *curve.rate.pillars, *(drop.time for drop in curve.drops)]
