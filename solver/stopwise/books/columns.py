@@ -48,9 +48,9 @@ def pointer(path: Path) -> str:
     return "".join(f"/{key}" for key in path)
 
 
-def find_column(name: str) -> Column | None:
+def find_column(name: str, root: FieldType) -> Column | None:
     path: Path = ()
-    field = request_type()
+    field = root
     for word in name.replace("[", ".").replace("]", "").split("."):
         if (child := field.child(word.strip())) is None:
             return None
@@ -58,11 +58,11 @@ def find_column(name: str) -> Column | None:
     return Column(path, field)
 
 
-def renamed(headings: list[str], options: FileOptions) -> list[str]:
+def renamed(headings: list[str], options: FileOptions, root: FieldType) -> list[str]:
     """As the caller's `columns` say. With no `id`, pandas's index gives it, as it does in a frame."""
     names = list(headings)
     for name, heading in pairs(options.columns).items():
-        if not (find_column(name) or name in ("id", "quantity")):
+        if not (find_column(name, root) or name in ("id", "quantity")):
             raise invalid("", f"The option `columns` names {name[:60]!r}, which is not a field, `id` or `quantity`")
         if not heading or heading not in headings:
             own = ", ".join(map(repr, filter(None, headings)))[:1000]
@@ -71,9 +71,9 @@ def renamed(headings: list[str], options: FileOptions) -> list[str]:
     return ["id", *names[1:]] if names[0] == UNNAMED.format(0) and "id" not in map(squash, names) else names
 
 
-def read_header(names: list[str], row: int, options: FileOptions) -> list[Column | str]:
+def read_header(names: list[str], row: int, options: FileOptions, root: FieldType) -> list[Column | str]:
     """For each name its column, or the name itself for `id`, a blank and the book's own columns."""
-    columns = [_column_of(name) or ("id" if squash(name) == "id" else name) for name in names]
+    columns = [_column_of(name, root) or ("id" if squash(name) == "id" else name) for name in names]
     for name, unit in pairs(options.units).items():
         places = [place for place, each in enumerate(columns) if isinstance(each, Column) and each.name == name]
         column = columns[places[0]] if places else None
@@ -84,20 +84,20 @@ def read_header(names: list[str], row: int, options: FileOptions) -> list[Column
     counts = Counter(column if isinstance(column, str) else column.name for column in columns)
     faults = [f"Column {name!r} appears {count} times" for name, count in counts.items() if name and count > 1]
     faults += ["Two columns are named quantity"] * (sum(squash(name) == "quantity" for name in set(names)) > 1)
-    faults += [fault for column in columns if column and isinstance(column, str) and (fault := _slip(column))]
+    faults += [fault for column in columns if column and isinstance(column, str) and (fault := _slip(column, root))]
     if faults:
         raise InvalidRequest(FieldError(pointer="", detail=f"Row {row}: {fault}") for fault in faults[:MAX_ERRORS])
     return columns
 
 
-def _column_of(heading: str) -> Column | None:
+def _column_of(heading: str, root: FieldType) -> Column | None:
     """A heading such as `model.volatility (%)` names its unit."""
     name = re.sub(r"\(%\)$|%$", "", heading)
-    column = find_column(name) if name else None
+    column = find_column(name, root) if name else None
     return replace(column, unit="percent") if column and name != heading else column
 
 
-def _slip(name: str) -> str | None:
+def _slip(name: str, root: FieldType) -> str | None:
     """Why the name cannot be one of the book's own: taking a misspelt field for a label would change the price."""
     if squash(name) in _USUAL_LABELS:
         return None
@@ -105,12 +105,17 @@ def _slip(name: str) -> str | None:
         return f"Column {name!r} is not a field; name it quantity, or unlike any field if it is a label"
     # A book's own `price` column is no slip for `solve.price`, which does nothing without `solve.for`.
     # Nor is an `issuer` column, which names a company, for a script's second side.
-    fields = [each for each in request_type().dotted_names() if not each.startswith(("solve.", "contract.issuer"))]
+    fields = [each for each in root.dotted_names() if not each.startswith(("solve.", "contract.issuer"))]
     spellings = {squash(each.rpartition(".")[2]): each for each in reversed(fields)} | {squash(f): f for f in fields}
     close = get_close_matches(squash(name), spellings, n=1, cutoff=NEAR_MISS)
     if close:
         return f"Column {name!r} is not a field; name it {spellings[close[0]]}, or unlike any field if it is a label"
-    return f"Column {name!r} is not a field" if "." in name and find_column(name.partition(".")[0]) else None
+    head = name.partition(".")[0]
+    if "." in name and find_column(head, root):
+        return f"Column {name!r} is not a field"
+    if find_column(head, request_type()) and ("." in name or squash(name) == "valuationdate"):
+        return f"Column {name!r} is not a trade's field: a portfolio has one market and one date for all"
+    return None
 
 
 def template(paths: Sequence[Path]) -> tuple[str, list[int]]:

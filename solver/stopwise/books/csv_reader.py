@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 from stopwise.books.cells import cell_value, with_percent_signs
 from stopwise.books.columns import Column, find_column, pointer, read_header, renamed, template
-from stopwise.books.fields import squash
+from stopwise.books.fields import FieldType, request_type, squash
 from stopwise.books.ladders import rungs
 from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount, Expand
 from stopwise.books.rows import QUANTITY, Row, named
@@ -26,10 +26,17 @@ _json = json.JSONEncoder(separators=(",", ":"), default=date.isoformat).encode
 
 
 def read_csv(
-    data: File, options: BookOptions = NO_OPTIONS, check_count: CheckCount = lambda _: None, expand: Expand = rungs
+    data: File,
+    options: BookOptions = NO_OPTIONS,
+    check_count: CheckCount = lambda _: None,
+    expand: Expand = rungs,
+    root: FieldType | None = None,
 ) -> Iterator[Row]:
-    """The rows, numbered as a spreadsheet shows them. A fault of the whole file raises at once."""
-    table, columns = _find_table(data, options)
+    """The rows, numbered as a spreadsheet shows them. A fault of the whole file raises at once.
+
+    Each is a request, unless `root` is the type of something else.
+    """
+    table, columns = _find_table(data, options, root or request_type())
     # The first pass reads to the end, so it also finds a broken quote before any row is priced.
     count, spelling = survey(table, columns, options)
     if not count:
@@ -40,18 +47,18 @@ def read_csv(
     return (rung for trade in trades for rung in expand(trade, options))
 
 
-def _find_table(data: File, options: BookOptions) -> tuple[Table, list[Column | str]]:
+def _find_table(data: File, options: BookOptions, root: FieldType) -> tuple[Table, list[Column | str]]:
     headings = set(pairs(options.columns).values())
 
     def is_field(name: str) -> bool:
-        return name in headings or ("." in name and bool(find_column(name)))
+        return name in headings or ("." in name and bool(find_column(name, root)))
 
-    wanted = "a book needs a row of dotted field names, such as id,model.type,model.spot"
+    wanted = "a book needs a row of dotted field names, such as id,contract.type,contract.strike"
     table = find_table(data, options, is_field, wanted)
-    names = renamed(table.headings, options)
-    if sum(bool(name) and not find_column(name) for name in names) > MAX_LABELS:
+    names = renamed(table.headings, options, root)
+    if sum(bool(name) and not find_column(name, root) for name in names) > MAX_LABELS:
         raise invalid("", f"Row {table.header_row}: More than {MAX_LABELS} columns are not fields")
-    return table, read_header(names, table.header_row, options)
+    return table, read_header(names, table.header_row, options, root)
 
 
 class _RowReader:

@@ -8,8 +8,10 @@ from typing import Any
 
 from stopwise.spec import Request
 from stopwise.spec.contracts import RIGHT_LETTERS
+from stopwise.spec.portfolios import Trade
 
 Schema = dict[str, Any]
+_OF_EVERY_ROW = ("id", "labels", "quantity")
 LARGEST_SHARE = 100
 """Rates, volatilities and levels are capped at this or less, and amounts far above: only the former take a % sign."""
 
@@ -32,7 +34,7 @@ class FieldType:
         self.keywords: dict[str, str] = {squash(word): word for word in words}
         self.keywords |= {letter: word for letter, word in RIGHT_LETTERS.items() if word in words}
         self.is_text = "string" in self.kinds and not words
-        self.is_share = any(each.get("maximum", inf) <= LARGEST_SHARE for each in self._schemas)
+        self.is_share = any(each.get("maximum", inf) <= LARGEST_SHARE or "x-share" in each for each in self._schemas)
 
     @cached_property
     def fields(self) -> dict[str, "FieldType"]:
@@ -62,6 +64,13 @@ class FieldType:
 @cache
 def request_type() -> FieldType:
     return FieldType([_request_schema()])
+
+
+@cache
+def trade_type() -> FieldType:
+    """Of a portfolio's trade, less what every book's row has. Its parts are those of a request."""
+    fields = Trade.model_json_schema()["properties"]
+    return FieldType([{"properties": {name: each for name, each in fields.items() if name not in _OF_EVERY_ROW}}])
 
 
 @cache

@@ -18,7 +18,7 @@ SHIFTS = ("spot_shift", "volatility_shift")
 _FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european", "interval_kind")
 _LAST = ("seconds", "warnings", "error")
 _OF_SOME_CONTRACTS = ("clean_price", "accrued", "yield_to_maturity", "yield_to_worst", "unsettled")
-_BY_PILLAR = ("curve", "forward_curve", "vega_buckets", "forward_deltas")
+BY_PILLAR = ("curve", "forward_curve", "vega_buckets", "forward_deltas")
 _LARGEST_POSITION = 1e300
 """Beyond this a total could leave floating point, which JSON cannot carry."""
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")
@@ -151,7 +151,7 @@ class Totals:
 
 def _total(shifts: Rung, total: _Sum, trades: int) -> dict[str, Any]:
     figures = total.figures
-    greeks = [name for name in figures if f"{name}.std_error" in figures and not name.startswith(_BY_PILLAR)]
+    greeks = [name for name in figures if f"{name}.std_error" in figures and not name.startswith(BY_PILLAR)]
     return {
         "labels": dict(zip(SHIFTS, shifts, strict=False)),
         "positions": total.positions,

@@ -3,23 +3,29 @@
 import csv
 import io
 import json
+import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
 from importlib import import_module
 from math import isfinite, isnan
 from numbers import Real
+from pathlib import Path
 from typing import Any, Self
 
-from pydantic import PrivateAttr
+from pydantic import BaseModel, PrivateAttr
 
 from stopwise.spec.base import listed
 from stopwise.spec.errors import invalid
+from stopwise.spec.portfolios import Trade
 from stopwise.spec.request import Request
 from stopwise.spec.theory import Report
+
+SCENARIO_IDS = ("id", "scenario", "date", "name")
+"""Headings that name a scenario, the best first."""
 
 
 def is_frame(value: Any) -> bool:
@@ -104,11 +110,11 @@ class RowIndex:
         return self if places == list(range(len(self.labels))) else RowIndex(self.labels[places])
 
 
-def book_csv(frame: Any, decimal: str | None) -> tuple[bytes, RowIndex]:
+def book_csv(frame: Any, decimal: str | None, ids: Iterable[str] = ("id",)) -> tuple[bytes, RowIndex]:
     """A frame as a book, and the index of its trades. With no `id` column, ids are the index or else count from 0."""
     named, index = frame_columns(frame, _is_a_books_field), RowIndex.of(frame)
     headings, columns = [name for name, _ in named], [series.to_list() for _, series in named]
-    if not any(name.strip().casefold() == "id" for name in headings):
+    if not any(name.strip().casefold() in ids for name in headings):
         usable = index.labels is not None and (index.labels.is_unique or index.labels.name is not None)
         headings.append("id")
         columns.append(index.labels.to_list() if usable else range(max(map(len, columns), default=0)))
@@ -124,7 +130,25 @@ def book_csv(frame: Any, decimal: str | None) -> tuple[bytes, RowIndex]:
 
 
 def _is_a_books_field(name: str) -> bool:
-    return "." in name or name.strip().casefold().replace(" ", "_") in (*Request.model_fields, "id", "quantity")
+    word = name.strip().casefold().replace(" ", "_")
+    return "." in word or word in (*Request.model_fields, *Trade.model_fields)
+
+
+def split_tables(portfolio: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, bytes], RowIndex]:
+    """A portfolio's other fields, the files of its trades and scenarios if they are tables, and the trades' index."""
+    fields, files, index = dict(portfolio), {}, RowIndex()
+    reading = fields.get("reading")
+    decimal = dict(reading).get("decimal") if isinstance(reading, Mapping | BaseModel) else None
+    for name in ("scenarios", "trades"):
+        if is_frame(table := fields.get(name)):
+            files[name], rows = book_csv(
+                fields.pop(name), decimal, ids=SCENARIO_IDS if name == "scenarios" else ("id",)
+            )
+            index = rows if name == "trades" else index
+        elif isinstance(table, str | os.PathLike | bytes):
+            files[name] = table if isinstance(table, bytes) else Path(table).read_bytes()
+            del fields[name]
+    return fields, files, index
 
 
 class Tabular(Report):

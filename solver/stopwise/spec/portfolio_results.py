@@ -1,10 +1,22 @@
 """What comes back for a portfolio. Amounts are in its currency, for the quantities held."""
 
+from html import escape
+from importlib import import_module
+from typing import Any
+
 from pydantic import Field
 
+from stopwise.spec import portfolio_tables
+from stopwise.spec.books import BY_PILLAR
+from stopwise.spec.display import Table, cause, figure
+from stopwise.spec.frames import Tabular
 from stopwise.spec.problems import Problem
 from stopwise.spec.result import Bucket, Estimate
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
+
+SHOWN_ROWS = 40
+"""Of each table for people. Frames and CSV have them all."""
+WORST_SCENARIOS = 5
 
 ByName = dict[str, Estimate]
 ByPillar = dict[str, list[Bucket]]
@@ -65,7 +77,7 @@ class Totals(Report):
     expected_shortfall: Estimate | None = Field(default=None, description="The mean of the losses down to it.")
 
 
-class PortfolioResult(Totals):
+class PortfolioResult(Totals, Tabular):
     """A portfolio's value, risk and scenarios: in total, by group and by trade."""
 
     currency: str
@@ -79,3 +91,67 @@ class PortfolioResult(Totals):
     version: str = Field(description="Of Stopwise.")
     provenance: Provenance | None = Field(default=None, description=PROVENANCE)
     job_id: str | None = Field(default=None, description="Set by the service.")
+
+    def columns(self, table: str = "trades") -> dict[str, list[Any]]:
+        """One of `trades`, `totals`, `risk`, `trade_risk`, `scenarios` and `pnl`."""
+        header, rows = portfolio_tables.table(table, self.model_dump())
+        columns = list(zip(*rows, strict=True)) or [()] * len(header)
+        return {name: list(cells) for name, cells in zip(header, columns, strict=True)}
+
+    def to_pandas(self, table: str = "trades") -> Any:
+        """That of `trades` has the index of their frame, if they came as one."""
+        return super().to_pandas() if table == "trades" else import_module("pandas").DataFrame(self.columns(table))
+
+    def to_polars(self, table: str = "trades") -> Any:
+        return import_module("polars").DataFrame(self.columns(table), strict=False)
+
+    def tables(self, rows: int | None = SHOWN_ROWS) -> dict[str, Table]:
+        """For people, by title: each figure down to the second digit of its error."""
+
+        def shown(value: float, error: float) -> str:
+            return f"{figure(value, error)} ± {figure(error, error)}"
+
+        def estimate(each: Estimate | None) -> str:
+            return shown(each.value, each.std_error) if each else ""
+
+        def table(title: str, header: list[str], lines: list[list[str]], texts: int = 1) -> tuple[str, Table]:
+            whole = rows is None or len(lines) <= rows
+            title = title if whole else f"{title}: the first {rows} of {len(lines):,}"
+            return title, Table(lines[:rows], header, range(texts, len(header)))
+
+        totals = [
+            [name, f"{each.positions:,}" + f", without {len(each.left_out):,}" * bool(each.left_out)]
+            + [estimate(sum) for sum in (each.total, each.value_at_risk, each.expected_shortfall) if sum]
+            for name, each in [("All", self), *self.groups.items()]
+        ]
+        risk = [
+            [greek, " ".join(filter(None, [factor, other, pillar and f"{pillar:.3g}y"])), shown(value, error)]
+            for greek, factor, other, pillar, value, error in portfolio_tables.risk_rows(
+                self.risk and self.risk.model_dump()
+            )
+            if pillar is not None or greek not in BY_PILLAR  # a flat input's one bucket is its rho or vega again
+        ]
+        worst = sorted(self.scenarios, key=lambda each: each.pnl.value)[: rows and WORST_SCENARIOS]
+        priced = [
+            [trade.id, trade.method or "", shown(trade.value, max(trade.high - trade.value, trade.value - trade.low))]
+            for trade in self.trades
+            if trade.value is not None and trade.low is not None and trade.high is not None
+        ]
+        names = ["Group", "Trades", "Value", "Value at risk", "Expected shortfall"][: max(map(len, totals))]
+        found = [
+            table(f"Totals in {self.currency}, with standard errors", names, totals),
+            table("Risk, for one unit of each factor", ["Greek", "Factor", "Value"], risk, 2),
+            table("Scenarios, from the worst", ["Scenario", "Profit"], [[s.id, estimate(s.pnl)] for s in worst]),
+            table("Trades", ["Id", "Method", "Value"], priced, 2),
+            table("Left out", ["Id", "Why"], [[each.id, cause(each.error)] for each in self.trades if each.error], 2),
+        ]
+        return {title: each for title, each in found if each.rows}
+
+    def __repr__(self) -> str:
+        return f"<PortfolioResult of {self.positions:,} trades, without {len(self.left_out):,}>"
+
+    def __str__(self) -> str:
+        return "\n\n".join(f"{title}\n{table.text()}" for title, table in self.tables().items())
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<h4>{escape(title)}</h4>{table.html()}" for title, table in self.tables().items())

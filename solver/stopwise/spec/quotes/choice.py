@@ -77,7 +77,8 @@ def quoted_by(sheet: Sheet, places: dict[str, int], named: Mapping[str, str], ne
         fix = f"{saying('column', 'volatility')} to imply them, or {saying('column', 'price')} to price at them"
         raise invalid("/options", f"The table has both prices and volatilities; say {fix} {IN_THE_API}")
     else:
-        wanted = given or [name for name in ("last", "implied") if name in places and needed][:1]
+        others: list[str] = [name for name in ("last", "implied") if name in places and needed]
+        wanted = given or others[:1]
         if wanted == ["price"] and set(spread) <= places.keys():
             _refuse_stray_prices(sheet, places)
     if lacking := [name for name in wanted if name not in places]:
