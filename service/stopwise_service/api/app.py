@@ -8,7 +8,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from stopwise import __version__
-from stopwise_service.api import batch_routes, errors, job_routes, other_routes, schema
+from stopwise_service.api import batch_routes, errors, job_routes, other_routes, page_routes, schema
 from stopwise_service.api.observer import Observer
 
 
@@ -26,9 +26,9 @@ def create_app() -> FastAPI:
         separate_input_output_schemas=False,
     )
     app.add_middleware(Observer)
-    for routes in (job_routes, batch_routes, other_routes):
+    for routes in (job_routes, batch_routes, other_routes, page_routes):
         app.include_router(routes.router)
-    app.mount("/static", StaticFiles(directory=other_routes.WEB))
+    app.mount("/static", StaticFiles(directory=page_routes.WEB))
     generated = app.openapi
     app.openapi = cache(lambda: schema.completed(generated()))  # type: ignore[method-assign]
     return app

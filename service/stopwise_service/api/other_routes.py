@@ -1,29 +1,24 @@
-"""The calculator, the probes and the web page."""
+"""The calculator and the probes."""
 
 import asyncio
 import math
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
-from pydantic_core import to_json
 
 import stopwise
-from stopwise.books.chains import with_file
 from stopwise.spec import Bounds, BoundsRequest, parse
 from stopwise.spec.errors import numerical_failures
 from stopwise_service.api import schema
-from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
+from stopwise_service.api.bodies import JSON
 from stopwise_service.api.context import Caller
 from stopwise_service.jobs.runner import Runner
 from stopwise_service.jobs.upkeep import PROBE_SECONDS
 from stopwise_service.problems import RETRY_SOON, Refusal
 from stopwise_service.store.database import DatabaseDown
-
-WEB = Path(__file__).parents[1] / "web"
 
 router = APIRouter()
 
@@ -73,26 +68,3 @@ async def metrics(caller: Caller) -> Response:
     metrics.jobs_queued.set(jobs)
     metrics.rows_queued.set(rows)
     return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-
-@router.get("/", include_in_schema=False)
-async def page() -> Response:
-    return FileResponse(WEB / "index.html")
-
-
-@router.get("/examples.json", include_in_schema=False)
-async def examples() -> dict[str, Any]:
-    return schema.EXAMPLES | schema.OTHER_EXAMPLES
-
-
-@router.post("/quotes.json", include_in_schema=False)
-async def quotes(caller: Caller, http: Request) -> Response:
-    """Reads the table pasted into the page as `stopwise chain` reads a file."""
-
-    def read() -> bytes:
-        request, table = form_parts(http.headers, body, "request", "options")
-        return to_json(with_file(caller.bodies.json(request), table)["options"])
-
-    async with caller.bodies.read(http, caller.owner, MULTIPART) as (_, body):
-        options = await caller.bodies.parsing(caller.owner, read)
-    return Response(options, media_type=JSON)

@@ -5,6 +5,7 @@ import { $ } from "./dom.js";
 export const server = new URL(".", document.baseURI).href.replace(/\/$/, "");
 export const key = () => $("#key").value.trim();
 
+export const SILENT = "The server is not answering.";
 const RETRY_MILLISECONDS = 1000;
 const SILENCE_MILLISECONDS = 20_000; // a stream with no news still sends a ping every 15 seconds
 const UPLOAD_MILLISECONDS = 300_000;
@@ -22,8 +23,9 @@ export async function call(path, { headers, signal = AbortSignal.timeout(SILENCE
   if (/[^ -~]/.test(key())) throw new Problem({ status: 401, detail: "An API key has only plain characters." });
   headers = { ...headers, ...(key() && { Authorization: `Bearer ${key()}` }) };
   const response = await fetch(server + path, { ...options, headers, signal }).catch(() => {
-    throw new Problem({ detail: "The server is not answering." });
+    throw new Problem({ detail: SILENT });
   });
+  if (response.status < 500) dispatchEvent(new Event("answered"));
   if (response.ok) return response;
   const unexplained = { status: response.status, detail: `The server answered ${response.status}.` };
   throw new Problem({ ...unexplained, ...(await response.json().catch(() => ({}))) });
@@ -44,10 +46,11 @@ export async function patiently(attempt, onTrouble, tries = Infinity) {
   }
 }
 
-/** Queues a job or a book. However often it is sent, it is queued once. */
-export function submit(path, body, type, onTrouble) {
-  const once = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  const headers = { "Content-Type": type, "Idempotency-Key": once, Prefer: "wait=0" };
+export const uniqueKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** Queues a job or a book. However often it is sent with the same `once`, it is queued once. A form has no `type`. */
+export function submit(path, body, type, onTrouble, once = uniqueKey()) {
+  const headers = { ...(type && { "Content-Type": type }), "Idempotency-Key": once, Prefer: "wait=0" };
   const send = () => read(path, { method: "POST", body, headers, signal: AbortSignal.timeout(UPLOAD_MILLISECONDS) });
   return patiently(send, onTrouble, UPLOAD_TRIES);
 }

@@ -2,7 +2,8 @@
 
 import { element } from "./dom.js";
 import { percent, words } from "./format.js";
-import { doubt, typed, written } from "./typing.js";
+import { awaited, respell } from "./spelling.js";
+import { doubt, isUnspelt, typed, written } from "./typing.js";
 
 // Characters that fit in a third of the form, and in all of it.
 const NARROW = 11;
@@ -51,7 +52,7 @@ export function box(schema, value, edit) {
   const isLong = text.length > WIDE || text.includes("\n");
   const rows = Math.min(Math.max(text.split("\n").length, Math.ceil(text.length / WIDE)), 8);
   const hint = schema.members[0].type === "object" ? '{"name": …}' : written(schema.default, schema);
-  return element(isLong ? "textarea" : "input", {
+  const control = element(isLong ? "textarea" : "input", {
     ...(isLong && { rows }),
     className: schema.isText ? "" : "value-box", // one that may hold JSON
     value: text,
@@ -60,5 +61,14 @@ export function box(schema, value, edit) {
     autocapitalize: "off",
     autocomplete: "off",
     oninput: ({ target }) => edit(typed(target.value, schema)),
+    onchange: () => control.settle().catch(() => {}), // it is tried again before the request is sent
   });
+  /** Rewrites what was typed as it is read, so that the user sees it. */
+  control.settle = async () => {
+    const text = control.value;
+    if (!isUnspelt(typed(text, schema), schema)) return;
+    const [plain] = await awaited(respell([text]));
+    if (plain.text && control.value === text) edit(typed((control.value = plain.text), schema));
+  };
+  return control;
 }

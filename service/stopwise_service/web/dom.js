@@ -26,11 +26,11 @@ export function table(headings, rows, className = "") {
 }
 
 /** The first rows of `count`, under a name that says so. */
-export const excerpt = (name, count, headings, rows, className) =>
+export const excerpt = (name, count, headings, rows, className, button) =>
   element(
     "div",
     { hidden: !rows.length },
-    element("h3", {}, rows.length < count ? `${name}: the first ${rows.length} of ${count}` : name),
+    element("h3", {}, rows.length < count ? `${name}: the first ${rows.length} of ${count}` : name, button),
     table(headings, rows, className),
   );
 

@@ -6,6 +6,7 @@ import { Form } from "./form.js";
 import { isObject, layOut } from "./format.js";
 import { KINDS, kindOf } from "./kinds.js";
 import { Schema } from "./schema.js";
+import { allRead } from "./spelling.js";
 import * as snippets from "./snippets.js";
 import { slipIn } from "./typing.js";
 
@@ -20,6 +21,10 @@ export class Editor {
     $("#json").oninput = () => onEdit("");
     $("#fields").addEventListener("focusin", ({ target }) => {
       $("#help").textContent = target.closest("[data-help]:not([data-help=''])")?.dataset.help.replaceAll("`", "") ?? "";
+      const isNumber =
+        this.kind === "price" && /^\/(model|contract|discount_spread)/.test(target.id) && target.matches(".value-box");
+      const name = target.ariaLabel ?? target.labels?.[0]?.textContent;
+      Object.assign($("#solve"), { disabled: !isNumber, value: target.id, title: isNumber ? `Solve for ${name}` : "" });
     });
   }
 
@@ -45,6 +50,7 @@ export class Editor {
     this.showSnippet();
     $("#fields").hidden = $("#help").hidden = view !== "form";
     $("#json").hidden = view !== "json";
+    Object.assign($("#solve"), { hidden: view !== "form" || this.kind !== "price", disabled: true });
     $("#snippet").hidden = $("#copy").hidden = !(view in snippets);
     for (const tab of document.querySelectorAll("[data-view]")) tab.ariaPressed = tab.dataset.view === view;
   }
@@ -53,9 +59,25 @@ export class Editor {
     $("#snippet").textContent = snippets[this.#view]?.(this.form.request, KINDS[this.kind], server, key() !== "") ?? "";
   }
 
+  /** Brings the request up to date with whatever the service has yet to read. */
+  async #settle() {
+    await allRead();
+    if (this.#view !== "form") return;
+    for (const control of document.querySelectorAll("#fields :is(input, textarea)")) await control.settle?.();
+  }
+
+  /** Has the number at this pointer solved for. The price to reach starts as the one on show. */
+  solveFor(pointer, price) {
+    const { request, aside } = this.form;
+    request.solve = { price, ...request.solve, for: pointer };
+    this.form.show(request, aside);
+    document.getElementById("/solve/price").select();
+    this.form.onEdit("/solve");
+  }
+
   /** Throws a Problem, and stays, if the JSON view does not hold an object. */
   async switchTo(view) {
-    await $("#quotes")?.settle();
+    await this.#settle();
     const detail = faultIn(this.body);
     if (detail) throw new Problem({ detail });
     this.load(this.draft, view);
@@ -64,7 +86,7 @@ export class Editor {
   /** The body to send, and what the form would have the user know about it. Throws if a box holds broken JSON. */
   async check() {
     if (this.#view === "json") this.load(this.draft, "json", true);
-    await $("#quotes")?.settle();
+    await this.#settle();
     const errors = [...document.querySelectorAll("#fields .value-box")]
       .map(({ id, value }) => ({ pointer: id, detail: /^\s*[[{]/.test(value) && slipIn(value) }))
       .filter(({ detail }) => detail);

@@ -1,6 +1,6 @@
 // Problems, shown beside the fields that they are about, or else above the Price button.
 
-import { key } from "./api.js";
+import { SILENT, call, key } from "./api.js";
 import { $, element, reveal, say } from "./dom.js";
 import { homeOf } from "./form.js";
 import { spoken } from "./format.js";
@@ -8,9 +8,17 @@ import { spoken } from "./format.js";
 const CONTROLS = "input, textarea, select:not(.quiet)";
 const marks = new Map(); // for each message in the form, its pointer and its control
 let count = 0;
+let shown;
+const RETRY_MILLISECONDS = 3000;
+
+// A message goes when its cause does.
+addEventListener("answered", () => shown?.message === SILENT && showProblem());
+$("#key").addEventListener("input", () => shown?.status === 401 && showProblem());
+setInterval(() => shown?.message === SILENT && call("/healthz").catch(() => {}), RETRY_MILLISECONDS);
 
 export function showProblem(problem) {
   mend("");
+  shown = problem;
   const errors = problem?.errors ?? [];
   const homeless = errors.filter((error) => $("#fields").hidden || !mark(error));
   const lines = homeless.map(({ pointer, detail }) => (pointer ? `${spoken(pointer)}: ${detail}` : detail));

@@ -5,6 +5,7 @@ import { action, element, reveal } from "./dom.js";
 import { isObject, words } from "./format.js";
 import { quotes } from "./quotes.js";
 import { Schema } from "./schema.js";
+import { reshaped } from "./shapes.js";
 import { sheet } from "./sheet.js";
 
 const ALWAYS_SHOWN = new Set(["/solver", "/solver/tolerance", "/solver/method", "/outputs", "/style"]);
@@ -57,7 +58,9 @@ export class Form {
         if (name === schema.tag) this.#retype(schema, object, place.pointer);
         store();
         if (name === schema.tag) this.#rebuild(pointer);
-        if (pointer === "/outputs") this.#rebuild(document.activeElement.id);
+        if (pointer !== "/outputs") return;
+        this.#fitSettingsToOutputs();
+        this.#rebuild(document.activeElement.id);
       };
       const part = this.#part(words(name), of, { pointer, value: object[name], set });
       const isNeeded = of.required || (pointer === "/exposure" && [object.outputs].flat().includes(name));
@@ -80,6 +83,16 @@ export class Form {
     if (!folded.size) return shown;
     const summary = element("summary", {}, words([...folded.keys()].join(", ")));
     return [...shown, element("details", {}, summary, element("div", { className: "grid" }, ...folded.values()))];
+  }
+
+  /** The settings of an output that is not asked for would be refused, so they wait until it is asked for again. */
+  #fitSettingsToOutputs() {
+    const waiting = (this.aside["/outputs"] ??= {});
+    for (const name of ["greeks", "exposure"]) {
+      const [from, to] = this.request.outputs?.includes(name) ? [waiting, this.request] : [this.request, waiting];
+      if (name in from) to[name] = from[name];
+      delete from[name];
+    }
   }
 
   /** Sets aside the fields that the object's new type cannot use, and brings back those that it can. */
@@ -167,15 +180,21 @@ export class Form {
     return [...list.map(entry), element("div", { className: "sheet" }, action("+ Add", `Add to ${label}`, add))];
   }
 
-  /** The menu of a value's shapes. Each shape keeps what was last typed into it. */
+  /** The menu of a value's shapes. A new shape starts from the value that was there, and an old one from what it last held. */
   #switcher(label, shapes, present, place, edit) {
     const id = `${place.pointer}:shape`;
     const onchange = ({ target }) => {
       const shape = shapes[target.selectedIndex];
       const kept = ((this.aside[place.pointer] ??= {}).shapes ??= {});
+      // A curve or a matrix that was kept would undo a change made since to the flat value.
+      const isChanged = JSON.stringify(kept[present?.name]) !== JSON.stringify(place.value);
+      if (isChanged && present?.kind === "box") for (const name in kept) delete kept[name];
       kept[present?.name] = place.value;
       this.#chosen.set(place.pointer, shape.name);
-      edit(place.value !== undefined && shape.fits(place.value) ? place.value : kept[shape.name]);
+      const { spot, mean_reversion: speeds } = this.request.model ?? {};
+      const isKept = kept[shape.name] !== undefined && !(place.value !== undefined && shape.fits(place.value));
+      edit(isKept ? kept[shape.name] : reshaped(place.value, shape, [spot ?? speeds].flat().length));
+      kept[shape.name] = structuredClone(place.value);
       this.#rebuild(id);
     };
     const options = shapes.map((each) => new Option(each.name));

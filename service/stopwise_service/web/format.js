@@ -24,6 +24,9 @@ export function ends(interval) {
 
 export const percent = (share) => `${rough(100 * share, 6)}%`;
 
+/** An amount down to the second digit of its error, and that error. */
+export const withError = (value, error) => `${figure(value, error)} ± ${figure(error, error)}`;
+
 /** A date as it was given, or years. */
 export const when = (time) => (typeof time === "string" ? time : `${rough(time)}y`);
 

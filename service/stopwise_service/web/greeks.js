@@ -1,6 +1,8 @@
 // The Greeks as tables, whatever their names: single figures and lists in one, and a table for each matrix.
 
 import { $, element, table } from "./dom.js";
+import { valueAt } from "./calendar.js";
+import { offer } from "./downloads.js";
 import { figure, when, words } from "./format.js";
 import { plotSensitivity } from "./plots.js";
 
@@ -10,13 +12,7 @@ const placeOf = ({ value, std_error, ...place }) => Object.entries(place).filter
 export function showGreeks({ greeks, year_fractions: fractions }, request) {
   if (!greeks) return;
   const { model } = request;
-  const given = (pointer) =>
-    [
-      pointer
-        .split("/")
-        .slice(1)
-        .reduce((part, step) => part?.[step], request),
-    ].flat();
+  const given = (pointer) => [valueAt(request, pointer)].flat();
   const pillars = Object.entries(fractions).filter(([pointer]) => /^\/model\/.*times$/.test(pointer));
   const dates = new Map(pillars.flatMap(([pointer, times]) => times.map((time, index) => [time, given(pointer)[index]])));
   const pillar = (time) => when(dates.get(time) ?? time);
@@ -66,6 +62,17 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
   }
   $("#greeks div").replaceChildren(table(["Per unit of input", "Value", "Std error"], rows));
   $("#matrices div").replaceChildren(...matrices);
+  const records = () =>
+    Object.entries(greeks).flatMap(([greek, held]) =>
+      [held ?? []]
+        .flat()
+        .flatMap((each, index) =>
+          Array.isArray(each)
+            ? each.map((pair, other) => ({ greek, of: `${axis(index)}, ${axis(other)}`, ...pair }))
+            : { greek, of: Array.isArray(held) ? label(greek, each, index) : null, ...each },
+        ),
+    );
+  for (const card of ["greeks", "matrices"]) offer(card, records, "greeks");
   $("#greeks").hidden = false;
   $("#matrices").hidden = !matrices.length;
   plotSensitivity(greeks, model.spot, label);

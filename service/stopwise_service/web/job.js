@@ -1,6 +1,6 @@
 // The job on show. It ends only when the service ends it or the user cancels it, and a reload picks it up again.
 
-import { Problem, follow, patiently, read, submit } from "./api.js";
+import { Problem, follow, patiently, read, submit, uniqueKey } from "./api.js";
 import { $, say } from "./dom.js";
 import { rough } from "./format.js";
 import { keep, recall } from "./kept.js";
@@ -8,31 +8,38 @@ import { KINDS } from "./kinds.js";
 import * as results from "./results.js";
 
 const STAGES = { fitting: "Fitting the policy…", certifying: "Narrowing the interval…", outputs: "Computing the outputs…" };
-let shown; // `body`, `kind`, `remarks`, `started` and `id`. News of any other job is dropped.
+let shown; // `body`, `kind`, `remarks`, `started`, `once` and `id`. News of any other job is dropped.
 let accepted; // the promise of its id, until it has ended
+let offered; // the body that is on its way to replace it
 
 /** The body that the result on show belongs to. */
 export const pricedBody = () => shown?.body;
 
-export async function price(request) {
-  if (accepted && shown.body === request.body) return;
-  const replaced = accepted;
-  const job = { ...request, started: Date.now() };
+const send = (job) => {
   const { path, queue = path } = KINDS[job.kind];
-  const sent = submit(queue, job.body, "application/json", () => showTrouble(job));
-  const watching = watch(
-    job,
-    sent.then((answer) => answer.job_id ?? answer.id),
-  ); // a job, or already its result
-  const tell = (earlier) => earlier?.status === "cancelled" && say("#replaced", "The earlier job was cancelled.");
-  if (replaced) stop(replaced, "The earlier job", "#replaced").then(tell);
-  await watching;
+  const sent = submit(queue, job.body, "application/json", () => showTrouble(job), job.once);
+  return sent.then((answer) => answer.job_id ?? answer.id); // a job, or already its result
+};
+
+export async function price(request) {
+  if ((accepted && shown.body === request.body) || offered === request.body) return;
+  const replaced = accepted;
+  const job = { ...request, started: Date.now(), once: uniqueKey() };
+  const sent = send(job);
+  if (replaced) {
+    // The running job makes way only for one that the service has taken.
+    offered = request.body;
+    await sent.finally(() => (offered = undefined));
+    const tell = (earlier) => earlier?.status === "cancelled" && say("#replaced", "The earlier job was cancelled.");
+    stop(replaced, "The earlier job", "#replaced").then(tell);
+  }
+  await watch(job, sent);
 }
 
 /** Follows the job that this tab showed last, unless it is on show already. */
 export async function resume() {
   const job = recall("job");
-  if (job && !shown) await watch(job, Promise.resolve(job.id));
+  if (job && !shown) await watch(job, job.id ? Promise.resolve(job.id) : send(job));
 }
 
 export async function cancel() {
@@ -74,6 +81,7 @@ async function watch(job, promisedId) {
   tick();
   try {
     const isNew = !job.id;
+    keep("job", job); // after a reload it is sent again, under the same key
     job.id = await promisedId;
     if (job !== shown) return;
     keep("job", job);
@@ -88,7 +96,7 @@ async function watch(job, promisedId) {
     else results.showStatus("Cancelled");
   } catch (problem) {
     if (job !== shown) return;
-    if (problem.status !== 401) keep("job"); // with the key, it can still be picked up
+    if (problem.status !== 401 || !job.id) keep("job"); // with the key, it can still be picked up
     results.clear({ kind: job.kind });
     results.showStatus("Not priced");
     shown = undefined;

@@ -1,6 +1,6 @@
 // Joins the editor, the examples, the job and the book.
 
-import { read } from "./api.js";
+import { Problem, SILENT, patiently, read } from "./api.js";
 import * as book from "./book.js";
 import { $ } from "./dom.js";
 import { Editor } from "./editor.js";
@@ -96,14 +96,15 @@ async function track(working) {
 const resume = () => track(Promise.all([job.resume(), book.resume()]));
 
 async function start() {
+  const tell = () => showProblem(new Problem({ detail: SILENT }));
   const [
     {
       components: { schemas },
     },
     examples,
-  ] = await Promise.all(["/openapi.json", "/examples.json"].map((path) => read(path)));
+  ] = await Promise.all(["/openapi.json", "/examples.json"].map((path) => patiently(() => read(path), tell)));
   editor = new Editor(schemas, edited);
-  results.describeWith(new Schema(schemas, schemas.Theory));
+  results.describeWith((name) => new Schema(schemas, schemas[name]));
   const bodies = Object.entries(examples).map(([name, example]) => [name, JSON.stringify(withOutputs(example))]);
   originals = { ...Object.fromEntries(bodies), ...recall("links") };
 
@@ -117,6 +118,7 @@ async function start() {
     tab.onclick = showingProblems(() => editor.switchTo(tab.dataset.view));
   }
   $("#request").onsubmit = showingProblems(async () => track(job.price(await editor.check())));
+  $("#solve").onclick = ({ target }) => editor.solveFor(target.value, results.priceOnShow());
   $("#cancel").onclick = job.cancel;
   $("#key").oninput = () => editor.showSnippet();
   $("#key").onchange = () => resume().catch(showProblem);

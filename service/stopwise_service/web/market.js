@@ -1,10 +1,16 @@
 // The results that answer market quotes: a chain and a calibration. Each says whether it met its tolerance.
 
+import { calendarOf } from "./calendar.js";
 import { $, element, excerpt } from "./dom.js";
+import { csvButton } from "./downloads.js";
 import { figure, layOut, rough, when, words } from "./format.js";
 import { plotSmiles } from "./plots.js";
 
-const MOST_ROWS = 500; // in a table; the whole result has the rest
+const MOST_ROWS = 500; // in a table; its CSV has them all
+const SWAPTION = {
+  ...{ type: "swaption", side: "payer", notional: 1_000_000, fixed_rate: 0.04, schedule: { start: 1, end: 6, count: 5 } },
+  exercise: { style: "bermudan", dates: [1, 2, 3, 4, 5] },
+};
 const FINEST_GREEK = 1e-3; // of the column's largest
 const FINEST = 1e-6; // no cell needs more digits than this
 
@@ -24,7 +30,35 @@ const spread = (value, low, high, scale = 1, unit = "") => {
   return `${within(scale * value, error, unit)} ± ${within(error, error)}`;
 };
 
-export function showChain({ labels, warnings, ...result }) {
+/** A link to a request with this model. Its contract is only a start, for the user to change. */
+function modelPart(model, { valuation_date, day_count }) {
+  const bare = JSON.parse(JSON.stringify(model, (_, value) => value ?? undefined));
+  const contract =
+    "spot" in model
+      ? { type: "vanilla", right: "put", strike: [model.spot].flat()[0], exercise: { style: "american", expiry: 1 } }
+      : SWAPTION;
+  const href = `#request=${encodeURIComponent(JSON.stringify({ valuation_date: valuation_date?.slice(0, 10), day_count, model: bare, contract }))}`;
+  return [
+    element("h3", {}, "The model, ready for a request: ", element("a", { href }, "Price with this model")),
+    element("pre", { tabIndex: 0 }, layOut(bare, { width: 80 })),
+  ];
+}
+
+/** A table of whatever fields the records have. */
+function recordsPart(title, name, records) {
+  const names = Object.keys(records?.[0] ?? {});
+  const cells = (record) => names.map((each) => (typeof record[each] === "number" ? rough(record[each], 7) : `${record[each]}`));
+  return excerpt(
+    title,
+    records?.length,
+    names.map(words),
+    (records ?? []).slice(0, MOST_ROWS).map(cells),
+    "",
+    csvButton(name, () => records),
+  );
+}
+
+export function showChain({ labels, warnings, forwards, unmet, model, ...result }, request) {
   const columns = Object.entries(result).filter(([, cells]) => Array.isArray(cells));
   const rows = result.error.map((_, index) => ({
     index,
@@ -48,28 +82,44 @@ export function showChain({ labels, warnings, ...result }) {
       (name) => row[name] !== null && within(row[name], Math.max(row[`${name}_std_error`], FINEST_GREEK * largest[name])),
     ),
   ];
+  const labelsOf = (index) =>
+    Object.entries(labels).map(([name, cells]) => [name in result ? `label.${name}` : name, cells[index]]);
+  const download = () =>
+    csvButton("chain", () => rows.map(({ index, ...row }) => ({ ...Object.fromEntries(labelsOf(index)), ...row })));
   showRows(
+    recordsPart("Forwards", "forwards", forwards),
+    ...(model ? modelPart(model, request) : []),
+    recordsPart("Quotes that the model does not meet", "unmet", unmet),
     excerpt(
       "Failed rows",
       failed.length,
       [...names, "Why"],
       failed.slice(0, MOST_ROWS).map((row) => [...terms(row), row.error]),
       "prose failed",
+      !priced.length && download(),
     ),
     excerpt(
       "Priced rows",
       priced.length,
       [...names, "Price", "Volatility", ...greeks.map(words)],
       priced.slice(0, MOST_ROWS).map(figures),
+      "",
+      download(),
     ),
   );
   const known = priced.filter((row) => row.volatility !== null);
   plotSmiles(
-    known.map((row) => ({ series: when(row.expiry), x: row.strike, dot: row.volatility, open: row.right === "put" })),
+    known.map((row) => ({
+      series: when(row.expiry),
+      x: row.strike,
+      dot: row.volatility,
+      right: row.right,
+      open: row.right === "put",
+    })),
     {
       across: "Strike",
       up: implied ? "Implied volatility" : "Volatility",
-      note: "A filled dot is a call, and an open one a put.",
+      note: "Calls have filled dots and a solid line, and puts open dots and a dashed one.",
     },
   );
   const wide = priced.filter((row) => !row.converged).length;
@@ -87,30 +137,34 @@ export function showChain({ labels, warnings, ...result }) {
   return priced.length > 0 && !wide;
 }
 
-export function showCalibration({ model, quotes, converged, worst_error: worst, root_mean_square_error: typical }, { surface }) {
+export function showCalibration({ model, quotes, converged, worst_error: worst, root_mean_square_error: typical }, request) {
+  const [{ surface }, { tick }] = [request, calendarOf(request)];
+  const dateOf = tick ?? when;
   const [scale, unit] = surface ? [100, "points"] : [10_000, "basis points"];
   const scaled = (share) => figure(scale * share, 0.01);
   const line = ({ expiry, strike, quoted, fitted, error, met }) => [
-    when(expiry),
+    dateOf(expiry),
     rough(strike, 6),
     ...[quoted, fitted, error].map(scaled),
     met ? "Yes" : "No",
   ];
   showRows(
-    element("h3", {}, "The model, ready for a request"),
-    element("pre", { tabIndex: 0 }, layOut(JSON.parse(JSON.stringify(model, (_, value) => value ?? undefined)), { width: 80 })),
+    ...modelPart(model, request),
     excerpt(
       `Volatilities, in ${unit}`,
       quotes.length,
       ["Expiry", "Strike", "Quoted", "Fitted", "Error", "Met"],
       quotes.slice(0, MOST_ROWS).map(line),
+      "",
+      csvButton("quotes", () => quotes.map((quote) => ({ date: tick?.(quote.expiry), ...quote }))),
     ),
   );
-  const place = ({ expiry, strike }) => (surface ? { series: when(expiry), x: strike } : { series: "", x: expiry });
+  const place = ({ expiry, strike }) => (surface ? { series: dateOf(expiry), x: strike } : { series: "", x: expiry });
   plotSmiles(
     quotes.map((quote) => ({ ...place(quote), dot: quote.quoted, line: quote.fitted })),
     {
-      across: surface ? "Strike" : "Expiry, in years",
+      across: surface ? "Strike" : tick ? "Expiry" : "Expiry, in years",
+      tick: surface ? undefined : tick,
       up: surface ? "Implied volatility" : "Normal volatility",
       note: "The dots are the quotes, and the lines the model.",
     },

@@ -1,6 +1,7 @@
 // The plots, drawn by Chart.js, each in the card with its name.
 
 import { $ } from "./dom.js";
+import { offer } from "./downloads.js";
 import { figure, halfWidth, percent, rough, words } from "./format.js";
 
 const style = getComputedStyle(document.body);
@@ -16,7 +17,9 @@ Object.assign(Chart.defaults.font, { family: style.fontFamily, size: 11 });
 Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 10 });
 Chart.defaults.plugins.legend.display = false;
 
-function draw(name, type, data, options) {
+/** `records` gives the numbers behind the plot. */
+export function draw(name, records, type, data, options) {
+  offer(name, records);
   const canvas = $(`#${name} canvas`);
   $(`#${name}`).hidden = false;
   Chart.getChart(canvas)?.destroy();
@@ -26,7 +29,17 @@ function draw(name, type, data, options) {
 const axis = (text, more = {}) => ({ type: "linear", title: { display: true, text, padding: 0 }, ...more });
 const inPercent = { callback: percent };
 const noGrid = { grid: { display: false } };
-const inYears = ([{ parsed }]) => `${rough(parsed.x)} years`;
+const onDate =
+  (calendar) =>
+  ([{ parsed }]) =>
+    calendar.when(parsed.x);
+const timeAxis = (calendar, more) =>
+  axis(calendar.axis, {
+    ...noGrid,
+    ...more,
+    ticks: { includeBounds: false, maxRotation: 0, ...(calendar.tick && { callback: calendar.tick }) },
+  });
+const dated = (calendar, entries) => () => entries.map(({ time, ...rest }) => ({ ...calendar.stamp(time), ...rest }));
 /** Chart.js alone would round every number to three decimals. */
 const tooltip = (write, title) => ({
   tooltip: {
@@ -49,7 +62,7 @@ export function plotNarrowing(steps) {
     (y, { dataIndex }) => figure(y, halfWidth(steps[dataIndex].interval)),
     ([{ parsed }]) => `After ${rough(parsed.x, 2)} s`,
   );
-  draw("narrowing", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
+  draw("narrowing", () => steps, "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
 }
 
 export function plotBudget({ error_budget: budget, interval }) {
@@ -58,7 +71,13 @@ export function plotBudget({ error_budget: budget, interval }) {
   const datasets = [{ data: Object.values(budget), backgroundColor: ACCENT, borderRadius: 3, maxBarThickness: 26 }];
   const ticks = { maxTicksLimit: 4, callback: (value) => rough(value, 2) };
   const scales = { x: axis("Added to the half-width", { min: 0, ticks }), y: noGrid };
-  draw("budget", "bar", { labels, datasets }, { indexAxis: "y", scales, plugins: tooltip((part) => rough(part, 2)) });
+  draw(
+    "budget",
+    () => [budget],
+    "bar",
+    { labels, datasets },
+    { indexAxis: "y", scales, plugins: tooltip((part) => rough(part, 2)) },
+  );
 }
 
 /** Chart.js would size every bar by the closest two dates, which around a dividend are one instant. */
@@ -69,11 +88,11 @@ function barsByDate(dates, data) {
 }
 
 /** From now to the last date, with room for its bar. */
-function years(dates) {
+function years(dates, calendar) {
   const [first, last] = [dates[0].time, dates.at(-1).time || 1];
   const room = (0.5 * last) / Math.max(dates.length, 8);
   const range = { min: first < room ? -room : 0, max: last + room };
-  return axis("Years from now", { ...range, ...noGrid, offset: false, ticks: { includeBounds: false } });
+  return timeAxis(calendar, { ...range, offset: false });
 }
 
 /** What the region's line through the market leaves unchanged, beyond what `variable` itself says. */
@@ -86,7 +105,7 @@ function heldFixed({ model, contract }) {
   return held.length ? ` Held fixed: ${held.join(", and ")}.` : "";
 }
 
-export function plotRegion(card, { dates, variable }, request) {
+export function plotRegion(card, { dates, variable }, request, calendar) {
   const bands = dates.flatMap((date) => date.region);
   const edges = bands.flatMap(({ low, high }) => [low, high]).filter((end) => end !== null);
   const [name] = variable.split(",");
@@ -117,7 +136,7 @@ export function plotRegion(card, { dates, variable }, request) {
       fade.addColorStop(at, color);
     return fade;
   };
-  const x = years(dates);
+  const x = years(dates, calendar);
   const line = {
     type: "line",
     borderColor: SECOND,
@@ -127,6 +146,8 @@ export function plotRegion(card, { dates, variable }, request) {
     pointRadius: 0,
     pointStyle: "line",
   };
+  // An American report lists only some of the instants, and exercise is open between them too.
+  const isContinuous = dates.length > 1 && request.contract.exercise?.style === "american";
   const datasets =
     spot === undefined ? [] : [{ label: "Today's spot", data: [x.min, x.max].map((time) => ({ x: time, y: spot })), ...line }];
   for (let index = 0; dates.some((date) => date.region[index]); index++) {
@@ -135,7 +156,13 @@ export function plotRegion(card, { dates, variable }, request) {
       y: band ? [band.low ?? min, band.high ?? max] : null,
       band,
     }));
-    datasets.push({ ...barsByDate(dates, bars), backgroundColor, hoverBackgroundColor: backgroundColor });
+    const edge = (end, fill) => ({
+      type: "line",
+      data: bars.map((bar) => ({ ...bar, y: bar.y?.[end] ?? null })),
+      ...{ fill, backgroundColor, borderWidth: 0, pointRadius: 0, pointHitRadius: 8, order: 1 },
+    });
+    if (isContinuous) datasets.push(edge(1, "+1"), edge(0, false));
+    else datasets.push({ ...barsByDate(dates, bars), backgroundColor, hoverBackgroundColor: backgroundColor });
   }
   const span = ({ low, high }) =>
     [low !== null && `above ${rough(low, 6)}`, high !== null && `below ${rough(high, 6)}`].filter(Boolean).join(" and ") ||
@@ -145,12 +172,13 @@ export function plotRegion(card, { dates, variable }, request) {
     display: spot !== undefined,
     labels: { usePointStyle: true, filter: ({ text }) => text },
   };
-  const plugins = { legend, ...tooltip((y, { raw }) => (raw.band ? `Exercise ${span(raw.band)}` : `${y}`), inYears) };
+  const plugins = { legend, ...tooltip((y, { raw }) => (raw.band ? `Exercise ${span(raw.band)}` : `${y}`), onDate(calendar)) };
   const y = axis(name === "S" ? "Spot, S" : words(name), { min, max, ticks: { includeBounds: false } });
-  draw(card, "bar", { datasets }, { scales: { x, y }, plugins });
+  const bounds = dates.flatMap(({ time, region }) => region.map((band) => ({ time, ...band })));
+  draw(card, dated(calendar, bounds), "bar", { datasets }, { scales: { x, y }, plugins });
 }
 
-export function plotProbabilities(card, { dates }) {
+export function plotProbabilities(card, { dates }, calendar) {
   let total = 0;
   const soFar = dates.map((date) => ({ x: date.time, y: (total += date.probability) }));
   const line = { type: "line", stepped: true, borderColor: SECOND, backgroundColor: SECOND, borderWidth: 2, pointRadius: 0 };
@@ -165,20 +193,22 @@ export function plotProbabilities(card, { dates }) {
     },
   ];
   const share = (color) => ({ min: 0, ticks: { ...inPercent, color, maxTicksLimit: 6 } });
-  const scales = { x: years(dates), y: share(ACCENT), total: { ...share(SECOND), ...noGrid, position: "right" } };
-  draw(card, "bar", { datasets }, { scales, plugins: { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, inYears) } });
+  const scales = { x: years(dates, calendar), y: share(ACCENT), total: { ...share(SECOND), ...noGrid, position: "right" } };
+  const plugins = { ...withLegend, ...tooltip((y) => `${rough(100 * y, 3)}%`, onDate(calendar)) };
+  const chances = dates.map(({ time, probability }, index) => ({ time, probability, by_then: soFar[index].y }));
+  draw(card, dated(calendar, chances), "bar", { datasets }, { scales, plugins });
 }
 
-export function plotVolumes(card, volumes) {
+export function plotVolumes(card, volumes, calendar) {
   const data = volumes.map(({ time, value }) => ({ x: time, y: value }));
   const write = (y, { dataIndex }) => `${rough(y)} ± ${rough(volumes[dataIndex].std_error, 2)}`;
-  const options = { scales: { x: years(volumes), y: axis("Volume") }, plugins: tooltip(write, inYears) };
-  draw(card, "bar", { datasets: [barsByDate(volumes, data)] }, options);
+  const options = { scales: { x: years(volumes, calendar), y: axis("Volume") }, plugins: tooltip(write, onDate(calendar)) };
+  draw(card, dated(calendar, volumes), "bar", { datasets: [barsByDate(volumes, data)] }, options);
 }
 
 const stroke = (color) => ({ borderColor: color, backgroundColor: color, borderWidth: 2 });
 
-export function plotExposure({ dates, level }) {
+export function plotExposure(card, { dates, level }, calendar) {
   const series = (label, color, y) => ({
     label,
     data: dates.map((date) => ({ x: date.time, y: y(date) })),
@@ -190,33 +220,51 @@ export function plotExposure({ dates, level }) {
     series("Negative, discounted", MUTED, (date) => date.discounted_negative.value),
     series(`${percent(level)} quantile`, SECOND, (date) => date.quantile),
   ];
-  const scales = { x: axis("Years from now", { min: 0, ...noGrid }), y: axis("Exposure") };
-  const plugins = { ...withLegend, ...tooltip((y) => rough(y), inYears) };
-  draw("exposure", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
+  const scales = { x: timeAxis(calendar, { min: 0 }), y: axis("Exposure") };
+  const plugins = { ...withLegend, ...tooltip((y) => rough(y), onDate(calendar)) };
+  draw(card, dated(calendar, dates), "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
 }
 
-/** Each point has its `series`, `x` and a `dot`, which may be `open`. The line follows `line`, or else the dots. */
-export function plotSmiles(points, { across, up, note }) {
+/** Each point has its `series`, `x` and a `dot`, which may be `open`. A line follows `line`, or else the dots of one kind. */
+export function plotSmiles(points, { across, up, note, tick }) {
   if (!points.length) return;
   const datasets = [...Map.groupBy(points, (point) => point.series)].flatMap(([label, group], index) => {
     const color = SERIES[index % SERIES.length];
-    const trace = (y) =>
-      group.toSorted((a, b) => a.x - b.x).map((point) => ({ x: point.x, y: point[y] ?? point.dot, open: point.open }));
+    const trace = (y, some = group) =>
+      some.toSorted((a, b) => a.x - b.x).map((point) => ({ x: point.x, y: point[y] ?? point.dot, open: point.open }));
     const pointBackgroundColor = ({ raw }) => (raw?.open ? "white" : color);
     return [
       { label, data: trace("dot"), ...stroke(color), borderWidth: 1.5, pointBackgroundColor, showLine: false },
-      { label, data: trace("line"), ...stroke(color), pointRadius: 0, pointHitRadius: 0, order: 1 },
+      ...[false, true].map((open) => ({
+        label,
+        data: trace(
+          "line",
+          group.filter((point) => Boolean(point.open) === open),
+        ),
+        ...{ ...stroke(color), borderDash: open ? [4, 3] : [], pointRadius: 0, pointHitRadius: 0, order: 1 },
+      })),
     ];
   });
   const legend = {
     ...withLegend.legend,
     onClick: null,
-    labels: { filter: ({ text, datasetIndex }) => text && datasetIndex % 2 },
+    labels: { filter: ({ text, datasetIndex }) => text && datasetIndex % 3 === 1 },
   };
-  const plugins = { legend, ...tooltip(percent, ([{ parsed }]) => `${across}: ${rough(parsed.x, 6)}`) };
-  const scales = { x: axis(across, { ...noGrid, grace: "2%" }), y: axis(up, { ticks: inPercent, grace: "5%" }) };
+  const plugins = { legend, ...tooltip(percent, ([{ parsed }]) => `${across}: ${tick?.(parsed.x) ?? rough(parsed.x, 6)}`) };
+  const scales = {
+    x: axis(across, { ...noGrid, grace: "2%", ...(tick && { ticks: { callback: tick } }) }),
+    y: axis(up, { ticks: inPercent, grace: "5%" }),
+  };
   $("#smile .note").textContent = note;
-  draw("smile", "line", { datasets }, { scales, plugins });
+  const records = () =>
+    points.map(({ series, x, dot, line, right }) => ({
+      expiry: series || null,
+      [across]: tick?.(x) ?? x,
+      right,
+      volatility: dot,
+      fitted: line,
+    }));
+  draw("smile", records, "line", { datasets }, { scales, plugins });
 }
 
 /** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */
@@ -234,7 +282,13 @@ export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
       (y) => rough(y),
       ([{ parsed }]) => `Spot ${percent(parsed.x)}`,
     );
-    return draw("sensitivity", "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
+    return draw(
+      "sensitivity",
+      () => data.map(({ x, y }) => ({ spot_move: x, change_in_price: y })),
+      "line",
+      { datasets },
+      { scales, plugins, interaction: { mode: "index", intersect: false } },
+    );
   }
   const bars = (name, backgroundColor, data) => ({ label: name, data, backgroundColor, maxBarThickness: 28 });
   const byPillar = !delta.length && curve?.length;
@@ -262,5 +316,7 @@ export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
   const x = axis(byPillar ? "Pillar" : delta.length ? "Asset" : "Factor", { type: "category", ...noGrid });
   const labels = datasets[0].data.map((_, index) => label(byPillar ? "curve" : "delta", byPillar ? curve[index] : {}, index));
   const plugins = { ...withLegend, ...tooltip((y) => rough(y)) };
-  draw("sensitivity", "bar", { labels, datasets }, { scales: { x, y: axis("Change in price") }, plugins });
+  const records = () =>
+    labels.map((name, index) => ({ name, ...Object.fromEntries(datasets.map((each) => [each.label, each.data[index]])) }));
+  draw("sensitivity", records, "bar", { labels, datasets }, { scales: { x, y: axis("Change in price") }, plugins });
 }

@@ -45,6 +45,8 @@ export function quotes(place, kept, edit, request) {
     kept.text = box.value;
     edit(place.value);
   };
+  // Several rows are a table of their own, and take the place of the old one.
+  box.addEventListener("paste", ({ clipboardData }) => clipboardData.getData("text").trim().includes("\n") && box.select());
   /** Brings the request up to date with the text. */
   box.settle = async () => {
     if (!isUnread(kept)) return;

@@ -1,7 +1,10 @@
 // The right-hand side: the price so far, then the whole result.
 
+import { calendarOf } from "./calendar.js";
 import { $, element, say } from "./dom.js";
-import { ends, figure, halfWidth, layOut, percent, rough, words } from "./format.js";
+import { saveReport } from "./downloads.js";
+import { showingProblems } from "./errors.js";
+import { ends, figure, halfWidth, layOut, percent, rough, spoken, words } from "./format.js";
 import { showGreeks } from "./greeks.js";
 import { showCalibration, showChain } from "./market.js";
 import { plotBudget, plotExposure, plotNarrowing, plotProbabilities, plotRegion, plotVolumes } from "./plots.js";
@@ -12,18 +15,19 @@ const FINEST = 1e-7; // of the price: no tile needs more digits than this
 const CHOICES = ["exercise", "issuer", "calls", "puts", "conversion_ratio"]; // a contract with none is its own European
 const KINDS = { boundary: "bound", grid: "estimate" }; // for the intervals that earlier releases stored without one
 let steps = [];
-let theorySchema;
+let schemaOf; // by its name in the OpenAPI document
+let shown; // the `request`, its `result` and their `kind`
 
 /** Each fills its card in index.html and unhides it, if the result has its part. A new output adds a card and a line. */
 const CARDS = [
-  (result, request) => plotExercise("", sides(result, request).holder, request),
-  (result, request) => plotExercise("issuer-", sides(result, request).issuer, request),
-  ({ inventory }) => inventory?.volumes.length && plotVolumes("volumes", inventory.volumes),
-  ({ inventory }) => inventory?.forward_deltas.length && plotVolumes("hedge", inventory.forward_deltas),
-  ({ exposure }) => exposure && plotExposure(exposure),
+  (result, request, calendar) => plotExercise("", sides(result, request).holder, request, calendar),
+  (result, request, calendar) => plotExercise("issuer-", sides(result, request).issuer, request, calendar),
+  ({ inventory }, _, calendar) => inventory?.volumes.length && plotVolumes("volumes", inventory.volumes, calendar),
+  ({ inventory }, _, calendar) => inventory?.forward_deltas.length && plotVolumes("hedge", inventory.forward_deltas, calendar),
+  ({ exposure }, _, calendar) => exposure && plotExposure("exposure", exposure, calendar),
   showGreeks,
   plotBudget,
-  (result) => showTheory(result, theorySchema),
+  (result) => showTheory(result, schemaOf("Theory")),
 ];
 
 /** The exercise report of each side that has dates. Where only the issuer may stop, the report is the issuer's. */
@@ -34,13 +38,17 @@ function sides({ exercise }, { contract }) {
   return { holder, issuer };
 }
 
-function plotExercise(prefix, side, request) {
+function plotExercise(prefix, side, request, calendar) {
   if (!side) return;
-  plotRegion(`${prefix}region`, side, request);
-  plotProbabilities(`${prefix}probabilities`, side);
+  plotRegion(`${prefix}region`, side, request, calendar);
+  plotProbabilities(`${prefix}probabilities`, side, calendar);
 }
 
-export const describeWith = (schema) => (theorySchema = schema);
+export const describeWith = (schemas) => (schemaOf = schemas);
+
+export const priceOnShow = () => (shown?.kind === "price" ? Number(rough(shown.result.price, 6)) : undefined);
+
+$("#report").onclick = showingProblems(() => saveReport(shown));
 
 export function showStatus(text, good = false) {
   if (text !== $("#status").textContent) say("#status", text).classList.toggle("good", good);
@@ -51,7 +59,7 @@ const notices = (texts) => texts.map((text) => element("p", { className: "notice
 /** `remarks` are the form's, about the request that is being priced. */
 export function clear({ kind, remarks = [] }) {
   $("#summary h2").textContent = words(kind);
-  steps = [];
+  [steps, shown, $("#report").hidden] = [[], undefined, true];
   for (const card of document.querySelectorAll("#results > :not(#summary)")) card.hidden = true;
   for (const part of ["#interval", "#facts"]) $(part).replaceChildren();
   $("#warnings").replaceChildren(...notices(remarks));
@@ -72,7 +80,8 @@ export function showResult(result, request, kind) {
   );
   $("#warnings").append(...notices(result.warnings));
   $("#raw pre").textContent = layOut(result, { width: 100 });
-  $("#raw").hidden = false;
+  $("#raw").hidden = $("#report").hidden = false;
+  shown = { kind, request, result };
 }
 
 function showPrice(result, request) {
@@ -81,8 +90,25 @@ function showPrice(result, request) {
   const tile = ([name, value, ...notes]) =>
     element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note))));
   $("#facts").replaceChildren(...facts(result, request).map(tile));
-  for (const fill of CARDS) fill(result, request);
+  if (result.solution) showSolution(result, request);
+  const calendar = calendarOf(request, result.year_fractions);
+  for (const fill of CARDS) fill(result, request, calendar);
   return result.converged;
+}
+
+/** What was solved for is the answer, so it takes the price's place, with the schema's words for its unit and period. */
+function showSolution({ solution: { value, low, high } }, request) {
+  const steps = request.solve.for.split("/").slice(1);
+  const field = schemaOf("Request").at(steps, request);
+  const [scale, unit] = field?.isShare ? [100, "%"] : [1, ""];
+  const doubt = scale * Math.max(high - value, value - low);
+  $("#summary h2").firstChild.replaceWith(spoken(steps.slice(steps.length > 1).join("/")));
+  $("#value").replaceChildren(
+    `${figure(scale * value, doubt)}${unit} `,
+    element("small", {}, `± ${figure(doubt, doubt)}${unit}`),
+  );
+  const meaning = field?.description.replaceAll("`", "") ?? "";
+  $("#interval").textContent = `${meaning} It gives a price of ${request.solve.price}. ${$("#interval").textContent}`;
 }
 
 /** The price need not be the interval's midpoint. */
@@ -117,9 +143,8 @@ function facts(result, { contract }) {
   const noise = STD_ERRORS * (european?.std_error ?? 0);
   const [premium, premiumError] = [price - european?.value, reach(result) + noise];
   const [premiumText, premiumNote] = european ? within(premium, premiumError) : [];
-  const doubt = solution && Math.max(solution.high - solution.value, solution.value - solution.low);
   return [
-    solution && ["Solution", figure(solution.value, doubt), `± ${figure(doubt, doubt)}`],
+    solution && ["Price", ...within(price, reach(result)), "at this solution"],
     clean != null && ["Clean price", ...within(clean, reach(result))],
     accrued != null && ["Accrued", within(accrued, reach(result))[0]],
     result.yield_to_maturity != null && ["Yield to maturity", `${(100 * result.yield_to_maturity).toFixed(3)}%`],

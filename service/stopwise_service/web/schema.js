@@ -40,9 +40,24 @@ export class Schema {
     return this.members.every((member) => member.type === "string");
   }
 
+  /** In a box that may hold a list, 100,105 could be two numbers. */
+  get takesSpellings() {
+    return !this.items && this.members.some(({ type, format }) => ["number", "integer"].includes(type) || format === "date");
+  }
+
+  get takesPercent() {
+    return this.members.some((member) => member.type === "number" && (member.maximum <= LARGEST_SHARE || member["x-share"]));
+  }
+
+  /** Whether people think of it as a percentage. */
   get isShare() {
-    const capped = ({ type, maximum }) => type === "number" && maximum <= LARGEST_SHARE;
-    return this.members.some(capped) && !/^years|variance/i.test(this.description);
+    return this.takesPercent && !/^years|variance/i.test(this.description);
+  }
+
+  /** Of the part of `value` at these steps. */
+  at([step, ...rest], value) {
+    if (step === undefined) return this;
+    return (Array.isArray(value) ? this.items : this.fields(value ?? {}).get(step))?.at(rest, value?.[step]);
   }
 
   get unit() {

@@ -3,6 +3,8 @@
 import { box } from "./controls.js";
 import { action, element } from "./dom.js";
 import { isPlain, words } from "./format.js";
+import { blockOf, pasteInto } from "./pasting.js";
+import { awaited, respell } from "./spelling.js";
 import { doubt, typed } from "./typing.js";
 
 const MOST_CELLS = 3000; // beyond this the page would be slow, and the value is shown as JSON
@@ -86,34 +88,41 @@ export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }
   }
 
   function paste(event, top, left) {
-    const text = event.clipboardData.getData("text").replace(/[\r\n]+$/, "");
-    if (!/[\t\n]/.test(text)) return;
+    let block = blockOf(event.clipboardData.getData("text"), !cell(top, left)[1]?.isText);
+    if (!block) return;
     event.preventDefault();
-    let block = text
-      .split(/\r?\n/)
-      .filter((line) => line.trim())
-      .map((line) => line.trimEnd().split("\t"));
-    if (!cell(top, left)[1]?.isText)
-      block = block.slice(
-        Math.max(
-          block.findIndex((cells) => /\d/.test(cells)),
-          0,
-        ),
-      ); // headings
     if (names?.length === 1 && block.length === 1) block = block[0].map((each) => [each]);
-    if (left + longest(block) > names?.length) {
-      question.textContent = `Nothing was pasted: it has ${longest(block)} columns, and there is room for ${names.length - left}.`;
-      return;
+    if (names) {
+      const used = block.reduce((most, cells) => Math.max(most, cells.findLastIndex(Boolean) + 1), 1);
+      block = block.map((cells) => cells.slice(0, Math.max(used, names.length - left)));
+      if (left + used > names.length) {
+        question.textContent = `Nothing was pasted: it has ${used} columns, and there is room for ${names.length - left}.`;
+        return;
+      }
     }
-    reshape(top, left, () => {
-      if (!names && !top && !left) rows = []; // a whole matrix or surface takes the place of the old one
-      block.forEach((cells, down) =>
-        cells.forEach((each, across) => {
-          const [, of] = cell(top + down, left + across);
-          (rows[top + down] ??= [])[left + across] = of && typed(each, of);
-        }),
-      );
-    });
+    // An empty row that runs across the whole grid holds no place.
+    if (!left && longest(block) >= (names?.length ?? 2)) block = block.filter((cells) => cells.some(Boolean));
+    awaited(fill(block, top, left));
+  }
+
+  /** The service reads the block as one table, so that its cells settle each other's spelling. */
+  async function fill(block, top, left, dateOrder) {
+    const texts = block.flat();
+    const plain = await respell(texts, dateOrder).catch((problem) => texts.map(() => ({ error: problem.message })));
+    const { error } = plain.find((each) => each.error) ?? {};
+    if (error) {
+      const order = (name, label) => action(label, `Paste with the ${label}`, () => awaited(fill(block, top, left, name)));
+      const choices = !dateOrder && error.includes("dmy") ? [order("dmy", "day first"), order("mdy", "month first")] : [];
+      return question.replaceChildren(`Nothing was pasted: ${error.replaceAll("`", "")} `, ...choices);
+    }
+    let next = 0;
+    const read = (text, row, column) => {
+      const [[, of], { text: spelt = text, missing }] = [cell(row, column), plain[next++]];
+      const isHole = missing && corner && row && column;
+      return of && !isHole ? typed(of.takesSpellings ? spelt : text, of) : undefined;
+    };
+    const values = block.map((cells, down) => cells.map((text, across) => read(text, top + down, left + across)));
+    reshape(top, left, () => pasteInto(rows, values, top, left, { first: corner ? 1 : 0, isMatrix: !names }));
   }
 
   function input(row, column) {

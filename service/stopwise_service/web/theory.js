@@ -1,6 +1,7 @@
 // The method that ran, and each block of `theory` with the schema's own words for it.
 
 import { $, element, table } from "./dom.js";
+import { offer } from "./downloads.js";
 import { isObject, rough, words } from "./format.js";
 
 const MOST_ENTRIES = 3; // of a list of numbers; the whole result has the rest
@@ -62,5 +63,6 @@ export function showTheory(result, schema) {
     : "No theoretical bound applies to this run.";
   $("#theory h2 small").textContent = methodOf(result);
   $("#theory div").replaceChildren(element("p", { className: "note" }, note), ...blocks.map(fold));
+  offer("theory", () => [result.theory]);
   $("#theory").hidden = false;
 }

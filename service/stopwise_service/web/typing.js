@@ -4,7 +4,6 @@ import { isObject, isPlain, layOut, percent } from "./format.js";
 
 const WIDE = 40; // characters that fit across the form
 const NUMBER = /^([-+]?(?:\d+\.?\d*|\.\d+))(?:e([-+]?\d+))? ?(%?)$/i;
-const DECIMAL_COMMA = /^[-+]?(0,\d+|\d+,(\d\d?|\d{4,})) ?%?$/; // 1,250 could be either, so it is refused
 const SEPARATOR = /,\s+|\s*[;|\t\n]\s*/;
 // Rates from 50% and other shares from 200% are likelier to be percentages without their sign.
 const LARGE_RATE = 0.5;
@@ -17,17 +16,20 @@ export function written(value, schema) {
   return layOut(value, { width: isFlat ? Infinity : WIDE });
 }
 
-/** What cannot be read goes as text: a date is right that way, and anything else gets the service's error. */
+/** Reads only plain numbers. The rest goes as text: an ISO date is right that way, and `respell` reads other spellings. */
 export function typed(text, schema) {
   text = text.trim();
   if (text === "" || schema.isText) return text || undefined;
   if (/^[[{]|^(true|false)$/.test(text)) return slipIn(text) ? text : JSON.parse(text);
   if (schema.items && SEPARATOR.test(text)) return text.split(SEPARATOR).map((item) => typed(item, schema.items));
-  const pointed = !schema.items && DECIMAL_COMMA.test(text) ? text.replace(",", ".") : text;
-  const [, digits, exponent = 0, sign] = pointed.replace("−", "-").match(NUMBER) ?? [];
+  const [, digits, exponent = 0, sign] = text.match(NUMBER) ?? [];
   const number = Number(`${digits}e${exponent - (sign ? 2 : 0)}`); // 7% is then the very number that 0.07 is
-  return Math.abs(number) <= Number.MAX_SAFE_INTEGER && (!sign || schema.isShare) ? number : text;
+  return Math.abs(number) <= Number.MAX_SAFE_INTEGER && (!sign || schema.takesPercent) ? number : text;
 }
+
+/** Whether the value is text that may be a number or a date in the user's own spelling. */
+export const isUnspelt = (value, schema) =>
+  typeof value === "string" && /\d/.test(value) && !/^\d{4}-\d\d-\d\d$|^[[{]/.test(value) && schema.takesSpellings;
 
 /** A question about a number that is valid, but seldom meant. */
 export function doubt(value, schema) {

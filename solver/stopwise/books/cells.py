@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -10,7 +11,8 @@ import jiter
 
 from stopwise.books.fields import FieldType, squash
 from stopwise.spec.base import MAX_YEARS
-from stopwise.spec.spelling import Spelling
+from stopwise.spec.quotes.cells import is_blank
+from stopwise.spec.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, votes
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {"number": "a number", "integer": "a whole number", "date": "a date", "boolean": "true or false"}
@@ -20,6 +22,27 @@ _LONGEST_QUOTE = 60
 def entries(text: str) -> list[str]:
     """The parts of `100|105` or `100; 105`, with no-break spaces and full-width characters as plain ones."""
     return [entry.strip() for entry in re.split(r"[|;]", unicodedata.normalize("NFKC", text))]
+
+
+def respelt(texts: list[str], usual: DecimalMark, date_order: DateOrder | None) -> list[dict[str, Any]]:
+    """Cells that belong together, each as plain `text`, as `missing`, or with the `error` that it is ambiguous."""
+    counts = Counter(plain := [unicodedata.normalize("NFKC", text).strip() for text in texts])
+    spelling = Spelling(None, date_order).or_as_shown(
+        votes(counts, number_readings), votes(counts, date_readings), usual
+    )
+
+    def read(text: str) -> dict[str, Any]:
+        try:
+            if day := spelling.date(text):
+                return {"text": day.isoformat()}
+            if (number := spelling.number(text)) is not None:
+                return {"text": f"{number.scaleb(2):f}%" if text.endswith("%") else f"{number:f}"}
+        except ValueError as error:
+            return {"error": str(error).partition(";")[0]}
+        return {"missing": is_blank(text) or text == "#N/A"}
+
+    found = {text: read(text) for text in counts}
+    return [found[text] for text in plain]
 
 
 def with_percent_signs(text: str) -> str:

@@ -25,6 +25,12 @@ Strikes = Annotated[
     Annotated[Row, AsList] | Annotated[list[Row], _EXPIRIES, Tag("<table>")],
     by_shape(_nesting, "a list of numbers, or one such list for each time"),
 ]
+_Shares = Annotated[list[Annotated[PositiveAmount, Field(json_schema_extra={"x-share": True})]], _STRIKES]
+"""Books and the page take these with a % sign."""
+Moneyness = Annotated[
+    Annotated[_Shares, AsList] | Annotated[list[_Shares], _EXPIRIES, Tag("<table>")],
+    by_shape(_nesting, "a list of numbers, or one such list for each time"),
+]
 Quote = Annotated[Number, Field(gt=0, le=10)]
 
 
@@ -35,8 +41,8 @@ class Surface(Spec):
         description="Expiries, rising and after now: years or ISO dates."
     )
     strikes: Strikes | None = Field(default=None, description="In currency units: one list, or one for each time.")
-    moneyness: Strikes | None = Field(default=None, description="Strikes as shares of the spot; 0.9 is 90%.")
-    forward_moneyness: Strikes | None = Field(default=None, description="Strikes as shares of each expiry's forward.")
+    moneyness: Moneyness | None = Field(default=None, description="Strikes as shares of the spot; 0.9 is 90%.")
+    forward_moneyness: Moneyness | None = Field(default=None, description="Strikes as shares of each expiry's forward.")
     values: Annotated[list[Annotated[list[Quote | None], _STRIKES]], _EXPIRIES] = Field(
         description="Per √year, as [time][strike]; 0.2 is 20%. A null is a hole."
     )

@@ -1,6 +1,9 @@
 """What a user does on the page."""
 
+import csv
+import io
 import json
+from pathlib import Path
 
 from playwright.sync_api import expect
 
@@ -21,14 +24,27 @@ def press(page, name):
 
 def request_in(page):
     press(page, "JSON")
+    expect(page.locator("#json")).to_be_visible()
     request = json.loads(page.input_value("#json"))
     press(page, "Form")
+    expect(page.locator("#json")).to_be_hidden()
     return request
 
 
 def paste(page, pointer, text):
     page.evaluate("text => navigator.clipboard.writeText(text)", text)
     field(page, pointer).press("Control+V")
+    page.evaluate("import(new URL('static/spelling.js', location)).then(({allRead}) => allRead()).then(() => {})")
+
+
+def downloaded(page, button):
+    with page.expect_download() as download:
+        press(page, button)
+    return Path(download.value.path()).read_text(encoding="utf-8-sig")
+
+
+def rows_downloaded(page, name):
+    return list(csv.DictReader(io.StringIO(downloaded(page, f"Download {name} as CSV"))))
 
 
 def copied(page, button):

@@ -101,7 +101,7 @@ def test_curves_dividends_and_dates_have_rows_by_keyboard_and_a_curve_goes_flat_
     assert request_in(page)["model"]["rate"] == curve
     paste(page, "/model/rate/times/0", "1\t2\t3\n")
     expect(part(page, "/model/rate")).to_contain_text("Nothing was pasted: it has 3 columns")
-    paste(page, "/model/rate/times/0", "EUR curve\r\n\r\nYears\tRate\r\n0,5\t3,1%\r\n1\t3.2%\r\n2\t0,033\r\n")
+    paste(page, "/model/rate/times/0", "EUR curve\r\n\r\nYears\tRate\r\n0,5\t3,1%\r\n1\t3,2%\r\n2\t0,033\r\n")
     assert request_in(page)["model"]["rate"] == {"times": [0.5, 1, 2], "values": [0.031, 0.032, 0.033]}
 
 

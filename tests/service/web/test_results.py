@@ -118,7 +118,7 @@ def test_tooltips_matrices_buckets_and_any_block_of_theory_are_laid_out_from_the
     expect(page.locator("#theory tbody tr")).to_have_text(["Order2", "Error: in time0.5"])
 
 
-def test_a_solution_has_its_tile(visit, server):
+def test_a_solution_is_the_headline_with_its_name_and_period(visit, server):
     page = visit(server)
     page.select_option("#example", "par-coupon")
     field(page, "/solve/price").fill("98")
@@ -126,7 +126,9 @@ def test_a_solution_has_its_tile(visit, server):
     result = result_in(page)
     assert abs(result["price"] - 98) < 0.1
     expect(page.locator("#results h2:visible", has_text="Where")).to_have_text("Where the issuer calls")
-    expect(tile(page, "Solution").first).to_contain_text(f"{result['solution']['value']:.6f}"[:5])
+    expect(page.locator("#summary h2")).to_contain_text("Coupon")
+    expect(page.locator("#value")).to_contain_text(f"{100 * result['solution']['value']:.6f}"[:3])
+    expect(page.locator("#interval")).to_contain_text("paid on each coupon date. It gives a price of 98.")
 
 
 def test_a_swing_shows_its_volumes_and_its_intrinsic_and_extrinsic_values(visit, server):
