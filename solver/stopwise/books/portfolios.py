@@ -36,7 +36,7 @@ def with_files(request: Any, files: Mapping[str, File]) -> dict[str, Any]:
         raise invalid("/reading", f"With no table of trades, this takes no `columns`, and `units` only of {MOVES}")
     found = {name: value for name, value in request.items() if name != "reading"}
     if "trades" in files:
-        options = BookOptions(**dict(reading) | {"units": units})
+        options = parse(BookOptions, dict(reading) | {"units": units})
         found["trades"] = _within("/trades", lambda: list(_trades(files["trades"], options)))
     if "scenarios" in files:  # `sheet` is the trades', so that one workbook can hold both
         own = reading.model_copy(update={"sheet": None}) if "trades" in files else reading

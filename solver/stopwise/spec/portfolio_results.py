@@ -127,7 +127,7 @@ class PortfolioResult(Totals, Tabular):
         risk = [
             [greek, " ".join(filter(None, [factor, other, pillar and f"{pillar:.3g}y"])), shown(value, error)]
             for greek, factor, other, pillar, value, error in portfolio_tables.risk_rows(
-                self.risk and self.risk.model_dump()
+                self.risk.model_dump() if self.risk else None
             )
             if pillar is not None or greek not in BY_PILLAR  # a flat input's one bucket is its rho or vega again
         ]
