@@ -65,11 +65,10 @@ def _between(job: Job, price: Pricer, pair: list[Coarsening]) -> tuple[str, Valu
     """Also half of the distance between the two prices."""
     deal, found = job.deal, []
     absolute, relative = ((1 - _ROUNDING_SHARE) * each or None for each in deal.tolerances)
-    solver = deal.request.solver.model_copy(update={"tolerance": absolute, "relative_tolerance": relative})
-    finer = replace(deal, request=deal.request.model_copy(update={"solver": solver}))
+    finer = deal.with_solver(tolerance=absolute, relative_tolerance=relative)
     for rounding, _, _ in pair:
         # The first may take half of the time that is left.
-        early = 0.0 if rounding.outward else max(solver.max_seconds - job.seconds, 0.0) / 2
+        early = 0.0 if rounding.outward else max(deal.solver.max_seconds - job.seconds, 0.0) / 2
         part = Job(finer.rounded(rounding), job.executor, None, job.began - early)
         job.run("certifying", [])  # reports the progress so far
         found.append(price(part))

@@ -41,13 +41,13 @@ class Regularity(Enum):
 
     @property
     def ratio(self) -> float:
-        """Of one grid's cells to the next's. Nested grids can share the node that causes a rough error."""
-        return 1.5 if self is Regularity.CLOSE else 1.87 if self is Regularity.ROUGH else 2.0
+        """Of one grid's cells to the next's. Nested grids can share the node that causes an irregular error."""
+        return {"SMOOTH": 2.0, "UNEVEN": 2.13, "ROUGH": 1.87, "CLOSE": 1.5}[self.name]
 
     @property
     def gain(self) -> float:
         """By how much an error of second order falls from one grid to the next."""
-        return self.ratio**2 if self is Regularity.CLOSE else 4.0
+        return self.ratio**2
 
 
 class Limit(NamedTuple):

@@ -61,7 +61,7 @@ def union(regions: Iterable[Band]) -> list[Band]:
 
 
 def between(axis: Array, index: int, share: float) -> float:
-    """That share of the way to this point from the one before."""
+    """The level at a share of the way to a point from the one before."""
     return float(axis[index - 1] + share * (axis[index] - axis[index - 1]))
 
 
@@ -70,7 +70,7 @@ def crossing(advantage: Array, index: int) -> float:
     before, after = advantage[index - 1], advantage[index]
     if before * after:
         return float(before / (before - after)) if before * after < 0 else 0.5
-    # It stays at zero on one side, so the crossing is found from the slope on the other.
+    # The advantage stays at zero on one side, so the crossing is found from the slope on the other.
     slope = np.gradient(advantage)[min(index + 1, len(advantage) - 1) if after else max(index - 2, 0)]
     return float(np.clip(1 - after / slope if after else -before / slope, 0, 1)) if slope else 0.5
 

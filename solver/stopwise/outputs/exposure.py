@@ -15,13 +15,13 @@ def exposure_report(
     deal: Deal, means: Array, errors: Array, quantiles: Array, quantile_errors: Array | None = None
 ) -> Exposure:
     """`means` and `errors` are [date, positive or negative]. On dates beyond them, nothing is left of the contract."""
-    assert deal.request.exposure
+    assert deal.exposure
     rows = np.zeros((len(deal.exposure_times), 6))
     signed = means.clip([0, -np.inf], [np.inf, 0])
     spreads = np.zeros(len(means)) if quantile_errors is None else quantile_errors
     rows[: len(means)] = np.column_stack([signed, errors, quantiles, spreads]) + 0.0
     return Exposure(
-        level=deal.request.exposure.quantile,
+        level=deal.exposure.quantile,
         dates=[
             ExposureDate(
                 time=time,

@@ -48,7 +48,7 @@ class Sensitivity(NamedTuple):
 
 def wanted(deal: Deal) -> list[Sensitivity]:
     """All that the request asks for and the model has. Cross-gamma brings gamma along, which is its diagonal."""
-    if "greeks" not in deal.request.outputs:
+    if "greeks" not in deal.outputs:
         return []
     only = _only(deal)
     names = only and {*only, *(["gamma"] if "cross_gamma" in only else [])}
@@ -84,7 +84,7 @@ def _sensitivities(deal: Deal) -> Iterator[Sensitivity]:
 
 def tolerance(deal: Deal) -> float | None:
     """The relative standard error that the request sets for the Greeks, if any."""
-    return deal.request.greeks.relative_tolerance if deal.request.greeks else None
+    return deal.greeks.relative_tolerance if deal.greeks else None
 
 
 def aims(deal: Deal, default: Mapping[str, float] = AIMS) -> Mapping[str, float]:
@@ -176,7 +176,7 @@ def warnings(deal: Deal, greeks: Greeks | None) -> Iterator[str]:
 
 
 def _only(deal: Deal) -> list[GreekName] | None:
-    return deal.request.greeks.only if deal.request.greeks else None
+    return deal.greeks.only if deal.greeks else None
 
 
 def _flattened(value: Any) -> list[Estimate]:

@@ -96,7 +96,7 @@ def interval_of(deal: Deal, price: PriceInterval, kind: IntervalKind | None = No
         low=price.low + 0.0,
         high=price.high + 0.0,
         kind=kind or ("estimate" if isinstance(price, Enclosure) else "confidence"),
-        confidence=deal.request.solver.confidence,
+        confidence=deal.solver.confidence,
         covers="policy_value" if deal.on_own_paths else "price",
     )
 
@@ -126,12 +126,12 @@ def _smoothed(surfaces: Sequence[SurfaceFit]) -> list[str]:
 
 
 def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
-    solver, half_width, wanted = deal.request.solver, found.price.half_width, deal.tolerance(found.price.centre)
+    solver, half_width, wanted = deal.solver, found.price.half_width, deal.tolerance(found.price.centre)
     settings = {**found.settings, "method": method}
     if solver.tolerance is None and solver.relative_tolerance is None:
         settings["tolerance"] = min(wanted, 1e15) or None
     warnings = [*deal.warnings, *_smoothed(found.surfaces), *found.warnings, *greeks.warnings(deal, found.greeks)]
-    if any(getattr(found, output) is None for output in deal.request.outputs):
+    if any(getattr(found, output) is None for output in deal.outputs):
         warnings.append("max_seconds ran out before all the outputs were computed.")
     if half_width > wanted:
         warnings.append(f"The half-width is {half_width:.3g}, above the tolerance of {wanted:.3g}: {found.limit}.")

@@ -20,12 +20,12 @@ _ROUNDING = 1e-11
 
 def has_integral(deal: Deal) -> bool:
     """Whether a European is a plain call or put under Heston, with no output that needs a grid's solution."""
-    request, model = deal.request, deal.model
+    model = deal.model
     if not isinstance(model, Heston):
         return False
     constant, slope = positive_part(deal.script.payoff.root) or (0.0, 0.0)
     regular = deal.horizon > 0 and model.given.vol_of_vol >= _LEAST_VOL_OF_VOL and -np.inf < constant * slope < 0
-    return regular and is_plain(deal) and set(request.outputs) <= {"exposure"}
+    return regular and is_plain(deal) and set(deal.outputs) <= {"exposure"}
 
 
 def by_integral(deal: Deal) -> Valuation | None:

@@ -37,7 +37,7 @@ class Analytic(Method):
         return with_exposure(job, valuation)
 
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
-        return [None if deal.request.exposure else self._value(deal) for deal in deals]
+        return [None if deal.exposure else self._value(deal) for deal in deals]
 
     def takes(self, options: Options) -> Array | bool:
         return not options.american
@@ -55,7 +55,7 @@ class Analytic(Method):
 
 
 def _is_lognormal(deal: Deal) -> bool:
-    if "exercise" in deal.request.outputs or not (vanilla := vanilla_of(deal)):
+    if "exercise" in deal.outputs or not (vanilla := vanilla_of(deal)):
         return False
     periods = vanilla.options.periods
     return len(periods) == 1 or not periods[periods[:, END] <= deal.horizon + SAME_TIME, CASH].any()

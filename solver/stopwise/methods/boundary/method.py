@@ -40,7 +40,7 @@ class Boundary(Method):
         return with_exposure(job, valuation)
 
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
-        return [None if self.refusal(deal) or deal.request.exposure else _value(deal) for deal in deals]
+        return [None if self.refusal(deal) or deal.exposure else _value(deal) for deal in deals]
 
     def takes(self, options: Options) -> Array | bool:
         return options.flat() & options.american
@@ -63,6 +63,6 @@ def _value(deal: Deal) -> Valuation | None:
     nodes, value, excess, shortfall, reach, quadrature = result[DETAILS:].tolist()
     amounts = {"value": value, "excess": excess, "shortfall": shortfall, "quadrature": quadrature}
     bound = BoundaryBound(nodes=int(nodes), reach=reach, **{name: vanilla.quantity * x for name, x in amounts.items()})
-    exercise = exercise_report(vanilla.options, depths) if "exercise" in deal.request.outputs else None
+    exercise = exercise_report(vanilla.options, depths) if "exercise" in deal.outputs else None
     limit = "the boundary's residual falls no further with more nodes"
     return valuation_of(deal, vanilla, result, Theory(boundary=bound), [], exercise=exercise, limit=limit)

@@ -39,7 +39,7 @@ def interpolate(to_coefficients: Array, depths: Array, root_times: Array) -> Arr
 
 @kernel
 def panels(put: Put, depths: Array, spot: float) -> Array:
-    """Their edges in w, where s = expiry w² (3 - 2w).
+    """The panels' edges in w, where s = expiry w² (3 - 2w).
 
     From a spot beside the boundary the integrand rises within moments, so the first panel is quartered until it does.
     """

@@ -62,7 +62,7 @@ class Grid(Method):
         return with_exposure(job, valuation)
 
     def price_many(self, deals: Sequence[Deal]) -> list[Valuation | None]:
-        found = [_plain(deal) if _is_plain(deal) and not deal.request.exposure else None for deal in deals]
+        found = [_plain(deal) if _is_plain(deal) and not deal.exposure else None for deal in deals]
         return [each if each and _converged(deal, each) else None for deal, each in zip(deals, found, strict=True)]
 
     def takes(self, options: Options) -> Array | bool:
@@ -90,7 +90,7 @@ class Grid(Method):
 def with_exposure(job: Job, valuation: Valuation) -> Valuation:
     """If the request asks. It has grids of its own, so it goes with the price of any method."""
     priced, saved = len(valuation.theory.grid.values) - 1 if valuation.theory.grid else 0, b""
-    while job.deal.request.exposure and (
+    while job.deal.exposure and (
         found := job.run("outputs", [partial(_exposure, job.deal, priced, saved)], exposure.OVERTIME)
     ):
         if not isinstance(saved := found[0], bytes):
@@ -105,7 +105,7 @@ def _exposure(deal: Deal, priced: int, saved: bytes) -> Exposure | bytes:
 
 
 def _is_plain(deal: Deal) -> bool:
-    return "exercise" not in deal.request.outputs and vanilla_of(deal) is not None
+    return "exercise" not in deal.outputs and vanilla_of(deal) is not None
 
 
 def _converged(deal: Deal, found: Valuation) -> bool:
@@ -128,6 +128,6 @@ def _advance(deal: Deal, progress: Progress) -> Progress:
     try:
         return advance(deal, progress)
     except InvalidRequest:
-        if deal.request.solver.method == Grid.name:
+        if deal.solver.method == Grid.name:
             raise
         return Progress(finished=True)  # a formula may fail at nodes that no path reaches

@@ -35,9 +35,9 @@ _REGRESSION_SECONDS, _TYPICAL_PRICE = (0.15, 2.0), 0.1
 """What regression takes on two or three axes at the default tolerance, for a price of this share of the spot: with
 exact steps, and with a bias to measure. The second is set high, since the grid's Greeks are then far finer."""
 _TYPICAL_DATES = 48
-"""Beyond so many, an inventory's regression slows in proportion to them."""
+"""Beyond so many dates, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
-"""With more, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
+"""With more forwards, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
 _ON_A_RIDGE = 0.01
 """As a share of the price, the regression gets no narrower than this where several assets are exercised on ridges."""
 _MARGIN = 1.5
@@ -83,7 +83,9 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         values = np.array([reading.holding[0] for reading in readings])
         holding = limit(values[-4:], layout.regularity)
         holding = holding._replace(error=max(holding.error, layout.least_error(level) * abs(holding.value)))
-        if np.ptp(values) <= ROUNDING * abs(values[-1]) and not (readings[-1].ended or layout.frame.certain.all()):
+        if np.ptp(values) <= ROUNDING * abs(values[-1]) and not (
+            readings[-1].ended or len(layout.dates) == 1 or layout.frame.certain.all()
+        ):
             if layout.may_hide and not variant:  # grids that see nothing agree, so their agreement shows nothing
                 return
             holding = holding._replace(error=holding.error + BEYOND_THE_SEARCH * deal.scale)
@@ -98,9 +100,7 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
             yield _Price(enclosure, exercised, (deal.script.sign * values).tolist(), bool(called))
         only_way = layout.regularity is Regularity.CLOSE and (layout.ridges or bool(layout.states))
         irregular = layout.regularity is Regularity.ROUGH or not (holding.settling or only_way)
-        if shortfall <= 1 or (
-            irregular and deal.request.solver.method == "auto" and _hopeless(layout, level, shortfall)
-        ):
+        if shortfall <= 1 or (irregular and deal.solver.method == "auto" and _hopeless(layout, level, shortfall)):
             return
         level += 1
 
@@ -115,7 +115,7 @@ def _regression_is_faster(layout: Layout, level: int) -> bool:
     biases = bool(deal.model.longest_step) + bool(deal.grid_order)
     most_biases = 1 if deal.model.assets > 1 else 0
     suited = len(layout.axes) > 1 and biases <= most_biases and not (deal.windows or layout.frame.model.jumps)
-    if deal.request.solver.method != "auto" or not suited:
+    if deal.solver.method != "auto" or not suited:
         return False
     tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)
     dates = max(len(deal.decisions) / _TYPICAL_DATES, 1) if deal.script.inventory else 1
@@ -123,7 +123,8 @@ def _regression_is_faster(layout: Layout, level: int) -> bool:
 
 
 def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:
-    """Whether the next grid is dear, and the one that would do too dear even if the error falls threefold on each."""
+    """Whether the next grid would outlast a task, and reaching the tolerance would take too long even if the error
+    fell threefold from each grid to the next."""
     needed = level + (min(max(round(log(shortfall, 3)), 1), 9) if isfinite(shortfall) else 9)
     return seconds(layout, level + 1) > TASK_SECONDS and seconds(layout, needed) > _HANDOVER_SECONDS
 
@@ -168,16 +169,16 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
         for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
             estimate = Estimate(value=european.enclosure.centre + 0.0, std_error=european.enclosure.half_width)
             yield (valuation := replace(valuation, european=estimate))
-            # It is not worth a finer grid than the price was, nor a second run of seconds.
+            # The European is not worth a finer grid than the price was, nor a second run of seconds.
             dear = seconds(layout_of(deal), len(european.values)) > _HANDOVER_SECONDS
             if len(european.values) >= len(price.values) or dear:
                 break
-    if "exercise" in deal.request.outputs:
+    if "exercise" in deal.outputs:
         report = runs.kept(
             "exercise", lambda: exercise_report(runs, len(price.values) - 1, price.exercised, price.called)
         )
         yield (valuation := replace(valuation, exercise=report))
-    if "greeks" in deal.request.outputs:
+    if "greeks" in deal.outputs:
         many = valuation.inventory and len(valuation.inventory.forward_deltas) > _MOST_SHIFTED_FORWARDS
         known = as_greeks(deal, valuation.inventory) if many else {}
         finder = GridGreeks(runs, layout_of(deal), price.exercised, price.called)

@@ -12,6 +12,7 @@ from stopwise import spec
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.tree import Node
 from stopwise.contracts.script import Script
+from stopwise.market.curves import ZERO
 from stopwise.methods.vanilla.options import (
     DELTA,
     DETAILS,
@@ -35,21 +36,8 @@ from stopwise.spec.theory import Theory
 
 # The kernels know these fields alone. Any other must have its default, so that a new term is never priced as if absent.
 _KNOWN: dict[type, set[str]] = {
-    spec.Request: {
-        "model",
-        "contract",
-        "solver",
-        "solve",
-        "outputs",
-        "greeks",
-        "exposure",
-        "valuation_date",
-        "day_count",
-    },
     spec.BlackScholes: {"type", "spot", "volatility", "rate", "dividend_yield", "correlation", "dividends"},
     spec.Heston: {"type", "spot", "rate", "dividend_yield", "v0", "kappa", "theta", "vol_of_vol", "rho"},
-    spec.European: {"style", "expiry"},
-    spec.American: {"style", "expiry", "start", "windows", "blackouts"},
     Script: {"payoff", "vocabulary", "scale", "opening", "warnings"},
 }
 _BUCKETS = {"curve": "rate", "vega_buckets": "volatility"}
@@ -73,27 +61,27 @@ def vanilla_of(deal: Deal) -> Vanilla | None:
 
 
 def _recognise(deal: Deal) -> Vanilla | None:
-    request, model = deal.request, deal.model
+    model = deal.model
     if not isinstance(model, BlackScholes) or model.assets != 1 or not is_plain(deal):
         return None
     american, expiry = deal.style == "american", deal.horizon
     if expiry <= 0 or (american and deal.windows != ((0.0, expiry),)):
         return None
     constant, slope = positive_part(deal.script.payoff.root) or (0.0, 0.0)
-    if not -np.inf < constant * slope < 0 or _wants_buckets(request):
+    if not -np.inf < constant * slope < 0 or _wants_buckets(deal):
         return None
     quantity = abs(slope)
     absolute, relative = deal.tolerances
     terms = np.array([[slope / quantity, -constant / slope, expiry, nan, absolute / quantity]])
-    greek_tolerance = getattr(request.greeks, "relative_tolerance", None) or GREEK_TOLERANCE
-    greek_tolerance *= "greeks" in request.outputs
+    greek_tolerance = getattr(deal.greeks, "relative_tolerance", None) or GREEK_TOLERANCE
+    greek_tolerance *= "greeks" in deal.outputs
     return Vanilla(Options(model.start.item(), periods_of(model), terms, relative, american, greek_tolerance), quantity)
 
 
 def is_plain(deal: Deal) -> bool:
-    """Whether it has no term but those that the kernels know."""
-    request = deal.request
-    return all(map(_is_plain, (request, request.model, getattr(request.contract, "exercise", None), deal.script)))
+    """Whether a deal has no term but those that the kernels know."""
+    usual = deal.style in ("american", "european") and deal.model.spread is ZERO
+    return usual and _is_plain(deal.inputs) and _is_plain(deal.script)
 
 
 def _is_plain(part: Any) -> bool:
@@ -107,12 +95,12 @@ def _others(kind: Any) -> list[tuple[str, Any]]:
     return [(name, field.default) for name, field in named if name not in _KNOWN[kind]]
 
 
-def _wants_buckets(request: spec.Request) -> bool:
-    """Whether it asks for Greeks by pillar on a curve that has several."""
-    if "greeks" not in request.outputs:
+def _wants_buckets(deal: Deal) -> bool:
+    """Whether a deal asks for Greeks by pillar on a curve that has several."""
+    if "greeks" not in deal.outputs:
         return False
-    only = getattr(request.greeks, "only", None) or _BUCKETS
-    return any(name in only and not _is_number(getattr(request.model, field)) for name, field in _BUCKETS.items())
+    only = getattr(deal.greeks, "only", None) or _BUCKETS
+    return any(name in only and not _is_number(getattr(deal.inputs, field)) for name, field in _BUCKETS.items())
 
 
 def _is_number(value: Any) -> bool:
@@ -168,7 +156,7 @@ def valuation_of(
 
 
 def _greeks(deal: Deal, row: list[float]) -> Greeks:
-    only, found = getattr(deal.request.greeks, "only", None) or GREEKS, dict[str, Any]()
+    only, found = getattr(deal.greeks, "only", None) or GREEKS, dict[str, Any]()
     for column, name in enumerate(GREEKS, DELTA):
         if name in only:
             estimate = {"value": row[column] + 0.0, "std_error": row[column + ERROR]}

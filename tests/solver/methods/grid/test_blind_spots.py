@@ -11,6 +11,7 @@ from scipy.integrate import quad
 from scipy.stats import norm, poisson
 
 import stopwise
+from stopwise.market.local_surface import LocalSurface
 from tests import references
 from tests.solver import deals
 from tests.solver.deals import (
@@ -100,6 +101,24 @@ def test_both_tails_of_rare_jumps_are_on_the_grid(side):
     assert_holds(result, 1e6 * exp(-0.05 * years) * poisson.pmf(counts, 0.01 * years) @ beyond)
 
 
+STEEP_WING = {
+    "times": [4 / 365],
+    "strikes": [92.357, 94.407, 95.658, 96.501, 97.001, 97.501, 98.001, 98.501, 99.113, 100.038],
+    "values": [[0.31732, 0.24012, 0.19213, 0.15919, 0.13935, 0.11919, 0.09865, 0.0777, 0.05251, 0.02776]],
+    "fit": True,
+}
+
+
+@pytest.mark.parametrize("envelope", ["its own", "far too narrow"])
+def test_the_grid_reaches_a_steep_wing_whatever_the_envelope_guesses(envelope, monkeypatch):
+    if envelope != "its own":
+        monkeypatch.setattr(LocalSurface, "travelled", lambda self, time, deviations, drag: 0.003 * deviations)
+    model = {"type": "local_volatility", "spot": 100, "rate": 0, "volatility": STEEP_WING}
+    result = price(model, vanilla("put", 97.001, european(4 / 365)), tolerance=2e-4)
+    # The fit meets the quote to 5 basis points, and the vega is 0.5.
+    assert_holds(result, references.black_scholes("put", 100, 97.001, 0.13935, 0, 4 / 365), 2.5e-4)
+
+
 def test_an_axis_that_hardly_diffuses_is_not_left_by_the_drift_of_the_logarithms():
     """The geometric mean is one lognormal asset."""
     model = black_scholes([100, 100], [0.3, 0.25], 0.06, dividend_yield=[0.1, 0.01], correlation=-0.99999)
@@ -149,6 +168,7 @@ def test_a_bump_moves_a_jump_on_a_date():
     assert_near(greeks.vega[0], slope(lambda volatility: bond_between(0.88, 9, volatility=volatility), 0.01))
 
 
+@pytest.mark.slow
 def test_a_bump_moves_a_jump_between_dates():
     """With no reversion the spot is a lognormal martingale, whose nodes the volatility moves: a one-touch."""
 
@@ -218,3 +238,20 @@ def test_an_exposure_s_quantile_is_within_its_error(level):
         truth = references.black_scholes("call", spot, 120, 0.2, 0.05, 1 - date.time)
         assert date.quantile >= 0
         assert abs(date.quantile - truth) <= 3 * date.quantile_std_error <= 0.1 * truth + 0.01
+
+
+@pytest.mark.parametrize(
+    ("volatility", "rate", "years", "strike"), [(1.8, 0.086, 24.0, 122.5), (0.075, 0.049, 17.0, 102.2)]
+)
+def test_an_exercise_boundary_that_comes_to_rest_between_nodes(volatility, rate, years, strike):
+    model = black_scholes(100, volatility, rate)
+    truth = price(model, vanilla("put", strike, american(years)), method="boundary", relative_tolerance=1e-6)
+    spelt_out = script(f"max({strike} - S, 0) + 0 * abs(S - 1e99)", american(years))
+    assert_holds(price(model, spelt_out, relative_tolerance=2e-4), truth.price, truth.interval.half_width)
+
+
+def test_jumps_with_hardly_any_diffusion_err_roughly():
+    """Against Merton's series."""
+    model = merton(rate=0.03, volatility=0.0025, jump_intensity=0.82, jump_mean=0.0831, jump_volatility=0.0817)
+    result = price(model, vanilla("call", 93.2, european(1.76)), relative_tolerance=0.0031)
+    assert_holds(result, 12.0903413)

@@ -33,9 +33,11 @@ _MOST_AT_AN_EDGE = 1e-4
 _FURTHEST = 20.0
 """In a spot's logarithm. Beyond, a martingale has no chance to rise, and a value no room left to change as it falls."""
 _PERIODS, _STEPS = 3, 4
+"""The law is carried through so many periods, each with its own coefficients and so many steps."""
 _LEAST_CHANCE = 1e-12
 """A smaller one is rounding."""
 _WIDENINGS = 8
+"""Each widening at least doubles an axis that is too short."""
 
 
 @lru_cache(maxsize=4)

@@ -20,7 +20,9 @@ _NODES = 6
 _BUMP = 1e-3
 """In deviations. The differences are of one polynomial, so they err by about its square."""
 _ROUNDING = 4 * np.finfo(float).eps
+"""A few roundings of one value."""
 _MOMENT = 1e-6
+"""In years: the step of a payoff's derivative by time."""
 
 
 class Reading(NamedTuple):
@@ -42,7 +44,7 @@ class Reading(NamedTuple):
     level: int = 0
     """Of an inventory, after today's best volume."""
     schedule: tuple[Array, Array] | None = None
-    """Its expected volumes and deltas, if this run has found them."""
+    """An inventory's expected volumes and deltas, if this run has found them."""
 
 
 def derivatives(assets: int) -> list[tuple[int, ...]]:

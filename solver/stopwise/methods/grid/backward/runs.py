@@ -67,7 +67,7 @@ class Runs:
             later, (cursor, work) = cursor.date, induction.advance(cursor)
             self._spent += work * each + max(later - cursor.date, 1) * DATE_SECONDS
         self._cursor = None
-        reading = read(induction, cursor, "greeks" in self.deal.request.outputs and not variant)
+        reading = read(induction, cursor, "greeks" in self.deal.outputs and not variant)
         self._readings[run] = reading._replace(schedule=follow(induction, reading.level)) if follows else reading
         return self._readings[run]
 

@@ -223,6 +223,6 @@ def _stacked(gaps: list[Array], points: int) -> Array:
 
 @lru_cache(maxsize=1)
 def _first_grids(layout: Layout, deal: Deal) -> tuple[Array, list[int], dict[int, Evaluation]]:
-    """Their nodes on the one axis, end to end; where each grid's end; and room for this deal's kinds of date."""
+    """The first grids' nodes on the one axis, end to end; where each grid's end; and room for each kind of date."""
     nodes = [layout.nodes(level)[0] for level in range(_FIRST_GRIDS)]
     return np.concatenate(nodes)[None], [*accumulate(map(len, nodes), initial=0)], {}

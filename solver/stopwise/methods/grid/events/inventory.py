@@ -16,6 +16,7 @@ from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.problem.levels import Moves, Prices, by_point, choose, levels_of
 
 _TIE = 1e-10
+"""As a share of the deal's scale: above the rounding of a value, and far below any tolerance."""
 
 
 class Rule(NamedTuple):

@@ -1,7 +1,6 @@
 """Chooses a grid's axes: how far each reaches, and the levels at which the contract needs nodes."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from itertools import pairwise
 from math import exp, sqrt
 
@@ -14,7 +13,6 @@ from stopwise.methods.grid.space.breakpoints import Gap, Search, curved_levels, 
 from stopwise.methods.grid.space.frame import Frame
 from stopwise.methods.grid.space.mesh import Axis
 from stopwise.methods.grid.space.state import PLAIN_PATHS, Reached, StateAxis
-from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.spacing import spacing
 
@@ -26,17 +24,16 @@ _CELLS = {1: 40, 2: 26, 3: 10}
 """Along an axis of the coarsest grid, by the number of axes."""
 _VARIANCE_AXIS, _STATE_AXIS = 0.4, 0.5
 """The value bends less along a variance or a state variable, which get these shares of the cells."""
-_SEASONAL_INVENTORY = (0.7, 0.6)
-"""Along a commodity's spot, and its slower factors. Each node has many levels, whose many small kinks average out."""
+_SEASONAL_INVENTORY = 0.65
+"""The share of the cells for an inventory on several factors. Its levels' many small kinks average out."""
 _MANY_LEVELS, _WITH_MANY_LEVELS = 200, 0.8
-"""With more levels, as a year's daily swing has, three grids fit in memory only with this share of those cells."""
-_MORE_CELLS, _MORE_CELLS_BY_KIND = 1.5, {"variance": 1.25, "state": 2.0}
-"""Factors on an axis's cells where grids lie close. State gets most, as interpolating it on every date errs most."""
+"""With over so many levels, as a year's daily swing has, three grids fit in memory only with this further share."""
 _MANY_DATES = 60
-"""With more, a barrier gets more nodes: the error is not of second order until a cell there is within a date's move."""
+"""A barrier on more dates gets more nodes: its error is not of second order until a cell is within a date's move."""
 _MOST_FOR_DATES = 2.0
-"""That factor on the cells grows as the fourth root of the dates, up to this."""
+"""Such a barrier's cells grow in number as the fourth root of its dates, by up to this factor."""
 _MOST_ANCHORS = 48
+"""The most levels of one axis that get a node. With more, the cells that they cut are averaged."""
 _NARROWEST = 0.02
 """A focus of the nodes is at least this share of the law's width."""
 
@@ -45,20 +42,13 @@ def reads(node: Node, rows: Collection[int]) -> bool:
     return any(part.op == "state" and part.value in rows for part in node.walk())
 
 
-def with_more_cells(axes: list[Axis], model: Diffusion) -> list[Axis]:
-    """For grids that lie close, and so can start finer."""
-    kinds = [*model.scales, *["state"] * (len(axes) - model.factors)]
-    factors = (_MORE_CELLS_BY_KIND.get(kind, _MORE_CELLS) for kind in kinds)
-    return [replace(axis, cells=round(factor * axis.cells)) for axis, factor in zip(axes, factors, strict=True)]
-
-
 class AxesBuilder:
     """The axes are the market's, and then one for each continuous state variable."""
 
     def __init__(self, deal: Deal, frame: Frame, states: list[StateAxis], reached: Reached) -> None:
         self.deal, self.frame, self.states = deal, frame, states
         widths = np.where(frame.logs, np.minimum(frame.deviations, 1), frame.deviations)
-        extent, searched = frame.extent(deal, _REACH, capped=True), frame.extent(deal, _SEARCHED, capped=False)
+        extent, searched = frame.extent(deal, _REACH), frame.extent(deal, _SEARCHED)
         rows = np.array([0 * widths, widths, *extent, *searched]).T.tolist()
         for axis, scale in enumerate(frame.model.scales):
             if points := reached.get(axis):
@@ -128,7 +118,7 @@ class AxesBuilder:
             share *= min((len(times) / _MANY_DATES) ** 0.25, _MOST_FOR_DATES) if watched else 1
             if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
                 many = spacing(self.deal.script.inventory).size > _MANY_LEVELS
-                share *= _SEASONAL_INVENTORY[bool(axis)] * (_WITH_MANY_LEVELS if many else 1)
+                share *= _SEASONAL_INVENTORY * (_WITH_MANY_LEVELS if many else 1)
             axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), round(share * cells)))
         return axes
 

@@ -4,10 +4,11 @@ from stopwise.methods.grid.layout.layout import Layout
 from stopwise.methods.grid.layout.ratios import node_limit
 
 MOST_NODES = 1_100_000
-"""They keep a worker under 400 MB."""
+"""So many nodes keep a worker under 400 MB."""
 _MOST_JUMP_NODES = 2200
 """Jumps take a full matrix."""
 _FINEST = 10
+"""The last level: a thousand times the coarsest grid's cells, where rounding overtakes the error."""
 _NODE_SECONDS, DATE_SECONDS = 1e-8, 5e-5
 """Nominal costs of one step at one node along one axis, and of a date. Plans use these, never the clock."""
 _NEIGHBOUR_SECONDS = 1.5e-10
@@ -18,9 +19,9 @@ _OWN_WEIGHTS, _MAKING_WEIGHTS = 3, 150
 """Where every node has weights of its own: one stage, and making a step's weights, counted in plain stages."""
 _CUT_CELLS, _CUT_DATES = 6, 50
 """On several axes, averaging the cells that jumps cut costs about as much as stepping along this many more.
-Beyond so many dates, most share their tables."""
+Beyond the second number of dates, most dates share their tables."""
 _BY_LEVEL = 0.3
-"""The levels of an inventory step together, as vectors, at this share of that cost."""
+"""The levels of an inventory step together, as vectors, at this share of a node's cost."""
 _PERPETUAL_STEPS = 30
 """About how many iterations a fixed point takes."""
 
@@ -50,6 +51,6 @@ def fits(layout: Layout, level: int) -> bool:
     too_many_jumps = (
         layout.frame.model.jumps and layout.axes[0].cells * layout.regularity.ratio**level > _MOST_JUMP_NODES
     )
-    slow = level > 2 and seconds(layout, level) > 2 * layout.deal.request.solver.max_seconds
+    slow = level > 2 and seconds(layout, level) > 2 * layout.deal.solver.max_seconds
     most = node_limit(layout.frame) if layout.frame.ratios else MOST_NODES
     return layout.most_nodes(level) <= most and level <= _FINEST and not (too_many_jumps or slow)

@@ -25,7 +25,7 @@ from stopwise.problem.deal import Deal
 _MOST_KEPT, _LEAST_KEPT = 100_000, 8
 """A lattice keeps tables of so many nodes in all, and at least so many tables."""
 _LARGE = 150_000
-"""With more nodes, a grid with state or with axes of ratios keeps only two tables, each of up to 100 bytes a node."""
+"""A larger grid with state or with axes of ratios keeps only two tables, each of up to 100 bytes a node."""
 _GENERATOR_TABLES = 6
 """A generator takes about as much memory as this many tables."""
 Kept = TypeVar("Kept")

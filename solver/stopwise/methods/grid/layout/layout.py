@@ -15,10 +15,10 @@ from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME, distinct
 from stopwise.market.curves import pillars_by_size
-from stopwise.methods.grid.layout.axes import AxesBuilder, reads, with_more_cells
+from stopwise.methods.grid.layout.axes import AxesBuilder, reads
 from stopwise.methods.grid.layout.likeness import effects, reads_model
 from stopwise.methods.grid.layout.ratios import least_error, ratio_axes
-from stopwise.methods.grid.layout.roughness import hardly_diffuses, hides_a_band, payoffs_cross
+from stopwise.methods.grid.layout.roughness import boundary_levels_off, hardly_diffuses, hides_a_band, payoffs_cross
 from stopwise.methods.grid.layout.suitability import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.methods.grid.schemes.stencil import Stencil
 from stopwise.methods.grid.space.breakpoints import Gap, gaps, is_curved
@@ -51,8 +51,6 @@ _NO_RATIOS = (
     "On so many assets a grid needs a payoff that kinks only where two are equal and that is not far out of the money, "
     "a correlation that is not nearly singular, and dividends that cannot take a spot to 0"
 )
-_WIDE = 1.5
-"""A deviation of a log spot beyond which the law spans orders of magnitude."""
 _STEPS, _WINDOW_STEPS = 3, 6
 """In the coarsest grid, from today to a first date: with no exercise between, and with it."""
 
@@ -199,7 +197,7 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
         least_grids = 3 + (model.assets > MOST_AXES)  # the coarsest then has ten nodes an axis, and may agree by luck
         (frame, axes), regularity = laid, Regularity.CLOSE
         return Layout(deal, frame, dates, remembered, [], payoff, axes, uncut, regularity, least_grids, ridges, False)
-    if model.factors > MOST_AXES or (deal.request.solver.method == "auto" and not suits_other_axes(deal)):
+    if model.factors > MOST_AXES or (deal.solver.method == "auto" and not suits_other_axes(deal)):
         raise invalid("/solver/method", _NO_RATIOS)
     frame = Frame.of(deal, model, has_jumps=any(gap.jumps for gap in every_gap.values()))
     states = state_axes(deal, dates, continuous, reached) if continuous else []
@@ -233,10 +231,8 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
     )
     # One may exercise just before a knock-out but not after a jump past it, and a dividend interpolates across that.
     ridges_astray |= bool(model.jumps and deal.windows and deal.dividend_times and script.barriers)
-    # An exercise boundary may lie where the nodes are far apart, against the distance that the spot diffuses.
-    coarse = frame.moving is not None or max(frame.deviations * frame.logs) > _WIDE
     # Across the other axes than the first, an obstacle's force lags by a step.
-    coarse |= frame.rotation is not None
+    coarse = bool(deal.windows) and (frame.rotation is not None or boundary_levels_off(frame))
     bands = (hides_a_band(by_root[each.root], astray, model) for each in obstacles)
     if ridges_astray and model.factors == 1 and any(bands):
         raise invalid(
@@ -246,13 +242,7 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
         raise invalid("/solver/method", "Over so wide a law, a grid needs nodes on every ridge where one may exercise")
     if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or hardly_diffuses(frame, kinks):
         regularity = Regularity.ROUGH
-    elif (
-        jumps_astray
-        or frame.certain.any()
-        or deal.is_game
-        or (deal.dividend_times and script.barriers)
-        or (deal.windows and coarse)
-    ):
+    elif jumps_astray or frame.certain.any() or deal.is_game or (deal.dividend_times and script.barriers) or coarse:
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH
@@ -261,7 +251,7 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
     if states and regularity is Regularity.SMOOTH and (model.jumps or len(axes) == MOST_AXES):
         # A doubling costs 16 times here, and three of them start where interpolation on a few nodes errs wildly.
         regularity, least_grids = Regularity.CLOSE, 4
-        axes = with_more_cells(axes, model)
+        axes = [replace(axis, cells=round(regularity.ratio * axis.cells)) for axis in axes]
     remembered = following(remembered, dates, states)
     ridged = (root for root, each in by_root.items() if sum(gap.node.text in astray for gap in each) > 1)
     splits = bool(jumps_astray) or any(has_ridge(root, 1) and has_ridge(root, -1) for root in ridged)

@@ -22,10 +22,10 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.numerics.limits import Regularity
 from stopwise.problem.deal import Deal
 
-_REACH, _PAST_THE_MONEY = 3.75, 2.75
-"""In deviations: where the coarsest grid ends, or how far past the nearest gain if that is further."""
-_FURTHEST_GAIN = 4.0
-"""In deviations. A payoff that gains nothing nearer than this is left to other axes."""
+_REACH = 3.75
+"""In deviations, where the coarsest grid ends."""
+_FURTHEST_GAIN = 3.0
+"""In deviations. A payoff that gains nothing nearer than this is left to other axes, which reach past its levels."""
 _WIDENING = 1 / 24
 """Each level moves the edges out by this share, so that their error shows in the differences between grids."""
 _FOCUS, _COMMON_FOCUS = 0.22, 0.6
@@ -69,9 +69,9 @@ def ratio_axes(deal: Deal, model: Diffusion, payoff: Formula, found: list[Gap]) 
     leader = leading_asset(deal, payoff)
     if (anchors := ridge_levels(deal, [gap.node for gap in found], leader)) is None:
         return None
-    if not (frame := _frame(deal, model, leader)) or not (reach := _reach(deal, frame, payoff)):
+    if not (frame := _frame(deal, model, leader)) or not _gains_within_reach(deal, frame, payoff):
         return None
-    lay = partial(_axes, frame.deviations, anchors, *_extent(deal, frame, reach))
+    lay = partial(_axes, frame.deviations, anchors, *_extent(deal, frame))
     # Four grids must fit in memory, and so must one that would only just miss it.
     axes, ratio, most, coarser = lay(1.0), Regularity.CLOSE.ratio, node_limit(frame), 1.0
     finest = 3 + max(floor(log(most / count_nodes(axes, ratio**3), ratio) / len(axes) + _NEAR_MISS), 0)
@@ -96,7 +96,7 @@ def node_limit(frame: Frame) -> int:
 
 
 def _frame(deal: Deal, model: Diffusion, leader: int) -> Frame | None:
-    """Its common move is uncorrelated with the ratios. None where fixed nodes could not follow the law."""
+    """The assets' common move is uncorrelated with the ratios. None where fixed nodes could not follow the law."""
     years, assets, start = deal.lifetime, model.assets, np.log(model.start)
     ends = [0.0, *(time for time in model.pillars if 0 < time < years), years]
     by_period = np.array([model.coefficients(*period, list(start)).covariance for period in pairwise(ends)])
@@ -126,19 +126,19 @@ def _means(deal: Deal, frame: Frame) -> Array:
     return np.array([0 * drop, *means, *(each + drop for each in means)])
 
 
-def _extent(deal: Deal, frame: Frame, reach: float) -> tuple[Array, Array]:
+def _extent(deal: Deal, frame: Frame) -> tuple[Array, Array]:
     """The ends of each axis.
 
     A skew's tails are longer than a normal law's, and a call's value lies a variance higher than the law.
     """
     model, years, carry = frame.model, frame.years, _carry(deal, frame)
     own = np.sqrt(years * np.diag(model.coefficients(0.0, years, list(frame.start)).covariance))
-    tails = np.abs(np.array(model.envelope(years, reach)) - frame.start - model.trend(years)) / own
-    down, up = np.maximum(tails.max(1), reach + own.max() * np.array([0, 1]))
+    tails = np.abs(np.array(model.envelope(years, _REACH)) - frame.start - model.trend(years)) / own
+    down, up = np.maximum(tails.max(1), _REACH + own.max() * np.array([0, 1]))
     low, high = (
         np.append(side, [max(down, (down + up) / 2)] * (model.assets - 1)) * frame.deviations for side in (down, up)
     )
-    means, spread = _means(deal, frame), reach * frame.deviations
+    means, spread = _means(deal, frame), _REACH * frame.deviations
     low, high = np.minimum(carry, 0) - low, np.maximum(carry, 0) + high
     return np.minimum(low, means.min(0) - spread), np.maximum(high, means.max(0) + spread)
 
@@ -152,8 +152,8 @@ def _outlives_dividends(deal: Deal, model: Diffusion) -> bool:
     return bool(left.min() > _LEAST_LEFT)
 
 
-def _reach(deal: Deal, frame: Frame, payoff: Formula) -> float | None:
-    """In deviations. None if exercise gains only so far out that every grid might miss it alike."""
+def _gains_within_reach(deal: Deal, frame: Frame, payoff: Formula) -> bool:
+    """Otherwise exercise gains only so far out that every grid might miss it alike."""
     assert frame.rotation is not None
     given = frame.coefficients(frame.model, 0.0, frame.years, list(0 * frame.start)).covariance
     sizes = np.sqrt(np.diag(given))
@@ -162,9 +162,7 @@ def _reach(deal: Deal, frame: Frame, payoff: Formula) -> float | None:
     radii = np.arange(1, _FURTHEST_GAIN + 0.5, 0.5)
     points = np.kron(radii, root @ (directions / np.linalg.norm(directions, axis=0)))
     points += _carry(deal, frame)[:, None]
-    payoffs = value_at(deal, payoff.root, np.linalg.solve(frame.rotation, points)).reshape(len(radii), -1)
-    gains = deal.script.sign * payoffs > 0
-    return max(_REACH, radii[gains.any(1)][0] + _PAST_THE_MONEY) if gains.any() else None
+    return bool(np.any(deal.script.sign * value_at(deal, payoff.root, np.linalg.solve(frame.rotation, points)) > 0))
 
 
 def _axes(deviations: Array, anchors: Array, low: Array, high: Array, coarser: float) -> list[Axis]:

@@ -49,3 +49,12 @@ def hardly_diffuses(frame: Frame, kinks: list[float]) -> bool:
     )
     shares = covariance * frame.years / np.outer(frame.deviations, frame.deviations)
     return bool((np.linalg.eigvalsh(shares)[0] if len(shares) > 1 else shares[0, 0]) < _LEAST_DIFFUSION)
+
+
+def boundary_levels_off(frame: Frame) -> bool:
+    """Whether drift outweighs diffusion, so that an exercise boundary comes to rest between two nodes.
+
+    Its place there then no longer averages out over time. The drift is the spot's under either of its own measures.
+    """
+    drift = np.abs(frame.model.trend(frame.years)) + frame.logs * frame.deviations**2 / 2
+    return frame.moving is not None or bool(np.any(drift * frame.logs > frame.deviations))

@@ -39,7 +39,7 @@ class _Entry:
     regions: dict[str, Region]
     """By the line's name."""
     chances: Array = field(default_factory=lambda: np.zeros(2))
-    """That each side stops at that very time."""
+    """The chance that each side stops at that very time."""
 
 
 @dataclass
@@ -140,7 +140,7 @@ class _Counter(Forward):
         )
 
     def _enter_steps(self, tally: _Tally) -> None:
-        """Those that are reported, of the window that ends at the law's date."""
+        """The steps that are reported, of the window that ends at the law's date."""
         date, policy = tally.law.date - 1, self.policy
         steps = [step for step in range(self.lattice.steps(date) - 1, 0, -1) if (date, step) in self.record.values]
         variables = medians(policy, self.layout.memories[date + 1], tally.law.mass) if steps else np.zeros(0)

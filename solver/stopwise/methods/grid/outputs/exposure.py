@@ -1,7 +1,7 @@
 """Exposure on successive grids, whose differences give its errors."""
 
 from functools import partial
-from math import exp
+from math import exp, log2
 
 import numpy as np
 from scipy.optimize import brentq
@@ -70,7 +70,7 @@ def _refined(runs: Runs, priced: int) -> Exposure:
 def _limit(found: list[Array], rough: bool, regularity: Regularity) -> tuple[Array, Array]:
     means = np.array(found)[..., :2]
     errors = _errors(means, rough, regularity) + found[-1][:, 2:3]
-    return means[-1] if rough else richardson(means[-2], means[-1], 2), errors
+    return means[-1] if rough else richardson(means[-2], means[-1], log2(regularity.gain)), errors
 
 
 def _errors(values: Array, rough: bool, regularity: Regularity) -> Array:
@@ -107,8 +107,8 @@ def _summary(policy: Policy, with_quantile: bool, time: float, parts: Parts) -> 
     widths, discount = np.sqrt(ranges**2 + 12 * variances), exp(-policy.lattice.model.accrued_rate(time))
     positive, certain = (chances @ _positive_part(means, each) for each in (widths, ranges))
     negative = -chances @ _positive_part(-means, widths)
-    assert policy.deal.request.exposure
-    quantile = _quantile(chances, means, widths, policy.deal.request.exposure.quantile) if with_quantile else 0.0
+    assert policy.deal.exposure
+    quantile = _quantile(chances, means, widths, policy.deal.exposure.quantile) if with_quantile else 0.0
     # What is owed is not really spread evenly, so half of what its variance adds is in doubt.
     return np.array([discount * positive, discount * negative, discount * abs(positive - certain) / 2, quantile])
 

@@ -223,7 +223,7 @@ class Forward(ABC):
 
 
 def by_side(contact: Array, amounts: Array) -> Array:
-    """Their sums where each side stops."""
+    """The amounts' sums where each side stops."""
     return np.array([amounts[contact & side > 0].sum() for side in SIDES])
 
 

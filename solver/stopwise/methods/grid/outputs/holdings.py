@@ -147,7 +147,7 @@ class Follower(Forward):
             add(held.ended, time, moments * (moments[:, 2:] != 0))
 
     def _fix_the_swaps(self, now: float) -> None:
-        """Those that have started all have the same flows ahead, so they become one."""
+        """The swaps that have started all have the same flows ahead, so they become one."""
         index, swaps = (
             next((each for time, each in self.fixings.items() if abs(time - now) <= SAME_TIME), -1),
             self.held.swaps,

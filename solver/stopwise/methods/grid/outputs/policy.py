@@ -47,7 +47,7 @@ class Choice(NamedTuple):
     """By how much the payoff exceeds the ceiling. Where it does, the decider answers a call by exercising."""
 
     def shares(self, shape: Array | None = None) -> Array:
-        """That each side stops, and that either does: 0 or 1 at points, and a share of each cell on a grid's nodes."""
+        """Whether each side stops, and whether either does: 0 or 1 at points, and a share of each cell on nodes."""
         own, opposing = (_share(gain, least, shape) for gain, least in zip(self.gains, self.ties, strict=True))
         both: Value = 0.0
         if opposing.any():

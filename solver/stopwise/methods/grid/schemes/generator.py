@@ -18,6 +18,7 @@ from stopwise.models.diffusion import Coefficients
 _UNCORRELATED = 1e-9
 """A correlation below this is what rounding leaves of a rotation."""
 _FAINT = 1e-3
+"""A correlation below this, as a Greek's bump leaves, is stepped explicitly beside the axes' own parts."""
 _MANY_LINES = 8
 """Fewer do not fill the processor's vectors, so each gets its own copy of a node's weights."""
 _NO_JUMPS = np.empty((0, 0))
@@ -65,7 +66,7 @@ class Generator:
 
     @cached_property
     def adjoint(self) -> "Generator":
-        """Its transpose, which carries probabilities forward in time."""
+        """The generator's transpose, which carries probabilities forward in time."""
         bands = [np.array([np.roll(above, 1, 0), on, np.roll(below, -1, 0)]) for below, on, above in self.bands]
         axes, mixed = tuple(range(len(self.shape))), {}
         for offset, weights in self.mixed.items():

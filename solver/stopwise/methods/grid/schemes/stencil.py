@@ -27,7 +27,7 @@ Term = tuple[Array, Array]
 """The offset to a neighbour along each axis; and that neighbour's weight, which broadcasts over the nodes."""
 
 _STAGES = 3
-"""With more, the error of time outgrows that of space, and falls less evenly."""
+"""With more stages, the error of time outgrows that of space, and falls less evenly."""
 _COURANT = 0.9
 """The share of the longest stable step that is taken. The rest damps the fastest oscillations."""
 _BLOCK = 4 * WIDTH
@@ -189,7 +189,7 @@ def _step(
 
 
 def _at(obstacle: Array | None, share: float) -> Array:
-    """So far from its first row to its last. Where it is infinite, it is so throughout."""
+    """An obstacle at a share of the way from its first row to its last. Where it is infinite, it is so throughout."""
     if obstacle is None:
         return _UNBOUNDED
     first, last = obstacle[0], obstacle[-1]

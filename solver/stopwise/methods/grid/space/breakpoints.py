@@ -16,6 +16,7 @@ from stopwise.methods.grid.space.state import varies
 _PROBES = np.sinh(np.linspace(-4, 4, 65)) / np.sinh(4)
 """From a box's centre to its ends."""
 _MOST_PAIRS = 32
+"""Of the rivals in one maximum: all the pairs among eight."""
 _NUDGE = 1e-4
 """Of an axis's extent: how far a root is moved along the others, to see whether it stays one."""
 _ROOT, _MOST_TRIALS = 1e-14, 60
@@ -32,7 +33,7 @@ class Gap:
 
 
 def gaps(root: Node, continuous: list[int]) -> Iterator[Gap]:
-    """Those that the market, or continuous state, can move."""
+    """The gaps of a formula that the market, or continuous state, can move."""
     parts = [part for part in root.walk() if part.random]
     tests = (part.args[0] for part in parts if part.op in ("if", "not", "and", "or"))
     tested = any(not is_truth(test) and varies(test, continuous) for test in tests)

@@ -14,13 +14,14 @@ from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.problem.deal import Deal
 
 _CARRIED, _CARRIED_AT_REST = 4.0, 0.05
-"""Where the mean moves by more deviations than this, fixed nodes could not resolve the law, so they move with it."""
+"""Where the mean moves by more deviations than this, fixed nodes could not resolve the law, so they move with it.
+The second applies while a variance can rest at 0. Without it some Heston Europeans take a hundred times as long."""
 _CERTAIN = 1e-9
 """A coordinate with a smaller deviation does not move at random."""
 _CERTAIN_WIDTH = 1e-3
-"""Such a coordinate still gets this deviation, as a share of its factor, so that the grid has slopes to give."""
-_MOST_LOG_DEVIATION = 4.0
-"""A martingale passes e^(4 z) times its start hardly more often than a normal passes z, however volatile it is."""
+"""A certain coordinate still gets this deviation, as a share of its factor, so that the grid has slopes to give."""
+_MOST_LOG = 300.0
+"""The furthest that a log axis reaches, so that a product of two spots stays within floating point."""
 _WIPED_OUT = 1e-3
 """Dividends that leave less than this share of a spot are taken to leave this, in setting a grid's extent."""
 _LIFETIMES = 3
@@ -134,7 +135,7 @@ class Frame:
             given = given._replace(drift=[*map(np.subtract, given.drift, speeds)])
         return given
 
-    def extent(self, deal: Deal, deviations: float, capped: bool) -> tuple[Array, Array]:
+    def extent(self, deal: Deal, deviations: float) -> tuple[Array, Array]:
         """The ends of each axis that hold the paths to so many deviations."""
         least = self.deviations * (1 + self.certain * deviations)
         low, high = -least, least
@@ -146,7 +147,7 @@ class Frame:
             # A forward that moves away and comes back is furthest out where it turns, and has spread no more by then.
             centres = centre - self.offset(end) + self._trends(start, end)
             low, high = np.minimum(low, centres.min(0) - reach), np.maximum(high, centres.max(0) + reach)
-        most = np.where(self.logs, _MOST_LOG_DEVIATION * deviations if capped else 600, np.inf)
+        most = np.where(self.logs, _MOST_LOG, np.inf)
         drop = self.dividend_drop(deal, low / 2 if self.rotation is None else 0 * low)
         return np.maximum(low, -most) + np.minimum(drop, 0), np.minimum(high, most) + np.maximum(drop, 0)
 

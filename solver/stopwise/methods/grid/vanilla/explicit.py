@@ -18,7 +18,7 @@ YEARS, STEPS, LOWEST, HIGHEST = range(CASH + 1, CASH + 5)
 _STEPS_FROM_TODAY = 4
 """At a refinement of 1, a stage's steps are so short that this many would reach its end from today."""
 _STEP_AFTER_KINK = 2.0
-"""And at most this many times the variance that has smoothed the last kink, which wider cells would sample unevenly."""
+"""A step is at most this many times the variance that has smoothed the last kink, or cells would sample it unevenly."""
 _MARGIN = 3
 """Nodes beyond the edges, for the interpolation."""
 
