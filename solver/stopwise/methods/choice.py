@@ -1,7 +1,7 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf
 
 from stopwise.executor import Executor
@@ -77,18 +77,28 @@ def surface_fits(deal: Deal, executor: Executor) -> list[SurfaceFit]:
     return executor.map([deal.surface_fits], inf)[0] if isinstance(deal.model, Calibrated) else []
 
 
+def _bridge_the_wait(job: Job, stopgaps: list[Valuation]) -> None:
+    from stopwise.methods.regression.stopgap import stopgap
+
+    if found := stopgap(job):
+        stopgaps.append(found)
+        job.bracket = found.price
+
+
 def _first_to_converge(job: Job) -> tuple[str, Valuation]:
     """Hands over from one method to the next until the tolerance is met."""
-    found: dict[str, Valuation] = {}
-    for method in candidates(job.deal):
+    found, stopgaps, methods = dict[str, Valuation](), list[Valuation](), candidates(job.deal)
+    job.when_slow = partial(_bridge_the_wait, job, stopgaps) if REGRESSION in methods else None
+    for method in methods:
         if valuation := method.price(job):
             found[method.name] = valuation
             if valuation.price.half_width <= job.deal.tolerance(valuation.price.centre):
                 return method.name, valuation
         if job.out_of_time or (valuation and valuation.final):
             break
-    if found:
-        return min(found.items(), key=lambda each: each[1].price.half_width)
+    # Whether there is a stopgap depends on the clock, so it stands only where the clock has cut the job short anyway.
+    if choices := [*found.items(), *((REGRESSION.name, each) for each in stopgaps if job.out_of_time)]:
+        return min(choices, key=lambda each: each[1].price.half_width)
     if job.out_of_time:
         raise job.too_little_time()
     raise invalid("/solver/method", f"The {method.name} method found no interval that it can vouch for")

@@ -10,6 +10,9 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest, Progress, invalid
 from stopwise.spec.result import Stage
 
+_PATIENCE = 2.0
+"""In seconds: how long a caller waits for a first interval."""
+
 
 class Job:
     def __init__(
@@ -19,6 +22,8 @@ class Job:
         self.out_of_time = False
         self.bracket: PriceInterval | None = None
         """The price's interval so far."""
+        self.when_slow: Callable[[], None] | None = None
+        """Called once, before the next tasks, if there is still no interval when one is due."""
 
     @property
     def seconds(self) -> float:
@@ -26,6 +31,9 @@ class Job:
 
     def run(self, stage: Stage, tasks: Sequence[Task], overtime: float = 1.0) -> list[Any]:
         """The results of the tasks; only of the first few if `overtime` x max_seconds pass."""
+        if self.when_slow and not self.bracket and self.seconds > min(_PATIENCE, self.deal.solver.max_seconds / 3):
+            when_slow, self.when_slow = self.when_slow, None
+            when_slow()
         if self.on_progress:
             self.on_progress(self._progress(stage))
         results = self.executor.map(tasks, self.began + overtime * self.deal.request.solver.max_seconds)

@@ -27,6 +27,12 @@ class Size:
         return Size(assets=1, dates=2, paths=0, memory_bytes=16 << 20)
 
 
+def event_operations(deal: Deal) -> int:
+    """How many the script's events take along one path."""
+    sizes = ((event, len([*formula.root.walk()])) for event in deal.script.events for formula in event.formulas())
+    return sum(len(event.times) * size for event, size in sizes)
+
+
 class Method(ABC):
     name: str
     """As in `solver.method`."""
