@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stopwise.chains.pricing import price_chain
     from stopwise.methods.regression.theory.egloff import bounds
     from stopwise.pricing import check, price
+    from stopwise.risk.portfolio import price_portfolio
 
 __all__ = [
     "InvalidRequest",
@@ -24,6 +25,7 @@ __all__ = [
     "price",
     "price_book",
     "price_chain",
+    "price_portfolio",
 ]
 
 # Loaded on first use, so that the SDK can import the request types without NumPy and SciPy.
@@ -32,6 +34,7 @@ _HOMES = {
     "price": "stopwise.pricing",
     "price_book": "stopwise.books.pricing",
     "price_chain": "stopwise.chains.pricing",
+    "price_portfolio": "stopwise.risk.portfolio",
     "check": "stopwise.pricing",
     "bounds": "stopwise.methods.regression.theory.egloff",
 }

@@ -5,6 +5,7 @@ from typing import Any
 
 from stopwise.contracts.bonds import callable_bond, convertible_bond
 from stopwise.contracts.callable_note import callable_note
+from stopwise.contracts.linear import forward, swap
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.options import asian, basket, vanilla
 from stopwise.contracts.script import Script
@@ -17,6 +18,8 @@ TEMPLATES: dict[str, Callable[[Any, Observables, Clock], Script]] = {
     "vanilla": vanilla,
     "basket": basket,
     "asian": asian,
+    "forward": forward,
+    "swap": swap,
     "swaption": swaption,
     "callable_note": callable_note,
     "callable_bond": callable_bond,

@@ -15,6 +15,7 @@ from stopwise.contracts.provisions import Exit, Provision
 from stopwise.contracts.quoting import Quoting
 from stopwise.market.clock import Clock
 from stopwise.market.lists import each
+from stopwise.market.swaps import Swap
 from stopwise.spec import invalid
 from stopwise.spec.base import Spec
 
@@ -32,6 +33,14 @@ class Event:
 
     def formulas(self) -> list[Formula]:
         return [formula for formula in (self.pay, *dict(self.assign).values(), self.stop_if) if formula]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Of one share at this time, for this price."""
+
+    time: float
+    strike: float
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,8 @@ class Script:
     """Under a payment lag: the amounts that were fixed before today, by the time of payment. Events pay them."""
     european: Spec | None = None
     """The contract that `european` stands for, if it is not this one with its last decision alone."""
+    linear: Swap | Delivery | None = None
+    """What the events pay, if that is a swap's flows or a forward's, for a method that has a formula for those."""
 
     @cached_property
     def observes(self) -> frozenset[str]:

@@ -7,14 +7,14 @@ from datetime import date, timedelta
 from stopwise import spec
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Node, SwapEntry, constant, operation
+from stopwise.contracts.linear import whole_swap
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer
 from stopwise.market.calendars import business_days_before
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.day_counts import days_per_year
-from stopwise.market.lists import each
 from stopwise.market.request_times import listed
-from stopwise.market.swaps import Legs, Swap
+from stopwise.market.swaps import Legs
 from stopwise.spec import invalid
 from stopwise.spec.times import Time
 
@@ -23,17 +23,12 @@ _ZERO = constant(0.0)
 
 def swaption(given: spec.Swaption, market: Observables, clock: Clock) -> Script:
     """Exercise enters both legs from the first date on which each starts a period, once the notice has run."""
-    legs = Legs.of(given.schedule, given.day_count, given.floating, clock, "/contract")
-    amounts = each(given.notional, len(legs.fixed.accruals), "/contract/notional", "periods")
-    notionals = [amount if given.side == "payer" else -amount for amount, _ in amounts]
-    if not (largest := max(map(abs, notionals))):
-        raise invalid("/contract/notional", "At least one period needs a notional above 0")
-    swap = Swap.of(legs, notionals, given.fixed_rate, "/contract")
+    legs, swap = whole_swap(given, clock)
     starts, deadlines = _entry_times(given, legs, clock)
     value = Node("swap", (), SwapEntry(swap, deadlines), 0, "swap", random=True, partial=False, timed=True)
     payoff = Formula(operation("max", value, _ZERO), "/contract", "The swap's value")
     warnings = tuple(_warnings(given, legs, starts, deadlines, clock))
-    return Writer(market, {}).script(payoff, largest, warnings=warnings)
+    return Writer(market, {}).script(payoff, abs(swap.lent).max().item(), warnings=warnings)
 
 
 def _entry_times(given: spec.Swaption, legs: Legs, clock: Clock) -> tuple[list[float], list[float]]:

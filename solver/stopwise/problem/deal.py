@@ -111,10 +111,14 @@ class Deal(Terms):
     def warnings(self) -> tuple[str, ...]:
         """Of the market and the contract, whatever method prices them."""
         worthless = ("The contract lies wholly in the past, and is worth 0.",) if self.horizon < 0 else ()
-        unread = (
-            getattr(self.request.model, "forward_rate", None) is not None and self.request.contract.type != "swaption"
+        unread = getattr(
+            self.request.model, "forward_rate", None
+        ) is not None and not self.request.contract.type.startswith("swap")
+        idle = (
+            ("/model/forward_rate has no effect: only the floating leg of a swap or a swaption reads it.",)
+            if unread
+            else ()
         )
-        idle = ("/model/forward_rate has no effect: only a swaption's floating leg reads it.",) if unread else ()
         return (
             *slips(self.request),
             *self._time_report.warnings,

@@ -2,6 +2,7 @@
 
 from stopwise.contracts.expressions.analysis import single_level
 from stopwise.contracts.expressions.tree import with_known_rates
+from stopwise.market.swaps import Swap
 from stopwise.models.capabilities import DiscreteTime, ShortRate
 from stopwise.models.diffusion import Diffusion
 from stopwise.problem.inventory_checks import check_inventory
@@ -22,8 +23,12 @@ _LEAST_RATIO = 1e-30
 def check_deal(deal: Terms) -> None:
     """Raises `InvalidRequest`."""
     _check_sizes(deal)
-    if not isinstance(deal.model, ShortRate) and "swap" in deal.script.observes:
-        raise invalid("/contract/type", "A swaption needs a model of interest rates: use hull_white")
+    if not isinstance(deal.model, ShortRate) and (
+        "swap" in deal.script.observes or isinstance(deal.script.linear, Swap)
+    ):
+        raise invalid(
+            "/contract/type", f"A {deal.request.contract.type} needs a model of interest rates: use hull_white"
+        )
     if deal.script.barriers and not isinstance(deal.model, Diffusion):
         pointer = deal.script.barriers[0].when.pointer
         raise invalid(pointer, "This model has no values between its dates: watch the barrier on dates")

@@ -14,11 +14,13 @@ from stopwise.spec.contracts import (
     European,
     Event,
     Exit,
+    Forward,
     Issuer,
     PaymentLag,
     Perpetual,
     Script,
     Storage,
+    Swap,
     Swaption,
     Swing,
     Vanilla,
@@ -40,6 +42,8 @@ from stopwise.spec.models import (
     Paths,
     Quanto,
 )
+from stopwise.spec.portfolio_results import PortfolioResult
+from stopwise.spec.portfolios import PortfolioRequest
 from stopwise.spec.rates import FloatingLeg, SwaptionQuote
 from stopwise.spec.reading import ChainReading
 from stopwise.spec.request import BoundsRequest, ExposureSettings, GreekSettings, Request
@@ -90,6 +94,7 @@ __all__ = [
     "FieldError",
     "FinalLimits",
     "FloatingLeg",
+    "Forward",
     "ForwardCurve",
     "Forwards",
     "GreekSettings",
@@ -111,6 +116,8 @@ __all__ = [
     "PaymentLag",
     "Perpetual",
     "PolynomialBasis",
+    "PortfolioRequest",
+    "PortfolioResult",
     "Progress",
     "Quanto",
     "Ratchet",
@@ -127,6 +134,7 @@ __all__ = [
     "Storage",
     "Surface",
     "SurfaceFit",
+    "Swap",
     "Swaption",
     "SwaptionQuote",
     "Swing",

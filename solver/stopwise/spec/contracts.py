@@ -26,7 +26,7 @@ from stopwise.spec.base import (
 from stopwise.spec.bonds import CallableBond, ConvertibleBond
 from stopwise.spec.inventories import Expression, FinalLimits, FinalStock, Inventory, Ratchets, Volume, VolumeLimits
 from stopwise.spec.models import RateCurve
-from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg
+from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg, SwapFloatingLeg
 from stopwise.spec.times import Date, DateRange, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
 
 MAX_NAMES = 100
@@ -160,6 +160,26 @@ class Asian(Spec):
     fixings: WholeSchedule = Field(description="When the spot is added to the mean.")
     past_fixings: list[Amount] = Field(default=[], max_length=MAX_DATES, description="Spots already fixed.")
     exercise: Exercise
+
+
+class Forward(Spec):
+    """Pays the spot less the strike, even if that is negative."""
+
+    type: Literal["forward"] = "forward"
+    strike: Amount = Field(description=STRIKE)
+    expiry: Expiry = Field(description="Years from now, or an ISO date.")
+
+
+class Swap(Spec):
+    """A fixed leg against a floating one. A period that ends today or earlier has been paid."""
+
+    type: Literal["swap"] = "swap"
+    side: Literal["payer", "receiver"] = Field(description="Of the fixed leg.")
+    notional: Notionals = Field(description="In currency units: one number, or one for each fixed period.")
+    fixed_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
+    schedule: Periods = Field(description=SCHEDULE)
+    day_count: DayCount | None = Field(default=None, description=DAY_COUNT)
+    floating: SwapFloatingLeg | None = Field(default=None, description=FLOATING)
 
 
 class Swaption(Spec):
@@ -319,6 +339,17 @@ class Script(Spec):
 
 
 ContractSpec = Annotated[
-    Vanilla | Basket | Asian | Swaption | CallableNote | CallableBond | ConvertibleBond | Swing | Storage | Script,
+    Vanilla
+    | Basket
+    | Asian
+    | Forward
+    | Swap
+    | Swaption
+    | CallableNote
+    | CallableBond
+    | ConvertibleBond
+    | Swing
+    | Storage
+    | Script,
     Field(discriminator="type"),
 ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag, ValidationError, ValidationInfo, WrapValidator, field_validator
 
-from stopwise.spec.base import MAX_ASSETS, Amount, Number, Spec, by_shape
+from stopwise.spec.base import MAX_ASSETS, Amount, Flag, Number, Spec, by_shape
 from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.errors import MAX_ERRORS, FieldError, field_errors
 from stopwise.spec.markets import FactorName, Market, Scenario
@@ -98,13 +98,18 @@ class PortfolioRequest(Spec):
     trades: list[AnyTrade] = Field(min_length=1, max_length=MAX_TRADES, description="One that is bad fails alone.")
     scenarios: list[Scenario] = Field(default=[], max_length=MAX_SCENARIOS, description="Each gives a profit.")
     value_at_risk: ValueAtRisk | None = Field(default=None, description="Over the scenarios, with the shortfall.")
+    full_revaluation: Flag = Field(
+        default=False, description="Whether to solve every scenario for itself, and share no work between them."
+    )
     sticky: Literal["local_volatility", "strike"] = Field(
         default="local_volatility",
         description="What stays as it is when a spot under a surface moves, in delta, gamma and scenarios: "
         "the local volatility, as for one request, or the implied volatility of each strike.",
     )
     group_by: Label | None = Field(default=None, description="A label. Each of its values gets totals of its own.")
-    solver: AskedSolver = Field(default=Solver(), description="A tolerance holds for one unit of each trade.")
+    solver: AskedSolver = Field(
+        default=Solver(), description="A tolerance holds for one unit of each trade, and `max_seconds` for each trade."
+    )
     outputs: list[Literal["greeks"]] = Field(default=[], max_length=3, description="`greeks` gives `risk`.")
     greeks: RiskSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")

@@ -25,6 +25,14 @@ class FloatingLeg(Spec):
     spread: Rate = Field(default=0.0, description="Per year; 0.001 is 10 basis points.")
 
 
+class SwapFloatingLeg(FloatingLeg):
+    """A floating leg that may have started."""
+
+    fixing: Rate | None = Field(
+        default=None, description="The simple rate of the period under way, less the spread. Required if there is one."
+    )
+
+
 class SwaptionQuote(Spec):
     """The price of a European swaption, as Bachelier's volatility of its swap rate."""
 

@@ -6,6 +6,7 @@ from functools import partial
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.analytic.heston import by_integral, has_integral
+from stopwise.methods.analytic.linear import by_curves, is_linear
 from stopwise.methods.grid.method import with_exposure
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
@@ -20,11 +21,12 @@ class Analytic(Method):
     name = "analytic"
 
     def refusal(self, deal: Deal) -> str | None:
-        if deal.style == "european" and (has_integral(deal) or _is_lognormal(deal)):
+        if is_linear(deal) or (deal.style == "european" and (has_integral(deal) or _is_lognormal(deal))):
             return None
         return (
             "it takes a plain European call or put with no exercise report: under black_scholes with no cash dividend "
-            "and no Greeks by pillar, or under heston with no discrete dividend and no Greeks"
+            "and no Greeks by pillar, or under heston with no discrete dividend and no Greeks; "
+            "and a swap, or a forward on a share with no cash dividend"
         )
 
     def size(self, deal: Deal) -> Size:
@@ -48,6 +50,8 @@ class Analytic(Method):
         return price_options(options)
 
     def _value(self, deal: Deal) -> Valuation | None:
+        if deal.script.linear:
+            return by_curves(deal)
         if not (vanilla := vanilla_of(deal)):
             return by_integral(deal)
         (result,) = self.price_options(vanilla.options)

@@ -1,0 +1,86 @@
+"""The task of a portfolio: some positions on one underlying, each with its value, its risk and its scenarios."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from stopwise.methods.protocol import Size
+from stopwise.risk.profits import Changes, changes
+from stopwise.risk.sensitivities import Sensitivities, method_greeks, sensitivities
+from stopwise.risk.sharing import Figure
+from stopwise.risk.trades import Revaluation, Unfinished, Work, request_of
+from stopwise.risk.underlyings import Underlying
+from stopwise.spec import FieldError, InvalidRequest, Solver
+from stopwise.spec.portfolios import RiskSettings
+from stopwise.spec.problems import Problem, problem
+
+_TASK_SECONDS = 0.25
+"""A task starts no solve after this long."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    solver: Solver
+    risk: bool
+    greeks: RiskSettings | None
+    share_work: bool
+    admit: Callable[[Size], None] | None
+    longest_solve: float
+    """In seconds. A longer one is handed out in tasks of its own."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One unit of a trade. Its risk is in the portfolio's currency, and the rest in the trade's own."""
+
+    price: Figure
+    low: float
+    high: float
+    method: str
+    converged: bool
+    warnings: list[str]
+    changes: Changes | None = None
+    risk: Sensitivities | None = None
+    lacking: list[str] = field(default_factory=list)
+    """The names of the sensitivities that apply to it and were not found."""
+
+
+Outcome = Unit | list[FieldError] | Problem
+"""The errors' pointers are those of the trade's own request."""
+
+
+def advance(underlying: Underlying, settings: Settings, works: list[Work]) -> tuple[dict[int, Outcome], list[Work]]:
+    """The outcomes by the trades' places, and the work that is left. Nothing but speed depends on where it stops."""
+    until, outcomes = time.monotonic() + _TASK_SECONDS, dict[int, Outcome]()
+    for count, given in enumerate(works):
+        if count and time.monotonic() > until:
+            return outcomes, works[count:]
+        work = given.continued()
+        try:
+            outcomes[work.place] = _unit(work, underlying, settings, until)
+        except Unfinished:
+            return outcomes, [work, *works[count + 1 :]]
+        except InvalidRequest as error:
+            outcomes[work.place] = error.errors
+        except Exception as error:  # even a fault of ours must not cost the other trades their values
+            outcomes[work.place] = problem(500, f"A fault in Stopwise: {error!r}")
+    return outcomes, []
+
+
+def _unit(work: Work, underlying: Underlying, settings: Settings, until: float) -> Unit:
+    asked: dict[str, Any] = {"outputs": ["greeks"], "greeks": method_greeks(settings.greeks)} if settings.risk else {}
+    request = request_of(work.trade, underlying.market, settings.solver, **asked)
+    trade = Revaluation(work, underlying, request, until, settings.longest_solve)
+    result = trade.today(settings.admit)
+    warnings = [each for each in result.warnings if not each.startswith("These Greeks do not apply")]
+    if not underlying.on and trade.deal.decisions and trade.deal.model.known_rates:
+        warnings.append(f"The rates of {underlying.currency} are not random, so its options have no time value.")
+    moved = changes(trade, settings.share_work) if underlying.scenario_ids else None
+    risk, lacking = sensitivities(trade, settings.greeks) if settings.risk else (None, [])
+    missed = lacking or any(each.startswith("The Greeks' tolerance was not met") for each in warnings)
+    converged = result.converged and not missed and (not moved or moved.converged)
+    interval = result.interval
+    return Unit(
+        trade.figure, interval.low, interval.high, result.solver.method, converged, warnings, moved, risk, lacking
+    )

@@ -1,0 +1,193 @@
+"""One trade's solves: in today's market, and as it was struck in moved ones.
+
+Solves are remembered, so work on a trade can stop after any of them and be run again, to the same bits, elsewhere.
+"""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from math import inf
+from typing import Any
+
+from scipy.special import ndtri
+
+from stopwise.executor import Executor, InProcess, Task
+from stopwise.market.market import Market
+from stopwise.methods.choice import METHODS, candidates, narrowest
+from stopwise.methods.job import Job
+from stopwise.methods.protocol import Size
+from stopwise.methods.vanilla.deals import vanilla_of
+from stopwise.methods.vanilla.options import HIGH, PRICE, TOLERANCE, Options, periods_of
+from stopwise.models import model_of
+from stopwise.outputs.report import report
+from stopwise.problem.deal import Deal
+from stopwise.risk.sharing import Figure
+from stopwise.risk.underlyings import Underlying
+from stopwise.spec import Interval, InvalidRequest, Request, Result, Solver
+from stopwise.spec.errors import numerical_failures
+from stopwise.spec.portfolios import Trade
+
+TODAY = "today"
+Solved = dict[Hashable, Result | Figure | InvalidRequest]
+
+
+def request_of(trade: Trade, market: Market, solver: Solver, **more: Any) -> Request:
+    """The request that prices the trade alone. Raises `InvalidRequest`, with pointers from the trade."""
+    return Request.model_construct(
+        model=market.inputs(trade.on, market.currency_of(trade)),
+        contract=trade.contract,
+        discount_spread=trade.discount_spread,
+        solver=trade.solver or solver,
+        valuation_date=market.clock.today,
+        day_count=market.clock.day_count,
+        **more,
+    )
+
+
+def standard_error(interval: Interval) -> float:
+    """Two standard errors span a bound or a grid's estimate, as they about do a 95% confidence interval."""
+    return interval.half_width / (_deviations(interval.confidence) if interval.kind == "confidence" else 2)
+
+
+@cache
+def _deviations(confidence: float) -> float:
+    return float(ndtri((1 + confidence) / 2))
+
+
+@dataclass
+class Work:
+    """A trade, and how far its solves have got."""
+
+    place: int
+    trade: Trade
+    solved: Solved = field(default_factory=dict)
+    seconds: float = 0.0
+    slow: bool = False
+    """Whether a solve took too long for one task, so that the rest are handed out as requests are."""
+    wanted: tuple[Hashable, Deal] | None = None
+    """The next of those."""
+
+    def continued(self) -> "Work":
+        """A copy, since a task may be run twice."""
+        return replace(self, solved=dict(self.solved), wanted=None)
+
+    def handed_out(self, executor: Executor) -> "Work":
+        """With the solve that it wants, if any, made in tasks of its own."""
+        work = self.continued()
+        if self.wanted:
+            work.solve(*self.wanted, executor)
+        return work
+
+    def solve(self, key: Hashable, deal: Deal, executor: Executor) -> None:
+        job = Job(deal, executor, None, time.monotonic())
+        try:
+            with numerical_failures():
+                result = report(deal, *narrowest(job), job.seconds)
+            self.solved[key] = result if key == TODAY else (result.price, standard_error(result.interval))
+        except InvalidRequest as error:
+            self.solved[key] = error
+        self.seconds += job.seconds
+
+
+class Unfinished(BaseException):
+    """The task's time is up. It is no fault, so no handler of faults may take it for one."""
+
+
+class _Impatient(InProcess):
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self.gives_up = time.monotonic() + seconds
+
+    def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
+        return super().map([partial(self._in_time, task) for task in tasks], deadline)
+
+    def _in_time(self, task: Task) -> Any:
+        if time.monotonic() > self.extended(self.gives_up):
+            raise Unfinished
+        return task()
+
+
+class Revaluation:
+    """Prices one trade in any move of its market. Raises `Unfinished` once the task should end."""
+
+    def __init__(
+        self, work: Work, underlying: Underlying, request: Request, until: float, longest: float = inf
+    ) -> None:
+        """A solve that takes over `longest` seconds is given up, and left in `work.wanted`."""
+        self.work, self.underlying, self.deal = work, underlying, Deal.of(request)
+        self._until, self._longest, self._known = until, longest, len(work.solved)
+
+    def today(self, admit: Callable[[Size], None] | None) -> Result:
+        if admit and not self.work.solved:
+            admit(candidates(self.deal)[0].size(self.deal))
+        self.result: Result = self._solved(TODAY, lambda: self.deal)
+        self.figure: Figure = self.result.price, standard_error(self.result.interval)
+        self.tolerance = self.deal.tolerance(self.result.price)
+        return self.result
+
+    def is_new(self, key: Hashable) -> bool:
+        return key not in self.work.solved
+
+    def error_allowed(self, value: float) -> float:
+        """The standard error of a solve that just meets the tolerance, at this value."""
+        return self.deal.tolerance(value) / min(_deviations(self.deal.solver.confidence), 2)
+
+    @cached_property
+    def has_kernel(self) -> bool:
+        """Whether it is a plain call or put, which a kernel prices with no script."""
+        return self.result.solver.method != "regression" and vanilla_of(self._bare) is not None
+
+    def value(self, key: Hashable, inputs: Callable[[], Any], share: float = 1.0) -> Figure:
+        """To a share of the trade's tolerance. Trades on one underlying give the same key to the same inputs."""
+        if self.has_kernel and (found := self._by_kernel(key, inputs, share)):
+            return found
+        figure: Figure = self._solved(key, lambda: self._moved(self.underlying.kept(key, inputs), share))
+        return figure
+
+    @cached_property
+    def _bare(self) -> Deal:
+        request = self.deal.request
+        return Deal.of(request.model_copy(update={"outputs": [], "greeks": None})) if request.outputs else self.deal
+
+    def _moved(self, inputs: Any, share: float) -> Deal:
+        deal = Deal.of(self._bare.request, inputs)
+        if share == 1:
+            return deal
+        absolute, relative = (share * each or None for each in deal.tolerances)
+        finer = deal.with_solver(tolerance=absolute, relative_tolerance=relative)
+        # A grid that cannot reach the finer tolerance must not hand over to a simulation, which could far less.
+        return finer.with_solver(method="grid") if self.result.solver.method == "grid" else finer
+
+    def _solved(self, key: Hashable, deal: Callable[[], Deal]) -> Any:
+        work = self.work
+        if key not in work.solved:
+            if time.monotonic() > self._until and len(work.solved) > self._known:
+                raise Unfinished
+            wanted = key, deal()
+            try:
+                work.solve(*wanted, _Impatient(-inf if work.slow else self._longest))
+            except Unfinished:
+                work.slow, work.wanted = True, wanted
+                raise
+        if isinstance(found := work.solved[key], InvalidRequest):
+            raise found
+        return found
+
+    def _by_kernel(self, key: Hashable, inputs: Callable[[], Any], share: float) -> Figure | None:
+        """None if the kernel does not take this market, or does not reach the tolerance in it."""
+        vanilla, method = vanilla_of(self._bare), METHODS[self.result.solver.method]
+        assert vanilla
+        (_, _, terms, relative, american, _), quantity = vanilla
+        terms = terms.copy()
+        terms[0, TOLERANCE] *= share
+        market = self.underlying.kept((key, "periods"), partial(self._periods, inputs))
+        if not method.takes(options := Options(*market, terms, share * relative, american, 0.0)):
+            return None
+        price, low, high = method.price_options(options)[0, PRICE : HIGH + 1].tolist()
+        half_width = quantity * (high - low) / 2
+        return (quantity * price, half_width / 2) if half_width <= self._bare.tolerance(quantity * price) else None
+
+    def _periods(self, inputs: Callable[[], Any]) -> tuple[float, Any]:
+        model: Any = model_of(self._bare.request, inputs(), self.deal.clock)
+        return model.start.item(), periods_of(model)
