@@ -19,6 +19,17 @@ from tests.solver.deals import basket, vanilla
 
 
 @family
+def european(rng):
+    side, years = right(rng), log_uniform(rng, 0.02, 10)
+
+    def value(model, passed):
+        market = model["volatility"], model["rate"], years - passed, model["dividend_yield"]
+        return references.black_scholes(side, model["spot"], 100, *market)
+
+    return Case(one_asset(rng), vanilla(side, 100, deals.european(years)), value)
+
+
+@family
 def bermudan(rng):
     side, (exercise, times) = right(rng), dates(rng)
     return Case(one_asset(rng), vanilla(side, 100, exercise), bermudan_value(side, times))

@@ -21,6 +21,7 @@ LAYERS = [
     "contracts",
     "models",
     "problem",
+    "simulation",
     "outputs",
 ]
 LAYERS += ["methods", "solving", "pricing"]
@@ -29,9 +30,15 @@ SOURCES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "
 GENERAL_METHODS = [path for path in SOURCES if {"regression", "grid"} & set(path.relative_to(PACKAGE).parts)]
 
 
-def imports(path):
+def tree(path):
+    return ast.parse(path.read_text(encoding="utf-8"))
+
+
+def imports(path, for_types=True):
     """The package's own modules that a file imports, anywhere in it, as lists of names."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    module = tree(path)
+    module.body = [each for each in module.body if for_types or not ast.unparse(each).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(module):
         prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
             if (name := prefix + alias.name).startswith("stopwise."):
@@ -64,3 +71,21 @@ def test_the_general_methods_never_ask_which_model_or_contract_they_have(kind):
         or any(".".join(["stopwise", *name[:2]]) in particular for name in imports(path))
     ]
     assert asking == []
+
+
+def test_what_the_methods_for_plain_options_share_imports_no_method():
+    used = {name[1] for path in PACKAGE.glob("methods/vanilla/*.py") for name in imports(path) if name[0] == "methods"}
+    assert used <= {"vanilla"}
+
+
+def test_a_method_reads_only_its_settings_from_the_request():
+    """What is priced reaches a method as a deal. Only the test of whether an option is plain looks behind that."""
+    settings = {"solver", "outputs", "greeks", "exposure", "model_copy"}
+    reading = {
+        path.relative_to(PACKAGE / "methods").as_posix()
+        for path in PACKAGE.glob("methods/**/*.py")
+        for node in ast.walk(tree(path))
+        if isinstance(node, ast.Attribute) and node.attr not in settings
+        if ast.unparse(node.value).rpartition(".")[2] == "request"
+    }
+    assert reading <= {"vanilla/deals.py", "european.py"}

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
+from benchmarks.coverage import Settings, score
+from stopwise.methods.choice import METHODS
 from tests import references
 from tests.solver.deals import MAX_CALL, MAX_CALL_VALUE, bermudan, black_scholes, european, price, times, vanilla
 
@@ -36,3 +38,14 @@ def test_intervals_hold_the_price_as_often_as_they_claim(name):
     excess = np.array([(result.lower_bound.value - truth) / result.lower_bound.std_error for result in results])
     assert held >= FEWEST_HELD
     assert np.sum(excess > 1.645) <= binom.isf(1e-4, SEEDS, 0.05)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_methods_intervals_hold_the_prices_of_random_contracts(method):
+    """Each takes what it can of four families whose references are quick. Odd seeds have a loose tolerance."""
+    seeds = range(1, 13, 2) if method == "regression" else range(12)
+    families = ["european", "american", "bermudan", "swaptions"]
+    misses = np.concatenate([score(family, seeds, Settings(method)).misses for family in families])
+    assert len(misses) >= 10
+    assert np.sum(misses <= 1) >= binom.ppf(1e-4, len(misses), Settings.confidence)
+    assert misses.max() < 3  # in half-widths, which is six standard errors
