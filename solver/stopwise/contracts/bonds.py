@@ -1,4 +1,4 @@
-"""Fixed-coupon bonds with calls and puts, and convertible bonds."""
+"""Bonds with calls and puts, and convertible bonds."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve
 from stopwise.contracts.quoting import Flows, Quoting
 from stopwise.contracts.script import Event, Script, Writer, require_assets
+from stopwise.contracts.structured_coupons import check_repayment, opening_state, structured_events
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.spec import invalid
 from stopwise.spec.bonds import Redemption
@@ -25,7 +26,8 @@ Payments = list[tuple[float, float]]
 def callable_bond(given: spec.CallableBond, market: Observables, clock: Clock) -> Script:
     coupons = Coupons(given, clock)
     growth = _growth(coupons, market)
-    return _bond(coupons, growth, Writer(market, {"notional": growth * coupons.notionals[-1]}))
+    write = Writer(market, {"notional": growth * coupons.notionals[-1]}, opening_state(given), clock=clock)
+    return _bond(coupons, growth, write, list(structured_events(given, coupons, growth, write)))
 
 
 def convertible_bond(given: spec.ConvertibleBond, market: Observables, clock: Clock) -> Script:
@@ -34,8 +36,8 @@ def convertible_bond(given: spec.ConvertibleBond, market: Observables, clock: Cl
     coupons = Coupons(given, clock)
     growth, maturity = _growth(coupons, market), coupons.maturity
     amounts = {"notional": growth * given.notional, "ratio": growth * given.conversion_ratio}
-    write = Writer(market, amounts | {"recovery": given.recovery})
-    bond, shares = _bond(coupons, growth, write), write.formula("ratio * S")
+    write = Writer(market, amounts | {"recovery": given.recovery, "redemption": given.redemption})
+    bond, shares = _bond(coupons, growth, write, []), write.formula("ratio * S")
     opens, closes = times_of(given.conversion, clock, "/contract/conversion") if given.conversion else (0.0, maturity)
     if closes > max(maturity, coupons.times[-1]) + SAME_TIME:
         raise invalid("/contract/conversion/end", "This is after the maturity")
@@ -45,7 +47,9 @@ def convertible_bond(given: spec.ConvertibleBond, market: Observables, clock: Cl
     if closes >= coupons.settles:
         conversion.append(Provision(HOLDER, ((max(opens, coupons.settles), closes),), shares, lapses=maturity))
     if closes == maturity >= 0:
-        conversion.append(Provision(HOLDER, ((maturity, maturity),), write.formula("max(ratio * S - notional, 0)")))
+        conversion.append(
+            Provision(HOLDER, ((maturity, maturity),), write.formula("max(ratio * S - redemption * notional, 0)"))
+        )
     elif conversion and given.conversion and any(each.windows[-1][1] > closes - SAME_TIME for each in bond.provisions):
         last_day = spec.DateRange(start=given.conversion.end, end=given.conversion.end)
         european = given.model_copy(update={"conversion": last_day, "calls": [], "puts": []})
@@ -59,7 +63,7 @@ def _growth(coupons: Coupons, market: Observables) -> float:
     return 1 / market.discount(0.0, coupons.settles)
 
 
-def _bond(coupons: Coupons, growth: float, write: Writer) -> Script:
+def _bond(coupons: Coupons, growth: float, write: Writer, structured: list[Event]) -> Script:
     """With calls alone it is the issuer's stopping problem, and with puts too a game."""
     given, first = coupons.given, coupons.first
     by_amount: dict[float, list[float]] = {}
@@ -72,6 +76,8 @@ def _bond(coupons: Coupons, growth: float, write: Writer) -> Script:
             pointer = f"/contract/{name}/{index}"
             if not (repayments := _repayments(terms, coupons, pointer, warnings)):
                 continue
+            for each in repayments:
+                check_repayment(structured, coupons, each.choice, each.paid_at, pointer)
             provisions.append(_provision(side, terms, repayments, coupons, growth))
             if trigger := getattr(terms, "trigger", None):
                 is_open = write.formula(f"ratio * S >= {trigger!r} * notional", pointer)
@@ -81,8 +87,8 @@ def _bond(coupons: Coupons, growth: float, write: Writer) -> Script:
     sign = HOLDER if any(each.side == HOLDER for each in provisions) else ISSUER
     # Today's coupon is in the price, as all of today's flows are, and so it is in the accrued interest.
     accrued = coupons.accrued(coupons.settles, coupons.settles_on, first)
-    quoting = Quoting(coupons.settles, growth, accrued, partial(_flows, coupons, calls))
-    parts = {"events": tuple(events), "provisions": tuple(provisions), "warnings": tuple(warnings)}
+    quoting = Quoting(coupons.settles, growth, accrued, None if coupons.structured else partial(_flows, coupons, calls))
+    parts = {"events": (*events, *structured), "provisions": tuple(provisions), "warnings": tuple(warnings)}
     outstanding = coupons.notionals[min(first, len(coupons.notionals) - 1)]
     return write.script(write.formula("notional"), outstanding, sign=sign, quoting=quoting, **parts)
 
@@ -90,7 +96,7 @@ def _bond(coupons: Coupons, growth: float, write: Writer) -> Script:
 class _Repayment(NamedTuple):
     """A call or a put that is still open: on one date, or in a window."""
 
-    price: float
+    terms: Redemption
     first: Time
     last: Time
     """The days on which it may fall due."""
@@ -113,7 +119,7 @@ def _repayments(terms: Redemption, coupons: Coupons, pointer: str, warnings: lis
             warnings.append(f"{pointer}: {first} is the maturity, when the notional is repaid, so it has no effect.")
         elif closes >= 0 and (paid_at > coupons.settles or not coupons.settles):
             earliest = max(coupons.settles - (paid_at - closes), 0.0)
-            found.append(_Repayment(terms.price, first, last, (max(opens, earliest), closes), paid_at))
+            found.append(_Repayment(terms, first, last, (max(opens, earliest), closes), paid_at))
         elif closes < 0 <= paid_at:
             warnings.append(f"{pointer}: dropped, as it is too late to give notice for {last}.")
     return sorted({each.choice: each for each in found}.values(), key=lambda each: each.choice)
@@ -139,7 +145,7 @@ def _provision(
 
     def due(time: float, paid_at: float, day: Time | None) -> Payments:
         between = _scheduled(coupons, coupons.paid_by(time), coupons.paid_by(paid_at))
-        redeemed = (paid_at, coupons.redemption(terms.price, paid_at, day))
+        redeemed = (paid_at, coupons.redemption(terms, paid_at, day))
         return [(when, growth * amount) for when, amount in (*between, redeemed)]
 
     if repayments[0].first == repayments[0].last:
@@ -179,5 +185,5 @@ def _flows(coupons: Coupons, calls: list[_Repayment]) -> Flows:
         for time, day in (*ends, *inside):
             if coupons.settles + SAME_TIME < time < coupons.maturity - SAME_TIME:
                 until = coupons.years(time, coupons.rolled(day) if day and call.first == call.last else day) - origin
-                called.append((until, coupons.redemption(call.price, time, day), coupons.paid_by(time) - first))
+                called.append((until, coupons.redemption(call.terms, time, day), coupons.paid_by(time) - first))
     return Flows(coupons.frequency, [(until, coupons.amount(first + n)) for n, until in enumerate(years)], called)

@@ -5,17 +5,18 @@ from calendar import monthrange
 from collections.abc import Sequence
 from datetime import date, timedelta
 from itertools import accumulate, count, pairwise
+from math import inf, prod
 from statistics import median_low
 from typing import NamedTuple, cast
 
 from stopwise.market.calendars import business_days_after
-from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.day_counts import days_per_year, us_30_360
 from stopwise.market.lists import each
 from stopwise.market.schedules import keeps_month_ends, rolled, tenor_years
 from stopwise.market.swaps import Leg, accrual
 from stopwise.spec import TenorSchedule, invalid
-from stopwise.spec.bonds import ICMA, Bond
+from stopwise.spec.bonds import ICMA, Bond, RangeAccrual, Redemption
 from stopwise.spec.times import Time
 
 _DAYS_PER_MONTH = 365.25 / 12
@@ -57,11 +58,9 @@ class Coupons:
         self._cycle = self._find_cycle()
         periods = range(len(self.times) - 1)
         self.notionals = [amount for amount, _ in each(given.notional, len(periods), "/contract/notional", "periods")]
-        self.repaid = [now - then for now, then in pairwise([*self.notionals, 0.0])]
+        self.repaid = [now - then for now, then in pairwise(self.notionals)] + [given.redemption * self.notionals[-1]]
         if min(self.repaid) < 0:
             raise invalid("/contract/notional", "A bond's notional can fall, and cannot rise")
-        rates = each(given.coupon_rate, len(periods), "/contract/coupon_rate", "periods")
-        self._per_year = [notional * rate for notional, (rate, _) in zip(self.notionals, rates, strict=True)]
         self._lengths = [self._length(period) for period in periods]
         self._elapsed = [0.0, *accumulate(self._lengths)]
         self.paid_on = [self.rolled(day) for day in self.boundaries[1:]]
@@ -74,8 +73,14 @@ class Coupons:
         """The first period that pays the buyer anything."""
         if self.settles and self.first == len(periods) and self.maturity >= 0:
             raise invalid("/contract/settlement_days", f"The bond is repaid by {self.settles_on}, when a trade settles")
-        self._sold = self.first + self._trades_ex_coupon()
+        self.sold = self.first + self._trades_ex_coupon()
         """The first period whose coupon the buyer gets."""
+        self._range: RangeAccrual | None = getattr(given, "accrual", None)
+        self.structured = bool(self._range) or isinstance(given.coupon_rate, str)
+        self.rates, self.accrual_times = self._known_rates(), self._accrual_times()
+        shares = self._earned_shares() if self._range else [1.0] * len(periods)
+        self._per_year = [prod(each) for each in zip(self.notionals, self.rates, shares, strict=True)]
+        """Of the coupons, as far as they are known today."""
 
     @property
     def frequency(self) -> float:
@@ -86,7 +91,11 @@ class Coupons:
 
     def amount(self, period: int) -> float:
         """The coupon that the buyer gets, and the fall in the notional."""
-        return self._coupon(period) * (period >= self._sold) + self.repaid[period]
+        return self._coupon(period) * (period >= self.sold) + self.repaid[period]
+
+    def unit(self, period: int) -> float:
+        """The coupon at a rate of 1."""
+        return self.notionals[period] * self._lengths[period]
 
     def rolled(self, day: Time) -> Time:
         """When an amount that falls due on this day is paid."""
@@ -103,18 +112,21 @@ class Coupons:
 
     def accrued(self, time: float, day: Time | None, paid: int) -> float:
         """The interest earned less that received, once so many periods are paid. It is negative ex coupon."""
-        period, paid = self._period(time), max(paid, self._sold)
+        period, paid = self._period(time), max(paid, self.sold)
         earned = self._per_year[period] * self._accrual(period, time, day) if time > self.times[0] else 0.0
-        if time >= self.times[-1] - SAME_TIME:
+        if time >= self.times[-1] - SAME_TIME or self._range:  # a range's is what it has earned so far
             earned = self._coupon(period)
         return earned + sum(map(self._coupon, range(paid, period))) - sum(map(self._coupon, range(period, paid)))
 
-    def redemption(self, price: float, paid_at: float, day: Time | None) -> float:
+    def redemption(self, terms: Redemption, paid_at: float, day: Time | None) -> float:
         """What a call or a put pays, besides the scheduled payments up to then. Interest stops on the day it is due."""
         time, paid = paid_at if day is None else self.clock.time(day, "/contract"), self.paid_by(paid_at)
         if paid == len(self.notionals):
             return 0.0
-        left = max(self._period(time), paid)
+        left, price = max(self._period(time), paid), terms.price
+        if terms.accretion_yield is not None:
+            periods = self.frequency * (self._elapsed[-1] - self.years(time, day))
+            price *= self.given.redemption / (1 + terms.accretion_yield / self.frequency) ** periods
         return price * self.notionals[left] + sum(self.repaid[paid:left]) + self.accrued(time, day, paid)
 
     def years(self, time: float, day: Time | None = None) -> float:
@@ -123,6 +135,41 @@ class Coupons:
         if abs(time - self.times[period + 1]) <= SAME_TIME:
             return self._elapsed[period + 1]
         return self._elapsed[period] + self._accrual(period, time, day)
+
+    def _known_rates(self) -> list[float]:
+        """0 where an expression is still to be fixed."""
+        rate, fixing, count = self.given.coupon_rate, getattr(self.given, "fixing", None), len(self.notionals)
+        starts = [self.times[0], *self.paid_at][self.first] if self.first < count else inf
+        if fixing is not None and not (isinstance(rate, str) and starts <= SAME_TIME):
+            raise invalid("/contract/fixing", "This needs an expression as `coupon_rate`, and a period under way")
+        if not isinstance(rate, str):
+            return [number for number, _ in each(rate, count, "/contract/coupon_rate", "periods")]
+        if fixing is None and starts < 0:
+            raise invalid("/contract/fixing", "A period is under way: give the rate that it was fixed at")
+        return [fixing or 0.0 if period == self.first else 0.0 for period in range(count)]
+
+    def _accrual_times(self) -> list[list[float]]:
+        """By period, between the days on which coupons are paid."""
+        if not self._range:
+            return []
+        pointer = "/contract/accrual/dates"
+        times = distinct(self.clock.times(self.clock.entries(self._range.dates, pointer), pointer))
+        ends = [bisect_right(times, end + SAME_TIME) for end in (self.times[0], *self.paid_at)]
+        if ends[-1] < len(times):
+            raise invalid(pointer, "Some of these are after the maturity")
+        for period in range(self.first, len(self.paid_at)):
+            if ends[period] == ends[period + 1]:
+                raise invalid(pointer, f"The period up to {self.paid_on[period]} has none of these")
+        return [times[start:end] for start, end in pairwise(ends)]
+
+    def _earned_shares(self) -> list[float]:
+        """Of a range's coupons, by their dates before today."""
+        assert self._range
+        met, times = self._range.met, self.accrual_times[self.first] if self.first < len(self.paid_at) else []
+        past = sum(time < 0 for time in times)
+        if (past and met is None) or (met or 0) > past:
+            raise invalid("/contract/accrual/met", f"The current period has {past} past dates: say on how many it held")
+        return [met / len(times) if met and period == self.first else 0.0 for period in range(len(self.paid_at))]
 
     def _coupon(self, period: int) -> float:
         return self._per_year[period] * self._lengths[period]

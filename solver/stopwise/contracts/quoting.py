@@ -31,7 +31,8 @@ class Quoting:
     growth: float
     """1 / its discount factor. The script's amounts are multiplied by this, so that their value is the price."""
     accrued: float
-    flows: Callable[[], Flows]
+    flows: Callable[[], Flows] | None
+    """None if the coupons are not known, and so there are no yields."""
 
     def yields(self, price: float) -> dict[str, float | None]:
         """The y at which price = Σ amount / (1 + y / frequency)^(frequency x years).
@@ -39,6 +40,8 @@ class Quoting:
         Each way of being repaid is worth less as y rises, so the least of their yields is the y at which the least of
         their values is the price.
         """
+        if not self.flows:
+            return {}
         frequency, scheduled, calls = self.flows()
         years, amounts = np.array([(0.0, 0.0), *scheduled]).T
         called, prices, counts = np.array(calls).reshape(-1, 3).T

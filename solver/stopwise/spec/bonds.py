@@ -3,11 +3,25 @@
 from collections.abc import Sequence
 from typing import Annotated, Final, Literal
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, WithJsonSchema, field_validator
 
-from stopwise.spec.base import MAX_DATES, ONE_OR_LIST, AsList, AsNumber, Integer, Number, PositiveAmount, Rate, Spec
+from stopwise.spec.base import (
+    MAX_DATES,
+    ONE_OR_LIST,
+    AsList,
+    AsNumber,
+    AsText,
+    Integer,
+    Number,
+    PositiveAmount,
+    Rate,
+    Spec,
+    by_shape,
+    json_shape,
+)
+from stopwise.spec.inventories import Expression
 from stopwise.spec.models import RateCurve
-from stopwise.spec.times import DateRange, DayCount, Periods, Schedule, TenorSchedule, Time
+from stopwise.spec.times import DateRange, DayCount, Periods, Schedule, TenorSchedule, Time, WholeSchedule
 
 MAX_PROVISIONS = 500
 CALLS = "The issuer's rights to repay early."
@@ -17,6 +31,12 @@ Multiple = Annotated[Number, Field(gt=0, le=20)]
 ICMA: Final = "ACT/ACT ICMA"
 _PER_PERIOD = Field(min_length=1, max_length=MAX_DATES, fail_fast=True)
 CouponRates = Annotated[Annotated[Rate, AsNumber] | Annotated[list[Rate], _PER_PERIOD, AsList], ONE_OR_LIST]
+Coupon = Annotated[
+    Annotated[Rate, AsNumber]
+    | Annotated[list[Rate], _PER_PERIOD, AsList]
+    | Annotated[Expression, WithJsonSchema({"type": "string", "format": "expression"}), AsText],
+    by_shape(json_shape, "a number, a list of numbers, or an expression"),
+]
 Outstanding = Annotated[
     Annotated[PositiveAmount, AsNumber] | Annotated[list[PositiveAmount], _PER_PERIOD, AsList], ONE_OR_LIST
 ]
@@ -29,6 +49,9 @@ class Redemption(Spec):
     dates: Schedule | None = Field(default=None, description="When the bond may be repaid.")
     start: Time | None = Field(default=None, description="When a window opens.")
     end: Time | None = Field(default=None, description="When it closes.")
+    accretion_yield: Annotated[Number, Field(ge=0, le=1)] | None = Field(
+        default=None, description="With it, `price` is a share of the `redemption`, discounted at this yield."
+    )
 
 
 class NoticedRedemption(Redemption):
@@ -47,6 +70,20 @@ class SoftCall(Redemption):
     )
 
 
+class RangeAccrual(Spec):
+    """Each coupon is scaled by the share of its period's `dates` on which a condition holds."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    while_: Expression = Field(
+        validation_alias="while", serialization_alias="while", description="Such as `swap_rate(10) <= 0.05`."
+    )
+    dates: WholeSchedule = Field(description="Past ones too. A period holds its end, and not its start.")
+    met: Integer | None = Field(
+        default=None, ge=0, description="On how many of the current period's past dates it held, if it has any."
+    )
+
+
 class Bond(Spec):
     """What all bonds have."""
 
@@ -55,6 +92,7 @@ class Bond(Spec):
         default=100.0, description="In currency units: one number, or one for each period. A fall is repaid then."
     )
     coupon_rate: CouponRates = Field(description="Simple rate per year, paid at a period's end: one, or one for each.")
+    redemption: Multiple = Field(default=1.0, description="What the maturity repays, as a share of the notional left.")
     schedule: Periods = Field(
         description="Period boundaries, from `start` to the maturity. Tenors count back from the maturity "
         "unless `direction` says otherwise, and a `calendar` moves only the payments."
@@ -81,9 +119,16 @@ class Bond(Spec):
 
 
 class CallableBond(Bond):
-    """A fixed-coupon bond with calls and puts. On one date, the coupon is paid before anyone decides."""
+    """A bond with calls and puts. On one date, the coupon is paid before anyone decides."""
 
     type: Literal["callable_bond"] = "callable_bond"
+    coupon_rate: Coupon = Field(  # type: ignore[assignment]
+        description="Simple rate per year: one, one for each period, or an expression that is fixed as each starts."
+    )
+    fixing: Rate | None = Field(
+        default=None, description="What an expression gave the period under way. Required if there is one."
+    )
+    accrual: RangeAccrual | None = Field(default=None, description="Makes the coupons range accruals.")
     calls: list[NoticedRedemption] = Field(default=[], max_length=MAX_PROVISIONS, description=CALLS)
     puts: list[NoticedRedemption] = Field(default=[], max_length=MAX_PROVISIONS, description=PUTS)
 

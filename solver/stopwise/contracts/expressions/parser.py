@@ -13,12 +13,15 @@ from typing import NoReturn
 
 import numpy as np
 
-from stopwise.contracts.expressions.tree import Formula, Node, constant, is_truth, operation
+from stopwise.contracts.expressions.tree import Formula, Node, constant, is_truth, leaf, operation
 from stopwise.market.clock import Clock
 from stopwise.spec import invalid
 
 MAX_DEPTH = 100
+_LONGEST_SWAP = 100
 FUNCTIONS = ("abs", "discount", "exp", "log", "max", "mean", "min", "prod", "sqrt", "sum")
+"""No constant or state may have one of these names."""
+_CALLS = (*FUNCTIONS, "swap_rate")
 _OPERATORS = {
     ast.Mult: "*",
     ast.Div: "/",
@@ -160,15 +163,26 @@ class _Reader:
         return operation("index", vector, value=row, size=0, text=f"{vector.text}[{row}]") if vector.size else vector
 
     def _call(self, syntax: ast.expr, name: str, args: list[Node]) -> Node:
-        if name not in FUNCTIONS:
+        if name not in _CALLS:
             self._unknown(syntax, "function", name)
         if name in ("max", "min") and len(args) > 1:
             return self._apply(syntax, name, *args)
         if len(args) != 1:
             self.fail(syntax, f"{name} takes one argument" + (" or more" if name in ("max", "min") else ""))
+        if name == "swap_rate":
+            return self._swap_rate(syntax, args[0])
         if name not in _REDUCTION:
             return operation(name, *args)
         return self._reduce(name, args[0]) if args[0].size else args[0]
+
+    def _swap_rate(self, syntax: ast.expr, years: Node) -> Node:
+        """(1 - P(t + n)) / Σ P(t + i), in the model's own bonds."""
+        if years.op != "constant" or years.size or years.value not in range(1, _LONGEST_SWAP + 1):
+            self.fail(syntax, f"swap_rate takes a whole number of years, from 1 to {_LONGEST_SWAP}")
+        now, payments = leaf("time", "t"), constant(np.arange(1.0, years.value + 1), f"1..{years.value:g}")
+        bonds, last = (operation("discount", operation("+", now, each)) for each in (payments, years))
+        annuity = operation("sum", bonds) if bonds.size else bonds
+        return operation("/", operation("-", constant(1.0), last), annuity)
 
     def _reduce(self, name: str, vector: Node) -> Node:
         """Weighted sums and geometric means become one matrix product each."""
@@ -185,7 +199,7 @@ class _Reader:
         return operation(_REDUCTION[name], vector)
 
     def _unknown(self, syntax: ast.expr, kind: str, name: str) -> NoReturn:
-        known = {each.lower(): each for each in (FUNCTIONS if kind == "function" else self.vocabulary.names)}
+        known = {each.lower(): each for each in (_CALLS if kind == "function" else self.vocabulary.names)}
         near = get_close_matches(name.lower(), known, n=1, cutoff=0.5)
         hint = f"did you mean {known[near[0]]}?" if near else "the choices are " + ", ".join(list(known.values())[:20])
         self.fail(syntax, f"There is no {kind} {name[:64]} ({hint})")
