@@ -13,6 +13,7 @@ from stopwise.books.fields import FieldType, squash
 from stopwise.spec.base import MAX_YEARS
 from stopwise.spec.quotes.cells import is_blank
 from stopwise.spec.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, votes
+from stopwise.spec.tenors import is_tenor
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {"number": "a number", "integer": "a whole number", "date": "a date", "boolean": "true or false"}
@@ -94,12 +95,16 @@ def _scalar(text: str, field: FieldType, spelling: Spelling) -> Any:
         return field.keywords[word]
     if "boolean" in field.kinds and word in _FLAGS:
         return _FLAGS[word]
+    if "tenor" in field.kinds and is_tenor(text):
+        return text
     if "date" in field.kinds and (day := spelling.date(text)):
         if isinstance(day, datetime):
             raise ValueError(f"{text!r} has a time of day, which only a chain takes; give the date, or years from now")
         return day
     if field.kinds & {"number", "integer", "date"} and (number := spelling.number(text)) is not None:
         return _number(number, text, field)
+    if "expression" in field.kinds and "(" in text:  # anything else is more likely a number that was mistyped
+        return text
     raise ValueError(f"{text[:_LONGEST_QUOTE]!r} is not {_expected(field)}")
 
 

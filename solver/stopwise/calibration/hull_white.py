@@ -30,7 +30,9 @@ def fit_hull_white(
     assert quotes
     in_tasks = partial(tasks.map, at_once=_DATES_IN_A_TASK // (_DATES_A_QUOTE + most_dates))
     rate = rate_curve(given.rate, clock, "/model/rate")
-    forward_rate = None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate")
+    forward_rate = (
+        None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate", rate)
+    )
     expiries = by_expiry(quotes, rate, forward_rate, clock, "/swaptions", in_tasks)
     if given.mean_reversion is None:
         reversion, found = _best_reversion(expiries, in_tasks)

@@ -18,6 +18,7 @@ from stopwise.spec import Request, invalid, parse
 from stopwise.spec.base import MAX_AMOUNT, MAX_YEARS
 from stopwise.spec.chains import ChainRequest, OptionColumns
 from stopwise.spec.reading import LARGEST_USUAL
+from stopwise.spec.tenors import Tenor, is_tenor
 
 SPOT = TOLERANCE + 1
 """A column of an option's terms, after those that kernels read."""
@@ -217,7 +218,14 @@ class _Columns:
         return column if isinstance(column, list) else [column] * self.count
 
     def _years(self, now: date | None, text: str) -> float:
-        expiry = read_moment(text, "years from now or an ISO date")
+        today = day_of(now)
+        if is_tenor(text) and not today:
+            return Tenor.of(text)
+        expiry = (
+            Tenor.of(text).after(today)
+            if today and is_tenor(text)
+            else read_moment(text, "years from now or an ISO date")
+        )
         if isinstance(expiry, datetime) and not isinstance(now, datetime):
             self.warnings["The valuation date has no time of day, so the time left counts from its start."] = None
         if isinstance(now, datetime) and not isinstance(expiry, datetime):

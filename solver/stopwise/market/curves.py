@@ -11,7 +11,8 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import SAME_TIME, Clock, distinct
-from stopwise.spec import Curve, invalid
+from stopwise.market.par_curves import bootstrapped
+from stopwise.spec import Curve, ParCurve, invalid
 
 _ROUNDING = 1e-12
 
@@ -88,8 +89,14 @@ def combined(*terms: tuple[float, Accrual]) -> Accrual:
     return Accrual(tuple(times), tuple(sum(weight * curve(time) for weight, curve in terms) for time in times))
 
 
-def rate_curve(rate: float | Curve, clock: Clock, pointer: str) -> Accrual:
-    """Zero rates, interpolated log-linearly in the discount factor."""
+def rate_curve(
+    rate: float | Curve | ParCurve, clock: Clock, pointer: str, discounting: Accrual | None = None
+) -> Accrual:
+    """Log-linear in the discount factor. A curve that only projects rates is given the one that discounts."""
+    if isinstance(rate, ParCurve):
+        return Accrual(
+            *bootstrapped(rate, clock, pointer, (discounting.times, discounting.totals) if discounting else None)
+        )
     pillars = _pillars(rate, clock, pointer)
     return Accrual((0.0, *pillars), (0.0, *(value * time for time, value in pillars.items())))
 

@@ -11,7 +11,7 @@ from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import rate_curve, variance_curve, volatility_steps
 from stopwise.market.forward import Drop, Forward
 from stopwise.market.shifts import RiskFactor, Shift, quotes_factor
-from stopwise.spec import Curve, Surface, invalid
+from stopwise.spec import Curve, ParCurve, Surface, invalid
 from stopwise.spec.markets import Currency, Move, Scenario, ShiftCurve
 
 KINDS = "spot", "volatility", "rate", "dividend_yield"
@@ -58,7 +58,7 @@ def pillars(owner: Any, field: str) -> list[RiskFactor]:
     if isinstance(value, Surface):
         value = Curve.model_construct(times=value.times, values=[0.0] * len(value.times))
     whole = quotes_factor(value) if field == "swaptions" else _factor(field)
-    factors = (replace(whole, curve=value) if isinstance(value, Curve) else whole).buckets()
+    factors = (replace(whole, curve=value) if isinstance(value, Curve | ParCurve) else whole).buckets()
     return [each for each in factors if each.pillar is not None]
 
 

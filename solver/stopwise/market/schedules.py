@@ -11,6 +11,7 @@ import numpy as np
 
 from stopwise.market.calendars import business_days
 from stopwise.spec import TenorSchedule
+from stopwise.spec.tenors import months_later
 
 Point = TypeVar("Point", date, float)
 _YEARS_PER_UNIT = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
@@ -73,7 +74,7 @@ def _whole_tenors(schedule: TenorSchedule, start: date, end: date) -> Iterable[d
     if unit in "MY":
         months, month_ends = way * length * (12 if unit == "Y" else 1), keeps_month_ends(schedule, start, end)
         # Counting each date from the anchor keeps the 31st from drifting to the 28th.
-        return (_months_later(anchor, months * number, month_ends) for number in count(1))
+        return (months_later(anchor, months * number, month_ends) for number in count(1))
     if schedule.end_of_month:
         raise ScheduleError("end_of_month", "Month ends need a tenor in months or years")
     if unit == "D" and schedule.calendar:
@@ -85,23 +86,17 @@ def _whole_tenors(schedule: TenorSchedule, start: date, end: date) -> Iterable[d
 
 def keeps_month_ends(schedule: TenorSchedule, start: date, end: date) -> bool:
     if schedule.end_of_month is None:
-        return start == _month_end(start) and end == _month_end(end)
+        return start == month_end(start) and end == month_end(end)
     anchor = end if schedule.backward else start
-    if schedule.end_of_month and anchor != _month_end(anchor):
+    if schedule.end_of_month and anchor != month_end(anchor):
         business = business_days(schedule.calendar or "weekends", anchor.year, anchor.year)
-        if np.busday_count(anchor + timedelta(1), _month_end(anchor) + timedelta(1), busdaycal=business):
+        if np.busday_count(anchor + timedelta(1), month_end(anchor) + timedelta(1), busdaycal=business):
             raise ScheduleError("end_of_month", f"The dates are counted from {anchor}, which does not end its month")
     return schedule.end_of_month
 
 
-def _month_end(day: date) -> date:
+def month_end(day: date) -> date:
     return day.replace(day=monthrange(day.year, day.month)[1])
-
-
-def _months_later(day: date, months: int, month_end: bool) -> date:
-    year, month = divmod(12 * day.year + day.month - 1 + months, 12)
-    last = monthrange(year, month + 1)[1]
-    return date(year, month + 1, last if month_end else min(day.day, last))
 
 
 def rolled(dates: list[date], schedule: TenorSchedule) -> list[date]:

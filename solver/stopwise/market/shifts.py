@@ -1,12 +1,12 @@
 """Risk factors, and the one definition of a shift: for Greeks, for ladders and for solving."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import sqrt
 from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
-from stopwise.spec import Curve, Request, SwaptionQuote, invalid
+from stopwise.spec import Curve, ParCurve, Request, SwaptionQuote, invalid
 from stopwise.spec.times import Time
 
 Greek = Literal[
@@ -16,6 +16,8 @@ Path = tuple[str | int, ...]
 """The parts of a JSON pointer."""
 Inputs = TypeVar("Inputs")
 _BUCKETS: dict[Greek, Greek] = {"rho": "curve", "vega": "vega_buckets"}
+_LONGEST_ROLL = 10 / 365
+"""A swap's last payment lies at most this many years before its tenor."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class RiskFactor:
     """Whether the field holds the factor's square, as a variance does a volatility's."""
     is_state: bool = False
     """Whether it only sets today's state, so that later values, as functions of the state, stay the same."""
-    curve: Curve | None = field(default=None, compare=False, repr=False)
+    curve: Curve | ParCurve | None = field(default=None, compare=False, repr=False)
     values_at: Path = ("values",)
     """From the field to the list that has one entry for each of the curve's pillars."""
 
@@ -53,17 +55,23 @@ class RiskFactor:
         bucket = replace(self, greek=_BUCKETS.get(self.greek, self.greek), curve=None)
         if self.curve is None:
             return [bucket]
-        pillars = enumerate(zip(self.curve.times, self.curve.values, [None, *self.curve.times], strict=False))
+        times: Sequence[Time] = self.curve.times
+        nodes: list[Path] = [(*self.values_at, place) for place in range(len(times))]
+        earlier = [None, *times]
+        if isinstance(self.curve, ParCurve):
+            nodes = [("swaps", tenor) for tenor in self.curve.swaps]
+            earlier = [None, *(years - _LONGEST_ROLL for years in self.curve.times)]
+        pillars = zip(nodes, times, self.curve.values, earlier, strict=False)
         return [
             replace(
                 bucket,
                 label=f"{self.label} at {time}",
                 level=level,
-                node=(*self.values_at, place),
+                node=node,
                 pillar=time,
                 since=since,
             )
-            for place, (time, level, since) in pillars
+            for node, time, level, since in pillars
         ]
 
 
@@ -85,7 +93,7 @@ def risk_factors(greek: Greek, name: str, value: Any, count: int = 1, **traits: 
             count,
             squared=traits.get("squared", False),
             is_state=traits.get("is_state", greek == "delta"),
-            curve=each if isinstance(each, Curve) else None,
+            curve=each if isinstance(each, Curve | ParCurve) else None,
         )
 
 
@@ -141,6 +149,8 @@ class Shift:
             return [self._moved(each) for each in value]
         if isinstance(value, float | int):
             return self._moved_number(sqrt(value)) ** 2 if self.factor.squared else self._moved_number(value)
+        if isinstance(value, ParCurve):
+            return value.model_copy(update={"swaps": {tenor: self._moved(rate) for tenor, rate in value.swaps.items()}})
         if isinstance(value, SwaptionQuote):
             return _updated(value, ("normal_volatility",), self._moved)
         return None if value is None else _updated(value, ("values",), self._moved)

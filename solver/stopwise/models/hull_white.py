@@ -61,7 +61,9 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
     def __init__(self, given: spec.HullWhite, clock: Clock) -> None:
         self.given, self.rate = given, rate_curve(given.rate, clock, "/model/rate")
         self.forward_rate = (
-            None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate")
+            None
+            if given.forward_rate is None
+            else rate_curve(given.forward_rate, clock, "/model/forward_rate", self.rate)
         )
         self.looks_ahead = bool(given.swaptions)
         self._misses: list[str] = []

@@ -7,13 +7,15 @@ by today's D, so it holds D still, and sees every later value divided by it.
 from typing import TypeVar
 
 from stopwise.market.curves import rate_curve
-from stopwise.market.shifts import RiskFactor, Shift
-from stopwise.outputs.greeks import wanted
+from stopwise.market.shifts import Shift
+from stopwise.outputs.greeks import Sensitivity, wanted
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, Greeks
 
 Figure = TypeVar("Figure", bound=Estimate)
+
+_BUMP = 1e-4
 
 
 def greeks(deal: Deal, found: Greeks | None, price: float, half_width: float) -> Greeks | None:
@@ -25,14 +27,18 @@ def greeks(deal: Deal, found: Greeks | None, price: float, half_width: float) ->
         error = greek.std_error + half_width * abs(slope)
         return greek.model_copy(update={"value": greek.value + price * slope, "std_error": error})
 
-    def weight(pillar: RiskFactor) -> float:
-        """-ln D is linear in the zero rates."""
-        rate = Shift(pillar, 1.0).applied(deal.inputs).rate
-        return rate_curve(rate, deal.clock, "/model/rate")(settles) - deal.model.rate(settles)
+    def weight(greek: Sensitivity) -> float:
+        """-ln D is linear in the zero rates, and all but so in par quotes."""
+        rates = (Shift(greek.factor, side * _BUMP).applied(deal.inputs).rate for side in (1, -1))
+        up, down = (rate_curve(rate, deal.clock, "/model/rate")(settles) for rate in rates)
+        return (up - down) / (2 * _BUMP)
 
-    curve, pillars = deal.model.discounting, (each.factor for each in wanted(deal) if each.name == "curve")
+    curve, (wholes, pillars) = (
+        deal.model.discounting,
+        ([x for x in wanted(deal) if x.name == name] for name in ("rho", "curve")),
+    )
     changes = {
-        "rho": found.rho and moved(found.rho, settles),
+        "rho": found.rho and moved(found.rho, weight(wholes[0])),
         "theta": found.theta and moved(found.theta, curve.speed(settles) - curve.speed(0.0)),
         "curve": [moved(bucket, weight(pillar)) for bucket, pillar in zip(found.curve, pillars, strict=False)],
     }

@@ -1,6 +1,6 @@
 """Requests and results, in pydantic alone."""
 
-from stopwise.spec.bonds import CallableBond, ConvertibleBond, NoticedRedemption, Redemption, SoftCall
+from stopwise.spec.bonds import CallableBond, ConvertibleBond, NoticedRedemption, RangeAccrual, Redemption, SoftCall
 from stopwise.spec.calibration import CalibrationRequest, CalibrationResult
 from stopwise.spec.chains import ChainRequest, ChainResult, OptionColumns
 from stopwise.spec.contracts import (
@@ -42,6 +42,7 @@ from stopwise.spec.models import (
     Paths,
     Quanto,
 )
+from stopwise.spec.par_curves import ParCurve
 from stopwise.spec.portfolio_results import PortfolioResult
 from stopwise.spec.portfolios import PortfolioRequest
 from stopwise.spec.rates import FloatingLeg, SwaptionQuote
@@ -112,6 +113,7 @@ __all__ = [
     "NoticedRedemption",
     "OptionColumns",
     "OrnsteinUhlenbeck",
+    "ParCurve",
     "Paths",
     "PaymentLag",
     "Perpetual",
@@ -120,6 +122,7 @@ __all__ = [
     "PortfolioResult",
     "Progress",
     "Quanto",
+    "RangeAccrual",
     "Ratchet",
     "Redemption",
     "Request",

@@ -6,9 +6,10 @@ from pydantic import Field
 
 from stopwise.spec.base import Correlation, Flag, Number, PositiveAmount, Spec, Volatility
 from stopwise.spec.display import Table
-from stopwise.spec.models import FORWARD_RATE, RATE, SPOT, YIELD, Heston, HullWhite, RateCurve, Speed, Variance
+from stopwise.spec.models import FORWARD_RATE, RATE, SPOT, YIELD, Heston, HullWhite, Speed, Variance, YieldCurve
 from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
+from stopwise.spec.tenors import Dated
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
 from stopwise.spec.times import Date, DayCount
 
@@ -19,8 +20,8 @@ class HullWhiteToFit(Spec):
     """One factor, whose volatility is found: one step for each expiry."""
 
     type: Literal["hull_white"] = "hull_white"
-    rate: RateCurve = Field(description="Today's zero curve, continuously compounded.")
-    forward_rate: RateCurve | None = Field(default=None, description=FORWARD_RATE)
+    rate: YieldCurve = Field(description="Today's zero curve, continuously compounded.")
+    forward_rate: YieldCurve | None = Field(default=None, description=FORWARD_RATE)
     mean_reversion: Speed | None = Field(
         default=None, description="Per year. To find it, leave it out and quote swaps of two lengths at some expiry."
     )
@@ -31,8 +32,8 @@ class HestonToFit(Spec):
 
     type: Literal["heston"] = "heston"
     spot: PositiveAmount = Field(description=SPOT)
-    rate: RateCurve = Field(description=RATE)
-    dividend_yield: RateCurve = Field(default=0.0, description=YIELD)
+    rate: YieldCurve = Field(description=RATE)
+    dividend_yield: YieldCurve = Field(default=0.0, description=YIELD)
     v0: Variance | None = Field(default=None, description=_HELD)
     kappa: Speed | None = Field(default=None, description=_HELD)
     theta: Variance | None = Field(default=None, description=_HELD)
@@ -48,7 +49,7 @@ class CalibrationSolver(Spec):
     )
 
 
-class CalibrationRequest(Spec):
+class CalibrationRequest(Dated):
     """A model with the fields to be found left out, and the quotes to find them from."""
 
     model: HullWhiteToFit | HestonToFit = Field(discriminator="type", description="What is known of the model.")

@@ -24,6 +24,7 @@ from stopwise.spec.quotes.sheet import MAX_OPTIONS
 from stopwise.spec.quotes.table import with_columns
 from stopwise.spec.reading import MAX_LABELS, ChainReading
 from stopwise.spec.solver import AskedSolver, Solver
+from stopwise.spec.tenors import Dated
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
 from stopwise.spec.times import DayCount, Schedule
 
@@ -129,7 +130,7 @@ else:
     ChainModel = Annotated[Union[ChainBlackScholes, ChainMerton, *_WITH_SPOT], Field(discriminator="type")]
 
 
-class ChainRequest(Spec):
+class ChainRequest(Dated):
     """Calls and puts on one underlying, to price or to imply volatilities from."""
 
     model: ChainModel = Field(description="Of one asset.")

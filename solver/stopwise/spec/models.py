@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator, Tag, WithJsonSchema
 
 from stopwise.spec.base import (
     MAX_ASSETS,
@@ -25,6 +25,7 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.par_curves import ParCurve
 from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.times import Curve, Time, Times
@@ -37,6 +38,11 @@ _PER_FACTOR = Field(min_length=1, max_length=MAX_FACTORS)
 STEPS_HINT = 'For a volatility that changes with time, give {"times": [...], "values": [...]}'
 
 
+def _curve_shape(value: Any) -> str:
+    is_par = isinstance(value, ParCurve) or (isinstance(value, dict) and not {"index", "swaps"}.isdisjoint(value))
+    return "<par>" if is_par else json_shape(value)
+
+
 def _few_factors(values: Any) -> Any:
     if len(values) > MAX_FACTORS:
         raise ValueError(f"A list has one volatility for each factor, and at most {MAX_FACTORS}. {STEPS_HINT}")
@@ -44,10 +50,16 @@ def _few_factors(values: Any) -> Any:
 
 
 RateCurve = Annotated[Annotated[Rate, AsNumber] | Annotated[Curve, AsObject], _ONE_OR_CURVE]
+_AsPar = Annotated[ParCurve, Tag("<par>")]
+YieldCurve = Annotated[
+    Annotated[Rate, AsNumber] | Annotated[Curve, AsObject] | _AsPar,
+    by_shape(_curve_shape, "a number, a curve, or par quotes {index, swaps}"),
+]
+"""Of interest rates, which the market quotes as swaps."""
 VolatilityCurve = Annotated[Annotated[Volatility, AsNumber] | Annotated[Curve, AsObject], _ONE_OR_CURVE]
-RateCurves = Annotated[
-    Annotated[Rate, AsNumber] | Annotated[Curve, AsObject] | Annotated[list[RateCurve], PER_ASSET, AsList],
-    _ONE_CURVE_OR_LIST,
+YieldCurves = Annotated[
+    Annotated[Rate, AsNumber] | Annotated[Curve, AsObject] | _AsPar | Annotated[list[YieldCurve], PER_ASSET, AsList],
+    by_shape(_curve_shape, "a number, a curve, or a list with one of these per asset"),
 ]
 VolatilityCurves = Annotated[
     Annotated[Volatility, AsNumber] | Annotated[Curve, AsObject] | Annotated[list[VolatilityCurve], PER_ASSET, AsList],
@@ -66,7 +78,7 @@ Correlations = Annotated[
 Speed = Annotated[Number, Field(ge=0, le=1_000)]
 Variance = Annotated[Number, Field(ge=0, le=25)]
 
-RATE = "Risk-free zero rate per year, continuously compounded: a number or a curve."
+RATE = "Risk-free zero rate per year, continuously compounded: a number or a curve; or par quotes."
 YIELD = "Continuous dividend yield per year: a number or a curve."
 FORWARD_RATE = "The zero curve that floating rates are projected on; by default `rate`. Their basis is not random."
 SPOT = "Today's price, in currency units."
@@ -89,7 +101,7 @@ class Quanto(Spec):
     asset: Annotated[Integer, Field(ge=0, lt=MAX_ASSETS)] | None = Field(
         default=None, description="Index of the asset, from 0. By default, all."
     )
-    rate: RateCurve = Field(description="The zero rate of the asset's own currency: a number or a curve.")
+    rate: YieldCurve = Field(description="The zero rate of the asset's own currency: a number or a curve.")
     fx_volatility: Volatility = Field(description="Of the exchange rate, per √year.")
     correlation: Correlation = Field(
         description="Of the asset and the exchange rate, which is in the payoff's currency per unit of the asset's."
@@ -109,8 +121,8 @@ class BlackScholes(Spec):
     type: Literal["black_scholes"] = "black_scholes"
     spot: Spots = Field(description=SPOTS)
     volatility: VolatilityCurves = Field(description="Implied volatility per √year: for all assets, or one each.")
-    rate: RateCurve = Field(description=RATE)
-    dividend_yield: RateCurves = Field(default=0.0, description=YIELDS)
+    rate: YieldCurve = Field(description=RATE)
+    dividend_yield: YieldCurves = Field(default=0.0, description=YIELDS)
     correlation: Correlations = Field(default=0.0, description=CORRELATIONS)
     dividends: Dividends = Field(default=[])
     quanto: Quantos = Field(default=[])
@@ -125,8 +137,8 @@ class LocalVolatility(Spec):
         Annotated[Surface, AsObject] | Annotated[list[Surface], PER_ASSET, AsList],
         by_shape(json_shape, "a surface {times, strikes, values}, or a list with one per asset"),
     ] = Field(description="An implied volatility surface: for all assets, or one each.")
-    rate: RateCurve = Field(description=RATE)
-    dividend_yield: RateCurves = Field(default=0.0, description=YIELDS)
+    rate: YieldCurve = Field(description=RATE)
+    dividend_yield: YieldCurves = Field(default=0.0, description=YIELDS)
     correlation: Correlations = Field(default=0.0, description=CORRELATIONS)
     dividends: Dividends = Field(default=[])
     quanto: Quantos = Field(default=[])
@@ -137,8 +149,8 @@ class Heston(Spec):
 
     type: Literal["heston"] = "heston"
     spot: PositiveAmount = Field(description=SPOT)
-    rate: RateCurve = Field(description=RATE)
-    dividend_yield: RateCurve = Field(default=0.0, description=YIELD)
+    rate: YieldCurve = Field(description=RATE)
+    dividend_yield: YieldCurve = Field(default=0.0, description=YIELD)
     v0: Variance = Field(description="Today's variance per year; 0.04 is a volatility of 20%.")
     kappa: Speed = Field(description="Speed of mean reversion, per year.")
     theta: Variance = Field(description="Long-run variance per year.")
@@ -153,8 +165,8 @@ class Merton(Spec):
 
     type: Literal["merton"] = "merton"
     spot: PositiveAmount = Field(description=SPOT)
-    rate: RateCurve = Field(description=RATE)
-    dividend_yield: RateCurve = Field(default=0.0, description=YIELD)
+    rate: YieldCurve = Field(description=RATE)
+    dividend_yield: YieldCurve = Field(default=0.0, description=YIELD)
     volatility: VolatilityCurve = Field(description="Volatility between jumps, per √year: a number or a curve.")
     jump_intensity: Speed = Field(description="Expected jumps per year.")
     jump_mean: Annotated[Number, Field(ge=-10, le=3)] = Field(description="Mean of the log jump.")
@@ -171,7 +183,7 @@ class OrnsteinUhlenbeck(Spec):
     mean: Amount = Field(description="The level that the price reverts to, in currency units.")
     reversion: Speed = Field(description="Speed of mean reversion, per year.")
     volatility: Annotated[Amount, Field(ge=0)] = Field(description="Currency units per √year; relative if `log`.")
-    rate: RateCurve = Field(description=RATE)
+    rate: YieldCurve = Field(description=RATE)
     log: Flag = Field(default=False, description="Whether ln S follows the equation, around ln(mean).")
 
 
@@ -194,15 +206,15 @@ class ForwardCurve(Spec):
         Annotated[Volatility, AsNumber] | Annotated[list[Volatility], _PER_FACTOR, AsList], ONE_OR_LIST
     ] = Field(description="Per √year, for each factor; 0.8 is 80%.")
     correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
-    rate: RateCurve = Field(description=RATE)
+    rate: YieldCurve = Field(description=RATE)
 
 
 class HullWhite(Spec):
     """Gaussian short rates fitted to today's curve. Lists of two or more give G2++ and beyond."""
 
     type: Literal["hull_white"] = "hull_white"
-    rate: RateCurve = Field(description="Today's zero curve, continuously compounded, fitted exactly.")
-    forward_rate: RateCurve | None = Field(default=None, description=FORWARD_RATE)
+    rate: YieldCurve = Field(description="Today's zero curve, continuously compounded, fitted exactly.")
+    forward_rate: YieldCurve | None = Field(default=None, description=FORWARD_RATE)
     mean_reversion: Annotated[Annotated[Speed, AsNumber] | Annotated[list[Speed], _PER_FACTOR, AsList], ONE_OR_LIST] = (
         Field(description="Per year, for each factor; may be 0.")
     )
@@ -228,7 +240,7 @@ class MarkovChain(Spec):
     values: list[Amount] = Field(min_length=1, max_length=MAX_STATES, description="`S` in each state.")
     initial: Integer = Field(ge=0, lt=MAX_STATES, description="Index of today's state, from 0.")
     step: Number = Field(default=1.0, ge=1e-6, le=100, description="Years between moves.")
-    rate: RateCurve = Field(description=RATE)
+    rate: YieldCurve = Field(description=RATE)
 
 
 def _path_array(values: Any) -> Any:
@@ -278,7 +290,7 @@ class Paths(Spec):
     type: Literal["paths"] = "paths"
     times: Times = Field(description="Rising, from 0. Every date of the contract must be among them.")
     values: PathArray = Field(description="Prices as [path][time] or [path][time][asset]; held as a NumPy array.")
-    rate: RateCurve = Field(description=RATE)
+    rate: YieldCurve = Field(description=RATE)
 
     @classmethod
     def _plain(cls, name: str, value: Any) -> Any:

@@ -13,6 +13,7 @@ from stopwise.spec.markets import FactorName, Market, Scenario
 from stopwise.spec.models import RateCurve
 from stopwise.spec.request import GreekName, GreekSettings
 from stopwise.spec.solver import AskedSolver, Solver
+from stopwise.spec.tenors import Dated
 from stopwise.spec.times import Date, DayCount
 
 MAX_TRADES = 1_000_000
@@ -90,7 +91,7 @@ class ValueAtRisk(Spec):
     quantile: Annotated[Number, Field(gt=0, lt=1)] = Field(default=0.99, description="0.99 is 99%.")
 
 
-class PortfolioRequest(Spec):
+class PortfolioRequest(Dated):
     """Trades to value on one market."""
 
     currency: FactorName = Field(description="Of all totals and risk. It is the default for assets and trades.")

@@ -10,6 +10,7 @@ from stopwise.spec.errors import field_errors
 from stopwise.spec.models import ModelSpec, RateCurve
 from stopwise.spec.solve import Solve, first_guess, with_value
 from stopwise.spec.solver import AskedSolver, Solver
+from stopwise.spec.tenors import Dated
 from stopwise.spec.times import Date, DayCount, Schedule
 
 MAX_EXPOSURE_DATES = 1_000
@@ -50,7 +51,7 @@ class ExposureSettings(Spec):
     )
 
 
-class Request(Spec):
+class Request(Dated):
     """A contract to price under a model."""
 
     model: ModelSpec = Field(description="How the market moves.")

@@ -19,6 +19,7 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.tenors import TenorTime, is_tenor
 
 MAX_RANGES = 2_000
 
@@ -48,8 +49,8 @@ class Role(Enum):
 Date = Annotated[date, BeforeValidator(_iso_date)]
 Years = Annotated[Number, Field(ge=-MAX_YEARS, le=MAX_YEARS)]
 Time = Annotated[
-    Annotated[Years, AsNumber] | Annotated[Date, AsText],
-    by_shape(json_shape, "years from now or an ISO date"),
+    Annotated[Years, AsNumber] | Annotated[Date, AsText] | Annotated[TenorTime, Tag("<length>")],
+    by_shape(lambda value: "<length>" if is_tenor(value) else json_shape(value), "years from now or an ISO date"),
     Role.TIMES,
 ]
 Expiry = Annotated[Time, Role.UPCOMING]

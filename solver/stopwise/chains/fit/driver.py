@@ -102,8 +102,9 @@ def _market(deal: Deal, horizon: float) -> Forward:
 def _in_years(deal: Deal) -> tuple[float | spec.Curve, list[spec.Dividend]]:
     """The rate and the dividends, so that a request needs no valuation date for them."""
     rate = deal.request.model.rate
-    if isinstance(rate, spec.Curve):
-        rate = rate.model_copy(update={"times": deal.clock.times(rate.times, "/model/rate")})
+    if not isinstance(rate, float):
+        times = deal.model.rate.times[1:]
+        rate = spec.Curve(times=list(times), values=[deal.model.rate(time) / time for time in times])
     return rate, [each.model_copy(update={"time": time}) for time, each in cast(Equity, deal.model).dividends]
 
 

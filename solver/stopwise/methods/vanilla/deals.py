@@ -96,10 +96,12 @@ def _others(kind: Any) -> list[tuple[str, Any]]:
 
 
 def _wants_buckets(deal: Deal) -> bool:
-    """Whether a deal asks for Greeks by pillar on a curve that has several."""
+    """Whether a deal asks for Greeks by pillar on a curve that has several, or for rho by par quotes."""
     if "greeks" not in deal.outputs:
         return False
     only = getattr(deal.greeks, "only", None) or _BUCKETS
+    if "rho" in only and isinstance(deal.inputs.rate, spec.ParCurve):
+        return True
     return any(name in only and not _is_number(getattr(deal.inputs, field)) for name, field in _BUCKETS.items())
 
 
