@@ -9,7 +9,7 @@ NEGLIGIBLE = 1e-10
 """Of the amounts in a contract. An error below it is rounding, or a tail of six deviations."""
 Z = 1.96
 """Standard errors in the half-width of a 95% interval."""
-FALSE = {"regression": 2.5, "grid": 2.0, "boundary": 2.0}
+FALSE = {"regression": 2.5, "grid": 2.0, "boundary": 2.0, "analytic": 2.0}
 """The half-widths beyond which a miss is false. Sound sampling goes so far once in a million checks."""
 
 
