@@ -15,13 +15,16 @@ from stopwise.books.portfolios import portfolio_request
 from stopwise.executor import Executor, InProcess
 from stopwise.market.market import Market
 from stopwise.methods.protocol import Size
+from stopwise.outputs.exposure import OVERTIME
 from stopwise.outputs.provenance import provenance
+from stopwise.risk.netting.driver import check_netting, netting_sets
 from stopwise.risk.positions import Outcome, Settings, Unit, advance
 from stopwise.risk.sensitivities import risk_of
 from stopwise.risk.totals import Sums
 from stopwise.risk.trades import Work
 from stopwise.risk.underlyings import Underlying, moves_by_factor
 from stopwise.spec import FieldError, InvalidRequest, Progress
+from stopwise.spec.netting import NettingSetResult
 from stopwise.spec.portfolio_results import PortfolioResult, TradeResult
 from stopwise.spec.portfolios import PortfolioRequest, Trade, UnreadTrade
 from stopwise.spec.problems import Problem, input_problem
@@ -39,7 +42,9 @@ _LARGEST = 1e300
 def check_portfolio(request: PortfolioRequest | Mapping[str, Any]) -> None:
     """Raises `InvalidRequest` for a fault of the whole, in the market or the scenarios. A bad trade is none."""
     request = portfolio_request(request)[0]
-    moves_by_factor(request.scenarios, Market.of(request))
+    market = Market.of(request)
+    moves_by_factor(request.scenarios, market)
+    check_netting(request, market)
 
 
 def price_portfolio(
@@ -62,14 +67,16 @@ def price_portfolio(
     for places in _batched(range(len(request.trades)), at_once):
         outcomes = run.outcomes(places)
         (on_trades or trades.extend)([run.added(place, outcomes.pop(place)) for place in places])
+    sets = run.netting_sets()
     groups = {name: sums.fields(request, run.ids) for name, sums in sorted(run.groups.items())}
     return PortfolioResult.model_validate(
         run.total.fields(request, run.ids)
         | {
             "currency": request.currency,
-            "converged": not run.total.left_out and not run.missed,
+            "converged": not (run.total.left_out or run.missed or run.of_sets),
             "trades": trades,
             "groups": groups,
+            "netting_sets": sets,
             "warnings": list(run.warnings()),
             "seconds": time.monotonic() - began,
             "version": __version__,
@@ -90,6 +97,9 @@ class _Run:
         self.request, self.executor, self.on_progress, self.began = request, executor or InProcess(), on_progress, began
         self.market, self.ids = Market.of(request), [each.id for each in request.scenarios]
         self.moves = moves_by_factor(request.scenarios, self.market)
+        check_netting(request, self.market)
+        self.failed, self.of_sets = dict[str, str](), list[str]()
+        """Why each trade has no price; and warnings of the netting sets that fell short."""
         self.settings = Settings(
             request.solver,
             "greeks" in request.outputs,
@@ -150,9 +160,30 @@ class _Run:
             outcome = input_problem(list(located))
         for sums in totals:
             sums.left_out.append(trade.id)
+        self.failed[trade.id] = outcome.detail
         return TradeResult(id=trade.id, labels=trade.labels, error=outcome)
 
+    def netting_sets(self) -> dict[str, NettingSetResult]:
+        if not self.request.exposure:
+            return {}
+        deadline = time.monotonic() + OVERTIME * self.request.solver.max_seconds
+        found = netting_sets(self.request, self.market, self.failed, self.executor, deadline, self._report_sets)
+        for name in self.request.netting_sets:
+            if name not in found:
+                self.of_sets.append(f"Netting set {name} has no figures: max_seconds ran out.")
+            elif left_out := found[name].left_out:
+                self.of_sets.append(f"Netting set {name} lacks these trades, and says why: {_some([*left_out])}.")
+            elif not found[name].converged:
+                self.of_sets.append(f"Netting set {name} missed its tolerance, or ran out of time for its `cva_risk`.")
+        return found
+
+    def _report_sets(self, done: int) -> None:
+        if self.on_progress:
+            seconds, total = time.monotonic() - self.began, len(self.request.netting_sets)
+            self.on_progress(Progress(stage="exposure", done=done, total=total, seconds=seconds))
+
     def warnings(self) -> Iterator[str]:
+        yield from self.of_sets
         if left_out := self.total.left_out:
             yield f"Every total lacks the trades that failed: {_some(left_out)}."
         if self.missed:

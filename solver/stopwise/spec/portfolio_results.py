@@ -10,6 +10,7 @@ from stopwise.spec import portfolio_tables
 from stopwise.spec.books import BY_PILLAR
 from stopwise.spec.display import Table, cause, figure
 from stopwise.spec.frames import Tabular
+from stopwise.spec.netting import NettingSetResult
 from stopwise.spec.problems import Problem
 from stopwise.spec.result import Bucket, Estimate
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
@@ -86,6 +87,7 @@ class PortfolioResult(Totals, Tabular):
     groups: dict[str, Totals] = Field(
         default={}, description='By each value of the label `group_by`. Trades that lack the label are under "".'
     )
+    netting_sets: dict[str, NettingSetResult] = Field(default={}, description="If `outputs` has `exposure`.")
     warnings: list[str]
     seconds: float = Field(description="Wall-clock time in the solver.")
     version: str = Field(description="Of Stopwise.")

@@ -11,6 +11,7 @@ from stopwise.spec.contracts import ContractSpec
 from stopwise.spec.errors import MAX_ERRORS, FieldError, field_errors
 from stopwise.spec.markets import FactorName, Market, Scenario
 from stopwise.spec.models import RateCurve
+from stopwise.spec.netting import MAX_NETTING_SETS, NettingSet, NettingSettings, SetName
 from stopwise.spec.request import GreekName, GreekSettings
 from stopwise.spec.solver import AskedSolver, Solver
 from stopwise.spec.tenors import Dated
@@ -26,6 +27,7 @@ RiskName = Literal[GreekName, "dividend"]
 class _Position(Spec):
     id: Annotated[str, Field(min_length=1, max_length=200)] = Field(description="Unique in the portfolio.")
     labels: dict[Label, Label | Number] = Field(default={}, max_length=200, description="Such as the desk.")
+    netting_set: SetName | None = Field(default=None, description="Which of the portfolio's `netting_sets` it is in.")
 
 
 class Trade(_Position):
@@ -111,7 +113,13 @@ class PortfolioRequest(Dated):
     solver: AskedSolver = Field(
         default=Solver(), description="A tolerance holds for one unit of each trade, and `max_seconds` for each trade."
     )
-    outputs: list[Literal["greeks"]] = Field(default=[], max_length=3, description="`greeks` gives `risk`.")
+    outputs: list[Literal["greeks", "exposure"]] = Field(
+        default=[], max_length=3, description="`greeks` gives `risk`, and `exposure` the result's `netting_sets`."
+    )
+    netting_sets: dict[SetName, NettingSet] = Field(default={}, max_length=MAX_NETTING_SETS, description="By name.")
+    exposure: NettingSettings | None = Field(
+        default=None, validate_default=True, description="Goes with `exposure` in `outputs`."
+    )
     greeks: RiskSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
@@ -142,6 +150,26 @@ class PortfolioRequest(Dated):
         if label is not None and "trades" in info.data and all(label not in x.labels for x in info.data["trades"]):
             raise ValueError(f"No trade has the label {label!r}")
         return label
+
+    @field_validator("exposure")
+    @classmethod
+    def _exposure_is_whole(cls, settings: NettingSettings | None, info: ValidationInfo) -> NettingSettings | None:
+        if "outputs" in info.data and ("exposure" in info.data["outputs"]) != bool(settings):
+            raise ValueError(
+                'these settings need "exposure" in `outputs`' if settings else "that output needs `exposure`"
+            )
+        if not settings or not {"trades", "netting_sets"} <= info.data.keys():
+            return settings
+        if not (sets := info.data["netting_sets"]):
+            raise ValueError("the exposure is that of `netting_sets`, and there are none")
+        members = {trade.id: trade.netting_set for trade in info.data["trades"]}
+        for id, name in members.items():
+            if name is not None and name not in sets:
+                raise ValueError(f"The trade {id!r} cannot be netted: there is no netting set named {name}")
+        for name, each in sets.items():
+            for id in (id for id in each.new_trades if members.get(id) != name):
+                raise ValueError(f"The netting set {name} has no trade with the id {id!r}")
+        return settings
 
     @field_validator("greeks")
     @classmethod

@@ -241,7 +241,7 @@ class Result(Report):
         return result_html(self)
 
 
-Stage = Literal["fitting", "certifying", "outputs", "trades"]
+Stage = Literal["fitting", "certifying", "outputs", "trades", "exposure"]
 
 
 class Progress(Report):
@@ -252,6 +252,8 @@ class Progress(Report):
     interval: Interval | None = Field(default=None, description="The narrowest interval so far.")
     tolerance: float | None = Field(default=None, description="The half-width being worked towards.")
     trial: float | None = Field(default=None, description="Under `solve`, the value that is being priced.")
-    done: int | None = Field(default=None, description="Of a portfolio: how many trades are finished.")
+    done: int | None = Field(
+        default=None, description="Of a portfolio: how many trades are finished, or at `exposure` netting sets."
+    )
     total: int | None = Field(default=None, description="And how many it has.")
     seconds: float = Field(description="Wall-clock time so far.")

@@ -1,7 +1,9 @@
 """One grid's solution as a value function, to be read along any paths."""
 
 from bisect import bisect_left
+from functools import cached_property
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -22,12 +24,21 @@ class GridValues(ValueFunction):
     """
 
     def __init__(self, deal: Deal, level: int) -> None:
-        self.deal, self._policy = deal, Policy(Lattice(layout_of(deal), deal, level), Record())
-        self._policy.solve(Runs(deal, b"", inf))
-        self._times = [date[0].time for date in self._policy.layout.dates]
+        self.deal, self.level, record = deal, level, Record()
+        Policy(self._lattice, record).solve(Runs(deal, b"", inf))
+        self._after = record.after
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Only the values travel. The nodes are laid out again from the deal."""
+        return {"deal": self.deal, "level": self.level, "_after": self._after}
+
+    @cached_property
+    def _lattice(self) -> Lattice:
+        return Lattice(layout_of(self.deal), self.deal, self.level)
 
     def continuation(self, time: float, state: Array) -> Array:
-        date, policy = bisect_left(self._times, time - SAME_TIME), self._policy
-        lookup = policy.lattice.cubics(time, state.astype(float, copy=False), policy.layout.memories[date + 1])
-        values = lookup(policy.record.after[date].reshape(-1, 1))
+        layout = self._lattice.layout
+        date = bisect_left(layout.dates, time - SAME_TIME, key=lambda each: each[0].time)
+        lookup = self._lattice.cubics(time, state.astype(float, copy=False), layout.memories[date + 1])
+        values = lookup(self._after[date].reshape(-1, 1))
         return np.maximum(values, 0) if self.deal.waiting_is_free else values

@@ -1,0 +1,98 @@
+"""A netting set's figures and their errors, from its batches."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.risk.netting.normals import REPLICATES
+from stopwise.risk.netting.tally import Tally, Terms, window
+from stopwise.spec import Estimate
+from stopwise.spec.result import Exposure, ExposureDate
+
+ROUNDING = 1e-6
+"""Of a figure, as a share of the exposure's deviation: the core is in float32, and bonds are interpolated."""
+_FEW = 10
+"""With fewer paths of one sign than this, their spread says nothing of what lies beyond them."""
+
+
+@dataclass
+class Figures:
+    """Sums over the batches, which are added in their order so that any executor gives the same bits."""
+
+    terms: Terms
+    batch_paths: int = 0
+    batches: int = 0
+    sums: Tally | None = None
+    pairs: int = 0
+    changes: Tally | None = None
+    """From the coarser valuation to the finer, over the `pairs` of batches that have both."""
+
+    def add(self, paths: int, tallies: list[Tally]) -> None:
+        fine, *coarse = tallies
+        self.batch_paths, self.batches, self.sums = paths, self.batches + 1, _added(self.sums, fine)
+        for each in coarse:
+            self.pairs, self.changes = self.pairs + 1, _added(self.changes, Tally(*map(np.subtract, fine, each)))
+
+    @property
+    def paths(self) -> int:
+        return self.batches * self.batch_paths
+
+    @property
+    def mean(self) -> Tally:
+        assert self.sums
+        return Tally(*(each / self.batches for each in self.sums))
+
+    @property
+    def bias(self) -> Tally:
+        """It is taken to be the whole of the change, since each level at least halves it."""
+        assert self.sums
+        return Tally(*(each / self.pairs if self.pairs else 0 * each for each in self.changes or self.sums))
+
+    @property
+    def today_error(self) -> float:
+        return float(np.hypot(self.bias.today, ROUNDING * self.mean.deviations.max()))
+
+    def unseen(self) -> Array:
+        """[positive or negative, date]: for rounding; and for a sign that is seldom seen, one more path's worth."""
+        mean = self.mean
+        return np.asarray(mean.deviations * (ROUNDING + (mean.chances * self.paths < _FEW) / self.paths))
+
+    def adjustment(self, side: int, losses: Array) -> Estimate:
+        """Σ losses x the discounted exposure of one sign: 0 is the positive, and 1 the negative."""
+        replicates, bias = (losses @ each.exposure[side] for each in (self.mean, self.bias))
+        return estimate(replicates, bias, float(np.abs(losses) @ self.unseen()[side]))
+
+    def exposure(self) -> Exposure:
+        mean, bias, unseen, level = self.mean, self.bias, self.unseen(), self.terms.level
+        low, high = window(level, self.batch_paths)
+        slopes = (mean.quantiles[:, 2] - mean.quantiles[:, 0]) / (high - low)
+        # Each batch has its own quantile, whose level may be off by one of its paths however many batches there are.
+        noise = slopes * np.hypot(sqrt(level * (1 - level) / self.paths), 0.5 / self.batch_paths)
+        spreads = np.hypot.reduce([noise, bias.quantiles[:, 1], ROUNDING * np.abs(mean.quantiles[:, 1])])
+        dates = [
+            ExposureDate(
+                time=time,
+                discounted_positive=estimate(mean.exposure[0, date], bias.exposure[0, date], unseen[0, date]),
+                discounted_negative=estimate(mean.exposure[1, date], bias.exposure[1, date], unseen[1, date]),
+                quantile=mean.quantiles[date, 1] + 0.0,
+                quantile_std_error=spreads[date],
+            )
+            for date, time in enumerate(self.terms.dates.tolist())
+        ]
+        return Exposure(level=level, dates=dates)
+
+
+def sampling_error(replicates: Array) -> float:
+    return float(replicates.std(ddof=1)) / sqrt(REPLICATES)
+
+
+def estimate(replicates: Array, *others: Array | float) -> Estimate:
+    """The other errors may be replicates too, whose mean then counts."""
+    errors = [sampling_error(replicates), *(float(np.mean(each)) for each in others)]
+    return Estimate(value=float(replicates.mean()) + 0.0, std_error=float(np.hypot.reduce(errors)))
+
+
+def _added(sums: Tally | None, more: Tally) -> Tally:
+    return Tally(*map(np.add, sums, more)) if sums else more
