@@ -5,7 +5,9 @@ from typing import Any
 
 from stopwise.contracts.bonds import callable_bond, convertible_bond
 from stopwise.contracts.callable_note import callable_note
+from stopwise.contracts.fixings import Closes
 from stopwise.contracts.linear import forward, swap
+from stopwise.contracts.live import as_of_today, on_its_strike_date
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.options import asian, basket, vanilla
 from stopwise.contracts.script import Script
@@ -13,6 +15,7 @@ from stopwise.contracts.swaption import swaption
 from stopwise.contracts.user_script import user_script
 from stopwise.contracts.volumes import storage, swing
 from stopwise.market.clock import Clock
+from stopwise.spec.times import Fixings
 
 TEMPLATES: dict[str, Callable[[Any, Observables, Clock], Script]] = {
     "vanilla": vanilla,
@@ -28,3 +31,11 @@ TEMPLATES: dict[str, Callable[[Any, Observables, Clock], Script]] = {
     "storage": storage,
     "script": user_script,
 }
+"""Each writes its contract over its whole life, past dates included."""
+
+
+def script_of(contract: Any, market: Observables, clock: Clock, fixings: Fixings | None = None) -> Script:
+    """The contract from today on."""
+    closes = Closes(fixings, market, clock) if fixings else None
+    contract = on_its_strike_date(contract, closes, clock)
+    return as_of_today(TEMPLATES[contract.type](contract, market, clock), contract, closes, market, clock)

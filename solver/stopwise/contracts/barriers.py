@@ -24,6 +24,7 @@ class Barrier:
     """Where `when` holds from `start` to `end`, it pays, and then sets the state or ends the contract."""
 
     start: float
+    """-∞ in a template, for a watch that began with the trade."""
     end: float
     when: Formula
     gate: Node | None
@@ -56,7 +57,7 @@ class Barrier:
             {margin.text: margin for margin, faces in zip(margins, found, strict=True) if not faces}.values()
         )
         gate = operation("and", *gates, constant(1)) if gates else None
-        return Barrier(max(start, 0.0), end, when, gate, levels, others, tuple(assign), pay, not assign)
+        return Barrier(start, end, when, gate, levels, others, tuple(assign), pay, not assign)
 
     def is_watched(self, start: float, end: float) -> bool:
         """At all times between these two."""

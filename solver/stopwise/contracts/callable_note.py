@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date
+from math import inf
 from typing import cast
 
 from stopwise import spec
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Lag, Node, operation
-from stopwise.contracts.live import UNSETTLED, owing, require_initial_spot, unsettled_amounts
+from stopwise.contracts.live import UNSETTLED, require_initial_spot, unsettled_amounts
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Event, Script, Writer, require_assets
-from stopwise.contracts.watching import watching
 from stopwise.market.calendars import business_days_after
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.spec import invalid
@@ -37,29 +37,30 @@ def callable_note(given: spec.CallableNote, market: Observables, clock: Clock) -
         raise invalid("/contract/call_price", "This is paid when the issuer calls, and the note has no `exercise`")
     if given.continuous_knock_in and given.knock_in_dates:
         raise invalid("/contract/knock_in_dates", "A knock-in is watched either on dates or continuously")
-    coupons = clock.upcoming(given.coupon_dates, _COUPONS)
+    coupons = clock.ordered(given.coupon_dates, _COUPONS)
     maturity = coupons[-1:]
-    watched = clock.upcoming(given.knock_in_dates, "/contract/knock_in_dates") if given.knock_in_dates else maturity
+    watched = clock.ordered(given.knock_in_dates, "/contract/knock_in_dates") if given.knock_in_dates else maturity
     triggers = _autocall_levels(given.autocall, clock) if given.autocall else {}
     for pointer, times in (("/contract/knock_in_dates", watched), (_AUTOCALLS, list(triggers))):
-        if times and (not maturity or max(times) > maturity[0] + SAME_TIME):
+        if times and max(times) > maturity[0] + SAME_TIME:
             raise invalid(pointer, "These run past the last coupon date, which is the maturity")
     terms = ("notional", "coupon", "knock_in_barrier", "strike_level", "call_price")
-    state = {"knocked_in": float(given.knocked_in)} | ({"missed": float(given.missed_coupons)} if given.memory else {})
+    state = {"knocked_in": float(given.knocked_in)} | (
+        {"missed_coupons": float(given.missed_coupons)} if given.memory else {}
+    )
     write = Writer(market, {name: getattr(given, name) for name in terms}, state, given.initial_spot)
     coupon_lags = _payment_times(given, given.coupon_dates, _COUPONS, clock)
     autocall_lags = _payment_times(given, given.autocall.dates, _AUTOCALLS, clock) if given.autocall else None
     call_lags = _call_payment_times(given, clock)
     # A date with no coupon pays nothing, unless it is the maturity.
     paying = coupon_lags if given.coupon or not coupon_lags else dict([max(coupon_lags.items())])
-    unsettled = unsettled_amounts(given.unsettled, [paying, autocall_lags, call_lags])
-    redeemed = bool(maturity) and _was_redeemed(given, unsettled, autocall_lags, call_lags)
-    if maturity and not redeemed:
+    unsettled, refusal = unsettled_amounts(given.unsettled, [paying, autocall_lags, call_lags])
+    redeemed = maturity[0] >= 0 and _was_redeemed(given, unsettled, autocall_lags, call_lags)
+    if lives := maturity[0] >= 0 and not redeemed:
         require_initial_spot(given, clock)
     repaid = write.formula(f"notional * (1 - knocked_in * max(1 - {_WORST} / strike_level, 0))")
     knocks_in = write.assign(watched, {"knocked_in": f"max(knocked_in, {_KNOCKED})"})
     events = [
-        *([Event([0.0], stop_if=write.formula("1"))] if redeemed else []),
         *([] if given.continuous_knock_in else [knocks_in]),
         *_coupons(given, coupons, triggers, write, coupon_lags),
         *_autocalls(triggers, write, autocall_lags),
@@ -67,14 +68,17 @@ def callable_note(given: spec.CallableNote, market: Observables, clock: Clock) -
         Event(maturity, stop_if=write.formula("1")),
     ]
     warnings = [f"{UNSETTLED} includes the redemption, so the note has ended."] if redeemed else []
-    if given.knocked_in and given.initial_spot is None and maturity and not redeemed:  # a new note may have no barrier
+    if given.knocked_in and given.initial_spot is None and lives:  # a new note may have no barrier
         warnings.append("The note has knocked in, and is struck at today's spots. If it is live, give `initial_spot`.")
-    payoff = _call_amount(write, call_lags)
-    script = write.script(payoff, given.notional, sign=-1, events=tuple(events), warnings=tuple(warnings))
-    if given.continuous_knock_in and not given.knocked_in and maturity and not redeemed:
+    barriers = []
+    if given.continuous_knock_in:
         when, flag = write.formula(_KNOCKED, "/contract/continuous_knock_in"), write.vocabulary.names["knocked_in"]
-        script = watching(script, [Barrier.of(when, 0.0, maturity[0], market, [(flag, 1.0)])], market)
-    return owing(script, unsettled) if given.payment_lag else script
+        began = getattr(given.coupon_dates, "start", None) if given.strike_date is None else None
+        start = -inf if began is None else min(clock.time(began, _COUPONS), 0.0)
+        barriers.append(Barrier.of(when, start, maturity[0], market, [(flag, 1.0)]))
+    parts = {"events": tuple(events), "barriers": tuple(barriers), "warnings": tuple(warnings)}
+    live = {"ended": redeemed, "unsettled": unsettled if given.payment_lag else None, "without_fixings": refusal}
+    return write.script(_call_amount(write, call_lags), given.notional, sign=-1, **parts, **live)
 
 
 def _was_redeemed(given: spec.CallableNote, unsettled: Mapping[float, float], autocalls: Lags, calls: Lags) -> bool:
@@ -92,14 +96,14 @@ def _was_redeemed(given: spec.CallableNote, unsettled: Mapping[float, float], au
 
 
 def _autocall_levels(given: spec.Autocall, clock: Clock) -> dict[float, float]:
-    """By time, from now on."""
+    """By time."""
     times = clock.times(clock.entries(given.dates, _AUTOCALLS), _AUTOCALLS)
     levels = given.barrier if isinstance(given.barrier, list) else [given.barrier] * len(times)
     if len(levels) != len(times):
         raise invalid("/contract/autocall/barrier", f"There are {len(levels)} levels for {len(times)} dates")
     if len(set(times)) != len(times):
         raise invalid(_AUTOCALLS, "A date is listed twice")
-    return {time: level for time, level in sorted(zip(times, levels, strict=True)) if time >= 0}
+    return dict(sorted(zip(times, levels, strict=True)))
 
 
 def _by_level(levels: Mapping[float, float]) -> dict[float, list[float]]:
@@ -121,10 +125,10 @@ def _coupons(
     barriers = {time: lower.get(round(time / SAME_TIME), given.coupon_barrier) for time in dates}
     for level, times in _by_level(barriers).items():
         due = f"({_WORST} >= {level!r})" if level else "1"
-        amount = f"notional * coupon * {due}" + (" * (1 + missed)" if given.memory else "")
+        amount = f"notional * coupon * {due}" + (" * (1 + missed_coupons)" if given.memory else "")
         yield Event(times, pay=write.formula(amount), paid_at=paid_at)
         if given.memory:
-            yield write.assign(times, {"missed": f"(1 + missed) * (1 - {due})"})
+            yield write.assign(times, {"missed_coupons": f"(1 + missed_coupons) * (1 - {due})"})
 
 
 def _autocalls(triggers: Mapping[float, float], write: Writer, paid_at: Lags) -> Iterator[Event]:

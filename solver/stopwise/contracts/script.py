@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, observed
@@ -16,7 +18,7 @@ from stopwise.contracts.quoting import Quoting
 from stopwise.market.clock import Clock
 from stopwise.market.lists import each
 from stopwise.market.swaps import Swap
-from stopwise.spec import invalid
+from stopwise.spec import InvalidRequest, invalid
 from stopwise.spec.base import Spec
 
 
@@ -68,6 +70,10 @@ class Script:
     """Of a bond."""
     unsettled: Mapping[float, float] | None = None
     """Under a payment lag: the amounts that were fixed before today, by the time of payment. Events pay them."""
+    ended: bool = False
+    """Whether it ended before today."""
+    without_fixings: InvalidRequest | None = None
+    """The refusal, if its terms leave the past open and no fixings settle it."""
     european: Spec | None = None
     """The contract that `european` stands for, if it is not this one with its last decision alone."""
     linear: Swap | Delivery | None = None
@@ -77,6 +83,14 @@ class Script:
     def observes(self) -> frozenset[str]:
         """What its formulas read of the market: any of `spot`, `factor`, `discount`, `swap` and `lag`."""
         return frozenset().union(*(observed(formula.root) for formula in self.formulas()))
+
+    def state(self) -> dict[str, float | list[float]]:
+        """The opening values by name; and `initial_spot` and `ended`, where they apply."""
+        names, state = self.vocabulary.names, dict[str, float | list[float]]()
+        if "S0" in self.vocabulary.used:
+            state["initial_spot"] = np.asarray(names["S0"].value).tolist()
+        state |= {name: self.opening[node.value] for name, node in names.items() if node.op == "state"}
+        return state | {"ended": 1.0} if self.ended else state
 
     def flows(self) -> list[Formula]:
         """Everything that is paid other than on exercise."""

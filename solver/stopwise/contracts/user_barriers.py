@@ -1,6 +1,7 @@
 """The continuous barriers of a user's script."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from stopwise.contracts.expressions.faces import switches_with_time
 from stopwise.contracts.expressions.tree import Node, leaf, operation
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer
-from stopwise.contracts.watching import watching
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.spec import invalid
 
@@ -42,8 +42,8 @@ def with_barriers(script: Script, given: spec.Script, write: Writer, market: Obs
                 replace(script, opening=(*script.opening, 0.0), vocabulary=vocabulary),
                 [*assign, (paid, 1.0)],
             )
-        barriers.append(Barrier.of(when, *windows.get(index, (0.0, max(dates))), market, assign, pay))
-    return watching(script, barriers, market)
+        barriers.append(Barrier.of(when, *windows.get(index, (-inf, max(dates))), market, assign, pay))
+    return replace(script, barriers=tuple(barriers))
 
 
 def _window(during: spec.DateRange, clock: Clock, index: int) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """A contract written by the user in the contract language."""
 
+from dataclasses import replace
 from datetime import date
 from typing import cast
 
@@ -7,7 +8,7 @@ from stopwise import spec
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.contracts.inventory import Inventory
-from stopwise.contracts.live import owing, require_initial_spot, unsettled_amounts
+from stopwise.contracts.live import require_initial_spot, unsettled_amounts
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve, windows_of
 from stopwise.contracts.script import Event, Script, Writer
@@ -38,10 +39,11 @@ def user_script(given: spec.Script, market: Observables, clock: Clock) -> Script
     sign = ISSUER if given.by == "issuer" or (given.issuer and not given.exercise) else HOLDER
     script = write.script(payoff, 0, sign=sign, events=tuple(events), running=running, inventory=inventory, **endings)
     script = with_barriers(script, given, write, market, clock) if given.barriers else script
-    unsettled = unsettled_amounts(given.unsettled, (event.paid_at for event in events))
+    unsettled, refusal = unsettled_amounts(given.unsettled, (event.paid_at for event in events))
     if "S0" in write.vocabulary.used:
         require_initial_spot(given, clock)
-    return owing(script, unsettled) if any(event.paid_at for event in events) else script
+    lags = any(event.paid_at for event in events)
+    return replace(script, unsettled=unsettled, without_fixings=refusal) if lags else script
 
 
 def _inventory(given: spec.Script, write: Writer, clock: Clock) -> Inventory | None:
@@ -114,7 +116,7 @@ def _event(given: spec.Event, write: Writer, clock: Clock, pointer: str) -> Even
         raise invalid(pointer, "An event needs exactly one of `set`, `pay` and `stop_if`")
     if given.paid_at and not given.pay:
         raise invalid(pointer + "/paid_at", "Only an event that pays has payment dates")
-    times = clock.upcoming(given.at, pointer + "/at")
+    times = clock.ordered(given.at, pointer + "/at")
     if given.set:
         return write.assign(times, given.set, pointer + "/set")
     if given.stop_if:

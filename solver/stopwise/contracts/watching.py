@@ -1,6 +1,6 @@
-"""Adds continuous barriers to a script, with the events that check them on dates."""
+"""The events that check a script's continuous barriers on dates."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,8 +13,13 @@ from stopwise.contracts.script import Event, Script
 from stopwise.market.clock import distinct
 
 
-def watching(script: Script, barriers: Iterable[Barrier], market: Observables) -> Script:
-    live = [barrier for barrier in barriers if barrier.end >= 0]
+def watching(script: Script, market: Observables) -> Script:
+    """With its barriers from today on. One whose assignments the state has already, and keeps, has done its work."""
+    if not script.barriers:
+        return script
+    live = [replace(barrier, start=max(barrier.start, 0.0)) for barrier in script.barriers if barrier.end >= 0]
+    done = [each for each in live if each.assign and all(script.opening[row.value] == x for row, x in each.assign)]
+    live = [each for each in live if each not in done or _can_be_reset(each, script, live)]
     today = Scope(market, 0.0, market.start[:, None, None], script.opening)
     hit = [each for each in live if not each.start and np.any(today.checked(each.when))]
     # A hit today is a fact, which no shift of the market for a Greek undoes.

@@ -64,9 +64,13 @@ class Clock:
         """In the order given."""
         return [self.time(time, pointer) for time in times]
 
+    def ordered(self, schedule: Schedule, pointer: str) -> list[float]:
+        """All the times of a schedule, with one for each date."""
+        return distinct(self.times(self.entries(schedule, pointer), pointer))
+
     def upcoming(self, schedule: Schedule, pointer: str) -> list[float]:
         """The times of a schedule from now on, in order."""
-        return distinct([time for time in self.times(self.entries(schedule, pointer), pointer) if time >= 0])
+        return [time for time in self.ordered(schedule, pointer) if time >= 0]
 
     def entries(self, schedule: Schedule, pointer: str, with_start: bool = False) -> list[Time]:
         """A schedule as a list, of dates where it was given in dates."""

@@ -42,7 +42,8 @@ def time_report(request: Request | CalibrationRequest, clock: Clock) -> TimeRepo
     for field in time_fields(request):
         entries = field.entries(clock)
         years = fractions[field.pointer] = [clock.fraction(entry, field.pointer) for entry in entries]
-        if field.role is not Role.TIMES and min(years) <= 0:
+        replayed = field.role is Role.EVENTS and getattr(request, "fixings", None)
+        if field.role is not Role.TIMES and not replayed and min(years) <= 0:
             warnings += _not_ahead(field, entries, clock.times(entries, field.pointer))
         if isinstance(field.given, TenorSchedule) and field.given.calendar:
             warnings += [
@@ -62,7 +63,7 @@ def listed(times: list[Any]) -> str:
 def _not_ahead(field: TimeField, entries: list[Time], times: list[float]) -> Iterator[str]:
     """Warnings of the entries that have no effect, because they are today or past."""
     past = [entry for entry, time in zip(entries, times, strict=True) if time < 0]
-    if field.role is Role.UPCOMING and past:
+    if field.role in (Role.UPCOMING, Role.EVENTS) and past:
         yield f"{field.pointer}: dropped as past: {listed(past)}."
     gone = [entry for entry, time in zip(entries, times, strict=True) if time <= 0]
     if field.role is Role.DIVIDENDS and gone:

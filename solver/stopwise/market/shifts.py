@@ -169,7 +169,9 @@ class Shift:
 def struck(request: Request) -> Any:
     """The contract with its terms pinned in the request's market, so that they stay when the spots move."""
     spot = getattr(request.model, "spot", None)
-    if spot is None or dict(request.contract).get("initial_spot", 0) is not None:
+    if spot is None or (terms := dict(request.contract)).get("initial_spot", 0) is not None:
+        return request.contract
+    if terms["strike_date"] is not None:  # its fixing pins them
         return request.contract
     return request.contract.model_copy(update={"initial_spot": spot})
 

@@ -144,6 +144,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         error_budget=found.error_budget,
         european=found.european,
         **_of_the_contract(deal, found.price.centre),
+        state=deal.script.state() or None,
         theory=found.theory,
         greeks=settlement.greeks(deal, found.greeks, found.price.centre, half_width),
         exercise=found.exercise,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from stopwise.contracts import TEMPLATES
+from stopwise.contracts import script_of
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.inventory import Rounding
 from stopwise.contracts.script import Script
@@ -43,7 +43,7 @@ class Deal(Terms):
         clock, inputs = clock_of(request), inputs or request.model
         contract: Any = request.contract if inputs is request.model else struck(request)
         model = model_of(request, inputs, clock)
-        script = TEMPLATES[contract.type](contract, model, clock)
+        script = script_of(contract, model, clock, request.fixings)
         _until_default(model, script)
         exercise = None if script.provisions else getattr(contract, "exercise", None)
         rights = exercise_rights(exercise, clock) if exercise else joint_rights(script.provisions)

@@ -61,7 +61,7 @@ from stopwise.spec.solver import (
 )
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.theory import Bounds
-from stopwise.spec.times import Curve, DateRange, EvenSchedule, TenorSchedule
+from stopwise.spec.times import Curve, DateRange, EvenSchedule, Fixings, TenorSchedule
 
 __all__ = [
     "American",
@@ -94,6 +94,7 @@ __all__ = [
     "ExpressionsBasis",
     "FieldError",
     "FinalLimits",
+    "Fixings",
     "FloatingLeg",
     "Forward",
     "ForwardCurve",

@@ -15,6 +15,8 @@ Document = Mapping[str, Any]
 
 
 SHIFTS = ("spot_shift", "volatility_shift")
+FIXINGS = "/fixings/dates"
+"""In a result's `year_fractions`, it shows that the state was worked out, and so is worth showing."""
 _FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european", "interval_kind")
 _LAST = ("seconds", "warnings", "error")
 _OF_SOME_CONTRACTS = ("clean_price", "accrued", "yield_to_maturity", "yield_to_worst", "unsettled")
@@ -56,6 +58,14 @@ def flat_greeks(greeks: Document | None) -> Iterator[tuple[str, Any]]:
                 yield f"{name}.{index}" if len(estimates) > 1 else name, each
 
 
+def flat_state(state: Document) -> Iterator[tuple[str, float]]:
+    """`initial_spot` on one asset, and `initial_spot.0` on several."""
+    for name, value in state.items():
+        yield from (
+            ((f"{name}.{n}", each) for n, each in enumerate(value)) if isinstance(value, list) else [(name, value)]
+        )
+
+
 def _add_figures(cells: dict[str, Cell], result: Document) -> None:
     """Results of earlier versions lack the fields that came later."""
     cells.update((name, result["interval"][name]) for name in ("low", "high", "confidence", "covers"))
@@ -63,6 +73,8 @@ def _add_figures(cells: dict[str, Cell], result: Document) -> None:
     if solution := result.get("solution"):
         cells.update((f"solution.{name}", solution[name]) for name in ("value", "low", "high"))
     cells.update((name, result[name]) for name in _OF_SOME_CONTRACTS if result.get(name) is not None)
+    if result.get("state") and FIXINGS in result["year_fractions"]:
+        cells.update((f"state.{name}", value) for name, value in flat_state(result["state"]))
     if inventory := result.get("inventory"):
         cells.update((name, inventory[name]) for name in ("intrinsic", "extrinsic", "volume_today"))
     if result["european"]:

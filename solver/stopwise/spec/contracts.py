@@ -27,7 +27,18 @@ from stopwise.spec.bonds import CallableBond, ConvertibleBond
 from stopwise.spec.inventories import Expression, FinalLimits, FinalStock, Inventory, Ratchets, Volume, VolumeLimits
 from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg, SwapFloatingLeg
-from stopwise.spec.times import Date, DateRange, DateRanges, DayCount, Expiry, Periods, Schedule, Time, WholeSchedule
+from stopwise.spec.times import (
+    Date,
+    DateRange,
+    DateRanges,
+    DayCount,
+    EventSchedule,
+    Expiry,
+    Periods,
+    Schedule,
+    Time,
+    WholeSchedule,
+)
 
 MAX_NAMES = 100
 MAX_EVENTS = 2_000
@@ -65,9 +76,10 @@ RIGHT = "A call pays the underlying less the strike; a put, the reverse."
 STRIKE = "In currency units."
 BLACKOUTS = "Ranges in which one may not exercise."
 INITIAL = "The spots when the trade was struck: today's by default, and required once any of its dates is past."
+STRIKE_DATE = "When the trade was struck. Without `initial_spot`, that day's close in `fixings` gives it."
 UNSETTLED = (
     "In currency units: what was fixed before today and is still to be paid, or 0. It is required if there is such "
-    "a date. For several, give a list in order of payment."
+    "a date and no `fixings`. For several, give a list in order of payment."
 )
 
 
@@ -123,7 +135,10 @@ class VanillaBarrier(Spec):
     rebate: Annotated[Amount, Field(ge=0)] = Field(
         default=0.0, description="Paid when the option knocks out, or at expiry if it has not knocked in."
     )
-    dates: Schedule | None = Field(default=None, description="When it is watched; by default, continuously.")
+    dates: EventSchedule | None = Field(default=None, description="When it is watched; by default, continuously.")
+    start: Time | None = Field(
+        default=None, description="When a continuous watch began. By default, all the closes in `fixings` count."
+    )
 
 
 class Vanilla(Spec):
@@ -204,7 +219,7 @@ class Swaption(Spec):
 class Autocall(Spec):
     """With the worst level at or above the barrier, the note pays that date's coupon and the notional, and ends."""
 
-    dates: Schedule = Field(description="When the worst level is observed.")
+    dates: EventSchedule = Field(description="When the worst level is observed.")
     barrier: Levels = Field(description="One level, or one for each date, past dates included.")
 
 
@@ -221,17 +236,20 @@ class CallableNote(Spec):
     type: Literal["callable_note"] = "callable_note"
     notional: PositiveAmount = Field(default=100.0, description="In currency units.")
     coupon: Level = Field(description="Share of the notional paid on each coupon date.")
-    coupon_dates: Schedule = Field(description="The last one is the maturity.")
+    coupon_dates: EventSchedule = Field(description="The last one is the maturity.")
     coupon_barrier: Level = Field(default=0.0, description="A coupon is paid if the worst level is at least this.")
     memory: Flag = Field(default=False, description="Whether missed coupons are paid with the next one that is due.")
     knock_in_barrier: Level = Field(description="The note knocks in if the worst level is at or below this.")
-    knock_in_dates: Schedule | None = Field(default=None, description="When that is watched; by default at maturity.")
+    knock_in_dates: EventSchedule | None = Field(
+        default=None, description="When that is watched; by default at maturity."
+    )
     continuous_knock_in: Flag = Field(default=False, description="Whether it is watched at every moment instead.")
     strike_level: Annotated[Level, Field(gt=0)] = Field(
         default=1.0, description="Once knocked in, the note repays notional x min(1, worst level / this)."
     )
     call_price: Level = Field(default=1.0, description="Share of the notional paid when the issuer calls.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL)
+    strike_date: Time | None = Field(default=None, description=STRIKE_DATE)
     knocked_in: Flag = Field(default=False, description="Whether a live note has knocked in already.")
     missed_coupons: Integer = Field(default=0, ge=0, le=MAX_DATES, description="Coupons in a live note's memory.")
     autocall: Autocall | None = Field(default=None, description="If the note ends by itself at a high enough level.")
@@ -276,7 +294,7 @@ class Storage(_OnEachDate):
 class Event(Spec):
     """One of `set`, `pay` or `stop_if`, on a schedule."""
 
-    at: Schedule = Field(description="When the event runs: after that date's dividends, before its decision.")
+    at: EventSchedule = Field(description="When the event runs: after that date's dividends, before its decision.")
     set: Annotated[dict[Name, Expression], Field(min_length=1, max_length=MAX_NAMES)] | None = Field(
         default=None, description="New values of the state, all evaluated before any is assigned."
     )
@@ -329,6 +347,7 @@ class Script(Spec):
     barriers: list[Barrier] = Field(default=[], max_length=MAX_BARRIERS, description="Watched continuously.")
     running: Expression | None = Field(default=None, description="Paid on each decision date without exercise.")
     initial_spot: Spots | None = Field(default=None, description=INITIAL + " This is `S0`.")
+    strike_date: Time | None = Field(default=None, description=STRIKE_DATE)
     unsettled: Unsettled | None = Field(default=None, description=UNSETTLED)
     inventory: Inventory | None = Field(
         default=None, description="If the holder picks a volume on each date. `payoff` is then for each unit."

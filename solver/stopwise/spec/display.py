@@ -8,7 +8,7 @@ from html import escape
 from math import floor, log10
 from typing import TYPE_CHECKING
 
-from stopwise.spec.books import flat_greeks
+from stopwise.spec.books import FIXINGS, flat_greeks, flat_state
 
 if TYPE_CHECKING:
     from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, Problem
@@ -155,6 +155,8 @@ def _summary(result: "Result") -> Iterator[tuple[str, str]]:
         )
     if result.yield_to_maturity is not None and result.yield_to_worst is not None:
         yield "Yield", f"{result.yield_to_maturity:z.3%} to maturity, and {result.yield_to_worst:z.3%} to worst"
+    if result.state and FIXINGS in result.year_fractions:
+        yield "State", ", ".join(f"{name} {value:zg}" for name, value in flat_state(result.state))
     if result.unsettled:
         yield "Unsettled", f"{figure(result.unsettled, half_width)} of the price is fixed and not yet paid"
     if result.european:

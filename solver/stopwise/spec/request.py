@@ -11,7 +11,7 @@ from stopwise.spec.models import ModelSpec, RateCurve
 from stopwise.spec.solve import Solve, first_guess, with_value
 from stopwise.spec.solver import AskedSolver, Solver
 from stopwise.spec.tenors import Dated
-from stopwise.spec.times import Date, DayCount, Schedule
+from stopwise.spec.times import Date, DayCount, Fixings, Schedule
 
 MAX_EXPOSURE_DATES = 1_000
 GreekName = Literal[
@@ -59,6 +59,7 @@ class Request(Dated):
     discount_spread: RateCurve = Field(
         default=0.0, description="Added to the rate in discounting the contract's flows: a number or a curve."
     )
+    fixings: Fixings | None = Field(default=None, description="Past closes, from which a live trade finds its state.")
     solver: AskedSolver = Field(default=Solver(), description="Accuracy and method.")
     outputs: list[Literal["greeks", "exercise", "exposure"]] = Field(
         default=[], max_length=3, description="Extra results."

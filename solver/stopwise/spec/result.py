@@ -206,6 +206,10 @@ class Result(Report):
         default=None,
         description="Under a payment lag: today's value of what is fixed and not yet paid, part of `price`.",
     )
+    state: dict[str, float | list[float]] | None = Field(
+        default=None,
+        description="Before today's events: each variable, and `initial_spot` and `ended` where they apply.",
+    )
     theory: Theory
     solution: Solution | None = Field(default=None, description="If the request has `solve`.")
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")

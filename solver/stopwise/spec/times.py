@@ -9,6 +9,9 @@ from pydantic import BeforeValidator, Field, Tag
 from stopwise.spec.base import (
     MAX_DATES,
     MAX_YEARS,
+    ONE_OR_LIST,
+    PER_ASSET,
+    Amount,
     AsList,
     AsNumber,
     AsText,
@@ -41,6 +44,7 @@ class Role(Enum):
 
     TIMES = "all of them count, past or not"
     UPCOMING = "past ones are dropped"
+    EVENTS = "past ones are run over the fixings, or else dropped"
     PERIODS = "boundaries of periods, so a schedule's start is the first"
     PILLARS = "those of a curve"
     DIVIDENDS = "today's is already paid"
@@ -116,6 +120,7 @@ Schedule = Annotated[
     Role.UPCOMING,
 ]
 WholeSchedule = Annotated[Schedule, Role.TIMES]
+EventSchedule = Annotated[Schedule, Role.EVENTS]
 Periods = Annotated[Schedule, Role.PERIODS]
 
 
@@ -126,7 +131,17 @@ class DateRange(Spec):
     end: Time = Field(description="The last time.")
 
 
+Close = Annotated[Annotated[Amount, AsNumber] | Annotated[list[Amount], PER_ASSET, AsList], ONE_OR_LIST]
 DateRanges = Annotated[list[DateRange], Field(max_length=MAX_RANGES, fail_fast=True)]
+
+
+class Fixings(Spec):
+    """Past closes. The contract's events are run over them, from its opening state."""
+
+    dates: Annotated[Times, Role.TIMES] = Field(description="Up to today, in any order: years or ISO dates.")
+    values: list[Close] = Field(
+        min_length=1, max_length=MAX_DATES, fail_fast=True, description="In currency units, as [date] or [date][asset]."
+    )
 
 
 class Curve(Spec):
