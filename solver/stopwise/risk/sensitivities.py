@@ -195,11 +195,10 @@ def _derivatives(
 ) -> tuple[Figure, Figure]:
     """The first and the second, by Richardson's rule on a bump and its double. Their difference measures the bias."""
     moved = inputs or (lambda move: trade.underlying.inputs({factor: move}))
-    share = _FINER if trade.deal.model.factors == 1 and trade.result.interval.kind != "confidence" else 1.0
 
     def at(multiple: int) -> Figure:
-        key: Hashable = factor, multiple * size, share
-        return trade.value(key, partial(moved, multiple * size), share)
+        key: Hashable = factor, multiple * size
+        return trade.value(key, partial(moved, multiple * size), _FINER)
 
     (far_down, down, up, far_up), (far_error, error) = _values_and_errors([at(each) for each in (-2, -1, 1, 2)])
     near, far = (up - down) / (2 * size), (far_up - far_down) / (4 * size)

@@ -6,14 +6,13 @@ out-of-sample error, at the scenario that was then the hardest. Solving stops on
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
 from stopwise.arrays import Array
 
-CHECKS = 5
+CHECKS = 7
 """The sharing's error is the worst miss among this many of the last solves, or among the last quarter of them."""
 _MOST_SOLVES, _MOST_WEIGHTS = 256, 1 << 24
 """Past so many solves, or solves x scenarios, nothing is shared: every scenario is solved."""
@@ -24,25 +23,20 @@ Figure = tuple[float, float]
 """A value and its standard error."""
 
 
-@dataclass(frozen=True)
-class Shared:
-    values: Array
-    errors: Array
-    """Standard errors: of the solves, and of the sharing where a scenario was not solved."""
-    miss: float
-    """The sharing's standard error; 0 if all were solved."""
+class OutOfTime(Exception):
+    """What a solve raises once the trade has used up its time."""
 
 
 class Design:
     """The order in which to solve scenarios, and what each solve tells of the others. Trades can share one."""
 
     def __init__(self, points: Array, states: list[int], gap: float, roughness: float) -> None:
-        """`points` is [scenario, factor], with today first, in units over which a value bends.
+        """`points` is [scenario, factor], with the first at 0, in units over which a value bends.
 
         A value can have features as narrow as `gap` along the factors `states`, so solves leave no wider gap there.
         `roughness` is the variance of a solve's error, as a share of the variance of the value.
         """
-        self._points, self._roughness = points, roughness
+        self._points, self._roughness, self.count = points, roughness, len(points)
         self._radius = float(np.median(np.linalg.norm(points, axis=1))) or 1.0
         covering = (index for column in states for index in _covering(points[:, column], gap))
         self.order = list(dict.fromkeys([0, *covering, *_spanning(points)]))
@@ -73,28 +67,39 @@ class Design:
         return weights
 
 
-def shared(design: Design, count: int, solve: Callable[[int], Figure], aim: float) -> Shared:
-    """Solves until the misses are within `aim`, beyond what the solves' own errors explain."""
-    solved, misses, fit, noise = dict[int, Figure](), list[float](), np.zeros(count), 0.0
-    for number in range(design.most if design.required + CHECKS < design.most else 0):
-        index, weights = design.step(number)
-        solved[index] = solve(index)
-        if not number:
-            fit += solved[index][0]
-        misses.append(miss := solved[index][0] - fit[index])
-        fit += miss * weights
-        checks = max(CHECKS, len(misses) // 4)
-        noise, worst = max(noise, solved[index][1]), max(map(abs, misses[-checks:]))
-        if design.required + checks <= len(misses) < count and worst <= aim + 2 * noise:
-            errors = np.full(count, worst + noise)
-            fit[list(solved)], errors[list(solved)] = zip(*solved.values(), strict=True)
-            return Shared(fit, errors, float(worst))
-    return in_full(count, lambda index: solved.get(index) or solve(index))
+def shared(design: Design, solve: Callable[[int], Figure], aim: float) -> Array:
+    """Three rows by scenario: the values, the standard errors of solving for them, and those of the sharing.
+
+    It solves until the misses are within `aim`, beyond what the solves' own errors explain, or until time runs out.
+    A few misses cannot vouch for less than the aim, so the sharing's error is never given as less.
+    """
+    solved, misses, errors = dict[int, Figure](), list[float](), list[float]()
+    fit, noise, worst = np.zeros(design.count), 0.0, inf
+    try:
+        for number in range(design.most if design.required + CHECKS < design.most else 0):
+            index, weights = design.step(number)
+            value, error = solved[index] = solve(index)
+            misses.append(abs(miss := value - float(fit[index])))
+            fit += miss * weights if number else value
+            errors.append(error)
+            if design.required + (checks := max(CHECKS, len(misses) // 4)) <= len(misses):
+                worst, noise = max(misses[-checks:]), max(errors[-checks:])
+            if worst <= aim + 2 * noise:
+                break
+        else:
+            for index in (each for each in range(design.count) if each not in solved):
+                solved[index] = solve(index)
+    except OutOfTime:
+        if worst == inf:
+            raise
+    figures = np.array([fit, np.full(design.count, noise), np.full(design.count, max(worst, aim))])
+    figures[:, list(solved)] = np.array([(value, error, 0.0) for value, error in solved.values()]).T
+    return figures
 
 
-def in_full(count: int, solve: Callable[[int], Figure]) -> Shared:
-    values, errors = np.array([solve(index) for index in range(count)]).T
-    return Shared(values, errors, 0.0)
+def in_full(count: int, solve: Callable[[int], Figure]) -> Array:
+    """As `shared`, with every scenario solved."""
+    return np.array([(*solve(index), 0.0) for index in range(count)]).T
 
 
 def _covering(levels: Array, gap: float) -> list[int]:

@@ -63,6 +63,7 @@ class Work:
     trade: Trade
     solved: Solved = field(default_factory=dict)
     seconds: float = 0.0
+    """Spent on its solves in moved markets."""
     slow: bool = False
     """Whether a solve took too long for one task, so that the rest are handed out as requests are."""
     wanted: tuple[Hashable, Deal] | None = None
@@ -87,7 +88,7 @@ class Work:
             self.solved[key] = result if key == TODAY else (result.price, standard_error(result.interval))
         except InvalidRequest as error:
             self.solved[key] = error
-        self.seconds += job.seconds
+        self.seconds += 0.0 if key == TODAY else job.seconds
 
 
 class Unfinished(BaseException):
@@ -126,9 +127,6 @@ class Revaluation:
         self.tolerance = self.deal.tolerance(self.result.price)
         return self.result
 
-    def is_new(self, key: Hashable) -> bool:
-        return key not in self.work.solved
-
     def error_allowed(self, value: float) -> float:
         """The standard error of a solve that just meets the tolerance, at this value."""
         return self.deal.tolerance(value) / min(_deviations(self.deal.solver.confidence), 2)
@@ -138,8 +136,15 @@ class Revaluation:
         """Whether it is a plain call or put, which a kernel prices with no script."""
         return self.result.solver.method != "regression" and vanilla_of(self._bare) is not None
 
+    @cached_property
+    def refines_cheaply(self) -> bool:
+        """On one axis, a grid's error falls about as fast as its time grows."""
+        one_axis = self.deal.model.factors == 1 and not self.deal.script.opening and not self.deal.script.inventory
+        return one_axis and self.result.interval.kind != "confidence"
+
     def value(self, key: Hashable, inputs: Callable[[], Any], share: float = 1.0) -> Figure:
-        """To a share of the trade's tolerance. Trades on one underlying give the same key to the same inputs."""
+        """To a share of the tolerance, where that is cheap. Trades on one underlying give one key to one market."""
+        share = share if self.refines_cheaply else 1.0
         if self.has_kernel and (found := self._by_kernel(key, inputs, share)):
             return found
         figure: Figure = self._solved(key, lambda: self._moved(self.underlying.kept(key, inputs), share))

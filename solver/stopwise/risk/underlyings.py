@@ -108,7 +108,7 @@ class Underlying:
         places = dict[bytes, int]()
         rows = np.array([places.setdefault(row.tobytes(), len(places)) for row in table])
         first = np.unique(rows, return_index=True)[1]
-        return Distinct(list(columns), table[first], (first - 1).tolist(), rows[1:])
+        return Distinct(list(columns), table[first], first - 1, rows[1:])
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Distinct:
     """Each is a factor, and which of its pillars; None if all move together."""
     points: Array
     """The moves, as [market, column]."""
-    scenarios: list[int]
+    scenarios: Array
     """One scenario for each market; -1 for today's."""
     rows: Array
     """The market of each scenario."""
