@@ -17,7 +17,7 @@ from stopwise_client.errors import (
     Unauthorized,
     WaitTimeout,
 )
-from stopwise_client.handles import BatchHandle, JobHandle
+from stopwise_client.handles import BatchHandle, JobHandle, PortfolioHandle
 
 __all__ = [
     "ApiError",
@@ -35,6 +35,7 @@ __all__ = [
     "JobHandle",
     "JobPage",
     "NotFound",
+    "PortfolioHandle",
     "Problem",
     "Rejected",
     "ServerError",

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel
 
-from stopwise.spec import CalibrationRequest, ChainRequest, Request
-from stopwise.spec.frames import RowIndex, book_csv, is_frame, json_column
+from stopwise.spec import CalibrationRequest, ChainRequest, PortfolioRequest, Request
+from stopwise.spec.frames import RowIndex, book_csv, is_frame, json_column, split_tables
 from stopwise.spec.plain import fields_of, json_bytes, trades_of
 from stopwise.spec.quotes.table import with_columns
 
@@ -71,6 +71,17 @@ def calibration_body(
     request: CalibrationRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]
 ) -> dict[str, Any]:
     return json_body(fields_of(request or {}) | dict(parts))
+
+
+def portfolio_body(
+    request: PortfolioRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]
+) -> tuple[dict[str, Any], RowIndex]:
+    """And the index of its trades. Frames and files travel as tables, which the server reads."""
+    fields, files, index = split_tables(fields_of(request or {}) | dict(parts))
+    if not files:
+        return json_body(fields), index
+    tables = {name: (name, content, "application/octet-stream") for name, content in files.items()}
+    return {"files": {"request": (None, json_bytes(fields), "application/json"), **tables}}, index
 
 
 def book_body(book: Book, decimal: str | None) -> tuple[dict[str, Any], RowIndex]:

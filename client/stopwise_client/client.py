@@ -17,6 +17,8 @@ from stopwise.spec import (
     CalibrationResult,
     ChainRequest,
     ChainResult,
+    PortfolioRequest,
+    PortfolioResult,
     Progress,
     Result,
     Solver,
@@ -27,9 +29,18 @@ from stopwise.spec.models import ModelSpec
 from stopwise.spec.reading import listed_pairs
 from stopwise.spec.request import ExposureSettings, GreekSettings
 from stopwise.version import __version__
-from stopwise_client.bodies import Book, RequestLike, book_body, calibration_body, chain_body, json_body, request_body
+from stopwise_client.bodies import (
+    Book,
+    RequestLike,
+    book_body,
+    calibration_body,
+    chain_body,
+    json_body,
+    portfolio_body,
+    request_body,
+)
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
-from stopwise_client.handles import PROGRESS_POLL, BatchHandle, JobHandle
+from stopwise_client.handles import PROGRESS_POLL, BatchHandle, JobHandle, PortfolioHandle
 from stopwise_client.modes import Asynchronous, Blocking, Mode, operation
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -147,6 +158,41 @@ class BaseClient(ABC, Generic[Mode]):
         return read(CalibrationResult, response)
 
     @operation
+    async def price_portfolio(
+        self,
+        request: PortfolioRequest | Mapping[str, Any] | None = None,
+        /,
+        *,
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+        idempotency_key: str | None = None,
+        **parts: Any,
+    ) -> PortfolioResult:
+        """Values a `PortfolioRequest`, a dict, or its fields as keywords. `trades` and `scenarios` may be tables."""
+        deadline, (body, index) = Deadline(timeout), portfolio_body(request, parts)
+        wait = PROGRESS_POLL if on_progress else LONGEST_POLL
+        response = await self._queue("/v1/portfolios", body, idempotency_key, wait=wait, deadline=deadline)
+        if response.status_code == httpx.codes.ACCEPTED:
+            return (await self.job(read(Job, response).id)._result(deadline, on_progress)).indexed(index)
+        return read(PortfolioResult, response).indexed(index)
+
+    @operation
+    async def submit_portfolio(
+        self,
+        request: PortfolioRequest | Mapping[str, Any] | None = None,
+        /,
+        *,
+        idempotency_key: str | None = None,
+        **parts: Any,
+    ) -> PortfolioHandle[Mode]:
+        """Queues what `price_portfolio` takes, and returns at once."""
+        body, index = portfolio_body(request, parts)
+        response = await self._queue("/v1/portfolios", body, idempotency_key)
+        accepted = response.status_code == httpx.codes.ACCEPTED
+        id = read(Job, response).id if accepted else read(PortfolioResult, response).job_id
+        return PortfolioHandle(self._connection, str(id), index)
+
+    @operation
     async def submit(
         self, request: RequestLike | None = None, *, idempotency_key: str | None = None, **parts: Unpack[RequestParts]
     ) -> JobHandle[Mode]:
@@ -191,6 +237,10 @@ class BaseClient(ABC, Generic[Mode]):
     def job(self, id: str) -> JobHandle[Mode]:
         """The handle of a job submitted earlier, perhaps by another process."""
         return JobHandle(self._connection, id)
+
+    def portfolio(self, id: str) -> PortfolioHandle[Mode]:
+        """Likewise for a portfolio."""
+        return PortfolioHandle(self._connection, id)
 
     def batch(self, id: str) -> BatchHandle[Mode]:
         """The handle of a book submitted earlier, perhaps by another process."""

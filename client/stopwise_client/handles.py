@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 from urllib.parse import quote
 
-from stopwise.spec import Progress, Result
+from stopwise.spec import PortfolioResult, Progress, Result
 from stopwise.spec.frames import RowIndex
 from stopwise.spec.jobs import Batch, BatchCounts, Job, Problem
 from stopwise_client.connection import LONGEST_POLL, Connection, Deadline, read
@@ -63,22 +63,13 @@ class _Handle(Generic[Mode]):
             raise
 
 
-class JobHandle(_Handle[Mode]):
-    """One request at the server."""
-
+class _OneJob(_Handle[Mode]):
     _route = "/v1/jobs"
 
     @operation
     async def status(self) -> Job:
         """The job as it stands, with its latest `progress`."""
         return read(Job, await self._connection.call("GET", self._path))
-
-    @operation
-    async def result(
-        self, timeout: float | None = None, on_progress: Callable[[Progress], None] | None = None
-    ) -> Result:
-        """Waits for the result. `on_progress` gets each new report, with the interval so far."""
-        return await self._result(Deadline(timeout), on_progress)
 
     async def _result(self, deadline: Deadline, on_progress: Callable[[Progress], None] | None) -> Any:
         """Of the type that the job's kind gives."""
@@ -96,6 +87,38 @@ class JobHandle(_Handle[Mode]):
                     job.error or Problem(title="Conflict", status=409, detail=f"Job {job.id} was cancelled")
                 )
             return job.result
+
+
+class JobHandle(_OneJob[Mode]):
+    """One request at the server."""
+
+    @operation
+    async def result(
+        self, timeout: float | None = None, on_progress: Callable[[Progress], None] | None = None
+    ) -> Result:
+        """Waits for the result. `on_progress` gets each new report, with the interval so far."""
+        return await self._result(Deadline(timeout), on_progress)
+
+
+class PortfolioHandle(_OneJob[Mode]):
+    """A portfolio at the server."""
+
+    def __init__(self, connection: Connection[Mode], id: str, index: RowIndex | None = None) -> None:
+        super().__init__(connection, id)
+        self._index = index or RowIndex()
+
+    @operation
+    async def result(
+        self, timeout: float | None = None, on_progress: Callable[[Progress], None] | None = None
+    ) -> PortfolioResult:
+        """Waits for the result. `on_progress` gets each new report, with the trades `done` and their `total`."""
+        return (await self._result(Deadline(timeout), on_progress)).indexed(self._index)
+
+    @operation
+    async def csv(self, table: str = "trades", decimal: Literal["point", "comma"] = "point") -> str:
+        """One table of the result, for a spreadsheet. The portfolio must have ended."""
+        path = f"{self._path}/tables/{quote(table, safe='').replace('.', '%2E')}"
+        return (await self._connection.call("GET", path, params={"decimal": decimal})).text
 
 
 class BatchHandle(_Handle[Mode]):

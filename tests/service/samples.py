@@ -33,6 +33,22 @@ TURNS_NAN = PUT | {"contract": {"type": "script", "payoff": "log(S - 30)", "exer
 OWN_PATHS = PUT | {"model": {"type": "paths", "times": [0, 0.25, 0.5, 0.75, 1], "rate": 0.06}}
 
 
+def portfolio(trades, scenarios):
+    """American puts and one Bermudan on two desks, in days that move the spot alone."""
+    american = PUT["contract"] | {"exercise": {"style": "american", "expiry": 1}}
+    contracts = [PUT["contract"], *(american | {"strike": 35 + 10 * each / trades} for each in range(1, trades))]
+    asset = {"type": "black_scholes", "spot": 36, "volatility": 0.2}
+    return {
+        "currency": "EUR",
+        "market": {"currencies": {"EUR": {"rate": 0.06}}, "assets": {"ACME": asset}},
+        "trades": [
+            {"id": f"put-{each}", "on": ["ACME"], "contract": contract, "labels": {"desk": "AB"[each % 2]}}
+            for each, contract in enumerate(contracts)
+        ],
+        "scenarios": [{"id": str(day), "spot": {"ACME": 0.04 * day / scenarios - 0.02}} for day in range(scenarios)],
+    }
+
+
 def changed(request, part, **fields):
     return request | {part: request.get(part, {}) | fields}
 

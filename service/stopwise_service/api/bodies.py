@@ -116,25 +116,28 @@ class Bodies:
             raise Refusal(413, f"The body is too large; {allowance(self._limits, 'max_body')}")
 
 
-def form_parts(headers: Headers, body: bytes, *names: str) -> list[bytes]:
-    """Exactly these parts of a multipart body, in this order. Call it in a thread: the parser never yields its loop."""
-    return asyncio.run(_form_parts(headers, body, names))
+def form_parts(headers: Headers, body: bytes, *names: str, optional: Sequence[str] = ()) -> dict[str, bytes]:
+    """These parts of a multipart body, in order, and no others. Call it in a thread: the parser never yields."""
+    return asyncio.run(_form_parts(headers, body, names, optional))
 
 
-async def _form_parts(headers: Headers, body: bytes, names: Sequence[str]) -> list[bytes]:
+async def _form_parts(headers: Headers, body: bytes, names: Sequence[str], optional: Sequence[str]) -> dict[str, bytes]:
     async def chunks() -> AsyncGenerator[bytes]:
         for start in range(0, len(body), LARGE_BODY):
             yield body[start : start + LARGE_BODY]
 
-    parser = MultiPartParser(headers, chunks(), max_files=len(names), max_fields=len(names), max_part_size=len(body))
+    most = len(names) + len(optional)
+    parser = MultiPartParser(headers, chunks(), max_files=most, max_fields=most, max_part_size=len(body))
     parser.spool_max_size = len(body)  # it is in memory already
     try:
         form = await parser.parse()
     except MultiPartException as error:
         raise invalid("", f"The body is not a valid form: {error.message}") from None
     try:
-        if sorted(name for name, _ in form.multi_items()) != sorted(names):
-            raise invalid("", f"The form should have exactly the parts {' and '.join(names)}")
-        return [part.encode() if isinstance(part, str) else await part.read() for part in map(form.__getitem__, names)]
+        parts = {name: form[name] for name in (*names, *optional) if name in form}
+        if len(parts) < len(form.multi_items()) or not parts.keys() >= set(names):
+            more = f", and may have {' and '.join(optional)}" * bool(optional)
+            raise invalid("", f"The form should have exactly the parts {' and '.join(names)}{more}")
+        return {name: part.encode() if isinstance(part, str) else await part.read() for name, part in parts.items()}
     finally:
         await form.close()

@@ -2,24 +2,30 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from math import inf
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Response
 from fastapi import Request as HttpRequest
+from fastapi.responses import StreamingResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 from starlette.datastructures import Headers
 
 from stopwise.books.chains import with_file
-from stopwise.spec import CalibrationResult, ChainResult, Result, parse
+from stopwise.books.csv_writer import MARK, table_csv
+from stopwise.books.portfolios import with_files
+from stopwise.spec import CalibrationResult, ChainResult, PortfolioResult, Result, parse
 from stopwise.spec.jobs import Job, JobPage
+from stopwise.spec.portfolio_tables import TABLES
 from stopwise_service.api import schema
-from stopwise_service.api.bodies import JSON, MULTIPART, form_parts
+from stopwise_service.api.answers import in_own_threads
+from stopwise_service.api.bodies import CSV, JSON, MULTIPART, form_parts
 from stopwise_service.api.context import (
     KEY_HEADER,
     PREFER_HEADER,
@@ -30,7 +36,14 @@ from stopwise_service.api.context import (
     session_of,
     wait_of,
 )
-from stopwise_service.api.documents import PROBLEM_JSON, job_json, job_summary
+from stopwise_service.api.documents import (
+    PROBLEM_JSON,
+    job_json,
+    job_opening,
+    job_summary,
+    portfolio_document,
+    result_pieces,
+)
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.opening import is_plain
 from stopwise_service.logs import fields
@@ -42,8 +55,6 @@ from stopwise_service.store.queries import Record
 from stopwise_service.store.records import Fresh, StoredRequest, Submission
 
 PRICE_WAIT_SECONDS = 120
-FILES = {"price": ("values", with_paths), "chain": ("options", with_file)}
-"""By kind of job: the part of a form that holds a file, and how it goes into the request."""
 BY_HAND = by_hand(KEY_HEADER, PREFER_HEADER)
 JobId = Annotated[str, Path(description="The job's `id`.")]
 
@@ -54,6 +65,10 @@ router = APIRouter(prefix="/v1", tags=["Jobs"])
 class Paging(BaseModel, extra="forbid"):
     limit: int = Field(default=100, ge=1, le=1000, description="Jobs on a page.")
     cursor: str | None = Field(default=None, pattern="^[0-9]{1,18}$", description="The last page's `next_cursor`.")
+
+
+class TableView(BaseModel, extra="forbid"):
+    decimal: Literal["point", "comma"] = Field(default="point", description="Commas come back with semicolons.")
 
 
 @router.post(
@@ -87,6 +102,17 @@ async def price_chain(http: HttpRequest) -> Response:
 async def calibrate(http: HttpRequest) -> Response:
     """Fits Hull-White to swaptions or Heston to a surface, as one job. The answer's `model` is ready for a request."""
     return await _answer(http, "calibration")
+
+
+@router.post(
+    "/portfolios",
+    response_model=PortfolioResult,
+    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    openapi_extra=schema.PORTFOLIO_BODY | BY_HAND,
+)
+async def price_portfolio(http: HttpRequest) -> Response:
+    """Values trades on one market, with their risk and scenarios, as one job. A bad trade fails alone."""
+    return await _answer(http, "portfolio")
 
 
 @router.post("/jobs", status_code=202, response_model=Job, openapi_extra=schema.PRICING_BODY | by_hand(KEY_HEADER))
@@ -134,6 +160,7 @@ OwnJob = Annotated[Record, Depends(_find_small)]
 async def follow_job(caller: Caller, job: OwnJob) -> AsyncIterable[ServerSentEvent]:
     """Server-sent events: `progress` as the interval narrows, then `done` with the job.
 
+    There a portfolio's `result` is null if it is over 1 MiB: read the job for it.
     The stream ends without `done` if the server stops or loses its database, or the job is deleted.
     """
     runner = caller.runner
@@ -149,6 +176,30 @@ async def follow_job(caller: Caller, job: OwnJob) -> AsyncIterable[ServerSentEve
             current = await _find(caller, job.id)
         if current.finished_at is not None:
             yield ServerSentEvent(event="done", raw_data=job_json(current).decode())
+
+
+@router.get("/jobs/{id}/tables/{name}", response_class=Response, responses={200: {"content": schema.CSV_CONTENT}})
+async def read_table(
+    caller: Caller,
+    id: JobId,
+    name: Annotated[str, Path(description="Which table.", json_schema_extra={"enum": list(TABLES)})],
+    view: Annotated[TableView, Query()],
+) -> Response:
+    """One table of a portfolio's result, as CSV."""
+    job = await _find(caller, id)
+    if job.kind != "portfolio" or name not in TABLES:
+        raise Refusal(404, f"Only a portfolio has tables, and those are {', '.join(TABLES)}")
+    if job.status != "succeeded":
+        raise Refusal(409, f"The portfolio has no result: its status is `{job.status}`")
+
+    def pieces() -> Iterator[str]:
+        store = caller.runner.store
+        if not all(map(str.isascii, result_pieces(store, job))):
+            yield MARK
+        yield from table_csv(name, portfolio_document(store, job), view.decimal)
+
+    headers = {"Content-Disposition": f'attachment; filename="{id}-{name}.csv"'}
+    return StreamingResponse(in_own_threads(caller.owner, pieces()), headers=headers, media_type=CSV)
 
 
 @router.post("/jobs/{id}/cancel", response_model=Job)
@@ -167,7 +218,10 @@ async def delete_job(caller: Caller, job: OwnJob) -> None:
 
 async def _submit(caller: Session, http: HttpRequest, kind: str, awaited: bool) -> tuple[str, Fresh | None]:
     idempotency_key = idempotency_key_of(http)
-    async with caller.bodies.read(http, caller.owner, JSON, *[MULTIPART] * (kind in FILES)) as (media_type, body):
+    async with caller.bodies.read(http, caller.owner, JSON, *[MULTIPART] * (kind != "calibration")) as (
+        media_type,
+        body,
+    ):
         form = http.headers if media_type == MULTIPART else None
         accept = partial(_accept, caller, kind, idempotency_key, body, form)
         # A small workbook may unpack to megabytes.
@@ -180,16 +234,20 @@ async def _submit(caller: Session, http: HttpRequest, kind: str, awaited: bool) 
 def _accept(
     caller: Session, kind: str, idempotency_key: str | None, body: bytes, form: Headers | None
 ) -> tuple[Submission, StoredRequest, bool]:
-    if form:
-        name, attach = FILES[kind]
-        text, file = form_parts(form, body, "request", name)
-        data = attach(caller.bodies.json(text), file)
-    else:
-        data = caller.bodies.json(body)
+    data = _from_form(caller, kind, form, body) if form else caller.bodies.json(body)
     request = parse(KINDS[kind].request_type, data)
     stored = StoredRequest.of(request, kind)
     submission = Submission.of(caller.owner, idempotency_key, [stored.text.encode(), stored.npy or b""])
     return submission, stored, is_plain(request)
+
+
+def _from_form(caller: Session, kind: str, form: Headers, body: bytes) -> Any:
+    """The request, with what its files hold."""
+    if kind == "portfolio":
+        files = form_parts(form, body, "request", optional=("trades", "scenarios"))
+        return with_files(caller.bodies.json(files.pop("request")), files)
+    text, file = form_parts(form, body, "request", "options" if kind == "chain" else "values").values()
+    return (with_file if kind == "chain" else with_paths)(caller.bodies.json(text), file)
 
 
 async def _answer(http: HttpRequest, kind: str) -> Response:
@@ -197,6 +255,8 @@ async def _answer(http: HttpRequest, kind: str) -> Response:
     caller, wait = await session_of(http), wait_of(http)
     id, ending = await _submit(caller, http, kind, awaited=True)
     job: Fresh | Record = ending or await _awaited(caller, id, PRICE_WAIT_SECONDS if wait is None else wait)
+    if job.parts:
+        return _streamed(caller, result_pieces(caller.runner.store, job))
     if job.result:
         return Response(job.result, media_type=JSON)
     if job.error:
@@ -212,7 +272,13 @@ async def _awaited(caller: Session, id: str, seconds: float | None) -> Record:
 
 def _respond(caller: Session, job: Record | Fresh, status: int = 200) -> Response:
     headers = {"Location": _location(caller, job.id)} if status == 202 else None
+    if job.parts:
+        return _streamed(caller, chain([job_opening(job)], result_pieces(caller.runner.store, job), ["}"]))
     return Response(job_json(job, caller.runner.progress(job.id)), status, headers, JSON)
+
+
+def _streamed(caller: Session, pieces: Iterator[str]) -> Response:
+    return StreamingResponse(in_own_threads(caller.owner, pieces), media_type=JSON)
 
 
 def _location(caller: Session, id: str) -> str:

@@ -75,7 +75,7 @@ async def quotes(caller: Caller, http: Request) -> Response:
     """Reads the table pasted into the page as `stopwise chain` reads a file."""
 
     def read() -> bytes:
-        request, table = form_parts(http.headers, body, "request", "options")
+        request, table = form_parts(http.headers, body, "request", "options").values()
         return to_json(with_file(caller.bodies.json(request), table)["options"])
 
     async with caller.bodies.read(http, caller.owner, MULTIPART) as (_, body):

@@ -1,13 +1,14 @@
 """The parts of the OpenAPI document that FastAPI cannot see: bodies, their examples, and problem documents."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
 from stopwise.books.options import Ladders
-from stopwise.spec import BoundsRequest, CalibrationRequest, ChainRequest, Request
+from stopwise.spec import BoundsRequest, CalibrationRequest, ChainRequest, PortfolioRequest, Request
 from stopwise.spec.jobs import Problem
 from stopwise_service.api.bodies import CSV, JSON, MULTIPART, XLSX
 from stopwise_service.api.documents import PROBLEM_JSON, Document
@@ -106,6 +107,34 @@ _CALIBRATIONS = {
     for name in ("hull-white", "heston")
 }
 CALIBRATION_BODY = _body({JSON: {"schema": _ref("CalibrationRequest"), "examples": _CALIBRATIONS}})
+_PORTFOLIO = {
+    "currency": "EUR",
+    "market": {
+        "currencies": {"EUR": {"rate": 0.06}},
+        "assets": {"ACME": {"type": "black_scholes", "spot": 36, "volatility": 0.2}},
+    },
+    "trades": [{"id": "put", "on": ["ACME"], "quantity": -500, "contract": _put(40)["contract"]}],
+    "scenarios": [{"id": "crash", "spot": {"ACME": -0.3}, "volatility": {"ACME": 0.2}}],
+    "outputs": ["greeks"],
+}
+_TABLE = {"type": "string", "format": "binary", "description": "CSV or `.xlsx`, in place of the request's own."}
+_PORTFOLIO_UPLOAD = _UPLOAD | {
+    "required": ["request"],
+    "properties": {
+        "request": {
+            "type": "string",
+            "description": "The portfolio as JSON. Its `reading` says how to read the files.",
+        },
+        "trades": _TABLE,
+        "scenarios": _TABLE,
+    },
+}
+PORTFOLIO_BODY = _body(
+    {
+        JSON: {"schema": _ref("PortfolioRequest"), "examples": {"portfolio": {"value": _PORTFOLIO}}},
+        MULTIPART: {"schema": _PORTFOLIO_UPLOAD},
+    }
+)
 OTHER_EXAMPLES: Document = {
     "option-chain": json.loads((_EXAMPLE_FILES / "chains" / "smile.json").read_bytes()),
     **{f"{name}-calibration": example["value"] for name, example in _CALIBRATIONS.items()},
@@ -124,8 +153,10 @@ PROBLEMS: dict[int | str, Document] = {
 
 def completed(document: Document) -> Document:
     """FastAPI's document, with the types that the bodies above refer to."""
-    kinds = [(kind, "validation") for kind in (Request, BoundsRequest, CalibrationRequest, ChainRequest, Problem)]
-    schemas: Document = models_json_schema(kinds, ref_template=_REF)[1]["$defs"]  # type: ignore[arg-type]
+    kinds = (Request, BoundsRequest, CalibrationRequest, ChainRequest, PortfolioRequest, Problem)
+    found = models_json_schema([(kind, "validation") for kind in kinds], ref_template=_REF)[1]["$defs"]
+    # `Trade` is the name that generated clients have for a row of a batch.
+    schemas: Document = json.loads(re.sub(r'(?<=["/])Trade(?=")', "PortfolioTrade", json.dumps(found)))
     name: Any = {"type": ["string", "integer"], "description": "Comes back with the row. By default, its number."}
     quantity = {"type": "number", "description": "How many are held; below 0 if short. It gives the batch `totals`."}
     texts = {"type": ["string", "number", "boolean", "null"]}

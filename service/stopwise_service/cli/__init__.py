@@ -8,6 +8,7 @@ from stopwise import __version__
 from stopwise_service.cli.calibrate import calibrate
 from stopwise_service.cli.chain import chain
 from stopwise_service.cli.compile import compile_kernels
+from stopwise_service.cli.portfolio import portfolio
 from stopwise_service.cli.price import price
 from stopwise_service.cli.report import report
 from stopwise_service.cli.serve import serve
@@ -16,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(serve)
 app.command()(price)
 app.command()(chain)
+app.command()(portfolio)
 app.command()(calibrate)
 app.command()(report)
 app.command("compile")(compile_kernels)

@@ -19,7 +19,7 @@ from stopwise import compiling
 from stopwise.books import BookOptions, Row, read_csv, read_json
 from stopwise.books.pricing import ROWS_TOGETHER, priced
 from stopwise.executor import InProcess, Task, run
-from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
+from stopwise.spec import CalibrationResult, ChainResult, PortfolioResult, Progress, Result, invalid
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.cli.book_output import OnItems, uninterrupted
 from stopwise_service.engines.dispatcher import Dispatcher
@@ -51,10 +51,13 @@ class LocalPricer:
         return stopwise.price(request, self, on_progress)
 
     def calibrate(self, request: Any) -> CalibrationResult:
-        return stopwise.calibrate(request)
+        return stopwise.calibrate(request, self)
 
     def price_chain(self, request: Any) -> ChainResult:
         return stopwise.price_chain(request, self)
+
+    def price_portfolio(self, request: Any, on_progress: Callable[[Progress], None] | None) -> PortfolioResult:
+        return stopwise.price_portfolio(request, self, on_progress)
 
     def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
         counts: list[int] = []

@@ -13,7 +13,8 @@ from pydantic_core import to_json
 
 from stopwise.books import write_csv
 from stopwise.books.chains import write_chain
-from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
+from stopwise.books.csv_writer import MARK, table_csv
+from stopwise.spec import CalibrationResult, ChainResult, PortfolioResult, Progress, Result, invalid
 from stopwise.spec.display import figure, printable
 from stopwise.spec.jobs import BatchItem
 from stopwise.spec.spelling import DecimalMark
@@ -66,6 +67,15 @@ class Output:
         for warning in result.warnings:
             complain(f"Warning: {warning}")
 
+    def write_portfolio(self, result: PortfolioResult, table: str) -> None:
+        def csv(decimal: DecimalMark) -> str:
+            text = "".join(table_csv(table, result.model_dump(), decimal))
+            return text if text.isascii() else MARK + text
+
+        self._write(result, result.__str__, csv)
+        for warning in result.warnings:
+            complain(f"Warning: {warning}")
+
     def _write(self, document: object, table: Callable[[], str], csv: Callable[[DecimalMark], str]) -> None:
         if self.format == "table":
             data = f"{table()}\n".encode(sys.stdout.encoding, "backslashreplace")
@@ -91,6 +101,12 @@ class Bar:
             width, goal = progress.interval.half_width, progress.tolerance
             note = f"{figure(progress.price, width)} ± {figure(width, width)}, aiming for ± {figure(goal, goal)}"
             self._display.update(self._task, total=1, completed=0.99 * goal / max(width, goal), note=note)
+
+    def show_trades(self, progress: Progress) -> None:
+        if progress.done is None or not progress.total:
+            return self.show_interval(progress)
+        self.show_rows(progress.done, progress.total)
+        self._display.update(self._task, description=progress.stage, note=f"{progress.done:,} of {progress.total:,}")
 
     def show_rows(self, done: int, total: int) -> None:
         self._display.update(

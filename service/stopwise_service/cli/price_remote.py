@@ -6,9 +6,9 @@ from itertools import takewhile
 from typing import Any
 
 from stopwise.books import BookOptions
-from stopwise.spec import CalibrationResult, ChainResult, Progress, Result, invalid
+from stopwise.spec import CalibrationResult, ChainResult, PortfolioResult, Progress, Result, invalid
 from stopwise.spec.jobs import FINISHED, BatchCounts
-from stopwise_client import BatchHandle, Client, JobHandle, Rejected, StopwiseError, Unauthorized
+from stopwise_client import BatchHandle, Client, JobHandle, PortfolioHandle, Rejected, StopwiseError, Unauthorized
 from stopwise_service.cli.book_output import OnItems, uninterrupted
 
 ROWS_AT_ONCE = 1000
@@ -28,6 +28,11 @@ class RemotePricer:
 
     def price_chain(self, request: Any) -> ChainResult:
         return self._client.price_chain(request)
+
+    def price_portfolio(self, request: Any, on_progress: Callable[[Progress], None] | None) -> PortfolioResult:
+        job = self._client.submit_portfolio(request)
+        with _cancelled_on_interrupt(job):
+            return job.result(on_progress=on_progress)
 
     def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
         batch, passed = self._client.submit_book(book, **options.model_dump()), 0
@@ -75,7 +80,7 @@ def remote_pricer(url: str) -> Iterator[RemotePricer]:
 
 
 @contextmanager
-def _cancelled_on_interrupt(handle: JobHandle[Any] | BatchHandle[Any]) -> Iterator[None]:
+def _cancelled_on_interrupt(handle: JobHandle[Any] | PortfolioHandle[Any] | BatchHandle[Any]) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:

@@ -17,7 +17,16 @@ import jiter
 
 from stopwise.books import BookOptions
 from stopwise.books.json_reader import as_json
-from stopwise.spec import CalibrationResult, ChainResult, InvalidRequest, Progress, Result, invalid, parse
+from stopwise.spec import (
+    CalibrationResult,
+    ChainResult,
+    InvalidRequest,
+    PortfolioResult,
+    Progress,
+    Result,
+    invalid,
+    parse,
+)
 from stopwise.spec.jobs import BatchItem
 from stopwise_service.cli.book_output import BookOutput, OnItems
 from stopwise_service.cli.price_output import Output, complain, progress_bar
@@ -52,6 +61,8 @@ class Pricer(Protocol):
     def calibrate(self, request: Any) -> CalibrationResult: ...
 
     def price_chain(self, request: Any) -> ChainResult: ...
+
+    def price_portfolio(self, request: Any, on_progress: Callable[[Progress], None] | None) -> PortfolioResult: ...
 
     def price_book(self, book: Any, options: BookOptions, on_items: OnItems) -> None:
         """Passes on the items in order, as they end. If it is interrupted, it first passes on all that have ended."""

@@ -175,6 +175,15 @@ class Share:
             self._abandoned = True
             self._wake()
 
+    def pause(self, seconds: float) -> None:
+        """Waits, with no worker kept for the job. Raises `Abandoned`."""
+        with self._changed:
+            self._in_rounds = False
+            self._dispatcher.dispatch()
+            if self._changed.wait_for(lambda: self._abandoned, seconds):
+                raise Abandoned
+            self._waited += seconds
+
     def start_task(self) -> None:
         now = time.monotonic()
         if self._waiting_since is not None:

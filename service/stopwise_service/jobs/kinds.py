@@ -1,9 +1,9 @@
 """The kinds of job. The store, the queue and the workers know a request only through its kind's entry here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,13 +11,25 @@ import stopwise
 from stopwise.chains.chain import largest_option, sample_deal
 from stopwise.executor import Executor
 from stopwise.methods.protocol import Size
-from stopwise.spec import CalibrationRequest, ChainRequest, InvalidRequest, Progress, Request
+from stopwise.risk.portfolio import check_portfolio
+from stopwise.spec import CalibrationRequest, ChainRequest, InvalidRequest, PortfolioRequest, Progress, Request
 from stopwise.spec.errors import numerical_failures
-from stopwise_service.jobs.limits import AnyRequest, check_repeats, check_size, timed
+from stopwise_service.jobs.limits import AnyRequest, check_request, check_size, places, timed
 from stopwise_service.jobs.sizes import schedules
 from stopwise_service.settings import Limits
 
 OnProgress = Callable[[Progress], None]
+OnTrades = Callable[[Sequence[BaseModel]], None]
+
+
+class Hooks(NamedTuple):
+    """What a solver is given to call."""
+
+    executor: Executor
+    on_progress: OnProgress
+    on_size: Callable[[Size], None]
+    """Raises `InvalidRequest` past a limit. It can be pickled."""
+    on_trades: OnTrades
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,7 @@ class Kind:
     request_type: type[AnyRequest]
     size: Callable[[Any], Size]
     """Raises `InvalidRequest` if the request is invalid. It runs in a worker."""
-    solver: Callable[[Any, Executor, OnProgress, Callable[[Size], None]], BaseModel]
+    solver: Callable[[Any, Hooks], BaseModel]
     """Leaves all heavy work to the executor, in short tasks. Given the same results, it must ask for the same tasks."""
     sizes_itself: bool = False
     """Whether the solver reports the size before its first task, which saves building the request twice."""
@@ -35,14 +47,18 @@ class Kind:
     @numerical_failures()
     def check(self, request: AnyRequest, limits: Limits) -> None:
         """Raises `InvalidRequest` if the request is invalid or too large."""
-        check_repeats(request, limits)
-        check_size(request, limits, self.size(request))
+        check_request(request, limits)
+        check_size(limits, self.size(request), **places(request))
 
     @numerical_failures()
-    def solve(self, request: AnyRequest, limits: Limits, executor: Executor, on_progress: OnProgress) -> BaseModel:
+    def solve(
+        self, request: AnyRequest, limits: Limits, executor: Executor, on_progress: OnProgress, on_trades: OnTrades
+    ) -> BaseModel:
         """Raises `InvalidRequest`. The request has passed `check`, unless this kind sizes itself."""
-        check_repeats(request, limits)
-        return self.solver(timed(request, limits), executor, on_progress, partial(check_size, request, limits))
+        if self.sizes_itself:
+            check_request(request, limits)
+        on_size = partial(check_size, limits, **places(request))
+        return self.solver(timed(request, limits), Hooks(executor, on_progress, on_size, on_trades))
 
 
 def _chain_size(request: ChainRequest) -> Size:
@@ -61,15 +77,24 @@ def _calibration_size(request: CalibrationRequest) -> Size:
     return Size(assets=1, dates=_most_dates(request), paths=0, memory_bytes=0)
 
 
+def _portfolio_size(request: PortfolioRequest) -> Size:
+    """Each trade is sized as it is priced, and fails alone."""
+    check_portfolio(request)
+    return Size(assets=0, dates=0, paths=0, memory_bytes=0)
+
+
 def _most_dates(request: Request | CalibrationRequest) -> int:
     return max((count for _, count in schedules(request)), default=0)
 
 
 KINDS = {
+    "price": Kind(Request, stopwise.check, lambda request, hooks: stopwise.price(request, *hooks[:3]), True),
+    "chain": Kind(ChainRequest, _chain_size, lambda request, hooks: stopwise.price_chain(request, hooks.executor)),
     "calibration": Kind(
-        CalibrationRequest, _calibration_size, lambda request, executor, *_: stopwise.calibrate(request, executor)
+        CalibrationRequest, _calibration_size, lambda request, hooks: stopwise.calibrate(request, hooks.executor)
     ),
-    "price": Kind(Request, stopwise.check, stopwise.price, sizes_itself=True),
-    "chain": Kind(ChainRequest, _chain_size, lambda request, executor, *_: stopwise.price_chain(request, executor)),
+    "portfolio": Kind(
+        PortfolioRequest, _portfolio_size, lambda request, hooks: stopwise.price_portfolio(request, *hooks)
+    ),
 }
 """The keys are stored with the jobs, and so never change."""

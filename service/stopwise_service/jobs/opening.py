@@ -20,10 +20,11 @@ from stopwise.books import locate
 from stopwise.books.pricing import ROWS_TOGETHER
 from stopwise.executor import Executor, Task
 from stopwise.pricing import price_plain
-from stopwise.spec import InvalidRequest, Paths, Progress, Request, parse
+from stopwise.spec import InvalidRequest, Progress, Request, parse
 from stopwise.spec.problems import Problem, input_problem
 from stopwise_service.jobs.kinds import KINDS, OnProgress
-from stopwise_service.jobs.limits import AnyRequest, check_size, timed
+from stopwise_service.jobs.limits import AnyRequest, check_seconds, check_size, timed
+from stopwise_service.jobs.parts import KeepPart, ResultText
 from stopwise_service.settings import Limits
 from stopwise_service.store.records import Ending, StoredRequest, Work
 
@@ -45,14 +46,14 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
     """Raises `InvalidRequest` if the job fails its check. Then solves it, until `seconds` show that it is not small."""
     kind = KINDS[work.request.kind]
     request = work.request.restore(kind.request_type)
-    only_checking = not seconds or isinstance(request.model, Paths)  # the caller's own paths are one long task
+    only_checking = not seconds or work.request.npy is not None  # the caller's own paths are one long task
     if only_checking or not kind.sizes_itself:
         kind.check(request, limits)
     if only_checking:
         return Begun()
     executor, started_at = _ForAMoment(seconds), time.time()
     try:
-        return solve(work, request, limits, executor, lambda _: None)
+        return solve(work, request, limits, executor, lambda _: None, _not_small)
     except InvalidRequest as error:
         if not executor.used:
             raise
@@ -100,8 +101,9 @@ def _plain_rows(rows: Sequence[Work], limits: Limits) -> dict[str, Ending]:
     for row in rows:
         if '"vanilla"' in row.request.text:  # or the others would be validated twice
             with suppress(InvalidRequest):
-                requests.append((row, timed(row.request.restore(Request), limits)))
-    results = price_plain([each for _, each in requests], lambda request, size: check_size(request, limits, size))
+                check_seconds(request := row.request.restore(Request), limits)
+                requests.append((row, timed(request, limits)))
+    results = price_plain([each for _, each in requests], lambda _, size: check_size(limits, size))
     return {
         row.id: Ending("succeeded", started_at, result=_warned(row, result).model_dump_json())
         for (row, _), result in zip(requests, results, strict=True)
@@ -116,7 +118,13 @@ def _warned(work: Work, result: Any) -> Any:
 
 
 def solve(
-    work: Work, request: AnyRequest, limits: Limits, executor: Executor, on_progress: OnProgress, spent: float = 0.0
+    work: Work,
+    request: AnyRequest,
+    limits: Limits,
+    executor: Executor,
+    on_progress: OnProgress,
+    keep: KeepPart,
+    spent: float = 0.0,
 ) -> Ending:
     """Raises `InvalidRequest`. `spent` is the seconds that went before, in the job's opening."""
     started_at = time.time()
@@ -126,10 +134,12 @@ def solve(
         nonlocal latest
         on_progress(latest := progress)
 
-    result = _warned(work, KINDS[work.request.kind].solve(request, limits, executor, progressed))
+    text = ResultText(keep, limits)
+    result = _warned(work, KINDS[work.request.kind].solve(request, limits, executor, progressed, text.add_trades))
     ours = {"job_id": None if work.origin else work.id, "seconds": getattr(result, "seconds", 0.0) + spent}
     result = result.model_copy(update={name: ours[name] for name in ours.keys() & type(result).model_fields})
-    return Ending("succeeded", started_at, latest.model_dump_json() if latest else None, result.model_dump_json())
+    progress = latest.model_dump_json() if latest else None
+    return Ending("succeeded", started_at, progress, text.rest(result), parts=text.parts or None)
 
 
 def failure(problem: Problem, started_at: float) -> Ending:
@@ -159,6 +169,11 @@ def _working_seconds() -> float:
 
 class _NotSmall(BaseException):
     """No `Exception`, so that a solver which recovers from its own errors lets it by."""
+
+
+def _not_small(*_: object) -> None:
+    """A worker cannot store the parts of a large result."""
+    raise _NotSmall
 
 
 class _ForAMoment:

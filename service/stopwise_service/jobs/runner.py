@@ -19,7 +19,7 @@ from stopwise_service.jobs.admissions import Admissions
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.signals import Signals
-from stopwise_service.jobs.turn import CHUNK_SECONDS, Lane, Turn
+from stopwise_service.jobs.turn import CHUNK_SECONDS, RETRY_SECONDS, Lane, Turn
 from stopwise_service.logs import fields
 from stopwise_service.metrics import Metrics
 from stopwise_service.settings import Settings
@@ -28,7 +28,6 @@ from stopwise_service.store.database import DatabaseDown
 from stopwise_service.store.queries import Store
 from stopwise_service.store.records import Ending
 
-RETRY_SECONDS = 0.5
 DRAIN_POLL_SECONDS = 0.1
 RESIGN_SECONDS = 2
 """For the last writes of a server that is stopping. If they are not made, its lease runs out instead."""
@@ -137,7 +136,8 @@ class Runner:
                     loop.call_soon_threadsafe(self.signals.progressed, turn.id, progress.model_dump_json())
 
         try:
-            largest = max(len(job.request.text) for job in turn.jobs)
+            # Only a price's tasks carry its whole request.
+            largest = max(len(job.request.text) * (job.request.kind == "price") for job in turn.jobs)
             with self.dispatcher.share(turn.owner, 0 if turn.batch_id else HEAD_START_SECONDS, largest) as turn.share:
                 if turn.batch_id:
                     await self.in_thread(partial(turn.open, turn.share, self.limits))
@@ -146,7 +146,7 @@ class Runner:
                 elif not turn.begun:
                     await turn.admit(self.admissions)
                 if turn.job_ids - turn.endings.keys():
-                    await self.in_thread(partial(turn.run, turn.share, self.limits, report))
+                    await self.in_thread(partial(turn.run, turn.share, self.limits, self.claims, report))
             if turn.jobs:
                 await self._settle(turn, set())
         finally:

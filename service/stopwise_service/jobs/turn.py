@@ -13,15 +13,20 @@ from stopwise.spec.problems import problem
 from stopwise_service.engines.base import WorkerLost
 from stopwise_service.engines.dispatcher import Abandoned, Share
 from stopwise_service.jobs.admissions import Admission, Admissions
-from stopwise_service.jobs.kinds import KINDS
+from stopwise_service.jobs.kinds import KINDS, OnProgress
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.opening import Begun, Resumed, admit, failure, open_rows, refusal, solve
+from stopwise_service.jobs.parts import KeepPart
 from stopwise_service.logs import fields
 from stopwise_service.settings import Limits
+from stopwise_service.store.claims import Claims
+from stopwise_service.store.database import DatabaseDown
 from stopwise_service.store.records import Ending, Work
 
 CHUNK_SECONDS = 0.1
 """A chunk is sized to take this long, and is cut off at twice that. Rows not reached go back to the queue."""
+RETRY_SECONDS = 0.5
+"""Between attempts at a write, while the database is down."""
 
 Lane = Literal["single", "trial", "rows"]
 
@@ -81,20 +86,21 @@ class Turn:
         for id, outcome in outcomes.items():
             (self.endings if isinstance(outcome, Ending) else self.begun)[id] = outcome
 
-    def run(self, share: Share, limits: Limits, report: Callable[[Progress], None]) -> None:
+    def run(self, share: Share, limits: Limits, claims: Claims, report: Callable[[Progress], None]) -> None:
         """Blocks, and fills `endings`. Jobs that are not among them afterwards have yet to run."""
         with suppress(Abandoned):
             for job in self.jobs:
-                ending = _drive(job, self.begun.get(job.id), share, limits, report)
+                keep = partial(_keep_part, share, partial(claims.add_part, job.id, self.started_at))
+                ending = _drive(job, self.begun.get(job.id), share, limits, report, keep)
                 self.endings[job.id] = replace(ending, started_at=self.started_at)
 
 
-def _drive(job: Work, begun: Begun | None, share: Share, limits: Limits, report: Callable[[Progress], None]) -> Ending:
+def _drive(job: Work, begun: Begun | None, share: Share, limits: Limits, report: OnProgress, keep: KeepPart) -> Ending:
     """Runs the solver in this thread, and its tasks on the workers."""
     try:
         begun = begun or _check(job, share, limits)
         request = job.request.restore(KINDS[job.request.kind].request_type)
-        return solve(job, request, limits, Resumed(begun, share), report, begun.seconds)
+        return solve(job, request, limits, Resumed(begun, share), report, keep, begun.seconds)
     except Abandoned:
         raise
     except InvalidRequest as error:
@@ -103,6 +109,16 @@ def _drive(job: Work, begun: Begun | None, share: Share, limits: Limits, report:
         log.error("A job failed through no fault of its input", exc_info=error, extra=fields(job_id=job.id))
         detail = str(error) if isinstance(error, WorkerLost) else f"The solver failed: {error!r}"
         return failure(problem(500, detail), time.time())
+
+
+def _keep_part(share: Share, add_part: Callable[[int, str], bool], number: int, text: str) -> None:
+    """Makes the write, however long the database is down. Raises `Abandoned` if the job is no longer this server's."""
+    while True:
+        with suppress(DatabaseDown):
+            if add_part(number, text):
+                return
+            raise Abandoned
+        share.pause(RETRY_SECONDS)
 
 
 def _check(job: Work, share: Share, limits: Limits) -> Begun:

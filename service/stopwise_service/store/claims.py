@@ -26,7 +26,7 @@ from sqlalchemy import (
 
 from stopwise_service.store.database import Database
 from stopwise_service.store.records import Ending, StoredRequest, Work, new_id
-from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, leases, paths
+from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, leases, parts, paths
 
 _BACK_IN_QUEUE = {"status": "queued", "holder": None, "started_at": None, "progress": None}
 _NAMED: BindParameter[list[str]] = bindparam("ids", expanding=True)
@@ -121,6 +121,19 @@ class Claims:
 
     def report(self, progress: Mapping[str, str]) -> None:
         self._change({id: {"progress": text} for id, text in progress.items()}, {})
+
+    def add_part(self, id: str, started_at: float, number: int, text: str) -> bool:
+        """Stores a part of a result, and drops those of earlier runs. Says whether this server holds the job."""
+        with self._database.writing(bulk=not number) as connection:
+            if [job.holder for job in connection.execute(_LOCK, {"ids": [id]})] != [self.holder]:
+                return False
+            # The part itself may be there, from a write that was made and never confirmed.
+            stale = (parts.c.started_at < started_at) | (
+                (parts.c.started_at == started_at) & (parts.c.number == number)
+            )
+            connection.execute(delete(parts).where(parts.c.job_id == id, stale))
+            connection.execute(insert(parts), {"job_id": id, "started_at": started_at, "number": number, "text": text})
+        return True
 
     def settle(self, endings: Mapping[str, Ending], unfinished: Collection[str] = ()) -> set[str]:
         """Ends these jobs and puts those back, as far as this server still holds them. Returns the ids that ended."""

@@ -25,7 +25,7 @@ from sqlalchemy import (
 
 from stopwise_service.store.database import Database, DatabaseDown
 from stopwise_service.store.records import MAX_ECHOED_REQUEST, Ending, NewRow, StoredRequest, Submission
-from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, paths
+from stopwise_service.store.tables import QUEUED, RUNNING, batches, jobs, parts, paths
 
 Record = Row[*tuple[Any, ...]]
 LARGE_RESULT = 1 << 20
@@ -43,7 +43,7 @@ _ROW_SIZE = func.length(jobs.c.origin) + func.coalesce(func.length(jobs.c.result
 
 # Built once, because every price goes through these and building a statement costs more than running it.
 _ADD_JOB = insert(jobs)
-_JOB = select(*_SUMMARY, _ECHO, *jobs.c["progress", "error"]).where(
+_JOB = select(*_SUMMARY, _ECHO, *jobs.c["progress", "error", "kind", "parts"]).where(
     jobs.c.id == bindparam("job"), jobs.c.owner == bindparam("owner"), _SINGLE
 )
 _READ_JOB = _JOB.add_columns(jobs.c.result)
@@ -130,6 +130,8 @@ class Store:
         with self.database.writing(bulk=self._any(batches, batches.c.id == id)) as connection:
             ended = connection.execute(update(jobs).where(jobs.c.position.in_(still_open)).values(values)).rowcount
             connection.execute(delete(paths).where(paths.c.job_id.in_(select(jobs.c.id).where(named))))
+            if ended:
+                connection.execute(delete(parts).where(parts.c.job_id == id))
             return ended
 
     def unfinished(self, ids: Collection[str]) -> dict[str, str | None]:
@@ -149,6 +151,11 @@ class Store:
     def small_job(self, owner: str, job_id: str) -> Record | None:
         """Likewise, but without its result if that is large."""
         return self._one(_READ_SMALL_JOB, job=job_id, owner=owner)
+
+    def part(self, job_id: str, started_at: float | None, number: int) -> str | None:
+        """Of a result's text. None if the job has been forgotten."""
+        own = parts.c.job_id == job_id, parts.c.started_at == started_at, parts.c.number == number
+        return found.text if (found := self._one(select(parts.c.text).where(*own))) else None
 
     def page(self, owner: str, before: int | None, limit: int) -> Sequence[Record]:
         query = select(*_SUMMARY).where(jobs.c.owner == owner, _SINGLE).order_by(jobs.c.position.desc()).limit(limit)

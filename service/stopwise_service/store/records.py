@@ -97,6 +97,8 @@ class Ending:
     result: str | None = None
     error: str | None = None
     finished_at: float = field(default_factory=time.time)
+    parts: int | None = None
+    """How many parts of the result's text are stored already. `result` is then the rest."""
 
 
 @dataclass(frozen=True, kw_only=True)

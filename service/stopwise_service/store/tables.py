@@ -42,6 +42,7 @@ jobs = Table(
     Column("request", Text),
     Column("kind", Text, nullable=False, server_default="price"),
     Column("holder", Text),
+    Column("parts", Integer),
     Index("jobs_queued", "owner", "batch_id", "position", sqlite_where=QUEUED, postgresql_where=QUEUED),
     Index("jobs_running", "holder", sqlite_where=RUNNING, postgresql_where=RUNNING),
     Index("jobs_by_batch", "batch_id", "position"),
@@ -58,6 +59,17 @@ paths = Table(
     metadata,
     Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
     Column("npy", LargeBinary, nullable=False),
+)
+
+# A result's text is its job's `parts` in order, if it has any, and then the job's `result`. A job that is run again
+# writes them anew, under its new `started_at`.
+parts = Table(
+    "parts",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("started_at", Double, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("text", Text, nullable=False),
 )
 
 # One lease covers all that a server holds, so renewing it is one write however many rows are running.

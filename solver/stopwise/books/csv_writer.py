@@ -5,16 +5,19 @@ import io
 import pickle
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from tempfile import SpooledTemporaryFile
 
 from stopwise.spec.books import Cell, Document, Layout, Line
 from stopwise.spec.jobs import BatchItem
+from stopwise.spec.portfolio_tables import table
 from stopwise.spec.spelling import DecimalMark
 
 MARK = "\ufeff"
 """Without it, Excel does not read UTF-8."""
 _FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _SIGNED_NUMBER = re.compile(r"[-+][.,]?[0-9]+([., '][0-9]+)*([eE][-+]?[0-9]+)?%?")
+_ROWS_IN_A_PIECE = 2000
 _IN_MEMORY_BYTES = 8 << 20
 
 
@@ -55,6 +58,14 @@ def write_csv(items: Iterable[BatchItem], decimal: DecimalMark = "point") -> str
     results = CsvResults(decimal)
     results.add(item.model_dump() for item in items)
     return "".join(results.pieces())
+
+
+def table_csv(name: str, result: Document, decimal: DecimalMark) -> Iterator[str]:
+    """One of a portfolio's tables, a piece at a time."""
+    header, rows = table(name, result)
+    yield csv_text([header], decimal)
+    while page := list(islice(rows, _ROWS_IN_A_PIECE)):
+        yield csv_text(page, decimal)
 
 
 def csv_text(lines: Iterable[Iterable[Cell]], decimal: DecimalMark) -> str:

@@ -11,6 +11,7 @@ from stopwise.spec.calibration import CalibrationResult
 from stopwise.spec.chains import ChainResult
 from stopwise.spec.display import book_html, book_text
 from stopwise.spec.frames import RowIndex, Tabular
+from stopwise.spec.portfolio_results import PortfolioResult
 from stopwise.spec.problems import Problem as Problem
 from stopwise.spec.result import Estimate, Progress, Result
 from stopwise.spec.theory import Report
@@ -42,7 +43,9 @@ class Job(JobSummary):
     request: dict[str, Any] | None = Field(
         default=None, description="As sent, less the `values` of the caller's own paths. Null if over 1 MB."
     )
-    result: Result | ChainResult | CalibrationResult | None = Field(default=None, description="Once it has succeeded.")
+    result: Result | ChainResult | CalibrationResult | PortfolioResult | None = Field(
+        default=None, description="Once it has succeeded."
+    )
     error: Problem | None = Field(default=None, description="Once it has failed.")
 
 

@@ -16,6 +16,7 @@ from tests.service.samples import (
     bits,
     ended,
     metric,
+    portfolio,
     price,
     refusal,
     submit,
@@ -62,6 +63,11 @@ def test_a_cluster_gives_the_pools_bits_whatever_it_loses(dask, tls, start_serve
     expected = bits(price(server, MAX_CALL))
     assert bits(price(clustered, MAX_CALL)) == expected
     assert refusal(clustered.http.post("/v1/price", json=TURNS_NAN), 422)["errors"][0]["pointer"] == "/contract/payoff"
+
+    desk = portfolio(70, 20) | {"outputs": ["greeks"]}
+    here, there = (bits(each.http.post("/v1/portfolios", json=desk).json()) for each in (server, clustered))
+    assert here == there
+    assert here["positions"] == 70
 
     endless = submit(clustered, ENDLESS)
     until_running(clustered, endless)

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from stopwise.spec.jobs import Job
 from stopwise_service.store import tables
 from stopwise_service.store.claims import Claims
 from stopwise_service.store.database import Database
@@ -49,6 +51,18 @@ def test_a_version_1_database_is_served_and_its_queue_finished(tmp_path, start_s
     statuses = [item["status"] for item in ended(server, f"/v1/batches/{batch_id}")["items"]]
     assert statuses == ["succeeded", "failed", "succeeded"]
     assert "not finite" in server.http.get(f"/v1/batches/{batch_id}?format=csv").text.splitlines()[-1]
+
+
+def test_a_version_2_database_is_served_whole(tmp_path, start_server):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        old.executescript(VERSION_1.with_name("version_2.sql").read_text())
+        jobs = old.execute("SELECT id, batch_id, result FROM jobs ORDER BY position").fetchall()
+    server = start_server(database=f"sqlite:///{tmp_path}/old.db", retention_days=36_500)
+    singles = [server.http.get(f"/v1/jobs/{id}").json() for id, batch_id, _ in jobs if not batch_id]
+    rows = server.http.get(f"/v1/batches/{jobs[-1][1]}").json()["items"]
+    assert [each["result"] for each in singles + rows] == [json.loads(result) for *_, result in jobs]
+    kinds = [type(Job.model_validate(each).result).__name__ for each in singles]
+    assert kinds == ["Result", "ChainResult", "CalibrationResult"]
 
 
 def test_only_what_ended_before_the_cutoff_expires(tmp_path):

@@ -1,0 +1,68 @@
+"""`stopwise portfolio` from the files to the exit code."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from stopwise.books.portfolios import with_files
+from stopwise.spec import invalid
+from stopwise.spec.portfolio_tables import TABLES
+from stopwise_service.cli.price_output import Output, progress_bar
+from stopwise_service.cli.price_run import Exit, Order, book_options, pricer_for, read_input, reporting_errors
+
+
+class Extras(NamedTuple):
+    """What the command line asked for beyond an `Order`."""
+
+    market: Path | None
+    scenarios: Path | None
+    greeks: bool
+    quantile: float | None
+    group_by: str | None
+    table: str
+
+
+def run(order: Order, extras: Extras) -> Exit:
+    return reporting_errors(partial(_run, order, extras))
+
+
+def _run(order: Order, extras: Extras) -> Exit:
+    options = book_options(order)
+    output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
+    for file in (extras.market, extras.scenarios):
+        if file and order.output and order.output.exists() and order.output.samefile(file):
+            raise invalid("", f"--output names {file}, which it would overwrite")
+    if extras.table not in TABLES:
+        raise invalid("", f"--table is one of {', '.join(TABLES)}")
+    request = _request(order, extras, options.model_dump(exclude_defaults=True))
+    with pricer_for(order) as pricer, progress_bar() as bar:
+        result = pricer.price_portfolio(request, bar.show_trades if bar else None)
+    output.write_portfolio(result, extras.table)
+    if result.left_out:
+        return Exit.ROWS_FAILED
+    return Exit.PRICED if result.converged else Exit.NOT_CONVERGED
+
+
+def _request(order: Order, extras: Extras, reading: dict[str, Any]) -> dict[str, Any]:
+    request, files = read_input(order), dict[str, bytes]()
+    if isinstance(request, bytes) != bool(extras.market):
+        raise invalid("", "Give either one whole portfolio as JSON, or a table of trades and its --market")
+    if extras.market:
+        request, files["trades"] = read_input(replace(order, file=extras.market)), request
+    if not isinstance(request, dict):
+        raise invalid("", f"{extras.market or order.file} should hold a JSON object, with `currency` and `market`")
+    if extras.scenarios:
+        files["scenarios"] = extras.scenarios.read_bytes()
+    if extras.greeks and isinstance(outputs := request.get("outputs", []), list) and "greeks" not in outputs:
+        request["outputs"] = [*outputs, "greeks"]
+    if extras.quantile is not None:
+        request["value_at_risk"] = {"quantile": extras.quantile}
+    if extras.group_by is not None:
+        request["group_by"] = extras.group_by
+    if not files:
+        if reading.keys() - {"decimal"}:
+            raise invalid("", "There are flags for reading a table, and no table")
+        return request
+    own = request.get("reading") or {}
+    return with_files(request | {"reading": own | reading if isinstance(own, dict) else own}, files)
