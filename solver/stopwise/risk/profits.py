@@ -1,5 +1,6 @@
 """How one unit of a trade changes in value in each scenario."""
 
+from collections import defaultdict
 from functools import partial
 from math import log2, sqrt
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.problem.deal import Deal
-from stopwise.risk.sharing import Design, Figure, OutOfTime, in_full, shared
+from stopwise.risk.sharing import CHECKS, Design, Figure, OutOfTime, in_full, shared
 from stopwise.risk.trades import Revaluation
 from stopwise.risk.underlyings import Distinct
 from stopwise.spec import InvalidRequest, invalid
@@ -45,7 +46,7 @@ def changes(trade: Revaluation, share_work: bool) -> Changes:
     for markets in _regimes(trade):
         solve = partial(_solve, trade, distinct.scenarios[markets].tolist(), met)
         try:
-            if share_work and len(markets) > 1:
+            if share_work and len(markets) > CHECKS:
                 figures[:, markets] = shared(_design(trade, markets), solve, _AIM * trade.tolerance)
             else:
                 figures[:, markets] = in_full(len(markets), solve)
@@ -78,17 +79,29 @@ def _solve(trade: Revaluation, scenarios: list[int], met: list[bool], index: int
 
 
 def _regimes(trade: Revaluation) -> list[Array]:
-    """The markets, grouped by which barriers they hit. A value has a kink at a barrier, and is smooth on each side."""
+    """The markets in groups, each to be interpolated and checked by itself.
+
+    A value has a kink at a barrier. And checks among all the markets would pass over a factor that few of them move.
+    """
     deal, distinct = trade.deal, trade.underlying.distinct
     if not (watched := [each for each in deal.script.barriers if not each.start]):
-        return [np.arange(len(distinct.points))]
+        return trade.underlying.kept("regimes", lambda: _alike(distinct))
     factors = np.repeat(deal.model.start[:, None], len(distinct.points), axis=1)
     for ((kind, name), _), moves in zip(distinct.columns, distinct.points.T, strict=True):
         if kind == "spot":
             factors[trade.underlying.on.index(name)] *= 1 + moves
     scope = Scope(deal.model, 0.0, factors[..., None], deal.script.opening, strict=False)
-    hits = np.array([np.broadcast_to(scope(each.when.root), (len(distinct.points), 1))[:, 0] != 0 for each in watched])
-    return [np.flatnonzero((pattern == hits.T).all(1)) for pattern in np.unique(hits.T, axis=0)]
+    return _alike(distinct, *(np.broadcast_to(scope(each.when.root), factors[0, :, None].shape) for each in watched))
+
+
+def _alike(distinct: Distinct, *hits: Array) -> list[Array]:
+    """Groups the markets that hit the same barriers, and move the same of the factors that most leave alone."""
+    moved = distinct.points != 0
+    patterns = np.hstack([moved[:, moved.mean(0) < 1 / 2], *(each != 0 for each in hits)])
+    groups = defaultdict[bytes, list[int]](list)
+    for market, pattern in enumerate(patterns):
+        groups[pattern.tobytes()].append(market)
+    return [np.array(markets) for markets in groups.values()]
 
 
 def _design(trade: Revaluation, markets: Array) -> Design:
