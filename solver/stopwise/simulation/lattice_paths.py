@@ -8,7 +8,7 @@ from stopwise.arrays import Array, mix
 from stopwise.simulation.quadrature import rule
 
 _DIMENSION = 18
-"""Of the lattice. Beyond this, a thousand points are no better than random ones."""
+"""The lattice's most dimensions. In more, a thousand points are no better than random ones."""
 
 
 def path_normals(

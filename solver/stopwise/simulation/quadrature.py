@@ -20,6 +20,7 @@ _ANCHOR = 1.5
 """Standard deviations from the centre to an anchor."""
 _POINTS_PER_ANCHOR_PAIR = 6
 _CROSSED = 2
+"""A rule is exact for the first coordinate's product with so many others, which saves time under Heston."""
 _WIDENING = 0.85
 """A coordinate that carries all the variance is drawn 1 + this times as wide as it is."""
 _WORTH_WIDENING = 1.08

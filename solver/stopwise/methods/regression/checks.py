@@ -4,7 +4,6 @@ from itertools import pairwise
 
 from stopwise.methods.protocol import Size
 from stopwise.methods.regression.fit.estimator import choose, regression_bytes
-from stopwise.methods.regression.inventory.plan import check_inventory_settings
 from stopwise.methods.regression.time_grid import COARSEST_STEPS
 from stopwise.models.capabilities import FiniteStates, GivenPaths
 from stopwise.problem.deal import Deal
@@ -19,8 +18,6 @@ _MOST_STEP_NORMALS = 1 << 20
 def check_deal(deal: Deal) -> Size:
     """Raises `InvalidRequest`."""
     check_settings(deal)
-    if deal.script.inventory:
-        check_inventory_settings(deal)
     model, solver = deal.model, deal.solver
     dates = len({*deal.decisions, *deal.event_times, *deal.dividend_times, *deal.switching_times, *deal.pillar_times})
     dates += len(deal.barrier_times) + len(deal.exit_times) + len(deal.provision_times) * bool(deal.windows)

@@ -11,6 +11,7 @@ from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.refinement import Refinement, exercises_today, is_called_today, to_price
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.inventory.driver import price_inventory
+from stopwise.methods.regression.inventory.plan import check_inventory_settings
 from stopwise.methods.regression.outputs.gather import gather
 from stopwise.methods.regression.own_paths import value_own_paths
 from stopwise.methods.regression.report import Findings, valuation
@@ -22,14 +23,17 @@ class Regression(Method):
     name = "regression"
 
     def refusal(self, deal: Deal) -> None:
-        """It takes everything."""
+        """The regression takes every deal."""
 
     def size(self, deal: Deal) -> Size:
-        return check_deal(deal)
+        size = check_deal(deal)
+        if deal.script.inventory:
+            check_inventory_settings(deal)
+        return size
 
     def price(self, job: Job) -> Valuation | None:
         deal = job.deal
-        check_deal(deal)
+        self.size(deal)
         if deal.script.inventory:
             return price_inventory(job)
         if deal.on_own_paths:

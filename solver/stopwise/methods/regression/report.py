@@ -10,7 +10,7 @@ from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.checks import check_settings
 from stopwise.methods.regression.costs import PATHS_PER_REPLICATE
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.primal_dual import pinned_settings
+from stopwise.methods.regression.driver.replicates import pinned_settings
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.methods.regression.fit.lookahead import Fitting

@@ -30,7 +30,7 @@ from stopwise.spec import InvalidRequest
 _PATHS = 512
 """On each date, about so many cost as much as Python's own work does."""
 _OVERTIME = 3.0
-"""It may start until this many times `max_seconds`, since one slow task may have taken all of that."""
+"""A stopgap may start until this many times `max_seconds`, since one slow task may have taken all of those."""
 
 
 def stopgap(job: Job) -> Valuation | None:

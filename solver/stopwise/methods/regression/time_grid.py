@@ -15,11 +15,11 @@ from stopwise.problem.timeline import Instant, instants
 COARSEST_STEPS = 8
 """Steps in the coarsest grid for American exercise. Each level doubles them."""
 _FEWER_STEPS = 4
-"""The same for a random exit's pay, or a barrier, whose errors are far smaller."""
+"""Steps in the coarsest grid for a random exit's pay or a barrier, whose errors are far smaller."""
 _GRADING = 1.5
 """Step k ends at (k / steps)^this of the window. Short first steps keep the bias regular near the boundary."""
 FIRST_STEP_RATIO = 2**_GRADING
-"""Of one level's first step to the next level's."""
+"""The ratio of one level's first step to the next level's."""
 _SPIKE = 2.0
 """Where a curve accrues this many times faster than the steps pass, as on an earnings day, it sets their number."""
 

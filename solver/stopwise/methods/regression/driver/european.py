@@ -30,9 +30,9 @@ _REPLICATES = 32
 _MOST_WORK, _ROUND_SECONDS = 0.1, 0.003
 """More lattice points may take this share of the work that the price took, less what any round of tasks costs."""
 _WORTHWHILE = 0.75
-"""They are drawn only if they should leave at most this share of the standard error."""
+"""More lattice points are drawn only if they should leave at most this share of the standard error."""
 _MOST_DIMENSIONS = 256
-"""In more, a lattice is no better than plain paths, and far behind the hedged estimate for its cost."""
+"""In more dimensions, a lattice is no better than plain paths, and far behind the hedged estimate for its cost."""
 _SHORT_STEPS_LEVEL = 4
 """An exit's pay and a barrier are taken on the time grid of this level, whatever the price needs."""
 _FINER_LEVELS = 2

@@ -77,7 +77,7 @@ def extrapolate(
 def extrapolate_either_way(
     grids: tuple[Bracket, Bracket, Bracket], resolutions: tuple[Resolution, Resolution], order: float
 ) -> Bracket:
-    """The same, where a grid may overstate the value too. Without a clear trend, both sides are kept in doubt."""
+    """The limit where a grid may overstate the value too. Without a clear trend, both sides are kept in doubt."""
     coarse, middle, fine = grids
     rising = extrapolate(grids, resolutions, order)
     falling = extrapolate((coarse * -1, middle * -1, fine * -1), resolutions, order) * -1

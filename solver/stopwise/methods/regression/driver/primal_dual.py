@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from math import ceil, inf, log, sqrt
+from math import ceil, inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from stopwise.methods.regression.costs import (
     task_count,
 )
 from stopwise.methods.regression.driver import tasks
-from stopwise.methods.regression.driver.intervals import Bound, Bracket
+from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, first_part, plan
+from stopwise.methods.regression.driver.replicates import certified, pinned_settings
 from stopwise.methods.regression.driver.rounding import rounding
 from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup
 from stopwise.methods.regression.driver.tasks import Fit
@@ -27,7 +28,6 @@ from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
 from stopwise.methods.regression.fit.policy import Policy
 from stopwise.problem.deal import Deal
 from stopwise.simulation.quadrature import largest_weight
-from stopwise.spec import invalid
 
 _FIRST_ROUND_SECONDS = 1.0
 """No round is longer than this, or than half of the work before it, so that progress shows."""
@@ -37,8 +37,6 @@ _WORST_GAIN = 1.5
 """A refit that came out worse than this was unlucky, and says no more about the next."""
 _ABOVE_ROUNDING = 1.2
 """A target any nearer to the allowance for rounding leaves no room for sampling."""
-_STEADY_SPREAD = 0.9
-"""Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class PrimalDual:
         self.beside_a_fit = False
         """Whether another grid is being fitted. Each of its slices waits for the round, so rounds stay short."""
         self._effort: int | None = setup.effort
-        """Of the fit in progress."""
+        """The effort of the fit in progress, if any."""
         self._fitting: Fitting | None = None
         self._dates: dict[int, DateFit] = {}
         self._fit: Fit | None = None
@@ -209,36 +207,11 @@ class PrimalDual:
         tally = reduce(Tally.__add__, [earlier, *tallies] if earlier else tallies)
         if len(tally.bounds) < 4:  # time ran out
             return
-        if not np.isfinite(tally.bounds).all():
-            pinned = ", ".join(pinned_settings(self.deal))
-            advice = f"free these settings: {pinned}" if pinned else "the contract's amounts are too extreme"
-            raise invalid("/solver" if pinned else "/contract", f"The fitted values left floating point: {advice}")
-        allowance = self.rounding + self._unseen(self._fit, self._plan.points, tally)
-        floors = _STEADY_SPREAD * earlier.bounds.std(0, ddof=1) if earlier else (0.0, 0.0)
-        confidence = self.deal.solver.confidence
-        lower, upper = (Bound.of(tally.bounds[:, end], confidence, floors[end], float(allowance)) for end in (0, 1))
-        bracket = Bracket(lower, upper)
+        points = self._plan.points
+        samples = max(root_points(points), PATHS_PER_REPLICATE * points * (self._fit.steps > 1))
+        exposed = largest_weight(self.setup.sampling.frame.shares, root_points(points)) / samples
+        known = len(earlier.bounds) if earlier else 0
+        bracket = certified(self.deal, self.setup, tally.bounds, known, self.rounding, exposed)
         previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
         if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
             self.best = self._latest
-
-    def _unseen(self, fit: Fit, points: int, tally: Tally) -> float:
-        """An allowance, by the rule of three, for a payoff that no sample has met."""
-        stake = self.setup.unseen.corridor * largest_weight(self.setup.sampling.frame.shares, root_points(points))
-        level = self.setup.unseen.level
-        if np.ptp(tally.bounds) == 0:
-            stake = max(stake, self.setup.magnitude if level is None else level)
-        if stake == inf:
-            raise invalid("/contract", "No sample meets a condition of this contract, and what it pays has no bound")
-        samples = len(tally.bounds) * max(root_points(points), PATHS_PER_REPLICATE * points * (fit.steps > 1))
-        return stake * -log((1 - self.deal.solver.confidence) / 2) / samples
-
-
-def pinned_settings(deal: Deal) -> list[str]:
-    """The settings given that can hold a fit back."""
-    solver = deal.solver
-    pinned = [name for name in ("paths", "truncation") if getattr(solver, name) is not None]
-    pinned += ["basis"] * (solver.basis.type != "auto" or solver.basis.bound is not None)
-    pinned += ["hedge"] * (solver.hedge is False) + ["lookahead"] * (solver.lookahead != "auto")
-    pinned += ["regress_on"] * (solver.regress_on == "in_the_money")
-    return pinned + ["iteration"] * (solver.iteration not in (None, "least_squares"))

@@ -28,7 +28,7 @@ _ROUNDING_SHARE = 0.25
 _GRID_SHARE = 0.5
 """Once a grid's bias takes more than this share of the tolerance, a finer grid is added."""
 _BOUNDS_SHARE, _BIAS_SHARE = 0.7, 0.4
-"""Of the tolerance, for the bounds and for the measured bias. They are independent, so they add as squares."""
+"""The tolerance's shares for the bounds and for the measured bias, which are independent and add as squares."""
 _ADDING_UP = 1.4
 """The errors of two grids, weighted as the extrapolation does, add up to about this many times the finest one's."""
 _TIGHTENINGS = (1.0, 0.7, 0.45)

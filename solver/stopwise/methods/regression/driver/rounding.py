@@ -69,7 +69,7 @@ def _kind(problem: Problem, node: int) -> Hashable:
 
 
 def chance_of_a_flip(problem: Problem, sampling: Sampling) -> float:
-    """That float32 puts a path on the wrong side of one of the script's conditions.
+    """The chance that float32 puts a path on the wrong side of one of the script's conditions.
 
     Paths that flip are too few to count. Their share is a margin's error times its density at 0. An error that recurs
     on many dates acts as one shift of the condition's level, so each condition counts on its worst date alone.

@@ -36,11 +36,11 @@ _FIRST_REPLICATES = 16
 _REMAINDER = 0.25, 0.4
 """What the substeps leave of the bias, against what they remove, give or take: 1/15 at second order, 1/3 at first."""
 _BRIDGE_REMAINDER = 0.1, 0.3
-"""The same for a bridge's 16 parts: 1/15 at first order, and 1/3 at the root of the step."""
+"""What a bridge's 16 parts leave, against what they remove: 1/15 at first order, and 1/3 at the root of the step."""
 _BRIDGE_POINTS, _BRIDGE_PATHS = 16, 16
 """A bridge errs only on the few paths that come near two levels at once, so it takes more paths with fewer children."""
 _ROUGH_REMAINDER = 0.25, 2.5
-"""The same where the contract reads the variance itself. Near zero its law converges slowly, and not monotonically."""
+"""What substeps leave if the contract reads the variance, whose law near zero converges slowly and unevenly."""
 
 
 class StepBias:

@@ -21,7 +21,7 @@ _MOST_FOR_RUNNER_UP = 32
 """Among more assets, several are close behind the leader, so neither the second nor a sharper extreme adds much."""
 _COMMON_FACTORS = 3
 _MANY_DATES = 24
-"""With more, the last dates' values are nearly as sharp as the payoff, and fixed powers cannot follow that."""
+"""With more dates, the last ones' values are nearly as sharp as the payoff, and fixed powers cannot follow that."""
 
 _kernels = late_import("stopwise.methods.regression.fit.summary_kernels")
 

@@ -35,7 +35,7 @@ class Shape:
     aimed: tuple[int, ...]
     """Hyperbolas along each of the directions in which the targets change most."""
     scattered: int
-    """Those along random directions."""
+    """How many hyperbolas lie along random directions."""
     degree: int
 
     @property

@@ -19,7 +19,7 @@ from stopwise.methods.regression.sampling.children import Children
 from stopwise.simulation.paths import Sampling, Walk
 
 _BLOCKS = 4
-"""Of children, in each replicate."""
+"""Blocks of children in each replicate."""
 
 
 def bounds(valuer: Valuer, sampling: Sampling, replicates: int, points: int, rng: np.random.Generator) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from math import ceil, inf, log, sqrt
+from math import ceil, inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -12,27 +12,26 @@ from stopwise.methods.job import Job
 from stopwise.methods.regression.checks import check_settings
 from stopwise.methods.regression.discrete import SUBSTEPS, discretised
 from stopwise.methods.regression.driver import tasks
-from stopwise.methods.regression.driver.intervals import Bound, Bracket
+from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.planner import LEAST_REPLICATES
+from stopwise.methods.regression.driver.replicates import certified
 from stopwise.methods.regression.driver.rounding import rounding
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.inventory.bounds import bounds
 from stopwise.methods.regression.inventory.fit import Slice, fit_slice
-from stopwise.methods.regression.inventory.outputs import OVERTIME, find_greeks, schedule
+from stopwise.methods.regression.inventory.outputs import find_greeks, schedule
 from stopwise.methods.regression.inventory.plan import PATHS_PER_REPLICATE, Effort
 from stopwise.methods.regression.inventory.policy import LevelFit, LevelPolicy, Valuer
+from stopwise.methods.regression.outputs.greeks.measure import OVERTIME
 from stopwise.methods.regression.report import limit_of
 from stopwise.outputs import greeks
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.problem.levels import levels_of
 from stopwise.simulation.paths import Sampling
-from stopwise.spec import invalid
 from stopwise.spec.result import Diagnostics, ErrorBudget
 from stopwise.spec.theory import Theory
 
-_STEADY_SPREAD = 0.9
-"""Stopping when the interval looks narrow favours runs that underestimate their spread, so it may fall only to this."""
 _BIAS_SHARE, _FINEST_LEVEL = 0.3, 4
 """A scheme's time steps are halved while their bias takes more than this share of the tolerance."""
 _GAIN, _SERIAL = 0.25, 2.0
@@ -85,7 +84,7 @@ def _certify(job: Job, setup: Setup, effort: Effort, policy: LevelPolicy) -> tup
         size = min(ceil(more / count), effort.replicates_per_task)
         certify = partial(_replicates, deal, setup.sampling, effort, policy, size)
         results = job.run("certifying", [partial(certify, len(samples) + each) for each in range(count)])
-        earlier, samples = samples, np.concatenate([samples, *results])
+        earlier, samples = len(samples), np.concatenate([samples, *results])
         if len(samples) < LEAST_REPLICATES // 2:
             return None, None
         found = _Certificate(bracket := _bracket(deal, setup, effort, samples, earlier), effort, policy, len(samples))
@@ -122,23 +121,12 @@ def _replicates(deal: Deal, sampling: Sampling, effort: Effort, policy: LevelPol
     return np.column_stack([runs[0], runs[-1][:, 0] - runs[0][:, 0]])
 
 
-def _bracket(deal: Deal, setup: Setup, effort: Effort, samples: Array, earlier: Array) -> Bracket:
-    if not np.isfinite(samples).all():
-        raise invalid("/contract", "The fitted values left floating point: the contract's amounts are too extreme")
-    confidence, unseen = deal.solver.confidence, setup.unseen
-    stake = unseen.corridor
-    if effort.nodes and not np.ptp(samples[:, 0]):
-        stake = max(stake, setup.magnitude if unseen.level is None else unseen.level)
-    if stake == inf:
-        raise invalid("/contract", "No sample meets a condition of this contract, and what it pays has no bound")
-    # By the rule of three, for a payoff that no sample has met.
-    missed = stake * _turnover(deal) * -log((1 - confidence) / 2) / (len(samples) * PATHS_PER_REPLICATE * effort.points)
-    floors = _STEADY_SPREAD * earlier.std(0, ddof=1) if len(earlier) else np.zeros(2)
-    allowance = missed + _rounding(deal, setup, effort)
-    lower, upper = (Bound.of(samples[:, end], confidence, floors[end], allowance) for end in (0, 1))
+def _bracket(deal: Deal, setup: Setup, effort: Effort, samples: Array, earlier: int) -> Bracket:
+    exposed = _turnover(deal) / (PATHS_PER_REPLICATE * effort.points) if effort.nodes else 0.0
+    bracket = certified(deal, setup, samples[:, :2], earlier, _rounding(deal, setup, effort), exposed)
     # A bias of first order in the step leaves as much as halving it took away.
     bias = float(abs(samples[:, 2].mean()) + 2 * samples[:, 2].std() / sqrt(len(samples)))
-    bracket = Bracket(lower, upper).widened(bias)
+    bracket = bracket.widened(bias)
     return bracket.known_to_be_at_least(0.0) if deal.waiting_is_free else bracket
 
 

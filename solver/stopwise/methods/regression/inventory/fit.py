@@ -29,13 +29,13 @@ from stopwise.problem.levels import levels_of
 from stopwise.simulation.paths import Sampling, Walk
 
 _BLOCKS = 32
-"""Of children, among the training paths."""
+"""Blocks of children, which the training paths share."""
 _SHRINKAGE = 1e-9
-"""Of the functions' weights. Large ones that cancel within the sample would not cancel beyond it."""
+"""The penalty on the functions' weights. Large ones that cancel within the sample would not cancel beyond it."""
 _HEAD_START = 0.25
 """Training paths start as spread out as after this share of the horizon."""
 _SPREAD = 1.2
-"""Their shocks are so many times too large, so that few valuation paths leave them, even where the market reverts."""
+"""Training shocks are so many times too large, so that few valuation paths go further, even if the market reverts."""
 
 
 class Slice(NamedTuple):

@@ -19,6 +19,7 @@ from stopwise.methods.regression.outputs.greeks.bumps import Difference, Market,
 from stopwise.methods.regression.outputs.greeks.differences import markets_of, narrower, problem_in, sample_of
 from stopwise.methods.regression.outputs.greeks.errors import Measured
 from stopwise.methods.regression.outputs.greeks.estimator import LEAST_REPLICATES, Replicates
+from stopwise.methods.regression.outputs.greeks.measure import OVERTIME
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import Sensitivity
 from stopwise.outputs.inventory import (
@@ -36,15 +37,13 @@ from stopwise.spec import Estimate
 from stopwise.spec.result import InventoryReport
 
 _PATHS = 2048
-OVERTIME = 1.5
-"""Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
 _GREEK_SECONDS = 2.0
 """With no tolerance of their own, Greeks get more replicates while those nominally take less than this."""
 _GROWTH, _MOST_NARROWINGS = 3, 6
 _MARKETS = 4
 """Behind a first derivative: two bumps, on each side."""
 _DOUBT = 0.5
-"""Of the root of the duality gap, the share that a Greek's error gets. Against the grid, errors stay within it."""
+"""The share of the duality gap's root that a Greek's error gets. Against the grid, errors stay within it."""
 
 
 def schedule(deal: Deal, level: int, policy: LevelPolicy) -> InventoryReport:

@@ -15,7 +15,7 @@ _UNITS, _MONOMIALS = (14, 20, 28, 42, 64, 96), (20, 21, 35, 56, 84, 120)
 """By rank: the hyperbolas, and the most terms of the polynomial. Over three features get twice as many hyperbolas."""
 _FEW_FEATURES, _FIRST_DEGREE = 3, 3
 _MINOR_SHARE = 0.2
-"""Of the hyperbolas, for each of the two lesser directions."""
+"""The share of the hyperbolas that each of the two lesser directions gets."""
 _PATHS_PER_FUNCTION = 10
 _POLICY_BYTES = 1 << 28
 """A policy travels with every task."""
@@ -28,7 +28,7 @@ _CHILD, _UNIT, _LEVEL, _PRODUCT = 3e-8, 1.5e-9, 3e-10, 1.5e-11
 class Effort:
     rank: int
     level: int
-    """Of the time grid."""
+    """The level of the time grid."""
     shape: Shape
     paths: int
     points: int

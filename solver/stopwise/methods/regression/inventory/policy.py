@@ -17,7 +17,7 @@ from stopwise.methods.regression.sampling.children import Children
 from stopwise.problem.levels import Choice, Levels, Moves, Prices, choose
 
 _PARENTS = 128
-"""So many have their children valued at a time, which keeps their functions in cache."""
+"""So many parents have their children valued at a time, which keeps their functions in cache."""
 _NARROW = 24
 """Windows of up to so many levels are searched one level at a time. Wider ones are cheaper to slide."""
 _CHUNK_VALUES = 1 << 18

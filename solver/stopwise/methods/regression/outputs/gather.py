@@ -9,7 +9,8 @@ from stopwise.arrays import OUTPUTS, stream
 from stopwise.methods.job import Job
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
+from stopwise.methods.regression.driver.primal_dual import PrimalDual
+from stopwise.methods.regression.driver.replicates import pinned_settings
 from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.estimator import choose

@@ -19,7 +19,7 @@ _FAR = 3.0
 _PROBES, _BLOCKS, _SIGNIFICANT = 9, 6, 4.0
 """So many points of each stretch are checked, each with so many blocks of children, at so many standard errors."""
 _CLOSED = 1e6
-"""Of the contract's scale: the loss that stands for a right that is closed, so that slopes stay finite."""
+"""The loss that stands for a closed right, in multiples of the contract's scale, so that slopes stay finite."""
 
 
 @dataclass(frozen=True)

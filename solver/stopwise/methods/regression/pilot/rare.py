@@ -22,13 +22,13 @@ _EARLY_RADII = np.array([3, 3.7, 4.4, 5.1, 5.8, 6.5, 7.5, 9])
 RARE = 2.0
 """Payoffs that peak this far out, or further, are rare."""
 _SELDOM = 3.0
-"""Up to here, the 8,192 samples of the smallest run meet a payoff ten times or more."""
+"""Within this many deviations, the 8,192 samples of the smallest run meet a payoff ten times or more."""
 _HEAVY = 1.5
 """If the score is highest this far out, the value has a heavy tail, and the drift's profile is worth improving."""
 _NEGLIGIBLE = 1e-4
 """A peak below this share of the highest is left to chance."""
 _OUTSHONE = 0.02
-"""So is one below this share of the plain paths' deviation, unless it is large."""
+"""A peak below this share of the plain paths' deviation is left to chance, unless its payoff is large."""
 _MATTERS = 0.01
 """The large payoffs left to chance add up to this share of the tolerance, or 30 times it if all lie between radii."""
 _PLAIN_PATHS = 128

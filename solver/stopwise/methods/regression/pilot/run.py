@@ -25,7 +25,7 @@ _BURST_SHARE = 0.4
 _GUARD_RADIUS, _MOST_GUARDED = 2.5, 12
 """In deviations, and in normals. Among more, each direction gets too few paths to reach further than plain ones."""
 _WIDE_VARIANCE = 0.15
-"""Of a log spot. With more, a spot can treble on paths that a thousand plain ones would miss."""
+"""With a larger variance of its logarithm, a spot can treble on paths that a thousand plain ones would miss."""
 _FIRST_LINES = 24
 _FLOAT32_RANGE = 25
 """Prices within e^±this leave float32 room for their products."""

@@ -24,7 +24,7 @@ from stopwise.spec.theory import ExactChain
 _EXACT = 1e-9
 """A basis counts as exact if its error is no more than this share of the values."""
 _MOST_ENTRIES = 1 << 20
-"""Of the steps' matrices that are kept from the forward pass for the backward one."""
+"""The most memory for the steps' matrices that are kept from the forward pass for the backward one."""
 
 
 def solve_perpetual(problem: Problem, estimator: Estimator, basis: Basis, measure: Measure) -> ExactChain:

@@ -27,7 +27,7 @@ _COLD_STEPS = 3
 _MOST_STEPS = 6
 """How many times more steps a date may take while they are worthwhile. Most dates stop after one."""
 _DATE_NANOSECONDS = 1e9
-"""Those extra steps stop here, since a task cannot be cut within a date. The next date goes on from where they stop."""
+"""A date's search for directions stops after this, since a task cannot be cut within a date. The next date goes on."""
 _TRIALS, _EASING, _STIFFENING = 5, 3, 6
 """Marquardt's rule: the damping is divided after a move that lowers the error, and multiplied after one that fails."""
 _STALLED = 0.02

@@ -42,10 +42,10 @@ from stopwise.spec.result import Exposure
 _LEAST, _MOST = 24, 4096
 """Replicates of each kind."""
 _LEAST_SECONDS, _CHEAP_SECONDS = 0.02, 1.0
-"""Nominal. A first round takes as long as the price did, or the first. One that misses the aims is taken again, within
-the second."""
+"""Nominal seconds: the least for a first round, which otherwise takes as long as the price did, and the most for a
+second, which follows if the first misses its aims."""
 _MEAN_AIM, _QUANTILE_AIM = 0.002, 0.005
-"""For the noise, as shares of each number, or of `_SMALL` of the largest of its kind if that is more."""
+"""Aims for the noise, as shares of each number, or of `_SMALL` of the largest of its kind if that is more."""
 _SMALL = 0.1
 _SPLINE_EFFORT = 4
 """A finer spline costs little, and far out of the money a coarser one can leave a mean 30 times noisier."""
@@ -58,7 +58,7 @@ class Profile(NamedTuple):
     values: Array
     """[date, positive mean or negative mean or quantile]."""
     noise: Array
-    """Of the plain replicates, and of the checked ones."""
+    """Standard errors from the plain replicates, and from the checked ones."""
     bias: Array
     today: Bound
     """The decider's value of going on today, by the same fit and paths."""

@@ -26,7 +26,7 @@ class Seen(NamedTuple):
 
     values: Array
     possible: Array
-    """The same, but with the least amount of the right sign where the fit gives a value of an impossible one."""
+    """The values, with the least amount of the right sign in place of any fitted value of an impossible sign."""
     going: Array
     """1 where the contract has not ended."""
     weights: Array
@@ -102,7 +102,7 @@ class Paths:
         self.floating: Value = 0.0
         self.shocks, self.probes = shocks, list[Probes]()
         self.sign = sign_of_value(self.deal) * self.deal.script.sign
-        """Of the decider's value of going on, where that is known."""
+        """The sign of the decider's value of going on, or 0 if either is possible."""
 
     def follow(self, probed: Callable[[Array], Array] | None = None) -> Seen:
         """`probed` picks from each date's values the paths [group, probe] to keep in `probes`."""

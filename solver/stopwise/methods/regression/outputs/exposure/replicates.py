@@ -24,7 +24,7 @@ POINTS, CHECKED_POINTS, CHILDREN = 1024, 32, 16
 _PATHS_PER_PAIR = 64
 """A plain replicate has a pair of probes for so many paths, shared out among the dates."""
 _BLOCKS = 16
-"""Of children, in each replicate."""
+"""Blocks of children in each replicate."""
 _STREAM = 7
 _PLAIN, _CHECKED, _DRIFTED, _PROBES = range(4)
 

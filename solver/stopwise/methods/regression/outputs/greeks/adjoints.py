@@ -27,7 +27,7 @@ _NODES, _REACH = 256, 5.0
 _LEAST_SPANS = 12
 """A local volatility drifts with the forward, so one move stands for at most this fraction of the contract's life."""
 _EXACT_SHIFT, _CALIBRATED_SHIFT = 1e-7, 5e-5
-"""Of a rate or a volatility. A calibration ends at a tolerance, which a shift must stand well clear of."""
+"""Shifts of a rate or a volatility. A calibration ends at a tolerance, which a shift must stand well clear of."""
 _INSTANT = 1e-6
 
 Period = tuple[float, float]

@@ -19,9 +19,9 @@ _UNDERSTOOD = {"payoff", "vocabulary", "scale", "sign", "opening", "events", "ru
 _UNDERSTOOD |= {"times", "assign", "pay", "stop_if", "paid_at"}
 """The fields of a script and of an event that the two fast estimators read. Any other in use means differences."""
 _LEAST_EIGENVALUE, _LEAST_FOR_SCORES = 1e-6, 0.02
-"""Of the correlation matrix, whose inverse is in every score."""
+"""The least eigenvalues of the correlation matrix for a sweep and for scores, which multiply by its inverse."""
 _LEAST_DEVIATION = 1e-5
-"""Of a move's log return. Below it, the rounding of the spots shows in the scores."""
+"""Below this deviation of a move's log return, the rounding of the spots shows in the scores."""
 
 
 def fast_estimator(fitted: Fitted) -> GreekEstimator | None:

@@ -19,7 +19,8 @@ from stopwise.market.shifts import TIME
 from stopwise.methods.regression.bounds.primal import lower_bound
 from stopwise.methods.regression.costs import TASK_SECONDS, root_points
 from stopwise.methods.regression.discrete import SUBSTEPS, Problem, discretised
-from stopwise.methods.regression.driver.primal_dual import PrimalDual, pinned_settings
+from stopwise.methods.regression.driver.primal_dual import PrimalDual
+from stopwise.methods.regression.driver.replicates import pinned_settings
 from stopwise.methods.regression.driver.setup import Setup, Today
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.lookahead import LookAhead
@@ -35,17 +36,17 @@ from stopwise.simulation.paths import Sampling
 from stopwise.spec import InvalidRequest
 
 _LONGEST_REFIT, _LONGEST_OF_MANY = 3.0, 0.05
-"""Nominal seconds, on one asset and on several. Those have so many bumps that the time is better spent on paths."""
+"""The longest refit in nominal seconds, on one asset and on several, whose many bumps leave less time for each."""
 _MOST_REFITTED_ASSETS = 3
-"""With more there are too many bumps, and features that pool the assets could not tell them apart."""
+"""With more assets there are too many bumps, and features that pool the assets could not tell them apart."""
 _POINTS = 32
 """Second differences magnify the children's noise, so each path gets at least so many."""
 _SCHEME_SHARE = 0.004
-"""Of a Greek, on a scheme's coarsest steps: the least that is in doubt, since noise may hide the measured bias."""
+"""The least share of a Greek in doubt on a scheme's coarsest steps, since noise may hide the measured bias."""
 _CERTAIN_SCALE = 0.01
 """With no noise to stand clear of, bumps of inputs other than the spots can be this much smaller."""
 _ROUNDING = 4 * float(np.finfo(float).eps)
-"""Of a value, as a share of the amounts behind it: a logarithm of a spot is about that inexact."""
+"""A value's rounding, as a share of the amounts behind it. The logarithm of a spot is about that inexact."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ _UNSETTLED, LEAP = 0.1, 4.0
 a jump that the bump straddles, the share is 1/4."""
 _ROUNDING = 1e-6
 _CLEAR_BIAS = 1.5
-"""In standard errors of the Greek."""
+"""A bump's bias is clear once it is this many standard errors of the Greek."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Measured:
     smoothing: Array
     """The bias of a bump or a kernel, which a narrower one would lessen."""
     bias: Array
-    """Of the exercise rule, of the time grid and of rounding, which it would not."""
+    """The bias of the exercise rule, of the time grid and of rounding, which no narrower bump would lessen."""
 
     @staticmethod
     def of(greeks: list[Sensitivity], samples: list[Replicates]) -> "Measured":
