@@ -9,9 +9,21 @@ from pydantic_core import to_json
 
 from stopwise.spec import CalibrationResult, ChainResult, Result, invalid
 from stopwise.spec.display import Table, result_html
+from stopwise.spec.portfolio_results import PortfolioResult
 
-RESULTS: dict[str, type[BaseModel]] = {"price": Result, "chain": ChainResult, "calibration": CalibrationResult}
-_MARKS = {"contract": "price", "options": "chain", "swaptions": "calibration", "surface": "calibration"}
+RESULTS: dict[str, type[BaseModel]] = {
+    "price": Result,
+    "chain": ChainResult,
+    "calibration": CalibrationResult,
+    "portfolio": PortfolioResult,
+}
+_MARKS = {
+    "contract": "price",
+    "options": "chain",
+    "swaptions": "calibration",
+    "surface": "calibration",
+    "market": "portfolio",
+}
 """Fields that only one kind of request has."""
 _STYLE = """
 body { max-width: 70em; margin: 2em auto; padding: 0 1em; color: #17212b; font: 14px/1.45 system-ui, sans-serif }
@@ -50,17 +62,19 @@ def report_html(request: Mapping[str, Any], result: BaseModel) -> str:
 def _result(result: Any) -> str:
     if isinstance(result, Result):
         return result_html(result)
-    tables = {"": result.table()} | (result.fit_tables() if isinstance(result, ChainResult) else {})
-    model = result.model and _fields(result.model.model_dump(mode="json", exclude_none=True), "The fitted model.")
+    if isinstance(result, PortfolioResult):
+        tables, model = result.tables(rows=None), ""
+    else:
+        tables = {"": result.table()} | (result.fit_tables() if isinstance(result, ChainResult) else {})
+        model = _fields(result.model and result.model.model_dump(mode="json", exclude_none=True), "The fitted model.")
     warnings = "".join(f"<p>Warning: {escape(warning)}</p>" for warning in result.warnings)
-    return (
-        warnings + "".join(f"<h3>{escape(name)}</h3>{table.html()}" for name, table in tables.items()) + (model or "")
-    )
+    return warnings + "".join(f"<h3>{escape(name)}</h3>{table.html()}" for name, table in tables.items()) + model
 
 
 def _methods(document: Mapping[str, Any]) -> str:
     """Of a result with many prices."""
-    used = [method for method in document.get("method", ()) if method]
+    trades = (trade.get("method") for trade in document.get("trades", ()))
+    used = list(filter(None, document.get("method", trades)))
     return _fields({method: used.count(method) for method in sorted(set(used))}, "How many each method priced.")
 
 

@@ -1,5 +1,6 @@
 """`stopwise report`. Every command and worker imports this file, so the work is imported on use."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,13 +11,17 @@ from typer import Argument, Option
 def report(
     file: Annotated[Path, Argument(exists=True, dir_okay=False, allow_dash=True, help="A request (JSON); - is stdin.")],
     output: Annotated[Path, Option("--output", "-o", dir_okay=False, help="The .html file to write.")],
+    trades: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A portfolio's, as CSV or .xlsx.")] = None,
+    scenarios: Annotated[Path | None, Option(exists=True, dir_okay=False, help="Likewise.")] = None,
     url: Annotated[
         str | None, Option(envvar="STOPWISE_URL", help="Price on this server, with the key in STOPWISE_API_KEY.")
     ] = None,
     workers: Annotated[int | None, Option(min=1, help="Processes for local pricing. By default, one per core.")] = None,
 ) -> None:
     """Price a request, and write its inputs, result, method, errors and version as one HTML file."""
+    from stopwise.books.portfolios import with_files
     from stopwise.spec import invalid
+    from stopwise.spec.plain import json_bytes
     from stopwise_service.cli.price_output import Output
     from stopwise_service.cli.price_run import Exit, Order, pricer_for, read_input, reporting_errors
     from stopwise_service.report import kind_of, report_html
@@ -27,9 +32,15 @@ def report(
         Output.chosen({"html"}, output, file, "point")  # which refuses a file that cannot be written
         order = Order(file, url, workers, None, set(), output, {})
         kind = kind_of(request := read_input(order))
+        tables = {"trades": trades, "scenarios": scenarios}
+        if files := {name: path.read_bytes() for name, path in tables.items() if path}:
+            if kind != "portfolio":
+                raise invalid("", "--trades and --scenarios are for a portfolio, whose request has a `market`")
+            request = json.loads(json_bytes(with_files(request, files)))
         with pricer_for(order) as pricer:
             calls = {"chain": pricer.price_chain, "calibration": pricer.calibrate}
-            result = pricer.price(request, None) if kind == "price" else calls[kind](request)
+            watched = {"price": pricer.price, "portfolio": pricer.price_portfolio}
+            result = watched[kind](request, None) if kind in watched else calls[kind](request)
         output.write_text(report_html(request, result), encoding="utf-8")
         return Exit.PRICED
 

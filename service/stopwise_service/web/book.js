@@ -162,17 +162,10 @@ async function download() {
 
 export const resume = showingProblems(() => !book && recall("book") && watch(recall("book")));
 
-const take = showingProblems((files) => {
+export const take = showingProblems((files) => {
   $("#book").hidden = false;
   if (files.length > 1) throw new Problem({ detail: "Drop one book at a time." });
   return send(files[0]);
-});
-const hasFiles = (event) => event.dataTransfer.types.includes("Files");
-addEventListener("dragover", (event) => hasFiles(event) && event.preventDefault());
-addEventListener("drop", (event) => {
-  if (!hasFiles(event)) return;
-  event.preventDefault();
-  take([...event.dataTransfer.files]);
 });
 $("#choose-book").onclick = () => $("#book-file").click();
 $("#book-file").onchange = ({ target }) => {

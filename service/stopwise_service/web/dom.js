@@ -34,6 +34,14 @@ export const excerpt = (name, count, headings, rows, className, button) =>
     table(headings, rows, className),
   );
 
+/** Each fact is a name, a value and any notes. One that is false is left out. */
+export const tiles = (facts) =>
+  facts
+    .filter(Boolean)
+    .map(([name, value, ...notes]) =>
+      element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note)))),
+    );
+
 /** Focuses a control, unfolding whatever hides it. */
 export function reveal(control) {
   for (let fold = control?.closest("details"); fold; fold = fold.parentNode.closest("details")) fold.open = true;

@@ -1,6 +1,6 @@
 // The numbers behind a table or a plot, as CSV.
 
-import { call } from "./api.js";
+import { Problem, call } from "./api.js";
 import { $, element } from "./dom.js";
 import { isPlain } from "./format.js";
 import { save, saveCsv } from "./spelling.js";
@@ -35,6 +35,9 @@ export const csvButton = (name, records) =>
 
 /** The service writes it, as `stopwise report` does. */
 export async function saveReport({ kind, request, result }) {
+  if (kind === "portfolio" && !request.trades) {
+    throw new Problem({ detail: "The server does not give back so large a request. Use `stopwise report` on its files." });
+  }
   const sending = { method: "POST", body: JSON.stringify({ request, result }), headers: { "Content-Type": "application/json" } };
   save(`${kind}-report.html`, await (await call("/report.html", { ...sending, signal: null })).blob());
 }

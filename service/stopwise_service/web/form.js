@@ -6,7 +6,7 @@ import { isObject, words } from "./format.js";
 import { quotes } from "./quotes.js";
 import { Schema } from "./schema.js";
 import { reshaped } from "./shapes.js";
-import { sheet } from "./sheet.js";
+import { quotesSheet, sheet } from "./sheet.js";
 
 const ALWAYS_SHOWN = new Set(["/solver", "/solver/tolerance", "/solver/method", "/outputs", "/style"]);
 
@@ -28,6 +28,12 @@ export class Form {
     this.root.replaceChildren(...groups, element("fieldset", {}, element("legend", {}, "Settings"), ...rest));
   }
 
+  /** How many assets or factors the model has. */
+  get #assets() {
+    const { spot, mean_reversion: speeds } = this.request.model ?? {};
+    return [spot ?? speeds].flat().length;
+  }
+
   /** The fields of one object: those in use, then the rest folded away. */
   #fields(schema, place) {
     const object = place.value ?? {};
@@ -38,7 +44,7 @@ export class Form {
     if (schema.kind !== "object") {
       const names = schema.core.map(([name]) => name);
       const core = Object.fromEntries(names.map((name) => [name, object[name]]));
-      const cells = sheet(place.label, schema, { ...place, value: core }, (edited, at) => {
+      const cells = sheet(place.label, schema, { ...place, assets: this.#assets, value: core }, (edited, at) => {
         for (const name of names) delete object[name];
         store(Object.assign(object, edited));
         this.onEdit(at);
@@ -118,17 +124,7 @@ export class Form {
       this.onEdit(at);
     };
     const switcher = shapes.length > 1 && this.#switcher(label, shapes, shape, place, edit);
-    const inner = { ...place, label, set: (edited) => place.set((place.value = edited)) };
-    const content =
-      !shape || shape.kind === "box"
-        ? undefined
-        : shape.members[0].title === "OptionColumns"
-          ? quotes(place, (this.aside[pointer] ??= {}), edit, this.request)
-          : !shape.items
-            ? this.#fields(shape, inner)
-            : shape.kind === "list"
-              ? this.#entries(label, shape.items, inner)
-              : sheet(label, shape, place, edit);
+    const content = shape && this.#content(label, shape, place, edit);
     const remove = () => {
       edit(undefined);
       place.remove?.();
@@ -152,6 +148,16 @@ export class Form {
         );
     Object.assign(part.dataset, { pointer, label, help: schema.description });
     return part;
+  }
+
+  /** What a fieldset holds, or nothing for a value that takes one box. */
+  #content(label, shape, place, edit) {
+    const inner = { ...place, label, set: (edited) => place.set((place.value = edited)) };
+    if (shape.kind === "box") return undefined;
+    if (shape.members[0].title === "OptionColumns") return quotes(place, (this.aside[place.pointer] ??= {}), edit, this.request);
+    if (shape.kind === "quotes") return quotesSheet(label, shape, place, edit);
+    if (!shape.items) return this.#fields(shape, inner);
+    return shape.kind === "list" ? this.#entries(label, shape.items, inner) : sheet(label, shape, place, edit);
   }
 
   /** A list whose entries are more than a row of cells each, such as a script's events. */
@@ -191,9 +197,8 @@ export class Form {
       if (isChanged && present?.kind === "box") for (const name in kept) delete kept[name];
       kept[present?.name] = place.value;
       this.#chosen.set(place.pointer, shape.name);
-      const { spot, mean_reversion: speeds } = this.request.model ?? {};
       const isKept = kept[shape.name] !== undefined && !(place.value !== undefined && shape.fits(place.value));
-      edit(isKept ? kept[shape.name] : reshaped(place.value, shape, [spot ?? speeds].flat().length));
+      edit(isKept ? kept[shape.name] : reshaped(place.value, shape, this.#assets));
       kept[shape.name] = structuredClone(place.value);
       this.#rebuild(id);
     };

@@ -1,5 +1,7 @@
 // Names, numbers and JSON as the page writes them.
 
+export const FINEST = 1e-7; // of a figure: people need no more digits than this
+
 export const words = (name) => name.replace(/[_-]/g, " ").replace(/^./, (first) => first.toUpperCase());
 
 const decimals = (error) => (error > 0 ? Math.min(Math.max(1 - Math.floor(Math.log10(error)), 0), 12) : 6);
@@ -25,7 +27,10 @@ export function ends(interval) {
 export const percent = (share) => `${rough(100 * share, 6)}%`;
 
 /** An amount down to the second digit of its error, and that error. */
-export const withError = (value, error) => `${figure(value, error)} ± ${figure(error, error)}`;
+export function withError(value, error) {
+  const shown = Math.max(error, FINEST * Math.abs(value));
+  return `${figure(value, shown)} ± ${figure(shown, shown)}`;
+}
 
 /** A date as it was given, or years. */
 export const when = (time) => (typeof time === "string" ? time : `${rough(time)}y`);

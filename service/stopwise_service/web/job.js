@@ -13,16 +13,18 @@ let accepted; // the promise of its id, until it has ended
 let offered; // the body that is on its way to replace it
 
 /** The body that the result on show belongs to. */
-export const pricedBody = () => shown?.body;
+export const pricedBody = () => (shown?.hasFiles ? undefined : shown?.body);
+
+export const isFromFiles = () => Boolean(shown?.hasFiles);
 
 const send = (job) => {
   const { path, queue = path } = KINDS[job.kind];
-  const sent = submit(queue, job.body, "application/json", () => showTrouble(job), job.once);
+  const sent = submit(queue, job.form ?? job.body, job.form ? undefined : "application/json", () => showTrouble(job), job.once);
   return sent.then((answer) => answer.job_id ?? answer.id); // a job, or already its result
 };
 
 export async function price(request) {
-  if ((accepted && shown.body === request.body) || offered === request.body) return;
+  if ((accepted && shown.body === request.body && !request.form) || offered === request.body) return;
   const replaced = accepted;
   const job = { ...request, started: Date.now(), once: uniqueKey() };
   const sent = send(job);
@@ -69,7 +71,8 @@ async function watch(job, promisedId) {
   const onProgress = (news) => {
     if (job !== shown) return;
     progress = { ...progress, ...news };
-    results.showStatus(STAGES[progress.stage] ?? (job.kind === "price" && !progress.stage ? "Queued…" : "Working…"));
+    const counted = progress.total && `${progress.done} of ${progress.total} ${progress.stage}…`;
+    results.showStatus(counted || (STAGES[progress.stage] ?? (job.kind === "price" && !progress.stage ? "Queued…" : "Working…")));
     if (news.interval) results.showInterval(news);
     tick();
   };
@@ -81,10 +84,10 @@ async function watch(job, promisedId) {
   tick();
   try {
     const isNew = !job.id;
-    keep("job", job); // after a reload it is sent again, under the same key
+    keep("job", job.form ? undefined : job); // after a reload it is sent again, under the same key; files cannot be
     job.id = await promisedId;
     if (job !== shown) return;
-    keep("job", job);
+    keep("job", { ...job, form: undefined });
     if (isNew) $("#summary").scrollIntoView({ block: matchMedia("(max-width: 800px)").matches ? "start" : "nearest" });
     const ended = await patiently(
       () => follow(job.id, onProgress),
@@ -92,7 +95,11 @@ async function watch(job, promisedId) {
     );
     if (job !== shown) return;
     if (ended.error) throw new Problem(ended.error);
-    if (ended.result) results.showResult(ended.result, JSON.parse(job.body), job.kind);
+    // A large result does not come with the last event.
+    const { result, request } =
+      ended.status === "succeeded" && !ended.result ? await read(`/v1/jobs/${job.id}`, { signal: null }) : ended;
+    if (job !== shown) return;
+    if (result) results.showResult(result, (job.hasFiles && request) || JSON.parse(job.body), job.kind);
     else results.showStatus("Cancelled");
   } catch (problem) {
     if (job !== shown) return;

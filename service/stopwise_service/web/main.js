@@ -2,12 +2,13 @@
 
 import { Problem, SILENT, patiently, read } from "./api.js";
 import * as book from "./book.js";
-import { $ } from "./dom.js";
+import { $, say } from "./dom.js";
 import { Editor } from "./editor.js";
 import { mend, showProblem, showingProblems } from "./errors.js";
-import { isObject, words } from "./format.js";
+import { isObject, spoken, words } from "./format.js";
 import * as job from "./job.js";
 import { keep, recall } from "./kept.js";
+import * as portfolio from "./portfolio.js";
 import { isUnread } from "./quotes.js";
 import * as results from "./results.js";
 import { Schema } from "./schema.js";
@@ -40,7 +41,7 @@ function canonical(body) {
 function compare() {
   const body = canonical(editor.body);
   const differs = (other) => canonical(other) !== body || isUnread(editor.form.aside["/options"]);
-  results.markStale(job.pricedBody() !== undefined && differs(job.pricedBody()));
+  if (!job.isFromFiles()) results.markStale(job.pricedBody() !== undefined && differs(job.pricedBody()));
   $("#reset").hidden = !differs(originals[$("#example").value]);
 }
 
@@ -93,6 +94,30 @@ async function track(working) {
   await working.finally(compare);
 }
 
+/** Its problems are about files, so they go in its own card, and mark nothing in the form. */
+async function pricePortfolio(event) {
+  event.preventDefault();
+  say("#portfolio .notice", "");
+  try {
+    await track(job.price(await portfolio.check()));
+  } catch (problem) {
+    const lines = (problem.errors ?? []).map(({ pointer, detail }) => (pointer ? `${spoken(pointer)}: ${detail}` : detail));
+    say("#portfolio .notice", lines.join("\n") || problem.message);
+    if (problem.status === 401) showProblem(problem);
+  }
+}
+
+function takeDrops() {
+  const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+  addEventListener("dragover", (event) => hasFiles(event) && event.preventDefault());
+  addEventListener("drop", async (event) => {
+    if (!hasFiles(event)) return;
+    event.preventDefault();
+    const files = [...event.dataTransfer.files];
+    if (!(await portfolio.take(files))) book.take(files);
+  });
+}
+
 const resume = () => track(Promise.all([job.resume(), book.resume()]));
 
 async function start() {
@@ -119,6 +144,9 @@ async function start() {
   }
   $("#request").onsubmit = showingProblems(async () => track(job.price(await editor.check())));
   $("#solve").onclick = ({ target }) => editor.solveFor(target.value, results.priceOnShow());
+  $("#portfolio-form").onsubmit = pricePortfolio;
+  $("#portfolio").addEventListener("change", () => job.isFromFiles() && results.markStale(true));
+  takeDrops();
   $("#cancel").onclick = job.cancel;
   $("#key").oninput = () => editor.showSnippet();
   $("#key").onchange = () => resume().catch(showProblem);

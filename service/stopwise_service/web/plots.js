@@ -18,7 +18,7 @@ Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 1
 Chart.defaults.plugins.legend.display = false;
 
 /** `records` gives the numbers behind the plot. */
-export function draw(name, records, type, data, options) {
+function draw(name, records, type, data, options) {
   offer(name, records);
   const canvas = $(`#${name} canvas`);
   $(`#${name}`).hidden = false;
@@ -37,7 +37,7 @@ const timeAxis = (calendar, more) =>
   axis(calendar.axis, {
     ...noGrid,
     ...more,
-    ticks: { includeBounds: false, maxRotation: 0, ...(calendar.tick && { callback: calendar.tick }) },
+    ticks: { includeBounds: false, maxRotation: 0, autoSkipPadding: 16, ...(calendar.tick && { callback: calendar.tick }) },
   });
 const dated = (calendar, entries) => () => entries.map(({ time, ...rest }) => ({ ...calendar.stamp(time), ...rest }));
 /** Chart.js alone would round every number to three decimals. */
@@ -161,8 +161,11 @@ export function plotRegion(card, { dates, variable }, request, calendar) {
       data: bars.map((bar) => ({ ...bar, y: bar.y?.[end] ?? null })),
       ...{ fill, backgroundColor, borderWidth: 0, pointRadius: 0, pointHitRadius: 8, order: 1 },
     });
+    // A lone instant, such as that before a dividend, spans no area, and keeps its bar.
+    const isLone = (bar, at) => !isContinuous || (bar.y && !bars[at - 1]?.y && !bars[at + 1]?.y);
+    const lone = bars.filter(isLone);
     if (isContinuous) datasets.push(edge(1, "+1"), edge(0, false));
-    else datasets.push({ ...barsByDate(dates, bars), backgroundColor, hoverBackgroundColor: backgroundColor });
+    if (lone.length) datasets.push({ ...barsByDate(dates, lone), backgroundColor, hoverBackgroundColor: backgroundColor });
   }
   const span = ({ low, high }) =>
     [low !== null && `above ${rough(low, 6)}`, high !== null && `below ${rough(high, 6)}`].filter(Boolean).join(" and ") ||
@@ -223,6 +226,51 @@ export function plotExposure(card, { dates, level }, calendar) {
   const scales = { x: timeAxis(calendar, { min: 0 }), y: axis("Exposure") };
   const plugins = { ...withLegend, ...tooltip((y) => rough(y), onDate(calendar)) };
   draw(card, dated(calendar, dates), "line", { datasets }, { scales, plugins, interaction: { mode: "index", intersect: false } });
+}
+
+/** A histogram of the scenarios' profits, with a line at the value at risk. */
+export function plotProfits(scenarios, atRisk) {
+  const profits = scenarios.map(({ pnl }) => pnl.value);
+  const [least, most] = [Math.min, Math.max].map((pick) => profits.reduce((a, b) => pick(a, b)));
+  const count = Math.ceil(2 * Math.cbrt(profits.length)) + 4; // Rice's rule, with a few more for a handful of scenarios
+  const width = (most - least) / count || 1;
+  const bins = Array.from({ length: count }, (_, index) => ({
+    from: least + index * width,
+    to: least + (index + 1) * width,
+    scenarios: 0,
+  }));
+  for (const profit of profits) bins[Math.min(Math.floor((profit - least) / width), count - 1)].scenarios++;
+  const data = bins.map(({ from, scenarios: y }) => ({ x: from + width / 2, y }));
+  const height = Math.max(...data.map(({ y }) => y));
+  const line = {
+    type: "line",
+    label: "Value at risk",
+    data: [0, height].map((y) => ({ x: -atRisk, y })),
+    ...stroke(SECOND),
+    pointRadius: 0,
+  };
+  const datasets = [
+    ...(atRisk == null ? [] : [line]),
+    { label: "Scenarios", data, backgroundColor: ACCENT, barPercentage: 0.95, categoryPercentage: 1 },
+  ];
+  const scales = {
+    x: axis("Profit", {
+      ...noGrid,
+      offset: false,
+      min: least - width / 2,
+      max: least + (count + 0.5) * width,
+      ticks: { includeBounds: false },
+    }),
+    y: axis("Scenarios", { ticks: { precision: 0 } }),
+  };
+  const plugins = {
+    ...withLegend,
+    ...tooltip(
+      (y) => y,
+      ([{ parsed }]) => `Around ${rough(parsed.x, 3)}`,
+    ),
+  };
+  draw("histogram", () => bins, "bar", { datasets }, { scales, plugins });
 }
 
 /** Each point has its `series`, `x` and a `dot`, which may be `open`. A line follows `line`, or else the dots of one kind. */

@@ -1,17 +1,17 @@
 // The right-hand side: the price so far, then the whole result.
 
 import { calendarOf } from "./calendar.js";
-import { $, element, say } from "./dom.js";
+import { $, element, say, tiles } from "./dom.js";
 import { saveReport } from "./downloads.js";
 import { showingProblems } from "./errors.js";
-import { ends, figure, halfWidth, layOut, percent, rough, spoken, words } from "./format.js";
+import { FINEST, ends, figure, halfWidth, layOut, percent, rough, spoken, words } from "./format.js";
 import { showGreeks } from "./greeks.js";
 import { showCalibration, showChain } from "./market.js";
 import { plotBudget, plotExposure, plotNarrowing, plotProbabilities, plotRegion, plotVolumes } from "./plots.js";
+import { showPortfolio } from "./risk.js";
 import { methodOf, showTheory } from "./theory.js";
 
 const STD_ERRORS = 2; // in a tile's ±
-const FINEST = 1e-7; // of the price: no tile needs more digits than this
 const CHOICES = ["exercise", "issuer", "calls", "puts", "conversion_ratio"]; // a contract with none is its own European
 const KINDS = { boundary: "bound", grid: "estimate" }; // for the intervals that earlier releases stored without one
 let steps = [];
@@ -59,6 +59,7 @@ const notices = (texts) => texts.map((text) => element("p", { className: "notice
 /** `remarks` are the form's, about the request that is being priced. */
 export function clear({ kind, remarks = [] }) {
   $("#summary h2").textContent = words(kind);
+  markStale(false);
   [steps, shown, $("#report").hidden] = [[], undefined, true];
   for (const card of document.querySelectorAll("#results > :not(#summary)")) card.hidden = true;
   for (const part of ["#interval", "#facts"]) $(part).replaceChildren();
@@ -73,13 +74,17 @@ export function markStale(stale) {
 }
 
 export function showResult(result, request, kind) {
-  const converged = { price: showPrice, chain: showChain, calibration: showCalibration }[kind](result, request);
+  const converged = { price: showPrice, chain: showChain, calibration: showCalibration, portfolio: showPortfolio }[kind](
+    result,
+    request,
+  );
   showStatus(
     `Tolerance ${converged ? "met" : "not met"}, in ${result.seconds.toFixed(result.seconds < 0.1 ? 3 : 2)} s`,
     converged,
   );
   $("#warnings").append(...notices(result.warnings));
-  $("#raw pre").textContent = layOut(result, { width: 100 });
+  // Laying out every trade in every scenario would hold up the page.
+  $("#raw pre").textContent = kind === "portfolio" ? JSON.stringify(result) : layOut(result, { width: 100 });
   $("#raw").hidden = $("#report").hidden = false;
   shown = { kind, request, result };
 }
@@ -87,9 +92,7 @@ export function showResult(result, request, kind) {
 function showPrice(result, request) {
   showInterval({ ...result, interval: { kind: KINDS[result.solver.method] ?? "confidence", ...result.interval } });
   $("#summary h2").append(element("small", {}, `${methodOf(result)} method`));
-  const tile = ([name, value, ...notes]) =>
-    element("div", {}, element("dt", {}, name), element("dd", {}, value, ...notes.map((note) => element("small", {}, note))));
-  $("#facts").replaceChildren(...facts(result, request).map(tile));
+  $("#facts").replaceChildren(...tiles(facts(result, request)));
   if (result.solution) showSolution(result, request);
   const calendar = calendarOf(request, result.year_fractions);
   for (const fill of CARDS) fill(result, request, calendar);
@@ -150,6 +153,14 @@ function facts(result, { contract }) {
     result.yield_to_maturity != null && ["Yield to maturity", `${(100 * result.yield_to_maturity).toFixed(3)}%`],
     result.yield_to_worst < result.yield_to_maturity && ["Yield to worst", `${(100 * result.yield_to_worst).toFixed(3)}%`],
     result.unsettled && ["Unsettled", within(result.unsettled, reach(result))[0], "fixed and not yet paid"],
+    ...Object.entries(result.state ?? {}).map(([name, held]) => [
+      words(name),
+      [held]
+        .flat()
+        .map((each) => rough(each, 7))
+        .join(", "),
+      "today's state",
+    ]),
     european && ["European value", ...within(european.value, noise), "last date only"],
     european && ["Early exercise adds", Math.abs(premium) > premiumError ? premiumText : "Within noise", premiumNote],
     inventory?.intrinsic != null && ["Intrinsic value", within(inventory.intrinsic, reach(result))[0], "on today's forwards"],
@@ -160,5 +171,5 @@ function facts(result, { contract }) {
     issuer && ["Ever called", `${(100 * issuer.probability).toFixed(1)}%`],
     exercise?.expected_life != null && ["Expected life", `${exercise.expected_life.toFixed(2)} years`],
     surfaces.length && ["Surface fit", `${rough(misfit * 10_000, 2)} bp`, "at the worst quote"],
-  ].filter(Boolean);
+  ];
 }

@@ -32,6 +32,25 @@ export class Schema {
     return list && this.#like({ ...list.items, "x-default": undefined });
   }
 
+  /** Of the values of an object whose names are the user's own. */
+  get entry() {
+    const { patternProperties = {}, additionalProperties } = this.members[0];
+    const [values = additionalProperties] = Object.values(patternProperties);
+    return isObject(values) ? this.#like(values) : undefined;
+  }
+
+  /** Rates by tenor as a list, as their sheet shows them. */
+  get asRecords() {
+    const value = { anyOf: this.entry.members, description: this.description };
+    const properties = { tenor: { type: "string" }, quote: value };
+    return this.#like({ type: "array", items: { type: "object", properties, required: Object.keys(properties) } });
+  }
+
+  /** Without the members that are lists or objects. */
+  get scalar() {
+    return this.#like({ anyOf: this.members.filter(isScalar) });
+  }
+
   get isScalar() {
     return this.members.every(isScalar);
   }
@@ -114,8 +133,8 @@ export class Schema {
     if (items?.kind === "column") return "matrix";
     if (items)
       return items.kind === "object" && [...items.fields({}).values()].every((each) => each.isScalar) ? "records" : "list";
-    if (!this.members[0].properties) return "box";
-    return { "column,column": "curve", "column,column,matrix": "surface" }[this.#outline] ?? "object";
+    if (!this.members[0].properties) return this.required && this.entry?.takesPercent ? "quotes" : "box";
+    return { "column,column": "curve", "column,list": "series", "column,column,matrix": "surface" }[this.#outline] ?? "object";
   }
 
   get name() {
@@ -127,6 +146,7 @@ export class Schema {
   fits(value) {
     if (this.kind === "box") return this.members[0].type === "object" || [value].flat().every(isPlain);
     if (this.items) return Array.isArray(value);
+    if (this.kind === "quotes") return isObject(value);
     if (!isObject(value) || this.tag) return isObject(value);
     if (this.kind === "surface" && Array.isArray(value[this.core[1][0]]?.[0])) return false; // each row has its own strikes
     return Object.keys(value).every((name) => name in this.members[0].properties);

@@ -1,4 +1,4 @@
-// Lists, curves, matrices and surfaces as rows of cells, which take a paste from a spreadsheet.
+// Lists, curves, fixings, matrices and surfaces as rows of cells, which take a paste from a spreadsheet.
 
 import { box } from "./controls.js";
 import { action, element } from "./dom.js";
@@ -15,7 +15,7 @@ const range = (length) => Array.from({ length }, (_, index) => index);
 const isFilled = (cell) => cell != null;
 
 /** For each kind: its size, its fixed columns if it has them, and the path and the schema of a cell. */
-function layout(schema, value) {
+function layout(schema, value, assets) {
   const { items, kind, description } = schema;
   const fields = kind === "records" ? [...items.fields({})] : items ? [] : schema.core;
   const [names, schemas] = [0, 1].map((side) => fields.map((field) => field[side]));
@@ -34,6 +34,16 @@ function layout(schema, value) {
     column: () => ({ height: value.length, names: [""], cell: (row) => [[row], items] }),
     records: () => ({ height: value.length, names, cell: (row, column) => [[row, names[column]], entries[column]] }),
     curve: () => ({ height: longest(lists), names, cell: (row, column) => [[names[column], row], entries[column]] }),
+    series: () => {
+      const count = Math.max(assets, longest(lists[1] ?? []));
+      const close = schemas[1].items.scalar;
+      return {
+        height: longest(lists),
+        names: [names[0], ...range(count).map((asset) => (count > 1 ? `S[${asset}]` : names[1]))],
+        cell: (row, column) =>
+          column ? [[names[1], row, ...(count > 1 ? [column - 1] : [])], close] : [[names[0], row], entries[0]],
+      };
+    },
     matrix: () => ({ height: value.length, width: longest(value), cell: (row, column) => [[row, column], items.items] }),
     surface: () => ({
       height: longest([lists[0]]) + 1,
@@ -44,9 +54,23 @@ function layout(schema, value) {
   }[kind]();
 }
 
+/** Rates by tenor, as two columns. A tenor that comes twice, or not at all, is spoilt so that the service refuses it. */
+export function quotesSheet(label, schema, place, edit) {
+  const value = Object.entries(place.value ?? {}).map(([tenor, quote]) => ({ tenor, quote }));
+  const byTenor = (rows) => {
+    const quotes = {};
+    rows.forEach((row, index) => {
+      const { tenor = "(none)", quote = null } = row ?? {};
+      quotes[tenor in quotes ? `${tenor} again in row ${index + 1}` : tenor] = quote;
+    });
+    return quotes;
+  };
+  return sheet(label, schema.asRecords, { ...place, value }, (rows) => edit(rows && byTenor(rows)));
+}
+
 /** The sheet, or nothing if the value is too large for one or has parts that no cell would show. */
-export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }, edit) {
-  const { height, names, width = names.length, corner, cell } = layout(schema, value ?? []);
+export function sheet(label, schema, { pointer, assets = 1, value = schema.items ? [] : {} }, edit) {
+  const { height, names, width = names.length, corner, cell } = layout(schema, value ?? [], assets);
   if (height * width > MOST_CELLS) return undefined;
   const valueAt = (row, column) => cell(row, column)[0]?.reduce((part, step) => part?.[step], value);
   const least = names ? 1 : 2;
@@ -88,7 +112,7 @@ export function sheet(label, schema, { pointer, value = schema.items ? [] : {} }
   }
 
   function paste(event, top, left) {
-    let block = blockOf(event.clipboardData.getData("text"), !cell(top, left)[1]?.isText);
+    let block = blockOf(event.clipboardData.getData("text"), names?.length > 1 || !cell(top, left)[1]?.isText);
     if (!block) return;
     event.preventDefault();
     if (names?.length === 1 && block.length === 1) block = block[0].map((each) => [each]);

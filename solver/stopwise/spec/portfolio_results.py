@@ -18,6 +18,8 @@ from stopwise.spec.theory import PROVENANCE, Provenance, Report
 SHOWN_ROWS = 40
 """Of each table for people. Frames and CSV have them all."""
 WORST_SCENARIOS = 5
+FINEST = 1e-7
+"""Of a figure. People need no more digits, though a formula has them."""
 
 ByName = dict[str, Estimate]
 ByPillar = dict[str, list[Bucket]]
@@ -111,6 +113,7 @@ class PortfolioResult(Totals, Tabular):
         """For people, by title: each figure down to the second digit of its error."""
 
         def shown(value: float, error: float) -> str:
+            error = max(error, FINEST * abs(value))
             return f"{figure(value, error)} ± {figure(error, error)}"
 
         def estimate(each: Estimate | None) -> str:
@@ -139,11 +142,19 @@ class PortfolioResult(Totals, Tabular):
             for trade in self.trades
             if trade.value is not None and trade.low is not None and trade.high is not None
         ]
+        sets = [[name, *map(estimate, (each.value, each.cva, each.dva))] for name, each in self.netting_sets.items()]
+        exposures = [
+            [name, f"{date.time:.4g}", estimate(date.discounted_positive), estimate(date.discounted_negative)]
+            for name, each in self.netting_sets.items()
+            for date in each.exposure.dates
+        ]
         names = ["Group", "Trades", "Value", "Value at risk", "Expected shortfall"][: max(map(len, totals))]
         found = [
             table(f"Totals in {self.currency}, with standard errors", names, totals),
             table("Risk, for one unit of each factor", ["Greek", "Factor", "Value"], risk, 2),
             table("Scenarios, from the worst", ["Scenario", "Profit"], [[s.id, estimate(s.pnl)] for s in worst]),
+            table("Netting sets", ["Set", "Value", "CVA", "DVA"], sets),
+            table("Exposure, discounted", ["Set", "Years", "Positive", "Negative"], exposures),
             table("Trades", ["Id", "Method", "Value"], priced, 2),
             table("Left out", ["Id", "Why"], [[each.id, cause(each.error)] for each in self.trades if each.error], 2),
         ]

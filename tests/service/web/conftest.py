@@ -1,6 +1,7 @@
-"""The web page in Chromium, against a real server."""
+"""The web page against a real server: in Chromium, or in Firefox if TEST_BROWSER is `firefox`."""
 
 import json
+import os
 import shutil
 from urllib.parse import quote
 
@@ -9,19 +10,32 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.service.web.steps import field
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+IN_FIREFOX = os.environ.get("TEST_BROWSER") == "firefox"
+NAMES = ["firefox-esr", "firefox"] if IN_FIREFOX else ["chromium", "chromium-browser"]
+BROWSER = next(filter(None, map(shutil.which, NAMES)), None)
 expect.set_options(timeout=60_000)
+
+
+def chromium(playwright):
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    browser = playwright.chromium.launch(executable_path=BROWSER, args=quiet)
+    return browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+
+
+def firefox(playwright):
+    """The system's own, by WebDriver BiDi. Playwright 1.66 asks for a command that Firefox 157 lacks; 1.58 does not."""
+    clipboard = {"dom.events.testing.asyncClipboard": True}
+    browser = playwright.firefox.launch(channel="moz-firefox", executable_path=BROWSER, firefox_user_prefs=clipboard)
+    return browser.new_context()
 
 
 @pytest.fixture(scope="module")
 def context():
     """One window for all tests, since each new one is costly. The page keeps nothing beyond its own tab."""
-    if not CHROMIUM:
-        pytest.skip("Chromium is not on PATH; on Debian, apt-get install chromium")
-    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    if not BROWSER:
+        pytest.skip(f"{NAMES[0]} is not on PATH; on Debian, apt-get install {NAMES[0]}")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
-        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        context = (firefox if IN_FIREFOX else chromium)(playwright)
         context.new_page()  # keeps the window open between tests
         yield context
 
@@ -34,7 +48,7 @@ def visit(context):
     def open_page(server, request=None, width=1200, path="/", prepare=None):
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 700})
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
         page.on(
             "request", lambda call: call.url.removeprefix("blob:").startswith(server.url) or faults.append(call.url)

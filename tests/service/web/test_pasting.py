@@ -75,6 +75,26 @@ def test_a_new_shape_starts_from_the_value_that_was_there(visit, server, pointer
     assert value == expected
 
 
+def test_a_curve_may_be_pasted_as_par_quotes(visit, server):
+    page = visit(server, PUT | {"valuation_date": "2027-01-04"})
+    field(page, "/model/rate:shape").select_option("Par curve")
+    field(page, "/model/rate/index").select_option("ESTR")
+    paste(page, "/model/rate/swaps/0/tenor", "Tenor\tRate\r\n6M\t2,1%\r\n2Y\t2,4%\r\n")
+    priced(page)
+    assert request_in(page)["model"]["rate"] == {"index": "ESTR", "swaps": {"6M": 0.021, "2Y": 0.024}}
+    field(page, "/model/rate/swaps/1/tenor").fill("6M")
+    press(page, "Price")
+    expect(page.locator("#fields .error")).to_contain_text("6M again")
+
+
+@pytest.mark.parametrize(("spot", "closes", "expected"), [(36, "35,5", 35.5), ([36, 37], "35,5\t38", [35.5, 38])])
+def test_fixings_are_pasted_with_a_column_for_each_asset(visit, server, spot, closes, expected):
+    page = visit(server, changed(PUT, "model", spot=spot))
+    page.locator("summary", has_text="fixings").click()
+    paste(page, "/fixings/dates/0", f"Date\tClose\r\n30.12.2026\t{closes}\r\n31.12.2026\t{closes}\r\n")
+    assert request_in(page)["fixings"] == {"dates": ["2026-12-30", "2026-12-31"], "values": [expected] * 2}
+
+
 def test_a_pasted_chain_takes_the_place_of_the_example(visit, server):
     page = visit(server)
     page.select_option("#example", "option-chain")

@@ -77,6 +77,16 @@ def test_an_american_region_is_solid_and_plots_give_their_numbers_by_date(visit,
     assert request_in(page)["exposure"] == {"dates": dates}
 
 
+def test_exercise_that_pays_only_just_before_dividends_is_still_drawn(visit, server):
+    page = visit(server)
+    page.select_option("#example", "american-with-dividends")
+    priced(page)
+    drawn = chart(
+        page, "region", "chart.data.datasets.filter(({type}) => !type).flatMap(({data}) => data.map(({x}) => x))"
+    )
+    assert drawn == [each["time"] for each in result_in(page)["exercise"]["dates"] if each["region"]] != []
+
+
 def test_a_whole_chain_is_downloaded_and_its_surface_prices_a_trade(visit, server):
     strikes = [80 + place / 15 for place in range(600)]
     options = {"right": "put", "strike": strikes, "expiry": 1, "volatility": 0.2, "labels": {"note": "=1+1"}}
