@@ -4,18 +4,20 @@ A method finds those to its model's spots, volatilities, correlations and rate. 
 whole solves in a bumped market: to dividends, to another currency's curve, to a quanto's terms, and at sticky strikes.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import combinations
-from math import log2
+from math import inf, log2, sqrt
 from typing import Any, get_args
+
+import numpy as np
 
 from stopwise.market.scenarios import pillars
 from stopwise.outputs.bumps import spot_bumps
-from stopwise.outputs.greeks import wanted
+from stopwise.outputs.greeks import AIMS, wanted
 from stopwise.risk.sharing import Figure
 from stopwise.risk.trades import Revaluation
-from stopwise.spec import Estimate, GreekSettings
+from stopwise.spec import Estimate, GreekSettings, InvalidRequest
 from stopwise.spec.portfolio_results import Risk
 from stopwise.spec.portfolios import RiskName, RiskSettings
 
@@ -23,10 +25,14 @@ Key = tuple[Any, ...]
 """The field of `Risk`, and then a factor's name, with another's or a pillar's time where the field has those."""
 Sensitivities = dict[Key, Figure]
 
-_FORWARD_BUMP = 0.1
-"""A yield is bumped so that the forward moves by this many of the spot's deviations over the contract's life."""
-_LARGEST_BUMP, _LEAST_BUMP = 0.02, 1e-4
-"""Of a yield, per year."""
+_FORWARD_BUMP = {True: 1 / 8, False: 1 / 2}
+"""How many of the spot's deviations a bump moves the forward by: if solves can be refined, and if they are noisy."""
+_LEAST_DEVIATION = 1e-3
+"""Of a log spot over the contract's life. It keeps a bump above rounding where nothing is random."""
+_LARGEST_BUMP = 1 / 4
+"""Of a yield, per year, however short the contract. A curve or a surface runs on beyond it."""
+_HALVINGS, _SMALL_BIAS = 8, AIMS["delta"]
+"""A bump is halved at most so often, and not for a bias within this share of the derivative."""
 _FINER = 1 / 16
 """The share of the tolerance for bumped solves, where a grid has one axis and so gets there cheaply."""
 
@@ -140,7 +146,7 @@ def _of_quantos(trade: Revaluation, names: Collection[str]) -> Iterator[tuple[Ke
         getattr(trade.deal.inputs, "quanto", ()) if {"vega", "correlation"} & {*names} else ()
     ):
         name = trade.underlying.on[quanto.asset]
-        size = _rounded(_FORWARD_BUMP / trade.deal.lifetime**0.5)
+        size = _rounded(min(_FORWARD_BUMP[trade.refines_cheaply] / sqrt(trade.deal.lifetime), 1.0))
         slope = _derivatives(trade, ("quanto", name), size, partial(_with_quanto, trade.deal.inputs, place))[0]
         for pair, sign in market.quanto_pairs(name, currency).items():
             yield ("vega", pair), _times(sign * market.correlation(name, pair), slope)
@@ -181,8 +187,9 @@ def _converted(trade: Revaluation, found: Sensitivities) -> Iterator[tuple[Key, 
 
 def _yield_bump(trade: Revaluation) -> float:
     deal, life = trade.deal, trade.deal.lifetime
-    variance = deal.model.log_moments(life)[1].diagonal().min(initial=1.0) if deal.model.positive else 1.0
-    return _rounded(max(min(_FORWARD_BUMP * (variance / life) ** 0.5, _LARGEST_BUMP / life), _LEAST_BUMP))
+    variance = deal.model.log_moments(life)[1].diagonal().min(initial=inf) * life if deal.model.positive else 1.0
+    deviation = min(max(sqrt(variance), _LEAST_DEVIATION), 1.0)
+    return _rounded(min(_FORWARD_BUMP[trade.refines_cheaply] * deviation / life, _LARGEST_BUMP))
 
 
 def _rounded(size: float) -> float:
@@ -193,24 +200,31 @@ def _rounded(size: float) -> float:
 def _derivatives(
     trade: Revaluation, factor: Any, size: float, inputs: Callable[[float], Any] | None = None
 ) -> tuple[Figure, Figure]:
-    """The first and the second, by Richardson's rule on a bump and its double. Their difference measures the bias."""
+    """The first, and for a spot the second, by Richardson's rule on a bump and its double.
+
+    Their difference measures the bias. The bump is halved while that is over the noise, or the market is not valid.
+    """
     moved = inputs or (lambda move: trade.underlying.inputs({factor: move}))
 
-    def at(multiple: int) -> Figure:
-        key: Hashable = factor, multiple * size
-        return trade.value(key, partial(moved, multiple * size), _FINER)
+    def at(move: float) -> Figure:
+        return trade.value((factor, move), partial(moved, move), _FINER)
 
-    (far_down, down, up, far_up), (far_error, error) = _values_and_errors([at(each) for each in (-2, -1, 1, 2)])
-    near, far = (up - down) / (2 * size), (far_up - far_down) / (4 * size)
-    slope = (4 * near - far) / 3, abs(near - far) / 2 + (8 * error + far_error) / (12 * size)
+    for left in range(_HALVINGS, -1, -1):
+        try:
+            values, errors = np.array([at(multiple * size) for multiple in (-2, -1, 1, 2)]).T
+        except InvalidRequest:
+            if not left:
+                raise
+        else:
+            near, far = (values[2] - values[1]) / (2 * size), (values[3] - values[0]) / (4 * size)
+            bias, noise = abs(near - far) / 2, errors @ (1, 8, 8, 1) / (12 * size)
+            if not left or bias <= max(2 * noise, _SMALL_BIAS * abs(near)):
+                break
+        size /= 2
+    slope = float(4 * near - far) / 3, float(bias + noise)
     if factor[0] != "spot":
         return slope, (0.0, 0.0)
-    centre, centre_error = at(0)
-    near, far = (up - 2 * centre + down) / size**2, (far_up - 2 * centre + far_down) / (4 * size**2)
-    noise = (16 * error + far_error + 30 * centre_error) / (12 * size**2)
-    return slope, ((4 * near - far) / 3, abs(near - far) / 2 + noise)
-
-
-def _values_and_errors(figures: list[Figure]) -> tuple[list[float], tuple[float, float]]:
-    errors = [error for _, error in figures]
-    return [value for value, _ in figures], (errors[0] + errors[3], errors[1] + errors[2])
+    centre, centre_error = at(0.0)
+    near, far = (values[1] - 2 * centre + values[2]) / size**2, (values[0] - 2 * centre + values[3]) / (4 * size**2)
+    noise = (errors @ (1, 16, 16, 1) + 30 * centre_error) / (12 * size**2)
+    return slope, (float(4 * near - far) / 3, float(abs(near - far) / 2 + noise))

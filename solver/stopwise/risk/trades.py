@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from math import inf
+from math import inf, isfinite
 from typing import Any
 
 from scipy.special import ndtri
@@ -20,13 +20,14 @@ from stopwise.methods.protocol import Size
 from stopwise.methods.vanilla.deals import vanilla_of
 from stopwise.methods.vanilla.options import HIGH, PRICE, TOLERANCE, Options, periods_of
 from stopwise.models import model_of
-from stopwise.outputs.report import report
+from stopwise.outputs.report import interval_of, report
 from stopwise.problem.deal import Deal
 from stopwise.risk.sharing import Figure
 from stopwise.risk.underlyings import Underlying
 from stopwise.spec import Interval, InvalidRequest, Request, Result, Solver
 from stopwise.spec.errors import numerical_failures
 from stopwise.spec.portfolios import Trade
+from stopwise.spec.solver import INTERVAL_KINDS
 
 TODAY = "today"
 Solved = dict[Hashable, Result | Figure | InvalidRequest]
@@ -84,10 +85,14 @@ class Work:
         job = Job(deal, executor, None, time.monotonic())
         try:
             with numerical_failures():
-                result = report(deal, *narrowest(job), job.seconds)
-            self.solved[key] = result if key == TODAY else (result.price, standard_error(result.interval))
-        except InvalidRequest as error:
-            self.solved[key] = error
+                method, found = narrowest(job)
+                error = standard_error(interval_of(deal, found.price, INTERVAL_KINDS[method]))
+                if not isfinite(found.price.centre + error):
+                    raise ArithmeticError("a value left floating point")
+                figure = float(found.price.centre), float(error)
+                self.solved[key] = report(deal, method, found, job.seconds) if key == TODAY else figure
+        except InvalidRequest as fault:
+            self.solved[key] = fault
         self.seconds += 0.0 if key == TODAY else job.seconds
 
 
