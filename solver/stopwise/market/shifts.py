@@ -44,6 +44,8 @@ class RiskFactor:
     """For a correlation, its two assets. Both of its entries in the matrix move."""
     squared: bool = False
     """Whether the field holds the factor's square, as a variance does a volatility's."""
+    signed: bool = False
+    """Whether it is a volatility that may be below 0, as a loading on a factor may."""
     is_state: bool = False
     """Whether it only sets today's state, so that later values, as functions of the state, stay the same."""
     curve: Curve | ParCurve | None = field(default=None, compare=False, repr=False)
@@ -161,7 +163,7 @@ class Shift:
             name = self.factor.label
             raise invalid(pointer, f"This shift moves the {name} by a share of itself, so it needs a positive {name}")
         moved = level * (1 + self.size) if self.relative else level + self.size
-        if moved < 0 and self.factor.greek in ("vega", "vega_buckets"):
+        if moved < 0 and self.factor.greek in ("vega", "vega_buckets") and not self.factor.signed:
             raise invalid(pointer, f"A shift of {self.size:g} takes the volatility {level:g} below 0")
         return moved
 

@@ -10,6 +10,7 @@ from stopwise.models.forward_curve import ForwardCurve
 from stopwise.models.heston import Heston
 from stopwise.models.hull_white import HullWhite
 from stopwise.models.local_volatility import LocalVolatility
+from stopwise.models.market_model import MarketModel
 from stopwise.models.markov_chain import MarkovChain
 from stopwise.models.merton import Merton
 from stopwise.models.ornstein_uhlenbeck import OrnsteinUhlenbeck
@@ -26,6 +27,7 @@ MODELS: dict[str, Callable[[Any, Clock], Model]] = {
     "ornstein_uhlenbeck": OrnsteinUhlenbeck,
     "forward_curve": ForwardCurve,
     "hull_white": HullWhite,
+    "market_model": MarketModel,
     "markov_chain": MarkovChain,
     "paths": Paths,
 }

@@ -145,6 +145,21 @@ class ShortRate(Model):
         """The value at `time` of the swap that is entered on its date of this index."""
 
 
+class ForwardRates(ShortRate):
+    """Its factors are the forward rates between many dates, one for each period, and too many to regress on."""
+
+    tenor: Array
+    """Those dates, from today."""
+
+    @abstractmethod
+    def period(self, time: float) -> int:
+        """The one under way at that time. Its forward and those before it have fixed."""
+
+    @abstractmethod
+    def growth(self, state: Array, first: int, last: int) -> Array:
+        """[period, ...]: what 1 grows to at its forward, over each of the periods from the first up to the last."""
+
+
 class DiscreteTime(Model):
     """A model that is defined on some dates alone, so it has no American exercise and no theta."""
 

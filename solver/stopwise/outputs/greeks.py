@@ -57,8 +57,10 @@ def wanted(deal: Deal) -> list[Sensitivity]:
 
 
 def _unread_forwards(deal: Deal) -> dict[Sensitivity, Estimate]:
-    """A forward that starts after the contract's last date has no delta, so it needs no valuation."""
-    later = [factor for factor in deal.model.risk_factors() if factor.greek == "forward_deltas"][1:]
+    """A forward price that starts after the contract's last date has no delta, so it needs no valuation."""
+    later = [factor for factor in deal.model.risk_factors() if factor.greek == "forward_deltas" and deal.model.assets][
+        1:
+    ]
     return {
         Sensitivity(factor.greek, factor): ZERO
         for factor in later
@@ -120,7 +122,7 @@ def typical_move(deal: Deal, name: str) -> float:
         return 1.0
     if name in ("vega", "vega_buckets"):
         return max((each.level for each in deal.model.risk_factors() if each.greek == "vega"), default=0.0)
-    if name in ("rho", "curve", "forward_curve"):
+    if name in ("rho", "curve", "forward_curve") or not deal.model.assets:
         return _TYPICAL_RATE
     return float(deal.model.deviations(deal.lifetime).max(initial=0.0)) ** (2 if name.endswith("gamma") else 1)
 

@@ -30,7 +30,7 @@ class Estimates(NamedTuple):
 
 def hedged_forwards(deal: Deal) -> list[RiskFactor]:
     """The model's forwards, if they reach the contract's value only through the prices of its volumes, and smoothly."""
-    if deal.script.events or any(can_jump(formula.root) for formula in deal.script.formulas()):
+    if deal.script.events or not deal.model.assets or any(can_jump(formula.root) for formula in deal.script.formulas()):
         return []
     return [factor for factor in deal.model.risk_factors() if factor.greek == "forward_deltas"]
 

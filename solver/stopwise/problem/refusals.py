@@ -27,7 +27,8 @@ def check_deal(deal: Terms) -> None:
         "swap" in deal.script.observes or isinstance(deal.script.linear, Swap)
     ):
         raise invalid(
-            "/contract/type", f"A {deal.request.contract.type} needs a model of interest rates: use hull_white"
+            "/contract/type",
+            f"A {deal.request.contract.type} needs a model of interest rates, such as hull_white",
         )
     if deal.script.barriers and not isinstance(deal.model, Diffusion):
         pointer = deal.script.barriers[0].when.pointer

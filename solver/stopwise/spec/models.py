@@ -28,12 +28,12 @@ from stopwise.spec.base import (
 from stopwise.spec.par_curves import ParCurve
 from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
-from stopwise.spec.times import Curve, Time, Times
+from stopwise.spec.times import Curve, Schedule, Time, Times
 
 MAX_STATES = 1_000
 _ONE_OR_CURVE = by_shape(json_shape, "a number or a curve")
 _ONE_CURVE_OR_LIST = by_shape(json_shape, "a number, a curve, or a list with one of these per asset")
-MAX_FACTORS = 10
+MAX_FACTORS, MAX_FORWARDS = 10, 360
 _PER_FACTOR = Field(min_length=1, max_length=MAX_FACTORS)
 STEPS_HINT = 'For a volatility that changes with time, give {"times": [...], "values": [...]}'
 
@@ -230,6 +230,26 @@ class HullWhite(Spec):
     correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
 
 
+class MarketModel(Spec):
+    """Simple forward rates between the dates of a schedule, each lognormal once it is displaced."""
+
+    type: Literal["market_model"] = "market_model"
+    rate: RateCurve = Field(description="Today's zero curve, continuously compounded, fitted exactly.")
+    schedule: Schedule = Field(description="The forwards' dates. It must reach the last that the contract reads.")
+    volatility: list[
+        Annotated[list[Annotated[Number, Field(ge=-5, le=5)]], Field(min_length=1, max_length=MAX_FORWARDS)]
+    ] = Field(
+        min_length=1,
+        max_length=MAX_FACTORS,
+        description="As [factor][k]: the loading, on independent factors, of a forward that fixes k whole periods "
+        "after the current one ends. The last goes on.",
+    )
+    displacement: Rate = Field(default=0.0, description="Added to each forward, which then stays above 0.")
+    forward_shifts: Annotated[
+        Annotated[Rate, AsNumber] | Annotated[list[Rate], Field(max_length=MAX_FORWARDS), AsList], ONE_OR_LIST
+    ] = Field(default=0.0, description="Added to today's forwards: one number, or one for each period from today on.")
+
+
 class MarkovChain(Spec):
     """A finite chain that moves once every `step` years."""
 
@@ -305,6 +325,7 @@ ModelSpec = Annotated[
     | OrnsteinUhlenbeck
     | ForwardCurve
     | HullWhite
+    | MarketModel
     | MarkovChain
     | Paths,
     Field(discriminator="type"),

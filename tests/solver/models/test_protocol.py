@@ -13,7 +13,7 @@ from stopwise.market.request_times import clock_of
 from stopwise.market.shifts import Shift
 from stopwise.models import MODELS, model_of
 from stopwise.models.black_scholes import BlackScholes
-from stopwise.models.capabilities import Exact, Sampled, TimeStepped
+from stopwise.models.capabilities import Exact, ForwardRates, Sampled, TimeStepped
 from stopwise.models.protocol import Model, Moved, Transition
 from tests.inventories import forward_curve
 from tests.solver.deals import black_scholes, heston, hull_white, mean_reverting, merton, script
@@ -115,7 +115,13 @@ def test_each_risk_factor_shifts_itself_and_no_other(given):
     for factor in factors:
         after = built(given.model_copy(update={"model": Shift(factor, 1e-3).applied(given.model)})).risk_factors()
         moves = [moved.level - each.level for moved, each in zip(after, factors, strict=True)]
-        assert moves == pytest.approx([1e-3 * (each == factor) for each in factors], abs=1e-12)
+        wanted = [1e-3 * (each == factor) for each in factors]
+        if factor.greek == "rho" and isinstance(built(given), ForwardRates):  # the curve is its forwards
+            wanted = [
+                pytest.approx(1e-3, rel=0.05) if each.greek == "forward_deltas" else move
+                for each, move in zip(factors, wanted, strict=True)
+            ]
+        assert moves == [pytest.approx(each, abs=1e-12) if isinstance(each, float) else each for each in wanted]
 
 
 @those()

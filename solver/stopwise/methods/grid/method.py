@@ -14,7 +14,7 @@ from stopwise.methods.grid.layout.suitability import (
 )
 from stopwise.methods.grid.progress import Progress
 from stopwise.methods.job import Job
-from stopwise.methods.protocol import Method, Size
+from stopwise.methods.protocol import Method, Size, event_operations
 from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
 from stopwise.methods.vanilla.options import DETAILS, Options
 from stopwise.models.diffusion import Diffusion
@@ -27,6 +27,8 @@ from stopwise.spec.theory import Theory
 
 _MOST_DECISIONS = 1500
 """In 1 / rate years of a perpetual contract. With more, value iteration is slower than regression."""
+_MOST_OPERATIONS = 100_000
+"""In the events of a script with state. The grid repeats each for every value of the state, so regression is faster."""
 _WORKER_BYTES = 400 << 20
 _OVERTIME = 1.5
 """Outputs may run until this many times `max_seconds`, since the price may have taken all of it."""
@@ -44,6 +46,8 @@ class Grid(Method):
 
     def suits(self, deal: Deal) -> bool:
         if deal.style == "perpetual" and deal.lifetime > _MOST_DECISIONS * deal.horizon:
+            return False
+        if deal.script.opening and event_operations(deal) > _MOST_OPERATIONS:
             return False
         return not self.refusal(deal) and (suits_other_axes(deal) or suits_ratios(deal))
 

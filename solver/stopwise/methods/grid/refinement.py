@@ -86,7 +86,9 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         if np.ptp(values) <= ROUNDING * abs(values[-1]) and not (
             readings[-1].ended or len(layout.dates) == 1 or layout.frame.certain.all()
         ):
-            if layout.may_hide and not variant:  # grids that see nothing agree, so their agreement shows nothing
+            if (
+                layout.may_hide(values[-1]) and not variant
+            ):  # grids that see nothing agree, so their agreement shows nothing
                 return
             holding = holding._replace(error=holding.error + BEYOND_THE_SEARCH * deal.scale)
         enclosure, exercised = _decided(deal, holding, readings[-1])

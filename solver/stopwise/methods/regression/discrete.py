@@ -45,16 +45,23 @@ class Problem:
 
     @staticmethod
     def of(
-        deal: Deal, level: int = 0, *, european: bool = False, natural: bool = False, early: float = 0.0
+        deal: Deal,
+        level: int = 0,
+        *,
+        european: bool = False,
+        natural: bool = False,
+        early: float = 0.0,
+        like: Deal | None = None,
     ) -> "Problem":
         """The problem on the grid of this level.
 
         With `european` only the last decision is kept. With `natural`, rare moves are not made more likely, so that
-        paths can be counted. The market starts to move `early` years before today.
+        paths can be counted. The market starts to move `early` years before today. A deal in a shifted market keeps
+        the time steps of the one that it is `like`, and so its policy.
         """
         deal = replace(deal, model=deal.model.started_earlier(early)) if early else deal
         model, script, lifetime = deal.model, deal.script, np.inf if natural else deal.lifetime
-        laid = time_grid(deal, level, european)
+        laid = time_grid(like or deal, level, european)
         state = np.concatenate([model.start, script.opening])[:, None, None]
         opening = Step(model, script.sign, (Leg(None, 0.0, laid[0]),)).advance(state, ())
         nodes, steps, legs, time = [laid[0]], [], list[Leg](), -early

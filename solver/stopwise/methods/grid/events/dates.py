@@ -12,7 +12,7 @@ from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
 from stopwise.methods.grid.events.cells import cut_nodes, sampled
-from stopwise.methods.grid.events.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, Folds, across
+from stopwise.methods.grid.events.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, Folds, across, put_means
 from stopwise.methods.grid.events.splitting import Splitter
 from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.layout.layout import Date, Layout
@@ -63,6 +63,13 @@ class Outcome(NamedTuple):
     start: Array
     """The points' state before the date."""
 
+    def only_pays(self) -> bool:
+        return all(each.payoff is None and each.ceiling is None and np.all(each.survival == 1) for each in self.stages)
+
+    def flows(self) -> Array:
+        """[point, 1]."""
+        return sum((each.flows for each in self.stages), np.zeros(self.start.shape[1:]))
+
     def fold(self) -> Fold:
         """Backward through the instants. A lookup in parts is left to the caller."""
         operations: list[tuple[int, Value | None]] = []
@@ -104,6 +111,11 @@ class Dates:
 
     def _folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
         at_nodes, cut = self._tabulate(date)
+        if cut and not at_nodes.lookup and at_nodes.only_pays() and cut.outcome.only_pays():
+            # Averaging the whole value on each of many dates would smooth it as a higher volatility does.
+            paid = at_nodes.flows()
+            put_means(paid, cut.nodes, cut.weights, cut.outcome.flows())
+            return None, Folds(Fold.of(None, [(ADD, paid)], len(paid)), self._shape)
         sampled = (cut.outcome.fold(), cut.nodes, cut.weights) if cut else ()
         parts = at_nodes.lookup if isinstance(at_nodes.lookup, LookupInParts) else None
         return parts, Folds(at_nodes.fold(), self._shape, *sampled)

@@ -141,10 +141,14 @@ class Layout:
     def reads_model(self) -> bool:
         return reads_model(self.deal.script, self.frame.model)
 
-    @property
-    def may_hide(self) -> bool:
-        """Whether a formula could take values that no node sees. If not, it is linear between the levels on nodes."""
-        return self.astray or any(is_curved(each.root) for each in self.deal.script.formulas())
+    def may_hide(self, value: float) -> bool:
+        """Whether grids that all give this value may all have missed something.
+
+        Curved formulas can spike between nodes, and so can a corner of several axes. On one axis every level between
+        nodes is found, but a price of 0 may lie wholly beyond the edge.
+        """
+        curved = any(is_curved(each.root) for each in self.deal.script.formulas())
+        return curved or (self.astray and (len(self.axes) > 1 or not value))
 
     @property
     def moves_jumps(self) -> bool:

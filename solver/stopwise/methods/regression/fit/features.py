@@ -21,9 +21,11 @@ from stopwise.contracts.expressions.parser import Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, operation, substituted
 from stopwise.contracts.script import market_names
 from stopwise.contracts.switching import certain_rows
+from stopwise.methods.regression.fit.curve_features import curve_summaries
 from stopwise.methods.regression.fit.summaries import learns_directions, summaries
 from stopwise.models.capabilities import (
     FiniteStates,
+    ForwardRates,
     StochasticVariance,
 )
 from stopwise.models.protocol import Model
@@ -86,7 +88,8 @@ def derive(deal: Deal, detail: int = 0) -> Features:
     memory = [node for node in script.vocabulary.names.values() if node.op == "state"]
     certain = certain_rows(script, model)  # such as a count of fixings
     memory = [node for node in memory if node.value not in certain]
-    nodes = [*summaries(deal, detail), *_hidden_features(model), *memory]
+    hidden = curve_summaries(deal, model, detail) if isinstance(model, ForwardRates) else _hidden_features(model)
+    nodes = [*summaries(deal, detail), *hidden, *memory]
     if isinstance(model, FiniteStates) and deal.solver.basis.type == "auto" and not memory:
         nodes = _hidden_features(model)  # the state's index tells all
     if len(nodes) > 1 or (nodes and nodes[0].size):

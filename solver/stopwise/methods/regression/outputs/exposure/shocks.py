@@ -64,7 +64,7 @@ class Shocks:
         normals, ratio = np.concatenate([leading, rest])[..., None], 1.0
         if self.drivers > 1:
             normals[: self.drivers] = self.frame.to_normals(normals[: self.drivers])
-        if isinstance(self.model, ShortRate) and not self.mixture:
+        if isinstance(self.model, ShortRate) and isinstance(self.model, Diffusion) and not self.mixture:
             drift = _to_the_bank_account(self.model, leg)
             ratio = np.exp(-drift @ normals[: self.drivers, :, 0] - drift @ drift / 2)
             normals[: self.drivers] += drift[:, None, None]

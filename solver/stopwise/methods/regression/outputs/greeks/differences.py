@@ -171,6 +171,7 @@ def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False
     """None if the shifts leave no valid market."""
     if not market and not substeps:
         return discretised(deal, level)
+    unshifted = deal
     try:
         deal = deal.shifted(*market)
     except InvalidRequest:
@@ -179,7 +180,7 @@ def problem_in(deal: Deal, level: int, market: Market, today_alone: bool = False
     if substeps and isinstance(deal.model, TimeStepped):
         deal = replace(deal, model=deal.model.cut_finer(substeps, SUBSTEPS))
     early = -sum(shift.size for shift in market if shift.factor == TIME)
-    problem = Problem.of(deal, level, early=early)
+    problem = Problem.of(deal, level, early=early, like=unshifted)
     if today_alone and early and deal.may_exercise(0, 3 * MOMENT):  # one would have exercised that much sooner
         return replace(problem, nodes=(replace(problem.nodes[0], nudge=-early), *problem.nodes[1:]))
     return problem

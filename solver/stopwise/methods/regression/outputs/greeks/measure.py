@@ -23,6 +23,7 @@ from stopwise.methods.regression.outputs.greeks.choice import fast_estimator
 from stopwise.methods.regression.outputs.greeks.differences import Differences, of_ending_today
 from stopwise.methods.regression.outputs.greeks.errors import Measured
 from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEstimator, Replicates
+from stopwise.models.capabilities import ForwardRates
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import AIMS, DEFAULT_TOLERANCE, Sensitivity
 from stopwise.problem.deal import Deal
@@ -164,8 +165,9 @@ class _Rounds:
         self._restart([Differences.of(run) for run in self.runs])
         self.allowance = 0.0
         # The buckets come apart, so that running out of time on them loses nothing else.
-        buckets = [each for each in self.wanted if each.name == "vega_buckets"]
-        others = [each for each in self.wanted if each.name != "vega_buckets"]
+        apart = {"vega_buckets", *["forward_deltas"] * isinstance(self.deal.model, ForwardRates)}
+        buckets = [each for each in self.wanted if each.name in apart]
+        others = [each for each in self.wanted if each.name not in apart]
         if others and not self._sample(others, 0.0):
             return False
         named = self.deal.greeks and self.deal.greeks.only
