@@ -24,6 +24,7 @@ def portfolio(
     ],
     market: Annotated[Path | None, _file("For a table of trades: a portfolio's JSON without `trades`.")] = None,
     scenarios: Annotated[Path | None, _file("A table (CSV, .xlsx) with a column for each factor.")] = None,
+    previous: Annotated[Path | None, _file("An earlier day's JSON, as for --market: splits the profit since.")] = None,
     greeks: Annotated[bool, Option("--greeks", help="Add the risk by factor.")] = False,
     quantile: Annotated[float | None, Option(help="Add the value at risk at this level, such as 0.99.")] = None,
     group_by: Annotated[str | None, Option(help="A label, each of whose values gets totals of its own.")] = None,
@@ -34,7 +35,7 @@ def portfolio(
     json: Annotated[bool, Option("--json", help="Print JSON instead of a summary.")] = False,
     csv: Annotated[bool, Option("--csv", help="Print one table as CSV instead.")] = False,
     table: Annotated[
-        str | None, Option(help="Which CSV: trades (the default), totals, risk, trade_risk, scenarios or pnl.")
+        str | None, Option(help="Which CSV: trades (the default), totals, risk, scenarios, attribution and others.")
     ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="Write to this .json or .csv file instead.")
@@ -53,4 +54,4 @@ def portfolio(
     formats = {name for name, wanted in [("json", json), ("csv", csv or table)] if wanted}
     reading = {"decimal": decimal, "date_order": date_order, "encoding": encoding, "sheet": sheet}
     order = Order(file, url, workers, None, formats, output, reading | {"columns": column, "units": unit})
-    raise typer.Exit(run(order, Extras(market, scenarios, greeks, quantile, group_by, table or "trades")))
+    raise typer.Exit(run(order, Extras(market, scenarios, previous, greeks, quantile, group_by, table or "trades")))

@@ -17,6 +17,7 @@ class Extras(NamedTuple):
 
     market: Path | None
     scenarios: Path | None
+    previous: Path | None
     greeks: bool
     quantile: float | None
     group_by: str | None
@@ -30,7 +31,7 @@ def run(order: Order, extras: Extras) -> Exit:
 def _run(order: Order, extras: Extras) -> Exit:
     options = book_options(order)
     output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
-    for file in (extras.market, extras.scenarios):
+    for file in (extras.market, extras.scenarios, extras.previous):
         if file and order.output and order.output.exists() and order.output.samefile(file):
             raise invalid("", f"--output names {file}, which it would overwrite")
     if extras.table not in TABLES:
@@ -54,6 +55,8 @@ def _request(order: Order, extras: Extras, reading: dict[str, Any]) -> dict[str,
         raise invalid("", f"{extras.market or order.file} should hold a JSON object, with `currency` and `market`")
     if extras.scenarios:
         files["scenarios"] = extras.scenarios.read_bytes()
+    if extras.previous:
+        request["previous"] = _previous(read_input(replace(order, file=extras.previous)), request.get("currency"))
     if extras.greeks and isinstance(outputs := request.get("outputs", []), list) and "greeks" not in outputs:
         request["outputs"] = [*outputs, "greeks"]
     if extras.quantile is not None:
@@ -66,3 +69,12 @@ def _request(order: Order, extras: Extras, reading: dict[str, Any]) -> dict[str,
         return request
     own = request.get("reading") or {}
     return with_files(request | {"reading": own | reading if isinstance(own, dict) else own}, files)
+
+
+def _previous(stored: Any, currency: Any) -> dict[str, Any]:
+    """The market of an earlier day's portfolio, with its date."""
+    if not isinstance(stored, dict) or not isinstance(market := stored.get("market"), dict):
+        raise invalid("", "--previous needs a portfolio's JSON, with its `market`")
+    if stored.get("currency") != currency:
+        raise invalid("", "--previous has another `currency`, so its exchange rates are against that one")
+    return {"valuation_date": stored.get("valuation_date")} | market

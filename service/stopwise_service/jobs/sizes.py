@@ -48,7 +48,12 @@ def repeats(request: Request | CalibrationRequest | ChainRequest | PortfolioRequ
         groups = len({each.labels.get(request.group_by) for each in request.trades}) if request.group_by else 0
         size = groups * sum(len(each.id) + SCENARIO_BYTES for each in request.scenarios)
         yield "/group_by", f"Copied to each of {groups:,} groups, the scenarios", size
-        parts = {f"/market/currencies/{name}": each for name, each in request.market.currencies.items()}
+        if request.exposure:
+            dates = sum(count for pointer, count in schedules(request, request.exposure) if pointer == "/dates")
+            size = len(request.netting_sets) * dates * EXPOSURE_DATE_BYTES
+            yield "/exposure/dates", f"Copied to each of {len(request.netting_sets):,} netting sets, the dates", size
+        markets = {"market": request.market} | ({"previous": request.previous} if request.previous else {})
+        parts = {f"/{at}/currencies/{name}": each for at in markets for name, each in markets[at].currencies.items()}
         for pointer, part in chain(parts.items(), ((f"/trades/{n}", each) for n, each in enumerate(request.trades))):
             with suppress(InvalidRequest):  # a trade with a bad date fails alone
                 yield pointer, _SCHEDULES, NUMBER_BYTES * sum(count for _, count in schedules(request, part))

@@ -9,6 +9,7 @@ from math import copysign
 from typing import Any, get_args
 
 from stopwise.market.clock import Clock
+from stopwise.market.rolling import rolled
 from stopwise.market.scenarios import Moves, moved_asset, moved_currency, moves_of
 from stopwise.spec import BlackScholes, HullWhite, LocalVolatility, Quanto, invalid
 from stopwise.spec.markets import BlackScholesAsset, Currency, Scenario
@@ -34,7 +35,7 @@ class Market:
     @staticmethod
     def of(request: PortfolioRequest) -> "Market":
         """Raises `InvalidRequest` if names clash or are unknown. A model checks its own inputs when it is built."""
-        given, own = request.market, request.currency
+        given, own = rolled(request.market, request.valuation_date, request.day_count, "/market"), request.currency
         market = Market(
             own,
             Clock(request.valuation_date, request.day_count),

@@ -17,6 +17,7 @@ from stopwise.market.market import Market
 from stopwise.methods.protocol import Size
 from stopwise.outputs.exposure import OVERTIME
 from stopwise.outputs.provenance import provenance
+from stopwise.risk.attribution import Split, Steps, attribution_of
 from stopwise.risk.netting.driver import check_netting, netting_sets
 from stopwise.risk.positions import Outcome, Settings, Unit, advance
 from stopwise.risk.sensitivities import risk_of
@@ -45,6 +46,8 @@ def check_portfolio(request: PortfolioRequest | Mapping[str, Any]) -> None:
     market = Market.of(request)
     moves_by_factor(request.scenarios, market)
     check_netting(request, market)
+    if request.previous:
+        Steps(request)
 
 
 def price_portfolio(
@@ -66,14 +69,15 @@ def price_portfolio(
     at_once = max(min(_TRADES_AT_ONCE, _PROFITS_AT_ONCE // max(len(request.scenarios), 1)), 1)
     for places in _batched(range(len(request.trades)), at_once):
         outcomes = run.outcomes(places)
-        (on_trades or trades.extend)([run.added(place, outcomes.pop(place)) for place in places])
+        splits = run.splits(outcomes)
+        (on_trades or trades.extend)([run.added(place, outcomes.pop(place), splits.get(place)) for place in places])
     sets = run.netting_sets()
     groups = {name: sums.fields(request, run.ids) for name, sums in sorted(run.groups.items())}
     return PortfolioResult.model_validate(
         run.total.fields(request, run.ids)
         | {
             "currency": request.currency,
-            "converged": not (run.total.left_out or run.missed or run.of_sets),
+            "converged": not (run.total.left_out or run.missed or run.of_sets or run.unsplit),
             "trades": trades,
             "groups": groups,
             "netting_sets": sets,
@@ -110,6 +114,9 @@ class _Run:
         )
         self.total, self.groups = Sums(len(self.ids)), defaultdict[str, Sums](partial(Sums, len(self.ids)))
         self.missed, self.lacking = list[str](), defaultdict[str, list[str]](list)
+        self.steps = Steps(request) if request.previous else None
+        self.unsplit, self.caveats = list[str](), list[str]()
+        """The trades that have no attribution, and those whose attribution has a warning."""
         self._fx_moves = {
             currency: np.array(self.moves.get(("spot", pair), ())) for pair, currency in self.market.pairs.items()
         }
@@ -142,7 +149,20 @@ class _Run:
         self._report(places[0] + len(outcomes))
         return outcomes
 
-    def added(self, place: int, outcome: Outcome) -> TradeResult:
+    def splits(self, outcomes: dict[int, Outcome]) -> dict[int, Split]:
+        """The attribution of each trade that has a price, if the request asks."""
+
+        def prices(request: PortfolioRequest) -> dict[int, Outcome]:
+            run = _Run(request, self.executor, None, self.settings.admit, self.began)
+            return run.outcomes(range(len(request.trades))) if request.trades else {}
+
+        if not self.steps:
+            return {}
+        units = {place: each for place, each in sorted(outcomes.items()) if isinstance(each, Unit)}
+        trades: list[Any] = [self.request.trades[place] for place in units]
+        return dict(zip(units, self.steps.splits(trades, list(units.values()), prices, self.executor), strict=True))
+
+    def added(self, place: int, outcome: Outcome, split: Split | None) -> TradeResult:
         """The trade's result, which is also added to its totals."""
         trade, label = self.request.trades[place], self.request.group_by
         group = trade.labels.get(label or "", "")
@@ -150,7 +170,7 @@ class _Run:
         if isinstance(outcome, Unit):
             assert isinstance(trade, Trade)
             if result := self._position(place, trade, outcome, totals):
-                return result
+                return self._with_split(place, trade, result, split, totals) if split else result
             outcome = [FieldError(pointer="/quantity", detail="This position's figures leave floating point")]
         if not isinstance(outcome, Problem):
             assert isinstance(trade, Trade)
@@ -188,6 +208,10 @@ class _Run:
             yield f"Every total lacks the trades that failed: {_some(left_out)}."
         if self.missed:
             yield f"These trades missed a tolerance, and their errors say by how much: {_some(self.missed)}."
+        if self.unsplit:
+            yield f"The totals of `attribution` lack these trades, which say why: {_some(self.unsplit)}."
+        if self.caveats:
+            yield f"These trades have a warning of their `attribution`: {_some(self.caveats)}."
         for name, ids in self.lacking.items():
             yield f"The totals of `{name}` lack these trades, whose method could not find it: {_some(ids)}."
 
@@ -227,6 +251,20 @@ class _Run:
             pnl_std_error=profits[1].tolist() if profits else [],
             warnings=[self._located(each, place, trade) for each in unit.warnings],
         )
+
+    def _with_split(
+        self, place: int, trade: Trade, result: TradeResult, split: Split, totals: list[Sums]
+    ) -> TradeResult:
+        warnings = [*result.warnings, *(self._located(each, place, trade) for each in split.warnings)]
+        if split.figures is None:
+            self.unsplit.append(trade.id)
+            return result.model_copy(update={"warnings": warnings, "converged": False})
+        for sums in totals:
+            sums.attribution += split.figures
+        self.caveats += [trade.id] * bool(split.warnings)
+        self.missed += [trade.id] * (result.converged and not split.converged)
+        changes = {"attribution": attribution_of(split.figures), "converged": result.converged and split.converged}
+        return result.model_copy(update=changes | {"warnings": warnings})
 
     def _located(self, text: str, place: int, trade: Trade) -> str:
         """Text that starts with a pointer into the trade's own request, with one into the portfolio's instead."""

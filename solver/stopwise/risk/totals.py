@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.risk.attribution import attribution_of
 from stopwise.risk.sensitivities import Sensitivities, risk_of, summed
 from stopwise.risk.sharing import Figure
 from stopwise.spec import Estimate
+from stopwise.spec.portfolio_results import Attribution
 from stopwise.spec.portfolios import PortfolioRequest
 
 
@@ -23,6 +25,7 @@ class Sums:
         self.positions, self.left_out = 0, list[str]()
         self.profits, self.profit_errors = np.zeros(scenarios), np.zeros(scenarios)
         self.risk: Sensitivities = {}
+        self.attribution = np.zeros((2, len(Attribution.model_fields)))
 
     def add(self, value: Figure, profits: tuple[Array, Array] | None, risk: Sensitivities | None) -> None:
         self.positions += 1
@@ -43,6 +46,8 @@ class Sums:
             "risk": risk_of(self.risk) if "greeks" in request.outputs else None,
             "scenarios": [{"id": id, "pnl": {"value": value, "std_error": error}} for id, value, error in by_scenario],
         }
+        if request.previous:
+            fields["attribution"] = attribution_of(self.attribution)
         if request.value_at_risk:
             tail = tail_losses(self.profits, self.profit_errors, request.value_at_risk.quantile)
             fields["value_at_risk"], fields["expected_shortfall"] = tail

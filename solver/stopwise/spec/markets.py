@@ -20,7 +20,8 @@ from stopwise.spec.base import (
 )
 from stopwise.spec.models import SPOT, YIELD, HullWhite, RateCurve, Speed, VolatilityCurve
 from stopwise.spec.surfaces import Surface
-from stopwise.spec.times import Role, Times
+from stopwise.spec.tenors import Dated
+from stopwise.spec.times import Date, Role, Times
 
 MAX_CURRENCIES = 200
 MAX_NAMED_ASSETS = 20_000
@@ -92,7 +93,7 @@ class NamedCorrelation(Spec):
     value: Correlation = Field(description="From -1 to 1.")
 
 
-class Market(Spec):
+class Market(Dated):
     """Today's curves, spots, volatilities and correlations, by name."""
 
     currencies: dict[FactorName, Currency] = Field(
@@ -103,6 +104,9 @@ class Market(Spec):
     )
     correlations: list[NamedCorrelation] = Field(
         default=[], max_length=MAX_ASSETS**2 // 2, description="A pair that is not listed has 0."
+    )
+    valuation_date: Date | None = Field(
+        default=None, description="The day of these quotes; by default the request's. An earlier market is rolled."
     )
 
 

@@ -42,6 +42,17 @@ class Risk(Report):
     forward_deltas: ByPillar = Field(default={}, description="By asset, to each forward of a `forward_curve`.")
 
 
+class Attribution(Report):
+    """The change in value since `previous`, and its parts, which add up to it. What was paid meanwhile is not in it."""
+
+    profit: Estimate = Field(description="Today's value less that in `previous`, on its own day.")
+    time: Estimate = Field(description="From rolling `previous` to today.")
+    spots: Estimate = Field(description="Then from today's spots, exchange rates and forward curves.")
+    volatilities: Estimate = Field(description="Then from today's volatilities and the models' other parameters.")
+    rates: Estimate = Field(description="Then from today's curves of interest rates.")
+    rest: Estimate = Field(description="From all else: dividends, yields and the correlations between factors.")
+
+
 class TradeResult(Report):
     """One position. If it has failed, it has an `error` and no figures."""
 
@@ -57,6 +68,7 @@ class TradeResult(Report):
     risk: Risk | None = Field(default=None, description="If `outputs` has `greeks`.")
     pnl: list[float] = Field(default=[], description="Its profit in each scenario.")
     pnl_std_error: list[float] = Field(default=[], description="Of each profit. It stands for all of the error.")
+    attribution: Attribution | None = Field(default=None, description="If the request has `previous`.")
     warnings: list[str] = Field(default=[])
     error: Problem | None = Field(default=None, description="Why it has failed.")
 
@@ -78,6 +90,7 @@ class Totals(Report):
     scenarios: list[ScenarioResult] = Field(default=[], description="In the order sent.")
     value_at_risk: Estimate | None = Field(default=None, description="A loss is positive. Its error is numerical.")
     expected_shortfall: Estimate | None = Field(default=None, description="The mean of the losses down to it.")
+    attribution: Attribution | None = Field(default=None, description="If the request has `previous`.")
 
 
 class PortfolioResult(Totals, Tabular):
@@ -97,7 +110,7 @@ class PortfolioResult(Totals, Tabular):
     job_id: str | None = Field(default=None, description="Set by the service.")
 
     def columns(self, table: str = "trades") -> dict[str, list[Any]]:
-        """One of `trades`, `totals`, `risk`, `trade_risk`, `scenarios` and `pnl`."""
+        """One of `portfolio_tables.TABLES`, such as `totals`, `risk`, `scenarios` or `attribution`."""
         header, rows = portfolio_tables.table(table, self.model_dump())
         columns = list(zip(*rows, strict=True)) or [()] * len(header)
         return {name: list(cells) for name, cells in zip(header, columns, strict=True)}
@@ -136,6 +149,7 @@ class PortfolioResult(Totals, Tabular):
             )
             if pillar is not None or greek not in BY_PILLAR  # a flat input's one bucket is its rho or vega again
         ]
+        split = [[name, estimate(each)] for name, each in self.attribution or ()]
         worst = sorted(self.scenarios, key=lambda each: each.pnl.value)[: rows and WORST_SCENARIOS]
         priced = [
             [trade.id, trade.method or "", shown(trade.value, max(trade.high - trade.value, trade.value - trade.low))]
@@ -151,6 +165,7 @@ class PortfolioResult(Totals, Tabular):
         names = ["Group", "Trades", "Value", "Value at risk", "Expected shortfall"][: max(map(len, totals))]
         found = [
             table(f"Totals in {self.currency}, with standard errors", names, totals),
+            table("Profit since the previous market", ["Part", "Profit"], split),
             table("Risk, for one unit of each factor", ["Greek", "Factor", "Value"], risk, 2),
             table("Scenarios, from the worst", ["Scenario", "Profit"], [[s.id, estimate(s.pnl)] for s in worst]),
             table("Netting sets", ["Set", "Value", "CVA", "DVA"], sets),

@@ -14,6 +14,7 @@ Rows = tuple[list[str], Iterator[list[Any]]]
 
 _TRADE = ("value", "low", "high", "price", "currency", "method", "converged")
 _TOTALS = ("total", "value_at_risk", "expected_shortfall")
+_SPLIT = ["part", "value", "std_error"]
 _RISK = ["greek", "factor", "other_factor", "pillar", "value", "std_error"]
 
 
@@ -91,6 +92,18 @@ def _pnl(result: Document) -> Rows:
     )
 
 
+def _attribution(result: Document) -> Rows:
+    return ["group", *_SPLIT], ([group, *row] for group, each in _groups(result) for row in _split_rows(each))
+
+
+def _trade_attribution(result: Document) -> Rows:
+    return ["id", *_SPLIT], ([trade["id"], *row] for trade in result["trades"] for row in _split_rows(trade))
+
+
+def _split_rows(holder: Document) -> Iterator[list[Any]]:
+    return ([part, *_parts(estimate)] for part, estimate in (holder.get("attribution") or {}).items())
+
+
 TABLES: dict[str, Callable[[Document], Rows]] = {
     "trades": _trades,
     "totals": _totals,
@@ -98,4 +111,6 @@ TABLES: dict[str, Callable[[Document], Rows]] = {
     "trade_risk": _trade_risk,
     "scenarios": _scenarios,
     "pnl": _pnl,
+    "attribution": _attribution,
+    "trade_attribution": _trade_attribution,
 }

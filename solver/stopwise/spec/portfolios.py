@@ -98,6 +98,7 @@ class PortfolioRequest(Dated):
 
     currency: FactorName = Field(description="Of all totals and risk. It is the default for assets and trades.")
     market: Market
+    previous: Market | None = Field(default=None, description="An earlier market. The profit since is `attribution`.")
     trades: list[AnyTrade] = Field(min_length=1, max_length=MAX_TRADES, description="One that is bad fails alone.")
     scenarios: list[Scenario] = Field(default=[], max_length=MAX_SCENARIOS, description="Each gives a profit.")
     value_at_risk: ValueAtRisk | None = Field(default=None, description="Over the scenarios, with the shortfall.")

@@ -134,6 +134,11 @@ def test_the_command_reads_tables_and_writes_one(server, tmp_path, monkeypatch, 
     assert run(*tables, "--table", "scenarios", "--output", "out.csv").exit_code == 0
     assert list(pd.read_csv("out.csv")["scenario"]) == ["up", "down"]
 
+    earlier = changed(MARKET, "market", assets={"ACME": MARKET["market"]["assets"]["ACME"] | {"spot": 35}})
+    (tmp_path / "earlier.json").write_text(json.dumps(earlier))
+    split = pd.read_csv(io.StringIO(run(*tables, "--previous", "earlier.json", "--table", "attribution").stdout))
+    assert list(split["value"]) == pytest.approx([6, 0, 6, 0, 0, 0], rel=1e-4)
+
     broken = SMALL | {"trades": [*SMALL["trades"], {"id": "bad", "on": ["NONE"], "contract": PUT["contract"]}]}
     summary = run("-", input=json.dumps(broken))
     assert (summary.exit_code, "bad" in summary.stdout) == (3, True)

@@ -1,0 +1,181 @@
+"""The profit since an earlier market, split by what moved.
+
+The earlier market becomes today's in five steps, and each trade is priced in full after each: time passes, then the
+spots move, then the volatilities, then the rates, then the rest. The parts add up to the whole, and what two moves do
+together goes to the later one.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stopwise.arrays import Array
+from stopwise.executor import Executor
+from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.market import Market
+from stopwise.market.request_times import time_fields
+from stopwise.market.rolling import retimed, rolled
+from stopwise.market.shifts import struck
+from stopwise.risk.positions import Outcome, Unit
+from stopwise.risk.trades import request_of
+from stopwise.spec import Estimate, FieldError, InvalidRequest, Solver, markets
+from stopwise.spec.portfolio_results import Attribution
+from stopwise.spec.portfolios import PortfolioRequest, Trade
+from stopwise.spec.problems import Problem
+
+_SPOTS = {"spot", "forwards"}
+_VOLATILITIES = {"volatility", "swaptions", "mean_reversion", "correlation", "reversion"}
+_VOLATILITIES |= {"v0", "kappa", "theta", "vol_of_vol", "rho", "jump_intensity", "jump_mean", "jump_volatility"}
+_RATES = {"rate", "forward_rate"}
+_TRADES_IN_A_TASK = 256
+
+Prices = Callable[[PortfolioRequest], Mapping[int, Outcome]]
+"""One unit of each trade of a request, by its place."""
+
+
+class Split(NamedTuple):
+    figures: Array | None
+    """[value or standard error, field of `Attribution`]. None if the trade has no value in some earlier market."""
+    converged: bool
+    warnings: list[str]
+
+
+def attribution_of(figures: Array) -> Attribution:
+    parts = (Estimate(value=value + 0.0, std_error=error) for value, error in figures.T.tolist())
+    return Attribution(**dict(zip(Attribution.model_fields, parts, strict=True)))
+
+
+class Steps:
+    """The markets from `previous` to the request's own. Raises `InvalidRequest` for a fault of `previous`."""
+
+    def __init__(self, request: PortfolioRequest) -> None:
+        assert request.previous
+        earlier, today = request.previous, request.valuation_date
+        now = rolled(request.market, today, request.day_count, "/market")
+        carried = rolled(earlier, today, request.day_count, "/previous")
+        bare = request.model_copy(
+            update=dict.fromkeys(("previous", "greeks", "exposure")) | {"scenarios": [], "outputs": []}
+        )
+        self._requests = [
+            bare.model_copy(update={"market": earlier, "valuation_date": earlier.valuation_date or today})
+        ]
+        for fields in (set(), _SPOTS, _SPOTS | _VOLATILITIES, _SPOTS | _VOLATILITIES | _RATES):
+            self._requests.append(bare.model_copy(update={"market": _mixed(carried, now, fields)}))
+        self._today = Market.of(request)
+        try:
+            self._markets = [*map(Market.of, self._requests), self._today]
+        except InvalidRequest as error:
+            raise InvalidRequest(map(_of_previous, error.errors)) from None
+        self._years = self._markets[0].clock.fraction(today, "/previous/valuation_date") if today else 0.0
+
+    def splits(self, trades: Sequence[Trade], units: Sequence[Unit], prices: Prices, executor: Executor) -> list[Split]:
+        """For trades that have these prices today. A step that moves none of a trade's inputs does not price it."""
+        parts = [trades[first : first + _TRADES_IN_A_TASK] for first in range(0, len(trades), _TRADES_IN_A_TASK)]
+        tasks = [partial(_terms, part, self._today, self._years) for part in parts]
+        terms = [each for found in executor.map(tasks, inf) for each in found]
+        paths: list[list[Outcome]] = [[unit] for unit in units]
+        for step in reversed(range(len(self._requests))):
+            moves = self._moves(step)
+            moved = [row for row, each in enumerate(terms) if isinstance(paths[row][0], Unit) and moves(each.today)]
+            asked = [terms[row].today if step else terms[row].earlier for row in moved]
+            found = prices(self._requests[step].model_copy(update={"trades": asked}))
+            outcomes = {row: found[place] for place, row in enumerate(moved)}
+            for row, path in enumerate(paths):
+                path.insert(0, outcomes.get(row, path[0]))
+        return [self._split(each, path) for each, path in zip(terms, paths, strict=True)]
+
+    def _moves(self, step: int) -> Callable[[Trade], bool]:
+        """Whether a trade's inputs differ between this market and the next."""
+        before, after = self._markets[step : step + 2]
+        known: dict[tuple[str | None, ...], bool] = {}
+
+        def moves(trade: Trade) -> bool:
+            if (key := (trade.currency, *trade.on)) not in known:
+                known[key] = True
+                with suppress(InvalidRequest):  # pricing it says why
+                    inputs = [vars(each.inputs(trade.on, each.currency_of(trade))) for each in (before, after)]
+                    known[key] = before.clock != after.clock or inputs[0] != inputs[1]
+            return known[key]
+
+        return moves
+
+    def _split(self, terms: "_Terms", path: list[Outcome]) -> Split:
+        if not isinstance(first := path[0], Unit):
+            why = first.detail if isinstance(first, Problem) else " ".join(each.detail for each in first)
+            return Split(None, False, [f"It has no `attribution`, for want of a price in an earlier market: {why}"])
+        trade, units = terms.today, [each for each in path if isinstance(each, Unit)]
+        weights = [trade.quantity * market.fx(trade.currency or "") for market in self._markets]
+
+        def change(start: int, end: int) -> tuple[float, float]:
+            """Errors add in full, but one solve has the same error at both ends."""
+            (before, error), (after, later_error) = units[start].price, units[end].price
+            errors = abs(weights[start]) * error, abs(weights[end]) * later_error
+            total = abs(errors[0] - errors[1]) if units[start] is units[end] else sum(errors)
+            return weights[end] * after - weights[start] * before, total
+
+        figures = np.array([change(0, -1), *(change(*ends) for ends in pairwise(range(len(units))))]).T
+        return Split(figures, all(each.converged for each in units), terms.warnings)
+
+
+class _Terms(NamedTuple):
+    today: Trade
+    """Struck in today's market, and paid in today's currency, whichever market it is priced in."""
+    earlier: Trade
+    """The same, with its times counted from the earlier day."""
+    warnings: list[str]
+
+
+def _terms(trades: Sequence[Trade], market: Market, years: float) -> list[_Terms]:
+    found = []
+    for given in trades:
+        pinned = {"contract": struck(request_of(given, market, Solver())), "currency": market.currency_of(given)}
+        trade = given.model_copy(update=pinned)
+        if years and market.clock.today:
+            earlier = retimed(trade, years, market.clock.today)
+            found.append(_Terms(trade, earlier, _caveats(trade, market.clock, years)))
+        else:
+            found.append(_Terms(trade, trade, []))
+    return found
+
+
+def _caveats(trade: Trade, clock: Clock, years: float) -> list[str]:
+    warnings = []
+    passed = [
+        field.pointer
+        for field in time_fields(trade.contract, "/contract")
+        if any(-years - SAME_TIME <= time < 0 for time in clock.times(field.entries(clock), field.pointer))
+    ]
+    if passed:
+        warnings.append(f"{passed[0]}: a date lies between the two days, and `attribution` lacks what was paid on it.")
+    if trade.contract.type == "script" and re.search(r"\bt\b", trade.contract.model_dump_json()):
+        warnings.append("/contract: `t` counts from each market's own day. For `attribution`, compare it with dates.")
+    return warnings
+
+
+def _mixed(old: markets.Market, new: markets.Market, fields: set[str]) -> markets.Market:
+    """The old market with these fields of the new. An asset that has changed its model takes only the spot."""
+
+    def mixed(before: Any, after: Any) -> Any:
+        if before is None or after is None:
+            return before
+        names = fields & vars(before).keys() & vars(after).keys()
+        changes = {name: getattr(after, name) for name in (names if type(before) is type(after) else names & _SPOTS)}
+        return before.model_copy(update=changes | ({"fx": mixed(before.fx, after.fx)} if "fx" in vars(before) else {}))
+
+    return old.model_copy(
+        update={
+            part: {name: mixed(each, getattr(new, part).get(name)) for name, each in getattr(old, part).items()}
+            for part in ("currencies", "assets")
+        }
+    )
+
+
+def _of_previous(error: FieldError) -> FieldError:
+    inside = error.pointer.removeprefix("/market") if error.pointer.startswith("/market") else ""
+    return error.model_copy(update={"pointer": f"/previous{inside}"})
