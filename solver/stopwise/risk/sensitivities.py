@@ -14,7 +14,7 @@ import numpy as np
 
 from stopwise.market.scenarios import pillars
 from stopwise.outputs.bumps import spot_bumps
-from stopwise.outputs.greeks import AIMS, wanted
+from stopwise.outputs.greeks import DEFAULT_TOLERANCE, wanted
 from stopwise.risk.sharing import Figure
 from stopwise.risk.trades import Revaluation
 from stopwise.spec import Estimate, GreekSettings, InvalidRequest
@@ -25,13 +25,13 @@ Key = tuple[Any, ...]
 """The field of `Risk`, and then a factor's name, with another's or a pillar's time where the field has those."""
 Sensitivities = dict[Key, Figure]
 
-_FORWARD_BUMP = {True: 1 / 8, False: 1 / 2}
+_FORWARD_BUMP = {True: 1 / 16, False: 1 / 2}
 """How many of the spot's deviations a bump moves the forward by: if solves can be refined, and if they are noisy."""
 _LEAST_DEVIATION = 1e-3
 """Of a log spot over the contract's life. It keeps a bump above rounding where nothing is random."""
 _LARGEST_BUMP = 1 / 4
 """Of a yield, per year, however short the contract. A curve or a surface runs on beyond it."""
-_HALVINGS, _SMALL_BIAS = 8, AIMS["delta"]
+_HALVINGS, _SMALL_BIAS = 8, DEFAULT_TOLERANCE / 2
 """A bump is halved at most so often, and not for a bias within this share of the derivative."""
 _FINER = 1 / 16
 """The share of the tolerance for bumped solves, where a grid has one axis and so gets there cheaply."""

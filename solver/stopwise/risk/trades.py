@@ -17,7 +17,7 @@ from stopwise.market.market import Market
 from stopwise.methods.choice import METHODS, candidates, narrowest
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Size
-from stopwise.methods.vanilla.deals import vanilla_of
+from stopwise.methods.vanilla.deals import Vanilla, vanilla_of
 from stopwise.methods.vanilla.options import HIGH, PRICE, TOLERANCE, Options, periods_of
 from stopwise.models import model_of
 from stopwise.outputs.report import interval_of, report
@@ -137,9 +137,9 @@ class Revaluation:
         return self.deal.tolerance(value) / min(_deviations(self.deal.solver.confidence), 2)
 
     @cached_property
-    def has_kernel(self) -> bool:
-        """Whether it is a plain call or put, which a kernel prices with no script."""
-        return self.result.solver.method != "regression" and vanilla_of(self._bare) is not None
+    def _vanilla(self) -> Vanilla | None:
+        """If it is a plain call or put, which a kernel prices with no script. Greeks by pillar hide that."""
+        return None if self.result.solver.method == "regression" else vanilla_of(self.deal) or vanilla_of(self._bare)
 
     @cached_property
     def refines_cheaply(self) -> bool:
@@ -150,7 +150,7 @@ class Revaluation:
     def value(self, key: Hashable, inputs: Callable[[], Any], share: float = 1.0) -> Figure:
         """To a share of the tolerance, where that is cheap. Trades on one underlying give one key to one market."""
         share = share if self.refines_cheaply else 1.0
-        if self.has_kernel and (found := self._by_kernel(key, inputs, share)):
+        if self._vanilla and (found := self._by_kernel(self._vanilla, key, inputs, share)):
             return found
         figure: Figure = self._solved(key, lambda: self._moved(self.underlying.kept(key, inputs), share))
         return figure
@@ -184,10 +184,9 @@ class Revaluation:
             raise found
         return found
 
-    def _by_kernel(self, key: Hashable, inputs: Callable[[], Any], share: float) -> Figure | None:
+    def _by_kernel(self, vanilla: Vanilla, key: Hashable, inputs: Callable[[], Any], share: float) -> Figure | None:
         """None if the kernel does not take this market, or does not reach the tolerance in it."""
-        vanilla, method = vanilla_of(self._bare), METHODS[self.result.solver.method]
-        assert vanilla
+        method = METHODS[self.result.solver.method]
         (_, _, terms, relative, american, _), quantity = vanilla
         terms = terms.copy()
         terms[0, TOLERANCE] *= share
@@ -196,8 +195,8 @@ class Revaluation:
             return None
         price, low, high = method.price_options(options)[0, PRICE : HIGH + 1].tolist()
         half_width = quantity * (high - low) / 2
-        return (quantity * price, half_width / 2) if half_width <= self._bare.tolerance(quantity * price) else None
+        return (quantity * price, half_width / 2) if half_width <= self.deal.tolerance(quantity * price) else None
 
     def _periods(self, inputs: Callable[[], Any]) -> tuple[float, Any]:
-        model: Any = model_of(self._bare.request, inputs(), self.deal.clock)
+        model: Any = model_of(self.deal.request, inputs(), self.deal.clock)
         return model.start.item(), periods_of(model)
