@@ -55,7 +55,10 @@ def spot_bumps(deal: Deal, today_alone: bool) -> list[float]:
     soonest_event = min((time for time in deal.event_times if time > 0), default=life)
     # A barrier that is watched soon bends the price on the scale of that time.
     years = min(life, 1.0 if deal.style == "perpetual" else life, max(25 * soonest_event, life / 16))
-    spots, deviations = np.abs(model.spots(model.start)), model.deviations(years) * (not today_alone)
+    spots, deviations = (
+        np.abs(model.spots(model.start)),
+        model.deviations(years) * (not today_alone) * _diffusive_share(deal, years),
+    )
     sizes = np.where(deviations > 0, np.maximum(_SPOT_BUMP * deviations, _FINEST * spots), _CERTAIN_BUMP * spots)
     sizes = np.minimum(sizes, _room_to_faces(deal) / 2.5)  # each is also taken twice
     return [size or 1e-4 for size in (np.minimum(sizes, 0.05 * spots) if model.positive else sizes).tolist()]
@@ -96,7 +99,18 @@ def _deviation(deal: Deal) -> float:
     model, life = deal.model, _life(deal)
     if isinstance(model, ShortRate) and isinstance(model, Diffusion):
         return float(model.envelope(life, 1.0)[1].max()) * life
-    return sqrt(model.log_moments(life)[1].max(initial=0) * life) if model.positive else 0.0
+    return (
+        sqrt(model.log_moments(life)[1].max(initial=0) * life) * _diffusive_share(deal, life) if model.positive else 0.0
+    )
+
+
+def _diffusive_share(deal: Deal, years: float) -> float:
+    """Of the deviation. On the paths that do not jump, the price bends on the scale of the diffusion alone."""
+    model = deal.model
+    if not (isinstance(model, Diffusion) and model.jumps):
+        return 1.0
+    variance = float(model.coefficients(0.0, years, [np.zeros(1)] * model.factors).covariance[0][0])
+    return sqrt(variance / model.log_moments(years)[1][0, 0]) if variance > 0 else 1.0
 
 
 def _room_to_singular(deal: Deal, pair: tuple[int, int]) -> float:

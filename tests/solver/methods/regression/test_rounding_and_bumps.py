@@ -14,6 +14,7 @@ from tests.solver.deals import (
     certain,
     european,
     hull_white,
+    merton,
     refusal,
     script,
     vanilla,
@@ -130,3 +131,11 @@ def test_delta_beside_a_moving_barrier():
 def test_a_feature_that_leaves_floating_point_is_refused():
     contract = basket("geometric", "put", 100, bermudan(1, 2), weights=[1e15, 0.5])
     assert "floating point" in refusal(black_scholes([100, 90]), contract)
+
+
+def test_delta_where_jumps_make_nearly_all_of_the_variance():
+    """No path that jumps pays, so this is Black's digital times the chance of no jump."""
+    model = merton(volatility=0.002, jump_intensity=0.5, jump_mean=-1, jump_volatility=0, rate=0)
+    forward = 100 * exp(0.5 * (1 - exp(-1)))
+    found = greeks(model, script(f"100 * (S > {forward * exp(0.002)})", european()), "delta")
+    assert_true(found.delta[0], exp(-0.5) * norm.pdf(1.001) / 0.002)

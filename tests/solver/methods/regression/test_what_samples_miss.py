@@ -48,3 +48,13 @@ def test_a_narrow_band_of_a_bond_has_a_bound():
 def test_a_european_that_is_cut_off_at_the_price_has_the_prices_error(seed):
     found = price(black_scholes(), vanilla("call", 70, american()), relative_tolerance=0.02, seed=seed).european
     assert abs(found.value - references.black_scholes("call", 100, 70, 0.2, 0.05, 1)) <= 4 * found.std_error
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_european_value_of_a_corridor_that_children_meet_and_paths_do_not(seed):
+    model = black_scholes([100] * 5, correlation=0.3)
+    contract = script("12 * (100 < prod(S ** 0.2) < 100.005)", on(0.1, 0.2, 0.3))
+    found = price(model, contract, seed=seed, tolerance=0.01).european
+    deviation = 0.2 * (0.44 * 0.3) ** 0.5
+    truth = 12 * np.exp(-0.015) * norm.pdf(0.009 / deviation) * 5e-5 / deviation
+    assert abs(found.value - truth) <= 4 * found.std_error

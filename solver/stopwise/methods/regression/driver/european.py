@@ -16,7 +16,7 @@ from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
 from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.primal import lower_bound
-from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs, task_count
+from stopwise.methods.regression.costs import PATHS_PER_REPLICATE, Costs, root_points, task_count
 from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
@@ -77,21 +77,30 @@ def european(
     finest = runs[-1].best
     assert finest
     biased = job.deal.model.longest_step or job.deal.errs_between_dates
-    hedged = _pooled([Bound.of(run.best.tally.european) for run in (runs[-1:] if biased else runs) if run.best])
+
+    def estimate(replicates: Array, samples: int) -> Bound:
+        """Too few samples meet a corridor to show their spread, so one more of them might have."""
+        found = Bound.of(replicates)
+        return Bound(found.value, hypot(found.std_error, runs[-1].setup.unseen.corridor / (samples * len(replicates))))
+
+    tallies = [run.best.tally for run in (runs[-1:] if biased else runs) if run.best]
+    hedged = _pooled([estimate(tally.european, PATHS_PER_REPLICATE) for tally in tallies])
     if biased and len(runs) == 1:
         # The time-step bias was measured for the price. Without early exercise it is only about the same.
         bias = holding.centre - finest.bracket.centre
         hedged = Bound(hedged.value + bias, hypot(hedged.std_error, bias / 2))
-    found = _pooled([hedged, Bound.of(first.values)]) if first else hedged
+    found = _pooled([hedged, estimate(first.values, root_points(first.points))]) if first else hedged
     forestalls = job.deal.windows and any(each.stops for each in job.deal.script.barriers)
     if job.deal.is_game or forestalls:  # certifying paths end where the opponent stops, or by exercise at a knock-out
         if not first:
             return None
-        found = Bound.of(first.values)
+        found = estimate(first.values, root_points(first.points))
     wanted = half_width / ndtri((1 + job.deal.solver.confidence) / 2)
     if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
         values = np.concatenate([each.values for each in more if each] or [np.zeros(0)])
-        found = _pooled([found, Bound.of(values)]) if len(values) >= _REPLICATES / 2 else found
+        found = (
+            _pooled([found, estimate(values, root_points(first.points))]) if len(values) >= _REPLICATES / 2 else found
+        )
     # More dates can only be worth more to the one who decides. What is cut off for that is the price's own noise.
     value = min(found.value, inf if job.deal.is_game else holding.centre)
     return Estimate(value=value + 0.0, std_error=hypot(found.std_error, found.value - value, runs[-1].rounding))
