@@ -81,6 +81,13 @@ def test_state_that_mostly_keeps_one_value_has_a_node_there():
     assert_holds(price(black_scholes(volatility=0.4), contract, relative_tolerance=0.01), exp(-0.05))
 
 
+def test_a_jump_in_the_state_errs_roughly_even_on_a_node():
+    events = [{"at": [0.25], "set": {"x": "S if S <= 100 else x"}}]
+    contract = script("x < 92 or x > 98.3", european(0.5), state={"x": 101}, events=events)
+    inside = np.diff(norm.cdf(np.log([0.92, 0.983]), -0.02, 0.2)).item()
+    assert_holds(price(black_scholes(100, 0.4, 0), contract, method="auto", confidence=0.9999), 1 - inside)
+
+
 @seeded
 @given(hump=st.floats(-0.6, 0.6), volatility=st.floats(0.005, 0.05), deviations=st.floats(-1, 1))
 def test_the_grid_follows_a_forward_that_comes_back(hump, volatility, deviations):

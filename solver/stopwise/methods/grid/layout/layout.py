@@ -21,7 +21,7 @@ from stopwise.methods.grid.layout.ratios import least_error, ratio_axes
 from stopwise.methods.grid.layout.roughness import boundary_levels_off, hardly_diffuses, hides_a_band, payoffs_cross
 from stopwise.methods.grid.layout.suitability import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.methods.grid.schemes.stencil import Stencil
-from stopwise.methods.grid.space.breakpoints import Gap, gaps, is_curved
+from stopwise.methods.grid.space.breakpoints import Gap, bends_along, gaps
 from stopwise.methods.grid.space.frame import Frame
 from stopwise.methods.grid.space.mesh import Axis, count_nodes
 from stopwise.methods.grid.space.state import (
@@ -147,7 +147,9 @@ class Layout:
         Curved formulas can spike between nodes, and so can a corner of several axes. On one axis every level between
         nodes is found, but a price of 0 may lie wholly beyond the edge.
         """
-        curved = any(is_curved(each.root) for each in self.deal.script.formulas())
+        curved = any(
+            bends_along(each.root, [state.row for state in self.states]) for each in self.deal.script.formulas()
+        )
         return curved or (self.astray and (len(self.axes) > 1 or not value))
 
     @property
@@ -244,14 +246,16 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
         )
     if ridges_astray and model.assets > 1 and frame.deviations.max() >= 1:  # grids then agree, and are all too low
         raise invalid("/solver/method", "Over so wide a law, a grid needs nodes on every ridge where one may exercise")
-    if ridges_astray or any(reads(node, continuous) for node in jumps_astray) or hardly_diffuses(frame, kinks):
+    # No cell is averaged along the state, so a jump there errs by a cell's width even on a node.
+    jumps_in_state = any(gap.jumps and reads(gap.node, continuous) for gap in every_gap.values())
+    if ridges_astray or jumps_in_state or hardly_diffuses(frame, kinks):
         regularity = Regularity.ROUGH
     elif jumps_astray or frame.certain.any() or deal.is_game or (deal.dividend_times and script.barriers) or coarse:
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
-    least_grids = 4 if jumps_astray or ridges_astray or crossing else 3
+    least_grids = 4 if jumps_astray or jumps_in_state or ridges_astray or crossing else 3
     if states and regularity is Regularity.SMOOTH and (model.jumps or len(axes) == MOST_AXES):
         # A doubling costs 16 times here, and three of them start where interpolation on a few nodes errs wildly.
         regularity, least_grids = Regularity.CLOSE, 4

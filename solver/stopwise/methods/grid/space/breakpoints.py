@@ -178,6 +178,12 @@ def is_curved(node: Node) -> bool:
     return node.random and any(map(_bends, node.walk()))
 
 
+def bends_along(root: Node, continuous: list[int]) -> bool:
+    """Whether it is curved in the market or in continuous state. A product with a flag or a lag's discount is not."""
+    products = (part for part in root.walk() if _bends(part))
+    return any(all(varies(arg, continuous) for arg in part.args if arg.random) for part in products)
+
+
 def _bends(node: Node) -> bool:
     moving = [arg.random and not is_truth(arg) for arg in node.args]
     return all(moving) if node.op == "*" else moving[1] if node.op == "/" else node.op in ("**", "exp") and any(moving)
