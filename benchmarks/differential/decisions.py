@@ -285,10 +285,14 @@ def perpetuals(rng):
     market = markets.Market(model | {"dividend_yield": pick(rng, 0.0, between(rng, 0, 0.15))}, every, laws.Shares)
     times = every * np.arange(1, int(16 / (model["rate"] * every)))
 
-    def value(law):
+    def held(law):
         spot, *inputs, paid = (law.model[name] for name in ("spot", "volatility", "rate", "dividend_yield"))
-        return max(references.induction(references.put(100), spot, *inputs, times, paid, points=2**13), 100 - spot)
+        return references.induction(references.put(100), spot, *inputs, times, paid, points=2**13)
 
+    # Today's decision stays as it is, so that no difference is taken across its kink.
+    if abs(gain := held(market.law(market.model)) - (100 - model["spot"])) < 0.01:
+        raise laws.UnknownError("Today's decision is too close to call")
+    value = held if gain > 0 else lambda law: 100 - law.model["spot"]
     return exact(market, vanilla("put", 100, perpetual(every)), value, 100, every, 1e-5)
 
 
