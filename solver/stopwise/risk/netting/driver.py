@@ -7,11 +7,12 @@ import pickle
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice
 from math import ceil, log2
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+from uuid import UUID, uuid4
 
 import numpy as np
 
@@ -113,11 +114,35 @@ def netting_sets(
             advance(name, rounds, list(islice(results, len(tasks))))
 
 
-@dataclass(frozen=True)
-class Built:
-    """A set's trades in one market, solved. They stay pickled, so the process that hands out tasks loads no kernel."""
+class Sealed:
+    """Solved trades. Between processes they stay pickled, so that the one that hands out tasks loads no kernel."""
 
-    packed: tuple[bytes, ...]
+    def __init__(self, holdings: list[Holding] | bytes) -> None:
+        self._holdings = holdings
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sealed, (self._holdings if isinstance(self._holdings, bytes) else pickle.dumps(self._holdings),)
+
+    def opened(self) -> list[Holding]:
+        return pickle.loads(self._holdings) if isinstance(self._holdings, bytes) else self._holdings
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What a worker makes a `Book` of. It knows one that it has made already by the key."""
+
+    market: Market = field(compare=False)
+    terms: Terms = field(compare=False)
+    parts: list[Sealed] = field(compare=False)
+    new: list[str] = field(compare=False)
+    level: int = field(compare=False)
+    key: UUID = field(default_factory=uuid4)
+
+
+class Built(NamedTuple):
+    """A set's trades, solved in one market."""
+
+    packed: Packed
     ids: list[str]
     left_out: dict[str, str]
     factors: set[str]
@@ -163,8 +188,8 @@ class _Set:
         left_out = {id: why for _, faults in results for id, why in faults.items()}
         kept = [trade for trade in self.trades if trade.id not in left_out]
         factors = {name for trade in kept for name in (*trade.on, market.currency_of(trade))}
-        head = pickle.dumps((market, self.terms, self.given.new_trades, level))
-        return Built((head, *(packed for packed, _ in results)), [trade.id for trade in kept], left_out, factors)
+        packed = Packed(market, self.terms, [part for part, _ in results], self.given.new_trades, level)
+        return Built(packed, [trade.id for trade in kept], left_out, factors)
 
     def _sampled(self, built: Built, figures: Figures, batches: int) -> Rounds[bool]:
         """Up to so many batches. Returns whether there was time for all."""
@@ -286,19 +311,19 @@ def _parts(trades: list[Trade]) -> Iterator[list[Trade]]:
     yield part
 
 
-def _solved(builder: Builder, trades: list[Trade]) -> tuple[bytes, dict[str, str]]:
+def _solved(builder: Builder, trades: list[Trade]) -> tuple[Sealed, dict[str, str]]:
     found = builder.holdings(trades)
     faults = {trade.id: each for trade, each in zip(trades, found, strict=True) if isinstance(each, str)}
-    return pickle.dumps([each for each in found if isinstance(each, Holding)]), faults
+    return Sealed([each for each in found if isinstance(each, Holding)]), faults
 
 
 @lru_cache(maxsize=_AT_ONCE)
-def _book(packed: tuple[bytes, ...]) -> Book:
-    (market, terms, new, level), *parts = map(pickle.loads, packed)
-    return Book(market, terms, [holding for part in parts for holding in part], new, level)
+def _book(packed: Packed) -> Book:
+    holdings = [holding for part in packed.parts for holding in part.opened()]
+    return Book(packed.market, packed.terms, holdings, packed.new, packed.level)
 
 
-def _tallies(packed: tuple[bytes, ...], seed: int, number: int) -> tuple[int, list[Tally]]:
+def _tallies(packed: Packed, seed: int, number: int) -> tuple[int, list[Tally]]:
     book = _book(packed)
     batch = Batch(seed, number, book.points)
     return batch.paths, book.tallies(batch, both=not number % _CHECKED)

@@ -1,8 +1,8 @@
 """Standard normals whose broad shapes in time are randomised Sobol points.
 
-Plain normals are drawn for every step, and their components along a Brownian motion's leading Karhunen-Loève functions
-are replaced. That keeps their law, whatever the steps. A batch takes the next points of one sequence under each of
-`REPLICATES` independent digital shifts, so more batches make each replicate a finer rule.
+Plain normals are drawn for every step, in antithetic pairs, and their components along a Brownian motion's leading
+Karhunen-Loève functions are replaced. That keeps their law, whatever the steps. A batch takes the next points of one
+sequence under each of `REPLICATES` independent digital shifts, so more batches make each replicate a finer rule.
 """
 
 from typing import NamedTuple
@@ -38,7 +38,9 @@ class Batch(NamedTuple):
     def normals(self, times: Array, rows: int, leading: int) -> Array:
         """[step, row, path]. Only so many leading rows get Sobol points."""
         steps, rng = len(times) - 1, stream(self.seed, OUTPUTS, _PLAIN, self.number)
-        normals = rng.standard_normal((steps, rows, self.paths), np.float32)
+        normals = np.empty((steps, rows, self.paths), np.float32)
+        normals[..., ::2] = half = rng.standard_normal((steps, rows, self.paths // 2), np.float32)
+        np.negative(half, out=normals[..., 1::2])
         if steps and leading:
             shapes = _shapes(times, max(_COORDINATES // leading, 1))
             even = self._sobol(shapes.shape[1] * leading).reshape(-1, leading, self.paths)
