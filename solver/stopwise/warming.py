@@ -26,6 +26,7 @@ class _NotCompiled(BaseException):
 def warm_up() -> None:
     """In this process."""
     prepare_rules()
+    import_module("scipy.stats.qmc")  # for a netting set's points; it takes longer to load than a small set to value
     for name in _SAMPLES:
         _price(name)
 

@@ -58,10 +58,14 @@ def _trades(data: File, options: BookOptions) -> Iterator[Trade | UnreadTrade]:
 
     for row in read_csv(data, options, check_count, root=trade_type()):
         labels = {name: label for name, label in row.labels.items() if squash(name) != "quantity"}
-        position = {"id": row.id, "labels": {name: label for name, label in labels.items() if label != ""}}
+        position: dict[str, Any] = {
+            "id": row.id,
+            "labels": {name: label for name, label in labels.items() if label != ""},
+        }
         try:
             yield _trade(row, position, has_quantity=len(labels) < len(row.labels))
         except InvalidRequest as error:
+            position["netting_set"] = json.loads(row.text or "{}").get("netting_set")
             yield parse(UnreadTrade, position | {"errors": error.errors[:MAX_ERRORS]})
 
 

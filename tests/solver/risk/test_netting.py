@@ -296,3 +296,11 @@ def test_a_set_has_the_same_bits_on_any_executor_and_beside_any_other_set():
     given["netting_sets"] = {"B": {"hazard_rate": 0.1}} | given["netting_sets"]
     assert stopwise.price_portfolio(given, Elsewhere(), stages.append).netting_sets["A"] == alone
     assert (stages[-1].stage, stages[-1].total) == ("exposure", 2)
+
+
+def test_a_table_of_trades_names_their_sets_and_no_bad_row_drops_out_unseen():
+    rows = ["id,netting_set,on,contract.type,contract.strike,contract.expiry", "good,A,S,forward,100,2"]
+    rows += ["invalid,A,S,forward,100,", "unreadable,A,S,forward,much,2"]
+    found = stopwise.price_portfolio(request([], [1], STILL) | {"trades": "\n".join(rows).encode()}).netting_sets["A"]
+    assert_near(found.cva, LOSS * call(100, 1))
+    assert list(found.left_out) == ["invalid", "unreadable"]

@@ -87,8 +87,9 @@ def netting_sets(
     for trade in request.trades:
         if isinstance(trade, Trade) and trade.id not in failed:
             trades[trade.netting_set].append(trade)
-        else:
-            left_out[trade.netting_set][trade.id] = failed[trade.id]
+        else:  # what could not be read may have been the name of its set
+            for name in [trade.netting_set] if trade.netting_set or isinstance(trade, Trade) else request.netting_sets:
+                left_out[name][trade.id] = failed[trade.id]
     names = request.netting_sets
     waiting = ((name, _Set(name, request, market, trades[name], left_out[name]).rounds()) for name in names)
     running: dict[str, tuple[Rounds[NettingSetResult], list[Task]]] = {}
