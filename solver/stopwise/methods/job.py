@@ -36,7 +36,7 @@ class Job:
             when_slow()
         if self.on_progress:
             self.on_progress(self._progress(stage))
-        results = self.executor.map(tasks, self.began + overtime * self.deal.request.solver.max_seconds)
+        results = self.executor.map(tasks, self.began + overtime * self.deal.solver.max_seconds)
         self.out_of_time |= len(results) < len(tasks)
         return results
 
@@ -46,7 +46,7 @@ class Job:
         return results[0]
 
     def too_little_time(self) -> InvalidRequest:
-        seconds = self.deal.request.solver.max_seconds
+        seconds = self.deal.solver.max_seconds
         return invalid("/solver/max_seconds", f"max_seconds, {seconds:g}, passed before there was any interval")
 
     def _progress(self, stage: Stage) -> Progress:

@@ -21,21 +21,17 @@ from stopwise.methods.grid.layout.layout import Layout
 from stopwise.methods.grid.outputs.exercise import exercise_report
 from stopwise.methods.grid.outputs.greeks import GridGreeks
 from stopwise.methods.grid.progress import Progress
+from stopwise.methods.regression.forecast import forecast_seconds
 from stopwise.numerics.limits import ROUNDING, Limit, Regularity, limit
 from stopwise.outputs import greeks
 from stopwise.outputs.inventory import as_greeks
 from stopwise.outputs.report import Enclosure, Valuation
-from stopwise.problem.deal import DEFAULT_RELATIVE_TOLERANCE, Deal
+from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, invalid
 from stopwise.spec.theory import GridBound, Theory
 
 _HANDOVER_SECONDS = 3.0
 """Under `auto`, an irregular grid that would nominally take longer to converge leaves the deal to regression."""
-_REGRESSION_SECONDS, _TYPICAL_PRICE = (0.15, 2.0), 0.1
-"""What regression takes on two or three axes at the default tolerance, for a price of this share of the spot: with
-exact steps, and with a bias to measure. The second is set high, since the grid's Greeks are then far finer."""
-_TYPICAL_DATES = 48
-"""Beyond so many dates, an inventory's regression slows in proportion to them."""
 _MOST_SHIFTED_FORWARDS = 24
 """With more forwards, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
 _ON_A_RIDGE = 0.01
@@ -83,12 +79,9 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         values = np.array([reading.holding[0] for reading in readings])
         holding = limit(values[-4:], layout.regularity)
         holding = holding._replace(error=max(holding.error, layout.least_error(level) * abs(holding.value)))
-        if np.ptp(values) <= ROUNDING * abs(values[-1]) and not (
-            readings[-1].ended or len(layout.dates) == 1 or layout.frame.certain.all()
-        ):
-            if (
-                layout.may_hide(values[-1]) and not variant
-            ):  # grids that see nothing agree, so their agreement shows nothing
+        certain = readings[-1].ended or len(layout.dates) == 1 or layout.frame.certain.all()
+        if np.ptp(values) <= ROUNDING * abs(values[-1]) and not certain:  # grids that see nothing agree too
+            if layout.may_hide(values[-1]) and not variant:
                 return
             holding = holding._replace(error=holding.error + BEYOND_THE_SEARCH * deal.scale)
         enclosure, exercised = _decided(deal, holding, readings[-1])
@@ -108,20 +101,9 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
 
 
 def _regression_is_faster(layout: Layout, level: int) -> bool:
-    """Under `auto`. On dates alone and with exact steps, its time is short and grows as 1 / tolerance².
-
-    On several assets it is still fairly short with time steps or a continuous barrier, though not with both. It is not
-    short under continuous exercise, on a random variance, or under jumps, which its martingale hedges poorly.
-    """
-    deal, typical = layout.deal, _TYPICAL_PRICE * layout.deal.scale
-    biases = bool(deal.model.longest_step) + bool(deal.grid_order)
-    most_biases = 1 if deal.model.assets > 1 else 0
-    suited = len(layout.axes) > 1 and biases <= most_biases and not (deal.windows or layout.frame.model.jumps)
-    if deal.solver.method != "auto" or not suited:
-        return False
-    tighter = DEFAULT_RELATIVE_TOLERANCE * typical / deal.tolerance(typical)
-    dates = max(len(deal.decisions) / _TYPICAL_DATES, 1) if deal.script.inventory else 1
-    return seconds(layout, level) > dates * _REGRESSION_SECONDS[biases] * max(tighter, 1) ** 2
+    """Under `auto`. On one axis it never is."""
+    deal = layout.deal
+    return deal.solver.method == "auto" and len(layout.axes) > 1 and seconds(layout, level) > forecast_seconds(deal)
 
 
 def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:
