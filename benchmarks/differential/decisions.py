@@ -201,7 +201,10 @@ def americans(rng):
         if forgone < earned < 0 or abs(rate - paid) > 5 * deviation or deviation < 1e-5:
             raise laws.UnknownError("QuantLib's engine needs one boundary, and more variance than drift")
         rate, paid = (each if abs(each) > 1e-12 else 0.0 for each in (rate, paid))
-        return law.unit * strike * references.american(right, spot / strike, 1.0, deviation, rate, 365, paid)
+        try:
+            return law.unit * strike * references.american(right, spot / strike, 1.0, deviation, rate, 365, paid)
+        except RuntimeError as error:
+            raise laws.UnknownError("QuantLib's quadrature failed") from error
 
     more = {"european": lambda law: law.unit * payoff.value(law, years)[0]}
     more["methods"] = "auto", "grid", "grid", "regression", *["boundary"] * 2 * (market.name == "S")

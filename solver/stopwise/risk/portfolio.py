@@ -21,6 +21,7 @@ from stopwise.risk.attribution import Split, Steps, attribution_of
 from stopwise.risk.netting.driver import check_netting, netting_sets
 from stopwise.risk.positions import Outcome, Settings, Unit, advance
 from stopwise.risk.sensitivities import risk_of
+from stopwise.risk.sharing import Figure
 from stopwise.risk.totals import Sums
 from stopwise.risk.trades import Work
 from stopwise.risk.underlyings import Underlying, moves_by_factor
@@ -102,6 +103,8 @@ class _Run:
         self.market, self.ids = Market.of(request), [each.id for each in request.scenarios]
         self.moves = moves_by_factor(request.scenarios, self.market)
         check_netting(request, self.market)
+        self.prices = dict[str, Figure]()
+        """Of the trades in netting sets."""
         self.failed, self.of_sets = dict[str, str](), list[str]()
         """Why each trade has no price; and warnings of the netting sets that fell short."""
         self.settings = Settings(
@@ -169,6 +172,7 @@ class _Run:
         totals = [self.total, *([] if label is None else [self.groups[_name(group)]])]
         if isinstance(outcome, Unit):
             assert isinstance(trade, Trade)
+            self.prices |= {trade.id: outcome.price} if trade.netting_set else {}
             if result := self._position(place, trade, outcome, totals):
                 return self._with_split(place, trade, result, split, totals) if split else result
             outcome = [FieldError(pointer="/quantity", detail="This position's figures leave floating point")]
@@ -187,7 +191,9 @@ class _Run:
         if not self.request.exposure:
             return {}
         deadline = time.monotonic() + OVERTIME * self.request.solver.max_seconds
-        found = netting_sets(self.request, self.market, self.failed, self.executor, deadline, self._report_sets)
+        found = netting_sets(
+            self.request, self.market, self.prices, self.failed, self.executor, deadline, self._report_sets
+        )
         for name in self.request.netting_sets:
             if name not in found:
                 self.of_sets.append(f"Netting set {name} has no figures: max_seconds ran out.")

@@ -47,7 +47,7 @@ def _trades(result: Document) -> Rows:
 
 
 def _totals(result: Document) -> Rows:
-    header = ["group", "positions", "left_out", *(each for name in _TOTALS for each in (name, f"{name}.std_error"))]
+    header = ["group", "positions", "left_out", *_with_errors(_TOTALS)]
     return header, (
         [group, each["positions"], len(each["left_out"]), *(part for name in _TOTALS for part in _parts(each[name]))]
         for group, each in _groups(result)
@@ -104,6 +104,42 @@ def _split_rows(holder: Document) -> Iterator[list[Any]]:
     return ([part, *_parts(estimate)] for part, estimate in (holder.get("attribution") or {}).items())
 
 
+def _netting_sets(result: Document) -> Rows:
+    figures = ("value", "cva", "dva")
+    return ["netting_set", "left_out", *_with_errors(figures)], (
+        [name, len(each["left_out"]), *(part for figure in figures for part in _parts(each[figure]))]
+        for name, each in result["netting_sets"].items()
+    )
+
+
+def _exposure(result: Document) -> Rows:
+    means = ("discounted_positive", "discounted_negative")
+    return ["netting_set", "time", *_with_errors([*means, "quantile"])], (
+        [
+            name,
+            date["time"],
+            *_parts(date[means[0]]),
+            *_parts(date[means[1]]),
+            date["quantile"],
+            date["quantile_std_error"],
+        ]
+        for name, each in result["netting_sets"].items()
+        for date in each["exposure"]["dates"]
+    )
+
+
+def _trade_cva(result: Document) -> Rows:
+    return ["netting_set", "id", *_with_errors(["cva", "incremental_cva"])], (
+        [name, id, *_parts(share), *_parts(each["incremental_cva"].get(id))]
+        for name, each in result["netting_sets"].items()
+        for id, share in each["cva_by_trade"].items()
+    )
+
+
+def _with_errors(names: Iterable[str]) -> list[str]:
+    return [each for name in names for each in (name, f"{name}.std_error")]
+
+
 TABLES: dict[str, Callable[[Document], Rows]] = {
     "trades": _trades,
     "totals": _totals,
@@ -113,4 +149,7 @@ TABLES: dict[str, Callable[[Document], Rows]] = {
     "pnl": _pnl,
     "attribution": _attribution,
     "trade_attribution": _trade_attribution,
+    "netting_sets": _netting_sets,
+    "exposure": _exposure,
+    "trade_cva": _trade_cva,
 }

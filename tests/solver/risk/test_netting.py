@@ -304,3 +304,34 @@ def test_a_table_of_trades_names_their_sets_and_no_bad_row_drops_out_unseen():
     found = stopwise.price_portfolio(request([], [1], STILL) | {"trades": "\n".join(rows).encode()}).netting_sets["A"]
     assert_near(found.cva, LOSS * call(100, 1))
     assert list(found.left_out) == ["invalid", "unreadable"]
+
+
+def test_the_figures_go_to_tables():
+    result = stopwise.price_portfolio(request([FORWARD], [0.5, 1], STILL, {"new_trades": ["0"]}))
+    found = result.netting_sets["A"]
+    assert result.columns("netting_sets")["cva"] == [found.cva.value]
+    assert result.columns("exposure")["quantile"] == [date.quantile for date in found.exposure.dates]
+    assert result.columns("trade_cva")["incremental_cva"] == pytest.approx([found.cva.value])
+
+
+def test_a_set_with_no_trade_left_is_worth_nothing():
+    found = netted([trade(vanilla("put", 100, bermudan() | {"rights": 2}), "S")], [1], {**STILL, "assets": {}})
+    assert (found.cva.value, list(found.left_out)) == (0, ["0"])
+
+
+def test_a_value_that_lies_in_paths_that_were_not_drawn_is_in_the_error():
+    result = stopwise.price_portfolio(request([trade(script("1e6 * (S > 300)", on(0.9, 1)), "S")], [0.95], STILL))
+    (date,) = result.netting_sets["A"].exposure.dates
+    truth = 1e6 * (call(299.99, 1) - call(300.01, 1)) / 0.02 - 1e6 * (call(299.99, 0.9) - call(300.01, 0.9)) / 0.02
+    assert abs(date.discounted_positive.value - truth) <= 4 * date.discounted_positive.std_error
+
+
+def test_a_fit_that_misses_the_trades_own_price_has_that_in_its_error(monkeypatch):
+    """Both grids share the fault, so their difference does not show it."""
+    from stopwise.methods.grid.outputs.values import GridValues
+
+    exact = GridValues.continuation
+    monkeypatch.setattr(GridValues, "continuation", lambda *given: 1.1 * exact(*given))
+    found = netted([trade(script("max(S - 100, 0)", european(2)), "S")], [1], STILL)
+    assert_near(found.cva, LOSS * call(100, 2), sharp=0.2)
+    assert not found.converged

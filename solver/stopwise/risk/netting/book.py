@@ -14,7 +14,7 @@ from stopwise.market.market import Market
 from stopwise.risk.netting.europeans import European
 from stopwise.risk.netting.flows import Bonds, Flows, Ladder
 from stopwise.risk.netting.holdings import Holding, Linear
-from stopwise.risk.netting.joint import Joint, Paths, Simulation
+from stopwise.risk.netting.joint import Joint, Paths, Simulation, places
 from stopwise.risk.netting.normals import REPLICATES, Batch
 from stopwise.risk.netting.tally import Tally, Terms, by_replicate, window
 from stopwise.risk.netting.walking import Walker
@@ -44,7 +44,7 @@ class Book:
         )
         groups = defaultdict[tuple[str, Accrual, int | None], dict[int, Flows]](dict)
         self._entered = dict[int, Flows]()
-        for place, (_, quantity, _, currency, valuer, _) in enumerate(holdings):
+        for place, (_, quantity, _, currency, valuer, *_) in enumerate(holdings):
             if isinstance(valuer, Linear):
                 for name, flows in valuer.flows.items():  # a new trade's values are needed apart
                     key = name, valuer.spread, place if place in self.new else None
@@ -108,8 +108,14 @@ class Book:
         gaussian, apart = self.simulations[0].gaussian, len(self._moments) + len(self._instants) // 2
         coupons = sum(len(ladder.fixing_times) for *_, ladder in self._ladders)
         per_path = len(gaussian.times) * gaussian.rows + apart * len(self.times) + coupons
-        most = np.clip(_BATCH_VALUES // (REPLICATES * per_path), _FEWEST_POINTS, _MOST_POINTS)
+        most = np.clip(_BATCH_VALUES // (REPLICATES * max(per_path, 1)), _FEWEST_POINTS, _MOST_POINTS)
         return 1 << int(np.log2(most))
+
+    @cached_property
+    def missed(self) -> Array:
+        """[time]: what the value functions miss of today's prices, over the trades that may still be alive."""
+        walked = [(each.missed, each.fine.deal.horizon) for each in self.holdings if isinstance(each.fine, Walker)]
+        return np.asarray(sum((missed * (self.times < end) for missed, end in walked), np.zeros(len(self.times))))
 
     def tallies(self, batch: Batch, both: bool) -> list[Tally]:
         """The finer one; and if `both` and it is not exact, the coarser."""
@@ -181,7 +187,8 @@ class Book:
             today=np.array(values[0, 0]),
             exposure=parts,
             chances=np.array([exposure > 0, exposure < 0]).mean(2),
-            deviations=discounted.std(1),
+            sizes=np.sqrt(np.square(discounted).mean(1)),
+            missed=self.missed[places(self.times, [0.0, *terms.dates])],
             quantiles=np.quantile(exposure, [low, terms.level, high], axis=1, method="median_unbiased").T,
             shares=shares,
             increments=increments,

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice
-from math import ceil, log2
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID, uuid4
 
@@ -27,6 +26,7 @@ from stopwise.risk.netting.holdings import Builder, Holding
 from stopwise.risk.netting.joint import check_correlations, needed_currencies
 from stopwise.risk.netting.normals import Batch
 from stopwise.risk.netting.tally import Tally, Terms
+from stopwise.risk.sharing import Figure
 from stopwise.spec import Estimate, InvalidRequest, invalid
 from stopwise.spec.netting import Credit, CvaRisk, NettingSetResult, NettingSettings
 from stopwise.spec.portfolios import PortfolioRequest, Trade
@@ -41,8 +41,10 @@ _CHECKED = 4
 _MOST_GROWTH = 4
 """Of the batches, in one round. Their number stays a power of 2, at which Sobol's points are most even."""
 _MOST_BATCHES, _FINEST_LEVEL = 1 << 12, 2
+_MOST_EMPTY = 16
+"""Batches with no exposure on any path, after which a set whose value today is unexplained is given up."""
 _SMALL = 0.01
-"""A CVA below this share of what an exposure of one deviation would give has the tolerance of that."""
+"""A CVA below this share of what the exposure's root mean square would give has the tolerance of that."""
 _BUMPS = {"spot": 0.005, "rate": 0.0005}
 
 Result = TypeVar("Result")
@@ -59,7 +61,7 @@ def check_netting(request: PortfolioRequest, market: Market) -> None:
     if not request.exposure:
         return
     for name in request.netting_sets:
-        _Set(name, request, market, [], {})
+        _Set(name, request, market, [], {}, {})
     assets, currencies = set[str](), set[str]()
     for trade in request.trades:
         with suppress(InvalidRequest):  # the trade fails alone
@@ -77,12 +79,13 @@ def check_netting(request: PortfolioRequest, market: Market) -> None:
 def netting_sets(
     request: PortfolioRequest,
     market: Market,
+    prices: Mapping[str, Figure],
     failed: Mapping[str, str],
     executor: Executor,
     deadline: float,
     on_progress: Callable[[int], None],
 ) -> dict[str, NettingSetResult]:
-    """`failed` has why each trade has no price. A set for which time runs out before any figure is missing."""
+    """By id, each trade has its price alone or why it `failed`. A set that time leaves with no figures is missing."""
     trades, left_out = defaultdict[str | None, list[Trade]](list), defaultdict[str | None, dict[str, str]](dict)
     for trade in request.trades:
         if isinstance(trade, Trade) and trade.id not in failed:
@@ -91,7 +94,7 @@ def netting_sets(
             for name in [trade.netting_set] if trade.netting_set or isinstance(trade, Trade) else request.netting_sets:
                 left_out[name][trade.id] = failed[trade.id]
     names = request.netting_sets
-    waiting = ((name, _Set(name, request, market, trades[name], left_out[name]).rounds()) for name in names)
+    waiting = ((name, _Set(name, request, market, trades[name], prices, left_out[name]).rounds()) for name in names)
     running: dict[str, tuple[Rounds[NettingSetResult], list[Task]]] = {}
     found: dict[str, NettingSetResult] = {}
 
@@ -152,11 +155,17 @@ class Built(NamedTuple):
 
 class _Set:
     def __init__(
-        self, name: str, request: PortfolioRequest, market: Market, trades: list[Trade], left_out: dict[str, str]
+        self,
+        name: str,
+        request: PortfolioRequest,
+        market: Market,
+        trades: list[Trade],
+        prices: Mapping[str, Figure],
+        left_out: dict[str, str],
     ) -> None:
         assert request.exposure
         self.given, self.settings, self.solver = request.netting_sets[name], request.exposure, request.solver
-        self.market, self.trades, self.left_out = market, trades, left_out
+        self.market, self.trades, self.prices, self.left_out = market, trades, prices, left_out
         self.pointer = "/netting_sets/" + name.replace("~", "~0").replace("/", "~1")
         dates = _dates(self.settings, market)
         losses = _losses(self.given, dates, market, self.pointer)
@@ -183,7 +192,8 @@ class _Set:
 
     def _built(self, market: Market, level: int) -> Rounds[Built]:
         builder = Builder(self.market, market, self.solver, tuple(self.terms.times.tolist()), level)
-        tasks: list[Task] = [partial(_solved, builder, part) for part in _parts(self.trades)]
+        prices, parts = self.prices if market is self.market else {}, _parts(self.trades)
+        tasks: list[Task] = [partial(_solved, builder, part, [prices.get(each.id) for each in part]) for part in parts]
         if len(results := (yield tasks)) < len(tasks):
             raise OutOfTimeError
         left_out = {id: why for _, faults in results for id, why in faults.items()}
@@ -202,7 +212,7 @@ class _Set:
         return figures.batches == batches
 
     def _aim(self, figures: Figures) -> float:
-        cva, scale = figures.adjustment(0, self.terms.losses).value, self.terms.losses @ figures.mean.deviations
+        cva, scale = figures.adjustment(0, self.terms.losses).value, self.terms.losses @ figures.mean.sizes
         rounding = ROUNDING * np.abs(figures.mean.shares.mean(1)).sum()  # of trades that cancel
         return float(max(self.settings.relative_tolerance * max(cva, _SMALL * scale), rounding))
 
@@ -210,14 +220,15 @@ class _Set:
         """Adds batches until the tolerance is met. Returns whether a finer level is needed instead."""
         losses = self.terms.losses
         while (error := figures.adjustment(0, losses).std_error) > (aim := self._aim(figures)):
-            bias, noise = (
-                abs(np.mean(losses @ figures.bias.exposure[0])),
-                sampling_error(losses @ figures.mean.exposure[0]),
-            )
+            mean = figures.mean
+            bias = np.hypot(np.mean(losses @ figures.bias.exposure[0]), losses @ (mean.chances[0] * mean.missed[1:]))
+            noise = sampling_error(losses @ mean.exposure[0])
+            if not mean.chances.any() and figures.batches >= _MOST_EMPTY:
+                break
             if bias > aim / np.sqrt(2) and (may_be_finer or noise < bias / 2):
                 return may_be_finer
             # Such points err as about the number of batches to the power -3/4.
-            growth = min(1 << max(ceil(4 / 3 * log2(error / aim)), 1), _MOST_GROWTH)
+            growth = 2 if error < 2**0.75 * aim else _MOST_GROWTH
             if figures.batches >= _MOST_BATCHES or not (
                 yield from self._sampled(built, figures, growth * figures.batches)
             ):
@@ -312,8 +323,8 @@ def _parts(trades: list[Trade]) -> Iterator[list[Trade]]:
     yield part
 
 
-def _solved(builder: Builder, trades: list[Trade]) -> tuple[Sealed, dict[str, str]]:
-    found = builder.holdings(trades)
+def _solved(builder: Builder, trades: list[Trade], prices: list[Figure | None]) -> tuple[Sealed, dict[str, str]]:
+    found = builder.holdings(trades, prices)
     faults = {trade.id: each for trade, each in zip(trades, found, strict=True) if isinstance(each, str)}
     return Sealed([each for each in found if isinstance(each, Holding)]), faults
 

@@ -12,7 +12,7 @@ from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, ExposureDate
 
 ROUNDING = 1e-6
-"""Of a figure, as a share of the exposure's deviation: the core is in float32, and bonds are interpolated."""
+"""Of a figure, as a share of the exposure's size: the core is in float32, and bonds are interpolated."""
 _FEW = 10
 """With fewer paths of one sign than this, their spread says nothing of what lies beyond them."""
 
@@ -52,12 +52,19 @@ class Figures:
 
     @property
     def today_error(self) -> float:
-        return float(np.hypot(self.bias.today, ROUNDING * self.mean.deviations.max()))
+        mean = self.mean
+        return float(np.hypot.reduce([self.bias.today, mean.missed[0], ROUNDING * mean.sizes.max()]))
 
     def unseen(self) -> Array:
-        """[positive or negative, date]: for rounding; and for a sign that is seldom seen, one more path's worth."""
+        """[positive or negative, date]: for rounding, for what is `missed`, and for a sign that is seldom seen.
+
+        That sign may have one more path, at the largest size of any date. Where no path shows any exposure
+        at all, today's value may lie wholly in those that were not drawn.
+        """
         mean = self.mean
-        return np.asarray(mean.deviations * (ROUNDING + (mean.chances * self.paths < _FEW) / self.paths))
+        seldom = (mean.chances * self.paths < _FEW) * mean.sizes.max() / self.paths
+        wholly = 0.0 if mean.chances.any() or self.terms.collateral else np.maximum([[mean.today], [-mean.today]], 0)
+        return np.asarray(ROUNDING * mean.sizes + seldom + wholly + mean.chances * mean.missed[1:])
 
     def adjustment(self, side: int, losses: Array) -> Estimate:
         """Σ losses x the discounted exposure of one sign: 0 is the positive, and 1 the negative."""
@@ -70,7 +77,9 @@ class Figures:
         slopes = (mean.quantiles[:, 2] - mean.quantiles[:, 0]) / (high - low)
         # Each batch has its own quantile, whose level may be off by one of its paths however many batches there are.
         noise = slopes * np.hypot(sqrt(level * (1 - level) / self.paths), 0.5 / self.batch_paths)
-        spreads = np.hypot.reduce([noise, bias.quantiles[:, 1], ROUNDING * np.abs(mean.quantiles[:, 1])])
+        spreads = np.hypot.reduce(
+            [noise, bias.quantiles[:, 1], mean.missed[1:], ROUNDING * np.abs(mean.quantiles[:, 1])]
+        )
         dates = [
             ExposureDate(
                 time=time,

@@ -21,6 +21,7 @@ from stopwise.risk.netting.flows import Flows
 from stopwise.risk.netting.hybrid import Hybrid
 from stopwise.risk.netting.joint import Joint
 from stopwise.risk.netting.walking import Dated, Place, Walker
+from stopwise.risk.sharing import Figure
 from stopwise.risk.trades import request_of
 from stopwise.spec import InvalidRequest, Solver, invalid
 from stopwise.spec.portfolios import Trade
@@ -47,6 +48,8 @@ class Holding(NamedTuple):
     currency: str
     fine: Linear | European | Walker
     coarse: Linear | European | Walker
+    missed: float
+    """How far the finer one's value today lies beyond the error of the trade's own price: a bias that both share."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +62,18 @@ class Builder:
     level: int
     """Of the coarser valuations."""
 
-    def holdings(self, trades: list[Trade]) -> list[Holding | str]:
-        """Each, or why the joint model cannot take it."""
+    def holdings(self, trades: list[Trade], prices: list[Figure | None]) -> list[Holding | str]:
+        """Each, or why the joint model cannot take it. A price is that of one unit, alone in this market."""
         joints, found = dict[tuple[str, ...], Joint](), list[Holding | str]()
-        for trade in trades:
+        for trade, price in zip(trades, prices, strict=True):
             try:
                 currency = self.market.currency_of(trade)
                 if (key := (currency, *trade.on)) not in joints:
                     joints[key] = Joint(self.market, trade.on, [currency])
                 closed = self._closed_form(trade, currency, joints[key])
                 fine, coarse = (closed, closed) if closed else self._walkers(trade, currency, joints[key])
-                found.append(Holding(trade.id, trade.quantity, trade.on, currency, fine, coarse))
+                missed = _missed(fine, price) * abs(trade.quantity) * self.market.fx(currency)
+                found.append(Holding(trade.id, trade.quantity, trade.on, currency, fine, coarse, missed))
             except InvalidRequest as error:
                 found.append("; ".join(each.detail for each in error.errors))
         return found
@@ -107,9 +111,18 @@ class Builder:
         if deal.model.longest_step and joint.touching(trade.on, currency):
             deal = deal.with_solver(method="grid")  # a hybrid's paths have no finer steps to measure a scheme's bias by
         place = Place(self.market, tuple(trade.on), currency)
-        deals = [Dated.at(deal, self.times, level, place) for level in (self.level + 1, self.level)]
+        apart = deal.with_solver(seed=deal.solver.seed ^ 1)  # so that the difference shows a fit's noise too
+        deals = [Dated.at(deal, self.times, self.level + 1, place), Dated.at(apart, self.times, self.level, place)]
         fine, coarse = map(Walker, deals, _solved(deals) if deal.horizon > SAME_TIME else [None, None])
         return fine, coarse
+
+
+def _missed(valuer: Linear | European | Walker, price: Figure | None) -> float:
+    """Under random rates, a trade on assets has no price in its own model to compare with."""
+    if not (price and isinstance(valuer, Walker)) or isinstance(valuer.deal.model, Hybrid):
+        return 0.0
+    today = valuer.today()
+    return 0.0 if today is None else max(abs(today - price[0]) - price[1], 0.0)
 
 
 def _solved(deals: list[Dated]) -> list[ValueFunction]:

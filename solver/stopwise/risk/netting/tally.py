@@ -21,8 +21,10 @@ class Tally(NamedTuple):
     """[positive or negative, date, replicate]."""
     chances: Array
     """[positive or negative, date]: of each sign."""
-    deviations: Array
-    """[date]: of the discounted exposure."""
+    sizes: Array
+    """[date]: the root mean square of the discounted exposure."""
+    missed: Array
+    """[today, and then date]: by the trades' value functions, of their prices."""
     quantiles: Array
     """[date, at the level less the `window`, at it, or at it plus the `window`]."""
     shares: Array

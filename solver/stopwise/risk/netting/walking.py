@@ -87,6 +87,17 @@ class Walker:
     def on(self) -> tuple[str, ...]:
         return self.deal.place.on
 
+    def today(self) -> float | None:
+        """The price that its value function gives. None if the contract ends today, when that says nothing of it."""
+        deal, script, first = self.deal, self.deal.script, instants(self.deal)[0]
+        start = np.append(deal.model.start, script.opening)[:, None, None]
+        move = Step(deal.model, 1, (Leg(None, 0.0, first),)).advance(start, (), strict=False)
+        if not (self.values and np.all(move.survival)):
+            return None
+        if first.decision and (script.running or np.any(self.values.stops(0.0, move.state))):
+            return None
+        return float(np.sum(move.flows + script.sign * self.values.continuation(0.0, move.state)))
+
     def swap(self, rates: HullWhite) -> Flows | None:
         """The longest that a swaption can still enter."""
         entered = self.deal.swap

@@ -15,6 +15,7 @@ from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.outputs.policy import Policy, Record
 from stopwise.methods.values import ValueFunction
 from stopwise.problem.deal import Deal
+from stopwise.spec import invalid
 
 
 class GridValues(ValueFunction):
@@ -27,6 +28,8 @@ class GridValues(ValueFunction):
         self.deal, self.level, record = deal, level, Record()
         Policy(self._lattice, record).solve(Runs(deal, b"", inf))
         self._after = record.after
+        if not all(np.isfinite(values).all() for values in record.after.values()):
+            raise invalid("/solver/method", "The grid's values leave floating point")
 
     def __getstate__(self) -> dict[str, Any]:
         """Only the values travel. The nodes are laid out again from the deal."""
