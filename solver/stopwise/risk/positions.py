@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stopwise.methods.protocol import Size
@@ -12,11 +12,14 @@ from stopwise.risk.sharing import Figure
 from stopwise.risk.trades import Revaluation, Unfinished, Work, request_of
 from stopwise.risk.underlyings import Underlying
 from stopwise.spec import FieldError, InvalidRequest, Solver
+from stopwise.spec.errors import numerical_failures
 from stopwise.spec.portfolios import RiskSettings
 from stopwise.spec.problems import Problem, problem
 
 _TASK_SECONDS = 0.25
 """A task starts no solve after this long."""
+_MISSED = "The Greeks' tolerance was not met"
+"""How a result's warning of that starts."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,15 @@ Outcome = Unit | list[FieldError] | Problem
 
 def advance(underlying: Underlying, settings: Settings, works: list[Work]) -> tuple[dict[int, Outcome], list[Work]]:
     """The outcomes by the trades' places, and the work that is left. Nothing but speed depends on where it stops."""
+    underlying = replace(underlying)  # a copy, so that what its trades share is let go with the task
     until, outcomes = time.monotonic() + _TASK_SECONDS, dict[int, Outcome]()
     for count, given in enumerate(works):
         if count and time.monotonic() > until:
             return outcomes, works[count:]
         work = given.continued()
         try:
-            outcomes[work.place] = _unit(work, underlying, settings, until)
+            with numerical_failures():
+                outcomes[work.place] = _unit(work, underlying, settings, until)
         except Unfinished:
             return outcomes, [work, *works[count + 1 :]]
         except InvalidRequest as error:
@@ -77,8 +82,10 @@ def _unit(work: Work, underlying: Underlying, settings: Settings, until: float) 
     if not underlying.on and trade.deal.decisions and trade.deal.model.known_rates:
         warnings.append(f"The rates of {underlying.currency} are not random, so its options have no time value.")
     moved = changes(trade, settings.share_work) if underlying.scenario_ids else None
-    risk, lacking = sensitivities(trade, settings.greeks) if settings.risk else (None, [])
-    missed = lacking or any(each.startswith("The Greeks' tolerance was not met") for each in warnings)
+    risk, lacking, loose = sensitivities(trade, settings.greeks) if settings.risk else (None, [], [])
+    if loose:
+        warnings.append(f"{_MISSED} for {', '.join(loose)}. Their errors fall with the price's tolerance.")
+    missed = lacking or any(each.startswith(_MISSED) for each in warnings)
     converged = result.converged and not missed and (not moved or moved.converged)
     interval = result.interval
     return Unit(

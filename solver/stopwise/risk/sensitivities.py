@@ -46,15 +46,29 @@ def method_greeks(settings: RiskSettings | None) -> GreekSettings | None:
     return GreekSettings(only=list(dict.fromkeys(only)), relative_tolerance=settings.relative_tolerance)
 
 
-def sensitivities(trade: Revaluation, settings: RiskSettings | None) -> tuple[Sensitivities, list[str]]:
-    """Of one unit, in the portfolio's currency; and the names of those that its method left out."""
+def sensitivities(trade: Revaluation, settings: RiskSettings | None) -> tuple[Sensitivities, list[str], list[str]]:
+    """Of one unit, in the portfolio's currency.
+
+    Also the names of those that its method left out, and of those from whole solves that miss a tolerance that is set.
+    """
     names = (settings and settings.only) or get_args(RiskName)
-    found = summed([*_of_the_method(trade), *_of_yields(trade, names), *_of_quantos(trade, names)])
+    by_solves = [*_of_yields(trade, names), *_of_quantos(trade, names)]
+    found = summed([*_of_the_method(trade), *by_solves])
     if trade.underlying.market.sticky_strike and trade.deal.inputs.type == "local_volatility":
-        found = {key: figure for key, figure in found.items() if key[0] != "cross_gamma"} | dict(_sticky(trade, names))
+        by_solves += (sticky := list(_sticky(trade, names)))
+        found = {key: figure for key, figure in found.items() if key[0] != "cross_gamma"} | dict(sticky)
     lacking = {each.name for each in wanted(trade.deal) if not getattr(trade.result.greeks, each.name, None)}
-    converted = summed(_converted(trade, found))
-    return {key: figure for key, figure in converted.items() if key[0] in names}, sorted(lacking & set(names))
+    converted = {key: figure for key, figure in summed(_converted(trade, found)).items() if key[0] in names}
+    return converted, sorted(lacking & set(names)), _loose(by_solves, found, settings)
+
+
+def _loose(checked: list[tuple[Key, Figure]], found: Sensitivities, settings: RiskSettings | None) -> list[str]:
+    """Each error is held against the largest figure of its name."""
+    if not settings or not (share := settings.relative_tolerance):
+        return []
+    held = settings.only or ("delta", "gamma", "vega", "rho")
+    largest = {name: max((abs(x) for key, (x, _) in found.items() if key[0] == name), default=0.0) for name in held}
+    return sorted({name for (name, *_), (_, error) in checked if 0 < share * largest.get(name, 0.0) < error})
 
 
 def summed(terms: Collection[tuple[Key, Figure]] | Iterator[tuple[Key, Figure]], into: Any = None) -> Sensitivities:

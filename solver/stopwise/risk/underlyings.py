@@ -62,7 +62,7 @@ class Underlying:
     moves: dict[Factor, Sequence[Move]]
     """In each scenario, for the factors that these trades read and that any scenario moves."""
     scenario_ids: Sequence[str]
-    _kept: dict[Hashable, Any] = field(default_factory=dict)
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(

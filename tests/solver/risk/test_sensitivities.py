@@ -96,6 +96,13 @@ def test_groups_add_up_and_only_what_is_asked_for_is_given():
     )
 
 
+@pytest.mark.parametrize(("tolerance", "met"), [(0.02, True), (1e-5, False)])
+def test_a_tolerance_holds_for_what_takes_whole_solves(tolerance, met):
+    greeks = {"only": ["dividend"], "relative_tolerance": tolerance}
+    found = stopwise.price_portfolio(request(BOOK[0], outputs=["greeks"], greeks=greeks))
+    assert (found.converged, not found.trades[0].warnings) == (met, met)
+
+
 def test_the_buckets_of_a_foreign_curve():
     """At 1.5 years, -ln P is a half of each pillar's rate times its time."""
     curve = {"times": [1, 2, 5], "values": [0.03, 0.04, 0.045]}
