@@ -39,6 +39,7 @@ def request_of(trade: Trade, market: Market, solver: Solver, **more: Any) -> Req
         model=market.inputs(trade.on, market.currency_of(trade)),
         contract=trade.contract,
         discount_spread=trade.discount_spread,
+        fixings=trade.fixings,
         solver=trade.solver or solver,
         valuation_date=market.clock.today,
         day_count=market.clock.day_count,

@@ -15,7 +15,7 @@ from stopwise.spec.netting import MAX_NETTING_SETS, NettingSet, NettingSettings,
 from stopwise.spec.request import GreekName, GreekSettings
 from stopwise.spec.solver import AskedSolver, Solver
 from stopwise.spec.tenors import Dated
-from stopwise.spec.times import Date, DayCount
+from stopwise.spec.times import Date, DayCount, Fixings
 
 MAX_TRADES = 1_000_000
 MAX_SCENARIOS = 100_000
@@ -46,6 +46,7 @@ class Trade(_Position):
         "An asset in another currency is quanto.",
     )
     discount_spread: RateCurve = Field(default=0.0, description="Added to the rate in discounting this trade's flows.")
+    fixings: Fixings | None = Field(default=None, description="Past closes of what it is `on`, for a live trade.")
     solver: AskedSolver | None = Field(default=None, description="In place of the portfolio's, for this trade.")
 
 

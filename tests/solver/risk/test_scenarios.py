@@ -102,6 +102,15 @@ def test_a_simulated_trade_keeps_its_terms_as_struck():
     assert misses(found, lambda *x: 100 * exp(-x[2]) - black_scholes("put", x[0], 100, *x[1:], 1, 0.02)) <= 3
 
 
+def test_a_live_note_takes_its_state_from_its_fixings():
+    note = {"type": "callable_note", "coupon": 0.02, "coupon_dates": [-0.5, 0.5], "knock_in_barrier": 0.6}
+    note["knock_in_dates"] = note["coupon_dates"]
+    live = trade(note | {"strike_date": -1}, "BOLT", fixings={"dates": [-1, -0.5], "values": [120, 70]})
+    by_hand = trade(note | {"initial_spot": 120, "knocked_in": True}, "BOLT")
+    first, second = stopwise.price_portfolio(request(live, by_hand, scenarios=SCENARIOS[:3])).trades
+    assert [first.price, *first.pnl] == pytest.approx([second.price, *second.pnl], abs=1e-9)
+
+
 def test_a_foreign_trade_moves_with_its_exchange_rate():
     (found,) = stopwise.price_portfolio(
         request(trade(option(), "ACME", quantity=-10), scenarios=[{"id": "a", "spot": {"ACME": -0.1, "USDEUR": 0.05}}])
