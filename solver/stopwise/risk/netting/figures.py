@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from stopwise.arrays import Array
 from stopwise.risk.netting.normals import REPLICATES
@@ -13,6 +14,8 @@ from stopwise.spec.result import Exposure, ExposureDate
 
 ROUNDING = 1e-6
 """Of a figure, as a share of the exposure's size: the core is in float32, and bonds are interpolated."""
+_STUDENT = float(stdtrit(REPLICATES - 1, ndtr(3))) / 3
+"""So few replicates have Student's law. With this factor, three errors cover as much as three of a normal law."""
 _FEW = 10
 """With fewer paths of one sign than this, their spread says nothing of what lies beyond them."""
 
@@ -94,7 +97,7 @@ class Figures:
 
 
 def sampling_error(replicates: Array) -> float:
-    return float(replicates.std(ddof=1)) / sqrt(REPLICATES)
+    return _STUDENT * float(replicates.std(ddof=1)) / sqrt(REPLICATES)
 
 
 def estimate(replicates: Array, *others: Array | float) -> Estimate:

@@ -58,3 +58,12 @@ def test_the_european_value_of_a_corridor_that_children_meet_and_paths_do_not(se
     deviation = 0.2 * (0.44 * 0.3) ** 0.5
     truth = 12 * np.exp(-0.015) * norm.pdf(0.009 / deviation) * 5e-5 / deviation
     assert abs(found.value - truth) <= 4 * found.std_error
+
+
+def test_a_band_that_holds_nearly_a_whole_number_of_lattice_points_is_covered():
+    """Most replicates then count the same points, and agree. A third of the intervals would miss."""
+    model, contract = black_scholes(100, 0.292, 0), script("S if 88.04 < S < 89.84 else 0", european(0.1527))
+    deviation = 0.292 * np.sqrt(0.1527)
+    truth = -100 * np.diff(norm.cdf(np.log(100 / np.array([88.04, 89.84])) / deviation + deviation / 2))[0]
+    intervals = [price(model, contract, relative_tolerance=0.02, seed=seed).interval for seed in range(60)]
+    assert sum(not each.low <= truth <= each.high for each in intervals) <= 10

@@ -1,6 +1,6 @@
 """From replicates of the two bounds to an interval, for a stopping problem and an inventory alike."""
 
-from math import inf, log
+from math import inf, log, sqrt
 
 import numpy as np
 
@@ -31,6 +31,9 @@ def certified(deal: Deal, setup: Setup, bounds: Array, earlier: int, rounding: f
         raise invalid("/contract", "No sample meets a condition of this contract, and what it pays has no bound")
     unseen = stake * exposed * -log((1 - confidence) / 2) / len(bounds)  # by the rule of three
     floors = _STEADY_SPREAD * bounds[:earlier].std(0, ddof=1) if earlier else np.zeros(2)
+    # A lattice places a jump to within one point. The errors at a band's two ends can cancel in nearly every replicate,
+    # so the spread is at least that of one end's, which is uniform.
+    floors = np.maximum(floors, setup.jump * exposed / sqrt(12))
     lower, upper = (Bound.of(bounds[:, end], confidence, floors[end], float(rounding + unseen)) for end in (0, 1))
     return Bracket(lower, upper)
 
