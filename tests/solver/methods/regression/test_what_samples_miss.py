@@ -20,12 +20,14 @@ from tests.solver.deals import (
 )
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_fit_for_a_rare_payoff_is_checked_in_the_other_tail(seed):
-    """With no dividends, the option to exchange is never exercised early, so it is Margrabe's."""
+def test_a_fit_for_a_rare_payoff_is_checked_in_the_other_tail():
+    """With no dividends, the option to exchange is Margrabe's. Unguarded, a quarter miss, by up to 19 half-widths."""
     model, contract = black_scholes([100, 100], 0.55, correlation=-1), basket("sum", "put", 0, on(1.75, 2.5))
-    result = certain(model, contract | {"weights": [1, -0.0035]}, relative_tolerance=0.04, seed=seed)
-    assert_holds(result, references.black_scholes("put", 100, 0.35, 1.1, 0, 2.5), converged=None)
+    truth, contract = references.black_scholes("put", 100, 0.35, 1.1, 0, 2.5), contract | {"weights": [1, -0.0035]}
+    intervals = [price(model, contract, relative_tolerance=0.02, seed=seed).interval for seed in range(60)]
+    misses = np.array([abs(truth - (each.low + each.high) / 2) / each.half_width for each in intervals])
+    assert np.sum(misses > 1) <= 10
+    assert misses.max() < 2.5
 
 
 @pytest.mark.parametrize("seed", range(4))
