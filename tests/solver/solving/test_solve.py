@@ -185,7 +185,8 @@ def test_the_result_is_that_at_the_solution_with_its_outputs():
     progress = []
     result = stopwise.price(asked | {"solve": Solve(for_=VOLATILITY, price=7)}, on_progress=progress.append)
     plain = stopwise.price(asked | {"model": black_scholes(volatility=result.solution.value)})
-    assert result.model_dump(exclude={"seconds", "solution"}) == plain.model_dump(exclude={"seconds", "solution"})
+    unlike = {"seconds", "solution", "provenance"}  # the two requests have different hashes
+    assert result.model_dump(exclude=unlike) == plain.model_dump(exclude=unlike)
     assert progress[0].trial == 0.2
     assert str(result).startswith("Solution    0.225")
 
