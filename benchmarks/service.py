@@ -16,7 +16,20 @@ import psutil
 
 from benchmarks.harness import timed
 from tests.servers import Server, eventually
-from tests.service.samples import ENDLESS, OWN_PATHS, PUT, changed, ended, metric, npy, price, simulated, submit, upload
+from tests.service.samples import (
+    ENDLESS,
+    OWN_PATHS,
+    PUT,
+    changed,
+    ended,
+    metric,
+    npy,
+    portfolio,
+    price,
+    simulated,
+    submit,
+    upload,
+)
 
 WORKERS = 2
 MONTHLY_PUT = changed(PUT, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": 12}})
@@ -137,6 +150,23 @@ def book(rows=10_000):
         yield f"  - MB of server+workers, early, halfway, late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}"
 
 
+def portfolios(trades=(1000, 4000), scenarios=1000):
+    for count in trades:
+        with serving() as server:
+            process = psutil.Process(server.process.pid)
+            answer = server.http.post("/v1/portfolios", json=portfolio(count, scenarios), headers={"Prefer": "wait=0"})
+            location, memory, size = answer.headers["Location"], [], 0
+            while server.http.get("/v1/jobs").json()["items"][0]["finished_at"] is None:
+                memory.append(process.memory_info().rss)
+                time.sleep(0.05)
+            with server.http.stream("GET", location) as job:
+                for piece in job.iter_bytes(1 << 20):
+                    memory.append(process.memory_info().rss)
+                    size += len(piece)
+        yield f"- {count:,} trades in {scenarios:,} scenarios: a result of {size / 1e6:.0f} MB"
+        yield f"  - the server's memory, while it is made and read: at most {max(memory) / 1e6:.0f} MB"
+
+
 def paths(count=100_000, dates=50):
     request = changed(OWN_PATHS, "model", times=[date / dates for date in range(dates + 1)])
     request = changed(request, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": dates}})
@@ -154,7 +184,7 @@ def paths(count=100_000, dates=50):
             yield f"- {count:,} paths of {dates} dates as {form}: {total:.2f} s, {solving:.2f} s of it solving"
 
 
-MEASURES = {each.__name__: each for each in (start, overhead, cpu, saturation, crowd, book, paths)}
+MEASURES = {each.__name__: each for each in (start, overhead, cpu, saturation, crowd, book, portfolios, paths)}
 
 
 def report(names=()):
