@@ -1,9 +1,10 @@
-"""Swaptions as desks hold them."""
+"""Swaptions and structured bonds as desks hold them."""
 
 import numpy as np
+from scipy.stats import norm
 
 from benchmarks.families.case import Case, family, log_uniform
-from tests import exotics
+from tests import exotics, short_rates
 from tests.solver import deals
 
 
@@ -27,3 +28,50 @@ def stepped_swaptions(rng):
     return Case(
         deals.hull_white(reversion, steps, rate=rate, forward_rate=rate + basis), contract, value, 2e-6, ("rho",)
     )
+
+
+@family
+def swaptions_on_cubes(rng):
+    """Europeans between the nodes of a cube that is linear on each axis, so Bachelier's formula gives the price."""
+    side, expiry, length = str(rng.choice(["payer", "receiver"])), log_uniform(rng, 0.25, 10), int(rng.integers(1, 21))
+    rate, level, slopes = (
+        rng.uniform(-0.005, 0.06),
+        rng.uniform(0.006, 0.012),
+        rng.uniform(-1, 1, 3) * [1e-4, 1e-4, 0.05],
+    )
+    strike, axes = rate + rng.uniform(-0.01, 0.01), ([0.1, 3, 12], [1, 7, 20], [-0.02, 0, 0.02])
+    table = level + np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1) @ slopes
+    cube = dict(zip(("expiries", "tenors", "strike_offsets"), axes, strict=True), normal_volatility=table.tolist())
+    schedule = expiry + np.arange(length + 1.0)
+
+    def value(model, _):
+        offset = strike - np.expm1(model["rate"])
+        deviation = (level + slopes @ [expiry, length, offset]) * np.sqrt(expiry)
+        gain = (-offset if side == "payer" else offset) / deviation
+        return 100 * np.exp(-model["rate"] * schedule[1:]).sum() * deviation * (gain * norm.cdf(gain) + norm.pdf(gain))
+
+    model = {"type": "hull_white", "rate": rate, "mean_reversion": rng.uniform(0, 0.2), "swaptions": cube}
+    terms = {"side": side, "notional": 100, "fixed_rate": strike, "schedule": schedule.tolist()}
+    return Case(
+        model, {"type": "swaption", "exercise": {"style": "european", "expiry": expiry}} | terms, value, 1e-9, ("rho",)
+    )
+
+
+@family
+def structured_bonds(rng):
+    """Callable bonds whose coupon is a capped and floored function of a swap rate, or accrues while that is low."""
+    schedule = (rng.choice([0.5, 1]) * np.arange(rng.integers(3, 8))).tolist()
+    calls, base, gearing = (
+        schedule[rng.integers(1, len(schedule) - 1) : -1],
+        rng.uniform(0.03, 0.06),
+        rng.uniform(-2, 2),
+    )
+    contract = {"type": "callable_bond", "schedule": schedule, "calls": [{"dates": calls, "price": 1}]}
+    if rng.random() < 0.5:
+        contract["coupon_rate"] = f"min(max({base} + {gearing} * (swap_rate(5) - 0.035), 0), 0.07)"
+        terms = (lambda time: np.clip(base + gearing * (short_rates.swap_rate(time, 5) - 0.035), 0, 0.07),)
+    else:
+        dates, level = np.linspace(0, schedule[-1], 3 * len(schedule) - 2)[1:], rng.uniform(0.025, 0.055)
+        contract |= {"coupon_rate": base, "accrual": {"while": f"swap_rate(5) <= {level}", "dates": dates.tolist()}}
+        terms = lambda _: base, dates, level
+    return Case(short_rates.MODEL, contract, lambda *_: short_rates.induction(schedule, *terms, calls=calls), 2e-6, ())

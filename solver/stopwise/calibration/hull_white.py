@@ -7,7 +7,9 @@ from math import inf
 from scipy.optimize import minimize_scalar
 
 from stopwise.calibration.tasks import OutOfTime, Tasks
+from stopwise.calibration.two_factors import fit_two_factors
 from stopwise.market.clock import Clock
+from stopwise.market.cubes import at_the_money
 from stopwise.market.curves import rate_curve
 from stopwise.market.swaption_calibration import Bootstrap, Expiry, Map, bootstrap, by_expiry
 from stopwise.spec import CalibrationRequest, HullWhite, InvalidRequest, invalid
@@ -33,19 +35,32 @@ def fit_hull_white(
     forward_rate = (
         None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate", rate)
     )
-    expiries = by_expiry(quotes, rate, forward_rate, clock, "/swaptions", in_tasks)
-    if given.mean_reversion is None:
-        reversion, found = _best_reversion(expiries, in_tasks)
+    if isinstance(quotes, list):
+        expiries = by_expiry(quotes, rate, forward_rate, clock, "/swaptions", in_tasks)
+        order = [f"/swaptions/{index}" for index in range(len(quotes))]
     else:
-        reversion, found = given.mean_reversion, bootstrap(expiries, given.mean_reversion, in_tasks)
-    if not request.fit and not tasks.out_of_time:  # a later trial might have met them
-        found.refuse_too_low(tolerance)
+        expiries = tasks.run(partial(at_the_money, quotes, rate, forward_rate, clock, "/swaptions"))
+        order = [each.pointer for expiry in expiries for each in expiry.swaptions]
+    reversion, factors = given.mean_reversion, 1 + isinstance(given.mean_reversion, list)
+    if reversion is not None and given.factors not in (None, factors):
+        raise invalid("/model/mean_reversion", "Give one for each of the `factors`")
+    if isinstance(reversion, list) or (reversion is None and given.factors == 2):
+        both, fitted = fit_two_factors(expiries, reversion, tasks, in_tasks)
+        fields = both.fields(expiries)
+    else:
+        if reversion is None:
+            reversion, found = _best_reversion(expiries, in_tasks)
+        else:
+            found = bootstrap(expiries, reversion, in_tasks)
+        if not request.fit and not tasks.out_of_time:  # a later trial might have met them
+            found.refuse_too_low(tolerance)
+        fields, fitted = {"mean_reversion": reversion, "volatility": found.volatility}, found.fitted
     fits = {
-        each.pointer: QuoteFit.of(each.pointer, each.expiry, each.strike, each.volatility, fitted, tolerance)
-        for each, fitted in found.fitted.items()
+        each.pointer: QuoteFit.of(each.pointer, each.expiry, each.strike, each.volatility, volatility, tolerance)
+        for each, volatility in fitted.items()
     }
-    model = HullWhite.model_validate(dict(given) | {"mean_reversion": reversion, "volatility": found.volatility})
-    return model, [fits[f"/swaptions/{index}"] for index in range(len(quotes))]
+    curves = {name: each for name, each in given if name in ("type", "rate", "forward_rate")}
+    return HullWhite.model_validate(curves | fields), [fits[pointer] for pointer in order]
 
 
 def _best_reversion(expiries: list[Expiry], map: Map) -> tuple[float, Bootstrap]:

@@ -31,19 +31,28 @@ def swap(given: spec.Swap, market: Observables, clock: Clock) -> Script:
         if lent:
             period = Swap(np.array([time]), np.zeros(1), np.array([lent]), np.array([until]), [0])
             value = Node("swap", (), SwapEntry(period, [time]), 0, f"swap({time!r})", True, False, True)
-            amount = operation("/", value, write.formula(f"discount({until!r})").root)
+            amount = operation("/", value, operation("discount", constant(until)))
             events.append(Event([time], pay=Formula(amount, "/contract", "A floating payment"), paid_at={time: until}))
     largest = np.max(given.notional).item()
     return write.script(write.formula("0"), largest, events=tuple(events), linear=flows)
 
 
+def swap_terms(given: spec.Swap | spec.Swaption, clock: Clock) -> tuple[Legs, list[float], list[float]]:
+    """Its legs, and each fixed period's notional and rate. A receiver's notionals are negative."""
+    legs = Legs.of(given.schedule, given.day_count, given.floating, clock, "/contract")
+    amounts, rates = (
+        [number for number, _ in each(getattr(given, name), len(legs.fixed.accruals), f"/contract/{name}", "periods")]
+        for name in ("notional", "fixed_rate")
+    )
+    if not any(amounts):
+        raise invalid("/contract/notional", "At least one period needs a notional above 0")
+    return legs, [amount if given.side == "payer" else -amount for amount in amounts], rates
+
+
 def whole_swap(given: spec.Swap | spec.Swaption, clock: Clock) -> tuple[Legs, Swap]:
     """With all of its periods, past ones too, and its flows to the holder."""
-    legs = Legs.of(given.schedule, given.day_count, given.floating, clock, "/contract")
-    amounts = each(given.notional, len(legs.fixed.accruals), "/contract/notional", "periods")
-    if not any(notionals := [amount if given.side == "payer" else -amount for amount, _ in amounts]):
-        raise invalid("/contract/notional", "At least one period needs a notional above 0")
-    return legs, Swap.of(legs, notionals, given.fixed_rate, "/contract")
+    legs, notionals, rates = swap_terms(given, clock)
+    return legs, Swap.of(legs, notionals, rates, "/contract")
 
 
 def swap_of(given: spec.Swap, clock: Clock) -> Swap:

@@ -2,19 +2,25 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
 
 from stopwise import spec
+from stopwise.arrays import Array, Value
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.expressions.tree import Formula, Node, SwapEntry, constant, operation
-from stopwise.contracts.linear import whole_swap
+from stopwise.contracts.linear import swap_terms, whole_swap
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer
 from stopwise.market.calendars import business_days_before
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.day_counts import days_per_year
+from stopwise.market.lists import each
 from stopwise.market.request_times import listed
-from stopwise.market.swaps import Legs
+from stopwise.market.swaps import Legs, Swap
 from stopwise.spec import invalid
 from stopwise.spec.times import Time
 
@@ -24,14 +30,43 @@ _ZERO = constant(0.0)
 def swaption(given: spec.Swaption, market: Observables, clock: Clock) -> Script:
     """Exercise enters both legs from the first date on which each starts a period, once the notice has run."""
     legs, swap = whole_swap(given, clock)
-    starts, deadlines = _entry_times(given, legs, clock)
-    value = Node("swap", (), SwapEntry(swap, deadlines), 0, "swap", random=True, partial=False, timed=True)
+    starts, deadlines = entry_times(given, legs, clock)
+    adjusted = _Settlement(given, swap, clock) if given.exercise_fee or given.settlement == "par_yield" else None
+    entry = SwapEntry(swap, deadlines, given.settlement == "physical", adjusted)
+    value = Node("swap", (), entry, 0, "swap", random=True, partial=False, timed=True)
     payoff = Formula(operation("max", value, _ZERO), "/contract", "The swap's value")
     warnings = tuple(_warnings(given, legs, starts, deadlines, clock))
     return Writer(market, {}).script(payoff, abs(swap.lent).max().item(), warnings=warnings)
 
 
-def _entry_times(given: spec.Swaption, legs: Legs, clock: Clock) -> tuple[list[float], list[float]]:
+class _Settlement:
+    """What exercise is worth after its fee, and where cash is settled at the par yield.
+
+    That convention pays the swap's value over its annuity, times the annuity that the swap rate itself would discount.
+    """
+
+    def __init__(self, given: spec.Swaption, swap: Swap, clock: Clock) -> None:
+        legs, notionals, rates = swap_terms(given, clock)
+        fees = each(given.exercise_fee, len(rates), "/contract/exercise_fee", "periods")
+        self.periods = {first: period for first, (period, _) in zip(swap.entries, legs.shared, strict=False)}
+        self.fees, self.fixed, self.par_yield = [fee for fee, _ in fees], legs.fixed, given.settlement == "par_yield"
+        if self.par_yield and len(set(rates)) > 1:
+            raise invalid("/contract/settlement", "A par yield needs one fixed rate for all the periods")
+        self.rate, self.amounts = rates[0], np.multiply(notionals, legs.fixed.accruals).tolist()
+        dearer = Swap.of(legs, notionals, [rate + 1 for rate in rates], "/contract")
+        self.annuity = replace(swap, paid=swap.paid - dearer.paid, lent=0 * swap.lent)
+
+    def __call__(self, market: Any, time: float, first: int, state: Array, value: Value) -> Value:
+        period = self.periods[first]
+        if self.par_yield and any(self.amounts[period:]):
+            excess, annuity = value / market.swap(time, self.annuity, first, state), 0.0
+            for amount, accrual in zip(self.amounts[period:][::-1], self.fixed.accruals[period:][::-1], strict=True):
+                annuity = (annuity + amount) / (1 + accrual * (self.rate + excess))
+            value = excess * annuity * market.bond(time, self.fixed.times[period], state)
+        return value - self.fees[period]
+
+
+def entry_times(given: spec.Swaption, legs: Legs, clock: Clock) -> tuple[list[float], list[float]]:
     """For each date on which the swap can be entered: its time, and the last time at which exercise enters it."""
     fixed, floating = legs.fixed, legs.floating
     earlier = [(fixed, i) if fixed.times[i] <= floating.times[j] else (floating, j) for i, j in legs.shared[:-1]]

@@ -5,8 +5,9 @@ Under the forward measure of the expiry, the factor is x = s Z with Z standard n
 swaption is worth Σ w_j Φ(-z - b_j). So the price depends on the volatilities through the deviation s alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import erfc, exp, pi, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel, ndtr
@@ -15,8 +16,10 @@ from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
 from stopwise.market.roots import rising_root
+from stopwise.market.surface import black
 from stopwise.market.swaps import Legs, Swap
 from stopwise.spec import SwaptionQuote, invalid
+from stopwise.spec.rates import LARGEST_USUAL_VOLATILITY
 
 _FURTHEST = 8.0
 """In deviations of the swap rate. An option further from the money has no time value that floating point can see."""
@@ -27,14 +30,45 @@ _LEAST_SPREAD = 1e-12
 """Of the swap rate at the expiry. The price is a difference of flows near 1, so below this it is mostly rounding."""
 
 
+class ForwardSwap(NamedTuple):
+    """What a European swaption enters: a payer's swap, from one of its dates on."""
+
+    expiry: float
+    floating: Swap
+    """With no fixed leg."""
+    accruals: Array
+    """What the fixed leg pays on each date at a rate of 1."""
+    coupons: Array | None
+    """Likewise at its own rates. None if it is at the money."""
+    first: int
+    length: float
+    """In years: of the swap whose largest notional is lent for as long in all."""
+
+    @staticmethod
+    def of_entries(
+        legs: Legs, notionals: list[float], rates: list[float] | None, entries: list[tuple[float, int]]
+    ) -> "list[ForwardSwap]":
+        """Each entry is an expiry, and a place among the legs' shared boundaries. One into no notional is dropped."""
+        count, lent = len(notionals), np.abs(notionals)
+        free, unit, own = (
+            Swap.of(legs, lent.tolist(), each, "/contract")
+            for each in ([0.0] * count, [1.0] * count, rates or [0.0] * count)
+        )
+        flows = free, free.paid - unit.paid, free.paid - own.paid if rates else None
+        years = lent * np.diff(legs.fixed.times)
+        return [
+            ForwardSwap(expiry, *flows, free.entries[place], float(years[period:].sum() / lent[period:].max()))
+            for expiry, place in entries
+            if lent[(period := legs.shared[place][0]) :].any()
+        ]
+
+
 @dataclass(frozen=True, eq=False)
 class EuropeanSwaption:
     """Of the payer and the receiver, the one that is out of the money."""
 
     pointer: str
     expiry: float
-    volatility: float
-    """As quoted."""
     strike: float
     forward: float
     annuity: float
@@ -42,6 +76,12 @@ class EuropeanSwaption:
     """From the expiry to each of the swap's dates."""
     values: Array
     """Today's, of the payer's flows on those dates."""
+    fixed: Array
+    """Likewise, of the fixed leg at a rate of 1."""
+    volatility: float = 0.0
+    """The normal one that its quote comes to."""
+    field: str = ""
+    """The pointer to the number that quotes it."""
 
     @staticmethod
     def of(
@@ -51,31 +91,67 @@ class EuropeanSwaption:
         legs = Legs.of(given.schedule, given.day_count, given.floating, clock, pointer)
         if not SAME_TIME < expiry <= min(legs.fixed.times[0], legs.floating.times[0]) + SAME_TIME:
             raise invalid(pointer + "/expiry", "The expiry must lie after today, and no later than the swap's start")
-        if given.normal_volatility * sqrt(expiry) < _LEAST_SPREAD:
-            raise invalid(pointer + "/normal_volatility", "This is too small to show in the option's price: 0.01 is 1%")
+        (swap,) = ForwardSwap.of_entries(legs, [1.0] * len(legs.fixed.accruals), None, [(expiry, 0)])
+        swaption = EuropeanSwaption.on(swap, rate, forward_rate, pointer)
+        swaption = swaption if given.strike is None else swaption.struck(given.strike)
+        swaption = swaption.quoted(given.kind, given.value, given.shift, given.side == "receiver")
+        if given.price and swaption.volatility > LARGEST_USUAL_VOLATILITY and not given.high_volatility:
+            detail = f"This is a normal volatility of {swaption.volatility:g}. A price is a share of the notional"
+            raise invalid(pointer + "/price", detail + '. If it is meant, add "high_volatility": true to the quote')
+        if abs(swaption.strike - swaption.forward) > _FURTHEST * swaption.volatility * sqrt(expiry):
+            detail = f"This is too far from the swap rate, {swaption.forward:.6g}, for the option to have a volatility"
+            raise invalid(pointer + "/strike", detail + ": 0.05 is 5%")
+        return swaption
+
+    @staticmethod
+    def on(swap: ForwardSwap, rate: Accrual, forward_rate: Accrual | None, pointer: str) -> "EuropeanSwaption":
+        """Not yet quoted. Rates that step count as the one rate that is worth as much."""
+        first, dates = swap.first, swap.floating.dates[swap.first :]
         for name, curve in (("rate", rate), ("forward_rate", forward_rate)):
-            if curve and np.abs(curve.at(np.array(legs.fixed.times))).max() > _LARGEST_EXPONENT:
+            if curve and np.abs(curve.at(dates)).max() > _LARGEST_EXPONENT:
                 raise invalid(
                     f"/model/{name}", "By the swap's end the discount factor leaves floating point: 0.05 is 5%"
                 )
-        # The swap's flows are linear in its fixed rate.
-        free, unit = (Swap.of(legs, [1.0] * len(legs.fixed.accruals), coupon, pointer) for coupon in (0.0, 1.0))
-        floating = free.present_values(rate, forward_rate)[0]
-        fixed = (free.paid - unit.paid) * np.exp(-rate.at(free.dates))
-        annuity = float(fixed.sum())
+        floating, openings = swap.floating.present_values(rate, forward_rate)
+        floating, discounts = floating[first:], np.exp(-rate.at(dates))
+        floating[0], discounts[0] = openings[first], 0.0  # what is paid on the first date is for the period before
+        annuity = float((fixed := swap.accruals[first:] * discounts).sum())
         forward = float(floating.sum()) / annuity
-        strike = forward if given.strike is None else given.strike
-        if abs(strike - forward) > _FURTHEST * given.normal_volatility * sqrt(expiry):
-            detail = f"This is too far from the swap rate, {forward:.6g}, for the option to have a volatility"
-            raise invalid(pointer + "/strike", detail + ": 0.05 is 5%")
-        years, values = free.dates - expiry, floating - strike * fixed
-        return EuropeanSwaption(pointer, expiry, given.normal_volatility, strike, forward, annuity, years, values)
+        strike = forward if swap.coupons is None else float(swap.coupons[first:] @ discounts) / annuity
+        years, values = dates - swap.expiry, floating - strike * fixed
+        return EuropeanSwaption(pointer, swap.expiry, strike, forward, annuity, years, values, fixed)
+
+    def struck(self, strike: float) -> "EuropeanSwaption":
+        return replace(self, strike=strike, values=self.values + (self.strike - strike) * self.fixed)
+
+    def quoted(self, kind: str, value: float, shift: float, receiver: bool = False) -> "EuropeanSwaption":
+        """`receiver` is the side that a price is for."""
+        pointer, forward, strike = f"{self.pointer}/{kind}", self.forward + shift, self.strike + shift
+        if kind == "black_volatility":
+            if min(forward, strike) <= 0:
+                detail = (
+                    f"The swap rate is {self.forward:.6g} and the strike {self.strike:.6g}: both must be above -shift"
+                )
+                raise invalid(pointer, detail)
+            share = float(black(np.log(strike / forward), np.array(value * sqrt(self.expiry)))[0])
+            value = self.implied(self.annuity * sqrt(forward * strike) * share)
+        elif kind == "price":
+            intrinsic = self.annuity * max(strike - forward if receiver else forward - strike, 0)
+            if value <= intrinsic:
+                raise invalid(pointer, f"This is no more than the option's value with no volatility, {intrinsic:.6g}")
+            value = self.implied(value - intrinsic)
+        if value * sqrt(self.expiry) < _LEAST_SPREAD:
+            raise invalid(pointer, "This is too small to show in the option's price: 0.01 is 1%")
+        return replace(self, volatility=value, field=pointer)
 
     def price(self, reversion: float, deviation: float) -> float:
         """Under Hull-White, where the factor has this standard deviation at the expiry."""
         if deviation <= 0:
             return 0.0
-        loadings = deviation * self.years * exprel(-reversion * self.years)
+        return self.jamshidian(deviation * self.years * exprel(-reversion * self.years))
+
+    def jamshidian(self, loadings: Array) -> float:
+        """The price, from each flow's b."""
         side = 1.0 if self.strike >= self.forward else -1.0
         return max(side * float(self.values @ ndtr(-side * (self._break_even(loadings) + loadings))), 0.0)
 
@@ -91,7 +167,12 @@ class EuropeanSwaption:
         """The normal volatility that gives this price."""
         if self.strike == self.forward:
             return price / self.bachelier(1.0)
-        return rising_root(lambda volatility: self.bachelier(volatility) - price, self.volatility) or 0.0
+        return (
+            rising_root(
+                lambda volatility: self.bachelier(volatility) - price, self.volatility or LARGEST_USUAL_VOLATILITY
+            )
+            or 0.0
+        )
 
     def deviation(self, reversion: float) -> float | None:
         """The factor's deviation at which the model gives the quoted price. None if no deviation is large enough."""

@@ -6,7 +6,9 @@ from math import sqrt
 from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
+from stopwise.market.cubes import Reading, TradeCube
 from stopwise.spec import Curve, ParCurve, Request, SwaptionQuote, invalid
+from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.times import Time
 
 Greek = Literal[
@@ -99,9 +101,14 @@ def risk_factors(greek: Greek, name: str, value: Any, count: int = 1, **traits: 
         )
 
 
-def quotes_factor(quotes: list[SwaptionQuote]) -> RiskFactor:
-    """The volatilities of the swaptions that a model is calibrated to. Each quote is a bucket, named by its expiry."""
-    curve = Curve(times=[each.expiry for each in quotes], values=[each.normal_volatility for each in quotes])
+def quotes_factor(quotes: list[SwaptionQuote] | SwaptionCube | Reading) -> RiskFactor:
+    """The swaptions that a model is calibrated to. Each is a bucket, named by its expiry. A cube alone has none."""
+    if isinstance(quotes, SwaptionCube):
+        return RiskFactor("vega", "swaptions", next(_numbers(getattr(quotes, quotes.kind))), ("model", "swaptions"))
+    if isinstance(quotes, Reading):
+        curve = Curve(times=[each.expiry for each in quotes.swaptions], values=quotes.volatilities)
+    else:
+        curve = Curve(times=[each.expiry for each in quotes], values=[each.value for each in quotes])
     return RiskFactor("vega", "swaptions", curve.values[0], ("model", "swaptions"), curve=curve, values_at=())
 
 
@@ -140,6 +147,8 @@ class Shift:
             assets = range(factor.count)
             matrix = value if isinstance(value, list) else [[1.0 if i == j else value for j in assets] for i in assets]
             return _updated(_updated(matrix, factor.pair, self._moved), factor.pair[::-1], self._moved)
+        if isinstance(value, TradeCube) and factor.node:
+            return _updated(value, ("moves", *factor.node), lambda move: move + self.size)
         if factor.index is None:
             return _updated(value, factor.node, self._moved)
         each = value if isinstance(value, list) else [value] * factor.count
@@ -153,8 +162,8 @@ class Shift:
             return self._moved_number(sqrt(value)) ** 2 if self.factor.squared else self._moved_number(value)
         if isinstance(value, ParCurve):
             return value.model_copy(update={"swaps": {tenor: self._moved(rate) for tenor, rate in value.swaps.items()}})
-        if isinstance(value, SwaptionQuote):
-            return _updated(value, ("normal_volatility",), self._moved)
+        if isinstance(value, SwaptionQuote | SwaptionCube):
+            return _updated(value, (value.kind,), self._moved)
         return None if value is None else _updated(value, ("values",), self._moved)
 
     def _moved_number(self, level: float) -> float:

@@ -57,12 +57,16 @@ class Legs(NamedTuple):
     ) -> "Legs":
         fixed = Leg.of(schedule, day_count, clock, pointer)
         if given is None:
-            return Legs(fixed, fixed, 0.0, [(index, index) for index in range(len(fixed.times))])
+            return Legs.alike(fixed)
         floating = Leg.of(given.schedule or schedule, given.day_count, clock, pointer + "/floating")
         shared = _shared_boundaries(fixed.times, floating.times)
         if shared[:1] != [(0, 0)] or shared[-1] != (len(fixed.accruals), len(floating.accruals)):
             raise invalid(pointer + "/floating/schedule", "The two legs must start together and end together")
         return Legs(fixed, floating, given.spread, shared)
+
+    @staticmethod
+    def alike(leg: Leg) -> "Legs":
+        return Legs(leg, leg, 0.0, [(index, index) for index in range(len(leg.times))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +84,8 @@ class Swap:
     """Where the swap can be entered: it then has the dates from this index on, less what is `paid` on the first."""
 
     @staticmethod
-    def of(legs: Legs, notionals: list[float], fixed_rate: float, pointer: str) -> "Swap":
-        """From one notional for each fixed period."""
+    def of(legs: Legs, notionals: list[float], rates: list[float], pointer: str) -> "Swap":
+        """From one notional and one rate for each fixed period."""
         fixed, floating = legs.fixed, legs.floating
         lent = notionals if floating is fixed else _floating_notionals(legs, notionals, pointer)
         rows: list[list[float]] = []  # date, paid, lent, until
@@ -100,7 +104,7 @@ class Swap:
                 end = floating.times[index + 1]
                 rows[-1][2:] = lent[index], end
                 while period < last and (fixed.times[period + 1] <= end + SAME_TIME or index + 1 == last_floating):
-                    row_of(fixed.times[period + 1])[1] -= notionals[period] * fixed_rate * fixed.accruals[period]
+                    row_of(fixed.times[period + 1])[1] -= notionals[period] * rates[period] * fixed.accruals[period]
                     period += 1
                 row_of(end)[1] += lent[index] * (legs.spread * floating.accruals[index] - 1)
         dates, paid, amounts_lent, until = np.array(rows).T.copy()

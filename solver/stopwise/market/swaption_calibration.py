@@ -44,7 +44,7 @@ class Bootstrap(NamedTuple):
     def refuse_too_low(self, tolerance: float) -> None:
         errors = [
             FieldError(
-                pointer=f"{each.pointer}/normal_volatility",
+                pointer=each.field,
                 detail=f"This quote cannot be met: the earlier expiries already give it {self.fitted[each]:.6g}, with "
                 "no volatility after them. Check it and the one before, or change the mean reversion",
             )
@@ -126,4 +126,4 @@ def _deviation(quoted: dict[EuropeanSwaption, float | None]) -> float:
 
 def _too_high(swaption: EuropeanSwaption) -> InvalidRequest:
     detail = "This quote cannot be met: no volatility is high enough at this mean reversion (0.01 is 1%)"
-    return invalid(f"{swaption.pointer}/normal_volatility", detail)
+    return invalid(swaption.field, detail)

@@ -16,11 +16,13 @@ from scipy.special import exprel
 from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import Clock
+from stopwise.market.cubes import Reading, TradeCube
 from stopwise.market.curves import Accrual, rate_curve, volatility_steps
 from stopwise.market.lists import each
+from stopwise.market.request_times import listed
 from stopwise.market.shifts import RiskFactor, quotes_factor, risk_factors
 from stopwise.market.swaps import Swap
-from stopwise.market.swaption_calibration import TOLERANCE, bootstrap, by_expiry, misses
+from stopwise.market.swaption_calibration import TOLERANCE, Expiry, bootstrap, by_expiry, misses
 from stopwise.models.capabilities import Exact, Sampled, ShortRate
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
 from stopwise.models.hull_white_moments import Moments
@@ -67,6 +69,8 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         )
         self.looks_ahead = bool(given.swaptions)
         self._misses: list[str] = []
+        self.reading: Reading | None = None
+        """Of a cube."""
         volatility = self._volatility(clock)
         count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, volatility))
         self.start, self.drivers, self.scales = np.zeros(count), count, (LINEAR,) * count
@@ -87,10 +91,25 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
             raise invalid("/model/volatility", "Give either this field, or `swaptions` to find it from")
         if isinstance(given.mean_reversion, list):
             raise invalid("/model/mean_reversion", "Swaptions give the volatility of one factor: give one number")
+        if isinstance(given.swaptions, TradeCube):
+            return self._read_off(given.swaptions, given.mean_reversion, clock)
+        if not isinstance(given.swaptions, list):
+            raise invalid("/model/swaptions", "A cube is read for one trade at a time: here give a list of quotes")
         expiries = by_expiry(given.swaptions, self.rate, self.forward_rate, clock, "/model/swaptions")
         found = bootstrap(expiries, given.mean_reversion)
         found.refuse_too_low(TOLERANCE)
         self._misses = list(misses(found, TOLERANCE))
+        return found.volatility
+
+    def _read_off(self, cube: TradeCube, reversion: float, clock: Clock) -> spec.Curve:
+        """A cube serves many trades, so what the steps cannot meet of it is a warning."""
+        self.reading = cube.read(self.rate, self.forward_rate, clock)
+        found = bootstrap([Expiry(each.expiry, each.expiry, [each]) for each in self.reading.swaptions], reversion)
+        if missed := [f"{x.expiry:.4g}" for x in found.too_low if found.fitted[x] - x.volatility > TOLERANCE]:
+            self._misses = [
+                f"/model/swaptions: the volatility falls faster than this mean reversion allows, so the model is above "
+                f"the trade's co-terminals that expire at {listed(missed)}."
+            ]
         return found.volatility
 
     def warnings(self) -> list[str]:
@@ -126,7 +145,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
     def risk_factors(self) -> list[RiskFactor]:
         given = self.given
         vegas = (
-            [quotes_factor(given.swaptions)]
+            [quotes_factor(self.reading or given.swaptions)]
             if given.swaptions
             else risk_factors("vega", "volatility", given.volatility, self.factors)
         )

@@ -139,6 +139,8 @@ def assemble(deal: Deal, found: Mapping[Sensitivity, Estimate]) -> Greeks:
     for name, estimates in by_name.items():
         if name in ("rho", "theta"):
             (fields[name],) = estimates.values()
+        elif name == "vega_buckets" and (reading := getattr(deal.model, "reading", None)):
+            fields[name] = reading.by_node([*estimates.values()]) if len(estimates) == len(reading.swaptions) else []
         elif name in ("curve", "forward_curve", "vega_buckets", "forward_deltas"):
             fields[name] = [bucket(deal, each.factor, estimate) for each, estimate in estimates.items()]
         elif name in ("cross_gamma", "correlation"):

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from stopwise.contracts import script_of
+from stopwise.contracts.coterminals import calibrated_for
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.inventory import Rounding
 from stopwise.contracts.script import Script
@@ -42,6 +43,7 @@ class Deal(Terms):
         """In the request's own market; or in another, with its terms as they were struck in its own."""
         clock, inputs = clock_of(request), inputs or request.model
         contract: Any = request.contract if inputs is request.model else struck(request)
+        inputs = calibrated_for(request, inputs, clock)
         model = model_of(request, inputs, clock)
         script = script_of(contract, model, clock, request.fixings)
         _until_default(model, script)

@@ -84,7 +84,9 @@ class EnteredSwap:
     @staticmethod
     def of(deal: Deal) -> "EnteredSwap | None":
         entry = next((each.value for each in deal.script.payoff.root.walk() if each.op == "swap"), None)
-        return EnteredSwap(deal.model, entry) if entry and isinstance(deal.model, ShortRate) else None
+        return (
+            EnteredSwap(deal.model, entry) if entry and entry.delivered and isinstance(deal.model, ShortRate) else None
+        )
 
     @property
     def end(self) -> float:

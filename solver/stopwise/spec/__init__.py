@@ -26,6 +26,7 @@ from stopwise.spec.contracts import (
     Vanilla,
     VanillaBarrier,
 )
+from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.errors import FieldError, InvalidRequest, invalid, parse
 from stopwise.spec.inventories import FinalLimits, Inventory, Limits, Ratchet, VolumeLimits
 from stopwise.spec.models import (
@@ -142,6 +143,7 @@ __all__ = [
     "SurfaceFit",
     "Swap",
     "Swaption",
+    "SwaptionCube",
     "SwaptionQuote",
     "Swing",
     "TenorSchedule",

@@ -4,27 +4,42 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stopwise.spec.base import Correlation, Flag, Number, PositiveAmount, Spec, Volatility
+from stopwise.spec.base import (
+    ONE_OR_LIST,
+    AsList,
+    AsNumber,
+    Correlation,
+    Flag,
+    Number,
+    PositiveAmount,
+    Spec,
+    Volatility,
+)
+from stopwise.spec.cubes import Swaptions
 from stopwise.spec.display import Table
 from stopwise.spec.models import FORWARD_RATE, RATE, SPOT, YIELD, Heston, HullWhite, Speed, Variance, YieldCurve
-from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.tenors import Dated
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
 from stopwise.spec.times import Date, DayCount
 
 _HELD = "If given, it is held fixed."
+_Reversions = Annotated[
+    Annotated[Speed, AsNumber] | Annotated[list[Speed], Field(min_length=2, max_length=2), AsList], ONE_OR_LIST
+]
 
 
 class HullWhiteToFit(Spec):
-    """One factor, whose volatility is found: one step for each expiry."""
+    """Its volatility is found: one step for each expiry. Two factors also get a correlation."""
 
     type: Literal["hull_white"] = "hull_white"
     rate: YieldCurve = Field(description="Today's zero curve, continuously compounded.")
     forward_rate: YieldCurve | None = Field(default=None, description=FORWARD_RATE)
-    mean_reversion: Speed | None = Field(
-        default=None, description="Per year. To find it, leave it out and quote swaps of two lengths at some expiry."
+    mean_reversion: _Reversions | None = Field(
+        default=None,
+        description="Per year, for each factor. To find it, leave it out and quote swaps of several lengths.",
     )
+    factors: Literal[1, 2] | None = Field(default=None, description="By default as many as `mean_reversion` has, or 1.")
 
 
 class HestonToFit(Spec):
@@ -53,7 +68,7 @@ class CalibrationRequest(Dated):
     """A model with the fields to be found left out, and the quotes to find them from."""
 
     model: HullWhiteToFit | HestonToFit = Field(discriminator="type", description="What is known of the model.")
-    swaptions: SwaptionQuotes | None = Field(default=None, description="The quotes for `hull_white`.")
+    swaptions: Swaptions | None = Field(default=None, description="The quotes for `hull_white`, or a matrix of them.")
     surface: Surface | None = Field(default=None, description="The quotes for `heston`.")
     tolerance: Annotated[Number, Field(gt=0, le=1)] | None = Field(
         default=None,

@@ -17,13 +17,12 @@ from stopwise.spec.base import (
     Integer,
     Number,
     PositiveAmount,
-    Rate,
     Spec,
     Spots,
     by_shape,
     json_shape,
 )
-from stopwise.spec.bonds import CallableBond, ConvertibleBond
+from stopwise.spec.bonds import CallableBond, ConvertibleBond, CouponRates
 from stopwise.spec.inventories import Expression, FinalLimits, FinalStock, Inventory, Ratchets, Volume, VolumeLimits
 from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg, SwapFloatingLeg
@@ -191,7 +190,7 @@ class Swap(Spec):
     type: Literal["swap"] = "swap"
     side: Literal["payer", "receiver"] = Field(description="Of the fixed leg.")
     notional: Notionals = Field(description="In currency units: one number, or one for each fixed period.")
-    fixed_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
+    fixed_rate: CouponRates = Field(description="Simple rate per year, paid at a period's end: one, or one for each.")
     schedule: Periods = Field(description=SCHEDULE)
     day_count: DayCount | None = Field(default=None, description=DAY_COUNT)
     floating: SwapFloatingLeg | None = Field(default=None, description=FLOATING)
@@ -203,7 +202,7 @@ class Swaption(Spec):
     type: Literal["swaption"] = "swaption"
     side: Literal["payer", "receiver"] = Field(description="Of the fixed leg.")
     notional: Notionals = Field(description="In currency units: one number, or one for each fixed period.")
-    fixed_rate: Rate = Field(description="Simple rate per year, paid at the end of each period.")
+    fixed_rate: CouponRates = Field(description="Simple rate per year, paid at a period's end: one, or one for each.")
     schedule: Periods = Field(description=SCHEDULE)
     day_count: DayCount | None = Field(default=None, description=DAY_COUNT)
     floating: FloatingLeg | None = Field(default=None, description=FLOATING)
@@ -212,6 +211,14 @@ class Swaption(Spec):
     )
     notice_calendar: Annotated[str, Field(max_length=100)] | None = Field(
         default=None, description="If given, `notice_days` counts the business days of this calendar."
+    )
+    exercise_fee: Notionals = Field(
+        default=0.0,
+        description="Paid on exercise, in currency units: one number, or one for each fixed period entered.",
+    )
+    settlement: Literal["physical", "cash", "par_yield"] = Field(
+        default="physical",
+        description="The swap itself; its value in `cash`; or cash with the annuity at the swap's own `par_yield`.",
     )
     exercise: Exercise
 

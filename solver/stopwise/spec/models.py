@@ -25,8 +25,8 @@ from stopwise.spec.base import (
     by_shape,
     json_shape,
 )
+from stopwise.spec.cubes import Swaptions
 from stopwise.spec.par_curves import ParCurve
-from stopwise.spec.rates import SwaptionQuotes
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.times import Curve, Schedule, Time, Times
 
@@ -223,9 +223,9 @@ class HullWhite(Spec):
         description="In rate per √year; 0.01 is 100 basis points. A curve gives steps: each value holds up to its "
         "time, and the last goes on. A list has one number or curve for each factor.",
     )
-    swaptions: SwaptionQuotes | None = Field(
+    swaptions: Swaptions | None = Field(
         default=None,
-        description="In place of `volatility`: quotes that its steps are found from. Vega is then by quote.",
+        description="In place of `volatility`: quotes or a cube that its steps are found from. Vega is by quote.",
     )
     correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
 

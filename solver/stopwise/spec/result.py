@@ -52,6 +52,8 @@ class Bucket(Estimate):
 
     time: float | None = Field(default=None, description="The pillar, in years. Null for an input that is one number.")
     asset: int | None = Field(default=None, description="Whose volatility it is: the asset or factor, from 0.")
+    tenor: float | None = Field(default=None, description="Of a swaption cube's node, in years.")
+    strike_offset: float | None = Field(default=None, description="Likewise.")
 
 
 class Greeks(Report):

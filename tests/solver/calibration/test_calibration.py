@@ -77,7 +77,10 @@ def test_a_quote_that_needs_a_negative_variance_is_named():
         ({"model": MARKET | {"mean_reversion": None}, "swaptions": co_terminals(0.01)}, "/model/mean_reversion"),
         ({"model": MARKET, "swaptions": co_terminals(0.01, expiry=1.5)}, "/swaptions/0/expiry"),
         ({"model": MARKET, "swaptions": co_terminals(0.01, strike=4)}, "/swaptions/0/strike"),
-        ({"model": MARKET, "swaptions": co_terminals(0.2, expiry=30, schedule=[30, 60])}, "no volatility is high"),
+        (
+            {"model": MARKET, "swaptions": co_terminals(0.2, expiry=30, schedule=[30, 60], high_volatility=True)},
+            "no volatility is high",
+        ),
         ({"model": EQUITY, "surface": {"times": [1], "strikes": [100], "values": [[0.2]]}}, "at least 5 quotes"),
     ],
 )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import isfinite
-from typing import Any
 
 import numpy as np
 
@@ -69,9 +68,7 @@ class Scope:
             case "time":
                 return self.time
             case "swap":
-                rates: Any = self.market  # only a model of rates is given a swap
-                first = node.value.first_date(self.time)
-                return 0.0 if first is None else rates.swap(self.time, node.value.swap, first, self.factors)
+                return node.value.worth(self.market, self.time, self.factors)
             case "lag":
                 return self.market.deferred(self.time, node.value.paid_at(self.time), self.factors)
             case "discount":

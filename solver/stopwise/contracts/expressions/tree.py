@@ -59,6 +59,17 @@ class SwapEntry(NamedTuple):
     swap: Swap
     deadlines: list[float]
     """The last time at which each of the swap's `entries` is open."""
+    delivered: bool = True
+    """Whether exercise leaves the holder with the swap, and not with cash."""
+    adjusted: Callable[[Any, float, int, Any, Any], Any] | None = None
+    """What exercise is worth instead: from the market, the time, the first date, the state and the swap's value."""
+
+    def worth(self, market: Any, time: float, state: Any) -> Any:
+        """Only a model of rates is given a swap."""
+        if (first := self.first_date(time)) is None:
+            return 0.0
+        value = market.swap(time, self.swap, first, state)
+        return self.adjusted(market, time, first, state, value) if self.adjusted else value
 
     def first_date(self, time: float) -> int | None:
         """The index of the date that the swap is entered on; None once it is too late."""
