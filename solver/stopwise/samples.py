@@ -52,6 +52,7 @@ def _request(model: Part, contract: Part, **solver: Any) -> Part:
 
 REQUESTS = {
     "a plain American": _request(_ONE, _PUT),
+    "a call with notice": _request(_ONE, _CONVERTIBLE | {"calls": [{"dates": [0.5], "price": 1, "notice_days": 9}]}),
     "regression on one asset": _request(_ONE, _MIN_PUT | {"exercise": _FORTNIGHTLY}, method="regression"),
     "regression on two assets": _request(_TWO, _MIN_PUT, method="regression"),
     "an extreme of unlike assets, in float32": _request(_UNLIKE, _MIN_PUT, tolerance=1, hedge=True),

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from stopwise.contracts.bonds import callable_bond, convertible_bond
+from stopwise.contracts.bonds import callable_bond
 from stopwise.contracts.callable_note import callable_note
+from stopwise.contracts.convertibles import convertible_bond
 from stopwise.contracts.fixings import Closes
 from stopwise.contracts.linear import forward, swap
 from stopwise.contracts.live import as_of_today, on_its_strike_date

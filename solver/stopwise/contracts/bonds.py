@@ -1,18 +1,17 @@
-"""Bonds with calls and puts, and convertible bonds."""
+"""Bonds with calls and puts."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stopwise import spec
 from stopwise.contracts.coupons import Coupons, days_before
 from stopwise.contracts.exercise import Window, times_of
 from stopwise.contracts.observables import Observables
-from stopwise.contracts.provisions import HOLDER, ISSUER, Exit, Provision, hazard_curve
+from stopwise.contracts.provisions import HOLDER, ISSUER, Provision
 from stopwise.contracts.quoting import Flows, Quoting
-from stopwise.contracts.script import Event, Script, Writer, require_assets
+from stopwise.contracts.script import Event, Script, Writer
 from stopwise.contracts.structured_coupons import check_repayment, opening_state, structured_events
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.spec import invalid
@@ -25,64 +24,43 @@ Payments = list[tuple[float, float]]
 
 def callable_bond(given: spec.CallableBond, market: Observables, clock: Clock) -> Script:
     coupons = Coupons(given, clock)
-    growth = _growth(coupons, market)
+    growth = growth_to_settlement(coupons, market)
     write = Writer(market, {"notional": growth * coupons.notionals[-1]}, opening_state(given), clock=clock)
-    return _bond(coupons, growth, write, list(structured_events(given, coupons, growth, write)))
+    return bond_script(coupons, growth, write, list(structured_events(given, coupons, growth, write)), given.calls)
 
 
-def convertible_bond(given: spec.ConvertibleBond, market: Observables, clock: Clock) -> Script:
-    """At maturity the notional is paid first, so converting then brings what the shares are worth above it."""
-    require_assets(market, "convertible_bond", only_one=True)
-    coupons = Coupons(given, clock)
-    growth, maturity = _growth(coupons, market), coupons.maturity
-    amounts = {"notional": growth * given.notional, "ratio": growth * given.conversion_ratio}
-    write = Writer(market, amounts | {"recovery": given.recovery, "redemption": given.redemption})
-    bond, shares = _bond(coupons, growth, write, []), write.formula("ratio * S")
-    opens, closes = times_of(given.conversion, clock, "/contract/conversion") if given.conversion else (0.0, maturity)
-    if closes > max(maturity, coupons.times[-1]) + SAME_TIME:
-        raise invalid("/contract/conversion/end", "This is after the maturity")
-    conversion, european = [], None
-    if closes >= min(maturity, coupons.times[-1]) - SAME_TIME:  # to the maturity, wherever its payment is moved
-        opens, closes = min(opens, maturity), maturity
-    if closes >= coupons.settles:
-        conversion.append(Provision(HOLDER, ((max(opens, coupons.settles), closes),), shares, lapses=maturity))
-    if closes == maturity >= 0:
-        conversion.append(
-            Provision(HOLDER, ((maturity, maturity),), write.formula("max(ratio * S - redemption * notional, 0)"))
-        )
-    elif conversion and given.conversion and any(each.windows[-1][1] > closes - SAME_TIME for each in bond.provisions):
-        last_day = spec.DateRange(start=given.conversion.end, end=given.conversion.end)
-        european = given.model_copy(update={"conversion": last_day, "calls": [], "puts": []})
-    recovered = write.formula("recovery * notional") if given.recovery else None
-    default = Exit(hazard_curve(given.hazard_rate, clock, "/contract/hazard_rate"), recovered, is_default=True)
-    bond = replace(bond, payoff=shares, sign=HOLDER, provisions=(*conversion, *bond.provisions), european=european)
-    return replace(bond, exit=default) if given.hazard_rate else bond
-
-
-def _growth(coupons: Coupons, market: Observables) -> float:
+def growth_to_settlement(coupons: Coupons, market: Observables) -> float:
     return 1 / market.discount(0.0, coupons.settles)
 
 
-def _bond(coupons: Coupons, growth: float, write: Writer, structured: list[Event]) -> Script:
-    """With calls alone it is the issuer's stopping problem, and with puts too a game."""
+def bond_script(
+    coupons: Coupons,
+    growth: float,
+    write: Writer,
+    structured: list[Event],
+    listed_calls: Sequence[Redemption],
+    completed: Callable[[Provision, Any], Provision] = lambda call, terms: call,
+) -> Script:
+    """With calls alone it is the issuer's stopping problem, and with puts too a game.
+
+    `completed` adds to each call what its terms say beyond its dates and its price.
+    """
     given, first = coupons.given, coupons.first
     by_amount: dict[float, list[float]] = {}
     for time, amount in _scheduled(coupons, first, len(coupons.paid_at)):
         by_amount.setdefault(growth * amount, []).append(time)
     events = [Event(times, pay=write.formula(repr(amount))) for amount, times in by_amount.items() if amount]
     provisions, warnings, calls = list[Provision](), list[str](), list[_Repayment]()
-    for side, name, listed in ((ISSUER, "calls", given.calls), (HOLDER, "puts", given.puts)):
+    for side, name, listed in ((ISSUER, "calls", listed_calls), (HOLDER, "puts", given.puts)):
         for index, terms in enumerate(listed):
             pointer = f"/contract/{name}/{index}"
             if not (repayments := _repayments(terms, coupons, pointer, warnings)):
                 continue
             for each in repayments:
                 check_repayment(structured, coupons, each.choice, each.paid_at, pointer)
-            provisions.append(_provision(side, terms, repayments, coupons, growth))
-            if trigger := getattr(terms, "trigger", None):
-                is_open = write.formula(f"ratio * S >= {trigger!r} * notional", pointer)
-                provisions[-1] = replace(provisions[-1], only_if=is_open)
-            elif side == ISSUER:
+            provision = _provision(side, terms, repayments, coupons, growth)
+            provisions.append(completed(provision, terms) if side == ISSUER else provision)
+            if side == ISSUER and not provisions[-1].only_if:
                 calls += repayments
     sign = HOLDER if any(each.side == HOLDER for each in provisions) else ISSUER
     # Today's coupon is in the price, as all of today's flows are, and so it is in the accrued interest.

@@ -33,6 +33,9 @@ class Observables(Protocol):
     def known_rates(self) -> Accrual | None:
         """The zero curve, where rates are not random."""
 
+    def dividends_on(self, time: float) -> tuple[tuple[int | None, float, float], ...]:
+        """At one of those times: the asset, the fraction and the amount of each."""
+
     def spots(self, state: Array) -> Array: ...
 
     def bond(self, time: float, maturity: Value, state: Array) -> Value:

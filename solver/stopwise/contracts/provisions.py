@@ -1,8 +1,8 @@
 """The ways in which a contract can end early, other than its one exercise right."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from math import inf
 
 from stopwise import spec
@@ -31,6 +31,8 @@ class Provision:
     """Whether any of those is paid later than the exercise."""
     lapses: float = inf
     """At this time it is already closed, though a window may run up to it."""
+    notices: Mapping[float, tuple[float, float]] = field(default_factory=dict)
+    """Of a call after which the holder may still convert: when it is paid and how much, by the time of notice."""
 
     def is_open(self, time: float) -> bool:
         latest = bisect_right(self.windows, (time + SAME_TIME, inf)) - 1
@@ -42,6 +44,19 @@ class Provision:
 
     def formulas(self) -> list[Formula]:
         return [formula for formula in (self.payoff, self.only_if) if formula]
+
+
+@dataclass(frozen=True)
+class Counting:
+    """A trigger that holds while `days` of the last `of` closes were at a level. The state's first rows hold those."""
+
+    at_level: Formula
+    days: int
+    of: int
+    closes: list[float]
+    """From today on."""
+    until: float
+    """The last time of a call that it opens."""
 
 
 @dataclass(frozen=True)

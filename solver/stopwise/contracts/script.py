@@ -13,7 +13,7 @@ from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, observed
 from stopwise.contracts.inventory import Inventory
 from stopwise.contracts.observables import Observables
-from stopwise.contracts.provisions import Exit, Provision
+from stopwise.contracts.provisions import Counting, Exit, Provision
 from stopwise.contracts.quoting import Quoting
 from stopwise.market.clock import Clock
 from stopwise.market.lists import each
@@ -63,6 +63,8 @@ class Script:
     inventory: Inventory | None = None
     provisions: tuple[Provision, ...] = ()
     """If there are any, they are all the rights to stop, and `payoff` only shows what the contract is about."""
+    counting: Counting | None = None
+    """What some of the events and provisions come to, for a method that can use it."""
     exit: Exit | None = None
     barriers: tuple[Barrier, ...] = ()
     """Those that are watched continuously. Their checks on dates are among the events."""

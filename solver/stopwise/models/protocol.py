@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from math import exp
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -144,6 +144,10 @@ class Model(ABC):
     def warnings(self) -> list[str]:
         """Of inputs that are valid but probably not what was meant, and of quotes that it does not meet."""
         return []
+
+    def dividends_on(self, time: float) -> Any:
+        """What falls at one of the `dividend_times`."""
+        return ()
 
     def spots(self, state: Array) -> Array:
         return state[: self.assets]

@@ -8,8 +8,10 @@ from pydantic import ConfigDict, Field, WithJsonSchema, field_validator
 from stopwise.spec.base import (
     MAX_DATES,
     ONE_OR_LIST,
+    Amount,
     AsList,
     AsNumber,
+    AsObject,
     AsText,
     Integer,
     Number,
@@ -21,9 +23,19 @@ from stopwise.spec.base import (
 )
 from stopwise.spec.inventories import Expression
 from stopwise.spec.models import RateCurve
-from stopwise.spec.times import DateRange, DayCount, Periods, Schedule, TenorSchedule, Time, WholeSchedule
+from stopwise.spec.times import (
+    DateRange,
+    DayCount,
+    EventSchedule,
+    Periods,
+    Schedule,
+    TenorSchedule,
+    Time,
+    WholeSchedule,
+)
 
 MAX_PROVISIONS = 500
+MAX_COUNTED = 60
 CALLS = "The issuer's rights to repay early."
 PUTS = "The holder's rights to be repaid early."
 
@@ -62,12 +74,40 @@ class NoticedRedemption(Redemption):
     )
 
 
-class SoftCall(Redemption):
-    """A convertible's call: on `dates`, or at any time from `start` to `end`."""
+class CountedTrigger(Spec):
+    """It holds if at least `days` of the last `of` closes, that date's included, were at the level."""
 
-    trigger: Multiple | None = Field(
-        default=None, description="It is open only while the shares are worth this multiple of the notional, or more."
+    level: Multiple = Field(description="What the shares must be worth, as a multiple of the notional.")
+    days: Integer = Field(ge=1, le=MAX_COUNTED, description="Such as the 20 of 20 out of 30.")
+    of: Integer = Field(ge=1, le=MAX_COUNTED, description="Such as the 30.")
+    dates: EventSchedule | None = Field(
+        default=None, description="The closes; by default weekdays. With no `fixings`, past ones count as below."
     )
+
+
+Trigger = Annotated[
+    Annotated[Multiple, AsNumber] | Annotated[CountedTrigger, AsObject],
+    by_shape(json_shape, "a number or {level, days, of}"),
+]
+
+
+class SoftCall(NoticedRedemption):
+    """A convertible's call: on `dates`, or from `start` to `end`. During its notice the holder may convert."""
+
+    trigger: Trigger | None = Field(
+        default=None,
+        description="It is open only while the shares are worth this multiple of the notional, or more; "
+        "or have been on enough closes.",
+    )
+
+
+class DividendProtection(Spec):
+    """Makes up to the holder for the part of each of the model's `dividends` that is above a threshold."""
+
+    by: Literal["ratio", "cash"] = Field(
+        default="ratio", description="`ratio` raises the conversion ratio, and `cash` pays it on each of the shares."
+    )
+    threshold: Annotated[Amount, Field(ge=0)] = Field(default=0.0, description="In currency units, for one share.")
 
 
 class RangeAccrual(Spec):
@@ -142,6 +182,7 @@ class ConvertibleBond(Bond):
     puts: list[Redemption] = Field(default=[], max_length=MAX_PROVISIONS, description=PUTS)
     conversion_ratio: PositiveAmount = Field(description="Shares for one bond.")
     conversion: DateRange | None = Field(default=None, description="When one may convert; by default at any time.")
+    dividend_protection: DividendProtection | None = Field(default=None, description="By default there is none.")
     hazard_rate: RateCurve = Field(
         default=0.0, description="Defaults per year: a number or a curve. At default the stock falls to 0."
     )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from stopwise.arrays import Array
+from stopwise.methods.grid.called import refinement as called
 from stopwise.methods.grid.layout.suitability import (
     MOST_AXES,
     count_axes,
@@ -56,6 +57,8 @@ class Grid(Method):
         return Size(max(deal.model.assets, 1), dates, 0, _WORKER_BYTES)
 
     def price(self, job: Job) -> Valuation | None:
+        if job.deal.script.provisions and called.takes(job.deal) and (on_its_own := called.price(job)):
+            return on_its_own
         plain = next(iter(job.run("certifying", [partial(_plain, job.deal)])), None) if _is_plain(job.deal) else None
         if plain and _converged(job.deal, plain):
             return plain

@@ -1,0 +1,256 @@
+"""Backward induction on an even lattice in ln S, with the trigger's level midway between two nodes.
+
+Each history of closes has a line of values. So has each call that has been announced and not yet paid: its line starts
+on the day of redemption, lets the holder convert, and on the day of notice is what calling costs the issuer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from math import ceil, exp, expm1, inf, log, sqrt
+
+import numpy as np
+
+from stopwise.arrays import Array, Value, flat
+from stopwise.contracts.barriers import compared_levels
+from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.contracts.provisions import HOLDER, ISSUER, Provision
+from stopwise.market.clock import SAME_TIME, distinct
+from stopwise.methods.grid.called.histories import count, histories
+from stopwise.models.diffusion import Diffusion
+from stopwise.models.equity import Equity
+from stopwise.problem.deal import Deal
+from stopwise.problem.game import best_of
+from stopwise.problem.step import Leg, Move, Step
+from stopwise.problem.timeline import Instant, instants
+
+_DAY = 1 / 250
+_REACH = 4.5
+"""In deviations. The value is close to a line in S at both edges, and is continued as one."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The nodes and the steps, which a shifted market keeps. Each level halves the steps and the squared spacing."""
+
+    nodes: Array
+    times: list[float]
+    steps: list[int]
+    """From each time to the next."""
+
+    @staticmethod
+    def of(deal: Deal, level: int) -> "Layout":
+        model, counting, horizon = deal.model, deal.script.counting, deal.horizon
+        assert isinstance(model, Diffusion)
+        redeemed = [time for each in deal.script.provisions for time, _ in each.notices.values()]
+        times = distinct([*(each.time for each in instants(deal)), *redeemed, *model.breaks])
+        times = [time for time in times if time <= horizon + SAME_TIME]
+        step = min(
+            [_DAY, horizon / 16, *([np.median(np.diff(counting.closes))] if counting and counting.closes[1:] else [])]
+        )
+        step /= 2**level
+        # With a third of the squared spacing as its variance, a step has the normal law's fourth moment too.
+        spacing = sqrt(3 * step * model.log_moments(horizon)[1].item())
+        ends = np.array([model.envelope(time, _REACH) for time in np.linspace(0, horizon, 9)[1:].tolist()])
+        spot = log(model.start[0])
+        origin = min(map(log, trigger_levels(deal)), default=spot) + spacing / 2
+        first, last = (round((end - origin) / spacing) for end in (ends.min(initial=spot), ends.max(initial=spot)))
+        nodes = origin + spacing * np.arange(first - 3, last + 4)
+        steps = []
+        for start, end in pairwise(times):
+            busiest = np.max(model.coefficients(start, end, [nodes]).covariance[0][0])
+            # A margin keeps the middle weight above 0 in a shifted market too.
+            steps.append(ceil((end - start) * max(1 / step, 1.25 * busiest / spacing**2) - 1e-6) or 1)
+        return Layout(nodes, times, steps)
+
+    def work(self, deal: Deal) -> float:
+        """In values computed."""
+        counting = deal.script.counting
+        first, last = (counting.closes[0], counting.until) if counting and counting.closes else (0.0, 0.0)
+        counted = sum(steps for time, steps in zip(self.times, self.steps, strict=False) if first <= time < last)
+        return len(self.nodes) * (sum(self.steps) + counted * (count(counting.days, counting.of) if counting else 0))
+
+
+def trigger_levels(deal: Deal) -> set[float]:
+    counting = deal.script.counting
+    tests = [counting and counting.at_level, *(each.only_if for each in deal.script.provisions)]
+    return {level for test in tests if test for _, level in compared_levels(test.root, deal.model)}
+
+
+@dataclass
+class Lattice:
+    """One induction. With `upward`, histories are rounded in the issuer's favour, and otherwise in the holder's."""
+
+    deal: Deal
+    layout: Layout
+    upward: bool
+
+    def __post_init__(self) -> None:
+        assert isinstance(self.deal.model, Equity)
+        assert isinstance(self.deal.model, Diffusion)
+        self.model, self.script, self.counting = self.deal.model, self.deal.script, self.deal.script.counting
+        self.spots = np.exp(self.layout.nodes)[None, :, None]
+        self.values, self.spare = np.zeros((2, len(self.layout.nodes), 1))
+        self.announced: list[tuple[Provision, float]] = []
+        """The calls that have lines in `called`, each with its time of notice."""
+        self.called = np.zeros((len(self.layout.nodes), 0))
+        self.today = self._across(self._instants[0], self.model.start[:, None, None], self.script.opening)
+        self.first_open = 0
+        """The lines from this one on are those in which the trigger holds."""
+
+    def solve(self) -> Array:
+        """The price, its delta, its gamma and its theta."""
+        times, steps = self.layout.times, self.layout.steps
+        self._advance(times[-1], times[-1])
+        for date in range(len(steps), 0, -1):
+            self._before(date)
+            ends = np.linspace(times[date], times[date - 1], steps[date - 1] + 1).tolist()
+            for later, earlier in pairwise(ends):
+                self._advance(earlier, later, decides=earlier > 0)
+        self._one_history(self.today.state[1:, 0, 0])
+        spot, years = float(self.model.start[0]), times[1] / steps[0]
+        # The steps of these differences are far inside one cell, where the interpolant is a polynomial.
+        low, price, high = self._price(0.0, spot * np.array([1 - 1e-4, 1, 1 + 1e-4]))
+        self._advance(-years, 0.0, decides=False)
+        theta = (price - self._price(-years, np.array([spot]))[0]) / years
+        paid = np.asarray(self.today.flows).item()
+        return np.array(
+            [price + paid, (high - low) / (2e-4 * spot), (high - 2 * price + low) / (1e-4 * spot) ** 2, theta]
+        )
+
+    @cached_property
+    def _instants(self) -> list[Instant]:
+        """By date. A choice in the moment before a date is made a step earlier, which finer steps make up for."""
+        laid = {round(each.time / SAME_TIME): each for each in instants(self.deal) if not each.nudge}
+        return [laid.get(round(time / SAME_TIME), Instant(time)) for time in self.layout.times]
+
+    def _advance(self, start: float, end: float, decides: bool = True) -> None:
+        """One step back, and the choices at its start."""
+        from stopwise.methods.grid.called.steps import CAP, FLOOR, step_back  # loads Numba
+
+        terms = np.full((CAP + 2, len(self.values)), inf)
+        terms[:FLOOR], terms[FLOOR] = self._weights(start, end), -inf
+        scope = Scope(self.model, start, self.spots, self.script.opening)
+        if self.announced:
+            terms[FLOOR] = flat(self._converted(scope)) if decides else -inf
+            step_back(self.called.copy(), terms, 0, self.called)
+        self._announce(start, scope)
+        if self.counting and self.counting.closes and self.counting.closes[0] <= start <= self.counting.until:
+            self._every_history()
+        if decides:
+            terms[FLOOR], terms[CAP], terms[CAP + 1] = map(flat, self._limits(start, self.spots, self.called.T))
+        step_back(self.values, terms, self.first_open, self.spare)
+        self.values, self.spare = self.spare, self.values
+
+    def _weights(self, start: float, end: float) -> Array:
+        """Of the nodes below, here and above, discounted; and what a default pays. They keep the forward exact."""
+        nodes, years, leaving = self.layout.nodes, end - start, self.script.exit
+        weights, spacing = np.zeros((4, len(nodes))), nodes[1] - nodes[0]
+        (drift,), ((variance,),), _ = self.model.coefficients(max(start, 0.0), max(start, 0.0) + (years or 1), [nodes])
+        moving = (variance * years + (drift * years) ** 2) / spacing**2
+        rise, fall = expm1(spacing), expm1(-spacing)
+        weights[2] = (np.expm1((drift + variance / 2) * years) - moving * fall) / (rise - fall)
+        weights[0] = moving - weights[2]
+        # At an edge, the line in S has only the forward's growth to follow.
+        growth = weights[2] * rise + weights[0] * fall
+        weights[:3, 0], weights[:3, -1] = (0, 0, growth[0] / rise), (growth[-1] / fall, 0, 0)
+        weights[1] = 1 - weights[0] - weights[2]
+        discount, stays = self.model.discount(start, end), exp(-leaving.hazard.between(start, end)) if leaving else 1.0
+        weights *= discount * stays
+        if leaving and leaving.pay:
+            weights[3] = (1 - stays) * sqrt(discount) * flat(Scope(self.model, end, self.spots).checked(leaving.pay))
+        return weights
+
+    def _limits(self, time: float, spots: Array, called: Array) -> tuple[Value, Value, Value]:
+        """What the holder can get; and what the issuer can end it for where the trigger fails, and where it holds."""
+        caps, calls = list[Value](), self.deal.open_provisions(time, ISSUER)
+        for at_level in (0.0, 1.0):
+            scope = Scope(self.model, time, spots, [at_level] * len(self.script.opening))
+            cap = -best_of((each for each in calls if not each.notices), self.model, scope)
+            for (call, notice), line in zip(self.announced, called, strict=True):
+                if abs(notice - max(time, 0.0)) <= SAME_TIME:
+                    is_open = scope.checked(call.only_if) != 0 if call.only_if else True
+                    cap = np.minimum(cap, np.where(is_open, line[:, None], inf))
+            caps.append(cap)
+        return best_of(self.deal.open_provisions(time, HOLDER), self.model, scope), caps[0], caps[1]
+
+    def _converted(self, scope: Scope) -> Value:
+        """Once notice is given, the holder may still convert, and may no longer put."""
+        rights = self.deal.open_provisions(scope.time, HOLDER)
+        return best_of((each for each in rights if each.payoff), self.model, scope)
+
+    @cached_property
+    def _redemptions(self) -> list[tuple[float, float, Provision, float]]:
+        """By time: each one's time and amount, its call, and its time of notice."""
+        dated = ((*due, each, notice) for each in self.script.provisions for notice, due in each.notices.items())
+        return sorted(dated, key=lambda each: each[0])
+
+    def _announce(self, time: float, scope: Scope) -> None:
+        """Adds the lines of the calls that are paid now, and drops those whose notice is later."""
+        kept = [place for place, (_, notice) in enumerate(self.announced) if notice <= max(time, 0.0) + SAME_TIME]
+        lines = [self.called[:, kept]]
+        if len(kept) == len(self.announced) and not (
+            self._redemptions and self._redemptions[-1][0] >= time - SAME_TIME
+        ):
+            return
+        self.announced = [self.announced[place] for place in kept]
+        while self._redemptions and self._redemptions[-1][0] >= time - SAME_TIME:
+            _, amount, call, notice = self._redemptions.pop()
+            lines.append(np.maximum(self._converted(scope), amount + 0 * self.spots[0]))
+            self.announced.append((call, notice))
+        self.called = np.ascontiguousarray(np.hstack(lines))
+
+    def _before(self, date: int) -> None:
+        """Back across a date's close, its coupon and its dividend."""
+        instant, counting = self._instants[date], self.counting
+        if counting and any(event.assign for event, _ in instant.events):
+            following = histories(counting.days, counting.of, self.upward).following
+            below = int(np.sum(Scope(self.model, instant.time, self.spots).checked(counting.at_level) == 0))
+            for nodes, moves in zip((slice(below), slice(below, None)), following, strict=True):
+                self.values[nodes].take(moves, axis=1, out=self.spare[nodes], mode="clip")
+            self.values, self.spare = self.spare, self.values
+            if instant.time <= counting.closes[0] + SAME_TIME:
+                self._one_history(np.array(self.script.opening))
+        if pays := tuple(each for each in instant.events if each[0].pay):
+            flows = self._across(Instant(instant.time, events=pays), self.spots, ()).flows
+            self.values += flows
+            self.called += flows
+        if instant.dividend:
+            after = self.model.ex_dividend(instant.time, self.spots)[0, :, 0]
+            self.values, self.called = (self._at(each, after, points=2) for each in (self.values, self.called))
+
+    def _across(self, instant: Instant, spots: Array, memory: Sequence[float]) -> Move:
+        state = np.concatenate([spots, np.reshape(memory, (-1, 1, 1))]) if len(memory) else spots
+        return Step(self.model, HOLDER, (Leg(None, 0.0, instant),)).advance(state, ())
+
+    def _every_history(self) -> None:
+        assert self.counting
+        if self.values.shape[1] == 1:
+            known = histories(self.counting.days, self.counting.of, self.upward)
+            self.values, self.first_open = self.values.repeat(len(known.kept), axis=1), known.first_open
+            self.spare = np.empty_like(self.values)
+
+    def _one_history(self, closes: Array) -> None:
+        """Keeps the line of these closes, which are known today."""
+        if not (counting := self.counting):
+            return
+        line = histories(counting.days, counting.of, self.upward).of_closes(closes) if self.values.shape[1] > 1 else 0
+        self.values, self.first_open = self.values[:, [line]].copy(), int(closes.sum() < counting.days)
+        self.spare = np.empty_like(self.values)
+
+    def _price(self, time: float, spots: Array) -> Array:
+        """Today's choice is made at the spot itself, between the nodes. Today's close has been counted already."""
+        held, called = (self._at(each, spots, points=6) for each in (self.values, self.called))
+        floor, *caps = self._limits(time, spots[None, :, None], called.T)
+        return np.ravel(np.maximum(floor, np.minimum(caps[1 - self.first_open], held)))
+
+    def _at(self, values: Array, spots: Array, points: int) -> Array:
+        """By Lagrange's polynomial in S through the nearest nodes."""
+        nodes = self.spots.ravel()
+        near = (nodes.searchsorted(spots) - points // 2).clip(0, len(nodes) - points) + np.arange(points)[:, None]
+        found = np.zeros((len(spots), values.shape[1]))
+        for place, own in enumerate(near):
+            others = nodes[np.delete(near, place, axis=0)]
+            found += np.prod((spots - others) / (nodes[own] - others), axis=0)[:, None] * values[own]
+        return found
