@@ -18,6 +18,7 @@ from stopwise.market.clock import Clock, distinct
 from stopwise.market.request_times import listed, time_fields
 from stopwise.spec import InvalidRequest, TenorSchedule, invalid
 from stopwise.spec.base import Spec
+from stopwise.spec.bonds import CountedTrigger
 from stopwise.spec.times import Role
 
 UNSETTLED, _STRIKE_DATE = "/contract/unsettled", "/contract/strike_date"
@@ -44,6 +45,14 @@ def require_initial_spot(given: spec.CallableNote | spec.Script, clock: Clock) -
             f"The trade was struck before today, as {sign}: give `initial_spot`, the spots that it was struck at, "
             "or a `strike_date` and `fixings`",
         )
+
+
+def has_a_past(contract: Any, clock: Clock) -> bool:
+    """Whether it counts closes, or began before today and is of a kind whose events read the spots."""
+    if any(isinstance(getattr(call, "trigger", None), CountedTrigger) for call in getattr(contract, "calls", ())):
+        return True
+    reads = contract.type in ("callable_note", "script", "asian") or getattr(contract, "barrier", None)
+    return bool(reads and sign_of_age(contract, clock))
 
 
 def sign_of_age(contract: Spec, clock: Clock) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 from math import copysign
@@ -15,6 +15,7 @@ from stopwise.spec import BlackScholes, HullWhite, LocalVolatility, Quanto, inva
 from stopwise.spec.markets import BlackScholesAsset, Currency, Scenario
 from stopwise.spec.models import ModelSpec
 from stopwise.spec.portfolios import PortfolioRequest, Trade
+from stopwise.spec.times import Fixings
 
 _MODELS = {model.model_fields["type"].default: model for model in get_args(get_args(ModelSpec)[0])}
 _BY_ASSET = "spot", "volatility", "dividend_yield"
@@ -31,6 +32,7 @@ class Market:
     correlations: dict[frozenset[str], float]
     sticky_strike: bool = False
     """Whether a surface keeps each strike's implied volatility when its spot moves, or else its local volatility."""
+    fixings: dict[str, Fixings] = field(default_factory=dict)
 
     @staticmethod
     def of(request: PortfolioRequest) -> "Market":
@@ -43,6 +45,7 @@ class Market:
             {name: each.model_copy(update={"currency": each.currency or own}) for name, each in given.assets.items()},
             {frozenset(each.between): each.value for each in given.correlations},
             request.sticky == "strike",
+            given.fixings,
         )
         market._check_names()
         seen = set[frozenset[str]]()
@@ -103,7 +106,17 @@ class Market:
         factors = [*listed, *(pair for pair, name in self.pairs.items() if name in names)]
         pairs = map(frozenset, combinations_with_replacement(factors, 2))
         correlations = {pair: self.correlations[pair] for pair in pairs if pair in self.correlations}
-        return replace(self, currencies=currencies, listed=listed, correlations=correlations)
+        fixings = {name: self.fixings[name] for name in on if name in self.fixings}
+        return replace(self, currencies=currencies, listed=listed, correlations=correlations, fixings=fixings)
+
+    def closes(self, on: Sequence[str]) -> Fixings | None:
+        """Of these assets, on the dates that they all have."""
+        if not on or any(name not in self.fixings for name in on):
+            return None
+        first, *others = (dict(zip(self.fixings[name].dates, self.fixings[name].values, strict=True)) for name in on)
+        dates = [day for day in first if all(day in each for each in others)]
+        values = [[each[day] for each in (first, *others)] for day in dates]
+        return Fixings.model_construct(dates=dates, values=values) if dates else None
 
     def moved(self, scenario: Scenario | Moves) -> "Market":
         """What the scenario does not move is shared with this market."""
@@ -153,13 +166,13 @@ class Market:
         """Text that starts with a pointer into `inputs`, with one into the request's market instead."""
         if not (found := re.match(r"/model(/(\w+)(/\d+)?)?", text)):
             return text
-        field, index, rest = found[2], found[3] or "", text[found.end() :]
-        name = on[0] if on and field != "rate" else currency
-        if len(on) > 1 and field in _BY_ASSET and index:
+        part, index, rest = found[2], found[3] or "", text[found.end() :]
+        name = on[0] if on and part != "rate" else currency
+        if len(on) > 1 and part in _BY_ASSET and index:
             name, index = on[int(index[1:])], ""
-        elif len(on) > 1 and field != "rate":
-            return ("/market/correlations" if field == "correlation" else "/market/assets") + rest
-        return self.pointer(name) + (f"/{field}{index}" if field else "") + rest
+        elif len(on) > 1 and part != "rate":
+            return ("/market/correlations" if part == "correlation" else "/market/assets") + rest
+        return self.pointer(name) + (f"/{part}{index}" if part else "") + rest
 
     def _joined(self, on: Sequence[str], assets: list[Any]) -> dict[str, Any]:
         kinds = {each.type for each in assets}
@@ -192,6 +205,12 @@ class Market:
     def _check_names(self) -> None:
         if self.currency not in self.currencies:
             raise invalid("/currency", f"The market has no currency named {self.currency}")
+        for name, closes in self.fixings.items():
+            if name not in self.assets:
+                raise invalid("/market/fixings", f"The market has no asset or pair named {name}")
+            numbers = [each for each in closes.values if not isinstance(each, list)]
+            if not len(numbers) == len(closes.values) == len(closes.dates) == len(set(closes.dates)):
+                raise invalid("/market/fixings", f"{name} needs one number for each date, and no date twice")
         for name, asset in self.listed.items():
             if name in self.currencies or name in self.pairs:
                 raise invalid(self.pointer(name), f"{name} is already the name of a currency or a pair")

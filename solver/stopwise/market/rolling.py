@@ -34,7 +34,9 @@ def rolled(market: Market, today: date | None, day_count: DayCount, pointer: str
     roll = _Roll(before, Clock(today, day_count), before.fraction(today, f"{pointer}/valuation_date"))
     currencies = {name: roll.currency(each, f"{pointer}/currencies/{name}") for name, each in market.currencies.items()}
     assets = {name: roll.asset(each, f"{pointer}/assets/{name}") for name, each in market.assets.items()}
-    return market.model_copy(update={"valuation_date": today, "currencies": currencies, "assets": assets})
+    fixings = {name: retimed(each, -roll.years, market.valuation_date) for name, each in market.fixings.items()}
+    changes = {"valuation_date": today, "currencies": currencies, "assets": assets, "fixings": fixings}
+    return market.model_copy(update=changes)
 
 
 def retimed(part: Part, years: float, today: date) -> Part:

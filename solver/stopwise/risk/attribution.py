@@ -159,7 +159,10 @@ def _caveats(trade: Trade, clock: Clock, years: float) -> list[str]:
 
 
 def _mixed(old: markets.Market, new: markets.Market, fields: set[str]) -> markets.Market:
-    """The old market with these fields of the new. An asset that has changed its model takes only the spot."""
+    """The old market with these fields of the new. An asset that has changed its model takes only the spot.
+
+    The closes are always the new market's, since a later day needs those up to it.
+    """
 
     def mixed(before: Any, after: Any) -> Any:
         if before is None or after is None:
@@ -168,11 +171,13 @@ def _mixed(old: markets.Market, new: markets.Market, fields: set[str]) -> market
         changes = {name: getattr(after, name) for name in (names if type(before) is type(after) else names & _SPOTS)}
         return before.model_copy(update=changes | ({"fx": mixed(before.fx, after.fx)} if "fx" in vars(before) else {}))
 
+    added = new.assets.keys() - old.assets.keys()
     return old.model_copy(
         update={
             part: {name: mixed(each, getattr(new, part).get(name)) for name, each in getattr(old, part).items()}
             for part in ("currencies", "assets")
         }
+        | {"fixings": {name: each for name, each in new.fixings.items() if name not in added}}
     )
 
 

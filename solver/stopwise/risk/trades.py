@@ -12,6 +12,7 @@ from typing import Any
 
 from scipy.special import ndtri
 
+from stopwise.contracts.live import has_a_past
 from stopwise.executor import Executor, InProcess, Task
 from stopwise.market.market import Market
 from stopwise.methods.choice import METHODS, candidates, narrowest
@@ -35,11 +36,12 @@ Solved = dict[Hashable, Result | Figure | InvalidRequest]
 
 def request_of(trade: Trade, market: Market, solver: Solver, **more: Any) -> Request:
     """The request that prices the trade alone. Raises `InvalidRequest`, with pointers from the trade."""
+    aged = market.fixings and has_a_past(trade.contract, market.clock)
     return Request.model_construct(
         model=market.inputs(trade.on, market.currency_of(trade)),
         contract=trade.contract,
         discount_spread=trade.discount_spread,
-        fixings=trade.fixings,
+        fixings=trade.fixings or (market.closes(trade.on) if aged else None),
         solver=trade.solver or solver,
         valuation_date=market.clock.today,
         day_count=market.clock.day_count,

@@ -21,7 +21,7 @@ from stopwise.spec.base import (
 from stopwise.spec.models import SPOT, YIELD, HullWhite, RateCurve, Speed, VolatilityCurve
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.tenors import Dated
-from stopwise.spec.times import Date, Role, Times
+from stopwise.spec.times import Date, Fixings, Role, Times
 
 MAX_CURRENCIES = 200
 MAX_NAMED_ASSETS = 20_000
@@ -107,6 +107,9 @@ class Market(Dated):
     )
     valuation_date: Date | None = Field(
         default=None, description="The day of these quotes; by default the request's. An earlier market is rolled."
+    )
+    fixings: dict[FactorName, Fixings] = Field(
+        default={}, max_length=MAX_NAMED_ASSETS, description="Past closes of assets and pairs, for live trades."
     )
 
 

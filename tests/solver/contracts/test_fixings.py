@@ -154,3 +154,24 @@ def test_fixings_that_nothing_reads_are_warned_of():
 def test_fixings_that_do_not_fit_are_refused(asked, cause):
     with pytest.raises(stopwise.InvalidRequest, match=cause):
         stopwise.price(asked)
+
+
+def test_a_portfolios_market_holds_the_closes_by_name():
+    asset = {"type": "black_scholes", "spot": 63, "volatility": 0.3}
+    other = {"dates": ["2026-02-02", *DAYS], "values": [1, 80, 80, 80, 80, 80]}
+    market = {"currencies": {"EUR": {"rate": 0.05}}, "assets": {"A": asset, "B": asset}}
+    new = vanilla("put", 65, european()) | {"barrier": {"kind": "down_and_out", "level": 50}}
+    trades = [
+        {"id": str(n), "on": list(on), "contract": each}
+        for n, (on, each) in enumerate([("A", NOTE), ("BA", NOTE), ("A", new)])
+    ]
+    asked = {"currency": "EUR", "valuation_date": "2027-01-04", "trades": trades}
+    scenarios = {"scenarios": [{"id": "down", "spot": {"A": -0.1}}]}
+    found = stopwise.price_portfolio(asked | scenarios | {"market": market | {"fixings": {"A": FIXINGS, "B": other}}})
+    pair = {"dates": DAYS, "values": [[80, each] for each in FIXINGS["values"]]}
+    alone = [priced(NOTE), priced(NOTE, pair, black_scholes([63, 63], 0.3)), priced(new, None)]
+    assert [each.value for each in found.trades] == pytest.approx([each.price for each in alone], rel=1e-3)
+    lower = priced(NOTE, model=black_scholes(63 * 0.9, 0.3))
+    assert found.trades[0].pnl[0] == pytest.approx(lower.price - alone[0].price, abs=0.05)
+    with pytest.raises(stopwise.InvalidRequest, match="no asset or pair named C"):
+        stopwise.price_portfolio(asked | {"market": market | {"fixings": {"C": FIXINGS}}})
