@@ -19,7 +19,6 @@ from starlette.datastructures import Headers
 
 from stopwise.books.chains import with_file
 from stopwise.books.csv_writer import MARK, table_csv
-from stopwise.books.portfolios import with_files
 from stopwise.spec import CalibrationResult, ChainResult, PortfolioResult, Result, parse
 from stopwise.spec.jobs import Job, JobPage
 from stopwise.spec.portfolio_tables import TABLES
@@ -44,6 +43,7 @@ from stopwise_service.api.documents import (
     portfolio_document,
     result_pieces,
 )
+from stopwise_service.jobs.books import portfolio_with_tables
 from stopwise_service.jobs.kinds import KINDS
 from stopwise_service.jobs.opening import is_plain
 from stopwise_service.logs import fields
@@ -245,7 +245,7 @@ def _from_form(caller: Session, kind: str, form: Headers, body: bytes) -> Any:
     """The request, with what its files hold."""
     if kind == "portfolio":
         files = form_parts(form, body, "request", optional=("trades", "scenarios"))
-        return with_files(caller.bodies.json(files.pop("request")), files)
+        return portfolio_with_tables(caller.bodies.json(files.pop("request")), files, caller.runner.limits)
     text, file = form_parts(form, body, "request", "options" if kind == "chain" else "values").values()
     return (with_file if kind == "chain" else with_paths)(caller.bodies.json(text), file)
 

@@ -1,13 +1,16 @@
 """A book in the form that is stored, within the limits. Each trade is sized before its ladder is made."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 from pydantic_core import to_json
 
 from stopwise.books import Row
 from stopwise.books.ladders import rungs
 from stopwise.books.options import CheckCount, Ladders
+from stopwise.books.portfolios import with_files
 from stopwise.spec import InvalidRequest, invalid
 from stopwise.spec.problems import input_problem
 from stopwise_service.jobs.limits import allowance, check_repeats
@@ -46,9 +49,7 @@ class Book:
 
     def _check_count(self, count: int) -> None:
         self.count = count
-        if count > self._limits.max_batch_rows:
-            allowed = allowance(self._limits, "max_batch_rows")
-            raise invalid("", f"The book has {count:,} rows, ladders included; {allowed}")
+        _check_rows(count, self._limits)
 
     def _rungs(self, trade: Row, ladders: Ladders) -> Iterator[Row]:
         if (ladders.spot_shifts or ladders.volatility_shifts) and trade.request:
@@ -74,6 +75,23 @@ class Book:
         for size, setting, fault in demands:
             if size > getattr(self._limits, setting):
                 raise Refusal(413, f"{fault}; {allowance(self._limits, setting)}")
+
+
+def portfolio_with_tables(request: Any, files: Mapping[str, bytes], limits: Limits) -> dict[str, Any]:
+    """Within a book's limits on rows and on repeated text, since each trade is stored with its labels' headings."""
+    portfolio = with_files(request, files, partial(_check_rows, limits=limits))
+    if "trades" in files:
+        texts = (
+            sum(len(name) + len(str(label)) for name, label in each.labels.items()) for each in portfolio["trades"]
+        )
+        if sum(max(size - ROW_TEXT_BYTES, 0) for size in texts) - len(files["trades"]) > limits.max_repeated:
+            raise Refusal(413, f"The trades repeat too much text in their labels; {allowance(limits, 'max_repeated')}")
+    return portfolio
+
+
+def _check_rows(count: int, limits: Limits) -> None:
+    if count > limits.max_batch_rows:
+        raise invalid("", f"The book has {count:,} rows, ladders included; {allowance(limits, 'max_batch_rows')}")
 
 
 def _new_row(row: Row) -> NewRow:

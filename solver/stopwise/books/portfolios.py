@@ -6,7 +6,7 @@ from typing import Any
 
 from stopwise.books.csv_reader import read_csv
 from stopwise.books.fields import squash, trade_type
-from stopwise.books.options import BookOptions
+from stopwise.books.options import BookOptions, CheckCount
 from stopwise.books.rows import Row, locate
 from stopwise.books.scenarios import MOVES, read_scenarios
 from stopwise.books.tables import File
@@ -25,7 +25,7 @@ def portfolio_request(request: PortfolioRequest | Mapping[str, Any]) -> tuple[Po
     return parse(PortfolioRequest, with_files(fields, files) if files else fields), index
 
 
-def with_files(request: Any, files: Mapping[str, File]) -> dict[str, Any]:
+def with_files(request: Any, files: Mapping[str, File], on_count: CheckCount = lambda _: None) -> dict[str, Any]:
     """The request with its `trades`, its `scenarios` or both from CSV or workbooks, read as its `reading` says."""
     if not isinstance(request, Mapping) or request.keys() & files.keys():
         raise invalid("", f"Beside a file of {' or '.join(files)}, the request is an object without that field")
@@ -37,7 +37,7 @@ def with_files(request: Any, files: Mapping[str, File]) -> dict[str, Any]:
     found = {name: value for name, value in request.items() if name != "reading"}
     if "trades" in files:
         options = parse(BookOptions, dict(reading) | {"units": units})
-        found["trades"] = _within("/trades", lambda: list(_trades(files["trades"], options)))
+        found["trades"] = _within("/trades", lambda: list(_trades(files["trades"], options, on_count)))
     if "scenarios" in files:  # `sheet` is the trades', so that one workbook can hold both
         own = reading.model_copy(update={"sheet": None}) if "trades" in files else reading
         found["scenarios"] = _within("/scenarios", lambda: read_scenarios(files["scenarios"], request, own, moves))
@@ -51,8 +51,9 @@ def _within(pointer: str, read: Callable[[], Any]) -> Any:
         raise InvalidRequest(FieldError(pointer=pointer + e.pointer, detail=e.detail) for e in error.errors) from None
 
 
-def _trades(data: File, options: BookOptions) -> Iterator[Trade | UnreadTrade]:
+def _trades(data: File, options: BookOptions, on_count: CheckCount) -> Iterator[Trade | UnreadTrade]:
     def check_count(count: int) -> None:
+        on_count(count)
         if count > MAX_TRADES:
             raise invalid("", f"A portfolio has at most {MAX_TRADES:,} trades")
 

@@ -21,6 +21,11 @@ from tests.service.samples import ENDLESS, PUT, bits, changed, ended, events, po
 SMALL = portfolio(4, 5) | {"outputs": ["greeks"], "group_by": "desk", "value_at_risk": {"quantile": 0.8}}
 LARGE = portfolio(100, 600)
 """Its trades come to over 2 MB."""
+EXPOSED = {
+    "outputs": ["exposure"],
+    "exposure": {"dates": {"end": 1, "count": 500}},
+    "netting_sets": {"A": {"hazard_rate": 0.02}},
+}
 NO_WAIT = {"Prefer": "wait=0"}
 TRADES = """id,on,quantity,contract.type,contract.strike,contract.expiry
 long,ACME,10,forward,30,1
@@ -91,9 +96,16 @@ def test_limits_refuse_the_whole_or_fail_one_trade(start_server):
         (portfolio(2, 700) | {"group_by": "desk"}, "MAX_REPEATED", "/group_by"),
         (changed(SMALL, "solver", max_seconds=31), "MAX_SECONDS", "/solver/max_seconds"),
         (SMALL | {"trades": [changed(first, "solver", max_seconds=31)]}, "MAX_SECONDS", "/trades/0/solver/max_seconds"),
+        (SMALL | EXPOSED, "MAX_REPEATED", "/exposure/dates"),
     ]:
         (error,) = refusal(server.http.post("/v1/portfolios", json=request), 422)["errors"]
         assert (f"STOPWISE_{setting}" in error["detail"], error["pointer"]) == (True, pointer)
+
+    headings = "on,contract.type,contract.strike,contract.expiry," + ",".join(f"{each}{'x' * 900}" for each in range(9))
+    for rows, status, setting in [(100, 413, "MAX_REPEATED"), (201, 422, "MAX_BATCH_ROWS")]:
+        table = headings + f"\nACME,forward,30,1{',1' * 9}" * rows
+        answer = server.http.post("/v1/portfolios", data={"request": json.dumps(MARKET)}, files={"trades": table})
+        assert f"STOPWISE_{setting}" in refusal(answer, status)["detail"]
 
 
 def test_a_portfolio_survives_kill_9(start_server):
@@ -125,7 +137,9 @@ def test_the_command_reads_tables_and_writes_one(server, tmp_path, monkeypatch, 
         (tmp_path / name).write_text(text, encoding="utf-8")
 
     def run(*arguments, **options):
-        return CliRunner().invoke(app, ["portfolio", *arguments, *["--url", server.url] * remote], **options)
+        return CliRunner().invoke(
+            app, ["portfolio", *arguments, *(["--url", server.url] if remote else ["--workers", "1"])], **options
+        )
 
     tables = "trades.csv", "--market", "market.json", "--scenarios", "days.csv"
     result = json.loads(run(*tables, "--greeks", "--quantile", "0.5", "--json").stdout)
