@@ -42,21 +42,26 @@ class Terms:
             bottom, top = (each * len(contract["dates"]) for each in (min(daily["min"], 0), daily["max"]))
             initial, final = 0, contract["total"]
 
-            def limits(stock):
+            def limits(stock, time):
                 return daily["min"], daily["max"]
 
             def pay(spot, volume):
                 return volume * sign * (spot - contract["strike"])
         else:
             bottom, top, initial, final = 0, contract["capacity"], contract["initial"], contract["final"]
+            top = max(top["values"]) if isinstance(top, dict) else top
             final = final if isinstance(final, dict) else {"min": final, "max": final}
+            bought, sold = (1 - contract.get(name, 0) for name in ("injection_loss", "withdrawal_loss"))
             rows = [contract | {"stock": -np.inf}, *contract.get("ratchets", []), {"stock": np.inf}]
 
-            def limits(stock):
+            def limits(stock, time):
                 held = [row for row, above in pairwise(rows) if row["stock"] - 1e-9 < stock < above["stock"] + 1e-9]
-                return -max(row["withdrawal"] for row in held), max(row["injection"] for row in held)
+                out, into = (max(on_date(row[name], time) for row in held) for name in ("withdrawal", "injection"))
+                least, most = (on_date(contract.get(name, 0), time) for name in ("min_stock", "capacity"))
+                return max(-out, least - stock), min(into, most - stock)
 
             def pay(spot, volume):
+                spot = spot / bought if volume > 0 else spot * sold
                 return -volume * spot - abs(volume) * contract["injection_cost" if volume > 0 else "withdrawal_cost"]
 
         def last(spot, stock):
@@ -73,7 +78,7 @@ def induction(terms, times, spots, expect):
         later, spot = values, spots(time)
         values = np.full(later.shape, -1e25)
         for j, stock in enumerate(terms.stocks):
-            least, most = terms.limits(stock)
+            least, most = terms.limits(stock, time)
             for k in np.flatnonzero((terms.stocks > stock + least - 1e-9) & (terms.stocks < stock + most + 1e-9)):
                 values[j] = np.maximum(values[j], terms.pay(spot, terms.stocks[k] - stock) + later[k])
         values = expect(earlier, time, values) if time > earlier else values
@@ -117,6 +122,44 @@ def rights(right, spot, strike, volatility, rate, paid, times, count, nodes=1201
     terms = Terms.of(swing(times, (0, 1), (0, count), right, strike))
     terms = Terms(terms.stocks[: count + 1], 0, terms.limits, terms.pay, terms.last)
     return on_a_forward_curve(model, terms, times, nodes)
+
+
+def on_date(given, time):
+    """A number, or the value of {times, values} that holds then."""
+    if not isinstance(given, dict):
+        return given
+    return given["values"][max(np.searchsorted(given["times"], time + 1e-9) - 1, 0)]
+
+
+def best_schedule(model, store):
+    """The intrinsic value by a linear programme in each date's injection, withdrawal and stock.
+
+    Ratchets must be linear and concave, so that each rate is the least of its lines.
+    """
+    times, count = store["dates"], len(store["dates"])
+    into, out = np.eye(count, 2 * count), np.eye(count, 2 * count, count)
+    after = np.cumsum(into - out, axis=0)
+    rows, bounds = [], []
+    for date, time in enumerate(times):
+        least, most = on_date(store.get("min_stock", 0), time), on_date(store["capacity"], time)
+        least, most = (max(least, store["final"]), min(most, store["final"])) if time == times[-1] else (least, most)
+        rows += [after[date], -after[date]]
+        bounds += [most - store["initial"], store["initial"] - least]
+        knots = [store | {"stock": 0}, *store.get("ratchets", [])]
+        for name, volume in [("injection", into[date]), ("withdrawal", out[date])]:
+            for low, high in pairwise(knots if len(knots) > 1 else [*knots, store | {"stock": 1}]):
+                rate = on_date(low[name], time)
+                slope = (on_date(high[name], time) - rate) / (high["stock"] - low["stock"])
+                rows.append(volume - slope * (after[date] - into[date] + out[date]))
+                bounds.append(rate + slope * (store["initial"] - low["stock"]))
+    spots, discounts = (
+        np.array([on_date(model["forwards"], time) for time in times]),
+        np.exp(-model["rate"] * np.array(times)),
+    )
+    paid = discounts * (spots / (1 - store.get("injection_loss", 0)) + store["injection_cost"])
+    got = discounts * (spots * (1 - store.get("withdrawal_loss", 0)) - store["withdrawal_cost"])
+    found = linprog(np.append(paid, -got), rows, bounds)
+    return -found.fun if found.success else None
 
 
 def on_a_tree(chain, contract):

@@ -42,6 +42,7 @@ _CONVERTIBLE = {
     "calls": _CALLS,
 }
 _STORAGE = {"type": "storage", "dates": _QUARTERS, "capacity": 2, "final": 0, "injection": 1, "withdrawal": 1}
+_LINEAR_RATCHET = {"ratchets": [{"stock": 2, "injection": 0.5, "withdrawal": 1}], "ratchet_shape": "linear"}
 _REPORTS = {"outputs": ["greeks", "exercise"]}
 _EXPOSURE = {"outputs": ["greeks", "exercise", "exposure"], "exposure": {"dates": [0.5]}}
 
@@ -73,6 +74,7 @@ REQUESTS = {
     "two obstacles": _request(_ONE, _CONVERTIBLE),
     "an obstacle on two axes": _request(_CORRELATED, _DIGITAL, tolerance=1),
     "an American basket": _request(_CORRELATED, _MIN_PUT | {"exercise": _AMERICAN}),
+    "even cells of stock": _request(_ENERGY, _STORAGE | _LINEAR_RATCHET, relative_tolerance=0.01),
     "an inventory on the grid": _request(_ENERGY, _STORAGE, method="grid", relative_tolerance=0.01),
     "a formula": _request(_ONE, _PUT | {"exercise": _EUROPEAN}),
     "a plain American with every output": _request(_ONE, _PUT) | _EXPOSURE,

@@ -1,5 +1,7 @@
 import ast
 import re
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -71,6 +73,17 @@ def test_the_general_methods_never_ask_which_model_or_contract_they_have(kind):
         or any(".".join(["stopwise", *name[:2]]) in particular for name in imports(path))
     ]
     assert asking == []
+
+
+def test_no_folder_holds_a_cycle_of_imports():
+    """Among its files and folders. So the methods have an order too, and so have the rooms of each."""
+    needs = defaultdict(set)
+    for path in (each for each in SOURCES if each.stem != "__init__"):
+        own = path.relative_to(PACKAGE).with_suffix("").parts
+        for name in imports(path, for_types=False):
+            if apart := [depth for depth, (a, b) in enumerate(zip(own, name, strict=False), 1) if a != b]:
+                needs[own[: apart[0]]].add(tuple(name[: apart[0]]))
+    TopologicalSorter(needs).prepare()  # raises an error that lists the cycle
 
 
 def test_what_the_methods_for_plain_options_share_imports_no_method():

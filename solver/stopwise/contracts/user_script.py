@@ -56,7 +56,7 @@ def _inventory(given: spec.Script, write: Writer, clock: Clock) -> Inventory | N
         return None
     if not isinstance(given.exercise, spec.Bermudan):
         raise invalid("/contract/exercise", "An inventory needs dates on which to pick volumes: use bermudan exercise")
-    return script_inventory(given.inventory, len(exercise_rights(given.exercise, clock).decisions), write)
+    return script_inventory(given.inventory, exercise_rights(given.exercise, clock).decisions, clock, write)
 
 
 def _game(given: spec.Script, payoff: Formula, write: Writer, clock: Clock) -> tuple[Provision, ...]:

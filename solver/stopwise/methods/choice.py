@@ -1,5 +1,6 @@
 """Chooses the methods to try on a deal. The choice depends on the request alone, so a book changes no price."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from math import inf
@@ -10,12 +11,13 @@ from stopwise.methods.boundary.method import Boundary
 from stopwise.methods.coarsening import between_roundings
 from stopwise.methods.european import with_own_european
 from stopwise.methods.grid.method import Grid
+from stopwise.methods.grid.stock import on_even_cells
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size
 from stopwise.models.capabilities import Calibrated
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
-from stopwise.spec import SurfaceFit, invalid
+from stopwise.spec import InvalidRequest, SurfaceFit, invalid
 
 
 class _RegressionOnDemand(Method):
@@ -65,7 +67,7 @@ def narrowest(job: Job) -> tuple[str, Valuation]:
     """The valuation, and the name of the method that found it."""
     surfaces = surface_fits(job.deal, job.executor)
     if job.deal.script.inventory:
-        name, valuation = between_roundings(job, _first_to_converge)
+        name, valuation = _with_inventory(job)
     else:
         name, valuation = _first_to_converge(job)
         valuation = with_own_european(job, METHODS[name].completed(job, valuation), _first_to_converge)
@@ -75,6 +77,19 @@ def narrowest(job: Job) -> tuple[str, Valuation]:
 def surface_fits(deal: Deal, executor: Executor) -> list[SurfaceFit]:
     """Calibrates in a task, which keeps Numba out of the process that hands them out. Raises `InvalidRequest`."""
     return executor.map([deal.surface_fits], inf)[0] if isinstance(deal.model, Calibrated) else []
+
+
+def _with_inventory(job: Job) -> tuple[str, Valuation]:
+    """The grid may interpolate between levels of stock. Otherwise the levels are exact, or the limits are rounded."""
+    first = candidates(job.deal)[0]
+    if not (found := on_even_cells(job, first.price) if isinstance(first, Grid) else None):
+        return between_roundings(job, _first_to_converge)
+    choices = [(first.name, found)]
+    if found.price.half_width > job.deal.tolerance(found.price.centre) and not job.out_of_time:
+        job.bracket = found.price
+        with suppress(InvalidRequest):  # more levels take too long, or too much memory
+            choices.append(between_roundings(job, _first_to_converge))
+    return min(choices, key=lambda each: each[1].price.half_width)
 
 
 def _bridge_the_wait(job: Job, stopgaps: list[Valuation]) -> None:

@@ -81,28 +81,32 @@ def _between(job: Job, price: Pricer, pair: list[Coarsening]) -> tuple[str, Valu
     sampling = (less.error_budget.sampling + more.error_budget.sampling) / 2
     duality = (less.error_budget.duality_gap + more.error_budget.duality_gap) / 2
     rest = max(enclosure.half_width - sampling - duality, 0.0)
-    inventory = _spanning(inner.inventory, outer.inventory)
+    inventory = spanning(inner.inventory, outer.inventory)
     valuation = replace(
         inner,
         price=enclosure,
         lower_bound=less.lower_bound,
         upper_bound=more.upper_bound,
         error_budget=ErrorBudget(sampling=sampling, duality_gap=duality, discretisation=rest),
-        greeks=_spanning(inner.greeks, outer.greeks),
+        greeks=spanning(inner.greeks, outer.greeks),
         inventory=inventory and inventory.model_copy(update={"exact_levels": False}),
         limit="max_seconds ran out" if job.out_of_time else "the stock cannot have more levels",
     )
     return method, valuation, gap
 
 
-def _spanning(inner: Part, outer: Any) -> Part:
-    """Each estimate midway between the two, with an error that reaches both. Other figures are the inner one's."""
-    merged: Any = inner
-    if isinstance(inner, Estimate) and outer:
-        error = abs(outer.value - inner.value) / 2 + max(inner.std_error, outer.std_error)
-        merged = inner.model_copy(update={"value": (inner.value + outer.value) / 2, "std_error": error})
-    elif isinstance(inner, BaseModel) and outer:
-        merged = inner.model_copy(update={name: _spanning(value, getattr(outer, name)) for name, value in inner})
-    elif isinstance(inner, list) and len(inner) == len(outer):
-        merged = [*map(_spanning, inner, outer)]
+def _midway(inner: Estimate, outer: Estimate) -> tuple[float, float]:
+    """With an error that reaches both."""
+    return (inner.value + outer.value) / 2, abs(outer.value - inner.value) / 2 + max(inner.std_error, outer.std_error)
+
+
+def spanning(one: Part, other: Any, merge: Callable[[Estimate, Estimate], tuple[float, float]] = _midway) -> Part:
+    """Two reports as one, in which `merge` gives each estimate's value and error. Other figures are the first's."""
+    merged: Any = one
+    if isinstance(one, Estimate) and other:
+        merged = one.model_copy(update=dict(zip(("value", "std_error"), merge(one, other), strict=True)))
+    elif isinstance(one, BaseModel) and other:
+        merged = one.model_copy(update={name: spanning(value, getattr(other, name), merge) for name, value in one})
+    elif isinstance(one, list) and len(one) == len(other):
+        merged = [spanning(*pair, merge) for pair in zip(one, other, strict=True)]
     return merged

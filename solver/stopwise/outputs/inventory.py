@@ -72,6 +72,7 @@ def intrinsic(deal: Deal) -> float | None:
     for date, time in reversed(list(enumerate(deal.decisions))):
         moves, prices = levels.moves(date), prices_at(deal, time, states[date])
         earlier = deal.decisions[date - 1] if date else 0.0
+        values = levels.after_moves(date, values)
         values = choose(moves, prices, levels.going_on(moves, prices, values)).values * model.discount(earlier, time)
         values *= np.exp(-script.exit.hazard.between(earlier, time)) if script.exit else 1.0
     return script.sign * float(values[0, 0]) + 0.0
@@ -80,7 +81,7 @@ def intrinsic(deal: Deal) -> float | None:
 def inventory_report(deal: Deal, level_today: int, volumes: Estimates, exposures: Estimates) -> InventoryReport:
     """`exposures` are by forward: the decider's deltas to its logarithm."""
     levels = levels_of(deal)
-    today = float(levels.stocks(1)[level_today] - levels.stocks(0)[0]) if deal.decisions[0] == 0 else None
+    today = float(levels.moves(0).after[level_today] - levels.stocks(0)[0]) if deal.decisions[0] == 0 else None
     deltas = [
         bucket(
             deal, factor, Estimate(value=deal.script.sign * value / factor.level + 0.0, std_error=error / factor.level)

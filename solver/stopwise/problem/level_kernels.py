@@ -11,21 +11,25 @@ _BLOCK = 32
 
 
 @kernel
-def open_levels(windows: Array, allowed: Array, start: Array, end: Array, dates: int) -> Array:
-    """[date, level]: backward, those from which the end can be met; then forward, those of them that can be reached."""
-    count = len(allowed)
+def open_levels(windows: Array, allowed: Array, regimes: Array, start: Array, end: Array) -> Array:
+    """[date, level]: backward, those from which the end can be met; then forward, those of them that can be reached.
+
+    `regimes` has each date's place in `windows`, and in `allowed`, which is for after that date's volume.
+    """
+    dates, count = len(regimes), len(start)
     found, sums = np.zeros((dates + 1, count), np.bool_), np.zeros(count + 1, np.int64)
     for j in range(count):
         found[dates, j] = end[j]
     for date in range(dates - 1, -1, -1):
         _count_below(found[date + 1], sums)
+        own, before = windows[regimes[date]], allowed[regimes[date - 1]] if date else start
         for j in range(count):
-            found[date, j] = allowed[j] and sums[windows[2, j]] > sums[windows[0, j]] and (date > 0 or start[j])
+            found[date, j] = before[j] and sums[own[2, j]] > sums[own[0, j]]
     for date in range(dates):
         sums.fill(0)
         for j in range(count):
-            sums[windows[0, j]] += found[date, j]
-            sums[windows[2, j]] -= found[date, j]
+            sums[windows[regimes[date], 0, j]] += found[date, j]
+            sums[windows[regimes[date], 2, j]] -= found[date, j]
         for j in range(count):
             found[date + 1, j] &= sums[j] > 0
             sums[j + 1] += sums[j]
@@ -76,6 +80,28 @@ def best_levels(
             for j in range(count):
                 values[start + p, j], chosen[start + p, j] = best[0, j, p], best[1, j, p]
     return values, chosen
+
+
+@kernel
+def interpolated(values: Array, below: Array, shares: Array) -> Array:
+    """[point, k]: `shares[k]` of the way from the level `below[k]` to the next."""
+    found, last = np.empty((len(values), len(below))), values.shape[1] - 1
+    for point in range(len(values)):
+        for k in range(len(below)):
+            lower = values[point, below[k]]
+            found[point, k] = lower + shares[k] * (values[point, min(below[k] + 1, last)] - lower)
+    return found
+
+
+@kernel
+def shared_out(mass: Array, below: Array, shares: Array, levels: int) -> Array:
+    """The transpose of `interpolated`."""
+    found = np.zeros((len(mass), levels))
+    for point in range(len(mass)):
+        for k in range(len(below)):
+            found[point, below[k]] += (1 - shares[k]) * mass[point, k]
+            found[point, min(below[k] + 1, levels - 1)] += shares[k] * mass[point, k]
+    return found
 
 
 @kernel

@@ -14,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.contracts.inventory import Inventory, Rounding
+from stopwise.contracts.inventory import Interpolation, Inventory, Rounding
 
 MOST_LEVELS = 20_000
 MOST_LEVEL_DATES = 100_000_000
 """Of levels times dates, each of which takes a byte."""
+_REGIME_BYTES = 25
+"""For each level, where a date's limits are unlike those of any other date."""
 _MOST_PARTS = 400
 """A coarser step is one of the contract's limits on a volume, over a whole number up to this."""
 _WORTH_TRYING = 0.8
@@ -46,22 +48,23 @@ class Spacing(NamedTuple):
 
 
 def spacing(inventory: Inventory) -> Spacing:
-    (low, high), (first, *others), hair = inventory.extent, inventory.bands, inventory.resolution
-    anchors = [*inventory.final, *inventory.stock, *(penalty.stock for penalty in inventory.penalties)]
+    (low, high), first, hair = inventory.extent, inventory.bands[0], inventory.resolution
+    anchors = [*inventory.final, *(penalty.stock for penalty in inventory.penalties)]
+    anchors += [stock for limits in inventory.regimes for stock in limits.stock]
     drift = 0.0
-    if _only_the_total_binds(inventory):
+    if only_the_total_binds(inventory):
         # Count what is taken beyond the least.
         drift, step = first.least, first.most - first.least
         anchors = [anchor - inventory.dates * drift for anchor in anchors]
         low = inventory.initial
         high = min(low + inventory.dates * step, min(inventory.final[1], inventory.stock[1]) - inventory.dates * drift)
+    elif isinstance(inventory.rounding, Rounding):
+        step = inventory.rounding.step
     else:
-        step = (
-            inventory.rounding.step if inventory.rounding else _common_step(_volumes(inventory) or [high - low], hair)
-        )
+        step = 2 * hair if _sloped(inventory) else _common_step(_volumes(inventory) or [high - low], hair)
     if step <= hair:
         return Spacing(inventory.initial, drift, 1.0, 0, (0.0,))
-    anchors += [inventory.initial, *(band.stock for band in others)]
+    anchors += [inventory.initial, *(band.stock for band in inventory.bands)]
     inside = (anchor for anchor in anchors if isfinite(anchor) and low - hair <= anchor <= high + hair)
     offsets = sorted((anchor - low + hair) % step - hair for anchor in inside)
     apart = [offset for place, offset in enumerate(offsets) if not place or offset - offsets[place - 1] > hair]
@@ -69,7 +72,15 @@ def spacing(inventory: Inventory) -> Spacing:
 
 
 def fits(inventory: Inventory, levels: int) -> bool:
-    return levels <= MOST_LEVELS and levels * inventory.dates <= MOST_LEVEL_DATES
+    return (
+        levels <= MOST_LEVELS
+        and levels * (inventory.dates + _REGIME_BYTES * len(inventory.regimes)) <= MOST_LEVEL_DATES
+    )
+
+
+def count_levels(inventory: Inventory) -> int:
+    """About how many the fullest date has."""
+    return inventory.rounding.cells if isinstance(inventory.rounding, Interpolation) else spacing(inventory).size
 
 
 def exact_levels(inventory: Inventory) -> int | None:
@@ -92,13 +103,14 @@ def coarsenings(inventory: Inventory, outward: bool) -> Iterator[Coarsening]:
     Each side has steps of its own, as a real number has its best fractions from below and from above.
     """
     exact, volumes, (low, high) = spacing(inventory), np.array(_volumes(inventory)), inventory.extent
-    if _only_the_total_binds(inventory) or not len(volumes) or high <= low:
+    if only_the_total_binds(inventory) or not len(volumes) or high <= low:
         return
     steps = np.sort(np.outer(volumes, 1 / np.arange(1, _MOST_PARTS + 1)).ravel())[::-1]
     parts = volumes / steps[:, None]
     whole = np.ceil(parts - 1e-9) if outward else np.floor(parts + 1e-9)
-    of_stocks = steps / (high - low) * (len(inventory.bands) > 1)
-    errors, least = np.abs(whole / parts - 1).mean(1) + of_stocks, np.inf
+    of_stocks = steps / (high - low) * (len(inventory.bands) * len(inventory.regimes) > 1)
+    of_volumes = 1 / parts if _sloped(inventory) else np.abs(whole / parts - 1)
+    errors, least = of_volumes.mean(1) + of_stocks, np.inf
     records = errors <= np.minimum.accumulate(errors)
     for step, error in zip(steps[records].tolist(), errors[records].tolist(), strict=True):
         if error < _WORTH_TRYING * least:
@@ -119,14 +131,20 @@ def fewest_levels(inventory: Inventory) -> int | None:
 def minute_volume(inventory: Inventory) -> float | None:
     """A limit on a volume that is so small beside the stock that the finest step would be lost in rounding."""
     least = 10 * _MOST_PARTS * inventory.resolution
-    return next((size for size in _volumes(inventory) if size < least and not _only_the_total_binds(inventory)), None)
+    return next((size for size in _volumes(inventory) if size < least and not only_the_total_binds(inventory)), None)
 
 
-def _only_the_total_binds(inventory: Inventory) -> bool:
+def only_the_total_binds(inventory: Inventory) -> bool:
     """Whether a volume of 0 is nothing special, and the stock's limits matter only at the end."""
     first, *others = inventory.bands
     free = not inventory.withdrawal_payoff and not any(map(isfinite, inventory.stock))
-    return not others and (first.least >= 0 or first.most <= 0 or free)
+    within = inventory.stock[0] <= inventory.initial <= inventory.stock[1]
+    return not others and len(inventory.regimes) == 1 and (first.least >= 0 or first.most <= 0 or free) and within
+
+
+def _sloped(inventory: Inventory) -> bool:
+    """Whether a limit on a volume is linear in the stock. Then no step divides all of its values."""
+    return any(band.least_slope or band.most_slope for band in inventory.bands)
 
 
 def _volumes(inventory: Inventory) -> list[float]:

@@ -28,7 +28,7 @@ from stopwise.spec.contracts import (
 )
 from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.errors import FieldError, InvalidRequest, invalid, parse
-from stopwise.spec.inventories import FinalLimits, Inventory, Limits, Ratchet, VolumeLimits
+from stopwise.spec.inventories import FinalLimits, Inventory, Limits, Ratchet, Steps, VolumeLimits
 from stopwise.spec.models import (
     BlackScholes,
     Dividend,
@@ -138,6 +138,7 @@ __all__ = [
     "Solve",
     "Solver",
     "SplineBasis",
+    "Steps",
     "Storage",
     "Surface",
     "SurfaceFit",

@@ -23,7 +23,18 @@ from stopwise.spec.base import (
     json_shape,
 )
 from stopwise.spec.bonds import CallableBond, ConvertibleBond, CouponRates
-from stopwise.spec.inventories import Expression, FinalLimits, FinalStock, Inventory, Ratchets, Volume, VolumeLimits
+from stopwise.spec.inventories import (
+    Capacity,
+    DatedVolume,
+    Expression,
+    FinalLimits,
+    FinalStock,
+    Inventory,
+    Loss,
+    Ratchets,
+    Volume,
+    VolumeLimits,
+)
 from stopwise.spec.models import RateCurve
 from stopwise.spec.rates import DAY_COUNT, FLOATING, SCHEDULE, FloatingLeg, SwapFloatingLeg
 from stopwise.spec.times import (
@@ -288,12 +299,18 @@ class Storage(_OnEachDate):
     """On each date the holder buys at the spot to inject, or withdraws to sell."""
 
     type: Literal["storage"] = "storage"
-    capacity: PositiveAmount = Field(description="The most that the store holds.")
+    capacity: Capacity = Field(description="The most that the store holds, after each date's volume.")
+    min_stock: DatedVolume = Field(default=0.0, description="The least that it holds then.")
     initial: Volume = Field(default=0.0, description="Today's stock, before any volume of today.")
     final: FinalStock = Field(description="The stock after the last date: a number, or limits.")
-    injection: Volume = Field(description="The most that may be added on a date.")
-    withdrawal: Volume = Field(description="The most that may be taken out on a date.")
+    injection: DatedVolume = Field(description="The most that may be added on a date.")
+    withdrawal: DatedVolume = Field(description="The most that may be taken out on a date.")
     ratchets: Ratchets = Field(default=[], description="Other rates, at higher stocks.")
+    ratchet_shape: Literal["step", "linear"] = Field(
+        default="step", description="If `linear`, rates follow straight lines from an empty store through the ratchets."
+    )
+    injection_loss: Loss = Field(default=0.0, description="To raise the stock by 1, the holder buys 1 / (1 - loss).")
+    withdrawal_loss: Loss = Field(default=0.0, description="For 1 taken from the stock, the holder sells 1 - loss.")
     injection_cost: Amount = Field(default=0.0, description="In currency units, for each unit.")
     withdrawal_cost: Amount = Field(default=0.0, description="In currency units, for each unit.")
 

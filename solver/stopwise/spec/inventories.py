@@ -4,7 +4,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stopwise.spec.base import Amount, AsNumber, AsObject, AsText, Spec, by_shape, json_shape
+from stopwise.spec.base import (
+    MAX_DATES,
+    Amount,
+    AsNumber,
+    AsObject,
+    AsText,
+    Number,
+    PositiveAmount,
+    Spec,
+    by_shape,
+    json_shape,
+)
+from stopwise.spec.times import Times
 
 MAX_EXPRESSION_LENGTH = 10_000
 MAX_RATCHETS = 100
@@ -15,6 +27,19 @@ UnitPrice = Annotated[
     Annotated[Amount, AsNumber] | Annotated[Expression, AsText], by_shape(json_shape, "a number or an expression")
 ]
 AT_THE_END = "It is paid on the last date: a number, or an expression such as `max(S - 34, 0)`."
+
+
+class Steps(Spec):
+    """Each value holds from its time until the next; the first holds before its time too."""
+
+    times: Times = Field(description="Rising: years or ISO dates.")
+    values: list[Volume] = Field(min_length=1, max_length=MAX_DATES, description="One for each time.")
+
+
+_ONE_OR_STEPS = by_shape(json_shape, "a number or {times, values}")
+DatedVolume = Annotated[Annotated[Volume, AsNumber] | Annotated[Steps, AsObject], _ONE_OR_STEPS]
+Capacity = Annotated[Annotated[PositiveAmount, AsNumber] | Annotated[Steps, AsObject], _ONE_OR_STEPS]
+Loss = Annotated[Number, Field(ge=0, lt=1)]
 
 
 class Limits(Spec):
@@ -47,8 +72,8 @@ class Ratchet(Spec):
     """The rates that hold from this stock up to the next ratchet's. At the stock itself, the larger of each."""
 
     stock: Amount = Field(description="Before the date's volume.")
-    injection: Volume = Field(description="The most that may be added on a date.")
-    withdrawal: Volume = Field(description="The most that may be taken out on a date.")
+    injection: DatedVolume = Field(description="The most that may be added on a date.")
+    withdrawal: DatedVolume = Field(description="The most that may be taken out on a date.")
 
 
 Ratchets = Annotated[list[Ratchet], Field(max_length=MAX_RATCHETS)]

@@ -202,9 +202,9 @@ class ForwardCurve(Spec):
     reversion: Annotated[Annotated[Speed, AsNumber] | Annotated[list[Speed], _PER_FACTOR, AsList], ONE_OR_LIST] = Field(
         description="Per year, for each factor; may be 0."
     )
-    volatility: Annotated[
-        Annotated[Volatility, AsNumber] | Annotated[list[Volatility], _PER_FACTOR, AsList], ONE_OR_LIST
-    ] = Field(description="Per √year, for each factor; 0.8 is 80%.")
+    volatility: FactorVolatilities = Field(
+        description="Per √year, for each factor; 0.8 is 80%. A curve gives seasons: each value holds up to its time."
+    )
     correlation: Correlations = Field(default=0.0, description="Of the factors: one number or a matrix.")
     rate: YieldCurve = Field(description=RATE)
 

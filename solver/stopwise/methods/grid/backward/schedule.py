@@ -78,6 +78,7 @@ def follow(induction: Induction, level_today: int) -> tuple[Array, Array]:
                 penalties = np.sum(mass * levels.penalty(slopes, moves.after)) if slopes.penalties else 0.0
                 paid = (rises * slopes.rise + falls * slopes.fall).sum() + penalties
                 exposures[number] = paid * deal.model.discount(0, instant.time)
+            mass = levels.onto_levels(number, mass)
         if lookup:
             nodes = lattice.size * prod(lattice.state_shape(layout.memories[date + 1]))
             mass = lookup.scatter(mass, nodes)

@@ -36,6 +36,7 @@ class InventoryDates(Dates):
     def __init__(self, lattice: Lattice) -> None:
         super().__init__(lattice)
         self.levels, self._date = levels_of(self.layout.deal), 0
+        self.averages_kinks = self._random
         self.rules: dict[int, Rule] | None = None
         """By date, if they are to be kept."""
 
@@ -47,7 +48,7 @@ class InventoryDates(Dates):
 
     def before(self, date: int, values: Array) -> Array:
         self._date, (at_nodes, cut) = date, self.table(date)
-        earlier = self._fold(at_nodes, values, average_kinks=self._random)
+        earlier = self._fold(at_nodes, values, average_kinks=self.averages_kinks)
         if cut:
             put_means(earlier, cut.nodes, cut.weights, self._fold(cut.outcome, values, average_kinks=False))
         return earlier
@@ -77,11 +78,12 @@ class InventoryDates(Dates):
         self, prices: Prices, later: Prices, moment: float, continuation: Array, ageing: Value
     ) -> tuple[int, Array, Value]:
         """The best level at the first point; and with it, each point's value and its change per year."""
-        moves = self.moves(0)
+        moves, ageing = self.moves(0), np.broadcast_to(ageing, continuation.shape)
+        continuation, ageing = (self.levels.after_moves(0, each) for each in (continuation, ageing))
         level = int(choose(moves, prices, self.levels.going_on(moves, prices, continuation)).levels[0, 0])
         now, soon = (self.levels.paid(each, moves.before, moves.after[[level]]) for each in (prices, later))
         lives = not (self.levels.ends(moves) and level == len(moves.after) - 1)
-        ageing = np.broadcast_to(ageing, continuation.shape)[:, [level]]
+        ageing = ageing[:, [level]]
         return level, now + lives * continuation[:, [level]], (soon - now) / moment + lives * ageing
 
     def _decided(self, time: float) -> Iterable[Formula]:
@@ -90,8 +92,9 @@ class InventoryDates(Dates):
         return filter(None, (self.layout.payoff, inventory.withdrawal_payoff, *penalties))
 
     def _best(self, payoff: Prices, continuation: Array, average_kinks: bool) -> Array:
-        moves, points = self.moves(self._date), len(continuation)
-        going_on = self.levels.going_on(moves, payoff, continuation)
+        date, points = self.levels.date(self.layout.dates[self._date][0].time), len(continuation)
+        moves = self.levels.moves(date)
+        going_on = self.levels.going_on(moves, payoff, self.levels.after_moves(date, continuation))
         payoff = Prices(by_point(payoff.rise, points), by_point(payoff.fall, points))
         values, chosen = choose(moves, payoff, going_on)
         if self.rules is not None and self._date not in self.rules:  # the nodes come before the cut cells' samples

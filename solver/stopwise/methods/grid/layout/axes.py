@@ -14,7 +14,7 @@ from stopwise.methods.grid.space.frame import Frame
 from stopwise.methods.grid.space.mesh import Axis
 from stopwise.methods.grid.space.state import PLAIN_PATHS, Reached, StateAxis
 from stopwise.problem.deal import Deal
-from stopwise.problem.spacing import spacing
+from stopwise.problem.spacing import count_levels
 
 _REACH, _SEARCHED = 6.0, 14.0
 """In deviations: where the coarsest grid ends, and how far out a kink or a jump still moves that end beyond itself."""
@@ -117,7 +117,7 @@ class AxesBuilder:
             share = 1 if in_market else _STATE_AXIS
             share *= min((len(times) / _MANY_DATES) ** 0.25, _MOST_FOR_DATES) if watched else 1
             if self.deal.script.inventory and frame.model.seasonal and len(self.levels) > 1:
-                many = spacing(self.deal.script.inventory).size > _MANY_LEVELS
+                many = count_levels(self.deal.script.inventory) > _MANY_LEVELS
                 share *= _SEASONAL_INVENTORY * (_WITH_MANY_LEVELS if many else 1)
             axes.append(Axis(low, high, np.array(foci), np.array(levels or [centre]), round(share * cells)))
         return axes

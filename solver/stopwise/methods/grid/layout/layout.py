@@ -37,7 +37,7 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.numerics.limits import Regularity
 from stopwise.problem.deal import FINEST_DEFAULT, Deal
 from stopwise.problem.game import stops_on_ridges
-from stopwise.problem.spacing import spacing
+from stopwise.problem.spacing import count_levels
 from stopwise.problem.timeline import Instant, instants
 from stopwise.spec import invalid
 
@@ -83,7 +83,7 @@ class Layout:
     """The numbers that `kinds` has given out. The European layout shares them, and so can share tables."""
 
     @cached_property
-    def steps(self) -> list[int]:
+    def steps(self) -> list[float]:
         """Of the coarsest grid, after each date but the last. A step's error is forgotten as the law spreads out."""
         model, counts = self.frame.model, []
         # Jumps are explicit, so a step may hold about one; and over a step no value may grow or shrink by much.
@@ -92,17 +92,16 @@ class Layout:
         speed = max(model.jumps.intensity if model.jumps else 0, growth / self.frame.years)
         # A payoff that only dates change, as an Asian's, gives next to nothing for stopping between them.
         at_rest = bool(self.states) and not (moves_with_market(self.payoff.root) or self.deal.script.provisions)
+        # Half a step is one on the first two grids and two on the third, so their differences still count its error.
+        dear = bool(self.deal.script.inventory) and len(self.axes) > 1
         for (date, (later, *_)), watched in zip(pairwise(self.dates), self.watched, strict=True):
             years, window = later.time - date[0].time, date[-1].window or bool(watched)
             seen_from = self.deal.lifetime / 4 if self.deal.style == "perpetual" else later.time
             wanted = (_WINDOW_STEPS if window and (watched or not at_rest) else _STEPS) * sqrt(
                 min(years / seen_from, 1)
             )
-            counts.append(
-                ceil(
-                    max(wanted * (1 + ("variance" in model.scales and not window)), (1 + window) * speed * years) - 1e-9
-                )
-            )
+            wanted = max(wanted * (1 + ("variance" in model.scales and not window)), (1 + window) * speed * years)
+            counts.append(0.5 if dear and wanted < 0.5 else ceil(wanted - 1e-9))
         return counts
 
     @cached_property
@@ -185,7 +184,7 @@ class Layout:
 
     @cached_property
     def _most_combinations(self) -> int:
-        levels = spacing(self.deal.script.inventory).size if self.deal.script.inventory else 1
+        levels = count_levels(self.deal.script.inventory) if self.deal.script.inventory else 1
         return levels * max(memory.combinations.shape[1] for memory in self.memories)
 
 
