@@ -46,6 +46,11 @@ class Deal(Terms):
         inputs = calibrated_for(request, inputs, clock)
         model = model_of(request, inputs, clock)
         script = script_of(contract, model, clock, request.fixings)
+        if inputs is not request.model and (script.barriers or inputs.type == "forward_curve"):
+            # A barrier that is hit today stays hit, and a forward curve has no `spot` for `struck` to pin.
+            today = model_of(request, calibrated_for(request, request.model, clock), clock)
+            own = script_of(request.contract, today, clock, request.fixings)
+            script = script if 0 < len(script.barriers) <= len(own.barriers) else own
         _until_default(model, script)
         exercise = None if script.provisions else getattr(contract, "exercise", None)
         rights = exercise_rights(exercise, clock) if exercise else joint_rights(script.provisions)

@@ -111,6 +111,20 @@ def test_a_live_note_takes_its_state_from_its_fixings():
     assert [first.price, *first.pnl] == pytest.approx([second.price, *second.pnl], abs=1e-9)
 
 
+def test_what_is_knocked_out_today_stays_out():
+    dead = option(right="call", barrier={"kind": "down_and_out", "level": 100.5})
+    (found,) = stopwise.price_portfolio(request(trade(dead, "BOLT"), scenarios=SCENARIOS[:20])).trades
+    assert not any(found.pnl)
+
+
+def test_a_commoditys_initial_spot_stays_as_struck():
+    gas = {"type": "forward_curve", "forwards": {"times": [0], "values": [30]}, "reversion": 2, "volatility": 0.5}
+    market = {"currencies": {"EUR": {"rate": 0}}, "assets": {"GAS": gas}}
+    ratio = trade({"type": "script", "events": [{"at": [1], "pay": "S / S0"}]}, "GAS")
+    found = stopwise.price_portfolio(request(ratio, market=market, scenarios=[{"id": "up", "spot": {"GAS": 0.1}}]))
+    assert found.trades[0].pnl == pytest.approx([0.1], abs=1e-3)
+
+
 def test_a_foreign_trade_moves_with_its_exchange_rate():
     (found,) = stopwise.price_portfolio(
         request(trade(option(), "ACME", quantity=-10), scenarios=[{"id": "a", "spot": {"ACME": -0.1, "USDEUR": 0.05}}])
