@@ -85,6 +85,7 @@ function nettingParts(result, request) {
 /** One trade, in the form of a group's totals. */
 const totalsOf = (trade, { scenarios }) => ({
   ...{ total: { value: trade.value, std_error: reach(trade) }, positions: 1, left_out: [], risk: trade.risk },
+  attribution: trade.attribution,
   scenarios: trade.pnl.map((value, index) => ({
     id: scenarios[index].id,
     pnl: { value, std_error: trade.pnl_std_error[index] },
@@ -132,8 +133,9 @@ export function showPortfolio(result, request) {
     }));
     const priced = trades
       .filter((trade) => !trade.error)
-      .map(({ risk, pnl, pnl_std_error, error, warnings, ...rest }) => ({ ...rest, warnings: warnings.join(" ") }));
+      .map(({ risk, attribution, pnl, pnl_std_error, error, warnings, ...rest }) => ({ ...rest, warnings: warnings.join(" ") }));
     const failed = trades.filter((trade) => trade.error).map(({ id, error }) => ({ id, error: causeOf(error) }));
+    const parts = Object.entries(totals.attribution ?? {}).map(([name, estimate]) => ({ part: name, ...estimate }));
     const byId = new Map(trades.map((trade) => [trade.id, trade]));
     const worst = scenarios.toSorted((a, b) => a.pnl.value - b.pnl.value);
     $("#rows div").replaceChildren(
@@ -157,6 +159,10 @@ export function showPortfolio(result, request) {
           ...[row.total, row.value_at_risk, row.expected_shortfall].map(shown),
         ],
       ),
+      part("The profit since the previous market", "attribution", ["Part", "Value"], parts, (row) => [
+        words(row.part),
+        shown(row),
+      ]),
       ...(totals.risk ? riskParts(totals.risk) : []),
       ...(totals === result ? netting : []),
       part("Trades", "trades", ["Id", "Method", "Price", "Value", "Tolerance"], priced, (row) => [

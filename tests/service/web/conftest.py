@@ -23,7 +23,10 @@ def chromium(playwright):
 
 
 def firefox(playwright):
-    """The system's own, by WebDriver BiDi. Playwright 1.66 asks for a command that Firefox 157 lacks; 1.58 does not."""
+    """The system's own, by WebDriver BiDi. Playwright 1.66 asks for a command that Firefox 157 lacks; 1.58 does not.
+
+    That one reports no downloads, so the tests that wait for one time out.
+    """
     clipboard = {"dom.events.testing.asyncClipboard": True}
     browser = playwright.firefox.launch(channel="moz-firefox", executable_path=BROWSER, firefox_user_prefs=clipboard)
     return browser.new_context()

@@ -1,6 +1,7 @@
 """A portfolio, from its dropped files down to one trade."""
 
 import json
+from math import exp
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,17 @@ def test_each_netting_set_shows_its_exposure_and_its_cva_by_trade(visit, server)
     assert [(row["id"], float(row["cva"])) for row in rows_downloaded(page, "cva")] == [
         ("b", expected.cva_by_trade["b"].value)
     ]
+
+
+def test_the_profit_since_yesterday_is_split(visit, server):
+    request = json.loads(FILES["market.json"])
+    previous = json.loads(json.dumps(request["market"]).replace('"spot": 45', '"spot": 44')) | {
+        "valuation_date": "2027-01-03"
+    }
+    trade = {"id": "a", "on": ["BOLT"], "contract": {"type": "forward", "strike": 45, "expiry": "2028-01-04"}}
+    page = visit(server)
+    page.evaluate(DROP, {"whole.json": json.dumps(request | {"trades": [trade], "previous": previous})})
+    press(page, "Value the portfolio")
+    expect_met(page)
+    parts = {row["part"]: float(row["value"]) for row in rows_downloaded(page, "attribution")}
+    assert parts["spots"] == pytest.approx(exp(-0.03))
