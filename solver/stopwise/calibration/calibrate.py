@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stopwise.calibration import heston
+from stopwise.calibration import heston, market_model
 from stopwise.calibration.hull_white import fit_hull_white
 from stopwise.calibration.tasks import OutOfTime, Tasks
 from stopwise.executor import Executor, InProcess
@@ -16,8 +16,8 @@ from stopwise.market import swaption_calibration
 from stopwise.market.clock import Clock
 from stopwise.market.request_times import clock_of, time_report
 from stopwise.outputs.provenance import provenance
-from stopwise.spec import CalibrationRequest, CalibrationResult, Heston, HullWhite, invalid, parse
-from stopwise.spec.calibration import HullWhiteToFit, QuoteFit
+from stopwise.spec import CalibrationRequest, CalibrationResult, Heston, HullWhite, MarketModel, invalid, parse
+from stopwise.spec.calibration import HestonToFit, HullWhiteToFit, MarketModelToFit, QuoteFit
 from stopwise.spec.errors import numerical_failures
 
 _MOST_NAMED = 10
@@ -68,12 +68,15 @@ def _times(request: CalibrationRequest) -> tuple[Clock, int, tuple[str, ...]]:
 
 def _fit(
     request: CalibrationRequest, clock: Clock, most_dates: int, tasks: Tasks
-) -> tuple[HullWhite | Heston, list[QuoteFit]]:
+) -> tuple[HullWhite | MarketModel | Heston, list[QuoteFit]]:
     given = request.model
     if isinstance(given, HullWhiteToFit) and request.swaptions and not request.surface:
         return fit_hull_white(request, clock, most_dates, request.tolerance or swaption_calibration.TOLERANCE, tasks)
-    if not isinstance(given, HullWhiteToFit) and request.surface and not request.swaptions:
+    if isinstance(given, MarketModelToFit) and request.swaptions and not request.surface:
+        tolerance = request.tolerance or market_model.TOLERANCE
+        return market_model.fit_market_model(request, clock, most_dates, tolerance, tasks)
+    if isinstance(given, HestonToFit) and request.surface and not request.swaptions:
         return heston.fit_heston(given, request.surface, clock, request.tolerance or heston.TOLERANCE, tasks)
-    wanted, other = ("swaptions", "surface") if given.type == "hull_white" else ("surface", "swaptions")
+    wanted, other = ("swaptions", "surface") if given.type != "heston" else ("surface", "swaptions")
     pointer = other if getattr(request, other) else wanted
     raise invalid(f"/{pointer}", f"A `{given.type}` model is calibrated to `{wanted}`, and takes no `{other}`")

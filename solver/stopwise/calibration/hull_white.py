@@ -1,17 +1,15 @@
 """Hull-White from swaptions: the steps of its volatility, and if it is left out, its mean reversion."""
 
 from contextlib import suppress
-from functools import partial
 from math import inf
 
 from scipy.optimize import minimize_scalar
 
+from stopwise.calibration.swaptions import in_tasks_of, read_swaptions
 from stopwise.calibration.tasks import OutOfTime, Tasks
 from stopwise.calibration.two_factors import fit_two_factors
 from stopwise.market.clock import Clock
-from stopwise.market.cubes import at_the_money
-from stopwise.market.curves import rate_curve
-from stopwise.market.swaption_calibration import Bootstrap, Expiry, Map, bootstrap, by_expiry
+from stopwise.market.swaption_calibration import Bootstrap, Expiry, Map, bootstrap
 from stopwise.spec import CalibrationRequest, HullWhite, InvalidRequest, invalid
 from stopwise.spec.calibration import HullWhiteToFit, QuoteFit
 
@@ -19,8 +17,6 @@ _FASTEST_REVERSION = 1.0
 """Per year. Markets imply a few hundredths."""
 _DIFFERENT_LENGTH = 0.1
 """In years."""
-_DATES_IN_A_TASK, _DATES_A_QUOTE = 50_000, 500
-"""A quote's work grows with its swap's dates, from a fixed part that is worth about the second of these."""
 
 
 def fit_hull_white(
@@ -30,17 +26,8 @@ def fit_hull_white(
     given, quotes = request.model, request.swaptions
     assert isinstance(given, HullWhiteToFit)
     assert quotes
-    in_tasks = partial(tasks.map, at_once=_DATES_IN_A_TASK // (_DATES_A_QUOTE + most_dates))
-    rate = rate_curve(given.rate, clock, "/model/rate")
-    forward_rate = (
-        None if given.forward_rate is None else rate_curve(given.forward_rate, clock, "/model/forward_rate", rate)
-    )
-    if isinstance(quotes, list):
-        expiries = by_expiry(quotes, rate, forward_rate, clock, "/swaptions", in_tasks)
-        order = [f"/swaptions/{index}" for index in range(len(quotes))]
-    else:
-        expiries = tasks.run(partial(at_the_money, quotes, rate, forward_rate, clock, "/swaptions"))
-        order = [each.pointer for expiry in expiries for each in expiry.swaptions]
+    in_tasks = in_tasks_of(tasks, most_dates)
+    expiries, order = read_swaptions(quotes, given.rate, given.forward_rate, clock, tasks, in_tasks)
     reversion, factors = given.mean_reversion, 1 + isinstance(given.mean_reversion, list)
     if reversion is not None and given.factors not in (None, factors):
         raise invalid("/model/mean_reversion", "Give one for each of the `factors`")

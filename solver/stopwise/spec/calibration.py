@@ -10,18 +10,32 @@ from stopwise.spec.base import (
     AsNumber,
     Correlation,
     Flag,
+    Integer,
     Number,
     PositiveAmount,
+    Rate,
     Spec,
     Volatility,
 )
 from stopwise.spec.cubes import Swaptions
 from stopwise.spec.display import Table
-from stopwise.spec.models import FORWARD_RATE, RATE, SPOT, YIELD, Heston, HullWhite, Speed, Variance, YieldCurve
+from stopwise.spec.models import (
+    FORWARD_RATE,
+    MAX_FACTORS,
+    RATE,
+    SPOT,
+    YIELD,
+    Heston,
+    HullWhite,
+    MarketModel,
+    Speed,
+    Variance,
+    YieldCurve,
+)
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.tenors import Dated
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
-from stopwise.spec.times import Date, DayCount
+from stopwise.spec.times import Date, DayCount, Schedule
 
 _HELD = "If given, it is held fixed."
 _Reversions = Annotated[
@@ -40,6 +54,16 @@ class HullWhiteToFit(Spec):
         description="Per year, for each factor. To find it, leave it out and quote swaps of several lengths.",
     )
     factors: Literal[1, 2] | None = Field(default=None, description="By default as many as `mean_reversion` has, or 1.")
+
+
+class MarketModelToFit(Spec):
+    """Its loadings are found, from four parameters of volatility and one of correlation."""
+
+    type: Literal["market_model"] = "market_model"
+    rate: YieldCurve = Field(description="Today's zero curve, continuously compounded.")
+    schedule: Schedule = Field(description="The forwards' dates. It must reach the end of every quoted swap.")
+    displacement: Rate = Field(default=0.0, description="Added to each forward, which then stays above 0.")
+    factors: Integer = Field(default=3, ge=1, le=MAX_FACTORS, description="How many to keep of the correlation.")
 
 
 class HestonToFit(Spec):
@@ -67,13 +91,15 @@ class CalibrationSolver(Spec):
 class CalibrationRequest(Dated):
     """A model with the fields to be found left out, and the quotes to find them from."""
 
-    model: HullWhiteToFit | HestonToFit = Field(discriminator="type", description="What is known of the model.")
-    swaptions: Swaptions | None = Field(default=None, description="The quotes for `hull_white`, or a matrix of them.")
+    model: HullWhiteToFit | MarketModelToFit | HestonToFit = Field(
+        discriminator="type", description="What is known of the model."
+    )
+    swaptions: Swaptions | None = Field(default=None, description="Quotes for a model of rates, or a matrix of them.")
     surface: Surface | None = Field(default=None, description="The quotes for `heston`.")
     tolerance: Annotated[Number, Field(gt=0, le=1)] | None = Field(
         default=None,
-        description="The error in volatility within which a quote counts as met. By default 0.00001 for swaptions, "
-        "which is 0.1 basis points, and 0.005 for a surface.",
+        description="The error in volatility within which a quote counts as met. By default 0.00001 under "
+        "`hull_white`, which is 0.1 basis points, 0.0005 under `market_model`, and 0.005 for a surface.",
     )
     fit: Flag = Field(
         default=False, description="Whether to come as near as possible to swaptions that no steps meet, not refuse."
@@ -106,7 +132,7 @@ class QuoteFit(Report):
 class CalibrationResult(Report):
     """A model that is ready for a request, and how well it meets the quotes."""
 
-    model: HullWhite | Heston = Field(discriminator="type")
+    model: HullWhite | MarketModel | Heston = Field(discriminator="type")
     quotes: list[QuoteFit] = Field(description="Swaptions in the order given; a surface by time, then strike.")
     worst_error: float = Field(description="The largest error, without its sign.")
     root_mean_square_error: float

@@ -1,6 +1,8 @@
 """The market model, against Black's formula, today's curve, and a simulation of its own with short steps."""
 
+import json
 from math import exp, log1p, sqrt
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,3 +117,28 @@ def test_with_no_volatility_a_swaption_is_its_swap():
 )
 def test_what_the_model_cannot_price_is_refused(market, contract, said):
     assert said in refusal(market, contract)
+
+
+def calibration(**changes):
+    request = json.loads((Path(__file__).parents[3] / "examples/calibrations/market-model.json").read_text())
+    return request | {"model": request["model"] | changes}
+
+
+def test_a_calibrated_model_prices_its_quotes():
+    """By simulation, which owes nothing to the approximation that the calibration uses."""
+    fitted = stopwise.calibrate(calibration())
+    assert fitted.converged
+    assert fitted.worst_error < 2e-4
+    quote, annuity = fitted.quotes[5], np.exp(-0.038 * np.arange(3, 8)).sum()
+    result = certain(fitted.model, payer([2, 3, 4, 5, 6, 7], european(2), quote.strike), relative_tolerance=0.002)
+    for_a_basis_point = 100 * annuity * sqrt(2 / (2 * np.pi)) * 1e-4
+    assert_holds(result, quote.fitted * 1e4 * for_a_basis_point, 0.3 * for_a_basis_point)
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [({"schedule": {"end": 8, "count": 8}}, "last date"), ({"displacement": -0.0385}, "displacement")],
+)
+def test_quotes_that_the_model_cannot_reach_are_refused(changes, said):
+    with pytest.raises(stopwise.InvalidRequest, match=said):
+        stopwise.calibrate(calibration(**changes))
