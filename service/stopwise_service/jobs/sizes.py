@@ -71,6 +71,7 @@ def result_bytes(request: Request) -> int:
     size = RESULT_BYTES
     for pointer, count in schedules(request):
         exercised = "exercise" in request.outputs and pointer.startswith("/contract/exercise")
-        exposed = pointer.startswith("/exposure")
+        paying = "cash_flows" in request.outputs and pointer.startswith("/contract")  # as long as an exposure's date
+        exposed = paying or pointer.startswith("/exposure")
         size += count * (NUMBER_BYTES + EXERCISE_DATE_BYTES * exercised + EXPOSURE_DATE_BYTES * exposed)
     return size

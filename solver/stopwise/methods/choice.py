@@ -71,6 +71,10 @@ def narrowest(job: Job) -> tuple[str, Valuation]:
     else:
         name, valuation = _first_to_converge(job)
         valuation = with_own_european(job, METHODS[name].completed(job, valuation), _first_to_converge)
+    if "cash_flows" in job.deal.outputs:
+        from stopwise.methods.cash_flows import with_cash_flows  # few ask, and it loads much
+
+        valuation = with_cash_flows(job, name, valuation)
     return name, replace(valuation, surfaces=surfaces)
 
 

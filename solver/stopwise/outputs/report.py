@@ -12,7 +12,7 @@ from stopwise.outputs import greeks, settlement
 from stopwise.outputs.provenance import provenance
 from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate, Interval, Result, SurfaceFit, invalid
-from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks, InventoryReport
+from stopwise.spec.result import CashFlow, Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks, InventoryReport
 from stopwise.spec.solver import INTERVAL_KINDS, IntervalKind
 from stopwise.spec.theory import Theory
 from stopwise.version import __version__
@@ -60,6 +60,7 @@ class Valuation:
     greeks: Greeks | None = None
     exercise: ExerciseReport | None = None
     exposure: Exposure | None = None
+    cash_flows: list[CashFlow] | None = None
     inventory: InventoryReport | None = None
     surfaces: Sequence[SurfaceFit] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -149,6 +150,7 @@ def report(deal: Deal, method: str, found: Valuation, seconds: float) -> Result:
         greeks=settlement.greeks(deal, found.greeks, found.price.centre, half_width),
         exercise=found.exercise,
         exposure=settlement.exposure(deal, found.exposure),
+        cash_flows=found.cash_flows,
         inventory=_with_extrinsic(found.inventory, found.price.centre),
         surfaces=list(found.surfaces),
         solver=solver.with_choices(settings),

@@ -56,6 +56,8 @@ def check_deal(deal: Terms) -> None:
         check_perpetual(deal.model, deal.script)
     if isinstance(deal.model, DiscreteTime):
         deal.model.check_dates(sorted({*deal.decisions, *deal.event_times}))
+    if "cash_flows" in deal.outputs and (deal.style == "perpetual" or deal.on_own_paths):
+        raise invalid("/outputs", "Cash flows need a model and a last date. The `exercise` report needs neither")
     if deal.request.exposure:
         _check_exposure(deal)
     horizon = max(deal.horizon, 1e-6)

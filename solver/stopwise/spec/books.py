@@ -88,9 +88,10 @@ def _add_figures(cells: dict[str, Cell], result: Document) -> None:
         if issuer := exercise.get("issuer"):
             cells.update(call_now=issuer["exercise_now"], call_probability=issuer["probability"])
         cells["expected_life"] = exercise["expected_life"]
-    for index, date in enumerate(result["exposure"]["dates"] if result.get("exposure") else ()):
+    by_date = {"exposure": (result.get("exposure") or {}).get("dates"), "cash_flows": result.get("cash_flows")}
+    for output, index, date in ((name, *each) for name, dates in by_date.items() for each in enumerate(dates or ())):
         for name, value in date.items():
-            column = f"exposure.{index}.{name}"
+            column = f"{output}.{index}.{name}"
             is_estimate = isinstance(value, dict)
             cells.update(
                 {column: value["value"], f"{column}.std_error": value["std_error"]} if is_estimate else {column: value}

@@ -135,6 +135,12 @@ def _result_tables(result: "Result") -> Iterator[Table]:
         yield _exercise_table(result.exercise.issuer, "Issuer calls")
     if result.exposure:
         yield _exposure_table(result.exposure)
+    if result.cash_flows:
+        rows = [
+            [f"{each.time:.3f}", *_with_error(each.amount), *_with_error(each.end_probability)]
+            for each in result.cash_flows
+        ]
+        yield Table(rows, ["Years", "Expected amount", "Std error", "Chance of ending", "Std error"], numeric=range(5))
     if result.inventory:
         yield from _inventory_tables(result.inventory)
 

@@ -61,8 +61,8 @@ class Request(Dated):
     )
     fixings: Fixings | None = Field(default=None, description="Past closes, from which a live trade finds its state.")
     solver: AskedSolver = Field(default=Solver(), description="Accuracy and method.")
-    outputs: list[Literal["greeks", "exercise", "exposure"]] = Field(
-        default=[], max_length=3, description="Extra results."
+    outputs: list[Literal["greeks", "exercise", "exposure", "cash_flows"]] = Field(
+        default=[], max_length=4, description="Extra results."
     )
     greeks: GreekSettings | None = Field(default=None, description="Goes with `greeks` in `outputs`.")
     exposure: ExposureSettings | None = Field(

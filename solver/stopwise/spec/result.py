@@ -158,6 +158,17 @@ class Exposure(Report):
     dates: list[ExposureDate]
 
 
+class CashFlow(Report):
+    """What the holder is paid on one date, or since the date before, under the pricing measure."""
+
+    time: float
+    amount: Estimate = Field(
+        description="Expected, in that date's currency. With random rates, under its forward measure."
+    )
+    present_value: Estimate = Field(description="These add up to the price.")
+    end_probability: Estimate = Field(description="That the contract ends then, in any way. These add up to 1.")
+
+
 class Diagnostics(Report):
     """The work behind the interval, on the finest grid."""
 
@@ -217,6 +228,7 @@ class Result(Report):
     greeks: Greeks | None = Field(default=None, description="If `outputs` asks.")
     exercise: ExerciseReport | None = Field(default=None, description="If `outputs` asks.")
     exposure: Exposure | None = Field(default=None, description="If `outputs` asks.")
+    cash_flows: list[CashFlow] | None = Field(default=None, description="If `outputs` asks.")
     inventory: InventoryReport | None = Field(default=None, description="If the holder picks volumes, or has `rights`.")
     surfaces: list[SurfaceFit] = Field(default=[], description="By asset, under `local_volatility`.")
     solver: Solver = Field(description="The settings used. Sent back as the request's `solver`, they give this price.")
