@@ -76,7 +76,7 @@ def calibration_body(
 def portfolio_body(
     request: PortfolioRequest | Mapping[str, Any] | None, parts: Mapping[str, Any]
 ) -> tuple[dict[str, Any], RowIndex]:
-    """And the index of its trades. Frames and files travel as tables, which the server reads."""
+    """Also returns the index of the book's trades. Frames and files travel as tables, which the server reads."""
     fields, files, index = split_tables(fields_of(request or {}) | dict(parts))
     if not files:
         return json_body(fields), index

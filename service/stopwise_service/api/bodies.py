@@ -66,7 +66,7 @@ class Bodies:
 
     @asynccontextmanager
     async def spooled(self, request: Request, owner: str, *media_types: str) -> AsyncIterator[tuple[str, IO[bytes]]]:
-        """Likewise, with a large body in a temporary file."""
+        """The media type and the body, which is in a temporary file if it is large."""
         with SpooledTemporaryFile(LARGE_BODY) as file:
             async with AsyncExitStack() as held:
                 yield await self._receive(request, owner, media_types, file.write, held), file
@@ -76,7 +76,7 @@ class Bodies:
         marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_PUNCTUATION)
         if sum(cost * marks.count(mark) for mark, cost in BYTES_PARSED.items()) > self._limits.max_memory:
             raise Refusal(413, f"This JSON would take too much memory; {allowance(self._limits, 'max_memory')}")
-        brackets = b"".join(marks.split(b'"')[::2]).translate(None, b",:")  # those outside strings
+        brackets = b"".join(marks.split(b'"')[::2]).translate(None, b",:")  # the brackets outside strings
         depths = accumulate(1 if bracket in b"[{" else -1 for bracket in brackets)
         if any(depth > self._limits.max_json_depth for depth in depths):
             raise invalid("", f"The JSON is nested too deeply; {allowance(self._limits, 'max_json_depth')}")
@@ -128,7 +128,7 @@ async def _form_parts(headers: Headers, body: bytes, names: Sequence[str], optio
 
     most = len(names) + len(optional)
     parser = MultiPartParser(headers, chunks(), max_files=most, max_fields=most, max_part_size=len(body))
-    parser.spool_max_size = len(body)  # it is in memory already
+    parser.spool_max_size = len(body)  # the body is in memory already
     try:
         form = await parser.parse()
     except MultiPartException as error:

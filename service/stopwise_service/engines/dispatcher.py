@@ -152,7 +152,7 @@ class Share:
             self._restart_clock()
 
     async def run_from_loop(self, task: Task, seconds: float) -> Any:
-        """Likewise with no thread to wake, which counts in a small job. Cancel it to stop the task."""
+        """As `run`, with no thread to wake, which counts in a small job. Cancelling the call stops the task."""
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
         self._wake = partial(loop.call_soon_threadsafe, woken.set)
         pauses = self._pauses([task], time.monotonic() + seconds)

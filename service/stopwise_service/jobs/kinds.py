@@ -34,7 +34,7 @@ class Hooks(NamedTuple):
 
 @dataclass(frozen=True)
 class Kind:
-    """Each says how large a request is and how to solve it, and all are held to the same limits here."""
+    """A kind of job says how large a request is and how to solve it. All kinds are held to the same limits here."""
 
     request_type: type[AnyRequest]
     size: Callable[[Any], Size]
@@ -62,7 +62,7 @@ class Kind:
 
 
 def _chain_size(request: ChainRequest) -> Size:
-    """That of the option with the most dates. A fault of its own fails it alone, and its dates still count."""
+    """The size of the option with the most dates. An option that has a fault fails alone, and its dates still count."""
     largest = largest_option(request)
     try:
         return stopwise.check(largest)
@@ -73,7 +73,7 @@ def _chain_size(request: ChainRequest) -> Size:
 
 
 def _calibration_size(request: CalibrationRequest) -> Size:
-    """Its memory is bounded by the limits on its quotes and their schedules."""
+    """A calibration's memory is bounded by the limits on its quotes and their schedules."""
     return Size(assets=1, dates=_most_dates(request), paths=0, memory_bytes=0)
 
 

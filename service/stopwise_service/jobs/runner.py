@@ -168,7 +168,7 @@ class Runner:
                 await _insist(partial(self._end, turn.id, ending), turn.id)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> None:
-        task = asyncio.create_task(work, context=contextvars.Context())  # it belongs to no one HTTP request
+        task = asyncio.create_task(work, context=contextvars.Context())  # the work belongs to no one HTTP request
         self._tasks.add(task)
         task.add_done_callback(self._forget)
 

@@ -90,7 +90,7 @@ class Claims:
             connection.execute(delete(leases).where(leases.c.holder == self.holder))
 
     def owners(self) -> list[str]:
-        """Those with anything queued. Stepping through the index keeps this quick however long the queue."""
+        """The owners with anything queued. Stepping through the index keeps this quick however long the queue."""
         owners: list[str] = []
         with self._database.reading() as connection:
             owner = connection.scalar(_FIRST_OWNER)
@@ -112,7 +112,7 @@ class Claims:
         return self._claim(self._claim_rows, whose=owner, most=most, batch=batch_id)
 
     def claim_job(self, id: str) -> list[Work]:
-        """That job, if it is still queued."""
+        """Claims the job with this id, if it is still queued."""
         return self._claim(self._claim_job, job=id)
 
     def held(self) -> set[str]:

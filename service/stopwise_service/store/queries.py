@@ -135,7 +135,7 @@ class Store:
             return ended
 
     def unfinished(self, ids: Collection[str]) -> dict[str, str | None]:
-        """Those of these jobs and batches that have not ended, and each job's progress."""
+        """The jobs and batches among `ids` that have not ended, and each job's progress."""
         found = self._all(_READ_PROGRESS, ids=list(ids))
         open_jobs = {job.id: job.progress for job in found if job.finished_at is None}
         return open_jobs | {batch.id: None for batch in self._all(_OPEN_BATCHES, ids=list(ids))}
@@ -149,7 +149,7 @@ class Store:
         return self._one(_READ_JOB, job=job_id, owner=owner)
 
     def small_job(self, owner: str, job_id: str) -> Record | None:
-        """Likewise, but without its result if that is large."""
+        """The owner's job, without its result if the result is large."""
         return self._one(_READ_SMALL_JOB, job=job_id, owner=owner)
 
     def part(self, job_id: str, started_at: float | None, number: int) -> str | None:

@@ -29,7 +29,7 @@ class StoredRequest:
     text: str
     npy: bytes | None = None
     kind: str = "price"
-    """Its key in `jobs.kinds.KINDS`."""
+    """The request's key in `jobs.kinds.KINDS`."""
 
     @classmethod
     def of(cls, request: BaseModel, kind: str = "price") -> "StoredRequest":

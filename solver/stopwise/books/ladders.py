@@ -30,7 +30,7 @@ def rungs(trade: Row, ladders: Ladders) -> Iterator[Row]:
 
 
 def _shifter(request: Request) -> Callable[[float, float], str]:
-    # These load NumPy and SciPy, which a command that only sends a book to a server does without.
+    # Imported late: a command that only sends a book to a server does without NumPy and SciPy.
     from stopwise.market.request_times import clock_of
     from stopwise.models import model_of
     from stopwise.problem.deal import Deal

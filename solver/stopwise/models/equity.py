@@ -44,7 +44,7 @@ class Equity(Sampled, ProportionalSpots, Dividends, Forwards):
         return self.rate.between(start, end) - np.array([curve.between(start, end) for curve in self.yields])
 
     def trend(self, time: float) -> Array:
-        """That of the log forwards."""
+        """The trend of the log forwards."""
         return np.append(self.carry(0, time) + np.zeros(self.assets), np.zeros(self.factors - self.assets))
 
     @property
@@ -100,7 +100,7 @@ class Equity(Sampled, ProportionalSpots, Dividends, Forwards):
             raise invalid(pointer + "/asset", f"Assets are numbered from 0 to {self.assets - 1}")
 
     def _dividends(self, dividends: list[spec.Dividend], clock: Clock) -> list[tuple[float, spec.Dividend]]:
-        """Those still to come, by time, and on one date as they were listed."""
+        """The dividends still to come, by time, and on one date as they were listed."""
         for index, dividend in enumerate(dividends):
             if (dividend.amount is None) == (dividend.fraction is None):
                 raise invalid(f"/model/dividends/{index}", "A dividend needs either `amount` or `fraction`")

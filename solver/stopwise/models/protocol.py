@@ -50,7 +50,7 @@ class Transition(ABC):
         return normals
 
     def shocks_along(self, normals: Array, extras: Array) -> Array:
-        """The same, with the `extra` normals in an array of their own."""
+        """As `shocks`, with the `extra` normals in an array of their own."""
         return self.shocks(np.concatenate([normals, extras]) if len(extras) else normals)
 
     @abstractmethod

@@ -181,7 +181,7 @@ class InterpolatedLevels(Levels):
     def __init__(self, deal: Deal, cells: int) -> None:
         super().__init__(deal)
         inventory, self._hair = self.inventory, self.inventory.resolution
-        own = [each.stock for each in (*inventory.penalties, *inventory.bands)]
+        own = [penalty.stock for penalty in inventory.penalties] + [band.stock for band in inventory.bands]
         self._all = np.unique([*np.linspace(*inventory.extent, cells + 1), *own])
         self.counts = [len(self.stocks(date)) for date in range(inventory.dates + 1)]
         self._latest: tuple[Hashable, Moves, Array, Array] | None = None

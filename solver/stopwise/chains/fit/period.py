@@ -30,7 +30,7 @@ _SCALE, _TILTS = -3, slice(-2, None)
 _LEVEL_ERROR, _TILT_ERROR = 3.0, 0.7
 """Standard errors before any quote is seen: of ln σ about the implied volatility, and of the tilt about 0."""
 _MOST_TILT = 0.9
-"""Each half keeps a tenth of its variance."""
+"""At this tilt, either half of the period keeps a tenth of its variance."""
 _WALL = 20.0
 """The height of a wall, in pulls. Meeting a quote is then worth as much roughness as some twenty whole smiles have."""
 _LATER, _MOST_CEILINGS = 0.5, 64

@@ -34,7 +34,7 @@ class SurfaceFit:
 
     equation: ForwardEquation
     curve: Forward
-    """Its yield has a pillar at each expiry. At those still to fit, the forward is the first estimate."""
+    """The yield has a pillar at each expiry. At the expiries still to fit, the forward is the first estimate."""
     ceilings: Ceilings
     american: bool
     paired: bool

@@ -70,7 +70,7 @@ def on_even_cells(job: Job, price: Callable[[Job], Valuation | None]) -> Valuati
         return None
     if found.greeks:
         rougher = _priced(job, price, loss.cells // 2, 1.0)
-        found = replace(found, greeks=rougher and rougher.greeks and _widened(found.greeks, rougher.greeks))
+        found = replace(found, greeks=_widened(found.greeks, rougher.greeks) if rougher and rougher.greeks else None)
     finest = deal.rounded(None if exact < inf else Interpolation(MOST_LEVELS))
     report, intrinsics = found.inventory, job.run("outputs", [partial(intrinsic, finest)])
     report = report and _corrected(deal, report, loss).model_copy(update={"intrinsic": next(iter(intrinsics), None)})
