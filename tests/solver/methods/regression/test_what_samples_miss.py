@@ -69,3 +69,9 @@ def test_a_band_that_holds_nearly_a_whole_number_of_lattice_points_is_covered():
     truth = -100 * np.diff(norm.cdf(np.log(100 / np.array([88.04, 89.84])) / deviation + deviation / 2))[0]
     intervals = [price(model, contract, relative_tolerance=0.02, seed=seed).interval for seed in range(60)]
     assert sum(not each.low <= truth <= each.high for each in intervals) <= 10
+
+
+def test_a_corridor_that_no_sample_enters_leaves_delta_in_doubt():
+    contract = script("S + 100 * (110 < S < 110.00001)", european())
+    result = price(black_scholes(), contract, ["greeks"], tolerance=0.05)
+    assert result.greeks.delta[0].std_error >= result.interval.half_width / 20

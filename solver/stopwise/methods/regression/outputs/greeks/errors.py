@@ -145,9 +145,12 @@ def _last_alone(deal: Deal) -> bool:
     )
 
 
-def unseen(deal: Deal, measured: Measured, half_width: float) -> Array:
-    """If no sample differed from 0, a payoff may yet hide. The price's interval says how much it could be worth."""
-    hidden = deal.model.drivers and not np.nan_to_num(measured.value).any()
+def unseen(deal: Deal, measured: Measured, half_width: float, corridor: bool) -> Array:
+    """A payoff may hide if no sample differed from 0, or in a corridor that few samples enter.
+
+    The price's interval says how much it could be worth.
+    """
+    hidden = corridor or (deal.model.drivers and not np.nan_to_num(measured.value).any())
     return _per_unit(deal, measured.greeks, half_width if hidden else 0.0)
 
 

@@ -227,7 +227,7 @@ class _Rounds:
         found = errors.extrapolated(grids[0], grids[1], grids[2], order, self.stopping) if order else grids[0]
         assert finest.best
         of_the_rule = errors.of_the_rule(deal, found, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
-        unseen = errors.unseen(deal, found, self.holding.half_width)
+        unseen = errors.unseen(deal, found, self.holding.half_width, bool(finest.setup.unseen.corridor))
         return found.doubting(of_the_rule).doubting(unseen).doubting(self.step_bias).doubting(self._rounding(found))
 
     def _rounding(self, found: Measured) -> Array:
