@@ -118,7 +118,7 @@ def _counted_trigger(given: spec.ConvertibleBond) -> tuple[CountedTrigger | None
 
 
 def _closes(rule: CountedTrigger, first: float, last: float, clock: Clock, pointer: str) -> list[float]:
-    """Those that count towards a call between these times."""
+    """The closes that count towards a call between these times."""
     dates = rule.dates
     if dates is None:
         if not clock.today:

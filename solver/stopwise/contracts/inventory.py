@@ -158,7 +158,7 @@ class Inventory:
 
     @cached_property
     def viable(self) -> list[list[Span]]:
-        """Those of the reachable stocks from which every later limit can be met."""
+        """The reachable stocks from which every later limit can be met."""
         found, hair = [self._final_stocks()], self.resolution
         for limits, spans in zip(self.limits[::-1], self.reachable[-2::-1], strict=True):
             found.append(limits.reaching(found[-1], spans, hair))

@@ -42,7 +42,7 @@ class Observables(Protocol):
         """The value at `time` of 1 paid at `maturity`."""
 
     def deferred(self, time: float, paid_at: float, state: Array) -> Value:
-        """The same, for an amount that the contract pays, and so with its spread."""
+        """The value at `time` of 1 that the contract pays at `paid_at`: a bond's, with the contract's spread."""
 
     def discount(self, start: float, end: float) -> float:
         """Of the contract's flows, on today's curve."""

@@ -67,7 +67,7 @@ class Script:
     """What some of the events and provisions come to, for a method that can use it."""
     exit: Exit | None = None
     barriers: tuple[Barrier, ...] = ()
-    """Those that are watched continuously. Their checks on dates are among the events."""
+    """The barriers that are watched continuously. Their checks on dates are among the events."""
     quoting: Quoting | None = None
     """Of a bond."""
     unsettled: Mapping[float, float] | None = None

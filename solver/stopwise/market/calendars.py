@@ -20,7 +20,7 @@ class Settlement:
     """How a country's banking holidays follow from the lists of the `holidays` package."""
 
     region: str | None = None
-    """That of the financial centre."""
+    """The region of the country's financial centre."""
     categories: tuple[str, ...] = ("public",)
     also_closed: Callable[[int], Iterable[date]] = lambda year: ()
     still_open: Callable[[int], Iterable[date]] = lambda year: ()

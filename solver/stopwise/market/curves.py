@@ -15,6 +15,7 @@ from stopwise.market.par_curves import bootstrapped
 from stopwise.spec import Curve, ParCurve, invalid
 
 _ROUNDING = 1e-12
+"""Totals closer than this differ only by rounding."""
 
 
 @dataclass(frozen=True)

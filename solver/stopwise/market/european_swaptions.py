@@ -26,6 +26,7 @@ _FURTHEST = 8.0
 _FAR = 40.0
 """Beyond so many deviations the normal law is 0 in floating point."""
 _LARGEST_EXPONENT = 300
+"""The product of two exponentials of this is still in floating point."""
 _LEAST_SPREAD = 1e-12
 """Of the swap rate at the expiry. The price is a difference of flows near 1, so below this it is mostly rounding."""
 
@@ -39,7 +40,7 @@ class ForwardSwap(NamedTuple):
     accruals: Array
     """What the fixed leg pays on each date at a rate of 1."""
     coupons: Array | None
-    """Likewise at its own rates. None if it is at the money."""
+    """What the fixed leg pays on each date at its own rates. None if it is at the money."""
     first: int
     length: float
     """In years: of the swap whose largest notional is lent for as long in all."""
@@ -77,7 +78,7 @@ class EuropeanSwaption:
     values: Array
     """Today's, of the payer's flows on those dates."""
     fixed: Array
-    """Likewise, of the fixed leg at a rate of 1."""
+    """Today's value of the fixed leg's flows, at a rate of 1."""
     volatility: float = 0.0
     """The normal one that its quote comes to."""
     field: str = ""

@@ -77,7 +77,7 @@ class LocalSurface:
         return self.volatilities([time], spots.ravel()).reshape(spots.shape)
 
     def volatilities(self, times: list[float], spots: Array) -> Array:
-        """The same, as [time, spot]."""
+        """The local volatilities, as [time, spot]."""
         cash, scales = np.array([self.forward.parts(time) for time in times]).T[..., None]
         risky, first = np.maximum(spots - cash, _TINY), 0
         logs = np.log(risky) - np.log(scales)

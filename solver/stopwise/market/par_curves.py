@@ -48,6 +48,7 @@ CONVENTIONS: dict[Index, Conventions] = {
 _MOST_ITERATIONS, _CONVERGED = 30, 1e-8
 """After a step of Newton's method this small, the error is about its square."""
 _LARGEST_EXPONENT = 300
+"""Keeps the discount factors of a wild trial curve in floating point."""
 
 Pillars = tuple[tuple[float, ...], tuple[float, ...]]
 """Times from 0, and -ln(discount factor) at each."""
@@ -65,7 +66,7 @@ class _Swaps:
     payments: Array
     """[period, pillar]: -ln P at its payment is this times -ln P at the pillars."""
     growths: Array
-    """Likewise, the log of P(start) / P(end)."""
+    """[period, pillar]: the log of P(start) / P(end) is this times -ln P at the pillars."""
 
 
 def bootstrapped(curve: ParCurve, clock: Clock, pointer: str, discounting: Pillars | None) -> Pillars:

@@ -12,6 +12,7 @@ from stopwise.spec.base import Spec
 from stopwise.spec.times import Role, Time
 
 _MOST_SHOWN = 12
+"""Times in one message."""
 
 
 class TimeField(NamedTuple):

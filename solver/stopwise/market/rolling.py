@@ -146,7 +146,7 @@ class _Roll:
         return self._kept(forwards, range(max(first - 1, 0), len(forwards.times)), ["values"], pointer)
 
     def _dividends(self, spot: float, dividends: list[Dividend], pointer: str) -> dict[str, Any]:
-        """Those between the two days come off the spot."""
+        """Dividends between the two days come off the spot."""
         times = self.before.times([each.time for each in dividends], pointer)
         for time, dividend in sorted(zip(times, dividends, strict=True), key=lambda each: each[0]):
             if 0 < time <= self.years + SAME_TIME:

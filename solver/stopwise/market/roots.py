@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 _DOUBLINGS = 12
+"""Of the bracket, which so reaches 2,000 times the guess."""
 
 
 def rising_root(function: Callable[[float], float], guess: float) -> float | None:

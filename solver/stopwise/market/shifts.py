@@ -39,7 +39,7 @@ class RiskFactor:
     node: Path = ()
     """From a curve or surface to the one value that moves."""
     pillar: Time | None = None
-    """That value's time, as the request gave it."""
+    """The time of the value that moves, as the request gave it."""
     since: Time | None = None
     """The pillar before it, up to which the curve stays as it is."""
     pair: tuple[int, int] | None = None

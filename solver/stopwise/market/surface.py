@@ -75,7 +75,7 @@ class Smile:
 
 
 def implied_deviations(priced: Callable[[Array], tuple[Array, Array]], prices: Array, deviations: Array) -> Array:
-    """Those that give these prices, by Newton's method on their logs, which are concave. `priced` is like `black`."""
+    """The deviations that give these prices, by Newton's method on the concave logs. `priced` is like `black`."""
     floor = np.finfo(float).tiny
     for _ in range(30):
         price, slope = (np.maximum(each, floor) for each in priced(deviations))

@@ -145,7 +145,7 @@ def _nearest(times: list[float], time: float) -> int:
 
 
 def _floating_notionals(legs: Legs, notionals: list[float], pointer: str) -> list[float]:
-    """Those of the fixed periods that the floating ones lie in."""
+    """The notionals of the fixed periods that the floating ones lie in."""
     lent: list[float] = []
     for (first, first_floating), (last, last_floating) in pairwise(legs.shared):
         if len(set(notionals[first:last])) > 1:

@@ -39,7 +39,7 @@ class Bootstrap(NamedTuple):
     fitted: dict[EuropeanSwaption, float]
     """The normal volatility that the model gives each."""
     too_low: list[EuropeanSwaption]
-    """Those at the expiries that would have needed a negative variance. Their steps are 0."""
+    """The swaptions at the expiries that would have needed a negative variance. Their steps are 0."""
 
     def refuse_too_low(self, tolerance: float) -> None:
         errors = [
@@ -113,7 +113,7 @@ def _volatility(reversion: float, reached: tuple[EuropeanSwaption, float]) -> fl
 
 
 def _deviation(quoted: dict[EuropeanSwaption, float | None]) -> float:
-    """That nearest to one expiry's quotes, in least squares of their volatilities. Each comes with its own."""
+    """The factor's deviation that best fits one expiry's quotes, in least squares of their volatilities."""
     deviations = []
     for swaption, deviation in quoted.items():
         if not deviation:

@@ -27,6 +27,7 @@ from stopwise.problem.deal import Deal
 _HIT, _MISSED = -1e6, 1e6
 """In place of a uniform: the child takes that outcome, and is weighted by its probability."""
 _TINY = 1e-30
+"""Keeps logarithms and ratios finite at 0, in float32 too."""
 _FURTHEST = 2.0
 """Deviations of a leg. A path with further than this to go halfway does not hit."""
 _APART, _TIED = 0.7, 0.85

@@ -21,6 +21,7 @@ PARTS = 16
 _MOST_CORRELATED = 0.9
 """Above it two levels are nearly always near at once, and the measurement is too noisy."""
 _TINY = 1e-300
+"""Keeps the logarithm of a spot of 0 finite."""
 
 
 def errs_by_its_levels_alone(deal: Deal) -> bool:

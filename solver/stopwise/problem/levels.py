@@ -134,7 +134,7 @@ class Levels(ABC):
 
 
 class ExactLevels(Levels):
-    """Those of spacing.py, on which some best policy stays. Every move leads to one of the next date's."""
+    """The levels of spacing.py, on which some best policy stays. Every move leads to one of the next date's."""
 
     def __init__(self, deal: Deal) -> None:
         super().__init__(deal)

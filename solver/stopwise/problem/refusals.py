@@ -14,6 +14,7 @@ from stopwise.spec.request import MAX_EXPOSURE_DATES
 
 _EXERCISE = "/contract/exercise"
 _LARGEST_EXPONENT = 300
+"""The product of two exponentials of this is still in floating point."""
 _LEAST_AMOUNT = 1e-301
 """Its default tolerance, a millionth of it, is still a normal floating-point number."""
 _LEAST_RATIO = 1e-30

@@ -120,7 +120,7 @@ def coarsenings(inventory: Inventory, outward: bool) -> Iterator[Coarsening]:
 
 
 def fewest_levels(inventory: Inventory) -> int | None:
-    """That any interval needs; None if no set of levels fits."""
+    """The fewest levels that give an interval; None if no set of levels fits."""
     exact = exact_levels(inventory)
     if exact and exact <= FEW_LEVELS:
         return exact

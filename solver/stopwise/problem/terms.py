@@ -136,7 +136,7 @@ class Terms:
 
     @cached_property
     def fixing_times(self) -> list[float]:
-        """Likewise, for the floating rates of a swap that is entered."""
+        """Where the exposure's timeline stops for the floating rates of a swap that is entered."""
         return []
 
     @cached_property

@@ -16,7 +16,7 @@ def joint_conditions(node: Node) -> Iterator[Node]:
 
 
 def joint_failures(node: Node) -> Iterator[Node]:
-    """Likewise of the regions in which a condition fails, such as the narrow hole that `S < 99 or S > 100` leaves."""
+    """The regions in which a condition fails, such as the narrow hole that `S < 99 or S > 100` leaves."""
     conditions = (part for part in node.walk() if is_truth(part) and moves_with_market(part) and not part.size)
     return _joint(operation("neg", _margin(each)) for each in conditions)
 

@@ -123,7 +123,7 @@ class Ranges:
         return self._compare(node.op, *args) if node.op in COMPARISONS else self._over_rows(node)
 
     def _rows(self, node: Node) -> list[Enclosure]:
-        """Those that the node takes of its one argument, a vector."""
+        """The rows that the node takes of its one argument, a vector."""
         vector, size = self(node.args[0]), node.args[0].size
         return [_row(vector, row, size) for row in ([node.value] if node.op == "index" else range(size))]
 
@@ -273,7 +273,7 @@ def _accrued(curve: Accrual, f: Enclosure) -> Enclosure:
 
 
 def _bond(rate: Accrual, maturity: Enclosure, time: Enclosure) -> Enclosure:
-    """It is NaN once it has matured."""
+    """A zero-coupon bond's price, which is NaN once it has matured."""
     bond, left = _exp(_difference(_accrued(rate, time), _accrued(rate, maturity))), _difference(maturity, time)
     centre = np.where(left.centre < -SAME_TIME, np.nan, bond.centre)
     return bond._replace(centre=centre, undefined=bond.undefined | (left.value.high < -SAME_TIME))

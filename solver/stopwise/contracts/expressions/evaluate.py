@@ -80,7 +80,7 @@ class Scope:
             case "not":
                 return self._choose(node.args[0], args[0], 0.0, 1.0)
             case "and" | "or" if len(args) == 2 and is_truth(node.args[1]) and np.ndim(args[0]) and not node.partial:
-                # The same as below, without branches that a processor cannot foresee.
+                # On truth values, arithmetic gives `and` and `or` without branches that a processor cannot foresee.
                 first, second = args
                 return np.asarray(
                     (first != 0) * second if op == "and" else first + (first == 0) * second, self.factors.dtype

@@ -51,7 +51,7 @@ def direction(node: Node, place: int, way: int) -> int:
 
 @lru_cache(maxsize=256)
 def recorded_extremes(row: int, node: Node) -> set[int] | None:
-    """The same for an assignment to this row of the state that keeps a record, as `hit or S < 70` or `max(x, S)` do."""
+    """The extremes that decide an assignment to this row which keeps a record, as `hit or S < 70` does."""
     others = [arg for arg in node.args if arg.op != "state" or arg.value != row]
     if len(others) != len(node.args) - 1:
         return None
