@@ -8,7 +8,7 @@ from typing import Any
 from stopwise.contracts import script_of
 from stopwise.contracts.coterminals import calibrated_for
 from stopwise.contracts.exercise import exercise_rights
-from stopwise.contracts.inventory import Rounding
+from stopwise.contracts.inventory import Interpolation, Rounding
 from stopwise.contracts.script import Script
 from stopwise.contracts.volumes import with_rights
 from stopwise.market.request_times import TimeReport, clock_of, time_report
@@ -73,14 +73,14 @@ class Deal(Terms):
     def with_solver(self, **changes: Any) -> "Deal":
         return replace(self, request=self.request.model_copy(update={"solver": self.solver.model_copy(update=changes)}))
 
-    def rounded(self, rounding: Rounding | None) -> "Deal":
+    def rounded(self, rounding: Rounding | Interpolation | None) -> "Deal":
         """The same contract, with its inventory's limits rounded so that it has fewer levels."""
         if not rounding or not self.script.inventory:
             return self
         return replace(self, script=replace(self.script, inventory=self.script.inventory.rounded(rounding)))
 
     @property
-    def rounding(self) -> Rounding | None:
+    def rounding(self) -> Rounding | Interpolation | None:
         return self.script.inventory.rounding if self.script.inventory else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -153,5 +153,5 @@ def _until_default(model: Model, script: Script) -> None:
 
 
 @lru_cache(maxsize=4)
-def _compiled(pickled: bytes, rounding: Rounding | None) -> Deal:
+def _compiled(pickled: bytes, rounding: Rounding | Interpolation | None) -> Deal:
     return Deal.of(*pickle.loads(pickled)).rounded(rounding)

@@ -138,7 +138,7 @@ class InventoryReport(Report):
         "Empty for a script with events, `running` or a jump in its payoff: ask for its Greeks."
     )
     levels: int = Field(description="How many levels of the stock were valued.")
-    exact_levels: bool = Field(description="If not, the limits were rounded both ways, and the interval holds both.")
+    exact_levels: bool = Field(description="If not, the interval allows for the error of having fewer.")
 
 
 class ExposureDate(Report):

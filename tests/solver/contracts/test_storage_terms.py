@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import stopwise
+from stopwise.books import read_csv
 from stopwise.contracts.inventory import Interpolation
 from stopwise.methods import coarsening
 from stopwise.methods.grid import stock
@@ -139,3 +140,24 @@ def test_terms_that_cannot_hold_are_refused_by_name(changes, pointer, words):
     with pytest.raises(stopwise.InvalidRequest) as refused:
         deal_of(DATED | changes)
     assert (refused.value.errors[0].pointer, words in refused.value.errors[0].detail) == (pointer, True)
+
+
+def test_a_book_takes_dated_terms_as_columns_and_a_loss_as_a_percentage():
+    cells = {
+        "model.type": "forward_curve",
+        "model.forwards.times": "0|0.5",
+        "model.forwards.values": "26|34",
+        "model.reversion": "6",
+        "model.volatility": "60%",
+        "model.rate": "4%",
+        "contract.type": "storage",
+        "contract.dates": "0.25|0.75",
+        "contract.capacity.times": "0|0.6",
+        "contract.capacity.values": "10|8",
+        "contract.final": "0",
+        "contract.injection": "2",
+        "contract.withdrawal": "3",
+        "contract.injection_loss": "2%",
+    }
+    (row,) = read_csv(f"{','.join(cells)}\n{','.join(cells.values())}\n".encode())
+    assert (row.request.contract.capacity.values, row.request.contract.injection_loss) == ([10, 8], 0.02)
