@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import norm
 
 from benchmarks.families.case import Case, family, log_uniform
-from tests import exotics, short_rates
+from tests import exotics, references, short_rates
 from tests.solver import deals
 
 
@@ -75,3 +75,28 @@ def structured_bonds(rng):
         contract |= {"coupon_rate": base, "accrual": {"while": f"swap_rate(5) <= {level}", "dates": dates.tolist()}}
         terms = lambda _: base, dates, level
     return Case(short_rates.MODEL, contract, lambda *_: short_rates.induction(schedule, *terms, calls=calls), 2e-6, ())
+
+
+@family
+def market_model(rng):
+    """A caplet is Black's, whatever the drifts of the forwards that discount it."""
+    count, period, displacement = int(rng.integers(2, 13)), rng.choice([0.25, 0.5, 1]), rng.uniform(0, 0.03)
+    loadings = rng.uniform(-0.12, 0.12, (int(rng.integers(1, 4)), count)) + rng.uniform(0.05, 0.15)
+    rate, expiry, deviation = rng.uniform(0.005, 0.09), count * period, np.sqrt(period * np.square(loadings).sum())
+    strike = (np.expm1(rate * period) / period + displacement) * np.exp(deviation * rng.uniform(-1, 1.5))
+
+    def value(model, _):
+        forward = np.expm1(model["rate"] * period) / period + displacement
+        call = references.black_scholes("call", forward, strike, deviation, 0, 1)
+        return 100 * period * np.exp(-model["rate"] * (expiry + period)) * call
+
+    schedule = {"end": expiry + period, "count": count + 1}
+    model = {"rate": rate, "schedule": schedule, "volatility": loadings.tolist(), "displacement": displacement}
+    terms = {
+        "side": "payer",
+        "notional": 100,
+        "fixed_rate": strike - displacement,
+        "schedule": [expiry, expiry + period],
+    }
+    contract = {"type": "swaption", "exercise": {"style": "european", "expiry": expiry}} | terms
+    return Case({"type": "market_model"} | model, contract, value, 1e-9, ("rho",), costly=True)

@@ -262,3 +262,11 @@ def test_jumps_with_hardly_any_diffusion_err_roughly():
     model = merton(rate=0.03, volatility=0.0025, jump_intensity=0.82, jump_mean=0.0831, jump_volatility=0.0817)
     result = price(model, vanilla("call", 93.2, european(1.76)), relative_tolerance=0.0031)
     assert_holds(result, 12.0903413)
+
+
+def test_assets_that_move_as_one_leave_a_steep_payoff_to_the_regression():
+    """At a correlation of -1 their geometric mean is certain."""
+    model, mean = black_scholes([100, 100], rate=0.02, correlation=-1), "sqrt(S[0] * S[1])"
+    contract = script(f"min(max({mean} - 99.9, 0), 0.2) + 0 * (S[0] > 1)", european())
+    assert "as one" in refusal(model, contract, method="grid")
+    assert_holds(price(model, contract, method="auto"), 0.1 * exp(-0.02), 1e-6)

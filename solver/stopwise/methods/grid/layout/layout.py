@@ -18,7 +18,14 @@ from stopwise.market.curves import pillars_by_size
 from stopwise.methods.grid.layout.axes import AxesBuilder, reads
 from stopwise.methods.grid.layout.likeness import effects, reads_model
 from stopwise.methods.grid.layout.ratios import least_error, ratio_axes
-from stopwise.methods.grid.layout.roughness import boundary_levels_off, hardly_diffuses, hides_a_band, payoffs_cross
+from stopwise.methods.grid.layout.roughness import (
+    ROUGH_DIFFUSION,
+    UNRESOLVED_DIFFUSION,
+    boundary_levels_off,
+    hides_a_band,
+    least_diffusion,
+    payoffs_cross,
+)
 from stopwise.methods.grid.layout.suitability import MOST_AXES, is_american_basket, suits_other_axes
 from stopwise.methods.grid.schemes.stencil import Stencil
 from stopwise.methods.grid.space.breakpoints import Gap, bends_along, gaps
@@ -245,9 +252,12 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
         )
     if ridges_astray and model.assets > 1 and frame.deviations.max() >= 1:  # grids then agree, and are all too low
         raise invalid("/solver/method", "Over so wide a law, a grid needs nodes on every ridge where one may exercise")
+    diffusion = least_diffusion(frame, kinks)
+    if astray and model.assets > 1 and diffusion < UNRESOLVED_DIFFUSION:
+        raise invalid("/solver/method", "The assets move so nearly as one that a grid would smear this payoff")
     # No cell is averaged along the state, so a jump there errs by a cell's width even on a node.
     jumps_in_state = any(gap.jumps and reads(gap.node, continuous) for gap in every_gap.values())
-    if ridges_astray or jumps_in_state or hardly_diffuses(frame, kinks):
+    if ridges_astray or jumps_in_state or diffusion < ROUGH_DIFFUSION:
         regularity = Regularity.ROUGH
     elif jumps_astray or frame.certain.any() or deal.is_game or (deal.dividend_times and script.barriers) or coarse:
         regularity = Regularity.UNEVEN

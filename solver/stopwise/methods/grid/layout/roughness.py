@@ -12,8 +12,9 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import contested_windows
 
-_LEAST_DIFFUSION = 0.03
-"""As a share of the variance that the law gains in the same time on average."""
+ROUGH_DIFFUSION, UNRESOLVED_DIFFUSION = 0.03, 1e-3
+"""With a `least_diffusion` under the first, differences smear a kink erratically. Under the second, the law across
+it is narrower than a fine grid's cells, a thirtieth of a deviation, and all grids smear it alike."""
 
 
 def payoffs_cross(deal: Deal, frame: Frame, axes: list[Axis]) -> bool:
@@ -37,18 +38,18 @@ def hides_a_band(found: list[Gap], astray: set[str], model: Diffusion) -> bool:
     return any(gap.jumps for gap in moving) and (len(moving) > 1 or is_curved(moving[0].node))
 
 
-def hardly_diffuses(frame: Frame, kinks: list[float]) -> bool:
-    """Whether the first kinks reach today unsmoothed in some direction, so that differences smear them erratically.
+def least_diffusion(frame: Frame, kinks: list[float]) -> float:
+    """The variance that the first kinks get by today in the direction that has least, as a share of the axes' own.
 
-    So it is with jumps but no volatility, a volatility that starts late, and fixed axes that are nearly one.
+    It is small with jumps but no volatility, a volatility that starts late, and fixed axes that are nearly one.
     """
     if frame.certain.any() or "variance" in frame.model.scales or len(kinks) < 2:
-        return False
+        return 1.0
     covariance: Array = np.array(
         frame.coefficients(frame.model, 0.0, kinks[1], [np.zeros(())] * len(frame.start)).covariance
     )
     shares = covariance * frame.years / np.outer(frame.deviations, frame.deviations)
-    return bool((np.linalg.eigvalsh(shares)[0] if len(shares) > 1 else shares[0, 0]) < _LEAST_DIFFUSION)
+    return float(np.linalg.eigvalsh(shares)[0] if len(shares) > 1 else shares[0, 0])
 
 
 def boundary_levels_off(frame: Frame) -> bool:
