@@ -1,6 +1,6 @@
-"""Netting sets: how often their errors cover what is known exactly, and the time that a large book takes.
+"""Netting sets: how often their errors cover what is known, and their time, alone and beside ORE.
 
-python -m benchmarks.netting [coverage | size]
+python -m benchmarks.netting [coverage | size | peer]
 """
 
 import resource
@@ -10,7 +10,7 @@ import numpy as np
 
 import stopwise
 from benchmarks.families.case import log_uniform
-from benchmarks.harness import table, timed
+from benchmarks.harness import cpu, table, timed
 from benchmarks.random_markets import pick
 from tests import exotics, references
 from tests.solver import deals
@@ -145,6 +145,24 @@ def size():
     return table(["Swaps", "Bermudans", "Sets", "Dates", "The worst CVA's error", "Seconds", "Peak MB"], rows)
 
 
+def peer():
+    """Both on one core. ORE gives no error, so each CVA is shown against one to a standard error of 0.05%."""
+    from benchmarks import ore  # no dependency
+
+    given = book(100, 10, 1, 40)
+    given["exposure"]["dates"] = (np.round(365 * np.arange(1, 41) / 4) / 365).tolist()
+
+    def ours(tolerance):
+        exposure = given["exposure"] | {"relative_tolerance": tolerance}
+        return stopwise.price_portfolio(given | {"exposure": exposure}).netting_sets["0"]
+
+    truth, (found, milliseconds) = ours(0.0005).cva.value, cpu(ours, 0.005)
+    rows = [("Stopwise", found.paths, found.cva.value, milliseconds / 1e3)]
+    rows += [("ORE", paths, *ore.cva(given, paths)) for paths in (512, 1024, 2048, 4096)]
+    shown = [(name, f"{paths:,}", f"{cva / truth - 1:+.2%}", f"{seconds:.2f}") for name, paths, cva, seconds in rows]
+    return table(["100 swaps and 10 Bermudans, on 40 dates", "Paths", "The CVA is off by", "Seconds"], shown)
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or ("coverage", "size"):
-        print({"coverage": coverage, "size": size}[name](), end="\n\n")
+        print({"coverage": coverage, "size": size, "peer": peer}[name](), end="\n\n")
