@@ -201,7 +201,7 @@ def first_touch(law, level, years, side):
 def barrier_level(rng, law, years, side):
     """From a hair's breadth to three deviations from today's level, or from the forward."""
     _, (mean, *_), (deviation, *_) = law.marginal(years)
-    distance = deviation * pick(rng, rng.uniform(0.1, 3), rng.uniform(0.1, 1), log_uniform(rng, 0.001, 0.1))
+    distance = deviation * pick(rng, rng.uniform(0.1, 3), log_uniform(rng, 0.03, 1), log_uniform(rng, 1e-4, 0.03))
     distance += pick(rng, 0, 0, max(side * (mean - law.today[0]), 0))
     return short(np.exp(law.today[0] + side * distance), 4 + int(np.log10(1 + 1 / distance)))
 

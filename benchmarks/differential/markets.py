@@ -120,18 +120,20 @@ def share(rng):
 def humped_share(rng):
     """The forward moves away by many deviations, and comes back."""
     years, hump = life(rng), rng.choice([-1, 1]) * log_uniform(rng, 0.03, 0.4)
-    times = [short(years * share) for share in (rng.uniform(0.1, 0.4), rng.uniform(0.5, 0.7), 1)]
+    times = [short(years * share) for share in (rng.uniform(0.34, 0.45), pick(rng, 0.5, 2 / 3), 1)]
     curve = {"times": times, "values": [0.0, short(np.clip(hump / times[1], -0.9, 0.9)), 0.0]}
-    deviation = abs(curve["values"][1]) * times[1] / log_uniform(rng, 2, 40)
+    deviation = abs(curve["values"][1]) * times[1] / log_uniform(rng, 10, 60)
     model = {"type": "black_scholes", "spot": spot(rng), "volatility": short(deviation / np.sqrt(years)), "rate": 0.03}
     return Market(model | {pick(rng, "rate", "dividend_yield"): curve}, years, laws.Shares)
 
 
 def flat_share(rng):
-    """Now and then the carry is many times the noise."""
+    """Now and then the carry is many times the noise, for years."""
+    if rng.random() < 0.15:
+        model = {"type": "black_scholes", "spot": 100.0, "volatility": between(rng, 0.01, 0.04), "rate": 0.15}
+        return Market(model | {"dividend_yield": between(rng, 0, 0.05)}, between(rng, 3, 15), laws.Shares)
     years = life(rng)
     model = {"type": "black_scholes", "spot": spot(rng), "volatility": volatility(rng, years), "rate": rate(rng, years)}
-    model |= sometimes(rng, 0.15, volatility=between(rng, 0.005, 0.05), rate=short(min(0.15, 2 / years)))
     return Market(model | {"dividend_yield": pick(rng, 0.0, rate(rng, years))}, years, laws.Shares)
 
 
@@ -147,6 +149,9 @@ def shares(rng, flat=False):
         "dividend_yield": [pick(rng, 0.0, rates(rng, years)) for _ in range(count)],
         "correlation": correlation(rng, count),
     } | ({} if flat else _quanto(rng, years))
+    if count == 2 and rng.random() < 0.3:  # they move almost as one, or as opposites
+        near = pick(rng, 0.0, *[log_uniform(rng, 1e-5, 1e-3)] * 2)
+        model |= {"volatility": between(rng, 0.1, 0.4), "correlation": short(pick(rng, 1, -1) * (1 - near), 7)}
     if rng.random() < 0.4:
         law = partial(laws.Shares, powers=[1, -1] + [0] * (count - 2), numeraire=1)
         return Market(model, years, law, "(S[0] / S[1])", "S[1]")
@@ -168,9 +173,15 @@ def jumps(rng):
     model["jump_intensity"] = short(min(wide(rng, (0.05, 3), (0.001, 50)), 20 / years))
     model["jump_mean"] = pick(rng, *[between(rng, -0.3, 0.1)] * 2, between(rng, -1.5, 0.5))
     model["jump_volatility"] = pick(rng, 0.0, *[between(rng, 0.02, 0.3)] * 3, between(rng, 0.3, 0.7))
-    crash = {"jump_mean": between(rng, -1.5, -0.5), "jump_volatility": between(rng, 0.2, 0.7)}
-    model |= sometimes(rng, 0.25, jump_intensity=short(log_uniform(rng, 1e-4, 1e-2) / max(years, 0.01)), **crash)
     return Market(model | _share_terms(rng, years) | _quanto(rng, years), years, laws.Shares)
+
+
+def crashes(rng):
+    """Over days, a rare and wide jump reaches far beyond the diffusion, on both sides."""
+    model = {"type": "merton", "spot": 100.0, "rate": 0.05, "volatility": between(rng, 0.05, 0.2)}
+    model |= {"jump_mean": between(rng, -1.5, -0.5), "jump_volatility": between(rng, 0.3, 0.7)}
+    model["jump_intensity"] = short(log_uniform(rng, 0.003, 0.1))
+    return Market(model, short(log_uniform(rng, 0.005, 0.05)), laws.Shares)
 
 
 def heston(rng):
@@ -216,7 +227,14 @@ def short_rates(rng, counts=(1, 1, 1, 2, 3)):
 
 def any_market(rng):
     return pick(
-        rng, *[share] * 4, *[shares, jumps, commodity, short_rates] * 2, heston, reverting, flat_surface, humped_share
+        rng,
+        *[share] * 4,
+        *[shares, jumps, commodity, short_rates] * 2,
+        heston,
+        reverting,
+        flat_surface,
+        humped_share,
+        crashes,
     )(rng)
 
 
