@@ -133,6 +133,6 @@ def _greek_check(path, estimate, value, model, paths, scales, floor, noise):
         with suppress(UnknownError):
             (wide, wide_gap), (narrow, gap) = difference(coarse), difference(fine)
             # A gap that does not fall with the step is a kink, at which either side's slope is right.
-            kink = abs(4 * gap - wide_gap) / 3
+            kink = 1.1 * abs(4 * gap - wide_gap) / 3
             best = min(best, (abs(narrow - wide) + kink + rounding, narrow + (narrow - wide) / 15))
     return check(best[1], best[0])

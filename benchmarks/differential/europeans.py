@@ -84,6 +84,15 @@ def options(rng):
     )
 
 
+def formulas(rng):
+    """Plain calls and puts, which `auto` gives to a formula where it has one."""
+    market = pick(rng, markets.share, markets.humped_share, markets.jumps, markets.crashes, markets.heston)(rng)
+    law, years, right = market.law(market.model), market.years, pick(rng, "call", "put")
+    payoff = getattr(payoffs, right)(strike := payoffs.level(rng, law, years))
+    contract, size = vanilla(right, strike, european(years)), payoff.size(market.model["spot"])
+    return exact(market, contract, lambda law: payoff.value(law, years)[0], size, years, methods=("auto",))
+
+
 def strips(rng):
     """Flows on several dates, perhaps paid late, discounted at a spread, or lost to a random exit."""
     market = markets.any_market(rng)

@@ -16,6 +16,7 @@ from stopwise.executor import run
 
 SHARES = {
     europeans.options: 24,
+    europeans.formulas: 5,
     europeans.strips: 5,
     europeans.remembered: 5,
     europeans.forward_starts: 2,

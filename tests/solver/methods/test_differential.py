@@ -40,9 +40,15 @@ def test_outputs_are_checked(found, part):
 
 
 def test_a_wrong_price_and_an_exception_are_both_false(monkeypatch):
-    seed = next(seed for seed in range(1000) if trials.draw(seed)[1].request["solver"]["method"] == "boundary")
-    price = stopwise.price
-    monkeypatch.setattr(stopwise, "price", lambda request, _: price(request | {"discount_spread": 0.01, "solver": {}}))
+    seed, price = next(seed for seed in range(1000) if trials.draw(seed)[0] == "americans"), stopwise.price
+
+    def too_high(*given):
+        result = price(*given)
+        interval, shift = result.interval, 3 * result.interval.half_width + 1e-3 * max(result.price, 1)
+        moved = interval.model_copy(update={"low": interval.high + shift, "high": interval.high + 1.1 * shift})
+        return result.model_copy(update={"interval": moved})
+
+    monkeypatch.setattr(stopwise, "price", too_high)
     assert trials.trial(seed).is_false
     monkeypatch.setattr(stopwise, "price", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in trials.trial(seed).crash
