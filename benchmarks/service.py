@@ -32,6 +32,7 @@ from tests.service.samples import (
 )
 
 WORKERS = 2
+JUMPS = {"type": "merton", "jump_intensity": 0.1, "jump_mean": -0.1, "jump_volatility": 0.1}
 MONTHLY_PUT = changed(PUT, "contract", exercise={"style": "bermudan", "dates": {"end": 1, "count": 12}})
 
 
@@ -80,7 +81,7 @@ def overhead():
     yield f"  - added by the client, HTTP, the store and the pool: {outside * 1e3:.1f} ms"
 
 
-def cpu(jobs=400, clients=20):
+def cpu(jobs=200, clients=20):
     """The server's own processor time, without its workers', and so much the same on a busy machine."""
 
     def queued(server, request):
@@ -91,6 +92,7 @@ def cpu(jobs=400, clients=20):
         "through /v1/price": price,
         "queued with /v1/jobs, and then read": queued,
         "as a script, likewise": lambda server, request: queued(server, request | {"contract": as_script}),
+        "with jumps, in two trips": lambda server, request: queued(server, changed(request, "model", **JUMPS)),
     }
     with serving(workers=1) as server:
         process = psutil.Process(server.process.pid)

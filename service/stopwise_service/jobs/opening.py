@@ -64,10 +64,10 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
 
 
 def is_plain(request: AnyRequest) -> bool:
-    """Whether it is a call or a put that is solved in about the time that a second trip to a worker would take."""
+    """Whether it is on one lognormal asset, where a price mostly takes about as long as a second trip to a worker."""
     if not isinstance(request, Request) or request.solve or request.exposure or request.solver.regression_settings():
         return False
-    return (request.model.type, request.contract.type) == ("black_scholes", "vanilla")
+    return request.model.type == "black_scholes" and not isinstance(request.model.spot, list)
 
 
 def sample_job() -> Work:
