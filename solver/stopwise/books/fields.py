@@ -34,7 +34,7 @@ class FieldType:
         self.keywords: dict[str, str] = {squash(word): word for word in words}
         self.keywords |= {letter: word for letter, word in RIGHT_LETTERS.items() if word in words}
         self.is_text = "string" in self.kinds and not words
-        caps = [each.get("maximum", each.get("exclusiveMaximum", inf)) for each in self._schemas]
+        caps: list[Any] = [each.get("maximum", each.get("exclusiveMaximum", inf)) for each in self._schemas]
         self.is_share = min(caps, default=inf) <= LARGEST_SHARE or any("x-share" in each for each in self._schemas)
 
     @cached_property
