@@ -121,8 +121,11 @@ def draw(seed):
 
 
 def trial(seed):
+    return judged(seed, *draw(seed))
+
+
+def judged(seed, family, case):
     began = time.process_time()
-    family, case = draw(seed)
     found = Trial(seed, family, case.request)
 
     def price_another(changes=(), **solver):

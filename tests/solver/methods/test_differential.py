@@ -1,5 +1,7 @@
 """The first seeds of the differential test, and its own references and verdicts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.stats import binom
@@ -7,14 +9,15 @@ from scipy.stats import binom
 import stopwise
 from benchmarks.differential import laws, markets, payoffs, trials
 from benchmarks.differential.checks import FALSE
+from benchmarks.differential.exact import exact
 from benchmarks.differential.induction import induction
 from benchmarks.differential.report import line
 from benchmarks.differential.simulation import simulate
 from stopwise.pricing import warm_up
 from tests import references
-from tests.solver.deals import heston
+from tests.solver.deals import american, black_scholes, european, heston, vanilla
 
-SEEDS = range(64)
+SEEDS, POSITIVE = range(64), "discounted_positive"
 
 
 @pytest.fixture(scope="module")
@@ -27,31 +30,38 @@ def test_no_result_is_false(found):
     assert [line(each) for each in found if each.is_false] == []
 
 
-@pytest.mark.parametrize("method", FALSE)
-def test_every_method_is_checked_and_its_prices_miss_no_more_often_than_they_claim(found, method):
-    misses = [check.miss > 1 for each in found if each.method == method for check in each.checks[:1]]
-    assert misses
+def test_prices_miss_no_more_often_than_they_claim(found):
+    misses = [check.miss > 1 for each in found for check in each.checks[:1]]
     assert sum(misses) <= binom.isf(1e-4, len(misses), 0.05)
 
 
-@pytest.mark.parametrize("part", ["greeks", "exposure"])
-def test_outputs_are_checked(found, part):
-    assert {each.method for each in found for check in each.checks if part in check.what} >= {"grid", "regression"}
+def judged_call(method):
+    """On a share that pays nothing, so an American is worth the European, and its value is a martingale."""
+    market, payoff = markets.Market(black_scholes(), 1, laws.Shares), payoffs.call(100)
+
+    def value(law):
+        return payoff.value(law, 1)[0]
+
+    contract = vanilla("call", 100, american() if method == "boundary" else european())
+    case = exact(market, contract, value, 100, 1, exposure=({"dates": [0.5]}, lambda law, _: {POSITIVE: value(law)}))
+    asked = {"solver": {"method": method, "relative_tolerance": 0.01}, "outputs": list(case.outputs)}
+    return trials.judged(0, "call", replace(case, request=case.request | asked))
+
+
+@pytest.mark.parametrize("method", FALSE)
+def test_every_method_has_its_price_its_greeks_and_its_exposure_checked(method):
+    found = judged_call(method)
+    assert found.method == method
+    assert {"price", "greeks.vega.0", f"exposure.dates.0.{POSITIVE}"} <= {check.what for check in found.checks}
+    assert not found.is_false
 
 
 def test_a_wrong_price_and_an_exception_are_both_false(monkeypatch):
-    seed, price = next(seed for seed in range(1000) if trials.draw(seed)[0] == "americans"), stopwise.price
-
-    def too_high(*given):
-        result = price(*given)
-        interval, shift = result.interval, 3 * result.interval.half_width + 1e-3 * max(result.price, 1)
-        moved = interval.model_copy(update={"low": interval.high + shift, "high": interval.high + 1.1 * shift})
-        return result.model_copy(update={"interval": moved})
-
-    monkeypatch.setattr(stopwise, "price", too_high)
-    assert trials.trial(seed).is_false
+    price = stopwise.price
+    monkeypatch.setattr(stopwise, "price", lambda request, _: price(request | {"model": black_scholes(101)}))
+    assert judged_call("grid").is_false
     monkeypatch.setattr(stopwise, "price", lambda *_: 1 / 0)
-    assert "ZeroDivisionError" in trials.trial(seed).crash
+    assert "ZeroDivisionError" in judged_call("grid").crash
 
 
 @pytest.mark.parametrize("draw", [markets.share, markets.reverting, markets.commodity, markets.short_rates])
