@@ -64,7 +64,9 @@ class FieldType:
 
 @cache
 def request_type() -> FieldType:
-    return FieldType([_request_schema()])
+    """Less the `rung`, which a book's ladder gives."""
+    fields = _request_schema()["properties"]
+    return FieldType([{"properties": {name: each for name, each in fields.items() if name != "rung"}}])
 
 
 @cache

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from stopwise.books.rows import Row
-from stopwise.spec.base import Number, Spec
+from stopwise.spec.base import Spec
 from stopwise.spec.reading import FileOptions
+from stopwise.spec.request import SpotShift, VolatilityShift
 from stopwise.spec.spelling import number_readings
 
 MAX_RUNGS = 201
@@ -40,10 +41,10 @@ _SHIFTS, _ONCE = BeforeValidator(_shifts), AfterValidator(_distinct)
 class Ladders(Spec):
     """Every trade is priced at each pair of a spot shift and a volatility shift."""
 
-    spot_shifts: Annotated[list[Annotated[Number, Field(gt=-1, le=10)]], _SHIFTS, _ONCE] = Field(
+    spot_shifts: Annotated[list[SpotShift], _SHIFTS, _ONCE] = Field(
         default=[], max_length=MAX_RUNGS, description="Relative moves of every spot: -0.1, or `-10%`, is a tenth lower."
     )
-    volatility_shifts: Annotated[list[Annotated[Number, Field(ge=-10, le=10)]], _SHIFTS, _ONCE] = Field(
+    volatility_shifts: Annotated[list[VolatilityShift], _SHIFTS, _ONCE] = Field(
         default=[], max_length=MAX_RUNGS, description="Added to every volatility: 0.01, or `1%`, is one point higher."
     )
 

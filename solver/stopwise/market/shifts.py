@@ -6,9 +6,12 @@ from math import sqrt
 from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
+from stopwise.market.clock import Clock
 from stopwise.market.cubes import Reading, TradeCube
-from stopwise.spec import Curve, ParCurve, Request, SwaptionQuote, invalid
+from stopwise.market.steps import step_at, step_times
+from stopwise.spec import Curve, ParCurve, Request, SwaptionQuote, invalid, parse
 from stopwise.spec.cubes import SwaptionCube
+from stopwise.spec.models import ModelSpec
 from stopwise.spec.times import Time
 
 Greek = Literal[
@@ -177,13 +180,30 @@ class Shift:
         return moved
 
 
-def struck(request: Request) -> Any:
+def on_its_rung(request: Request, factors: list[RiskFactor], has_spots: bool) -> ModelSpec:
+    """The model's inputs there, validated like any others. A trade on rates alone has no spot to move."""
+    assert request.rung
+    inputs, spot, volatility = request.model, request.rung.spot_shift, request.rung.volatility_shift
+    for greek, name, size in (("delta", "spot", spot if has_spots else 0), ("vega", "volatility", volatility)):
+        moved = whole_fields(factor for factor in factors if factor.greek.replace("forward_deltas", "delta") == greek)
+        if size and not moved:
+            raise invalid("/model/type", f"A `{request.model.type}` model has no {name} for a ladder to shift")
+        if size and request.solve and any(list(each.path) == request.solve.keys[: len(each.path)] for each in moved):
+            raise invalid("/solve/for", f"A ladder cannot shift the {name} that is being solved for")
+        for factor in moved if size else ():
+            inputs = Shift(factor, size, relative=greek == "delta").applied(inputs)
+    return inputs if inputs is request.model else parse(Request, dict(request) | {"model": inputs.model_dump()}).model
+
+
+def struck(request: Request, clock: Clock) -> Any:
     """The contract with its terms pinned in the request's market, so that they stay when the spots move."""
-    spot = getattr(request.model, "spot", None)
-    if spot is None or (terms := dict(request.contract)).get("initial_spot", 0) is not None:
+    terms, model = dict(request.contract), request.model
+    if terms.get("initial_spot", 0) is not None or terms["strike_date"] is not None:  # a fixing pins them too
         return request.contract
-    if terms["strike_date"] is not None:  # its fixing pins them
-        return request.contract
+    if model.type == "forward_curve":
+        spot: Any = model.forwards.values[step_at(step_times(model.forwards, clock, "/model/forwards"), 0.0)]
+    else:
+        spot = getattr(model, "spot", None)
     return request.contract.model_copy(update={"initial_spot": spot})
 
 

@@ -12,7 +12,7 @@ from stopwise.contracts.inventory import Interpolation, Rounding
 from stopwise.contracts.script import Script
 from stopwise.contracts.volumes import with_rights
 from stopwise.market.request_times import TimeReport, clock_of, time_report
-from stopwise.market.shifts import Shift, struck
+from stopwise.market.shifts import Shift, on_its_rung, struck
 from stopwise.market.slips import slips
 from stopwise.models import model_of
 from stopwise.models.capabilities import (
@@ -40,17 +40,21 @@ class Deal(Terms):
 
     @staticmethod
     def of(request: Request, inputs: ModelSpec | None = None) -> "Deal":
-        """In the request's own market; or in another, with its terms as they were struck in its own."""
+        """In the request's own market; or on its rung or in another, with its terms as they were struck in its own."""
+        if request.rung and not inputs:
+            today = Deal.of(request, request.model).model
+            inputs = on_its_rung(request, today.risk_factors(), bool(today.assets))
         clock, inputs = clock_of(request), inputs or request.model
-        contract: Any = request.contract if inputs is request.model else struck(request)
+        moved = inputs is not request.model
+        contract: Any = struck(request, clock) if moved else request.contract
         inputs = calibrated_for(request, inputs, clock)
         model = model_of(request, inputs, clock)
         script = script_of(contract, model, clock, request.fixings)
-        if inputs is not request.model and (script.barriers or inputs.type == "forward_curve"):
-            # A barrier that is hit today stays hit, and a forward curve has no `spot` for `struck` to pin.
+        if moved and script.barriers:  # a barrier that is hit today stays hit
             today = model_of(request, calibrated_for(request, request.model, clock), clock)
             own = script_of(request.contract, today, clock, request.fixings)
-            script = script if 0 < len(script.barriers) <= len(own.barriers) else own
+            if {each.when.pointer for each in script.barriers} - {each.when.pointer for each in own.barriers}:
+                script = own
         _until_default(model, script)
         exercise = None if script.provisions else getattr(contract, "exercise", None)
         rights = exercise_rights(exercise, clock) if exercise else joint_rights(script.provisions)

@@ -134,8 +134,8 @@ class _Terms(NamedTuple):
 def _terms(trades: Sequence[Trade], market: Market, years: float) -> list[_Terms]:
     found = []
     for given in trades:
-        pinned = {"contract": struck(request_of(given, market, Solver())), "currency": market.currency_of(given)}
-        trade = given.model_copy(update=pinned)
+        contract = struck(request_of(given, market, Solver()), market.clock)
+        trade = given.model_copy(update={"contract": contract, "currency": market.currency_of(given)})
         if years and market.clock.today:
             earlier = retimed(trade, years, market.clock.today)
             found.append(_Terms(trade, earlier, _caveats(trade, market.clock, years)))

@@ -131,7 +131,7 @@ def book_csv(frame: Any, decimal: str | None, ids: Iterable[str] = ("id",)) -> t
 
 def _is_a_books_field(name: str) -> bool:
     word = name.strip().casefold().replace(" ", "_")
-    return "." in word or word in (*Request.model_fields, *Trade.model_fields)
+    return "." in word or word in {*Request.model_fields, *Trade.model_fields} - {"rung"}
 
 
 def split_tables(portfolio: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, bytes], RowIndex]:

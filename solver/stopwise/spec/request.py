@@ -14,6 +14,8 @@ from stopwise.spec.tenors import Dated
 from stopwise.spec.times import Date, DayCount, Fixings, Schedule
 
 MAX_EXPOSURE_DATES = 1_000
+SpotShift = Annotated[Number, Field(gt=-1, le=10)]
+VolatilityShift = Annotated[Number, Field(ge=-10, le=10)]
 GreekName = Literal[
     "delta",
     "gamma",
@@ -51,6 +53,13 @@ class ExposureSettings(Spec):
     )
 
 
+class Rung(Spec):
+    """A step of a ladder. The market moves, and the contract stays as it is in the request's own."""
+
+    spot_shift: SpotShift = Field(default=0.0, description="Relative move of every spot: -0.1 is a tenth lower.")
+    volatility_shift: VolatilityShift = Field(default=0.0, description="Added to every volatility: 0.01 is one point.")
+
+
 class Request(Dated):
     """A contract to price under a model."""
 
@@ -69,6 +78,9 @@ class Request(Dated):
         default=None, validate_default=True, description="Goes with `exposure` in `outputs`."
     )
     solve: Solve | None = Field(default=None, description="Finds the input that gives a price, and prices there.")
+    rung: Rung | None = Field(
+        default=None, description="Prices the trade in a shifted market, as a book's ladder does."
+    )
     valuation_date: Date | None = Field(default=None, description="Today. Needed wherever a time is an ISO date.")
     day_count: DayCount = Field(default="ACT/365F", description="Turns dates into years.")
 

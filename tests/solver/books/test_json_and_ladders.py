@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import stopwise
-from stopwise.books import BookOptions, read_json
+from stopwise.books import BookOptions, read_csv, read_json
+from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest, parse
 from tests.service.samples import PUT, changed
 
@@ -48,16 +49,18 @@ def test_rungs_cover_the_grid_and_keep_the_settings():
     trade = changed(
         changed(PUT, "solver", seed=7), "model", spot=[100, 50], volatility=[0.25, {"times": [1], "values": [0.5]}]
     )
+    trade = changed(trade, "contract", type="basket", aggregate="min")
     rows = ladder(trade, spot_shifts=[0, 0.5], volatility_shifts=[0, 0.125])
     assert [tuple(row.labels.values()) for row in rows] == [(0, 0), (0, 0.125), (0.5, 0), (0.5, 0.125)]
     assert rows[0].request == stopwise.Request(**trade)
-    last = rows[-1].request
-    assert (last.model.spot, last.model.volatility[0], last.model.volatility[1].values) == ([150, 75], 0.375, [0.625])
-    assert last.solver == rows[0].request.solver
+    last = Deal.of(rows[-1].request).inputs
+    assert (last.spot, last.volatility[0], last.volatility[1].values) == ([150, 75], 0.375, [0.625])
+    assert rows[-1].request.solver == rows[0].request.solver
 
 
 def test_under_heston_the_volatility_is_the_root_of_the_variance():
-    assert ladder(PUT | {"model": HESTON}, volatility_shifts=[0.1])[0].request.model.v0 == pytest.approx(0.09)
+    (row,) = ladder(PUT | {"model": HESTON}, volatility_shifts=[0.1])
+    assert Deal.of(row.request).inputs.v0 == pytest.approx(0.09)
 
 
 @pytest.mark.parametrize(("struck_at", "pinned"), [(None, 36), (30, 30)])
@@ -69,8 +72,43 @@ def test_under_heston_the_volatility_is_the_root_of_the_variance():
     ],
 )
 def test_barriers_stay_where_they_were_struck(contract, struck_at, pinned):
-    (row,) = ladder(PUT | {"contract": contract | EXPIRY | {"initial_spot": struck_at}}, spot_shifts=[-0.5])
-    assert (row.request.model.spot, row.request.contract.initial_spot) == (18, pinned)
+    trade = {"model": PUT["model"], "contract": contract | EXPIRY | {"initial_spot": struck_at}}
+    by_hand = changed(changed(trade, "model", spot=18), "contract", initial_spot=pinned)
+    assert prices(trade, spot_shifts=[-0.5]) == [stopwise.price(by_hand).price]
+
+
+def prices(trade, **shifts):
+    return [item.result.price for item in stopwise.price_book([trade], **shifts).items]
+
+
+def test_a_barrier_that_is_hit_today_stays_hit():
+    def barrier(kind):
+        return changed({"model": PUT["model"], "contract": PUT["contract"] | EXPIRY}, "contract", barrier=kind)
+
+    shifts = {"spot_shifts": [0, 0.1]}
+    assert prices(barrier({"kind": "down_and_out", "level": 37, "rebate": 2}), **shifts) == pytest.approx([2, 2])
+    plain = prices(barrier(None), **shifts)
+    assert prices(barrier({"kind": "down_and_in", "level": 37}), **shifts) == pytest.approx(plain, rel=2e-3)
+
+
+def test_a_rung_beyond_the_other_barrier_does_not_undo_todays_hit():
+    barriers = [{"when": "S >= 39", "pay": "5", "stop": True}, {"when": "S <= 37", "pay": "1", "stop": True}]
+    script = {"type": "script", "events": [{"at": [1], "pay": "S"}], "barriers": barriers}
+    assert prices({"model": PUT["model"], "contract": script}, spot_shifts=[0, 0.05, 0.2]) == pytest.approx([1, 1, 1])
+
+
+def test_a_commoditys_initial_spot_stays_as_struck():
+    forwards = {"times": [0, 0.5], "values": [30, 36]}
+    gas = {"type": "forward_curve", "forwards": forwards, "reversion": 2, "volatility": 0.5, "rate": 0}
+    ratio = {"type": "script", "events": [{"at": [1], "pay": "S / S0"}]}
+    assert prices({"model": gas, "contract": ratio}, spot_shifts=[0, 0.1]) == pytest.approx([1.2, 1.32], rel=1e-3)
+
+
+def test_a_trades_own_rung_is_refused_on_a_ladder_and_a_column_of_that_name_is_a_label():
+    (row,) = ladder(PUT | {"rung": {"spot_shift": 0.1}}, spot_shifts=[0.2])
+    assert row.errors[0].pointer == "/rung"
+    (row,) = read_csv(b"model.type,contract.type,rung,spot_shift\nblack_scholes,vanilla,a,b\n")
+    assert row.labels == {"rung": "a", "spot_shift": "b"}
 
 
 @pytest.mark.parametrize(
@@ -86,9 +124,11 @@ def test_barriers_stay_where_they_were_struck(contract, struck_at, pinned):
     ],
 )
 def test_a_rung_that_makes_no_sense_fails_alone(model, shifts, cause):
-    unshifted, shifted = ladder(PUT | {"model": model}, **shifts)
-    assert unshifted.request is not None
-    assert cause in shifted.errors[0].detail
+    trade = {"model": model, "contract": PUT["contract"] | EXPIRY}
+    unshifted, shifted = ladder(trade, **shifts)
+    Deal.of(unshifted.request)
+    with pytest.raises(InvalidRequest, match=cause):
+        stopwise.check(shifted.request)
 
 
 def totals(trades, **shifts):
