@@ -14,6 +14,10 @@ Task = Callable[[], Any]
 """A picklable pure function of no arguments, usually well under half a second long. It is safe to run twice."""
 
 
+class OutOfTime(Exception):
+    """`max_seconds` passed before some work was done. The driver that catches this reports what it has so far."""
+
+
 class Executor(Protocol):
     def map(self, tasks: Sequence[Task], deadline: float) -> list[Any]:
         """Runs each task through `run` and returns their results in order.

@@ -10,8 +10,8 @@ import numpy as np
 
 from stopwise.calibration import heston, market_model
 from stopwise.calibration.hull_white import fit_hull_white
-from stopwise.calibration.tasks import OutOfTime, Tasks
-from stopwise.executor import Executor, InProcess
+from stopwise.calibration.tasks import Tasks
+from stopwise.executor import Executor, InProcess, OutOfTime
 from stopwise.market import swaption_calibration
 from stopwise.market.clock import Clock
 from stopwise.market.request_times import clock_of, time_report

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from stopwise.arrays import Array
-from stopwise.calibration.tasks import OutOfTime, Tasks
+from stopwise.calibration.tasks import Tasks
+from stopwise.executor import OutOfTime
 from stopwise.market.clock import Clock
 from stopwise.market.curves import rate_curve
 from stopwise.market.forward import Forward

@@ -6,8 +6,9 @@ from math import inf
 from scipy.optimize import minimize_scalar
 
 from stopwise.calibration.swaptions import in_tasks_of, read_swaptions
-from stopwise.calibration.tasks import OutOfTime, Tasks
+from stopwise.calibration.tasks import Tasks
 from stopwise.calibration.two_factors import fit_two_factors
+from stopwise.executor import OutOfTime
 from stopwise.market.clock import Clock
 from stopwise.market.swaption_calibration import Bootstrap, Expiry, Map, bootstrap
 from stopwise.spec import CalibrationRequest, HullWhite, InvalidRequest, invalid

@@ -16,7 +16,8 @@ from scipy.optimize import least_squares
 from stopwise import spec
 from stopwise.arrays import Array
 from stopwise.calibration.swaptions import in_tasks_of, read_swaptions
-from stopwise.calibration.tasks import OutOfTime, Tasks
+from stopwise.calibration.tasks import Tasks
+from stopwise.executor import OutOfTime
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.european_swaptions import EuropeanSwaption
 from stopwise.market.roots import rising_root

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from stopwise.executor import Executor
+from stopwise.executor import Executor, OutOfTime
 
 Done = TypeVar("Done")
-
-
-class OutOfTime(Exception):
-    """`max_seconds` passed."""
 
 
 @dataclass

@@ -15,7 +15,8 @@ from scipy.optimize import least_squares
 from scipy.special import exprel
 
 from stopwise.arrays import Array
-from stopwise.calibration.tasks import OutOfTime, Tasks
+from stopwise.calibration.tasks import Tasks
+from stopwise.executor import OutOfTime
 from stopwise.market.european_swaptions import EuropeanSwaption
 from stopwise.market.swaption_calibration import Expiry, Map
 from stopwise.spec import Curve, invalid

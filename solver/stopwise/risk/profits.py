@@ -9,8 +9,9 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.evaluate import Scope
+from stopwise.executor import OutOfTime
 from stopwise.problem.deal import Deal
-from stopwise.risk.sharing import CHECKS, Design, Figure, OutOfTime, in_full, shared
+from stopwise.risk.sharing import CHECKS, Design, Figure, in_full, shared
 from stopwise.risk.trades import Revaluation
 from stopwise.risk.underlyings import Distinct
 from stopwise.spec import InvalidRequest, invalid

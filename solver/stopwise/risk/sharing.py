@@ -11,6 +11,7 @@ from math import inf
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.executor import OutOfTime
 
 CHECKS = 7
 """The sharing's error is the worst miss among this many of the last solves, or among the last quarter of them."""
@@ -21,10 +22,6 @@ _SPANNED = 1e-3
 
 Figure = tuple[float, float]
 """A value and its standard error."""
-
-
-class OutOfTime(Exception):
-    """What a solve raises once the trade has used up its time."""
 
 
 class Design:
@@ -70,7 +67,7 @@ class Design:
 def shared(design: Design, solve: Callable[[int], Figure], aim: float) -> Array:
     """Three rows by scenario: the values, the standard errors of solving for them, and those of the sharing.
 
-    It solves until the misses are within `aim`, beyond what the solves' own errors explain, or until time runs out.
+    Solves until the misses are within `aim`, beyond what the solves' own errors explain, or `solve` raises `OutOfTime`.
     A few misses cannot vouch for less than the aim, so the sharing's error is never given as less.
     """
     solved, misses, errors = dict[int, Figure](), list[float](), list[float]()

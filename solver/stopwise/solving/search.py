@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import count
 from math import inf
 
+from stopwise.executor import OutOfTime
 from stopwise.solving.interpolation import crossings, differ, neighbours, root_near, slope_between, vertex
-from stopwise.solving.trials import OutOfTime, Trial, Trials
+from stopwise.solving.trials import Trial, Trials
 from stopwise.spec import InvalidRequest, invalid
 from stopwise.spec.display import figure
 

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stopwise.executor import Executor, Task
+from stopwise.executor import Executor, OutOfTime, Task
 from stopwise.methods.choice import candidates, surface_fits
 from stopwise.methods.protocol import Size
 from stopwise.outputs.provenance import provenance
 from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
 from stopwise.solving.search import Search
-from stopwise.solving.trials import ErrorsAsValues, Known, OutOfTime, Trials
+from stopwise.solving.trials import ErrorsAsValues, Known, Trials
 from stopwise.solving.unknown import Unknown
 from stopwise.spec import Progress, Request, Result, Solution, invalid
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from stopwise import compiling
-from stopwise.executor import Executor, Task
+from stopwise.executor import Executor, OutOfTime, Task
 from stopwise.methods.choice import candidates, narrowest
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Size
@@ -23,10 +23,6 @@ _SAMPLING_MARGIN = 1.25
 _LOOSEST_SHARE = 0.02
 _TIME_SHARE = 0.5
 """Of the time left, for any one trial, so that a tolerance out of reach still leaves time to enclose the solution."""
-
-
-class OutOfTime(Exception):
-    pass
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from scipy.optimize import brentq
 from scipy.stats import binom
 
 import stopwise
-from stopwise.executor import run
+from stopwise.executor import OutOfTime, run
 from stopwise.solving import solve as solving
-from stopwise.solving.trials import OutOfTime, Trials
+from stopwise.solving.trials import Trials
 from stopwise.spec import Solve
 from tests import references
 from tests.solver.deals import (

@@ -16,7 +16,7 @@ from uuid import UUID, uuid4
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.executor import Executor, Task
+from stopwise.executor import Executor, OutOfTime, Task
 from stopwise.market.curves import rate_curve
 from stopwise.market.market import Market
 from stopwise.market.scenarios import Moves, pillars
@@ -50,10 +50,6 @@ _BUMPS = {"spot": 0.005, "rate": 0.0005}
 Result = TypeVar("Result")
 Rounds = Generator[list[Task], list[Any], Result]
 """Yields tasks, and is sent their results: only the first few once time is up."""
-
-
-class OutOfTimeError(Exception):
-    pass
 
 
 def check_netting(request: PortfolioRequest, market: Market) -> None:
@@ -103,7 +99,7 @@ def netting_sets(
             running[name] = rounds, rounds.send(results)
         except StopIteration as end:
             found[name] = end.value
-        except OutOfTimeError:
+        except OutOfTime:
             pass
 
     while True:
@@ -178,7 +174,7 @@ class _Set:
             try:
                 built, figures = (yield from self._built(self.market, level)), Figures(self.terms)
                 yield from self._sampled(built, figures, 1)
-            except OutOfTimeError:
+            except OutOfTime:
                 if not best:
                     raise
                 break
@@ -195,7 +191,7 @@ class _Set:
         prices, parts = self.prices if market is self.market else {}, _parts(self.trades)
         tasks: list[Task] = [partial(_solved, builder, part, [prices.get(each.id) for each in part]) for part in parts]
         if len(results := (yield tasks)) < len(tasks):
-            raise OutOfTimeError
+            raise OutOfTime
         left_out = {id: why for _, faults in results for id, why in faults.items()}
         kept = [trade for trade in self.trades if trade.id not in left_out]
         factors = {name for trade in kept for name in (*trade.on, market.currency_of(trade))}
@@ -208,7 +204,7 @@ class _Set:
         for paths, tallies in (yield [partial(_tallies, built.packed, self.solver.seed, each) for each in numbers]):
             figures.add(paths, tallies)
         if not figures.batches:
-            raise OutOfTimeError
+            raise OutOfTime
         return figures.batches == batches
 
     def _aim(self, figures: Figures) -> float:
@@ -256,7 +252,7 @@ class _Set:
                 for each, shape in zip(dated, np.eye(len(dated)), strict=True):
                     found = yield from slope("rate", name, shape, 1.0)
                     curve[name].append(Bucket(**dict(found), time=market.clock.fraction(each.pillar or 0.0, "/market")))
-        except OutOfTimeError:
+        except OutOfTime:
             return None
         return CvaRisk(delta=delta, rho=rho, curve=curve, hazard_rate=figures.adjustment(0, by_hazard))
 
@@ -267,7 +263,7 @@ class _Set:
             moves: Moves = {(kind, name): np.multiply(shape, multiple * _BUMPS[kind]).tolist()}
             built, figures = (yield from self._built(self.market.moved(moves), level)), Figures(self.terms)
             if not (yield from self._sampled(built, figures, batches)):
-                raise OutOfTimeError
+                raise OutOfTime
             cvas.append([self.terms.losses @ each.exposure[0] for each in (figures.mean, figures.bias)])
         up, down, far_up, far_down = np.array(cvas) / (2 * _BUMPS[kind] * unit)
         (narrow, bias), (wide, _) = up - down, (far_up - far_down) / 2
