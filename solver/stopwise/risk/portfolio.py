@@ -26,6 +26,7 @@ from stopwise.risk.totals import Sums
 from stopwise.risk.trades import Work
 from stopwise.risk.underlyings import Underlying, moves_by_factor
 from stopwise.spec import FieldError, InvalidRequest, Progress
+from stopwise.spec.errors import under
 from stopwise.spec.netting import NettingSetResult
 from stopwise.spec.portfolio_results import PortfolioResult, TradeResult
 from stopwise.spec.portfolios import PortfolioRequest, Trade, UnreadTrade
@@ -133,7 +134,7 @@ class _Run:
                     raise InvalidRequest(trade.errors)
                 by_underlying[tuple(trade.on), self.market.currency_of(trade)].append(Work(place, trade))
             except InvalidRequest as error:
-                outcomes[place] = input_problem(_under(f"/trades/{place}", error.errors))
+                outcomes[place] = input_problem(under(f"/trades/{place}", error.errors))
         waiting = [
             (underlying, some)
             for (on, currency), works in by_underlying.items()
@@ -289,10 +290,6 @@ class _Run:
 
 def _batched(items: Any, size: int) -> list[Any]:
     return [items[first : first + size] for first in range(0, len(items), size)]
-
-
-def _under(pointer: str, errors: list[FieldError]) -> list[FieldError]:
-    return [each.model_copy(update={"pointer": pointer + each.pointer}) for each in errors]
 
 
 def _name(label: str | float) -> str:

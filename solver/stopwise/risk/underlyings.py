@@ -11,6 +11,7 @@ from stopwise.arrays import Array
 from stopwise.market.market import Market
 from stopwise.market.scenarios import Moves, moves_of
 from stopwise.spec import InvalidRequest, invalid
+from stopwise.spec.errors import pointer_to
 from stopwise.spec.markets import Move, Scenario, ShiftCurve
 
 Factor = tuple[str, str]
@@ -37,7 +38,7 @@ def moves_by_factor(scenarios: Sequence[Scenario], market: Market) -> dict[Facto
             try:
                 part.moved({factor: sizes[row]})
             except InvalidRequest as error:
-                raise invalid(_pointer(factor, row), error.errors[0].detail) from None
+                raise invalid(pointer_to("scenarios", row, *factor), error.errors[0].detail) from None
     return dict(moves)
 
 
@@ -46,11 +47,7 @@ def _check_name(factor: Factor, row: int, market: Market) -> None:
     takes = {"spot": "asset or pair", "volatility": "asset, pair or currency", "rate": "currency"}.get(kind, "asset")
     named = {"asset": market.listed, "pair": market.pairs, "currency": market.currencies}
     if not any(name in names for what, names in named.items() if what in takes):
-        raise invalid(_pointer(factor, row), f"The market has no {takes} named {name}")
-
-
-def _pointer(factor: Factor, row: int) -> str:
-    return f"/scenarios/{row}/{factor[0]}/" + factor[1].replace("~", "~0").replace("/", "~1")
+        raise invalid(pointer_to("scenarios", row, *factor), f"The market has no {takes} named {name}")
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,16 @@ def invalid(pointer: str, detail: str) -> InvalidRequest:
     return InvalidRequest([FieldError(pointer=pointer, detail=detail)])
 
 
+def pointer_to(*keys: str | int) -> str:
+    """The JSON pointer along these keys, which may hold any character."""
+    return "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+def under(pointer: str, errors: Iterable[FieldError]) -> list[FieldError]:
+    """The errors of one part of a request, with pointers from the whole. `pointer` leads to the part."""
+    return [FieldError(pointer=pointer + each.pointer, detail=each.detail) for each in errors]
+
+
 @contextmanager
 def numerical_failures() -> Iterator[None]:
     """Raises `InvalidRequest` for arithmetic that breaks down, where no check names the number that caused it.
@@ -84,9 +94,8 @@ def _field_error(detail: Mapping[str, Any], data: Any) -> FieldError:
         message = f"Input should be one of {choices}" if choices else "This field is required"
     elif not path and detail["loc"]:  # a field of the whole that was left out, and whose default will not do
         path = [detail["loc"][0]]
-    pointer = "".join("/" + str(key).replace("~", "~0").replace("/", "~1") for key in path)
     # JSON can carry lone surrogates, which no response could then encode.
-    pointer, message = (text.encode(errors="replace").decode() for text in (pointer, message))
+    pointer, message = (text.encode(errors="replace").decode() for text in (pointer_to(*path), message))
     return FieldError(pointer=pointer, detail=message)
 
 

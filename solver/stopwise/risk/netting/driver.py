@@ -28,6 +28,7 @@ from stopwise.risk.netting.normals import Batch
 from stopwise.risk.netting.tally import Tally, Terms
 from stopwise.risk.sharing import Figure
 from stopwise.spec import Estimate, InvalidRequest, invalid
+from stopwise.spec.errors import pointer_to
 from stopwise.spec.netting import Credit, CvaRisk, NettingSetResult, NettingSettings
 from stopwise.spec.portfolios import PortfolioRequest, Trade
 from stopwise.spec.request import MAX_EXPOSURE_DATES
@@ -162,7 +163,7 @@ class _Set:
         assert request.exposure
         self.given, self.settings, self.solver = request.netting_sets[name], request.exposure, request.solver
         self.market, self.trades, self.prices, self.left_out = market, trades, prices, left_out
-        self.pointer = "/netting_sets/" + name.replace("~", "~0").replace("/", "~1")
+        self.pointer = pointer_to("netting_sets", name)
         dates = _dates(self.settings, market)
         losses = _losses(self.given, dates, market, self.pointer)
         self.terms = Terms(dates, losses, self.given.collateral, self.settings.quantile)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stopwise.spec.errors import FieldError, InvalidRequest, parse
+from stopwise.spec.errors import FieldError, InvalidRequest, parse, under
 from stopwise.spec.frames import RowIndex, is_frame
 from stopwise.spec.plain import fields_of
 from stopwise.spec.quotes.choice import missing
@@ -37,8 +37,7 @@ def _reading_of(request: Mapping[str, Any]) -> ChainReading:
     try:
         return parse(ChainReading, {} if request.get("reading") is None else request["reading"])
     except InvalidRequest as error:
-        moved = (FieldError(pointer=f"/reading{each.pointer}", detail=each.detail) for each in error.errors)
-        raise InvalidRequest(moved) from None
+        raise InvalidRequest(under("/reading", error.errors)) from None
 
 
 def _read(given: Mapping[str, Any], reading: ChainReading, sheet: Sheet) -> tuple[dict[str, Any], Columns]:
