@@ -16,7 +16,7 @@ from stopwise.market.clock import SAME_TIME
 from stopwise.models.capabilities import ShortRate
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import by_formula, by_payments
-from stopwise.problem.step import Leg, Step
+from stopwise.problem.step import Step
 from stopwise.problem.timeline import Instant
 
 
@@ -46,7 +46,7 @@ class Debts:
         events = [(each, paid) for each, paid in instant.events if not each.pay or (paid or 0) > time + SAME_TIME]
         if not any(each.pay for each, _ in events):
             return 0.0
-        step = Step(self.model, 1, (Leg(None, 0.0, replace(instant, events=tuple(events))),))
+        step = Step.at(self.model, 1, replace(instant, events=tuple(events)))
         return step.advance(state, (), strict=False).flows / self.bond(instant.time, time, state)
 
     def paid_by(self, now: float) -> float:

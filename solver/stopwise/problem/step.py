@@ -62,6 +62,11 @@ class Step:
     legs: tuple[Leg, ...]
     exit: Exit | None = None
 
+    @staticmethod
+    def at(model: Model, sign: int, instant: Instant) -> "Step":
+        """Across one instant's dividends and events, with no move of the market."""
+        return Step(model, sign, (Leg(None, 0.0, instant),))
+
     @cached_property
     def transitions(self) -> list[Transition]:
         return [leg.transition for leg in self.legs if leg.transition]

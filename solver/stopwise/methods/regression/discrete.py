@@ -63,7 +63,7 @@ class Problem:
         model, script, lifetime = deal.model, deal.script, np.inf if natural else deal.lifetime
         laid = time_grid(like or deal, level, european)
         state = np.concatenate([model.start, script.opening])[:, None, None]
-        opening = Step(model, script.sign, (Leg(None, 0.0, laid[0]),)).advance(state, ())
+        opening = Step.at(model, script.sign, laid[0]).advance(state, ())
         nodes, steps, legs, time = [laid[0]], [], list[Leg](), -early
         for earlier, instant in pairwise(laid):
             if not legs and script.running and nodes[-1].decision:

@@ -16,7 +16,7 @@ from stopwise.models.protocol import Moved
 from stopwise.problem.bridge import Bridge
 from stopwise.problem.deal import Deal
 from stopwise.problem.observed import Observed
-from stopwise.problem.step import Leg, Step
+from stopwise.problem.step import Step
 from stopwise.problem.timeline import Instant, instants
 from stopwise.risk.netting.flows import Flows
 from stopwise.risk.netting.hybrid import Hybrid
@@ -91,7 +91,7 @@ class Walker:
         """The price that its value function gives. None if the contract ends today, when that says nothing of it."""
         deal, script, first = self.deal, self.deal.script, instants(self.deal)[0]
         start = np.append(deal.model.start, script.opening)[:, None, None]
-        move = Step(deal.model, 1, (Leg(None, 0.0, first),)).advance(start, (), strict=False)
+        move = Step.at(deal.model, 1, first).advance(start, (), strict=False)
         if not (self.values and np.all(move.survival)):
             return None
         if first.decision and (script.running or np.any(self.values.stops(0.0, move.state))):
@@ -138,7 +138,7 @@ class Walker:
             if instant.events:
                 for time in (time for time in owed if now <= time + SAME_TIME):
                     owed[time] += alive * flat(deal.debts.fixed(instant, time, state))
-                move = Step(deal.model, 1, (Leg(None, 0.0, instant),)).advance(state, (), strict=False)
+                move = Step.at(deal.model, 1, instant).advance(state, (), strict=False)
                 state, memory, alive = move.state, move.state[len(factors) :], alive & (flat(move.survival) > 0)
             read = state if now else state[:, :1]  # today all paths are one
             if instant.decision and self.values:

@@ -22,7 +22,7 @@ from stopwise.models.diffusion import Diffusion
 from stopwise.models.equity import Equity
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import best_of
-from stopwise.problem.step import Leg, Move, Step
+from stopwise.problem.step import Move, Step
 from stopwise.problem.timeline import Instant, instants
 
 _DAY = 1 / 250
@@ -222,7 +222,7 @@ class Lattice:
 
     def _across(self, instant: Instant, spots: Array, memory: Sequence[float]) -> Move:
         state = np.concatenate([spots, np.reshape(memory, (-1, 1, 1))]) if len(memory) else spots
-        return Step(self.model, HOLDER, (Leg(None, 0.0, instant),)).advance(state, ())
+        return Step.at(self.model, HOLDER, instant).advance(state, ())
 
     def _every_history(self) -> None:
         assert self.counting

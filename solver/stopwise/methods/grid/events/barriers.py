@@ -18,7 +18,7 @@ from stopwise.methods.grid.schemes.stepping import Pins
 from stopwise.methods.grid.space.breakpoints import is_timed
 from stopwise.methods.grid.space.interpolation import Lookup
 from stopwise.methods.grid.space.state import Memory
-from stopwise.problem.step import Leg, Step
+from stopwise.problem.step import Step
 from stopwise.problem.timeline import Instant
 
 
@@ -70,7 +70,7 @@ class Barriers:
         """The barriers' own checks, a hair to each side of the nodes: one on a barrier is hit on one side alone."""
         lattice, frame, factors = self.lattice, self.layout.frame, self.lattice.model.factors
         instant = Instant(time, events=tuple((event, None) for event in checks(watched, [time])))
-        step = Step(lattice.model, lattice.deal.script.sign, (Leg(None, 0.0, instant),))
+        step = Step.at(lattice.model, lattice.deal.script.sign, instant)
         sides = [
             lattice.state(time, memory, lattice.points + way * HAIR * frame.deviations[:, None]) for way in (1, -1)
         ]

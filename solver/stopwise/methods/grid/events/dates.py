@@ -19,7 +19,7 @@ from stopwise.methods.grid.layout.layout import Date, Layout
 from stopwise.methods.grid.space.interpolation import Lookup, LookupInParts
 from stopwise.problem.deal import Deal
 from stopwise.problem.game import best_of
-from stopwise.problem.step import Leg, Step
+from stopwise.problem.step import Step
 
 _FIRST_GRIDS, _MOST_TOGETHER = 3, 100_000
 """Every price needs the first few grids. They share their evaluations if those cover fewer than so many nodes."""
@@ -136,7 +136,7 @@ class Dates:
         for instant in instants or self.layout.dates[date]:
             flows, survival, payoff, running, ceiling = 0.0, 1.0, None, 0.0, None
             if instant.dividend or instant.events:
-                move = Step(model, script.sign, (Leg(None, 0.0, instant),)).advance(state, ())
+                move = Step.at(model, script.sign, instant).advance(state, ())
                 flows, survival, alive = move.flows, move.survival, alive * move.survival
                 if gaps is not None and instant.events:  # an event may read the state as it was, or as it is set
                     for memory in (state, move.state)[: 1 + (len(state) > model.factors)]:

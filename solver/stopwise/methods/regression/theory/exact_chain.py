@@ -18,7 +18,7 @@ from stopwise.models.capabilities import (
     FiniteStates,
     Measure,
 )
-from stopwise.problem.step import Leg, Step
+from stopwise.problem.step import Step
 from stopwise.spec.theory import ExactChain
 
 _EXACT = 1e-9
@@ -117,7 +117,7 @@ def _step(problem: Problem, step: Step) -> tuple[Array, Array]:
             discount = chain.discount(leg.instant.time - leg.years, leg.instant.time)
             operator = operator @ (discount * chain.transition_matrix(leg.years))
         if leg.instant.events:
-            settled = Step(step.model, step.sign, (Leg(None, 0.0, leg.instant),)).advance(_states(problem), ())
+            settled = Step.at(step.model, step.sign, leg.instant).advance(_states(problem), ())
             flows, operator = flows + operator @ (flat(settled.flows) + 0 * flows), operator * flat(settled.survival)
     return operator, flows
 

@@ -176,7 +176,7 @@ class Paths:
             self.alive &= self.exits > self.deal.script.exit.hazard(time)
         if leg.instant.dividend or leg.instant.events:
             self._fix(leg, self.state)
-            move = Step(model, 1, (Leg(None, 0.0, leg.instant),)).advance(self.state, (), strict=False)
+            move = Step.at(model, 1, leg.instant).advance(self.state, (), strict=False)
             self.state, self.alive = move.state, self.alive & (flat(move.survival) > 0)
 
     def _fix(self, leg: Leg, state: Array) -> None:
