@@ -28,7 +28,7 @@ _LONGEST_ERROR = 300
 _USUAL = LARGEST_USUAL["volatility"]
 
 
-class Market(NamedTuple):
+class MarketOverride(NamedTuple):
     """What some of a chain's options have in place of the request's own."""
 
     now: date | None
@@ -42,7 +42,7 @@ class Chain:
     """A short put under the chain's model and settings. Building it checks all that the options share."""
     terms: Array
     """A row for each option."""
-    markets: list[Market]
+    markets: list[MarketOverride]
     days: Array
     """Each option's place in `markets`."""
     quotes: Array | None
@@ -83,7 +83,7 @@ class Chain:
         for column in (each for each in (quotes, spreads) if each is not None):
             column[..., list(unread)] = nan  # so that no fit reads them
         return Chain(
-            request, sample, terms, [*map(Market, moments)], days, quotes, spreads, errors, [*columns.warnings]
+            request, sample, terms, [*map(MarketOverride, moments)], days, quotes, spreads, errors, [*columns.warnings]
         )
 
     def select(self, rows: Array) -> "Chain":
@@ -104,7 +104,7 @@ class Chain:
         """With each of these sets of rows, which share a date, at a constant yield."""
         markets, days = list(self.markets), self.days.copy()
         for rows, dividend_yield in yields:
-            markets.append(Market(markets[days[rows[0]]].now, dividend_yield))
+            markets.append(MarketOverride(markets[days[rows[0]]].now, dividend_yield))
             days[rows] = len(markets) - 1
         return replace(self, markets=markets, days=days)
 
@@ -211,7 +211,7 @@ class _Columns:
             raise invalid("/options", f"No option has a spot and a date that can be read. The first: {self.errors[0]}")
         good = np.delete(np.arange(self.count), list(self.errors))
         row = good[np.argmin(np.array([each.toordinal() if each else 0 for each in moments])[days[good]])]
-        return _short_put(request, float(spots[row]), Market(moments[days[row]]))
+        return _short_put(request, float(spots[row]), MarketOverride(moments[days[row]]))
 
     def _cells(self, name: str) -> list[Any]:
         column = getattr(self.request.options, name)
@@ -244,14 +244,14 @@ def _stand_in(options: OptionColumns) -> OptionColumns:
     return options.model_copy(update={name: 0.0 for name, column in options if column is not None} | {"labels": {}})
 
 
-def _short_put(request: ChainRequest, spot: float, market: Market) -> Deal:
+def _short_put(request: ChainRequest, spot: float, market: MarketOverride) -> Deal:
     own = request.options.quoted or request.options.volatility is not None
     return Deal.of(
         _single(request, [-1.0, abs(spot), _SAMPLE_EXPIRY, _ANY_VOLATILITY if own else nan, nan, spot], market)
     )
 
 
-def _single(request: ChainRequest, terms: list[float], market: Market) -> Request:
+def _single(request: ChainRequest, terms: list[float], market: MarketOverride) -> Request:
     clock = Clock(day_of(market.now), request.day_count)
     model = {name: value for name, value in request.model if name in {"type", *request.model.model_fields_set}}
     if request.options.spot is not None:

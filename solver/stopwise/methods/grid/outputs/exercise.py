@@ -14,7 +14,7 @@ from stopwise.methods.grid.layout.costs import fits, seconds
 from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.layout.suitability import MOST_AXES
 from stopwise.methods.grid.outputs.forward import Forward, Law, Passage, Span, by_side
-from stopwise.methods.grid.outputs.policy import Policy, Record
+from stopwise.methods.grid.outputs.policy import PolicyInduction, Record
 from stopwise.methods.grid.outputs.regions import Line, Region, medians
 from stopwise.outputs.exercise import UNENDED, perpetual_dates, union
 from stopwise.problem.deal import Deal
@@ -58,7 +58,7 @@ def exercise_report(runs: Runs, priced: int, exercised: bool, called: bool) -> E
     cheap = (each for each in range(_FINEST + 1) if fits(layout, each) and seconds(layout, each) < _SECONDS)
     lattice = Lattice(layout, deal, max([min(priced, _LEVEL - (len(layout.axes) > MOST_AXES)), *cheap]))
     steps = sum(lattice.steps(date) for date, instants in enumerate(layout.dates[:-1]) if instants[-1].window)
-    policy = Policy(lattice, runs.kept("policy", Record), every=max(steps // _WINDOW_DATES, 1))
+    policy = PolicyInduction(lattice, runs.kept("policy", Record), every=max(steps // _WINDOW_DATES, 1))
     policy.solve(runs)
     counter = _Counter(policy)
     counter.tally = tally = runs.kept("tally", lambda: counter.begin(exercised, called))

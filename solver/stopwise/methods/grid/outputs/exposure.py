@@ -13,7 +13,7 @@ from stopwise.methods.grid.layout.costs import fits, seconds
 from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.layout.layout import Layout
 from stopwise.methods.grid.outputs.holdings import Follower, Parts
-from stopwise.methods.grid.outputs.policy import Policy, Record
+from stopwise.methods.grid.outputs.policy import PolicyInduction, Record
 from stopwise.numerics.limits import Regularity, least_error
 from stopwise.numerics.richardson import richardson
 from stopwise.outputs.exposure import exposure_report
@@ -90,7 +90,7 @@ def _profile(runs: Runs, layout: Layout, level: int, discounted: bool = True) ->
         runs.forget("level")
         runs.forget("policy")
         runs.kept("level", lambda: level)
-    policy = Policy(Lattice(layout, layout.deal, level), runs.kept("policy", Record))
+    policy = PolicyInduction(Lattice(layout, layout.deal, level), runs.kept("policy", Record))
     policy.solve(runs)
     with_quantile = not discounted or layout.deal.model.known_rates is not None
     follower = Follower(policy, discounted, partial(_summary, policy, with_quantile))
@@ -100,7 +100,7 @@ def _profile(runs: Runs, layout: Layout, level: int, discounted: bool = True) ->
     return np.array(held.seen)
 
 
-def _summary(policy: Policy, with_quantile: bool, time: float, parts: Parts) -> Array:
+def _summary(policy: PolicyInduction, with_quantile: bool, time: float, parts: Parts) -> Array:
     chances, means, ranges, variances = parts
     if not time:  # today's law is one point, and its weights only interpolate
         chances, means, ranges, variances = np.array([[1.0], [chances @ means], [0.0], [0.0]])

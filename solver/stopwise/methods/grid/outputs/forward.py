@@ -19,7 +19,7 @@ from stopwise.methods.grid.backward.induction import PIECE
 from stopwise.methods.grid.backward.reading import smooth_windows
 from stopwise.methods.grid.backward.runs import Runs
 from stopwise.methods.grid.events.dates import Outcome
-from stopwise.methods.grid.outputs.policy import SIDES, Policy
+from stopwise.methods.grid.outputs.policy import SIDES, PolicyInduction
 from stopwise.methods.grid.schemes.generator import Generator
 from stopwise.methods.grid.schemes.stepping import NO_PINS, Obstacles, Pins, Solution, diffuse, diffuse_between
 from stopwise.methods.grid.schemes.tridiagonal import FREE, ON_LOWER
@@ -70,7 +70,7 @@ class Passage(NamedTuple):
 class Forward(ABC):
     """With `discounted`, mass decays at the random part of the short rate. The known part is left to the caller."""
 
-    def __init__(self, policy: Policy, discounted: bool = False) -> None:
+    def __init__(self, policy: PolicyInduction, discounted: bool = False) -> None:
         self.policy, self.lattice, self.layout, self.record = policy, policy.lattice, policy.layout, policy.record
         self.discounted, self.hazard = discounted, leaving.hazard if (leaving := policy.deal.script.exit) else ZERO
         self._transposed: tuple[Generator, Generator] | None = None

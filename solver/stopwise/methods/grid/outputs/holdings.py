@@ -14,7 +14,7 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.outputs.forward import Forward, Law, Passage, Span
-from stopwise.methods.grid.outputs.policy import SIDES, Policy
+from stopwise.methods.grid.outputs.policy import SIDES, PolicyInduction
 from stopwise.methods.grid.space.interpolation import Lookup, LookupInParts, cell_ranges
 from stopwise.problem.observed import Observed
 
@@ -50,7 +50,7 @@ class Holdings:
 class Follower(Forward):
     held: Holdings
 
-    def __init__(self, policy: Policy, discounted: bool, summary: Callable[[float, Parts], Array]) -> None:
+    def __init__(self, policy: PolicyInduction, discounted: bool, summary: Callable[[float, Parts], Array]) -> None:
         super().__init__(policy, discounted)
         assert isinstance(policy.deal, Observed)
         self.deal, self.debts, self.swap, self.summary = policy.deal, policy.deal.debts, policy.deal.swap, summary

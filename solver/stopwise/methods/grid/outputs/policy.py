@@ -64,7 +64,7 @@ def _share(gain: Array, least: Array, shape: Array | None) -> Array:
     return np.where(gain + half > least, np.minimum((gain + half) / (2 * half + 1e-150), 1), 0.0)
 
 
-class Policy(Induction):
+class PolicyInduction(Induction):
     """`every` is how many steps of a window lie between those whose values are kept; 0 keeps none."""
 
     def __init__(self, lattice: Lattice, record: Record, every: int = 0) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.methods.grid.layout.layout import Date
-from stopwise.methods.grid.outputs.policy import SIDES, Choice, Policy
+from stopwise.methods.grid.outputs.policy import SIDES, Choice, PolicyInduction
 from stopwise.methods.grid.space.state import Memory
 from stopwise.outputs.exercise import bands, between, crossing, knock_outs, last_true
 from stopwise.spec.result import Band
@@ -26,13 +26,13 @@ Region = tuple[list[Band], list[Band]]
 class Line:
     """One of the model's lines at one time, with the contract's state held at `variables`."""
 
-    def __init__(self, policy: Policy, time: float, axis: Array, factors: Array, variables: Array) -> None:
+    def __init__(self, policy: PolicyInduction, time: float, axis: Array, factors: Array, variables: Array) -> None:
         self.policy, self.lattice, self.time, self.variables = policy, policy.lattice, time, variables
         self.axis, self.factors = axis, factors
         self.points = policy.layout.frame.locate(self.lattice.model, time, factors)
 
     @staticmethod
-    def all_of(policy: Policy, time: float, variables: Array) -> dict[str, "Line"]:
+    def all_of(policy: PolicyInduction, time: float, variables: Array) -> dict[str, "Line"]:
         lines = policy.deal.model.lines(time, policy.deal.lifetime, _NORMALS)
         return {name: Line(policy, time, *line, variables) for name, line in lines.items()}
 
@@ -149,7 +149,7 @@ def _boundary(nodes: Array, stops: Array, roots: Array, ridges: Array, index: in
     return float(nodes[last] + cell * min(max((zero - nodes[last]) / cell, -inward), 1.0))
 
 
-def medians(policy: Policy, memory: Memory, mass: Array) -> Array:
+def medians(policy: PolicyInduction, memory: Memory, mass: Array) -> Array:
     """Of each of the contract's variables, while it is alive."""
     variables = policy.lattice.variables(memory)
     if variables.shape[1] == 1:

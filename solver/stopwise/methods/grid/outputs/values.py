@@ -12,7 +12,7 @@ from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.backward.reach import layout_of
 from stopwise.methods.grid.backward.runs import Runs
 from stopwise.methods.grid.layout.lattice import Lattice
-from stopwise.methods.grid.outputs.policy import Policy, Record
+from stopwise.methods.grid.outputs.policy import PolicyInduction, Record
 from stopwise.methods.values import ValueFunction
 from stopwise.problem.deal import Deal
 from stopwise.spec import invalid
@@ -26,7 +26,7 @@ class GridValues(ValueFunction):
 
     def __init__(self, deal: Deal, level: int) -> None:
         self.deal, self.level, record = deal, level, Record()
-        Policy(self._lattice, record).solve(Runs(deal, b"", inf))
+        PolicyInduction(self._lattice, record).solve(Runs(deal, b"", inf))
         self._after = record.after
         if not all(np.isfinite(values).all() for values in record.after.values()):
             raise invalid("/solver/method", "The grid's values leave floating point")
