@@ -17,15 +17,19 @@ from benchmarks import (
     coverage,
     fitting,
     interfaces,
+    netting,
     peers,
+    portfolios,
     random_requests,
     rates,
     service,
     sizes,
     skew,
+    start,
     swing,
     vanillas,
 )
+from benchmarks.differential import report as differential
 from benchmarks.harness import DOCS
 from tests.servers import Server
 
@@ -47,13 +51,19 @@ SECTIONS = {
     "barriers": lambda _: barriers.report(),
     "bonds": lambda _: bonds.report(),
     "swing": lambda _: swing.report(),
+    "portfolios": lambda _: portfolios.report(),
+    "netting": lambda _: netting.size(),
+    "ore": lambda _: netting.peer(),
     "records": sizes.records,
     "coverage": lambda _: coverage.by_method(),
+    "cva": lambda _: netting.coverage(),
+    "differential": lambda _: differential.summary(list(differential.trials_of(range(100_000, 105_000)))),
     "random": random_requests.report,
     "scaling": sizes.scaling,
     "greeks": sizes.greeks,
     "interfaces": interfaces.report,
     "service": lambda _: service.report(),
+    "start": lambda _: start.report(),
 }
 
 

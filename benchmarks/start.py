@@ -17,6 +17,7 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks.harness import table
 from tests.servers import environment, free_port
 
 CHECKOUT = Path(__file__).parents[1]
@@ -66,28 +67,26 @@ class Clone:
         return answer.raise_for_status().json()["converged"]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--make-test", action="store_true", help="also time `make test`, which takes minutes")
-    arguments = parser.parse_args()
-
-    def show(what, seconds, goal):
-        print(f"| {what} | {seconds:.2f} s | {goal} |", flush=True)
-
+def rows(make_test):
     with tempfile.TemporaryDirectory() as folder:
         clone, stopwise = Clone(Path(folder)), ".venv/bin/stopwise"
-        print("| | Measured | Goal |\n|---|---|---|")
         pip, rest = clone.serve()
-        show("`make serve` in a fresh clone: the environment and pip", pip, "")
-        show("From there until the README's request is answered", rest, "15 s")
+        yield "`make serve` in a fresh clone: the environment and pip", pip
+        yield "From there until the README's request is answered", rest
         first, *warm = (clone.seconds("put", stopwise, "price", "-", stdin=json.dumps(PUT)) for _ in range(10))
-        show("The first `stopwise price` of a put", first, "6 s")
-        show("A later one, the median of 9", statistics.median(warm), "0.8 s")
-        show("`stopwise compile`", clone.seconds("all", stopwise, "compile"), "40 s")
-        if arguments.make_test:
+        yield "The first `stopwise price` of a put", first
+        yield "A later one, the median of 9", statistics.median(warm)
+        yield "`stopwise compile`", clone.seconds("all", stopwise, "compile")
+        if make_test:
             clone.seconds("tests", "make", ".venv/installed-dev")
-            show("`make test`, once installed", clone.seconds("tests", "make", "test"), "240 s")
+            yield "`make test`, once installed", clone.seconds("tests", "make", "test")
+
+
+def report(make_test=False):
+    return table(["From an empty cache", "Seconds"], [(what, f"{seconds:.2f}") for what, seconds in rows(make_test)])
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--make-test", action="store_true", help="also time `make test`, which takes minutes")
+    print(report(parser.parse_args().make_test))
