@@ -86,13 +86,16 @@ class Market:
         return 1.0 if first == second else self.correlations.get(frozenset((first, second)), 0.0)
 
     def currency_of(self, trade: Trade) -> str:
-        """What the trade pays in. Raises `InvalidRequest`, with pointers from the trade, if a name is unknown."""
+        """What the trade pays in. Raises `InvalidRequest`, with pointers from the trade, if it does not fit."""
         for index, name in enumerate(trade.on):
             if name not in self.assets:
                 hint = ": a trade on rates has a `currency`, and no `on`" if name in self.currencies else ""
                 raise invalid(f"/on/{index}", f"The market has no asset or pair named {name}{hint}")
             if name in trade.on[:index]:
                 raise invalid(f"/on/{index}", f"{name} is there twice")
+            is_outright = trade.contract.type == "forward" and len(trade.on) == 1
+            if name in self.pairs and self.assets[name].volatility is None and not is_outright:
+                raise invalid("/on", f"A trade on {name} needs {self.pointer(name)}/volatility")
         currency: str = trade.currency or (self.assets[trade.on[0]].currency if trade.on else self.currency)
         if currency not in self.currencies:
             raise invalid("/currency", f"The market has no currency named {currency}")
@@ -138,12 +141,11 @@ class Market:
             known: dict[str, Any] = {"mean_reversion": 0.0, "volatility": 0.0} if home.mean_reversion is None else {}
             return HullWhite.model_construct(**rates | known)
         assets = [self.assets[name] for name in on]
-        for name, asset in zip(on, assets, strict=True):
-            if name in self.pairs and asset.volatility is None:
-                raise invalid("/on", f"A trade on {name} needs {self.pointer(name)}/volatility")
         model = _MODELS[assets[0].type]
         fields = dict(vars(assets[0])) if len(on) == 1 else self._joined(on, assets)
         fields.pop("currency", None)
+        if on[0] in self.pairs and fields["volatility"] is None:  # only a forward, which reads none, gets this far
+            fields["volatility"] = 0.0
         if foreign := [index for index, each in enumerate(assets) if each.currency != currency]:
             if "quanto" not in model.model_fields:
                 raise invalid("/currency", f"An asset under {assets[0].type} pays in its own currency alone")

@@ -12,6 +12,7 @@ from stopwise.market.curves import rate_curve, variance_curve, volatility_steps
 from stopwise.market.forward import Drop, Forward
 from stopwise.market.shifts import RiskFactor, Shift, quotes_factor
 from stopwise.spec import Curve, ParCurve, Surface, invalid
+from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.markets import Currency, Move, Scenario, ShiftCurve
 
 KINDS = "spot", "volatility", "rate", "dividend_yield"
@@ -53,11 +54,14 @@ def moved_currency(currency: Currency, of_pair: bool, kind: str, move: Move, clo
 
 
 def pillars(owner: Any, field: str) -> list[RiskFactor]:
-    """A factor for each pillar of a curve, expiry of a surface or quote of a swaption. None for one number."""
+    """A factor for each pillar of a curve, expiry of a surface or cube, or quote of a swaption. None for one number."""
     value = getattr(owner, field)
     if isinstance(value, Surface):
         value = Curve.model_construct(times=value.times, values=[0.0] * len(value.times))
     whole = quotes_factor(value) if field == "swaptions" else _factor(field)
+    if isinstance(value, SwaptionCube):
+        whole = replace(whole, values_at=(value.kind,))
+        value = Curve.model_construct(times=value.expiries, values=[0.0] * len(value.expiries))
     factors = (replace(whole, curve=value) if isinstance(value, Curve | ParCurve) else whole).buckets()
     return [each for each in factors if each.pillar is not None]
 

@@ -20,6 +20,8 @@ _TASK_SECONDS = 0.25
 """A task starts no solve after this long."""
 _MISSED = "The Greeks' tolerance was not met"
 """How a result's warning of that starts."""
+_FOR_OTHER_TRADES = "These Greeks do not apply", "/model/forward_rate has no effect"
+"""Warnings of unread inputs, which a portfolio gives for all its trades at once."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,12 @@ def advance(underlying: Underlying, settings: Settings, works: list[Work]) -> tu
 
 
 def _unit(work: Work, underlying: Underlying, settings: Settings, until: float) -> Unit:
-    asked: dict[str, Any] = {"outputs": ["greeks"], "greeks": method_greeks(settings.greeks)} if settings.risk else {}
+    greeks = method_greeks(settings.greeks, underlying)
+    asked: dict[str, Any] = {"outputs": ["greeks"], "greeks": greeks} if settings.risk else {}
     request = request_of(work.trade, underlying.market, settings.solver, **asked)
     trade = Revaluation(work, underlying, request, until, settings.longest_solve)
     result = trade.today(settings.admit)
-    warnings = [each for each in result.warnings if not each.startswith("These Greeks do not apply")]
+    warnings = [each for each in result.warnings if not each.startswith(_FOR_OTHER_TRADES)]
     if not underlying.on and trade.deal.decisions and trade.deal.model.known_rates:
         warnings.append(f"The rates of {underlying.currency} are not random, so its options have no time value.")
     moved = changes(trade, settings.share_work) if underlying.scenario_ids else None

@@ -17,6 +17,7 @@ from stopwise.outputs.bumps import spot_bumps
 from stopwise.outputs.greeks import DEFAULT_TOLERANCE, wanted
 from stopwise.risk.sharing import Figure
 from stopwise.risk.trades import Revaluation
+from stopwise.risk.underlyings import Underlying
 from stopwise.spec import Estimate, GreekSettings, InvalidRequest
 from stopwise.spec.portfolio_results import Risk
 from stopwise.spec.portfolios import RiskName, RiskSettings
@@ -37,12 +38,14 @@ _FINER = 1 / 16
 """The share of the tolerance for bumped solves, where a grid has one axis and so gets there cheaply."""
 
 
-def method_greeks(settings: RiskSettings | None) -> GreekSettings | None:
+def method_greeks(settings: RiskSettings | None, underlying: Underlying) -> GreekSettings | None:
     """What to ask of a trade's method. A currency's second derivatives need the first."""
     if not settings or not settings.only:
         return settings
     only = [name for name in settings.only if name != "dividend"]
     only += ["delta"] * (not only or any(name.endswith("gamma") for name in only))
+    if "delta" in only and any(underlying.market.assets[name].type == "forward_curve" for name in underlying.on):
+        only.append("forward_deltas")
     return GreekSettings(only=list(dict.fromkeys(only)), relative_tolerance=settings.relative_tolerance)
 
 
@@ -127,6 +130,8 @@ def _of_the_method(trade: Revaluation) -> Iterator[tuple[Key, Figure]]:
             owner = currency if field.endswith("curve") else owners[each.asset or 0 if len(owners) > 1 else 0]
             if each.time is not None or field == "forward_curve":
                 yield (field, owner, each.time), _figure(each)
+    # A forward curve has no spot: its delta is to all its forwards at once.
+    yield from ((("delta", owners[0]), _figure(each)) for each in greeks.forward_deltas)
 
 
 def _of_yields(trade: Revaluation, names: Collection[str]) -> Iterator[tuple[Key, Figure]]:
