@@ -1,56 +1,23 @@
-"""Takes each netting set to its tolerance, a round of tasks at a time.
+"""Checks the netting sets, and runs a few of them side by side, a round of tasks at a time.
 
 A set has its own factors, timeline and paths, so its figures do not depend on what else is in the portfolio.
 """
 
-import pickle
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
-from uuid import UUID, uuid4
+from typing import Any
 
-import numpy as np
-
-from stopwise.arrays import Array
 from stopwise.executor import Executor, OutOfTime, Task
-from stopwise.market.curves import rate_curve
 from stopwise.market.market import Market
-from stopwise.market.scenarios import Moves, pillars
-from stopwise.risk.netting.book import Book
-from stopwise.risk.netting.figures import ROUNDING, Figures, estimate, sampling_error
-from stopwise.risk.netting.holdings import Builder, Holding
 from stopwise.risk.netting.joint import check_correlations, needed_currencies
-from stopwise.risk.netting.normals import Batch
-from stopwise.risk.netting.tally import Tally, Terms
+from stopwise.risk.netting.refinement import Refinement, Rounds, dates_of, losses_of
+from stopwise.risk.netting.tasks import SETS_AT_ONCE
 from stopwise.risk.sharing import Figure
-from stopwise.spec import Estimate, InvalidRequest, invalid
-from stopwise.spec.errors import pointer_to
-from stopwise.spec.netting import Credit, CvaRisk, NettingSetResult, NettingSettings
+from stopwise.spec import InvalidRequest, invalid
+from stopwise.spec.netting import NettingSetResult
 from stopwise.spec.portfolios import PortfolioRequest, Trade
-from stopwise.spec.request import MAX_EXPOSURE_DATES
-from stopwise.spec.result import Bucket
-
-_AT_ONCE = 4
-"""Sets whose tasks share a round. A worker keeps so many books."""
-_TASK_SOLVES, _SWAPS_PER_SOLVE = 4, 100
-_CHECKED = 4
-"""One batch in so many is also valued more coarsely."""
-_MOST_GROWTH = 4
-"""Of the batches, in one round. Their number stays a power of 2, at which Sobol's points are most even."""
-_MOST_BATCHES, _FINEST_LEVEL = 1 << 12, 2
-_MOST_EMPTY = 16
-"""Batches with no exposure on any path, after which a set whose value today is unexplained is given up."""
-_SMALL = 0.01
-"""A CVA below this share of what the exposure's root mean square would give has the tolerance of that."""
-_BUMPS = {"spot": 0.005, "rate": 0.0005}
-
-Result = TypeVar("Result")
-Rounds = Generator[list[Task], list[Any], Result]
-"""Yields tasks, and is sent their results: only the first few once time is up."""
 
 
 def check_netting(request: PortfolioRequest, market: Market) -> None:
@@ -58,7 +25,7 @@ def check_netting(request: PortfolioRequest, market: Market) -> None:
     if not request.exposure:
         return
     for name in request.netting_sets:
-        _Set(name, request, market, [], {}, {})
+        Refinement(name, request, market, [], {}, {})
     assets, currencies = set[str](), set[str]()
     for trade in request.trades:
         with suppress(InvalidRequest):  # the trade fails alone
@@ -70,7 +37,7 @@ def check_netting(request: PortfolioRequest, market: Market) -> None:
             raise invalid(market.pointer(currency) + "/fx/volatility", "The exposure needs this field")
     check_correlations(market, {*assets, *needed, *(name + market.currency for name in needed)})
     if request.exposure.own_credit:
-        _losses(request.exposure.own_credit, _dates(request.exposure, market), market, "/exposure/own_credit")
+        losses_of(request.exposure.own_credit, dates_of(request.exposure, market), market, "/exposure/own_credit")
 
 
 def netting_sets(
@@ -91,7 +58,9 @@ def netting_sets(
             for name in [trade.netting_set] if trade.netting_set or isinstance(trade, Trade) else request.netting_sets:
                 left_out[name][trade.id] = failed[trade.id]
     names = request.netting_sets
-    waiting = ((name, _Set(name, request, market, trades[name], prices, left_out[name]).rounds()) for name in names)
+    waiting = (
+        (name, Refinement(name, request, market, trades[name], prices, left_out[name]).rounds()) for name in names
+    )
     running: dict[str, tuple[Rounds[NettingSetResult], list[Task]]] = {}
     found: dict[str, NettingSetResult] = {}
 
@@ -104,7 +73,7 @@ def netting_sets(
             pass
 
     while True:
-        for name, rounds in islice(waiting, _AT_ONCE - len(running)):
+        for name, rounds in islice(waiting, SETS_AT_ONCE - len(running)):
             advance(name, rounds, None)
         if not running:
             return {name: found[name] for name in names if name in found}
@@ -113,226 +82,3 @@ def netting_sets(
         for name in list(running):
             rounds, tasks = running.pop(name)
             advance(name, rounds, list(islice(results, len(tasks))))
-
-
-class Sealed:
-    """Solved trades. Between processes they stay pickled, so that the one that hands out tasks loads no kernel."""
-
-    def __init__(self, holdings: list[Holding] | bytes) -> None:
-        self._holdings = holdings
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Sealed, (self._holdings if isinstance(self._holdings, bytes) else pickle.dumps(self._holdings),)
-
-    def opened(self) -> list[Holding]:
-        return pickle.loads(self._holdings) if isinstance(self._holdings, bytes) else self._holdings
-
-
-@dataclass(frozen=True)
-class Packed:
-    """What a worker makes a `Book` of. It knows one that it has made already by the key."""
-
-    market: Market = field(compare=False)
-    terms: Terms = field(compare=False)
-    parts: list[Sealed] = field(compare=False)
-    new: list[str] = field(compare=False)
-    level: int = field(compare=False)
-    key: UUID = field(default_factory=uuid4)
-
-
-class Built(NamedTuple):
-    """A set's trades, solved in one market."""
-
-    packed: Packed
-    ids: list[str]
-    left_out: dict[str, str]
-    factors: set[str]
-    """The assets that its trades are on, and the currencies that they pay in."""
-
-
-class _Set:
-    def __init__(
-        self,
-        name: str,
-        request: PortfolioRequest,
-        market: Market,
-        trades: list[Trade],
-        prices: Mapping[str, Figure],
-        left_out: dict[str, str],
-    ) -> None:
-        assert request.exposure
-        self.given, self.settings, self.solver = request.netting_sets[name], request.exposure, request.solver
-        self.market, self.trades, self.prices, self.left_out = market, trades, prices, left_out
-        self.pointer = pointer_to("netting_sets", name)
-        dates = _dates(self.settings, market)
-        losses = _losses(self.given, dates, market, self.pointer)
-        self.terms = Terms(dates, losses, self.given.collateral, self.settings.quantile)
-
-    def rounds(self) -> Rounds[NettingSetResult]:
-        """A finer level starts again, where the bias takes over half of the variance that the tolerance allows."""
-        best: tuple[Built, Figures, int] | None = None
-        for level in range(_FINEST_LEVEL + 1):
-            try:
-                built, figures = (yield from self._built(self.market, level)), Figures(self.terms)
-                yield from self._sampled(built, figures, 1)
-            except OutOfTime:
-                if not best:
-                    raise
-                break
-            best = built, figures, level
-            if not (yield from self._refined(built, figures, level < _FINEST_LEVEL)):
-                break
-        assert best
-        built, figures, level = best
-        risk = (yield from self._risk(built, figures, level)) if self.settings.sensitivities else None
-        return self._result(built, figures, risk)
-
-    def _built(self, market: Market, level: int) -> Rounds[Built]:
-        builder = Builder(self.market, market, self.solver, tuple(self.terms.times.tolist()), level)
-        prices, parts = self.prices if market is self.market else {}, _parts(self.trades)
-        tasks: list[Task] = [partial(_solved, builder, part, [prices.get(each.id) for each in part]) for part in parts]
-        if len(results := (yield tasks)) < len(tasks):
-            raise OutOfTime
-        left_out = {id: why for _, faults in results for id, why in faults.items()}
-        kept = [trade for trade in self.trades if trade.id not in left_out]
-        factors = {name for trade in kept for name in (*trade.on, market.currency_of(trade))}
-        packed = Packed(market, self.terms, [part for part, _ in results], self.given.new_trades, level)
-        return Built(packed, [trade.id for trade in kept], left_out, factors)
-
-    def _sampled(self, built: Built, figures: Figures, batches: int) -> Rounds[bool]:
-        """Up to so many batches. Returns whether there was time for all."""
-        numbers = range(figures.batches, batches)
-        for paths, tallies in (yield [partial(_tallies, built.packed, self.solver.seed, each) for each in numbers]):
-            figures.add(paths, tallies)
-        if not figures.batches:
-            raise OutOfTime
-        return figures.batches == batches
-
-    def _aim(self, figures: Figures) -> float:
-        cva, scale = figures.adjustment(0, self.terms.losses).value, self.terms.losses @ figures.mean.sizes
-        rounding = ROUNDING * np.abs(figures.mean.shares.mean(1)).sum()  # of trades that cancel
-        return float(max(self.settings.relative_tolerance * max(cva, _SMALL * scale), rounding))
-
-    def _refined(self, built: Built, figures: Figures, may_be_finer: bool) -> Rounds[bool]:
-        """Adds batches until the tolerance is met. Returns whether a finer level is needed instead."""
-        losses = self.terms.losses
-        while (error := figures.adjustment(0, losses).std_error) > (aim := self._aim(figures)):
-            mean = figures.mean
-            bias = np.hypot(np.mean(losses @ figures.bias.exposure[0]), losses @ (mean.chances[0] * mean.missed[1:]))
-            noise = sampling_error(losses @ mean.exposure[0])
-            if not mean.chances.any() and figures.batches >= _MOST_EMPTY:
-                break
-            if bias > aim / np.sqrt(2) and (may_be_finer or noise < bias / 2):
-                return may_be_finer
-            # Such points err as about the number of batches to the power -3/4.
-            growth = 2 if error < 2**0.75 * aim else _MOST_GROWTH
-            if figures.batches >= _MOST_BATCHES or not (
-                yield from self._sampled(built, figures, growth * figures.batches)
-            ):
-                break
-        return False
-
-    def _risk(self, built: Built, figures: Figures, level: int) -> Rounds[CvaRisk | None]:
-        """None if time runs out."""
-        market, survival = self.market, np.append(0, self.terms.dates)
-        hazard = rate_curve(self.given.hazard_rate, market.clock, self.pointer + "/hazard_rate")
-        by_hazard = (1 - self.given.recovery) * np.diff(survival * np.exp(-hazard.at(survival)))
-        assets = [name for name in market.listed if name in built.factors]
-        currencies = needed_currencies(
-            market, built.factors & market.assets.keys(), built.factors & market.currencies.keys()
-        )
-        delta, rho, curve = dict[str, Estimate](), dict[str, Estimate](), defaultdict[str, list[Bucket]](list)
-        slope = partial(self._slope, figures.batches, level)
-        try:
-            for name in (*assets, *(pair for pair, currency in market.pairs.items() if currency in currencies)):
-                if spot := getattr(market.assets[name], "spot", 0.0):
-                    delta[name] = yield from slope("spot", name, 1.0, spot)
-            for name in currencies:
-                rho[name] = yield from slope("rate", name, 1.0, 1.0)
-                dated = pillars(market.currencies[name], "rate")
-                for each, shape in zip(dated, np.eye(len(dated)), strict=True):
-                    found = yield from slope("rate", name, shape, 1.0)
-                    curve[name].append(Bucket(**dict(found), time=market.clock.fraction(each.pillar or 0.0, "/market")))
-        except OutOfTime:
-            return None
-        return CvaRisk(delta=delta, rho=rho, curve=curve, hazard_rate=figures.adjustment(0, by_hazard))
-
-    def _slope(self, batches: int, level: int, kind: str, name: str, shape: Any, unit: float) -> Rounds[Estimate]:
-        """A central difference on the same paths. One of twice the width has four times its bias."""
-        cvas = []
-        for multiple in (1, -1, 2, -2):
-            moves: Moves = {(kind, name): np.multiply(shape, multiple * _BUMPS[kind]).tolist()}
-            built, figures = (yield from self._built(self.market.moved(moves), level)), Figures(self.terms)
-            if not (yield from self._sampled(built, figures, batches)):
-                raise OutOfTime
-            cvas.append([self.terms.losses @ each.exposure[0] for each in (figures.mean, figures.bias)])
-        up, down, far_up, far_down = np.array(cvas) / (2 * _BUMPS[kind] * unit)
-        (narrow, bias), (wide, _) = up - down, (far_up - far_down) / 2
-        return estimate(narrow, bias, (wide - narrow) / 3)
-
-    def _result(self, built: Built, figures: Figures, risk: CvaRisk | None) -> NettingSetResult:
-        mean, bias, cva = figures.mean, figures.bias, figures.adjustment(0, self.terms.losses)
-        own = self.settings.own_credit
-        gains = None if own is None else -_losses(own, self.terms.dates, self.market, "/exposure/own_credit")
-        left_out, new = self.left_out | built.left_out, [id for id in self.given.new_trades if id in built.ids]
-        has_all = not left_out and (risk is not None or not self.settings.sensitivities)
-        return NettingSetResult(
-            value=Estimate(value=float(mean.today) + 0.0, std_error=figures.today_error),
-            exposure=figures.exposure(),
-            cva=cva,
-            dva=None if gains is None else figures.adjustment(1, gains),
-            cva_by_trade=dict(zip(built.ids, map(estimate, mean.shares, bias.shares), strict=True)),
-            incremental_cva=dict(zip(new, map(estimate, mean.increments, bias.increments), strict=True)),
-            cva_risk=risk,
-            left_out=left_out,
-            paths=figures.paths,
-            converged=has_all and cva.std_error <= self._aim(figures),
-        )
-
-
-def _dates(settings: NettingSettings, market: Market) -> Array:
-    dates = market.clock.upcoming(settings.dates, "/exposure/dates")
-    if not 0 < len(dates) <= MAX_EXPOSURE_DATES:
-        raise invalid(
-            "/exposure/dates", f"There must be from 1 to {MAX_EXPOSURE_DATES:,} from today on, not {len(dates):,}"
-        )
-    return np.array(dates)
-
-
-def _losses(credit: Credit, dates: Array, market: Market, pointer: str) -> Array:
-    """By date: (1 - recovery) times the chance of default since the date before."""
-    hazard = rate_curve(credit.hazard_rate, market.clock, pointer + "/hazard_rate")
-    if hazard.speeds.min() < -1e-12:
-        raise invalid(pointer + "/hazard_rate", "The chance of survival cannot rise")
-    return np.asarray((1 - credit.recovery) * -np.diff(np.exp(-hazard.at(np.append(0, dates)))))
-
-
-def _parts(trades: list[Trade]) -> Iterator[list[Trade]]:
-    """Each is the work of one task."""
-    part, solves = list[Trade](), 0.0
-    for trade in trades:
-        part.append(trade)
-        if (
-            solves := solves + (1 / _SWAPS_PER_SOLVE if trade.contract.type in ("swap", "forward") else 1)
-        ) >= _TASK_SOLVES:
-            yield part
-            part, solves = [], 0.0
-    yield part
-
-
-def _solved(builder: Builder, trades: list[Trade], prices: list[Figure | None]) -> tuple[Sealed, dict[str, str]]:
-    found = builder.holdings(trades, prices)
-    faults = {trade.id: each for trade, each in zip(trades, found, strict=True) if isinstance(each, str)}
-    return Sealed([each for each in found if isinstance(each, Holding)]), faults
-
-
-@lru_cache(maxsize=_AT_ONCE)
-def _book(packed: Packed) -> Book:
-    holdings = [holding for part in packed.parts for holding in part.opened()]
-    return Book(packed.market, packed.terms, holdings, packed.new, packed.level)
-
-
-def _tallies(packed: Packed, seed: int, number: int) -> tuple[int, list[Tally]]:
-    book = _book(packed)
-    batch = Batch(seed, number, book.points)
-    return batch.paths, book.tallies(batch, both=not number % _CHECKED)
