@@ -1,4 +1,4 @@
-"""Backward induction on an even lattice in ln S, with the trigger's level midway between two nodes.
+"""Backward induction on a trinomial lattice in ln S.
 
 Each history of closes has a line of values. So has each call that has been announced and not yet paid: its line starts
 on the day of redemption, lets the holder convert, and on the day of notice is what calling costs the issuer.
@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from math import ceil, exp, expm1, inf, log, sqrt
+from math import exp, expm1, inf, sqrt
 
 import numpy as np
 
 from stopwise.arrays import Array, Value, flat
-from stopwise.contracts.barriers import compared_levels
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.provisions import HOLDER, ISSUER, Provision
-from stopwise.market.clock import SAME_TIME, distinct
-from stopwise.methods.grid.called.histories import count, histories
+from stopwise.market.clock import SAME_TIME
+from stopwise.methods.grid.called.histories import histories
+from stopwise.methods.grid.called.layout import TrinomialLayout
 from stopwise.models.diffusion import Diffusion
 from stopwise.models.equity import Equity
 from stopwise.problem.deal import Deal
@@ -25,65 +25,16 @@ from stopwise.problem.game import best_of
 from stopwise.problem.step import Move, Step
 from stopwise.problem.timeline import Instant, instants
 
-_DAY = 1 / 250
-_REACH = 4.5
-"""In deviations. The value is close to a line in S at both edges, and is continued as one."""
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The nodes and the steps, which a shifted market keeps. Each level halves the steps and the squared spacing."""
-
-    nodes: Array
-    times: list[float]
-    steps: list[int]
-    """From each time to the next."""
-
-    @staticmethod
-    def of(deal: Deal, level: int) -> "Layout":
-        model, counting, horizon = deal.model, deal.script.counting, deal.horizon
-        assert isinstance(model, Diffusion)
-        redeemed = [time for each in deal.script.provisions for time, _ in each.notices.values()]
-        times = distinct([*(each.time for each in instants(deal)), *redeemed, *model.breaks])
-        times = [time for time in times if time <= horizon + SAME_TIME]
-        step = min(
-            [_DAY, horizon / 16, *([np.median(np.diff(counting.closes))] if counting and counting.closes[1:] else [])]
-        )
-        step /= 2**level
-        # With a third of the squared spacing as its variance, a step has the normal law's fourth moment too.
-        spacing = sqrt(3 * step * model.log_moments(horizon)[1].item())
-        ends = np.array([model.envelope(time, _REACH) for time in np.linspace(0, horizon, 9)[1:].tolist()])
-        spot = log(model.start[0])
-        origin = min(map(log, trigger_levels(deal)), default=spot) + spacing / 2
-        first, last = (round((end - origin) / spacing) for end in (ends.min(initial=spot), ends.max(initial=spot)))
-        nodes = origin + spacing * np.arange(first - 3, last + 4)
-        steps = []
-        for start, end in pairwise(times):
-            busiest = np.max(model.coefficients(start, end, [nodes]).covariance[0][0])
-            # A margin keeps the middle weight above 0 in a shifted market too.
-            steps.append(ceil((end - start) * max(1 / step, 1.25 * busiest / spacing**2) - 1e-6) or 1)
-        return Layout(nodes, times, steps)
-
-    def work(self, deal: Deal) -> float:
-        """In values computed."""
-        counting = deal.script.counting
-        first, last = (counting.closes[0], counting.until) if counting and counting.closes else (0.0, 0.0)
-        counted = sum(steps for time, steps in zip(self.times, self.steps, strict=False) if first <= time < last)
-        return len(self.nodes) * (sum(self.steps) + counted * (count(counting.days, counting.of) if counting else 0))
-
-
-def trigger_levels(deal: Deal) -> set[float]:
-    counting = deal.script.counting
-    tests = [counting and counting.at_level, *(each.only_if for each in deal.script.provisions)]
-    return {level for test in tests if test for _, level in compared_levels(test.root, deal.model)}
+_SPOT_BUMP = 1e-4
+"""As a share of the spot: far inside one cell, where the interpolant is a polynomial."""
 
 
 @dataclass
-class Lattice:
+class TrinomialLattice:
     """One induction. With `upward`, histories are rounded in the issuer's favour, and otherwise in the holder's."""
 
     deal: Deal
-    layout: Layout
+    layout: TrinomialLayout
     upward: bool
 
     def __post_init__(self) -> None:
@@ -110,14 +61,12 @@ class Lattice:
                 self._advance(earlier, later, decides=earlier > 0)
         self._one_history(self.today.state[1:, 0, 0])
         spot, years = float(self.model.start[0]), times[1] / steps[0]
-        # The steps of these differences are far inside one cell, where the interpolant is a polynomial.
-        low, price, high = self._price(0.0, spot * np.array([1 - 1e-4, 1, 1 + 1e-4]))
+        low, price, high = self._price(0.0, spot * np.array([1 - _SPOT_BUMP, 1, 1 + _SPOT_BUMP]))
         self._advance(-years, 0.0, decides=False)
         theta = (price - self._price(-years, np.array([spot]))[0]) / years
-        paid = np.asarray(self.today.flows).item()
-        return np.array(
-            [price + paid, (high - low) / (2e-4 * spot), (high - 2 * price + low) / (1e-4 * spot) ** 2, theta]
-        )
+        delta = (high - low) / (2 * _SPOT_BUMP * spot)
+        gamma = (high - 2 * price + low) / (_SPOT_BUMP * spot) ** 2
+        return np.array([price + np.asarray(self.today.flows).item(), delta, gamma, theta])
 
     @cached_property
     def _instants(self) -> list[Instant]:
@@ -144,7 +93,7 @@ class Lattice:
         self.values, self.spare = self.spare, self.values
 
     def _weights(self, start: float, end: float) -> Array:
-        """Of the nodes below, here and above, discounted; and what a default pays. They keep the forward exact."""
+        """Those of the nodes below, here and above, which keep the forward exact; and what a default pays."""
         nodes, years, leaving = self.layout.nodes, end - start, self.script.exit
         weights, spacing = np.zeros((4, len(nodes))), nodes[1] - nodes[0]
         (drift,), ((variance,),), _ = self.model.coefficients(max(start, 0.0), max(start, 0.0) + (years or 1), [nodes])
@@ -186,16 +135,17 @@ class Lattice:
         dated = ((*due, each, notice) for each in self.script.provisions for notice, due in each.notices.items())
         return sorted(dated, key=lambda each: each[0])
 
+    def _is_redeemed_at(self, time: float) -> bool:
+        """Whether a call that has no line yet is paid at this time."""
+        return bool(self._redemptions) and self._redemptions[-1][0] >= time - SAME_TIME
+
     def _announce(self, time: float, scope: Scope) -> None:
         """Adds the lines of the calls that are paid now, and drops those whose notice is later."""
         kept = [place for place, (_, notice) in enumerate(self.announced) if notice <= max(time, 0.0) + SAME_TIME]
-        lines = [self.called[:, kept]]
-        if len(kept) == len(self.announced) and not (
-            self._redemptions and self._redemptions[-1][0] >= time - SAME_TIME
-        ):
+        if len(kept) == len(self.announced) and not self._is_redeemed_at(time):
             return
-        self.announced = [self.announced[place] for place in kept]
-        while self._redemptions and self._redemptions[-1][0] >= time - SAME_TIME:
+        lines, self.announced = [self.called[:, kept]], [self.announced[place] for place in kept]
+        while self._is_redeemed_at(time):
             _, amount, call, notice = self._redemptions.pop()
             lines.append(np.maximum(self._converted(scope), amount + 0 * self.spots[0]))
             self.announced.append((call, notice))

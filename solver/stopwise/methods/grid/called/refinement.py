@@ -8,7 +8,8 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.tree import observed
 from stopwise.market.shifts import Shift
-from stopwise.methods.grid.called.lattice import Lattice, Layout, trigger_levels
+from stopwise.methods.grid.called.lattice import TrinomialLattice
+from stopwise.methods.grid.called.layout import TrinomialLayout, trigger_levels
 from stopwise.methods.job import Job
 from stopwise.models.diffusion import Diffusion
 from stopwise.models.equity import Equity
@@ -20,6 +21,7 @@ from stopwise.spec.result import Greeks
 from stopwise.spec.theory import GridBound, Theory
 
 _FIRST_LEVELS = 3
+"""The error is read off the span of three levels, so none is known with fewer."""
 _MOST_WORK = 3e10
 """Values computed on one lattice: about half a minute."""
 _BUMP = 1e-4
@@ -71,17 +73,17 @@ def price(job: Job) -> Valuation | None:
 
 
 def _size(deal: Deal) -> tuple[int, int, float]:
-    """The first lattice's nodes, steps and work. It is a task, since a surface is calibrated on the way."""
-    layout = Layout.of(deal, 0)
+    """The first lattice's nodes, steps and work. Finding them is a task, since a surface is calibrated on the way."""
+    layout = TrinomialLayout.of(deal, 0)
     return len(layout.nodes), sum(layout.steps), layout.work(deal)
 
 
 def _solve(deal: Deal, shifts: tuple[Shift, ...], level: int, upward: bool) -> Array:
-    """The figures of `Lattice.solve`; or, given a shift each way, their central differences."""
-    layout = Layout.of(deal, level)
+    """The figures of `TrinomialLattice.solve`; or, given a shift each way, their central differences."""
+    layout = TrinomialLayout.of(deal, level)
     if not shifts:
-        return Lattice(deal, layout, upward).solve()
-    high, low = (Lattice(deal.shifted(shift), layout, upward).solve() for shift in shifts)
+        return TrinomialLattice(deal, layout, upward).solve()
+    high, low = (TrinomialLattice(deal.shifted(shift), layout, upward).solve() for shift in shifts)
     return (high - low) / (shifts[0].size - shifts[1].size)
 
 
