@@ -17,6 +17,7 @@ from scipy.special import exprel
 from stopwise.arrays import Array
 from stopwise.calibration.tasks import Tasks
 from stopwise.executor import OutOfTime
+from stopwise.market.durations import bond_duration
 from stopwise.market.european_swaptions import EuropeanSwaption
 from stopwise.market.swaption_calibration import Expiry, Map
 from stopwise.spec import Curve, invalid
@@ -76,7 +77,7 @@ class _Quotes:
         """To first order. `slopes` keeps those of each mean reversion."""
         years, values = self._flows
         for reversion in set(model.shape[:2]) - set(slopes):
-            slopes[reversion] = np.vecdot(values, years * exprel(-reversion * years))
+            slopes[reversion] = np.vecdot(values, bond_duration(reversion, years))
         both = np.transpose([slopes[each] for each in model.shape[:2]])
         variances = np.einsum("qi,qij,qj->q", both, model.covariances()[self.places], both)
         return np.sqrt(variances.clip(0) / model.times[self.places])
@@ -138,7 +139,7 @@ def _volatility(reversions: Array, quote: tuple[EuropeanSwaption, Array]) -> flo
     """Exactly: by Jamshidian's formula along the direction that moves the swap, and by quadrature across it."""
     swaption, covariance = quote
     variances, axes = np.linalg.eigh(covariance)
-    loadings = (swaption.years * exprel(-reversions[:, None] * swaption.years)).T @ axes * np.sqrt(variances.clip(0))
+    loadings = bond_duration(reversions[:, None], swaption.years).T @ axes * np.sqrt(variances.clip(0))
     if not (slopes := -swaption.struck(swaption.forward).values @ loadings).any():
         return 0.0
     cosine, sine = slopes / np.hypot(*slopes)

@@ -15,6 +15,7 @@ from scipy.special import exprel, ndtr
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
+from stopwise.market.durations import bond_duration
 from stopwise.market.roots import rising_root
 from stopwise.market.surface import black
 from stopwise.market.swaps import Legs, Swap
@@ -178,7 +179,7 @@ class EuropeanSwaption:
     def deviation(self, reversion: float) -> float | None:
         """The factor's deviation at which the model gives the quoted price. None if no deviation is large enough."""
         price = self.bachelier(self.volatility)
-        slope = abs(float(self.values @ (self.years * exprel(-reversion * self.years)))) / self.annuity
+        slope = abs(float(self.values @ bond_duration(reversion, self.years))) / self.annuity
         guess = self.volatility * sqrt(self.expiry) / max(slope, 1e-6)
         return rising_root(lambda deviation: self.price(reversion, deviation) - price, guess)
 

@@ -18,6 +18,7 @@ from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import Clock
 from stopwise.market.cubes import Reading, TradeCube
 from stopwise.market.curves import Accrual, rate_curve, volatility_steps
+from stopwise.market.durations import bond_duration
 from stopwise.market.lists import each
 from stopwise.market.request_times import listed
 from stopwise.market.shifts import RiskFactor, quotes_factor, risk_factors
@@ -125,7 +126,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
 
     def transition(self, start: float, end: float, horizon: float) -> Transition:
         years, variance = end - start, self.moments.covariance(start)
-        decay, duration = np.exp(-self.reversion * years), years * exprel(-self.reversion * years)
+        decay, duration = np.exp(-self.reversion * years), bond_duration(self.reversion, years)
         log_bond = float(-self.discounting.between(start, end) - duration @ variance @ duration / 2)
         root = square_root(self.moments.step_covariance(start, end))
         return ForwardStep(decay, decay * (variance @ duration), root, duration, log_bond)
@@ -222,7 +223,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
 
     def deferrals(self, times: Array, paid_at: Array, coordinates: Array) -> Array:
         years, origins = (paid_at - times)[:, None], self._since_today(self.moments.means(times)[0], times[:, None])
-        durations = years * exprel(-self.reversion * years)
+        durations = bond_duration(self.reversion, years)
         shift = origins + np.vecdot(self.moments.covariances(times), durations[:, None]) / 2
         exponents = -durations @ coordinates - np.vecdot(durations, shift)[:, None]
         return super().deferrals(times, paid_at, coordinates) * np.exp(exponents)
@@ -237,7 +238,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
 
     def _bond_terms(self, time: float, years: Array) -> tuple[Array, Array]:
         """B [factor, bond] and B·y B / 2 [bond], for bonds with so many years to run."""
-        durations = years * exprel(self.reversion[:, None] * -years)
+        durations = bond_duration(self.reversion[:, None], years)
         return durations, np.einsum("ib,ij,jb->b", durations, self.moments.covariance(time), durations) / 2
 
 

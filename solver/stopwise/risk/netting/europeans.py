@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import exprel, ndtr
+from scipy.special import ndtr
 
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
+from stopwise.market.durations import bond_duration
 from stopwise.risk.netting.joint import Joint, Paths, places
 
 
@@ -38,7 +39,7 @@ class European:
             """Of the short rate's integral to the expiry, on what each step adds."""
             loadings = np.zeros_like(spot)
             if model := joint.random.get(currency):
-                loadings[:, joint.rows[currency]] = left * exprel(-model.reversion * left)
+                loadings[:, joint.rows[currency]] = bond_duration(model.reversion, left)
                 loadings[:, joint.factors + joint.rows[currency]] = 1
             return loadings
 
@@ -79,8 +80,7 @@ class European:
         """The bond to the expiry, over its forward price."""
         if not (model := paths.joint.random.get(currency)):
             return np.ones((len(times), 1))
-        left = self.expiry - times[:, None]
-        durations = left * exprel(-model.reversion * left)
+        durations = bond_duration(model.reversion, self.expiry - times[:, None])
         convexity = np.einsum("tf,tfg,tg->t", durations, model.moments.covariances(times), durations) / 2
         return np.asarray(
             np.exp(-np.einsum("tf,ftp->tp", durations, paths.rates(currency, times)) - convexity[:, None])

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy.special import exprel
 
 from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
+from stopwise.market.durations import bond_duration
 from stopwise.market.swaps import Swap
 from stopwise.models.hull_white import HullWhite
 from stopwise.risk.netting.joint import Paths
@@ -63,7 +63,7 @@ class Bonds:
     def __init__(self, rates: HullWhite, times: Array, longest: float) -> None:
         self.rates, self.times, self._slowest = rates, times, float(rates.reversion.min())
         self.covariances = rates.moments.covariances(times)
-        self._span = self._duration(np.array(max(longest, SAME_TIME)))
+        self._span = bond_duration(self._slowest, max(longest, SAME_TIME))
         between = np.linspace(0, longest, 200)
         for count in (1,) if rates.moments.vanishes else _NODES:
             nodes = chebyshev.chebpts1(count)
@@ -73,15 +73,13 @@ class Bonds:
                 return
         raise invalid("/market/currencies", "The rates are too volatile, over so long a life, for bonds to be valued")
 
-    def _duration(self, years: Array) -> Array:
-        return np.asarray(years * exprel(-self._slowest * years))
-
     def _years(self, durations: Array) -> Array:
+        """The inverse of the slowest factor's B."""
         return np.asarray(-np.log1p(-self._slowest * durations) / self._slowest if self._slowest > 1e-9 else durations)
 
     def durations(self, years: Array) -> Array:
         """B, as [bond, factor]."""
-        return np.asarray(years[:, None] * exprel(-self.rates.reversion * years[:, None]))
+        return bond_duration(self.rates.reversion, years[:, None])
 
     def _error(self, years: Array) -> float:
         deviations = _REACH * np.sqrt(self.covariances.diagonal(0, 1, 2).max(0))
@@ -91,7 +89,7 @@ class Bonds:
 
     def weights(self, years: Array) -> Array:
         """[..., node]: Lagrange's, for bonds with so many years to run."""
-        points = 2 * self._duration(years) / self._span - 1
+        points = 2 * bond_duration(self._slowest, years) / self._span - 1
         return np.asarray(chebyshev.chebvander(points, len(self._inverse) - 1) @ self._inverse)
 
     def at_nodes(self, factors: Array) -> Array:

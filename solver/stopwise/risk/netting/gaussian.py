@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import exprel
 
 from stopwise.arrays import Array
+from stopwise.market.durations import bond_duration
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 MOST_DECAY = 2.0
@@ -43,8 +43,8 @@ class Gaussian:
         """What each step adds: its mean [step, row] for a drift of 1 in W, and its covariance [step, row, row]."""
         years = np.diff(self.times)[:, None, None]
         left, weights = years * (1 + _NODES[:, None]) / 2, years * _WEIGHTS[:, None] / 2
-        factors, speeds = self._factors, -self.reversions * left
-        responses = np.concatenate([np.exp(speeds), (left * exprel(speeds))[..., self.integrated]], axis=2)
+        factors, durations = self._factors, bond_duration(self.reversions[self.integrated], left)
+        responses = np.concatenate([np.exp(-self.reversions * left), durations], axis=2)
         responses *= self.volatilities[:, None, factors]
         covariance = (weights * responses).mT @ responses * self.correlation[np.ix_(factors, factors)]
         return (weights * responses).sum(1), covariance
@@ -78,7 +78,7 @@ class Gaussian:
         years, factors = np.diff(self.times)[:, None], np.arange(len(self.reversions))
         carries = np.tile(np.eye(self.rows, dtype=np.float32), (len(years), 1, 1))
         carries[:, factors, factors] = np.exp(-self.reversions * years)
-        durations = years * exprel(-self.reversions[self.integrated] * years)
+        durations = bond_duration(self.reversions[self.integrated], years)
         carries[:, np.arange(len(factors), self.rows), self.integrated] = durations
         return carries
 

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import exprel
 
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import distinct
 from stopwise.market.curves import Accrual
+from stopwise.market.durations import bond_duration
 from stopwise.market.shifts import RiskFactor
 from stopwise.models.capabilities import Correlated, Dividends, Sampled
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
@@ -120,9 +120,7 @@ class Hybrid(Diffusion, Sampled, Dividends):
         with_own = covariance[np.ix_(rows, driven)] @ np.linalg.pinv(mixing[: len(driven)]).T / np.sqrt(end - start)
         root = np.hstack([with_own, square_root(covariance[np.ix_(rows, rows)] - with_own @ with_own.T)])
         years = end - start
-        carry = np.vstack(
-            [np.diag(np.exp(-self._reversions * years)), np.diag(years * exprel(-self._reversions * years))]
-        )
+        carry = np.vstack([np.diag(np.exp(-self._reversions * years)), np.diag(bond_duration(self._reversions, years))])
         factors, integrals = self._means(np.array([start, end]))
         mean = drift + np.append(factors[1], integrals[1] - integrals[0]) - carry @ factors[0]
         own = self.own.transition(start, end, horizon)
