@@ -15,6 +15,7 @@ from stopwise.spec.surfaces import MAX_EXPIRIES, MAX_STRIKES
 MAX_QUOTES = 4 * MAX_STRIKES
 """At one expiry: a call and a put at each strike, from two listings."""
 _MOST_DECIMALS = 8
+"""Prices with more decimals than this are taken to be rounded to this many."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ class Expiry:
     @property
     def half_spreads(self) -> Array:
         return np.maximum((self.asks - self.bids) / 2, self.tolerances)
+
+    @property
+    def has_bid(self) -> Array:
+        """Whether each bid is above the payoff, so that a price could fall below the bid."""
+        return self.bids > self.payoffs
+
+    def intrinsic(self, forward: float) -> Array:
+        """What each would pay at the expiry, with the spot at this forward."""
+        return np.maximum(self.signs * (forward - self.strikes), 0)
 
     def select(self, which: Array) -> "Expiry":
         return replace(self, **{field.name: getattr(self, field.name)[which] for field in fields(self)[1:]})

@@ -1,7 +1,7 @@
 """An expiry's forward, from its calls and puts.
 
 European options have parity: C - P = discount x (F - K). American ones have it once each is rid of its premium for
-early exercise. That depends on the forward and the volatility, so Newton's method finds all of them together.
+early exercise. A premium depends on the forward and the volatility, so Newton's method finds all of them together.
 """
 
 from dataclasses import dataclass, replace
@@ -21,10 +21,13 @@ MOST_YIELD = 5.0
 PREMIUM_RISK = 0.15
 """Premiums for early exercise differ by about this share between models that agree on all European prices."""
 _MOST_PAIRS, _MOST_ITERATIONS = 32, 12
+"""At one expiry. Each of Newton's iterations prices every pair's American call and put twice."""
 _YIELD_BUMP = 1e-3
+"""For the premiums' slope in the forward."""
 _LEAST_SLOPE = 0.05
 """Of C - P in the forward, against a European pair's. An option that is exercised at once says nothing of it."""
 _VOLATILITIES = 0.005, 5.0
+"""The least and the most at which a premium is priced."""
 
 
 @dataclass(frozen=True)

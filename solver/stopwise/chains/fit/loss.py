@@ -17,6 +17,7 @@ from stopwise.arrays import Array
 CONVERGED = 0.02
 """A gain too small to pursue: that of one quote's pull, over a fifth of its half-spread."""
 _MOST_ITERATIONS = 20
+"""Of reweighted least squares, within one step."""
 _SHARES = 2.0 ** np.arange(2, -9, -1)
 """Of a step, to choose among."""
 

@@ -1,4 +1,4 @@
-"""Fits the local volatility from one expiry to the next, within that one's bids and asks.
+"""Fits the local volatility from one expiry to the next, within the later one's bids and asks.
 
 The unknown is the local volatility itself, as in `surface_calibration`, so whatever is found is free of arbitrage. The
 cost is the quotes' `Loss` and the roughness of ln σ. The asks of later expiries are walls too, so that this period
@@ -7,6 +7,7 @@ leaves them room.
 An American price also depends on when in the period the variance comes. A tilt moves it between the two halves.
 """
 
+from collections.abc import Iterator
 from copy import copy
 from math import exp, log, sqrt
 
@@ -25,6 +26,7 @@ from stopwise.market.surface_dupire import ForwardEquation
 HELD = 1e-9
 """The standard error of an unknown that stays where it is."""
 USUAL_VOLATILITY = 0.3
+"""A first guess, where neither a quote nor an earlier expiry gives one."""
 _SCALE, _TILTS = -3, slice(-2, None)
 """The unknowns are ln σ at the knots, then the log of the forward's scale, and the tilt's level and slope."""
 _LEVEL_ERROR, _TILT_ERROR = 3.0, 0.7
@@ -40,7 +42,9 @@ _DEFERENCE = 0.01
 _MARGINS = 0.3, 0.1, 0.03
 """In half-spreads. The next is tried while a quote is missed by less than one."""
 _MOST_ITERATIONS, _MOST_PREMIUMS, _LONGEST_STEP = 30, 4, 1.0
+"""Steps of Gauss and Newton's method; times that the premiums are found again; and any unknown's move in a step."""
 _BUMPS = np.array([1e-7, 0.1, 0.1])
+"""For the derivatives by the last three unknowns."""
 
 
 class PeriodFit:
@@ -96,10 +100,9 @@ class PeriodFit:
         return int(np.count_nonzero((outside > 0) & (outside < reach)))
 
     def periods(self) -> tuple[Period, ...]:
-        """One, or its two halves. Their smiles are the model's own."""
-        found, curve, start, u = list[Period](), self.curve, self.start, self.opening
-        for end, values in self._halves(self.values):
-            u, start = self._advanced(u, values, end - start), end
+        """The period, or its two halves. Their smiles are the model's own."""
+        found, curve = list[Period](), self.curve
+        for end, values, u in self._advanced(self.values):
             smile = smile_of(self.equation, u, curve, end, self.splines.knots, self.smile)
             errors = np.zeros(len(smile.strikes))
             found.append(Period(smile, self.splines.through(values), errors == 0, errors, u))
@@ -124,7 +127,7 @@ class PeriodFit:
         self.widths, self.walls, self.margin = self.expiry.half_spreads, 0.0, 1.0
         self._settle()
         # Where most quotes are missed, their spreads are less than their noise, which the fit should not follow.
-        misses, bid = np.abs(self.prices - self.expiry.mids), self.expiry.bids > self.expiry.payoffs
+        misses, bid = np.abs(self.prices - self.expiry.mids), self.expiry.has_bid
         if bid.any() and np.median((misses / self.widths)[bid]) > 1:
             self.widths = np.maximum(self.widths, 3 * np.median(misses[bid]))
             self._settle()
@@ -141,7 +144,7 @@ class PeriodFit:
                 break
 
     def blocked(self) -> int:
-        """How many later quotes this leaves no way to meet: a call and a put for each ask that it is above."""
+        """How many later quotes this fit leaves no way to meet: a call and a put for each ask that it is above."""
         return 2 * int(np.count_nonzero(self._gaps() < 0))
 
     def deferring(self) -> "PeriodFit":
@@ -158,7 +161,7 @@ class PeriodFit:
             self._settle()
 
     def _gaps(self) -> Array:
-        """Roughly, how many half-spreads below each later ask this stays."""
+        """Roughly, how many half-spreads below each later ask this fit stays."""
         later = self.later
         return (later.asks - np.interp(later.log_strikes, self.equation.nodes, self.u)) / later.half_spreads
 
@@ -200,7 +203,7 @@ class PeriodFit:
 
     def _loss(self) -> Loss:
         """For the expiry's own quotes, and then the ceilings. A mid says less where its premium is in doubt."""
-        bid, none = self.expiry.bids > self.expiry.payoffs, np.zeros(len(self.ceilings.asks))
+        bid, none = self.expiry.has_bid, np.zeros(len(self.ceilings.asks))
         pulls = bid * self.trust / (1 + (PREMIUM_RISK * self.premiums / self.widths) ** 2)
         walls = self.walls * np.append(self.trust, none + _LATER)
         return Loss(np.append(pulls, none), walls, np.append(bid, none > 0), self.margin)
@@ -212,7 +215,7 @@ class PeriodFit:
         return np.append(own, 1 + (self.equation.read(self.u, later.log_strikes) - later.asks) / later.half_spreads)
 
     def _jacobian(self) -> Array:
-        """Under a tilt it is that of the period as a whole, which has nearly the same European prices."""
+        """Under a tilt, the slopes in ln σ are the untilted period's, whose European prices are nearly the same."""
         scale, later, count = exp(self.values[_SCALE]), self.ceilings, len(self.widths)
         levels = levels_of(self.expiry, self.cash, scale)
         reader = self.equation.reader(np.append(np.log(levels), later.log_strikes))[0]
@@ -236,13 +239,16 @@ class PeriodFit:
         return self.discount * european(self.equation, u, self.expiry, self.cash, exp(values[_SCALE]))
 
     def _closing(self, values: Array) -> Array:
-        u, start = self.opening, self.start
-        for end, half in self._halves(values):
-            u, start = self._advanced(u, half, end - start), end
+        """u at the expiry."""
+        *_, (_, _, u) = self._advanced(values)
         return u
 
-    def _advanced(self, u: Array, values: Array, years: float) -> Array:
-        return self.equation.advance(u, np.exp(bounded(self.basis @ values)), years)[0]
+    def _advanced(self, values: Array) -> Iterator[tuple[float, Array, Array]]:
+        """Each of the `_halves`, with u at its end."""
+        u, start = self.opening, self.start
+        for end, half in self._halves(values):
+            u, start = self.equation.advance(u, np.exp(bounded(self.basis @ half)), end - start)[0], end
+            yield end, half, u
 
     def _halves(self, values: Array) -> list[tuple[float, Array]]:
         """The end of each, and ln σ at its knots. Without a tilt the period is whole."""
@@ -265,7 +271,7 @@ class PeriodFit:
         if not self.american:
             return
         expiry, prices = self.expiry, self._american()
-        floors = self.discount * np.maximum(expiry.signs * (self.forward - expiry.strikes), 0)
+        floors = self.discount * expiry.intrinsic(self.forward)
         # Towards the exercise boundary the time value vanishes as the distance squared, and vega as the distance.
         shares = (prices - expiry.payoffs) / np.maximum(self.european - floors, expiry.tolerances)
         self.premiums, self.gains = prices - self.european, np.sqrt(np.where(expiry.payoffs > 0, shares.clip(0, 1), 1))

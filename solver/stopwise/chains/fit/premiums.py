@@ -18,6 +18,7 @@ from stopwise.market.forward import Forward
 from stopwise.market.splines import Spline
 
 _HALF_NODES, _STEPS = 60, 16
+"""Of the usual grid: the nodes on each side of the forward, and the steps before any for changes of the inputs."""
 _GAMMA = 1 - sqrt(0.5)
 """Of Alexander's (1977) two-stage Runge-Kutta scheme, which is of second order, and damps a payoff's kink."""
 

@@ -16,12 +16,13 @@ from stopwise.market.surface_dupire import ForwardEquation
 _MOST_STRIKES = 20
 """With the knots in its wings, a smile then has fewer than a request's calibration gives a knot each."""
 _VOLATILITIES = 0.005, 9.0
+"""The least and the most that a smile is given, so that a request's surface takes it."""
 _LEAST_VEGA = 2e-5
 """Per unit of deviation and of the forward. Further out, a price is too small to give its volatility."""
 
 
 class Ceilings(NamedTuple):
-    """The asks of options that are out of the money, as values of u. It can only rise with time."""
+    """The asks of options that are out of the money, as values of u, which can only rise with time."""
 
     years: Array
     log_strikes: Array
@@ -34,7 +35,7 @@ class Ceilings(NamedTuple):
         for expiry in expiries:
             cash, scale = curve.parts(expiry.years)
             some = expiry.select((expiry.signs * (expiry.strikes - cash - scale) > 0) & (expiry.strikes > cash))
-            levels = (some.strikes - cash) / scale
+            levels = levels_of(some, cash, scale)
             units = exp(-curve.rate(some.years)) * scale * np.sqrt(levels)
             columns.append([0 * levels + some.years, np.log(levels), some.asks / units, some.half_spreads / units])
         return Ceilings(*np.concatenate(columns, axis=1))
@@ -52,13 +53,13 @@ def european(equation: ForwardEquation, u: Array, expiry: Expiry, cash: float, s
     """The prices without early exercise, and undiscounted."""
     levels = levels_of(expiry, cash, scale)
     time_values = scale * np.sqrt(levels) * equation.read(u, np.log(levels))
-    return np.asarray(time_values + np.maximum(expiry.signs * (cash + scale - expiry.strikes), 0))
+    return np.asarray(time_values + expiry.intrinsic(cash + scale))
 
 
 def rough_smile(curve: Forward, expiry: Expiry, otherwise: float) -> Smile:
     """Black's volatilities of the mids, at strikes that suit knots. With no telling quote, flat at `otherwise`."""
     (cash, scale), discount = curve.parts(expiry.years), exp(-curve.rate(expiry.years))
-    floors = discount * np.maximum(expiry.signs * (cash + scale - expiry.strikes), 0)
+    floors = discount * expiry.intrinsic(cash + scale)
     telling = (expiry.bids > np.maximum(floors, expiry.payoffs)) & (expiry.strikes > cash)
     if len(np.unique(expiry.signs[floors == 0])) == 2:  # both wings are quoted without premiums for early exercise
         telling &= floors == 0

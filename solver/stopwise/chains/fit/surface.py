@@ -24,8 +24,9 @@ from stopwise.spec.surfaces import MAX_EXPIRIES
 _YIELD_ERROR = 0.02
 """The standard error of the request's own yield, in a chain that has no pairs."""
 _FREE_FORWARD, _FREE_YIELD = 0.02, 0.2
-"""Those of a forward that is set free, as a share of it, and per year: wide enough for a stale spot, or a squeeze."""
+"""A freed forward's standard error, as a share and as a share per year: enough for a stale spot, or a squeeze."""
 _DIGITS = 10
+"""Significant ones, of the strikes and volatilities in the fitted model."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def _local_surface(model: spec.LocalVolatility) -> LocalSurface:
 
 
 def calibrated(model: spec.LocalVolatility) -> tuple[spec.LocalVolatility, tuple[Period, ...]]:
-    """As a request will calibrate it. A fit that touches arbitrage may be hard to find again, and then gets `fit`."""
+    """The model as a request calibrates it. One that touches arbitrage may be hard to find again, and gets `fit`."""
     surface = _local_surface(model)
     if not calibrate(surface.smiles, False)[-1].met:
         model = model.model_copy(update={"volatility": surface.given.model_copy(update={"fit": True})})
