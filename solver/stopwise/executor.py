@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import takewhile
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from stopwise import compiling
 
+Item = TypeVar("Item")
 Task = Callable[[], Any]
 """A picklable pure function of no arguments, usually well under half a second long. It is safe to run twice."""
 
@@ -38,6 +39,11 @@ class InProcess:
 
     def extended(self, deadline: float) -> float:
         return deadline + compiling.seconds() - self._compiled_before
+
+
+def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    """The items in order, `size` to a task. The last task may have fewer."""
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def run(task: Task) -> Any:

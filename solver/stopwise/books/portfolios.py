@@ -10,8 +10,8 @@ from stopwise.books.options import BookOptions, CheckCount
 from stopwise.books.rows import Row, locate
 from stopwise.books.scenarios import MOVES, read_scenarios
 from stopwise.books.tables import File
-from stopwise.spec import FieldError, InvalidRequest, invalid, parse
-from stopwise.spec.errors import MAX_ERRORS
+from stopwise.spec import InvalidRequest, invalid, parse
+from stopwise.spec.errors import MAX_ERRORS, under
 from stopwise.spec.frames import RowIndex, split_tables
 from stopwise.spec.portfolios import MAX_TRADES, PortfolioRequest, Trade, UnreadTrade
 from stopwise.spec.reading import FileOptions, pairs
@@ -48,7 +48,7 @@ def _within(pointer: str, read: Callable[[], Any]) -> Any:
     try:
         return read()
     except InvalidRequest as error:
-        raise InvalidRequest(FieldError(pointer=pointer + e.pointer, detail=e.detail) for e in error.errors) from None
+        raise InvalidRequest(under(pointer, error.errors)) from None
 
 
 def _trades(data: File, options: BookOptions, on_count: CheckCount) -> Iterator[Trade | UnreadTrade]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from stopwise.executor import Executor, OutOfTime
+from stopwise.executor import Executor, OutOfTime, batched
 
 Done = TypeVar("Done")
 
@@ -21,7 +21,7 @@ class Tasks:
 
     def map(self, function: Callable[[Any], Done], items: Sequence[Any], at_once: int = 1) -> list[Done]:
         """The function of each item, with so many items in a task."""
-        tasks = [partial(_each, function, items[start : start + at_once]) for start in range(0, len(items), at_once)]
+        tasks = [partial(_each, function, some) for some in batched(items, at_once)]
         return [result for results in self._all(tasks) for result in results]
 
     def _all(self, tasks: Sequence[Callable[[], Done]]) -> list[Done]:

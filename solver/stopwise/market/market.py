@@ -12,6 +12,7 @@ from stopwise.market.clock import Clock
 from stopwise.market.rolling import rolled
 from stopwise.market.scenarios import Moves, moved_asset, moved_currency, moves_of
 from stopwise.spec import BlackScholes, HullWhite, LocalVolatility, Quanto, invalid
+from stopwise.spec.errors import pointer_to
 from stopwise.spec.markets import BlackScholesAsset, Currency, Scenario
 from stopwise.spec.models import ModelSpec
 from stopwise.spec.portfolios import PortfolioRequest, Trade
@@ -102,7 +103,7 @@ class Market:
         return currency
 
     def part(self, on: Sequence[str], currency: str) -> "Market":
-        """No more of it than a trade on these assets reads, to send to a worker."""
+        """No more of the market than a trade on these assets reads, to send to a worker."""
         listed = {name: self.listed[name] for name in on if name in self.listed}
         names = {self.currency, currency, *(each.currency for each in listed.values()), *map(self.pairs.get, on)}
         currencies = {name: each for name, each in self.currencies.items() if name in names}
@@ -160,9 +161,8 @@ class Market:
 
     def pointer(self, name: str) -> str:
         """To where the request gives an asset, a currency or a pair."""
-        key = self.pairs.get(name, name).replace("~", "~0").replace("/", "~1")
         where = "assets" if name in self.listed else "currencies"
-        return f"/market/{where}/{key}" + "/fx" * (name in self.pairs)
+        return pointer_to("market", where, self.pairs.get(name, name)) + "/fx" * (name in self.pairs)
 
     def located(self, text: str, on: Sequence[str], currency: str) -> str:
         """Text that starts with a pointer into `inputs`, with one into the request's market instead."""

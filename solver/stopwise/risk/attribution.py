@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.executor import Executor
+from stopwise.executor import Executor, batched
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.market import Market
 from stopwise.market.request_times import time_fields
@@ -34,6 +34,7 @@ _VOLATILITIES = {"volatility", "swaptions", "mean_reversion", "correlation", "re
 _VOLATILITIES |= {"v0", "kappa", "theta", "vol_of_vol", "rho", "jump_intensity", "jump_mean", "jump_volatility"}
 _RATES = {"rate", "forward_rate"}
 _TRADES_IN_A_TASK = 256
+"""Whose terms one task strikes and retimes. No trade is priced in such a task."""
 
 Prices = Callable[[PortfolioRequest], Mapping[int, Outcome]]
 """One unit of each trade of a request, by its place."""
@@ -76,8 +77,7 @@ class Steps:
 
     def splits(self, trades: Sequence[Trade], units: Sequence[Unit], prices: Prices, executor: Executor) -> list[Split]:
         """For trades that have these prices today. A step that moves none of a trade's inputs does not price it."""
-        parts = [trades[first : first + _TRADES_IN_A_TASK] for first in range(0, len(trades), _TRADES_IN_A_TASK)]
-        tasks = [partial(_terms, part, self._today, self._years) for part in parts]
+        tasks = [partial(_terms, part, self._today, self._years) for part in batched(trades, _TRADES_IN_A_TASK)]
         terms = [each for found in executor.map(tasks, inf) for each in found]
         paths: list[list[Outcome]] = [[unit] for unit in units]
         for step in reversed(range(len(self._requests))):

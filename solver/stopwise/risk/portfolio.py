@@ -12,7 +12,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.books.portfolios import portfolio_request
-from stopwise.executor import Executor, InProcess
+from stopwise.executor import Executor, InProcess, batched
 from stopwise.market.market import Market
 from stopwise.methods.protocol import Size
 from stopwise.outputs.exposure import OVERTIME
@@ -69,7 +69,7 @@ def price_portfolio(
     request, index = portfolio_request(request)
     run, trades = _Run(request, executor, on_progress, admit, began), list[TradeResult]()
     at_once = max(min(_TRADES_AT_ONCE, _PROFITS_AT_ONCE // max(len(request.scenarios), 1)), 1)
-    for places in _batched(range(len(request.trades)), at_once):
+    for places in batched(range(len(request.trades)), at_once):
         outcomes = run.outcomes(places)
         splits = run.splits(outcomes)
         (on_trades or trades.extend)([run.added(place, outcomes.pop(place), splits.get(place)) for place in places])
@@ -139,7 +139,7 @@ class _Run:
             (underlying, some)
             for (on, currency), works in by_underlying.items()
             for underlying in [Underlying.of(self.market, on, currency, self.moves, self.ids)]
-            for some in _batched(works, _TRADES_IN_A_TASK)
+            for some in batched(works, _TRADES_IN_A_TASK)
         ]
         while waiting:
             self._report(places[0] + len(outcomes))
@@ -149,7 +149,7 @@ class _Run:
                 outcomes |= found
                 left = [work.handed_out(self.executor) for work in left]
                 # As many as this task finished make a task of the right length, and more tasks spread better.
-                waiting += [(underlying, some) for some in _batched(left, max(len(found), 1))]
+                waiting += [(underlying, some) for some in batched(left, max(len(found), 1))]
         self._report(places[0] + len(outcomes))
         return outcomes
 
@@ -286,10 +286,6 @@ class _Run:
         if self.on_progress:
             seconds = time.monotonic() - self.began
             self.on_progress(Progress(stage="trades", done=done, total=len(self.request.trades), seconds=seconds))
-
-
-def _batched(items: Any, size: int) -> list[Any]:
-    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _name(label: str | float) -> str:

@@ -1,7 +1,7 @@
 """The task of a portfolio: some positions on one underlying, each with its value, its risk and its scenarios."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from stopwise.spec.problems import Problem, problem
 _TASK_SECONDS = 0.25
 """A task starts no solve after this long."""
 _MISSED = "The Greeks' tolerance was not met"
-"""How a result's warning of that starts."""
+"""The start of the warning that a method gives when its Greeks miss their tolerance."""
 _FOR_OTHER_TRADES = "These Greeks do not apply", "/model/forward_rate has no effect"
 """Warnings of unread inputs, which a portfolio gives for all its trades at once."""
 
@@ -48,20 +48,20 @@ class Unit:
     changes: Changes | None = None
     risk: Sensitivities | None = None
     lacking: list[str] = field(default_factory=list)
-    """The names of the sensitivities that apply to it and were not found."""
+    """The names of the sensitivities that apply to the trade and were not found."""
 
 
 Outcome = Unit | list[FieldError] | Problem
 """The errors' pointers are those of the trade's own request."""
 
 
-def advance(underlying: Underlying, settings: Settings, works: list[Work]) -> tuple[dict[int, Outcome], list[Work]]:
-    """The outcomes by the trades' places, and the work that is left. Nothing but speed depends on where it stops."""
+def advance(underlying: Underlying, settings: Settings, works: Sequence[Work]) -> tuple[dict[int, Outcome], list[Work]]:
+    """The outcomes by the trades' places, and the work that is left. Nothing but speed depends on where a task ends."""
     underlying = replace(underlying)  # a copy, so that what its trades share is let go with the task
     until, outcomes = time.monotonic() + _TASK_SECONDS, dict[int, Outcome]()
     for count, given in enumerate(works):
         if count and time.monotonic() > until:
-            return outcomes, works[count:]
+            return outcomes, [*works[count:]]
         work = given.continued()
         try:
             with numerical_failures():
