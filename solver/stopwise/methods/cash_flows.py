@@ -35,7 +35,7 @@ from stopwise.spec.result import CashFlow
 _GROUPS = 32
 """Of paths. Their means give the standard errors."""
 _MOST_PATHS, _MOST_MOVES = 1 << 17, 1 << 22
-"""The second counts each factor of each path on each step: about half a second's work."""
+"""A move is one factor of one path on one step. So many moves are about half a second's work."""
 _SHOWN, _STEPS = 16, (32, 128)
 """Where things happen between dates: the dates to report on, and the steps of the two runs. The bias of stopping only
 on steps goes as the root of their length, so with four times as many it equals the change between the runs."""
@@ -47,9 +47,9 @@ Sums = dict[float, Array]
 def with_cash_flows(job: Job, method: str, valuation: Valuation) -> Valuation:
     deal = job.deal
     finest = len(valuation.theory.grid.values) - 1 if valuation.theory.grid else 3
-    exact = len(deal.decisions) + (deal.decisions[-1:] < [deal.horizon]) <= 1 and not (
-        _is_continuous(deal) or deal.model.longest_step
-    )
+    # A decision needs a value function only if something comes after it.
+    needs_values = len(deal.decisions) + (deal.decisions[-1:] < [deal.horizon]) > 1
+    exact = not (needs_values or _is_continuous(deal) or deal.model.longest_step)
     tasks = [partial(_run, deal, method == "regression", finest, fine) for fine in (True, False)[: 2 - exact]]
     if len(runs := job.run("outputs", tasks, OVERTIME)) < len(tasks):
         return valuation
@@ -57,7 +57,7 @@ def with_cash_flows(job: Job, method: str, valuation: Valuation) -> Valuation:
 
 
 def _is_continuous(deal: Deal) -> bool:
-    """Whether it can end between its dates."""
+    """Whether the contract can end between its dates."""
     return bool(deal.windows or deal.script.barriers or deal.script.exit)
 
 
@@ -210,7 +210,7 @@ class _Paths:
                 yield paid_at, (best == number) * amount * lag
 
     def _across(self, instant: Instant, state: Array) -> Move:
-        return replace(self.step, legs=(Leg(None, 0.0, instant),)).advance(state, (), strict=False)
+        return Step.at(self.model, self.step.sign, instant).advance(state, (), strict=False)
 
     def _scope(self, instant: Instant, state: Array) -> Scope:
         factors = self.model.factors

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,10 +34,11 @@ from stopwise.spec.problems import Problem, input_problem
 from stopwise.version import __version__
 
 _TRADES_AT_ONCE, _PROFITS_AT_ONCE = 4096, 1 << 20
-"""No more trades than this, nor trades x scenarios, are under way together. That bounds the memory."""
+"""No more trades than this, nor trades x scenarios, are under way together, which bounds the memory."""
 _TRADES_IN_A_TASK = 64
+"""At first. A task that runs long stops, and hands the rest back."""
 _LONGEST_SOLVE = 2.0
-"""In seconds, within one task of an executor that others may share."""
+"""In seconds. On an executor that others may share, a longer solve is handed out in tasks of its own."""
 _LARGEST = 1e300
 """A position beyond this could take a total out of floating point."""
 
@@ -142,7 +143,7 @@ class _Run:
             for some in batched(works, _TRADES_IN_A_TASK)
         ]
         while waiting:
-            self._report(places[0] + len(outcomes))
+            self._report("trades", places[0] + len(outcomes))
             tasks = [partial(advance, underlying, self.settings, works) for underlying, works in waiting]
             stopped, waiting = zip(waiting, self.executor.map(tasks, inf), strict=True), []
             for (underlying, _), (found, left) in stopped:
@@ -150,7 +151,7 @@ class _Run:
                 left = [work.handed_out(self.executor) for work in left]
                 # As many as this task finished make a task of the right length, and more tasks spread better.
                 waiting += [(underlying, some) for some in batched(left, max(len(found), 1))]
-        self._report(places[0] + len(outcomes))
+        self._report("trades", places[0] + len(outcomes))
         return outcomes
 
     def splits(self, outcomes: dict[int, Outcome]) -> dict[int, Split]:
@@ -173,7 +174,8 @@ class _Run:
         totals = [self.total, *([] if label is None else [self.groups[_name(group)]])]
         if isinstance(outcome, Unit):
             assert isinstance(trade, Trade)
-            self.prices |= {trade.id: outcome.price} if trade.netting_set else {}
+            if trade.netting_set:
+                self.prices[trade.id] = outcome.price
             if result := self._position(place, trade, outcome, totals):
                 return self._with_split(place, trade, result, split, totals) if split else result
             outcome = [FieldError(pointer="/quantity", detail="This position's figures leave floating point")]
@@ -192,9 +194,8 @@ class _Run:
         if not self.request.exposure:
             return {}
         deadline = time.monotonic() + OVERTIME * self.request.solver.max_seconds
-        found = netting_sets(
-            self.request, self.market, self.prices, self.failed, self.executor, deadline, self._report_sets
-        )
+        report = partial(self._report, "exposure")
+        found = netting_sets(self.request, self.market, self.prices, self.failed, self.executor, deadline, report)
         for name in self.request.netting_sets:
             if name not in found:
                 self.of_sets.append(f"Netting set {name} has no figures: max_seconds ran out.")
@@ -203,11 +204,6 @@ class _Run:
             elif not found[name].converged:
                 self.of_sets.append(f"Netting set {name} missed its tolerance, or ran out of time for its `cva_risk`.")
         return found
-
-    def _report_sets(self, done: int) -> None:
-        if self.on_progress:
-            seconds, total = time.monotonic() - self.began, len(self.request.netting_sets)
-            self.on_progress(Progress(stage="exposure", done=done, total=total, seconds=seconds))
 
     def warnings(self) -> Iterator[str]:
         yield from self.of_sets
@@ -239,7 +235,8 @@ class _Run:
             return None
         for sums in totals:
             sums.add((weight * price, abs(weight) * error), profits, risk)
-        self.missed += [] if unit.converged else [trade.id]
+        if not unit.converged:
+            self.missed.append(trade.id)
         for name in unit.lacking:
             self.lacking[name].append(trade.id)
         low, high = sorted(sizes[:2])
@@ -268,8 +265,10 @@ class _Run:
             return result.model_copy(update={"warnings": warnings, "converged": False})
         for sums in totals:
             sums.attribution += split.figures
-        self.caveats += [trade.id] * bool(split.warnings)
-        self.missed += [trade.id] * (result.converged and not split.converged)
+        if split.warnings:
+            self.caveats.append(trade.id)
+        if result.converged and not split.converged:
+            self.missed.append(trade.id)
         changes = {"attribution": attribution_of(split.figures), "converged": result.converged and split.converged}
         return result.model_copy(update=changes | {"warnings": warnings})
 
@@ -282,10 +281,10 @@ class _Run:
         )
         return f"/trades/{place}{text}" if text[:1] in ("/", "") and not shared else text
 
-    def _report(self, done: int) -> None:
+    def _report(self, stage: Literal["trades", "exposure"], done: int) -> None:
         if self.on_progress:
-            seconds = time.monotonic() - self.began
-            self.on_progress(Progress(stage="trades", done=done, total=len(self.request.trades), seconds=seconds))
+            total = len(self.request.trades if stage == "trades" else self.request.netting_sets)
+            self.on_progress(Progress(stage=stage, done=done, total=total, seconds=time.monotonic() - self.began))
 
 
 def _name(label: str | float) -> str:

@@ -25,9 +25,9 @@ _BEND = 1.5
 _JITTER = {True: 1 / 4, False: 1 / 400}
 """How much a solve's error changes from one market to the next, as a share of the tolerance: if sampled, and if not."""
 _RATE_VOLATILITY = 0.01
-"""A usual one, per √year. It sets scales alone."""
+"""A usual volatility of a short rate, per √year. Only the interpolation's scales depend on it."""
 _LEAST_DEVIATION = 1e-4
-"""Of a log spot. It keeps the scales finite where nothing is random."""
+"""Of a log spot. This floor keeps the scales finite where nothing is random."""
 
 
 class Changes(NamedTuple):
@@ -64,7 +64,7 @@ def changes(trade: Revaluation, share_work: bool) -> Changes:
 
 
 def _solve(trade: Revaluation, scenarios: list[int], met: list[bool], index: int) -> Figure:
-    """Notes in `met` whether it reached the tolerance."""
+    """Notes in `met` whether the solve reached the tolerance."""
     if (scenario := scenarios[index]) < 0 and not trade.refines_cheaply:
         return trade.figure
     if scenario not in trade.work.solved and trade.work.seconds > trade.deal.solver.max_seconds:

@@ -4,7 +4,7 @@ A method finds those to its model's spots, volatilities, correlations and rate. 
 whole solves in a bumped market: to dividends, to another currency's curve, to a quanto's terms, and at sticky strikes.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import combinations
 from math import inf, log2, sqrt
@@ -29,9 +29,9 @@ Sensitivities = dict[Key, Figure]
 _FORWARD_BUMP = {True: 1 / 16, False: 1 / 2}
 """How many of the spot's deviations a bump moves the forward by: if solves can be refined, and if they are noisy."""
 _LEAST_DEVIATION = 1e-3
-"""Of a log spot over the contract's life. It keeps a bump above rounding where nothing is random."""
+"""Of a log spot over the contract's life. This floor keeps a bump above rounding where nothing is random."""
 _LARGEST_BUMP = 1 / 4
-"""Of a yield, per year, however short the contract. A curve or a surface runs on beyond it."""
+"""Of a yield, per year, however short the contract. A curve or a surface runs on beyond the contract."""
 _HALVINGS, _SMALL_BIAS = 8, DEFAULT_TOLERANCE / 2
 """A bump is halved at most so often, and not for a bias within this share of the derivative."""
 _FINER = 1 / 16
@@ -74,7 +74,7 @@ def _loose(checked: list[tuple[Key, Figure]], found: Sensitivities, settings: Ri
     return sorted({name for (name, *_), (_, error) in checked if 0 < share * largest.get(name, 0.0) < error})
 
 
-def summed(terms: Collection[tuple[Key, Figure]] | Iterator[tuple[Key, Figure]], into: Any = None) -> Sensitivities:
+def summed(terms: Iterable[tuple[Key, Figure]], into: Sensitivities | None = None) -> Sensitivities:
     """Errors add in full, since they are biases, or noise from shared seeds."""
     sums: Sensitivities = {} if into is None else into
     for key, (value, error) in terms:
@@ -120,8 +120,10 @@ def _of_the_method(trade: Revaluation) -> Iterator[tuple[Key, Figure]]:
     for field in ("delta", "gamma", "vega"):
         for index, each in enumerate(getattr(greeks, field)):
             yield (field, owners[index if len(owners) > 1 else 0]), _figure(each)
-    yield from [(("rho", currency), _figure(greeks.rho))] if greeks.rho else []
-    yield from [(("theta",), _figure(greeks.theta))] if greeks.theta else []
+    if greeks.rho:
+        yield ("rho", currency), _figure(greeks.rho)
+    if greeks.theta:
+        yield ("theta",), _figure(greeks.theta)
     for field in ("cross_gamma", "correlation"):
         for first, second in combinations(range(len(on)), 2) if (matrix := getattr(greeks, field)) else ():
             yield (field, *sorted((on[first], on[second]))), _figure(matrix[first][second])
@@ -142,7 +144,7 @@ def _of_yields(trade: Revaluation, names: Collection[str]) -> Iterator[tuple[Key
             yield ("dividend", name), _derivatives(trade, ("dividend_yield", name), size)[0]
     quantos = (market.assets[name].currency for name in on if market.assets[name].currency != trade.underlying.currency)
     for currency in dict.fromkeys([*quantos, *(market.pairs[name] for name in on if name in market.pairs)]):
-        # Where it is also the currency paid in, the method has the part through `rate`, and this is the rest.
+        # If the trade also pays in this currency, the method has the part through `rate`, and `moved` has the rest.
         moved = partial(_with_foreign_rate, trade, currency)
         if "rho" in names:
             yield ("rho", currency), _derivatives(trade, ("foreign", currency), size, moved)[0]
@@ -160,10 +162,10 @@ def _with_foreign_rate(trade: Revaluation, currency: str, size: float, weights: 
 
 def _of_quantos(trade: Revaluation, names: Collection[str]) -> Iterator[tuple[Key, Figure]]:
     """A quanto's drift has the term -σ Σ ± ρ σ_fx over its pairs. One bump of that sum gives all its parts."""
+    if not {"vega", "correlation"} & {*names}:
+        return
     market, currency = trade.underlying.market, trade.underlying.currency
-    for place, quanto in enumerate(
-        getattr(trade.deal.inputs, "quanto", ()) if {"vega", "correlation"} & {*names} else ()
-    ):
+    for place, quanto in enumerate(getattr(trade.deal.inputs, "quanto", ())):
         name = trade.underlying.on[quanto.asset]
         size = _rounded(min(_FORWARD_BUMP[trade.refines_cheaply] / sqrt(trade.deal.lifetime), 1.0))
         slope = _derivatives(trade, ("quanto", name), size, partial(_with_quanto, trade.deal.inputs, place))[0]
@@ -181,10 +183,10 @@ def _with_quanto(inputs: Any, place: int, size: float) -> Any:
 
 
 def _sticky(trade: Revaluation, names: Collection[str]) -> Iterator[tuple[Key, Figure]]:
+    if not {"delta", "gamma"} & {*names}:
+        return
     spots, bumps = trade.deal.model.start.tolist(), spot_bumps(trade.deal, today_alone=False)
-    for name, spot, bump in (
-        zip(trade.underlying.on, spots, bumps, strict=False) if {"delta", "gamma"} & {*names} else ()
-    ):
+    for name, spot, bump in zip(trade.underlying.on, spots, bumps, strict=False):
         slope, curvature = _derivatives(trade, ("spot", name), _rounded(bump / spot))
         yield ("delta", name), _times(1 / spot, slope)
         yield ("gamma", name), _times(1 / spot**2, curvature)
@@ -219,9 +221,10 @@ def _rounded(size: float) -> float:
 def _derivatives(
     trade: Revaluation, factor: Any, size: float, inputs: Callable[[float], Any] | None = None
 ) -> tuple[Figure, Figure]:
-    """The first, and for a spot the second, by Richardson's rule on a bump and its double.
+    """The first derivative, and for a spot the second, by Richardson's rule on a bump and its double.
 
-    Their difference measures the bias. The bump is halved while that is over the noise, or the market is not valid.
+    The two bumps' difference measures the bias. The bump is halved while the bias is over the noise, or the moved
+    market is not valid.
     """
     moved = inputs or (lambda move: trade.underlying.inputs({factor: move}))
 

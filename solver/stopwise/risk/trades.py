@@ -71,14 +71,14 @@ class Work:
     slow: bool = False
     """Whether a solve took too long for one task, so that the rest are handed out as requests are."""
     wanted: tuple[Hashable, Deal] | None = None
-    """The next of those."""
+    """The next solve to hand out, with its key."""
 
     def continued(self) -> "Work":
         """A copy, since a task may be run twice."""
         return replace(self, solved=dict(self.solved), wanted=None)
 
     def handed_out(self, executor: Executor) -> "Work":
-        """With the solve that it wants, if any, made in tasks of its own."""
+        """A copy with the `wanted` solve, if any, made in tasks of its own."""
         work = self.continued()
         if self.wanted:
             work.solve(*self.wanted, executor)
@@ -100,7 +100,7 @@ class Work:
 
 
 class Unfinished(BaseException):
-    """The task's time is up. It is no fault, so no handler of faults may take it for one."""
+    """The task's time is up. Running out is no fault, so `except Exception` must not catch this."""
 
 
 class _Impatient(InProcess):
@@ -141,7 +141,7 @@ class Revaluation:
 
     @cached_property
     def _vanilla(self) -> Vanilla | None:
-        """If it is a plain call or put, which a kernel prices with no script. Greeks by pillar hide that."""
+        """The trade as a plain call or put, which a kernel prices with no script. Greeks by pillar hide such a one."""
         return None if self.result.solver.method == "regression" else vanilla_of(self.deal) or vanilla_of(self._bare)
 
     @cached_property
