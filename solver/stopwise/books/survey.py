@@ -13,6 +13,7 @@ from stopwise.spec.reading import LARGEST_USUAL, FileOptions, in_points
 from stopwise.spec.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, votes
 
 _CELLS_AT_ONCE = 50_000
+"""A book is surveyed a page at a time, so that memory does not grow with its length."""
 
 
 def survey(table: Table, columns: list[Column | str], options: FileOptions) -> tuple[int, Spelling]:

@@ -26,9 +26,13 @@ from stopwise.spec.cubes import MAX_AXIS
 _STARTS = (0.03, 0.5, 1.0, -0.7), (0.01, 0.15, 0.7, -0.9), (0.1, 1.5, 1.5, -0.3)
 """Of the two mean reversions, the ratio and the correlation. The squared error has more than one dip."""
 _LOWEST, _HIGHEST = (0.0, 0.0, 0.0, -0.999), (3.0, 3.0, 20.0, 0.999)
+"""The bounds of the two mean reversions, the ratio and the correlation."""
 _LARGEST_STEP = 0.5
+"""The bound of each of the first factor's volatilities."""
 _ROUNDS, _MOST_EVALUATIONS = 5, 60
+"""The rounds that find the exact volatilities, and the evaluations of one least-squares search."""
 _POINTS, _WEIGHTS = hermegauss(7)
+"""Gauss and Hermite's rule, across the direction that moves a swap."""
 _MOST_FLOWS = 200_000
 """Quotes times the dates of the longest swap, which keeps a task short."""
 

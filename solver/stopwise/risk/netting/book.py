@@ -23,6 +23,7 @@ from stopwise.spec import invalid
 _BATCH_VALUES = 1 << 24
 """The numbers that a batch holds at once, unless that would leave it under `_FEWEST_POINTS`."""
 _FEWEST_POINTS, _MOST_POINTS = 8, 128
+"""In each replicate of a batch."""
 
 
 class Valued(NamedTuple):

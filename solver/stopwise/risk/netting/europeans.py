@@ -25,7 +25,7 @@ class European:
     def moments(self, joint: Joint, times: Array) -> tuple[Array, Array]:
         """From each time to the expiry: the variance of ln S, and what paying in another currency adds to ln F.
 
-        That is its covariance with the log of the ratio of the two currencies' deflators.
+        The addition is the covariance of ln S with the log of the ratio of the two currencies' deflators.
         """
         gaussian = joint.gaussian([*times, self.expiry])
         left, spot = self.expiry - gaussian.times[1:, None], np.zeros((len(gaussian.times) - 1, gaussian.rows))

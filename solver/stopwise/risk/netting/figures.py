@@ -49,7 +49,7 @@ class Figures:
 
     @property
     def bias(self) -> Tally:
-        """It is taken to be the whole of the change, since each level at least halves it."""
+        """The whole change from the coarser valuation to the finer, since each level at least halves the bias."""
         assert self.sums
         return Tally(*(each / self.pairs if self.pairs else 0 * each for each in self.changes or self.sums))
 

@@ -25,7 +25,9 @@ from stopwise.spec import invalid
 BOND_ERROR = 1e-8
 """The most by which an interpolated bond errs, as a share of the largest, within `_REACH` deviations of each factor."""
 _REACH = 5
+"""In deviations of each factor: how far out the interpolation is checked."""
 _NODES = (4, 6, 8, 10, 12, 16, 24, 32, 48, 64, 96)
+"""The counts of Chebyshev nodes that are tried in turn, until one meets `BOND_ERROR`."""
 _BLOCK = 1 << 21
 """Times x flows x nodes that are held at once."""
 

@@ -14,8 +14,9 @@ from stopwise.arrays import Array
 from stopwise.market.durations import bond_duration
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+"""Gauss and Legendre's rule, for a step's moments."""
 MOST_DECAY = 2.0
-"""Of a reversion times a step. Up to here those nodes integrate a covariance to 1e-10."""
+"""Of a reversion times a step. Up to here eight Gauss nodes integrate a covariance to 1e-10."""
 _SINGULAR = 1e-10
 """A row that keeps less than this share of its variance, given those before it, is taken to have none of its own."""
 

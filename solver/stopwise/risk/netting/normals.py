@@ -13,10 +13,13 @@ from scipy.special import ndtri
 from stopwise.arrays import OUTPUTS, Array, stream
 
 REPLICATES = 16
+"""Independent shifts of the Sobol points. The spread of their means gives the sampling error."""
 _COORDINATES = 96
 """Of the Sobol points. Later ones are hardly better spread than plain numbers, at a few hundred points."""
 _BITS = 30
+"""Of each Sobol coordinate, and so of a digital shift."""
 _SHIFTS, _PLAIN, _TOSSES = range(3)
+"""The purposes that have a random stream each."""
 
 
 class Batch(NamedTuple):

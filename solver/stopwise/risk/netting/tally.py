@@ -41,13 +41,14 @@ def window(level: float, paths: int) -> tuple[float, float]:
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """A netting set's, in years."""
+    """What a netting set's figures depend on, besides its trades. Times are in years."""
 
     dates: Array
     losses: Array
     """By date: (1 - recovery) times the chance of default since the date before."""
     collateral: Collateral | None
     level: float
+    """Of the exposure's quantile."""
 
     @cached_property
     def times(self) -> Array:

@@ -30,7 +30,7 @@ _HOUR = 1e-4
 
 
 class Place(NamedTuple):
-    """A trade's, in its market."""
+    """Where a trade lives: its market, its assets, and the currency that it pays in."""
 
     market: Market
     on: tuple[str, ...]
@@ -88,7 +88,7 @@ class Walker:
         return self.deal.place.on
 
     def today(self) -> float | None:
-        """The price that its value function gives. None if the contract ends today, when that says nothing of it."""
+        """The price by the value function. None if the contract ends today, and so puts that function to no test."""
         deal, script, first = self.deal, self.deal.script, instants(self.deal)[0]
         start = np.append(deal.model.start, script.opening)[:, None, None]
         move = Step.at(deal.model, 1, first).advance(start, (), strict=False)
@@ -99,13 +99,13 @@ class Walker:
         return float(np.sum(move.flows + script.sign * self.values.continuation(0.0, move.state)))
 
     def swap(self, rates: HullWhite) -> Flows | None:
-        """The longest that a swaption can still enter."""
+        """The longest swap that a swaption can still enter."""
         entered = self.deal.swap
         first = entered.entry.first_date(min(self.deal.decisions, default=np.inf)) if entered else None
         return Flows.of(entered.entry.swap, rates, first) if entered and first is not None else None
 
     def instants(self, times: Array) -> list[Instant]:
-        """Its own, those of the times at which it may still owe something, and those on which barriers are checked."""
+        """The deal's own instants, the `times` at which something may still be owed, and those that check barriers."""
         deal, laid = self.deal, instants(self.deal)
         others = [time for time in times.tolist() if deal.horizon <= time < deal.debts.last_payment]
         if deal.script.barriers:

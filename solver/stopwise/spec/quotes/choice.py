@@ -13,6 +13,7 @@ from stopwise.spec.reading import IN_THE_API, saying
 from stopwise.spec.spelling import date_readings
 
 _HEADINGS_SHOWN = 40
+"""In an error that lists a table's headings."""
 _OTHERWISE = {
     "right": ", nor does --right (`reading.right`)",
     "expiry": ", nor does --expiry (`reading.expiry`)",
