@@ -1,6 +1,6 @@
-"""A request and its result as one HTML file that needs nothing else, for a validator to keep."""
+"""A request and its result, or a book, as one HTML file that needs nothing else, for a validator to keep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from stopwise.spec import CalibrationResult, ChainResult, Result, invalid
-from stopwise.spec.display import Table, result_html
+from stopwise.spec.books import Totals
+from stopwise.spec.display import Table, book_table, result_html, totals_tables
+from stopwise.spec.jobs import BatchItem, BookTotal
 from stopwise.spec.portfolio_results import PortfolioResult
 
 RESULTS: dict[str, type[BaseModel]] = {
@@ -25,6 +27,9 @@ _MARKS = {
     "market": "portfolio",
 }
 """Fields that only one kind of request has."""
+BookPage = Sequence[tuple[BatchItem, Mapping[str, Any] | None]]
+"""Some rows of a book, each with its request as it was priced. One that could not be read has none."""
+_CLOSING = "</body></html>\n"
 _STYLE = """
 body { max-width: 70em; margin: 2em auto; padding: 0 1em; color: #17212b; font: 14px/1.45 system-ui, sans-serif }
 h2 { margin-top: 1.6em; border-bottom: 1px solid #dde3e9 } summary { margin: .5em 0; cursor: pointer }
@@ -38,12 +43,37 @@ def kind_of(request: Any) -> str:
     for field, kind in _MARKS.items():
         if isinstance(request, Mapping) and field in request:
             return kind
-    raise invalid("", f"A report is of one request in JSON, with one of the fields {', '.join(_MARKS)}")
+    raise invalid("", f"A report is of a book, or of one request in JSON with one of the fields {', '.join(_MARKS)}")
 
 
 def report_html(request: Mapping[str, Any], result: BaseModel) -> str:
     """It adds no date of its own, so one result always gives the same file."""
-    document, title = result.model_dump(mode="json", exclude_none=True), f"Stopwise report: {kind_of(request)}"
+    return _opening(kind_of(request)) + _sections(request, result, "h2") + _CLOSING
+
+
+def book_report(pages: Callable[[], Iterable[BookPage]]) -> Iterator[str]:
+    """In pieces: the prices, the totals, then each priced row's own report. It holds only one page at a time."""
+    totals = Totals()
+    yield _opening("book") + "<h2>Prices</h2>\n"
+    for page in pages():
+        items = [item for item, _ in page]
+        for item in items:
+            totals.add(item.model_dump())
+        yield book_table(items).html()
+    for table in totals_tables([BookTotal(**each) for each in totals.documents()]):
+        yield f"<h2>Totals</h2>\n{table.html()}\n"
+    yield "<h2>Each priced row</h2>\n"
+    for page in pages():
+        for item, request in page:
+            if item.result and request:
+                own = _fields(item.model_dump(include={"labels", "quantity"}, exclude_none=True))
+                sections = _sections(request, item.result, "h3")
+                yield f"<details><summary>{escape(item.id)}</summary>{own}{sections}</details>\n"
+    yield _CLOSING
+
+
+def _sections(request: Mapping[str, Any], result: BaseModel, heading: str) -> str:
+    document = result.model_dump(mode="json", exclude_none=True)
     sections = {
         "Result": _result(result),
         "Error budget": _fields(document.get("error_budget"), "What each source adds to the interval's half-width."),
@@ -53,10 +83,14 @@ def report_html(request: Mapping[str, Any], result: BaseModel) -> str:
         "Version": _fields(document.get("provenance") or {"versions": {"stopwise": document.get("version")}}),
         "As JSON": _folded("The request", request) + _folded("The result", result),
     }
-    body = "".join(f"<h2>{name}</h2>\n{content}\n" for name, content in sections.items() if content)
+    return "".join(f"<{heading}>{name}</{heading}>\n{content}\n" for name, content in sections.items() if content)
+
+
+def _opening(kind: str) -> str:
+    title = f"Stopwise report: {kind}"
     policy = "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
     head = f'<meta charset="utf-8">{policy}<title>{title}</title><style>{_STYLE}</style>'
-    return f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body><h1>{title}</h1>\n{body}</body></html>\n'
+    return f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body><h1>{title}</h1>\n'
 
 
 def _result(result: Any) -> str:

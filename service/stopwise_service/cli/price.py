@@ -7,6 +7,30 @@ import typer
 from typer import Argument, Option
 
 _BOOKS = "Books"
+SpotShifts = Annotated[
+    str | None, Option(help="A ladder of relative spot moves, such as -10%,0,10%.", rich_help_panel=_BOOKS)
+]
+VolatilityShifts = Annotated[
+    str | None, Option(help="A ladder added to the volatility, such as -1%,0,1%.", rich_help_panel=_BOOKS)
+]
+Decimal = Annotated[
+    str | None, Option(metavar="point|comma", help="The decimal mark of CSV, in and out.", rich_help_panel=_BOOKS)
+]
+DateOrder = Annotated[
+    str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.", rich_help_panel=_BOOKS)
+]
+Encoding = Annotated[
+    str | None, Option(help="Of a CSV file, such as cp1252. By default, UTF-8.", rich_help_panel=_BOOKS)
+]
+Sheet = Annotated[str | None, Option(help="Of a workbook that holds several books.", rich_help_panel=_BOOKS)]
+Columns = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=HEADING", help="What a heading means, as model.spot=Close.", rich_help_panel=_BOOKS),
+]
+Units = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=UNIT", help="As model.volatility=percent, or =fraction.", rich_help_panel=_BOOKS),
+]
 
 
 def price(
@@ -37,30 +61,14 @@ def price(
     output: Annotated[
         Path | None, Option("--output", "-o", dir_okay=False, help="Write to this .json or .csv file instead.")
     ] = None,
-    spot_shifts: Annotated[
-        str | None, Option(help="A ladder of relative spot moves, such as -10%,0,10%.", rich_help_panel=_BOOKS)
-    ] = None,
-    volatility_shifts: Annotated[
-        str | None, Option(help="A ladder added to the volatility, such as -1%,0,1%.", rich_help_panel=_BOOKS)
-    ] = None,
-    decimal: Annotated[
-        str | None, Option(metavar="point|comma", help="The decimal mark of CSV, in and out.", rich_help_panel=_BOOKS)
-    ] = None,
-    date_order: Annotated[
-        str | None, Option(metavar="dmy|mdy|ymd", help="How to read 03/04/2027 in CSV.", rich_help_panel=_BOOKS)
-    ] = None,
-    encoding: Annotated[
-        str | None, Option(help="Of a CSV file, such as cp1252. By default, UTF-8.", rich_help_panel=_BOOKS)
-    ] = None,
-    sheet: Annotated[str | None, Option(help="Of a workbook that holds several books.", rich_help_panel=_BOOKS)] = None,
-    column: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=HEADING", help="What a heading means, as model.spot=Close.", rich_help_panel=_BOOKS),
-    ] = None,
-    unit: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=UNIT", help="As model.volatility=percent, or =fraction.", rich_help_panel=_BOOKS),
-    ] = None,
+    spot_shifts: SpotShifts = None,
+    volatility_shifts: VolatilityShifts = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    column: Columns = None,
+    unit: Units = None,
 ) -> None:
     """Price a request or a book, here or on a server.
 

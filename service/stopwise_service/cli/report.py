@@ -7,9 +7,13 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from stopwise_service.cli.price import Columns, DateOrder, Decimal, Encoding, Sheet, SpotShifts, Units, VolatilityShifts
+
 
 def report(
-    file: Annotated[Path, Argument(exists=True, dir_okay=False, allow_dash=True, help="A request (JSON); - is stdin.")],
+    file: Annotated[
+        Path, Argument(exists=True, dir_okay=False, allow_dash=True, help="A request (JSON) or a book; - is stdin.")
+    ],
     output: Annotated[Path, Option("--output", "-o", dir_okay=False, help="The .html file to write.")],
     trades: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A portfolio's, as CSV or .xlsx.")] = None,
     scenarios: Annotated[Path | None, Option(exists=True, dir_okay=False, help="Likewise.")] = None,
@@ -17,26 +21,44 @@ def report(
         str | None, Option(envvar="STOPWISE_URL", help="Price on this server, with the key in STOPWISE_API_KEY.")
     ] = None,
     workers: Annotated[int | None, Option(min=1, help="Processes for local pricing. By default, one per core.")] = None,
+    spot_shifts: SpotShifts = None,
+    volatility_shifts: VolatilityShifts = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    column: Columns = None,
+    unit: Units = None,
 ) -> None:
-    """Price a request, and write its inputs, result, method, errors and version as one HTML file."""
+    """Price a request or a book, and write its inputs, result, method, errors and version as one HTML file."""
     from stopwise.books.portfolios import with_files
     from stopwise.spec import invalid
     from stopwise.spec.plain import json_bytes
+    from stopwise_service.cli.book_report import report_book
     from stopwise_service.cli.price_output import Output
     from stopwise_service.cli.price_run import Exit, Order, pricer_for, read_input, reporting_errors
     from stopwise_service.report import kind_of, report_html
+
+    options = {"spot_shifts": spot_shifts, "volatility_shifts": volatility_shifts, "decimal": decimal}
+    reading = {"date_order": date_order, "encoding": encoding, "sheet": sheet, "columns": column, "units": unit}
 
     def run() -> Exit:
         if output.suffix.lower() not in (".html", ".htm"):
             raise invalid("", "--output needs a name that ends in .html")
         Output.chosen({"html"}, output, file, "point")  # which refuses a file that cannot be written
-        order = Order(file, url, workers, None, set(), output, {})
-        kind = kind_of(request := read_input(order))
+        order = Order(file, url, workers, None, set(), output, options | reading)
+        request = read_input(order)
+        is_book = not isinstance(request, dict) or ("trades" in request and "market" not in request)
+        kind = "book" if is_book else kind_of(request)
         tables = {"trades": trades, "scenarios": scenarios}
         if files := {name: path.read_bytes() for name, path in tables.items() if path}:
             if kind != "portfolio":
                 raise invalid("", "--trades and --scenarios are for a portfolio, whose request has a `market`")
             request = json.loads(json_bytes(with_files(request, files)))
+        if is_book:
+            return report_book(order, request, output)
+        if any(order.book_options.values()):
+            raise invalid("", "The options for books need a book: CSV, a workbook, or a list of requests in JSON")
         with pricer_for(order) as pricer:
             calls = {"chain": pricer.price_chain, "calibration": pricer.calibrate}
             watched = {"price": pricer.price, "portfolio": pricer.price_portfolio}

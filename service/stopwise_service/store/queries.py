@@ -176,13 +176,16 @@ class Store:
             .group_by(jobs.c.status)
         )
 
-    def rows(self, batch_id: str, offset: int, limit: int) -> Iterator[Sequence[Record]]:
+    def rows(self, batch_id: str, offset: int, limit: int, requests: bool = False) -> Iterator[Sequence[Record]]:
         """A page at a time. Only the first is found by counting, and that in an index."""
         own, position = jobs.c.batch_id == batch_id, jobs.c.position
         query = select(*jobs.c["position", "origin", "status", "result", "error"]).where(own).order_by(position)
+        size = _ROW_SIZE
+        if requests:
+            query, size = query.add_columns(jobs.c.request), size + func.coalesce(func.length(jobs.c.request), 0)
         first = self._one(select(position).where(own).order_by(position).offset(offset).limit(1)) if limit else None
         start = first.position if first else None
-        sizes = select(position, _ROW_SIZE).where(own, position >= bindparam("start")).order_by(position)
+        sizes = select(position, size).where(own, position >= bindparam("start")).order_by(position)
         while start is not None and (found := self._all(sizes.limit(min(limit, ROWS_AT_ONCE)), start=start)):
             positions, _ = _page(iter(found))
             if page := self._all(query.where(position.between(start, positions[-1]))):

@@ -55,7 +55,7 @@ async function watch(next, queue) {
   $("#book h2 small").textContent = book.name;
   $("#book progress").value = 0;
   $("#book-rows").replaceChildren();
-  $("#download").hidden = $("#close-book").hidden = true;
+  $("#download").hidden = $("#book-report").hidden = $("#close-book").hidden = true;
   say("#book .badge", "Sending…").classList.remove("good");
   try {
     await queue?.();
@@ -66,7 +66,7 @@ async function watch(next, queue) {
       showCounts(batch);
     }
     $("#cancel-book").hidden = true;
-    $("#download").hidden = false;
+    $("#download").hidden = $("#book-report").hidden = false;
     await showRows(batch.counts);
   } catch (problem) {
     if (problem.status === 404) keep("book");
@@ -155,9 +155,9 @@ async function showRows(counts) {
 }
 
 /** A plain link could not send the key. */
-async function download() {
-  const response = await call(path(`?format=csv&decimal=${book.decimal || DECIMAL}`), { signal: null });
-  save(`${book.name.replace(/\.\w+$/, "")}-prices.csv`, await response.blob());
+async function download(from, ending) {
+  const response = await call(from, { signal: null });
+  save(`${book.name.replace(/\.\w+$/, "")}-${ending}`, await response.blob());
 }
 
 export const resume = showingProblems(() => !book && recall("book") && watch(recall("book")));
@@ -174,7 +174,8 @@ $("#book-file").onchange = ({ target }) => {
 };
 $("#spellings").onsubmit = (event) => (event.preventDefault(), showingProblems(() => send(file))());
 $("#cancel-book").onclick = showingProblems(() => call(path("/cancel"), { method: "POST" }));
-$("#download").onclick = showingProblems(download);
+$("#download").onclick = showingProblems(() => download(path(`?format=csv&decimal=${book.decimal || DECIMAL}`), "prices.csv"));
+$("#book-report").onclick = showingProblems(() => download(`/books/${book.id}/report.html`, "report.html"));
 $("#close-book").onclick = () => {
   keep("book");
   $("#book").hidden = true;

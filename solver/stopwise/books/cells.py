@@ -25,15 +25,22 @@ def entries(text: str) -> list[str]:
     return [entry.strip() for entry in re.split(r"[|;]", unicodedata.normalize("NFKC", text))]
 
 
-def respelt(texts: list[str], usual: DecimalMark, date_order: DateOrder | None) -> list[dict[str, Any]]:
-    """Cells that belong together, each as plain `text`, as `missing`, or with the `error` that it is ambiguous."""
+def respelt(
+    texts: list[str], usual: DecimalMark, date_order: DateOrder | None, may_be_lists: bool = False
+) -> list[dict[str, Any]]:
+    """Cells that belong together, each as plain `text`, as `missing`, or with the `error` that it is ambiguous.
+
+    Cells that may be lists do not settle the decimal mark: 100,95 may be two numbers.
+    """
     counts = Counter(plain := [unicodedata.normalize("NFKC", text).strip() for text in texts])
     spelling = Spelling(None, date_order).or_as_shown(
-        votes(counts, number_readings), votes(counts, date_readings), usual
+        votes({} if may_be_lists else counts, number_readings), votes(counts, date_readings), usual
     )
 
     def read(text: str) -> dict[str, Any]:
         try:
+            if may_be_lists:
+                _refuse_list_lookalike(text, spelling)
             if day := spelling.date(text):
                 return {"text": day.isoformat()}
             if (number := spelling.number(text)) is not None:

@@ -1,6 +1,7 @@
 """`stopwise report`."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -33,5 +34,19 @@ def test_a_calibrations_report_has_its_model(tmp_path):
 
 @pytest.mark.parametrize(("name", "cause"), [("report.json", "ends in .html"), ("report.html", "one request in JSON")])
 def test_what_cannot_be_reported_is_refused(tmp_path, name, cause):
-    done = run(tmp_path, [1], name)
+    done = run(tmp_path, {"model": {}}, name)
     assert (done.exit_code, cause in done.stderr) == (2, True)
+
+
+def test_each_rung_of_a_book_is_reported_with_its_own_inputs(tmp_path):
+    command = ["report", str(EXAMPLES / "positions.csv"), "--spot-shifts=0,25%", "-o", str(tmp_path / "book.html")]
+    assert CliRunner().invoke(app, [*command, "--workers", "1"]).exit_code == 0
+    html = (tmp_path / "book.html").read_text(encoding="utf-8")
+    found = re.findall(r"&quot;spot&quot;:(\d+).*?&quot;strike&quot;:(\d+)", html)
+    assert found == [("100", "90"), ("125", "90"), ("100", "110"), ("125", "110")]
+
+
+def test_a_books_options_are_not_ignored_on_one_request(tmp_path):
+    command = ["report", str(EXAMPLES / "bermudan-put.json"), "--spot-shifts=5%", "-o", str(tmp_path / "put.html")]
+    done = CliRunner().invoke(app, command)
+    assert (done.exit_code, "need a book" in done.stderr) == (2, True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -161,3 +162,26 @@ def test_a_reload_while_sending_keeps_the_job_and_a_message_goes_with_its_cause(
     press(page, "Save as a report")
     expect(page.locator("#problem")).to_have_text("The server is not answering.")
     expect(page.locator("#problem")).to_be_hidden()
+
+
+def test_the_page_and_the_command_write_the_same_report_of_a_book(visit, server, tmp_path):
+    lines = (Path(__file__).parents[3] / "examples" / "positions.csv").read_text().splitlines()
+    rows = [
+        lines[0],
+        lines[1].replace("floor", "<b>floor"),
+        lines[2],
+        lines[2].replace("cap", "bad").replace("22%", "x"),
+    ]
+    (book := tmp_path / "desk.csv").write_text("\n".join(rows))
+    page = visit(server)
+    page.set_input_files("#book-file", book)
+    expect(page.locator("#book .badge")).to_have_text("2 of 3 priced, 1 failed")
+    saved = downloaded(page, "Save the book's report")
+    done = CliRunner().invoke(app, ["report", str(book), "--url", server.url, "-o", str(tmp_path / "desk.html")])
+    written = (tmp_path / "desk.html").read_text(encoding="utf-8")
+    assert (done.exit_code, saved.split("<details>")[0]) == (3, written.split("<details>")[0])
+    assert all(part in saved for part in ("<h2>Totals</h2>", "failed: ", "&lt;b&gt;floor</summary>"))
+    assert not any(tag in saved for tag in ("<script", "<b>", "src=", "href="))
+    for title in ("Error budget", "Inputs", "Version"):
+        sections = [re.findall(rf"<h3>{title}</h3>\n(.*)", each) for each in (saved, written)]
+        assert (len(sections[0]), sections[0]) == (2, sections[1])
