@@ -104,7 +104,7 @@ CHAIN_BODY = _body(
 )
 _CALIBRATIONS = {
     name: {"value": json.loads((_EXAMPLE_FILES / "calibrations" / f"{name}.json").read_bytes())}
-    for name in ("hull-white", "heston")
+    for name in ("hull-white", "heston", "market-model")
 }
 CALIBRATION_BODY = _body({JSON: {"schema": _ref("CalibrationRequest"), "examples": _CALIBRATIONS}})
 _PORTFOLIO = {

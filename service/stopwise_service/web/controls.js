@@ -63,12 +63,16 @@ export function box(schema, value, edit) {
     oninput: ({ target }) => edit(typed(target.value, schema)),
     onchange: () => control.settle().catch(() => {}), // it is tried again before the request is sent
   });
-  /** Rewrites what was typed as it is read, so that the user sees it. */
+  /** Rewrites what was typed as it is read, so that the user sees it. Returns why it cannot be read, if it is ambiguous. */
   control.settle = async () => {
     const text = control.value;
     if (!isUnspelt(typed(text, schema), schema)) return;
-    const [plain] = await awaited(respell([text]));
+    const [plain] = await awaited(respell([text], undefined, Boolean(schema.items)));
     if (plain.text && control.value === text) edit(typed((control.value = plain.text), schema));
+    const parts = text.trim().split(/[, ]/);
+    if (!plain.error || !schema.items || parts.length < 2) return;
+    const one = "Write one number without commas or spaces, such as 5310.5";
+    return `“${text}” may be one number or a list. ${one}, or a list as ${parts.join(", ")}.`;
   };
   return control;
 }

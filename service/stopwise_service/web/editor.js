@@ -59,11 +59,15 @@ export class Editor {
     $("#snippet").textContent = snippets[this.#view]?.(this.form.request, KINDS[this.kind], server, key() !== "") ?? "";
   }
 
-  /** Brings the request up to date with whatever the service has yet to read. */
+  /** Brings the request up to date with whatever the service has yet to read. Returns the errors of what is ambiguous. */
   async #settle() {
     await allRead();
-    if (this.#view !== "form") return;
-    for (const control of document.querySelectorAll("#fields :is(input, textarea)")) await control.settle?.();
+    if (this.#view !== "form") return [];
+    const errors = [];
+    for (const control of document.querySelectorAll("#fields :is(input, textarea)")) {
+      errors.push({ pointer: control.id, detail: await control.settle?.() });
+    }
+    return errors;
   }
 
   /** Has the number at this pointer solved for. The price to reach starts as the one on show. */
@@ -83,12 +87,13 @@ export class Editor {
     this.load(this.draft, view);
   }
 
-  /** The body to send, and what the form would have the user know about it. Throws if a box holds broken JSON. */
+  /** The body to send, and what the form would have the user know about it. Throws if a box holds broken JSON or is ambiguous. */
   async check() {
     if (this.#view === "json") this.load(this.draft, "json", true);
-    await this.#settle();
+    const ambiguous = await this.#settle();
     const errors = [...document.querySelectorAll("#fields .value-box")]
       .map(({ id, value }) => ({ pointer: id, detail: /^\s*[[{]/.test(value) && slipIn(value) }))
+      .concat(ambiguous)
       .filter(({ detail }) => detail);
     if (errors.length) throw new Problem({ errors });
     const remarks = [...document.querySelectorAll("#fields :is(.doubt, .aside):not(:empty)")];

@@ -42,7 +42,7 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
     const all = [held ?? []].flat();
     if (all.length === 1 && all[0].time === null) continue; // a flat input's one bucket is rho or vega again
     const varies = (field) => all.some((each) => each[field] !== all[0][field]);
-    const side = all.every((each) => each.time != null) && ["strike", "asset"].find(varies); // the columns of a table of buckets
+    const side = all.every((each) => each.time != null) && ["strike", "strike_offset", "tenor", "asset"].find(varies); // the columns of a table of buckets
     if (Array.isArray(all[0])) {
       const assets = all.map((_, index) => axis(index));
       if (all.length > 1)
@@ -75,5 +75,5 @@ export function showGreeks({ greeks, year_fractions: fractions }, request) {
   for (const card of ["greeks", "matrices"]) offer(card, records, "greeks");
   $("#greeks").hidden = false;
   $("#matrices").hidden = !matrices.length;
-  plotSensitivity(greeks, model.spot, label);
+  plotSensitivity(greeks, model, label);
 }

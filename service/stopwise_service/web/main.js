@@ -25,7 +25,8 @@ let originals; // by name, the body of each example and of each link opened in t
 function withOutputs(example) {
   const { type, exercise, calls, inventory } = example.contract ?? {};
   if (inventory || exercise?.rights) return example;
-  const more = [QUICK_GREEKS.includes(type) && "greeks", (exercise || calls) && "exercise"];
+  const isQuick = QUICK_GREEKS.includes(type) && example.model.type !== "market_model";
+  const more = [isQuick && "greeks", (exercise || calls) && "exercise"];
   const outputs = [...new Set([...more.filter(Boolean), ...(example.outputs ?? [])])];
   return outputs.length ? { ...example, outputs } : example;
 }

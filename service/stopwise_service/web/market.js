@@ -142,8 +142,15 @@ export function showCalibration({ model, quotes, converged, worst_error: worst, 
   const dateOf = tick ?? when;
   const [scale, unit] = surface ? [100, "points"] : [10_000, "basis points"];
   const scaled = (share) => figure(scale * share, 0.01);
-  const line = ({ expiry, strike, quoted, fitted, error, met }) => [
+  // A cube's quote is known by its pointer: /swaptions/normal_volatility/expiry/tenor, and then perhaps its offset.
+  const { tenors, strike_offsets: offsets } = request.swaptions ?? {};
+  const nodeOf = ({ pointer }) => {
+    const [tenor, offset] = pointer.split("/").slice(4);
+    return tenors ? { tenor: when(tenors[tenor]), strike_offset: offsets?.[offset] } : {};
+  };
+  const line = ({ pointer, expiry, strike, quoted, fitted, error, met }) => [
     dateOf(expiry),
+    ...(tenors ? [nodeOf({ pointer }).tenor] : []),
     rough(strike, 6),
     ...[quoted, fitted, error].map(scaled),
     met ? "Yes" : "No",
@@ -153,13 +160,15 @@ export function showCalibration({ model, quotes, converged, worst_error: worst, 
     excerpt(
       `Volatilities, in ${unit}`,
       quotes.length,
-      ["Expiry", "Strike", "Quoted", "Fitted", "Error", "Met"],
+      ["Expiry", ...(tenors ? ["Tenor"] : []), "Strike", "Quoted", "Fitted", "Error", "Met"],
       quotes.slice(0, MOST_ROWS).map(line),
       "",
-      csvButton("quotes", () => quotes.map((quote) => ({ date: tick?.(quote.expiry), ...quote }))),
+      csvButton("quotes", () => quotes.map((quote) => ({ date: tick?.(quote.expiry), ...nodeOf(quote), ...quote }))),
     ),
   );
-  const place = ({ expiry, strike }) => (surface ? { series: dateOf(expiry), x: strike } : { series: "", x: expiry });
+  const seriesOf = ({ tenor = "", strike_offset: offset }) => (offset ? `${tenor}, offset ${offset}` : tenor);
+  const place = (quote) =>
+    surface ? { series: dateOf(quote.expiry), x: quote.strike } : { series: seriesOf(nodeOf(quote)), x: quote.expiry };
   plotSmiles(
     quotes.map((quote) => ({ ...place(quote), dot: quote.quoted, line: quote.fitted })),
     {

@@ -316,7 +316,7 @@ export function plotSmiles(points, { across, up, note, tick }) {
 }
 
 /** For one spot, the curve that delta and gamma trace; otherwise what a small move in each input adds. */
-export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
+export function plotSensitivity({ delta, gamma, vega, curve }, { spot, rate }, label) {
   const spots = [spot].flat();
   if (delta.length === 1 && gamma.length && spots[0] > 0) {
     const gain = (move) => delta[0].value * move + (gamma[0].value * move ** 2) / 2;
@@ -343,7 +343,7 @@ export function plotSensitivity({ delta, gamma, vega, curve }, spot, label) {
   const datasets = byPillar
     ? [
         bars(
-          "Zero rate up 1 basis point",
+          `${rate?.swaps ? "Par quote" : "Zero rate"} up 1 basis point`,
           ACCENT,
           curve.map(({ value }) => value / 10_000),
         ),

@@ -1,10 +1,10 @@
 // The right-hand side: the price so far, then the whole result.
 
 import { calendarOf } from "./calendar.js";
-import { $, element, say, tiles } from "./dom.js";
-import { saveReport } from "./downloads.js";
+import { $, element, say, table, tiles } from "./dom.js";
+import { offer, saveReport } from "./downloads.js";
 import { showingProblems } from "./errors.js";
-import { FINEST, ends, figure, halfWidth, layOut, percent, rough, spoken, words } from "./format.js";
+import { FINEST, ends, figure, halfWidth, layOut, percent, rough, spoken, withError, words } from "./format.js";
 import { showGreeks } from "./greeks.js";
 import { showCalibration, showChain } from "./market.js";
 import { plotBudget, plotExposure, plotNarrowing, plotProbabilities, plotRegion, plotVolumes } from "./plots.js";
@@ -25,6 +25,7 @@ const CARDS = [
   ({ inventory }, _, calendar) => inventory?.volumes.length && plotVolumes("volumes", inventory.volumes, calendar),
   ({ inventory }, _, calendar) => inventory?.forward_deltas.length && plotVolumes("hedge", inventory.forward_deltas, calendar),
   ({ exposure }, _, calendar) => exposure && plotExposure("exposure", exposure, calendar),
+  showCashFlows,
   showGreeks,
   plotBudget,
   (result) => showTheory(result, schemaOf("Theory")),
@@ -42,6 +43,21 @@ function plotExercise(prefix, side, request, calendar) {
   if (!side) return;
   plotRegion(`${prefix}region`, side, request, calendar);
   plotProbabilities(`${prefix}probabilities`, side, calendar);
+}
+
+function showCashFlows({ cash_flows: flows }, _, { axis, when, stamp }) {
+  if (!flows?.length) return;
+  const cell = ({ value, std_error: error }, scale = 1) =>
+    error ? withError(scale * value, scale * error) : rough(scale * value, 7);
+  const rows = flows.map((flow) => [
+    when(flow.time),
+    cell(flow.amount),
+    cell(flow.present_value),
+    cell(flow.end_probability, 100),
+  ]);
+  $("#cash-flows div").replaceChildren(table([axis, "Amount", "Present value", "Chance of ending, %"], rows));
+  offer("cash-flows", () => flows.map((flow) => ({ ...stamp(flow.time), ...flow })));
+  $("#cash-flows").hidden = false;
 }
 
 export const describeWith = (schemas) => (schemaOf = schemas);

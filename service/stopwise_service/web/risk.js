@@ -12,6 +12,8 @@ const USUAL_QUANTILE = 0.99;
 
 const shown = (estimate) => estimate && withError(estimate.value, estimate.std_error);
 const reach = ({ value, low, high }) => Math.max(high - value, value - low);
+const place = ({ factor, other, time }) => [factor, other, time && `${rough(time)}y`].filter(Boolean).join(", ");
+const greekCells = (row) => [words(row.greek), place(row), shown(row)];
 const causeOf = ({ errors, detail }) => errors.map((each) => each.detail).join(" ") || detail;
 
 function part(title, name, headings, records, cells, className = "") {
@@ -42,18 +44,24 @@ function riskParts(risk) {
         : Object.keys(inner).flatMap((other) => (factor < other ? { greek, factor, other, ...inner[other] } : [])),
     );
   });
-  const place = ({ factor, other, time }) => [factor, other, time && `${rough(time)}y`].filter(Boolean).join(", ");
   return [
     part("Risk, for one unit of each factor", "risk", ["Factor", ...greeks.map(words)], byName, (row) => [
       row.factor,
       ...greeks.map((greek) => shown(row[greek])),
     ]),
-    part("Theta, buckets and pairs", "buckets", ["Greek", "Of", "Value"], rest, (row) => [
-      words(row.greek),
-      place(row),
-      shown(row),
-    ]),
+    part("Theta, buckets and pairs", "buckets", ["Greek", "Of", "Value"], rest, greekCells),
   ];
+}
+
+/** A netting set's `cva_risk`, with a row for each input that moves. */
+function cvaRiskPart(name, { delta = {}, rho = {}, curve = {}, hazard_rate: hazard }) {
+  const records = [
+    ...Object.entries({ delta, rho, curve }).flatMap(([greek, held]) =>
+      Object.entries(held).flatMap(([factor, inner]) => [inner].flat().map((each) => ({ greek, factor, ...each }))),
+    ),
+    hazard && { greek: "hazard_rate", ...hazard },
+  ].filter((row) => row && row.time !== null); // a flat curve's one bucket is its rho again
+  return part(`The CVA of ${name}, for one unit of each input`, "cva-risk", ["Greek", "Of", "Value"], records, greekCells);
 }
 
 function nettingParts(result, request) {
@@ -70,6 +78,7 @@ function nettingParts(result, request) {
         shown(row.cva),
         shown(row.incremental_cva),
       ]),
+      cvaRiskPart(name, set.cva_risk ?? {}),
       part(`Left out of ${name}`, "left-out-of-set", ["Id", "Why"], absent, ({ id, why }) => [id, why], "prose failed"),
     );
   };

@@ -10,6 +10,7 @@ export class Schema {
   constructor(definitions, schema = {}) {
     this.definitions = definitions;
     this.members = this.#flatten(schema).filter((member) => member.type !== "null");
+    this.takesNull = this.#flatten(schema).length > this.members.length;
     this.description = schema.description ?? "";
     this.default = schema["x-default"];
     /** The field that says which member of a union applies, such as `type`. */
@@ -59,9 +60,8 @@ export class Schema {
     return this.members.every((member) => member.type === "string");
   }
 
-  /** In a box that may hold a list, 100,105 could be two numbers. */
   get takesSpellings() {
-    return !this.items && this.members.some(({ type, format }) => ["number", "integer"].includes(type) || format === "date");
+    return this.members.some(({ type, format }) => ["number", "integer"].includes(type) || format === "date");
   }
 
   get takesPercent() {
@@ -70,7 +70,7 @@ export class Schema {
 
   /** Whether people think of it as a percentage. */
   get isShare() {
-    return this.takesPercent && !/^years|variance/i.test(this.description);
+    return this.takesPercent && !/(^|: )years|variance/i.test(this.description);
   }
 
   /** Of the part of `value` at these steps. */
@@ -134,7 +134,10 @@ export class Schema {
     if (items)
       return items.kind === "object" && [...items.fields({}).values()].every((each) => each.isScalar) ? "records" : "list";
     if (!this.members[0].properties) return this.required && this.entry?.takesPercent ? "quotes" : "box";
-    return { "column,column": "curve", "column,list": "series", "column,column,matrix": "surface" }[this.#outline] ?? "object";
+    // The two lists of a swaption cube head its rows and its columns, and so are not the pairs of a curve.
+    if (this.#outline === "column,column")
+      return [...this.fields({}).values()].some((each) => each.items?.items) ? "object" : "curve";
+    return { "column,list": "series", "column,column,matrix": "surface" }[this.#outline] ?? "object";
   }
 
   get name() {

@@ -88,9 +88,12 @@ export function sheet(label, schema, { pointer, assets = 1, value = schema.items
   function write(edited = pointer) {
     const lastRow = rows.findLastIndex((cells) => cells.some(isFilled));
     const lastColumn = names ? Infinity : rows.reduce((last, cells) => Math.max(last, cells.findLastIndex(isFilled)), 0);
+    // A matrix's rows may differ in length, as a market model's factors do, unless an empty cell stands for a hole.
+    const isRagged = schema.kind === "matrix" && !cell(0, 0)[1].takesNull;
+    const end = (cells) => (isRagged ? Math.max(cells.findLastIndex(isFilled), 0) : lastColumn) + 1;
     const whole = schema.items ? [] : {};
     rows.slice(0, lastRow + 1).forEach((cells, row) =>
-      cells.slice(0, lastColumn + 1).forEach((held, column) => {
+      cells.slice(0, end(cells)).forEach((held, column) => {
         const [path] = cell(row, column);
         if (!path) return;
         const within = (part, step, depth) => (part[step] ??= typeof path[depth + 1] === "number" ? [] : {});

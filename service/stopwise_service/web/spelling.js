@@ -9,8 +9,8 @@ export const DECIMAL = (0.5).toLocaleString().includes(",") ? "comma" : "point";
 const pending = new Set();
 
 /** For each text: the plain `text` that it stands for, or that it is `missing`, or the `error` that it is ambiguous. */
-export function respell(texts, dateOrder) {
-  const body = JSON.stringify({ texts, usual_decimal: DECIMAL, date_order: dateOrder });
+export function respell(texts, dateOrder, mayBeLists) {
+  const body = JSON.stringify({ texts, usual_decimal: DECIMAL, date_order: dateOrder, may_be_lists: mayBeLists });
   return read("/cells.json", { method: "POST", body, headers: { "Content-Type": "application/json" } });
 }
 

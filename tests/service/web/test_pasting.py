@@ -102,3 +102,15 @@ def test_a_pasted_chain_takes_the_place_of_the_example(visit, server):
     paste(page, "quotes", "Right\tStrike\tExpiry\tPrice\r\nP\t95\t0.5\t4\r\n")
     priced(page)
     expect(page.locator("#value")).to_have_text("1 of 1 volatilities implied")
+
+
+def test_a_box_that_may_hold_a_list_reads_one_number_or_asks_which_is_meant(visit, server):
+    page = visit(server, PUT)
+    for text, number in [("5,310.25", 5310.25), ("5,000", 5000)]:
+        field(page, "/model/spot").fill(text)
+        assert request_in(page)["model"]["spot"] == number
+    for text, as_list in [("5,310", "5, 310"), ("100,95", "100, 95")]:
+        field(page, "/model/spot").fill(text)
+        press(page, "Price")
+        expect(part(page, "/model/spot")).to_contain_text(f"“{text}” may be one number or a list")
+        expect(part(page, "/model/spot")).to_contain_text(f"a list as {as_list}.")
