@@ -59,6 +59,11 @@ BY_HAND = by_hand(KEY_HEADER, PREFER_HEADER)
 JobId = Annotated[str, Path(description="The job's `id`.")]
 
 log = logging.getLogger(__name__)
+_OUTWAITED: dict[int | str, dict[str, Any]] = {
+    202: {"model": Job, "description": "The wait ran out; follow `Location`."}
+}
+"""The other answer of each route that waits for a job."""
+
 router = APIRouter(prefix="/v1", tags=["Jobs"])
 
 
@@ -74,7 +79,7 @@ class TableView(BaseModel, extra="forbid"):
 @router.post(
     "/price",
     response_model=Result,
-    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    responses=_OUTWAITED,
     openapi_extra=schema.PRICING_BODY | BY_HAND,
 )
 async def price(http: HttpRequest) -> Response:
@@ -85,7 +90,7 @@ async def price(http: HttpRequest) -> Response:
 @router.post(
     "/option-chains",
     response_model=ChainResult,
-    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    responses=_OUTWAITED,
     openapi_extra=schema.CHAIN_BODY | BY_HAND,
 )
 async def price_chain(http: HttpRequest) -> Response:
@@ -96,7 +101,7 @@ async def price_chain(http: HttpRequest) -> Response:
 @router.post(
     "/calibrations",
     response_model=CalibrationResult,
-    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    responses=_OUTWAITED,
     openapi_extra=schema.CALIBRATION_BODY | BY_HAND,
 )
 async def calibrate(http: HttpRequest) -> Response:
@@ -107,7 +112,7 @@ async def calibrate(http: HttpRequest) -> Response:
 @router.post(
     "/portfolios",
     response_model=PortfolioResult,
-    responses={202: {"model": Job, "description": "The wait ran out; follow `Location`."}},
+    responses=_OUTWAITED,
     openapi_extra=schema.PORTFOLIO_BODY | BY_HAND,
 )
 async def price_portfolio(http: HttpRequest) -> Response:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
+from stopwise.spec import Dividend
 
 
 class Drop(NamedTuple):
@@ -18,6 +19,10 @@ class Drop(NamedTuple):
     time: float
     amount: float
     fraction: float
+
+    @staticmethod
+    def of(time: float, dividend: Dividend) -> "Drop":
+        return Drop(time, dividend.amount or 0.0, dividend.fraction or 0.0)
 
 
 @dataclass(frozen=True)

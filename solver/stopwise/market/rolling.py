@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve, variance_curve
 from stopwise.market.request_times import time_fields
+from stopwise.market.surface import AXES
 from stopwise.spec import Curve, Dividend, EvenSchedule, ParCurve, TenorSchedule, invalid
 from stopwise.spec.base import Spec
 from stopwise.spec.markets import Currency, Market
@@ -136,7 +137,7 @@ class _Roll:
 
     def _surface(self, surface: Surface, pointer: str) -> Surface:
         """Each expiry that is left keeps its implied volatilities."""
-        axes = [name for name in ("strikes", "moneyness", "forward_moneyness") if getattr(surface, name)]
+        axes = [name for name in AXES if getattr(surface, name)]
         tables = ["values", *(name for name in axes if isinstance(getattr(surface, name)[0], list))]
         return self._kept(surface, self._some_ahead(surface.times, pointer), tables, pointer)
 

@@ -124,7 +124,7 @@ def _with_pillars(owner: Any, field: str, times: list[float], clock: Clock) -> A
 def _strikes(asset: Any, spot: float, rate: Any, clock: Clock) -> list[list[float]]:
     """Of each expiry of a surface that was quoted at this spot, in currency units."""
     surface, times = asset.volatility, clock.times(asset.volatility.times, "")
-    drops = (Drop(clock.time(each.time, ""), each.amount or 0.0, each.fraction or 0.0) for each in asset.dividends)
+    drops = (Drop.of(clock.time(each.time, ""), each) for each in asset.dividends)
     curves = rate_curve(rate, clock, ""), rate_curve(asset.dividend_yield, clock, "")
     forward = Forward(spot, *curves, tuple(sorted((each for each in drops if each.time > 0), key=lambda x: x.time)))
     levels = surface.strikes or surface.moneyness or surface.forward_moneyness

@@ -14,7 +14,8 @@ from stopwise.market.forward import Forward
 from stopwise.spec import invalid
 from stopwise.spec.surfaces import Surface
 
-_AXES = ("strikes", "moneyness", "forward_moneyness")
+AXES = ("strikes", "moneyness", "forward_moneyness")
+"""The fields in which a surface may give its strikes."""
 MOST_DEVIATION = 6.0
 """Of the log spot at an expiry. Beyond this, every option is worth nearly its upper bound."""
 _MOST_MONEYNESS = 20.0
@@ -96,7 +97,7 @@ def expiries(surface: Surface, clock: Clock, pointer: str) -> list[float]:
 
 def smiles(surface: Surface, times: list[float], forward: Forward, pointer: str) -> tuple[Smile, ...]:
     """The expiries that have a quote."""
-    axes = [name for name in _AXES if getattr(surface, name)]
+    axes = [name for name in AXES if getattr(surface, name)]
     if len(axes) != 1:
         raise invalid(pointer, "A surface needs exactly one of `strikes`, `moneyness` and `forward_moneyness`")
     axis, found = axes[0], []

@@ -160,7 +160,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
         surface, pointer = self._quoted[asset]
         times = expiries(surface, self._clock, pointer)
         drops = tuple(
-            Drop(time, dividend.amount or 0.0, dividend.fraction or 0.0)
+            Drop.of(time, dividend)
             for time, dividend in self.dividends
             if dividend.asset in (None, asset) and time <= times[-1] + SAME_TIME
         )

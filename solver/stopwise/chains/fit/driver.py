@@ -92,7 +92,7 @@ def _market(deal: Deal, horizon: float) -> Forward:
     """At the request's own yield."""
     model = cast(Equity, deal.model)
     paid = [(time, each) for time, each in model.dividends if time <= horizon + SAME_TIME]
-    drops = tuple(Drop(time, each.amount or 0.0, each.fraction or 0.0) for time, each in paid)
+    drops = tuple(Drop.of(time, each) for time, each in paid)
     market = Forward(model.start.item(), model.rate, model.yields[0], drops)
     if any(drop.fraction == 1 for drop in drops) or market.scale(0) <= 0:
         raise invalid("/model/dividends", "These take the whole of the spot before the last expiry")
