@@ -13,6 +13,7 @@ from starlette.types import Message, Send
 ANSWERS_AT_ONCE = 2
 """For each owner: the large results that are on their way, and the threads that write batches."""
 PIECE = 1 << 20
+"""The bytes of a large answer that are sent at once."""
 ANSWER = "stopwise.answer"
 """The key of an exchange's `Answer` in its scope."""
 Piece = TypeVar("Piece")

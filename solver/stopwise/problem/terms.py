@@ -15,9 +15,7 @@ from stopwise.contracts.script import Script
 from stopwise.contracts.switching import payoff_switching_times
 from stopwise.market.clock import MOMENT, SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual, pillars_by_size
-from stopwise.models.capabilities import (
-    GivenPaths,
-)
+from stopwise.models.capabilities import GivenPaths
 from stopwise.models.log_diffusion import LogDiffusion
 from stopwise.models.protocol import Model
 from stopwise.problem.decision import Decision, Stopping
@@ -131,7 +129,7 @@ class Terms:
 
     @cached_property
     def observed_times(self) -> list[float]:
-        """Where the timeline stops for the exposure's values. That of a price does not."""
+        """Where the timeline stops for the exposure's values. A price's timeline does not."""
         return []
 
     @cached_property

@@ -49,10 +49,11 @@ class SurfaceFit:
 
     def extended(self, expiries: list[Expiry], parities: list[Parity]) -> "SurfaceFit":
         """With these next expiries as well."""
+        surface = self
         for expiry, parity in zip(expiries, parities, strict=True):
-            fit = self._period(expiry, parity)
-            self = replace(self, curve=fit.curve, periods=self.periods + fit.periods())
-        return self
+            fit = surface._period(expiry, parity)
+            surface = replace(surface, curve=fit.curve, periods=surface.periods + fit.periods())
+        return surface
 
     def _period(self, expiry: Expiry, parity: Parity) -> PeriodFit:
         """The simplest fit that meets the quotes: a tilt, and then a forward of its own, come only where they help."""

@@ -20,6 +20,7 @@ from stopwise.simulation.paths import Sampling
 _SPLINE_POINTS = 64
 """Children of a training path. A spline follows their noise, which a price averages out and a value does not."""
 _TODAYS_POINTS = 1 << 13
+"""Children of today's state, which has no fit of its own."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from stopwise.risk.netting.flows import Bonds, Flows, Ladder
 from stopwise.risk.netting.holdings import Holding, Linear
 from stopwise.risk.netting.joint import Joint, Paths, Simulation, places
 from stopwise.risk.netting.normals import REPLICATES, Batch
-from stopwise.risk.netting.tally import Tally, Terms, by_replicate, window
+from stopwise.risk.netting.tally import SetTerms, Tally, by_replicate, window
 from stopwise.risk.netting.walking import Walker
 from stopwise.spec import invalid
 
@@ -37,7 +37,7 @@ class Valued(NamedTuple):
 
 
 class Book:
-    def __init__(self, market: Market, terms: Terms, holdings: list[Holding], new: list[str], level: int) -> None:
+    def __init__(self, market: Market, terms: SetTerms, holdings: list[Holding], new: list[str], level: int) -> None:
         self.terms, self.times, self.holdings, self.level = terms, terms.times, holdings, level
         self.new = [place for id in new for place, each in enumerate(holdings) if each.id == id]
         self.joint = Joint(

@@ -25,7 +25,7 @@ def check_netting(request: PortfolioRequest, market: Market) -> None:
     if not request.exposure:
         return
     for name in request.netting_sets:
-        Refinement(name, request, market, [], {}, {})
+        Refinement(name, request, market, [], {}, {})  # which checks the dates and the set's credit
     assets, currencies = set[str](), set[str]()
     for trade in request.trades:
         with suppress(InvalidRequest):  # the trade fails alone

@@ -8,7 +8,7 @@ from scipy.special import ndtr, stdtrit
 
 from stopwise.arrays import Array
 from stopwise.risk.netting.normals import REPLICATES
-from stopwise.risk.netting.tally import Tally, Terms, window
+from stopwise.risk.netting.tally import SetTerms, Tally, window
 from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, ExposureDate
 
@@ -24,7 +24,7 @@ _FEW = 10
 class Figures:
     """Sums over the batches, which are added in their order so that any executor gives the same bits."""
 
-    terms: Terms
+    terms: SetTerms
     batch_paths: int = 0
     batches: int = 0
     sums: Tally | None = None

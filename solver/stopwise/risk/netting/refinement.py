@@ -15,7 +15,7 @@ from stopwise.market.scenarios import Moves, pillars
 from stopwise.risk.netting.figures import ROUNDING, Figures, estimate, sampling_error
 from stopwise.risk.netting.holdings import Builder
 from stopwise.risk.netting.joint import needed_currencies
-from stopwise.risk.netting.tally import Terms
+from stopwise.risk.netting.tally import SetTerms
 from stopwise.risk.netting.tasks import Packed, batch_tallies, in_tasks, solved
 from stopwise.risk.sharing import Figure
 from stopwise.spec import Estimate, invalid
@@ -67,7 +67,7 @@ class Refinement:
         self.pointer = pointer_to("netting_sets", name)
         dates = dates_of(self.settings, market)
         losses = losses_of(self.given, dates, market, self.pointer)
-        self.terms = Terms(dates, losses, self.given.collateral, self.settings.quantile)
+        self.terms = SetTerms(dates, losses, self.given.collateral, self.settings.quantile)
 
     def rounds(self) -> Rounds[NettingSetResult]:
         """A finer level starts again, where the bias takes over half of the variance that the tolerance allows."""

@@ -40,7 +40,7 @@ def window(level: float, paths: int) -> tuple[float, float]:
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class SetTerms:
     """What a netting set's figures depend on, besides its trades. Times are in years."""
 
     dates: Array

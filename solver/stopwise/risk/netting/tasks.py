@@ -11,7 +11,7 @@ from stopwise.market.market import Market
 from stopwise.risk.netting.book import Book
 from stopwise.risk.netting.holdings import Builder, Holding
 from stopwise.risk.netting.normals import Batch
-from stopwise.risk.netting.tally import Tally, Terms
+from stopwise.risk.netting.tally import SetTerms, Tally
 from stopwise.risk.sharing import Figure
 from stopwise.spec.portfolios import Trade
 
@@ -41,7 +41,7 @@ class Packed:
     """What a worker makes a `Book` of. By the `key`, a worker knows a book that it has made already."""
 
     market: Market = field(compare=False)
-    terms: Terms = field(compare=False)
+    terms: SetTerms = field(compare=False)
     parts: list[Sealed] = field(compare=False)
     new: list[str] = field(compare=False)
     level: int = field(compare=False)

@@ -23,6 +23,7 @@ from stopwise.spec import Estimate
 _READ = "delta", "gamma", "cross_gamma", "theta"
 """The Greeks that come with the price's own run."""
 _SHIFT_SECONDS = 0.2
+"""Shifted markets are solved on the finest grid that nominally takes less than this."""
 _SECONDS, _MOST_SECONDS = 0.04, 0.5
 """With no tolerance of their own, Greeks get a finer grid if its runs nominally take less than the first of these,
 times the factor by which the Greeks miss their aims, and less than the second."""
