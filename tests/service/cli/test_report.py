@@ -2,6 +2,7 @@
 
 import json
 import re
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -42,8 +43,9 @@ def test_each_rung_of_a_book_is_reported_with_its_own_inputs(tmp_path):
     command = ["report", str(EXAMPLES / "positions.csv"), "--spot-shifts=0,25%", "-o", str(tmp_path / "book.html")]
     assert CliRunner().invoke(app, [*command, "--workers", "1"]).exit_code == 0
     html = (tmp_path / "book.html").read_text(encoding="utf-8")
-    found = re.findall(r"&quot;spot&quot;:(\d+).*?&quot;strike&quot;:(\d+)", html)
-    assert found == [("100", "90"), ("125", "90"), ("100", "110"), ("125", "110")]
+    requests = [json.loads(unescape(text)) for text in re.findall("The request</summary><pre>([^<]*)", html)]
+    found = [(each["contract"]["strike"], each.get("rung", {}).get("spot_shift")) for each in requests]
+    assert found == [(90, None), (90, 0.25), (110, None), (110, 0.25)]
 
 
 def test_a_books_options_are_not_ignored_on_one_request(tmp_path):
