@@ -335,3 +335,12 @@ def test_a_fit_that_misses_the_trades_own_price_has_that_in_its_error(monkeypatc
     found = netted([trade(script("max(S - 100, 0)", european(2)), "S")], [1], STILL)
     assert_near(found.cva, LOSS * call(100, 2), sharp=0.2)
     assert not found.converged
+
+
+def test_a_value_that_lies_in_a_rare_jump_is_in_the_error():
+    """Every path has some value, but most of it is in the one in 10,000 that jumps before the date."""
+    jumps = {"jump_intensity": 0.015, "jump_mean": -0.65, "jump_volatility": 0.6}
+    given = market(random=False, S={"type": "merton", "spot": 100, "volatility": 0.13, **jumps})
+    asked = request([trade(vanilla("put", 70, european(0.007)), "S")], [0.006], given, relative_tolerance=0.1)
+    result = stopwise.price_portfolio(asked)
+    assert_near(result.netting_sets["A"].exposure.dates[0].discounted_positive, result.total.value, sharp=0.2)

@@ -118,6 +118,14 @@ class Book:
         walked = [(each.missed, each.fine.deal.horizon) for each in self.holdings if isinstance(each.fine, Walker)]
         return np.asarray(sum((missed * (self.times < end) for missed, end in walked), np.zeros(len(self.times))))
 
+    @cached_property
+    def _unpaid(self) -> dict[int, Array]:
+        """For each option, [date]: whether it cannot yet have paid, so that its discounted value is a martingale."""
+        first = {
+            place: each.fine.first_flow for place, each in enumerate(self.holdings) if not isinstance(each.fine, Linear)
+        }
+        return {place: self.terms.dates < time - SAME_TIME for place, time in first.items()}
+
     def tallies(self, batch: Batch, both: bool) -> list[Tally]:
         """The finer one; and if `both` and it is not exact, the coarser."""
         paths = Paths(self.simulations[0], batch)
@@ -183,6 +191,10 @@ class Book:
         for row, place in enumerate(self.new):
             without = terms.exposure(values - sum(each.values for each in valued if each.owners == [place]))
             increments[row] = terms.losses @ (parts[0] - by_replicate(discounts * np.maximum(without, 0)))
+        drifts, dates = np.zeros(discounted.shape), places(self.times, terms.dates)
+        for each in valued:
+            if (unpaid := self._unpaid.get(each.owners[0])) is not None:
+                drifts += unpaid[:, None] * (discounts * each.values[dates] - each.values[0])
         low, high = window(terms.level, paths.count)
         return Tally(
             today=np.array(values[0, 0]),
@@ -190,6 +202,7 @@ class Book:
             chances=np.array([exposure > 0, exposure < 0]).mean(2),
             sizes=np.sqrt(np.square(discounted).mean(1)),
             missed=self.missed[places(self.times, [0.0, *terms.dates])],
+            drifts=by_replicate(drifts),
             quantiles=np.quantile(exposure, [low, terms.level, high], axis=1, method="median_unbiased").T,
             shares=shares,
             increments=increments,

@@ -22,6 +22,11 @@ class European:
     expiry: float
     spread: Accrual
 
+    @property
+    def first_flow(self) -> float:
+        """A spread acts as a flow from today on."""
+        return 0.0 if self.spread(self.expiry) else self.expiry
+
     def moments(self, joint: Joint, times: Array) -> tuple[Array, Array]:
         """From each time to the expiry: the variance of ln S, and what paying in another currency adds to ln F.
 

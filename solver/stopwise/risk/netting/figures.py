@@ -59,7 +59,7 @@ class Figures:
         return float(np.hypot.reduce([self.bias.today, mean.missed[0], ROUNDING * mean.sizes.max()]))
 
     def unseen(self) -> Array:
-        """[positive or negative, date]: for rounding, for what is `missed`, and for a sign that is seldom seen.
+        """[positive or negative, date]: for rounding, for what is `missed`, for a drift, and for a sign that is seldom seen.
 
         That sign may have one more path, at the largest size of any date. Where no path shows any exposure
         at all, today's value may lie wholly in those that were not drawn.
@@ -67,7 +67,17 @@ class Figures:
         mean = self.mean
         seldom = (mean.chances * self.paths < _FEW) * mean.sizes.max() / self.paths
         wholly = 0.0 if mean.chances.any() or self.terms.collateral else np.maximum([[mean.today], [-mean.today]], 0)
-        return np.asarray(ROUNDING * mean.sizes + seldom + wholly + mean.chances * mean.missed[1:])
+        drifts = self._drifts()
+        drifted = np.abs(drifts) * (
+            (mean.chances > 0) | (np.outer([-1, 1], drifts) > 0)
+        )  # or a sign that would cancel it
+        return np.asarray(ROUNDING * mean.sizes + seldom + wholly + drifted + mean.chances * mean.missed[1:])
+
+    def _drifts(self) -> Array:
+        """[date]: a martingale's drift, where noise cannot explain it. Its value then lies in paths not yet drawn."""
+        drifts = self.mean.drifts
+        mean, noise = drifts.mean(1), _STUDENT * drifts.std(1, ddof=1) / sqrt(REPLICATES)
+        return np.asarray(mean * (np.abs(mean) > 3 * noise))
 
     def adjustment(self, side: int, losses: Array) -> Estimate:
         """Σ losses x the discounted exposure of one sign: 0 is the positive, and 1 the negative."""

@@ -25,6 +25,8 @@ class Tally(NamedTuple):
     """[date]: the root mean square of the discounted exposure."""
     missed: Array
     """[today, and then date]: by the trades' value functions, of their prices."""
+    drifts: Array
+    """[date, replicate]: the change since today in the value of the trades that cannot yet have paid. Its mean is 0."""
     quantiles: Array
     """[date, at the level less the `window`, at it, or at it plus the `window`]."""
     shares: Array

@@ -87,6 +87,15 @@ class Walker:
     def on(self) -> tuple[str, ...]:
         return self.deal.place.on
 
+    @property
+    def first_flow(self) -> float:
+        """The first time at which it may pay. A spread acts as a flow from today on."""
+        deal, script = self.deal, self.deal.script
+        if script.running or script.exit or deal.request.discount_spread or any(each.pay for each in script.barriers):
+            return 0.0
+        paid = (time for event in script.events if event.pay for time in event.times)
+        return min((*paid, *deal.decisions, *deal.provision_times), default=0.0)
+
     def today(self) -> float | None:
         """The price by the value function. None if the contract ends today, and so puts that function to no test."""
         deal, script, first = self.deal, self.deal.script, instants(self.deal)[0]
