@@ -20,6 +20,7 @@ from stopwise.spec import (
     TenorSchedule,
 )
 from stopwise.spec.base import MAX_DATES
+from stopwise.spec.errors import pointer_to
 
 # Bytes of JSON: for one number, for a result with no outputs, for one date of each report, and for a scenario's total.
 NUMBER_BYTES, RESULT_BYTES, EXERCISE_DATE_BYTES, EXPOSURE_DATE_BYTES, SCENARIO_BYTES = 20, 1500, 120, 250, 80
@@ -53,7 +54,11 @@ def repeats(request: Request | CalibrationRequest | ChainRequest | PortfolioRequ
             size = len(request.netting_sets) * dates * EXPOSURE_DATE_BYTES
             yield "/exposure/dates", f"Copied to each of {len(request.netting_sets):,} netting sets, the dates", size
         markets = {"market": request.market} | ({"previous": request.previous} if request.previous else {})
-        parts = {f"/{at}/currencies/{name}": each for at in markets for name, each in markets[at].currencies.items()}
+        parts = {
+            pointer_to(*at.split("/"), "currencies", name): each
+            for at in markets
+            for name, each in markets[at].currencies.items()
+        }
         for pointer, part in chain(parts.items(), ((f"/trades/{n}", each) for n, each in enumerate(request.trades))):
             with suppress(InvalidRequest):  # a trade with a bad date fails alone
                 yield pointer, _SCHEDULES, NUMBER_BYTES * sum(count for _, count in schedules(request, part))

@@ -15,6 +15,7 @@ from stopwise.market.request_times import time_fields
 from stopwise.market.surface import AXES
 from stopwise.spec import Curve, Dividend, EvenSchedule, ParCurve, TenorSchedule, invalid
 from stopwise.spec.base import Spec
+from stopwise.spec.errors import pointer_to
 from stopwise.spec.markets import Currency, Market
 from stopwise.spec.models import Forwards
 from stopwise.spec.surfaces import Surface
@@ -33,8 +34,10 @@ def rolled(market: Market, today: date | None, day_count: DayCount, pointer: str
         raise invalid(f"{pointer}/valuation_date", f"This is after the request's, {today}: a market only rolls forward")
     before = Clock(market.valuation_date, day_count)
     roll = _Roll(before, Clock(today, day_count), before.fraction(today, f"{pointer}/valuation_date"))
-    currencies = {name: roll.currency(each, f"{pointer}/currencies/{name}") for name, each in market.currencies.items()}
-    assets = {name: roll.asset(each, f"{pointer}/assets/{name}") for name, each in market.assets.items()}
+    currencies = {
+        name: roll.currency(each, pointer + pointer_to("currencies", name)) for name, each in market.currencies.items()
+    }
+    assets = {name: roll.asset(each, pointer + pointer_to("assets", name)) for name, each in market.assets.items()}
     fixings = {name: retimed(each, -roll.years, market.valuation_date) for name, each in market.fixings.items()}
     changes = {"valuation_date": today, "currencies": currencies, "assets": assets, "fixings": fixings}
     return market.model_copy(update=changes)

@@ -59,7 +59,7 @@ class Figures:
         return float(np.hypot.reduce([self.bias.today, mean.missed[0], ROUNDING * mean.sizes.max()]))
 
     def unseen(self) -> Array:
-        """[positive or negative, date]: for rounding, for what is `missed`, for a drift, and for a sign that is seldom seen.
+        """[positive or negative, date]: for rounding, what is `missed`, a drift, and a sign that is seldom seen.
 
         That sign may have one more path, at the largest size of any date. Where no path shows any exposure
         at all, today's value may lie wholly in those that were not drawn.
