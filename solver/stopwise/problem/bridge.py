@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import erf, ndtr
+from scipy.special import erf, erfcx, ndtr
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.barriers import Barrier
@@ -208,12 +208,20 @@ class Ends:
         total: Value = 0.0
         forestalled: Value = False
         for face, missed in zip(faces, misses, strict=True):
-            # With little noise, this is the share of the leg after which the path hits.
-            share = np.maximum(face.first, 0) / (np.abs(face.first) + np.abs(face.last) + _TINY)
+            share = self._share_before_the_hit(face)
             worth, exercised = self._worth(barrier, face, share, alive * (missed < 1))
             total = total + (1 - missed) * self.moved.discount**share * worth
             forestalled = forestalled | (exercised & (missed < 1)) if self.bridge.counted else False
         return total / (sum(1 - missed for missed in misses) + _TINY), forestalled
+
+    def _share_before_the_hit(self, face: _Face) -> Array:
+        """The mean share of the leg that passes before the first hit, given that there is one.
+
+        It is a / √v times Mills's ratio at (a + |b|) / √v. With little noise that is the straight line's a / (a + |b|).
+        """
+        width = np.sqrt(2 * np.asarray(np.maximum(self._variance_on_the_way(face), 0) + _TINY, self.factors.dtype))
+        mills = np.pi**0.5 * erfcx((np.abs(face.first) + np.abs(face.last)) / width)
+        return np.asarray(np.maximum(face.first, 0) / width * mills, self.factors.dtype)
 
     def _worth(self, barrier: Barrier, face: _Face, share: Array, alive: Value) -> tuple[Value, Value]:
         deal, forestalls = self.bridge.deal, barrier.stops and self.bridge.window
