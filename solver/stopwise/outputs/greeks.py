@@ -104,14 +104,16 @@ def shortfalls(found: Mapping[Sensitivity, Estimate], aim: Mapping[str, float], 
 
 
 def _relative_error(deal: Deal, name: str, estimates: list[Estimate]) -> float:
-    """The largest among Greeks of one name. One that is small beside the others needs no more digits than they do."""
-    least = _SMALL * max((abs(each.value) for each in estimates), default=0.0) + 1e-300
-    error = max((each.std_error / max(abs(each.value), least) for each in estimates), default=0.0)
-    if not error:
-        return error
-    return min(
-        error, max(each.std_error for each in estimates) * typical_move(deal, name) / (_LEAST_STAKE * deal.scale)
-    )
+    return max(relative_errors(deal, name, estimates), default=0.0)
+
+
+def relative_errors(deal: Deal, name: str, estimates: list[Estimate]) -> list[float]:
+    """Of the Greeks of one name. One that is small beside the others needs no more digits than they do."""
+    if not any(each.std_error for each in estimates):
+        return [0.0] * len(estimates)
+    least = _SMALL * max(abs(each.value) for each in estimates) + 1e-300
+    stakes = typical_move(deal, name) / (_LEAST_STAKE * deal.scale)
+    return [min(each.std_error / max(abs(each.value), least), each.std_error * stakes) for each in estimates]
 
 
 def typical_move(deal: Deal, name: str) -> float:

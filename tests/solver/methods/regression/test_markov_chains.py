@@ -180,3 +180,11 @@ def test_the_memory_estimate_counts_a_matrix_for_each_span_between_dates():
         for dates in (np.arange(1, 41) * 0.02, np.arange(1, 41).cumsum() * 0.001)
     )
     assert uneven.memory_bytes - even.memory_bytes > 2 * 35 * 8 * states**2
+
+
+def test_a_payoff_that_cancels_in_a_state_is_not_rounded():
+    """In float32, 78.2 - 78.1 is 1.5e-5 of itself off, on every visit to that state."""
+    model = chain(np.array([[0.99, 0.01], [0.5, 0.5]]), np.array([105, 78.1]), 0.9)
+    result = certain(model, script("max(78.2 - S, 0)", perpetual(1)))
+    assert result.diagnostics.precision == "float64"
+    assert_holds(result, 0.1 * 0.9 * 0.01 / (1 - 0.9 * 0.99))

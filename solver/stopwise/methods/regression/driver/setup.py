@@ -11,6 +11,7 @@ from stopwise.methods.regression.fit.estimator import Estimator, choose, hedged
 from stopwise.methods.regression.pilot.run import Pilot, pilot_run
 from stopwise.methods.regression.pilot.unseen import Unseen
 from stopwise.methods.regression.time_grid import extrapolated_levels
+from stopwise.models.capabilities import FiniteStates
 from stopwise.problem.deal import Deal
 from stopwise.simulation.paths import Sampling
 
@@ -120,6 +121,8 @@ def _first_attempt(problem: Problem, estimator: Estimator, pilot: Pilot, accurac
 
 def _precision(problem: Problem, pilot: Pilot, magnitude: float, accuracy: float) -> type:
     deal = problem.deal
+    if isinstance(deal.model, FiniteStates):  # each state rounds alike on every visit, which no averaging removes
+        return np.float64
     dates = len(problem.steps) * (8 if extrapolated_levels(deal) else 1)  # their grids have more than this one
     if pilot.unseen.corridor:  # no path enters it, so the dispersion says little of the price, or of its tolerance
         accuracy = min(accuracy, _accuracy(deal, pilot.central))

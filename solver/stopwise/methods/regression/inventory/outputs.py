@@ -82,7 +82,9 @@ def find_greeks(
     a share of the root of that gap.
     """
     deal, found = job.deal, as_greeks(job.deal, report)
-    if max(greeks.shortfalls(found, greeks.aims(deal), deal).values()) > 1:
+    if not any(each.value for each in found.values()):  # plain paths miss a rare payoff that differences drift to
+        found = {}
+    elif max(greeks.shortfalls(found, greeks.aims(deal), deal).values()) > 1:
         found = found if _MARKETS * len(found) * LEAST_REPLICATES * effort.replicate_seconds > _GREEK_SECONDS else {}
     doubt = _DOUBT * sqrt(price.half_gap / max(abs(price.centre), price.half_width, 1e-300))
     found = {each: _doubted(estimate, doubt) for each, estimate in found.items()}
@@ -92,7 +94,8 @@ def find_greeks(
         for _ in range(_MOST_NARROWINGS):
             if not wanted or not (measured := _sampled(job, setup, effort, value, differences(deal, wanted, scales))):
                 break
-            estimates = errors.doubting_the_unsettled(deal, measured).estimates()
+            unseen = errors.unseen(deal, measured, price.half_width, bool(setup.unseen.corridor))
+            estimates = errors.doubting_the_unsettled(deal, measured).doubting(unseen).estimates()
             found |= {each: _doubted(estimate, doubt) for each, estimate in estimates.items()}
             biases = greeks.shortfalls(measured.estimates(measured.clear_smoothing), greeks.aims(deal), deal)
             blurred = [*{*errors.unsettled(deal, measured), *(name for name, share in biases.items() if share > 1)}]

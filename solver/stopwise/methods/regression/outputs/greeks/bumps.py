@@ -1,7 +1,7 @@
 """The shifted markets that Greeks are differences between."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import hypot
 
 import numpy as np
@@ -39,6 +39,8 @@ class Difference:
     on_edge: bool = False
     """Whether the input can move in the shift's direction alone, as a correlation of 1 or a volatility of 0 can. The
     shifted markets then take more normals than today's, and share no paths with it, so it is left out."""
+    probed: bool = True
+    """Whether its bias is measured."""
 
     @property
     def gain(self) -> float:
@@ -51,18 +53,22 @@ class Difference:
     def markets(self) -> Iterator[tuple[Market, bool]]:
         """Each with whether its residuals are needed."""
         yield from ((market, True) for market in [(), *self._weights(1, self._sides)])
-        yield from ((market, not self.greek.factor.is_state) for market in self._weights(2, self._sides))
+        if self.probed:
+            yield from ((market, not self.greek.factor.is_state) for market in self._weights(2, self._sides))
 
     def replicates(self, values: Values) -> tuple[Array, Array]:
         """Of the Greek, and of its bias. A side that lacks a market, such as below a volatility of 0, is left out."""
+        widths = (1, 2) if self.probed else (1,)
         sides = [
             side
             for side in self._sides
-            if self.greek.other or all(np.isfinite(values[(self.shifts[0] * (side * by),)]).all() for by in (1, 2))
+            if self.greek.other or all(np.isfinite(values[(self.shifts[0] * (side * by),)]).all() for by in widths)
         ]
         if not sides:
             return values[()][0] * np.nan, values[()][0] * 0
         narrow = self._difference(values, 1, sides)
+        if not self.probed:
+            return narrow.sum(0), narrow[0] * np.nan
         change = self._difference(values, 2, sides) - narrow
         excess = change[0] if self.greek.factor.is_state else change.sum(0)
         if len(sides) == 1:  # extrapolating leaves none if the bias is of first order, and 1.4 times it at order 1/2
@@ -103,6 +109,8 @@ def differences(
     def difference(greek: Sensitivity) -> Difference:
         scale, way = scales.get(greek.name, 1.0), way_off_the_edge(deal, greek.factor)
         factors = [greek.factor, greek.other] if greek.other else [greek.factor]
+        if greek.name == "curve" and greek.factor.pillar is None:  # a flat curve's one bucket shares rho's markets
+            factors = [replace(greek.factor, greek="rho")]
         sizes = (spots[each.index or 0] if each.greek == "delta" else bump(deal, each, stretch) for each in factors)
         shifts = (Shift(each, scale * size * (way or 1)) for each, size in zip(factors, sizes, strict=True))
         return Difference(greek, tuple(shifts), on_edge=bool(way))

@@ -98,7 +98,8 @@ class Differences(GreekEstimator):
         return replace(self, scales=narrower(self.scales, names, factor))
 
     def _differences(self, wanted: list[Sensitivity]) -> list[Difference]:
-        return differences(self.fitted.deal, wanted, self.scales)
+        """Substeps are compared at one bump, whose own bias cancels."""
+        return [replace(each, probed=not self.substeps) for each in differences(self.fitted.deal, wanted, self.scales)]
 
     @cached_property
     def _paths(self) -> int:

@@ -168,9 +168,13 @@ def unsettled(deal: Deal, measured: Measured) -> list[str]:
 
 
 def doubting_the_unsettled(deal: Deal, measured: Measured) -> Measured:
-    """If no bump settles a Greek, as where it is infinite, nothing is known of even its size."""
-    names = unsettled(deal, measured)
-    in_doubt = [each.name in names for each in measured.greeks] & (measured.clear_smoothing > 0)
+    """If no bump settles a Greek, as where it is infinite, nothing is known of even its size.
+
+    The same goes for one that was too small beside the deal to be worth settling.
+    """
+    names, sizes = np.array([each.name for each in measured.greeks]), np.abs(np.nan_to_num(measured.value))
+    largest = np.array([sizes[names == name].max() for name in names])
+    in_doubt = measured.clear_smoothing > np.where(np.isin(names, unsettled(deal, measured)), 0, _UNSETTLED * largest)
     return measured.doubting(np.where(in_doubt, measured.value, 0.0))
 
 

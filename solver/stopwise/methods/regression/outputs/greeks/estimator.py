@@ -31,13 +31,15 @@ class Fitted:
     costs: Costs
     holding: float
     """About the value of not exercising today, to the decider."""
+    jump: float
+    """About the most that one condition can change a path's value by."""
 
     @staticmethod
     def of(run: PrimalDual) -> "Fitted":
         best = run.best
         assert best
         costs = best.fit.candidates[0].costs
-        return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre)
+        return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre, run.setup.jump)
 
     def in_float64(self) -> "Fitted":
         return replace(self, sampling=replace(self.sampling, dtype=np.float64))

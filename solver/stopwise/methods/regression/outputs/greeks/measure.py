@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from statistics import median_high
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,8 @@ _PATIENCE, _PATIENCE_FOR_PLAIN_PATHS = 6.0, 15.0
 _MOST_ROUNDS, _MOST_NARROWINGS, _MOST_GROWTH = 24, 10, 8.0
 _CHEAP_SECONDS, _CHEAP_ROUNDS = 0.6, 6
 """The default tolerance is pursued where it takes no longer than this, or than so many of the smallest rounds."""
+_DEAR_SECONDS = 1.0
+"""Differences whose smallest round takes longer get no more time for aims finer than the default tolerance."""
 _ROUNDING_SHARE = 0.3
 """Paths are taken again in float64 if float32's rounding takes more than this share of an aim."""
 _MARGIN = 1.08
@@ -134,8 +137,8 @@ class _Rounds:
         self.samples: list[list[Replicates]] = []
         self.rounds = self.narrowings = 0
         self.seconds = 0.0
-        self.sizes: dict[str, float] = {}
-        """By name, how many of the smallest rounds its samples amount to."""
+        self.sizes: dict[Sensitivity, float] = {}
+        """How many of the smallest rounds each Greek's samples amount to."""
         self.step_bias = np.zeros(len(wanted))
         self.allowance = runs[-1].rounding if runs[-1].setup.sampling.dtype is np.float32 else 0.0
         """The price's for rounding, while the Greeks' paths are in float32 too."""
@@ -191,7 +194,7 @@ class _Rounds:
 
     def _restart(self, estimators: list[GreekEstimator]) -> None:
         self.estimators, self.samples = estimators, [[] for _ in estimators]
-        self.sizes, self.seconds = {each.name: 0.0 for each in self.wanted}, 0.0
+        self.sizes, self.seconds = dict.fromkeys(self.wanted, 0.0), 0.0
 
     def _reprices(self) -> bool:
         """Whether the fast estimator's own paths give the price. Without importance sampling, they may not."""
@@ -218,7 +221,7 @@ class _Rounds:
         for samples, new in zip(self.samples, found, strict=True):
             samples += new or []
         self.seconds += multiple * least
-        self.sizes |= {each.name: self.sizes[each.name] + multiple for each in wanted}
+        self.sizes |= {each: self.sizes[each] + multiple for each in wanted}
         return True
 
     def _measured(self) -> Measured:
@@ -248,23 +251,39 @@ class _Rounds:
             blurred = [name for name in missed if smoothing[name] > 0.6]
             if blurred and self.seconds < budget / 2 and self._narrow(blurred, 2):
                 return True
-            # Noise is worth lessening until it fills the room that the bias leaves, or is half of the bias.
-            biases = {name: max(total[name] * total[name] - noise[name] * noise[name], 0) for name in missed}
-            needs = {name: noise[name] * noise[name] / max(1 - bias, bias / 4) for name, bias in biases.items()}
-            noisy = {name: need for name, need in needs.items() if need > 1}
+            lacking = {name: each for name in missed if (each := self._lacking(found, name, aims[name]))}
             if if_in_reach:
-                left = budget - self.seconds
-                noisy = {
-                    name: need
-                    for name, need in noisy.items()
-                    if biases[name] < 1 and (need - 1) * self._spent_on([name]) < left
+                lacking = {
+                    name: each
+                    for name, each in lacking.items()
+                    if total[name] * total[name] - noise[name] * noise[name] < 1
+                    and median_high(each.values()) * self._least_seconds([*each]) < budget - self.seconds
                 }
-            if not noisy:
+            if not lacking:
                 continue
-            chosen, growth = self._named([*noisy]), min(_MARGIN * max(noisy.values()) - 1, _MOST_GROWTH)
-            if budget - self.seconds > self._least_seconds(chosen) / 2:
-                return self._sample(chosen, min(growth * self._spent_on([*noisy]), budget - self.seconds))
+            # Where each Greek has its own cost, a round stops at a name's median, and the noisier half go on alone.
+            apart = self.estimators[-1].pays_by_greek
+            chosen = [greek for each in lacking.values() for greek in each] if apart else self.wanted
+            rounds = max((median_high if apart else max)(each.values()) for each in lacking.values())
+            rounds = min(rounds, _MOST_GROWTH * min(self.sizes[each] for each in chosen))
+            if budget - self.seconds > (least := self._least_seconds(chosen)) / 2:
+                return self._sample(chosen, min(rounds * least, budget - self.seconds))
         return False
+
+    def _lacking(self, found: Measured, name: str, aim: float) -> dict[Sensitivity, float]:
+        """How many more of the smallest rounds each Greek of this name needs, if any.
+
+        Noise is worth lessening until it fills the room that the bias leaves, or is half of the bias.
+        """
+        own = [each for each in found.estimates() if each.name == name]
+        total, noise = (
+            np.square(np.divide(greeks.relative_errors(self.deal, name, [part[each] for each in own]), aim))
+            for part in (found.estimates(), found.estimates(found.noise))
+        )
+        needs = noise / np.maximum(1 - (total - noise), (total - noise) / 4) * (total > 1)
+        return {
+            each: (_MARGIN * need - 1) * self.sizes[each] for each, need in zip(own, needs, strict=True) if need > 1
+        }
 
     def _goals(self) -> list["_Goal"]:
         deal, assets, jumps = self.deal, max(self.deal.model.assets, 1), flows_jump(self.deal)
@@ -277,17 +296,13 @@ class _Rounds:
         cheap = max(_CHEAP_SECONDS, _CHEAP_ROUNDS * least)
         default = _Goal(dict.fromkeys(AIMS, DEFAULT_TOLERANCE), cheap, if_in_reach=True)
         if self.estimators[-1].pays_by_greek:
-            return [_Goal(AIMS, brief + 3 * least), default._replace(seconds=brief + cheap)]
+            return [_Goal(AIMS, brief + 3 * min(least, _DEAR_SECONDS)), default._replace(seconds=brief + cheap)]
         patience = _PATIENCE if self.estimators[-1].decides_afresh else _PATIENCE_FOR_PLAIN_PATHS
         # Extrapolating from three grids multiplies both the noise and the work, which puts those needs out of reach.
         return [_Goal(_AIMS, brief), *[_Goal(needs, patience * brief)] * (not deal.grid_order), default]
 
     def _named(self, names: list[str]) -> list[Sensitivity]:
         return [each for each in self.wanted if each.name in names or not self.estimators[-1].pays_by_greek]
-
-    def _spent_on(self, names: list[str]) -> float:
-        """What the samples of these Greeks would take again."""
-        return self._least_seconds(self._named(names)) * min(self.sizes[name] for name in names)
 
     def _narrow(self, names: list[str], factor: float) -> bool:
         """Measures these again with so many times less smoothing, and drops their earlier samples."""
@@ -299,7 +314,7 @@ class _Rounds:
         if not self._sample(chosen, 0.0):
             return False
         dropped = set(chosen)
-        self.sizes |= {each.name: 1.0 for each in chosen}
+        self.sizes |= dict.fromkeys(chosen, 1.0)
         for samples, count in zip(self.samples, before, strict=True):
             for sample in samples[:count]:
                 rows = [each in dropped for each in sample.of]

@@ -33,6 +33,8 @@ _BLOCKS, _LEAST_PATHS, _PAIRS_PER_REPLICATE = 8, 64, 2048
 """In one replicate. Where children are few, the noise is the paths' own, and a larger lattice of paths lessens it."""
 _DOMINANT = 0.5
 """With less of the variance than this, the pilot run's main direction is mostly its own noise."""
+_CROSSING = 2.0
+"""In deviations: where a jump is taken to lie. At 0 or 1, the score of the mean or of the deviation would vanish."""
 _CHUNK_VALUES = 1 << 17
 _TAPE_VALUES = 1 << 23
 
@@ -78,7 +80,8 @@ class Scores(GreekEstimator):
     def _sample(self, wanted: list[Sensitivity], replicates: int, *number: int) -> Replicates:
         rng = stream(self.fitted.deal.seed, OUTPUTS, 3, self.fitted.level, *number)
         found = _Batch(self, replicates, rng).adjoints()
-        return Replicates(wanted, values := found.greeks(wanted), np.zeros_like(values), found.prices)
+        grains = np.abs(_Batch(self, 1, rng).of_one_crossing().greeks(wanted)) if self.fitted.jump else 0.0
+        return Replicates(wanted, values := found.greeks(wanted), np.zeros_like(values), found.prices, grains=grains)
 
 
 class _Batch:
@@ -113,6 +116,13 @@ class _Batch:
             onward = held.get(node, 0.0) + worth.get(node, 0.0)
             self.found.payments[self.moves[node][1], None] += onward - after
             after = onward
+        return self.found
+
+    def of_one_crossing(self) -> Adjoints:
+        """What one of today's children adds by crossing a jump. A lattice may put as many past it in each replicate."""
+        point: Array = np.zeros((self.model.assets, 1, 1), self.dtype)
+        point[0] = _CROSSING
+        self._add(0, np.array([self.fitted.jump / (2 * _ROOT_PAIRS)]), self.frame.to_normals(point))
         return self.found
 
     def _walk(self, held: dict[int, Array]) -> list[tuple[int, Array, Array]]:
