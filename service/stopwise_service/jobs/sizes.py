@@ -55,9 +55,7 @@ def repeats(request: Request | CalibrationRequest | ChainRequest | PortfolioRequ
             yield "/exposure/dates", f"Copied to each of {len(request.netting_sets):,} netting sets, the dates", size
         markets = {"market": request.market} | ({"previous": request.previous} if request.previous else {})
         parts = {
-            pointer_to(*at.split("/"), "currencies", name): each
-            for at in markets
-            for name, each in markets[at].currencies.items()
+            pointer_to(at, "currencies", name): each for at in markets for name, each in markets[at].currencies.items()
         }
         for pointer, part in chain(parts.items(), ((f"/trades/{n}", each) for n, each in enumerate(request.trades))):
             with suppress(InvalidRequest):  # a trade with a bad date fails alone
