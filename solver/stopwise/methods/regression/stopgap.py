@@ -44,7 +44,7 @@ def stopgap(job: Job) -> Valuation | None:
     if len(results) < len(tasks) or any(each is None for each in results):
         return None
     (today, stake, cause), *samples = results
-    if stake == inf:  # as for a ratio of two counts. The paths' own range stands in, if they have one
+    if stake in (0, inf):  # as for a ratio of two counts. The paths' own range stands in, if they have one
         if deal.windows or not np.ptp(samples):
             return None
         stake = float(np.abs(samples).max())

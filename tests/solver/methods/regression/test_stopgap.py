@@ -58,9 +58,12 @@ def test_it_holds_the_grids_price(model, contract):
     assert_holds(cut_short(model, contract), truth.price, truth.interval.half_width, converged=False)
 
 
-def test_it_allows_for_a_payoff_that_no_path_meets():
-    truth = references.black_scholes("call", 100, 200, 0.2, 0.05, 1)
-    assert_holds(cut_short(black_scholes(), vanilla("call", 200, on(1))), truth, converged=False)
+@pytest.mark.parametrize("strike", [200, 400])
+def test_it_allows_for_a_payoff_that_no_path_meets(strike):
+    truth = references.black_scholes("call", 100, strike, 0.2, 0.05, 1)
+    result = cut_short(black_scholes(), vanilla("call", strike, on(1)))
+    assert result.interval.low <= truth < result.interval.high
+    assert not result.converged
 
 
 def test_it_leaves_no_trace_in_a_price_that_finishes(monkeypatch):

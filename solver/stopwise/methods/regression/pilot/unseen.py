@@ -52,8 +52,15 @@ class Unseen:
 
 
 def most_at_stake(problem: Problem) -> float:
-    """The most that the contract pays or costs in all, wherever paths ordinarily get. It may be infinite."""
-    deal, reach = problem.deal, _Reach.of(problem, _ORDINARY)
+    """The most that the contract pays or costs in all, wherever paths ordinarily get. It may be infinite.
+
+    If it pays nothing there, all its value lies further out, and so does the stake.
+    """
+    return _stake(problem, _ORDINARY) or _stake(problem, _UTMOST)
+
+
+def _stake(problem: Problem, inflation: float) -> float:
+    deal, reach = problem.deal, _Reach.of(problem, inflation)
     stake, paying = 0.0, deal.script.flows()
     once = [
         deal.script.payoff,
