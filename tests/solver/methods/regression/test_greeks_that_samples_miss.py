@@ -10,6 +10,7 @@ import stopwise
 from stopwise.methods.regression.outputs.greeks.differences import Differences
 from tests.solver.deals import (
     assert_holds,
+    basket,
     black_scholes,
     certain,
     european,
@@ -27,10 +28,18 @@ def assert_near(estimate, truth):
 
 def test_a_digital_that_a_whole_number_of_lattice_points_pass():
     """Each replicate then counts the same points, though the strike lies a little to one side of their edge."""
-    d, volatility = -1.45558, 0.002  # so low that the paths are in float64, with no allowance that would hide it
-    contract = script(f"1 * (S > {100 * np.exp(0.05 - volatility * (d + volatility / 2))})", european())
-    delta = price(black_scholes(100, volatility), contract, ["greeks"]).greeks.delta[0]
-    assert_near(delta, np.exp(-0.05) * norm.pdf(d) / (100 * volatility))
+    d, asked = -1.45558, {"only": ["delta"], "relative_tolerance": 2e-4}  # float32's allowance would hide it
+    contract = script(f"1 * (S > {100 * np.exp(0.03 - 0.2 * d)})", european())
+    request = {"model": black_scholes(), "contract": contract, "solver": {"method": "regression"}}
+    (delta,) = stopwise.price(request | {"outputs": ["greeks"], "greeks": asked}).greeks.delta
+    assert_near(delta, np.exp(-0.05) * norm.pdf(d) / 20)
+
+
+def test_a_kink_well_inside_the_bump_is_found():
+    """The mean of the two assets is certain, and just short of the strike. A bump either way gives it a chance."""
+    contract = basket("geometric", "call", 100 * np.exp(0.045 * 0.01) + 1e-4, european(0.01))
+    for vega in price(black_scholes([100, 100], 0.1, correlation=-1), contract, ["greeks"]).greeks.vega:
+        assert_near(vega, 0)
 
 
 @pytest.mark.slow

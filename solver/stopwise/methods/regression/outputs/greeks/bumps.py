@@ -15,6 +15,8 @@ from stopwise.problem.deal import Deal
 
 _ACROSS_JUMPS = 5.0
 """Bumps are this many times larger where flows can jump: few samples would cross a jump under a small one."""
+_PLAIN = 6.0
+"""In standard errors. Noise must not pass for a kink, since a smaller bump would only add to it."""
 
 Market = tuple[Shift, ...]
 """Today's, with these shifts."""
@@ -41,6 +43,8 @@ class Difference:
     shifted markets then take more normals than today's, and share no paths with it, so it is left out."""
     probed: bool = True
     """Whether its bias is measured."""
+    one_rule: bool = False
+    """Whether today's market has the same exercise rule as the shifted ones, so that a kink between them can show."""
 
     @property
     def gain(self) -> float:
@@ -73,7 +77,23 @@ class Difference:
         excess = change[0] if self.greek.factor.is_state else change.sum(0)
         if len(sides) == 1:  # extrapolating leaves none if the bias is of first order, and 1.4 times it at order 1/2
             return narrow.sum(0) - excess, excess
+        if self.one_rule and not self.greek.other and (kink := self._kink(values, narrow.sum(0).mean())) is not None:
+            return narrow.sum(0), kink
         return narrow.sum(0), excess / 2  # a third if the price is smooth, and all of it at a kink
+
+    def _kink(self, values: Values, slope: float) -> Array | None:
+        """Half the gap between the slopes on the two sides, if it is plainly a kink's and larger than their mean.
+
+        Central differences agree at every bump that is wide beside the distance to a kink. But the gap then stays as
+        the bump doubles, where a smooth price's doubles too.
+        """
+        rows = slice(1 if self.greek.factor.is_state else 2)
+        narrow, wide = (
+            (self._difference(values, by, [1]) - self._difference(values, by, [-1]))[rows].sum(0) / 2 for by in (1, 2)
+        )
+        kink: Array = 2 * narrow - wide
+        least = max(abs(slope), abs(narrow.mean()) / 2, _PLAIN * kink.std() / len(kink) ** 0.5)
+        return kink if abs(kink.mean()) > least else None
 
     @property
     def _sides(self) -> list[int]:

@@ -99,7 +99,8 @@ class Differences(GreekEstimator):
 
     def _differences(self, wanted: list[Sensitivity]) -> list[Difference]:
         """Substeps are compared at one bump, whose own bias cancels."""
-        return [replace(each, probed=not self.substeps) for each in differences(self.fitted.deal, wanted, self.scales)]
+        usual = differences(self.fitted.deal, wanted, self.scales)
+        return [replace(each, probed=not self.substeps, one_rule=not self.fit) for each in usual]
 
     @cached_property
     def _paths(self) -> int:
