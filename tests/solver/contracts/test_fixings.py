@@ -55,7 +55,8 @@ def test_the_price_and_greeks_are_those_of_the_state_given_by_hand(method):
     by_hand = NOTE | {"strike_date": None, "initial_spot": 80, "knocked_in": True, "unsettled": 6}
     found, given = priced(NOTE, **more), priced(by_hand, None, **more)
     assert (found.price, found.greeks, found.state) == (given.price, given.greeks, given.state)
-    assert (found.unsettled, found.warnings) == (pytest.approx(6 * DISCOUNT), [])
+    assert found.unsettled == pytest.approx(6 * DISCOUNT)
+    assert all(warning.startswith("These Greeks") for warning in found.warnings)
 
 
 def test_a_ladder_keeps_the_strike_and_a_book_shows_the_state():

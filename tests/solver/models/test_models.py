@@ -179,7 +179,7 @@ def test_a_callable_bond_is_the_bond_less_a_receiver_swaption():
         (hull_white(), script("S"), "no name S"),
         (hull_white(), script("1", initial_spot=100), "/contract/initial_spot"),
         (hull_white([0.1, 0.2], [0.01] * 3), swaption(), "2 values for 3 factors"),
-        (black_scholes(), swaption(), "use hull_white"),
+        (black_scholes(), swaption(), "such as hull_white"),
         (black_scholes(), script("v"), "no name v"),
         (black_scholes([100, 100]), vanilla(), "use a basket"),
         (heston(), basket("sum", "call", weights=[1, -1]), "2 weights for 1 assets"),
