@@ -44,3 +44,8 @@ def reported_to(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listeners.remove(listener)
+
+
+def working_seconds() -> float:
+    """A clock that stands still while this process compiles."""
+    return time.monotonic() - seconds()

@@ -15,9 +15,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from stopwise import compiling
 from stopwise.books import locate
 from stopwise.books.pricing import ROWS_TOGETHER
+from stopwise.compiling import working_seconds
 from stopwise.executor import Executor, Task
 from stopwise.pricing import price_plain
 from stopwise.spec import InvalidRequest, Progress, Request, parse
@@ -60,7 +60,7 @@ def admit(work: Work, limits: Limits, seconds: float) -> Ending | Begun:
         kind.check(request, limits)  # a surface's arbitrage shows only in a task, and is a refusal all the same
         return failure(refusal(work, error), started_at)
     except _NotSmall:
-        return Begun(executor.results, _working_seconds() - executor.began)
+        return Begun(executor.results, working_seconds() - executor.began)
 
 
 def is_plain(request: AnyRequest) -> bool:
@@ -162,11 +162,6 @@ class Resumed:
         return [*map(pickle.loads, known), *(self._executor.map(rest, deadline - self._seconds) if rest else [])]
 
 
-def _working_seconds() -> float:
-    """A clock that stands still while this process compiles."""
-    return time.monotonic() - compiling.seconds()
-
-
 class _NotSmall(BaseException):
     """No `Exception`, so that a solver which recovers from its own errors lets it by."""
 
@@ -180,7 +175,7 @@ class _ForAMoment:
     """An `Executor` inside a worker."""
 
     def __init__(self, seconds: float) -> None:
-        self.began = _working_seconds()
+        self.began = working_seconds()
         self.results: list[bytes] = []
         self.used = False
         self._until, self._until_alone = self.began + seconds, self.began + max(seconds, ALONE_SECONDS)
@@ -190,7 +185,7 @@ class _ForAMoment:
         results: list[Any] = []
         for task in tasks:
             alone = len(results) == len(tasks) - 1
-            if _working_seconds() > (self._until_alone if alone else self._until) or time.monotonic() > deadline:
+            if working_seconds() > (self._until_alone if alone else self._until) or time.monotonic() > deadline:
                 raise _NotSmall
             results.append(task())
             self.results.append(pickle.dumps(results[-1], pickle.HIGHEST_PROTOCOL))

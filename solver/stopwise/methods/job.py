@@ -4,14 +4,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from stopwise import compiling
 from stopwise.executor import Executor, Task
 from stopwise.outputs.report import PriceInterval, interval_of
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest, Progress, invalid
 from stopwise.spec.result import Stage
 
-_PATIENCE = 2.0
-"""In seconds: how long a caller waits for a first interval."""
+_PATIENCE, _LEAST_PATIENCE = 2.0, 0.12
+"""In seconds of waiting for tasks, until a first interval is due. A server replays a job's first tenth of a second from
+its tasks' results, in their order, so the clock must add no task before then."""
 
 
 class Job:
@@ -19,7 +21,7 @@ class Job:
         self, deal: Deal, executor: Executor, on_progress: Callable[[Progress], None] | None, began: float
     ) -> None:
         self.deal, self.executor, self.on_progress, self.began = deal, executor, on_progress, began
-        self.out_of_time = False
+        self.out_of_time, self._waited = False, 0.0
         self.bracket: PriceInterval | None = None
         """The price's interval so far."""
         self.when_slow: Callable[[], None] | None = None
@@ -31,12 +33,15 @@ class Job:
 
     def run(self, stage: Stage, tasks: Sequence[Task], overtime: float = 1.0) -> list[Any]:
         """The results of the tasks; only of the first few if `overtime` x max_seconds pass."""
-        if self.when_slow and not self.bracket and self.seconds > min(_PATIENCE, self.deal.solver.max_seconds / 3):
+        patience = min(_PATIENCE, max(self.deal.solver.max_seconds / 3, _LEAST_PATIENCE))
+        if self.when_slow and not self.bracket and self._waited > patience:
             when_slow, self.when_slow = self.when_slow, None
             when_slow()
         if self.on_progress:
             self.on_progress(self._progress(stage))
+        asked = compiling.working_seconds()
         results = self.executor.map(tasks, self.began + overtime * self.deal.solver.max_seconds)
+        self._waited += compiling.working_seconds() - asked
         self.out_of_time |= len(results) < len(tasks)
         return results
 

@@ -46,6 +46,8 @@ def _margins(node: Node, given: tuple[Node, ...]) -> Iterator[Node]:
     for factor in factors:
         if factor.op == "if":
             yield from _margins(factor, within)
+        elif factor.op == "-" and _gates(factor):  # in 1 - a condition, that condition is no part of its own failure
+            yield from _margins(factor.args[1], given)
         elif not is_truth(factor):
             for arg in factor.args:
                 yield from _margins(arg, within)

@@ -71,3 +71,11 @@ def test_it_leaves_no_trace_in_a_price_that_finishes(monkeypatch):
     with_it = stopwise.price(request)
     monkeypatch.setattr("stopwise.methods.job._PATIENCE", 1e9)
     assert stopwise.price(request).interval == with_it.interval
+
+
+def test_a_quick_search_takes_none(monkeypatch):
+    """Each trial has only a share of the time, as if the rest had passed."""
+    monkeypatch.setattr("stopwise.methods.job._PATIENCE", 10.0)
+    monkeypatch.setattr("stopwise.methods.regression.stopgap.stopgap", lambda _: pytest.fail("No trial is slow"))
+    request = {"model": black_scholes(), "contract": vanilla("put", 100, on(0.5, 1))}
+    assert stopwise.price(request | {"solve": {"for": "/model/volatility", "price": 8}}).converged

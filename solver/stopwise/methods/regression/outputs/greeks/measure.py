@@ -147,7 +147,12 @@ class _Rounds:
         if not self._begin([Fitted.of(run) for run in self.runs]):
             return None
         found = self._measured()
-        if max(self._shortfalls(found, self._rounding(found), greeks.aims(self.deal)).values()) > _ROUNDING_SHARE:
+        rounding = self._rounding(found)
+        if not greeks.tolerance(
+            self.deal
+        ):  # the default's few rounds leave too much noise for less than this to matter
+            rounding = np.where(rounding > _ROUNDING_SHARE * found.noise, rounding, 0.0)
+        if max(self._shortfalls(found, rounding, greeks.aims(self.deal)).values()) > _ROUNDING_SHARE:
             self.allowance = 0.0
             if not self._begin([Fitted.of(run).in_float64() for run in self.runs]):
                 return found
