@@ -158,11 +158,16 @@ class _Rounds:
                 return found
             found = self._measured()
         while self.rounds < _MOST_ROUNDS and not self.job.out_of_time:
-            unsettled = errors.unsettled(self.deal, found)
+            unsettled = self._worth_settling(errors.unsettled(self.deal, found))
             if not ((unsettled and self._narrow(unsettled, errors.LEAP)) or (not once and self._improve(found))):
                 break
             found = self._measured()
         return errors.doubting_the_unsettled(self.deal, found)
+
+    def _worth_settling(self, names: list[str]) -> list[str]:
+        """Narrowing a bandwidth that all Greeks share costs delta its samples, so lesser Greeks then stay in doubt."""
+        spoils_delta = any(each.name == "delta" for each in self._named(names))
+        return [] if spoils_delta and not {"delta", "gamma"} & set(names) else names
 
     def _begin(self, fitted: list[Fitted]) -> bool:
         fast = self.job.run("outputs", [partial(_fast_estimators, fitted)], OVERTIME)
