@@ -52,8 +52,9 @@ def wanted(deal: Deal) -> list[Sensitivity]:
         return []
     only = _only(deal)
     names = only and {*only, *(["gamma"] if "cross_gamma" in only else [])}
-    unread = _unread_forwards(deal)
-    return [each for each in _sensitivities(deal) if (not names or each.name in names) and each not in unread]
+    found = [each for each in _sensitivities(deal) if not names or each.name in names]
+    unread = _unread_forwards(deal) if any(each.name == "forward_deltas" for each in found) else {}
+    return [each for each in found if each not in unread] if unread else found
 
 
 def _unread_forwards(deal: Deal) -> dict[Sensitivity, Estimate]:
@@ -170,15 +171,19 @@ def warnings(deal: Deal, greeks: Greeks | None) -> Iterator[str]:
         yield f"These Greeks were left out: {', '.join(left_out)}. {why}."
     asked = aims(deal, {})
     missed = [
-        name
-        for name in AIMS
-        if _relative_error(deal, name, _flattened(getattr(greeks, name))) > asked.get(name, DEFAULT_TOLERANCE)
+        name for name in AIMS if name in applying and _misses(deal, greeks, name, asked.get(name, DEFAULT_TOLERANCE))
     ]
     if names := ", ".join(name for name in missed if name in asked):
         yield f"The Greeks' tolerance was not met for {names}. Their bias falls with the price's tolerance."
     if names := ", ".join(name for name in missed if name not in asked):
         how = "To work further on them, name them in `greeks.only` and set `greeks.relative_tolerance`"
         yield f"These Greeks have errors of over {DEFAULT_TOLERANCE:.0%}: {names}. {how}."
+
+
+def _misses(deal: Deal, greeks: Greeks, name: str, share: float) -> bool:
+    estimates = _flattened(getattr(greeks, name))
+    is_sharp = all(each.std_error <= share * abs(each.value) for each in estimates)  # a book's usual row, and quick
+    return not is_sharp and _relative_error(deal, name, estimates) > share
 
 
 def _only(deal: Deal) -> list[GreekName] | None:
