@@ -75,3 +75,14 @@ def test_under_random_rates_a_quantile_is_in_the_pricing_measure():
     [date] = exposure(hull_white(0, volatility), script("100", european(time + left)), [time], 0.5)
     truth = 100 * exp(-0.04 * left - left * (volatility * time) ** 2 / 2 - time * (volatility * left) ** 2 / 2)
     assert abs(date.quantile - truth) <= 4 * date.quantile_std_error < 0.01 * truth
+
+
+def test_a_value_that_lies_in_a_rare_jump_is_in_the_error():
+    """A bought European's discounted exposure is its price. One path in 10,000 jumps before this date."""
+    jumps = {"jump_intensity": 0.007, "jump_mean": -1.5, "jump_volatility": 0.3}
+    model = {"type": "merton", "spot": 100, "rate": 0.05, "volatility": 0.16, **jumps}
+    contract = script("max(3.6 - abs(S - 18), 0)", european(0.04))
+    price = stopwise.price({"model": model, "contract": contract, "solver": {"method": "grid"}}).price
+    for seed in range(3):
+        found = exposure(model, contract, [0.013], seed=seed)[0].discounted_positive
+        assert abs(found.value - price) <= 3 * found.std_error

@@ -32,6 +32,7 @@ from stopwise.methods.regression.outputs.exposure.replicates import (
     probe_pairs,
     standard_errors,
 )
+from stopwise.methods.regression.pilot.unseen import most_at_stake
 from stopwise.methods.regression.values import fit_values
 from stopwise.outputs.exposure import OVERTIME, exposure_report
 from stopwise.problem.deal import FINEST_DEFAULT
@@ -47,6 +48,8 @@ second, which follows if the first misses its aims."""
 _MEAN_AIM, _QUANTILE_AIM = 0.002, 0.005
 """Aims for the noise, as shares of each number, or of `_SMALL` of the largest of its kind if that is more."""
 _SMALL = 0.1
+_FEW_JUMPS = 30
+"""So many jumps include a few of any size that one in ten has."""
 _SPLINE_EFFORT = 4
 """A finer spline costs little, and far out of the money a coarser one can leave a mean 30 times noisier."""
 _TASK_VALUES = 1 << 21
@@ -98,6 +101,7 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
     errors = np.hypot(errors, gap / 2 * np.abs(values) / (np.abs(values[:, :2]).max() or np.inf))
     if best and not (now or called):
         errors[:, :2] = np.hypot(errors[:, :2], _missed(runs[-1], today, values)[:, None])
+        errors[:, :2] = np.hypot(errors[:, :2], _in_rare_jumps(deal, values[:, :2]))
     if deal.times[0] <= SAME_TIME:  # today's value is certain, so it is every quantile
         values[0, 2], errors[0, 2] = values[0, :2].sum(), errors[0, :2].sum()
     return exposure_report(deal, values[:, :2], errors[:, :2], values[:, 2], errors[:, 2])
@@ -115,6 +119,20 @@ def _missed(run: PrimalDual, today: Bound, values: Array) -> Array:
     unreached = ~values[:, :2].any(1) & bool(run.deal.model.drivers or run.deal.script.exit)
     one_path = min(run.setup.magnitude / paths, abs(price.centre) + price.half_width)
     return np.maximum(unreached * one_path, max(of_the_price, run.setup.unseen.corridor / paths))
+
+
+def _in_rare_jumps(deal: Observed, means: Array) -> Array:
+    """[date, sign]: what the jumps so far could be worth, while too few paths have one for their spread to show it.
+
+    That is no more than their chance times the stake, nor than their share of a value that lies wholly in jumps.
+    """
+    jumps, times = getattr(deal.model, "jumps", None), np.array(deal.times)[:, None]
+    chances = times * (jumps.intensity if jumps else 0.0)
+    if not (few := (chances > 0) & (chances * _LEAST * POINTS < _FEW_JUMPS)).any():
+        return 0 * means
+    to_come = np.maximum(deal.lifetime - times, SAME_TIME)
+    in_jumps = np.fmin(chances * most_at_stake(discretised(deal, 0)), np.abs(means) * times / to_come)
+    return np.where(few, in_jumps, 0.0)
 
 
 def _fitted(job: Job, deal: Observed, level: int, sampling: Sampling, effort: int) -> list[Policy]:
