@@ -7,9 +7,11 @@ can run, such as `make serve`, go in a `console` block, and output in a `text` b
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -19,10 +21,14 @@ from stopwise.books import read_csv, read_json
 from tests.servers import environment
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 DOCUMENTED_URL = "http://127.0.0.1:8000"
 NOT_RUN = {"console", "text", "yaml", "toml", "mermaid", "math"}
 STRICT_CURL = 'curl() { command curl --fail-with-body --silent --show-error --noproxy "*" "$@"; }\n'
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def tokens(page):
@@ -64,20 +70,38 @@ class Reader:
             self.json(row.request.model_dump_json(), place)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_every_snippet_runs(page, server, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     reader = Reader(server)
     for block in tokens(page):
         if block.type in ("fence", "code_block") and block.info not in NOT_RUN:
-            place = f"{page.name}, line {block.map[0] + 1}"
+            place = f"{name(page)}, line {block.map[0] + 1}"
             assert block.info in ("python", "sh", "bash", "json", "csv"), f"{place}: give the block a known language"
             getattr(reader, block.info)(block.content.replace(DOCUMENTED_URL, server.url), place)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_link_leads_to_a_file(page):
+def links(page):
+    """The file and the anchor of each link within the project."""
     inline = [child for token in tokens(page) for child in token.children or []]
-    targets = [str(child.attrs.get("href") or child.attrs.get("src") or "").partition("#")[0] for child in inline]
-    assert [each for each in targets if "://" not in each and not (page.parent / each).exists()] == []
+    targets = [str(child.attrs.get("href") or child.attrs.get("src") or "") for child in inline]
+    parts = [target.partition("#") for target in targets if target and "://" not in target]
+    return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in parts]
+
+
+def anchors(page):
+    headings = [text.content for tag, text in pairwise(tokens(page)) if tag.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for file, anchor in links(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors(file), file
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    assert set(PAGES) - {file for file, _ in links(index)} == {index}

@@ -1,1 +1,1 @@
-"""Option chains: many calls and puts on one underlying, priced as columns. See docs/chains.md."""
+"""Option chains: many calls and puts on one underlying, priced as columns. See docs/surfaces/chains.md."""

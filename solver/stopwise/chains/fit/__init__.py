@@ -1,1 +1,1 @@
-"""`imply`: forwards and a local volatility, fitted to a chain's bids and asks. See docs/fitting.md."""
+"""`imply`: forwards and a local volatility, fitted to a chain's bids and asks. See docs/surfaces/fitting.md."""

@@ -1,1 +1,1 @@
-"""American calls and puts from their exercise boundary, with an interval from its residual. See docs/boundary.md."""
+"""American calls and puts from their exercise boundary, bounded by its residual. See docs/validation/boundary.md."""

@@ -1,4 +1,4 @@
-"""The finite-horizon bounds of Egloff (2005), in logarithms. docs/egloff.md says which forms these are."""
+"""The finite-horizon bounds of Egloff (2005), in logarithms. docs/validation/egloff.md says which forms these are."""
 
 from collections.abc import Mapping
 from math import e, log, log2
