@@ -3,11 +3,16 @@
 import numpy as np
 
 from benchmarks.random_markets import (
+    TODAY,
+    closes,
     commodity,
+    forward_rates,
     markov_chain,
     one_asset,
     pick,
+    quoted_rates,
     reverting,
+    seasonal,
     short_rates,
     sometimes,
     stock,
@@ -118,7 +123,36 @@ def notes(rng):
     }
     count = pick(rng, 1, 1, 2, 3, 5)
     model = stock(rng) if count == 1 else stocks(rng, count)
-    return request(model, terms, valuation_date="2027-01-04", **solving(rng, 0.15, "/contract/coupon", 100))
+    return request(model, terms, valuation_date=TODAY, **solving(rng, 0.15, "/contract/coupon", 100))
+
+
+def months_on(months):
+    """The first weekday that is so many months from today."""
+    return str(np.busday_offset(f"{np.datetime64(TODAY, 'M') + months}{TODAY[-3:]}", 0, "forward"))
+
+
+def weekdays(start, end, every="1D"):
+    return {"start": start, "end": end, "every": every, "calendar": "weekends"}
+
+
+def live_trades(rng):
+    """Struck some months ago, with the closes since."""
+    age = rng.integers(1, 12)
+    start, end = months_on(-age), months_on(pick(rng, 12, 24) - age)
+    quarters, count = weekdays(start, end, "3M"), pick(rng, 1, 1, 2, 3)
+    note = {"type": "callable_note", "strike_date": start, "coupon": 0.02, "coupon_dates": quarters}
+    note |= {"coupon_barrier": 0.8, "memory": pick(rng, True, False), "knock_in_barrier": rng.uniform(0.55, 0.75)}
+    note |= pick(rng, {}, {"knock_in_dates": weekdays(start, end)}, {"continuous_knock_in": True})
+    note |= sometimes(rng, 0.7, autocall={"dates": quarters, "barrier": 1.1})
+    note |= sometimes(rng, 0.3, payment_lag={"days": 5})
+    watched = weekdays(start, end, pick(rng, "1D", "1W", "1M"))
+    asian = option(rng, european(end)) | {"type": "asian", "fixings": watched}
+    barrier = {"kind": pick(rng, "down_and_in", "down_and_out"), "level": 72, "dates": watched}
+    lookback = script("peak - S", european(end), state={"peak": 0})
+    lookback["events"] = [{"at": watched, "set": {"peak": "max(peak, S)"}}]
+    contract = pick(rng, note, note, note, asian, option(rng, european(end)) | {"barrier": barrier}, lookback)
+    model = stocks(rng, count) if contract is note and count > 1 else stock(rng)
+    return request(model, contract, valuation_date=TODAY, fixings=closes(rng, model, start))
 
 
 def swaptions(rng):
@@ -131,6 +165,49 @@ def swaptions(rng):
     )
 
 
+def quoted_swaps(rng):
+    """Swaps and swaptions in tenors, on a market of quotes."""
+    years, model = pick(rng, 3, 5, 10, 20), quoted_rates(rng)
+    rate = rng.uniform(0.03, 0.05)
+    swap = {"fixed_rate": pick(rng, rate, rate, np.linspace(rate - 0.005, rate + 0.005, years).tolist())}
+    swap["schedule"] = {"start": "1Y", "end": f"{years + 1}Y", "every": "1Y"}
+    swap |= {"side": pick(rng, "payer", "receiver"), "notional": 1e6}
+    single = {"exercise": european("1Y"), "settlement": pick(rng, "physical", "cash", "par_yield")}
+    if np.ndim(swap["fixed_rate"]):
+        del single["settlement"]
+    yearly = {"exercise": on(*(f"{year + 1}Y" for year in range(years)))} | sometimes(rng, 0.3, exercise_fee=2000)
+    terms = pick(rng, {"type": "swap"}, single, yearly, yearly, yearly)
+    return request(model, {"type": "swaption", **swap, **terms}, valuation_date=TODAY)
+
+
+def structured_bond(rng, years, tenor):
+    """Its coupons read swap rates of up to this tenor."""
+    dates = {"end": years, "count": years * pick(rng, 12, 52, 250)}
+    long, short = f"swap_rate({tenor})", "swap_rate(1)"
+    condition = pick(rng, f"{long} <= {rng.uniform(0.04, 0.06):.4f}", f"0.02 <= {short} <= 0.055", f"{long} > {short}")
+    floater = pick(
+        rng, f"min(max({long}, 0.02), 0.06)", f"max(0.09 - {short}, 0)", f"max(0.03 + 4 * ({long} - {short}), 0)"
+    )
+    accrual = {"accrual": {"while": condition, "dates": dates}}
+    fixed, floating = {"coupon_rate": rng.uniform(0.045, 0.07)}, {"coupon_rate": floater}
+    schedule = np.linspace(0, years, 1 + years * pick(rng, 1, 2, 4)).tolist()
+    terms = pick(rng, *[fixed | accrual] * 3, *[floating] * 3, floating | accrual)
+    terms |= sometimes(rng, 0.85, calls=[{"dates": [time for time in schedule[:-1] if time >= 1], "price": 1}])
+    return {"type": "callable_bond", "schedule": schedule, **terms}
+
+
+def structured_bonds(rng):
+    return request(short_rates(rng), structured_bond(rng, pick(rng, 3, 5, 10), 10))
+
+
+def market_models(rng):
+    years = pick(rng, 3, 5, 5, 10)
+    swap = {"fixed_rate": rng.uniform(0.03, 0.05), "schedule": list(range(1, years + 2))}
+    rights = pick(rng, european(1), *[bermudan(years, years)] * 3)
+    entered = swaption(pick(rng, "payer", "receiver"), rights, **swap)
+    return request(forward_rates(rng, years + 2), pick(rng, entered, entered, structured_bond(rng, years, 2)))
+
+
 def bonds(rng):
     years, start = pick(rng, 5, 10, 10, 30), -rng.uniform(0.01, 0.45)
     schedule = (start + np.arange(2 * years + 1) / 2).tolist()
@@ -139,6 +216,24 @@ def bonds(rng):
     terms["calls"] = [{"price": pick(rng, 1, 1.02), **when, **sometimes(rng, 0.3, notice_days=30)}]
     terms |= sometimes(rng, 0.2, puts=[{"dates": [schedule[6]], "price": 0.95}])
     return request(short_rates(rng), terms, **solving(rng, 0.2, "/discount_spread", 98))
+
+
+def dated_bonds(rng):
+    """With a market's conventions, and sometimes a sinking fund."""
+    years, age = pick(rng, 5, 10, 10, 30), rng.integers(1, 6)
+    start, first, end = (f"{np.datetime64(TODAY, 'M') + months - age}-15" for months in (0, 24, 12 * years))
+    terms = {
+        "type": "callable_bond",
+        "coupon_rate": rng.uniform(0.035, 0.06),
+        "schedule": {"start": start, "end": end, "every": "6M", "calendar": "FED", "roll": "following"},
+        "day_count": pick(rng, "ACT/ACT ICMA", "30/360", "30E/360"),
+        "settlement_days": pick(rng, 0, 1, 2),
+        **sometimes(rng, 0.2, ex_coupon_days=7),
+        **sometimes(rng, 0.2, notional=np.linspace(100, 40, 2 * years).tolist()),
+    }
+    when = {"start": first, "end": end}
+    terms["calls"] = [{"price": 1, **pick(rng, when, {"dates": when | {"every": "6M"}})}]
+    return request(pick(rng, short_rates, quoted_rates)(rng), terms, valuation_date=TODAY)
 
 
 def convertibles(rng):
@@ -154,6 +249,19 @@ def convertibles(rng):
         **sometimes(rng, 0.7, hazard_rate=rng.uniform(0.005, 0.05), recovery=0.4),
     }
     return request(stock(rng), terms)
+
+
+def soft_calls(rng):
+    """Convertibles whose calls count closes or give notice, or that are protected against dividends."""
+    convertible = convertibles(rng)
+    model, terms = convertible["model"], convertible["contract"]
+    lognormal = model["type"] in ("black_scholes", "local_volatility")
+    days, of = pick(rng, (20, 30), (20, 30), (15, 30), (5, 5))
+    call = {"start": 2, "end": terms["schedule"]["end"], "price": 1, "trigger": {"level": 1.3, "days": days, "of": of}}
+    call |= sometimes(rng, 0.5 * lognormal, notice_days=30)
+    if "dividends" in model and rng.random() < 0.5:
+        return request(model, terms | {"dividend_protection": {"by": pick(rng, "ratio", "cash"), "threshold": 0.4}})
+    return request(model, terms | {"calls": [call]}, valuation_date=TODAY)
 
 
 def inventories(rng):
@@ -172,6 +280,21 @@ def inventories(rng):
     return request(pick(rng, commodity, commodity, commodity, reverting)(rng), pick(rng, swing, store))
 
 
+def dated_stores(rng):
+    """With limits that change by date, fuel, or linear ratchets."""
+    count = pick(rng, 24, 52, 365)
+    rate = rng.uniform(3000, 6000) / count
+    works = {"times": [0, 0.3, 0.39], "values": [rate, 0, rate]}
+    store = {"type": "storage", "dates": {"end": 1, "count": count}, "capacity": 1000, "final": 0}
+    store |= {"injection": pick(rng, rate, works), "withdrawal": round(1.5 * rate)}
+    store |= sometimes(rng, 0.4, capacity={"times": [0, 0.6], "values": [1000, 800]})
+    store |= sometimes(rng, 0.4, min_stock={"times": [0, 0.55, 0.7], "values": [0, 300, 0]})
+    store |= sometimes(rng, 0.5, injection_loss=0.02, withdrawal_loss=0.005)
+    ratchets = [{"stock": 1000, "injection": rate / 2, "withdrawal": 2 * rate}]
+    store |= sometimes(rng, 0.3, ratchets=ratchets, ratchet_shape="linear")
+    return request(pick(rng, commodity, seasonal)(rng), store)
+
+
 def perpetuals(rng):
     rights = perpetual(pick(rng, 0.25, 0.5, 1))
     if rng.random() < 0.25:
@@ -185,18 +308,25 @@ def chains(rng):
 
 
 SHARES = {
-    vanillas: 26,
-    barriers: 9,
-    baskets: 10,
-    asians: 5,
-    scripts: 7,
-    games: 4,
-    notes: 10,
-    swaptions: 8,
-    bonds: 5,
-    convertibles: 5,
-    inventories: 6,
-    perpetuals: 3,
+    vanillas: 22,
+    barriers: 8,
+    baskets: 8,
+    asians: 4,
+    scripts: 6,
+    games: 3,
+    notes: 8,
+    live_trades: 5,
+    swaptions: 5,
+    quoted_swaps: 5,
+    structured_bonds: 3,
+    market_models: 2,
+    bonds: 3,
+    dated_bonds: 3,
+    convertibles: 3,
+    soft_calls: 2,
+    inventories: 4,
+    dated_stores: 2,
+    perpetuals: 2,
     chains: 2,
 }
 """Of a hundred requests."""

@@ -5,6 +5,7 @@ import numpy as np
 from tests.solver.deals import black_scholes, heston, hull_white, mean_reverting, merton
 
 PILLARS = [0.25, 0.5, 1, 2, 5, 10, 30]
+TODAY = "2027-01-04"
 
 
 def pick(rng, *options):
@@ -84,6 +85,22 @@ def commodity(rng):
     }
 
 
+def seasonal(rng):
+    """A commodity whose first factor is more volatile in winter."""
+    model = commodity(rng)
+    first, *others = model["volatility"]
+    steps = {"times": [0.25, 0.75, 1], "values": [1.4 * first, 0.7 * first, 1.2 * first]}
+    return model | {"volatility": [steps, *others]}
+
+
+def closes(rng, model, first):
+    """On each weekday from the first date until yesterday, drifting to today's spots."""
+    days = np.arange(first, TODAY, dtype="datetime64[D]")
+    days, spots = days[np.is_busday(days)], np.atleast_1d(model["spot"])
+    back = rng.normal(0, 0.25 / 252**0.5, (len(days), len(spots))).cumsum(0)[::-1]
+    return {"dates": days.astype(str).tolist(), "values": (spots * np.exp(back)).round(2).tolist()}
+
+
 def one_asset(rng):
     return pick(rng, *[stock] * 8, reverting, commodity)(rng)
 
@@ -94,6 +111,47 @@ def short_rates(rng):
     one, stepped = hull_white(reversion, volatilities[0]), hull_white(reversion, steps)
     two = hull_white([reversion, rng.uniform(0.3, 1)], volatilities, correlation=-0.6)
     return pick(rng, one, stepped, stepped, two) | {"rate": curve(rng, rng.uniform(0.03, 0.045), 0.01)}
+
+
+def par_curve(rng, index, level):
+    years = np.array([1, 2, 3, 5, 7, 10, 15, 20, 30])
+    rates = level + rng.uniform(-0.005, 0.01) * -np.expm1(-years / 5)
+    return {
+        "index": index,
+        "swaps": {f"{year}Y": round(rate, 5) for year, rate in zip(years, rates.tolist(), strict=True)},
+    }
+
+
+def quoted_rates(rng):
+    """Par swaps, perhaps on two curves, and often a matrix or a cube of swaptions in place of the volatility."""
+    level, index = rng.uniform(0.03, 0.04), pick(rng, "SOFR", "ESTR", "SONIA")
+    model = short_rates(rng) | {"rate": par_curve(rng, index, level)}
+    model |= sometimes(rng, 0.6 * (index == "ESTR"), forward_rate=par_curve(rng, "EURIBOR6M", level + 0.002))
+    if np.ndim(model["mean_reversion"]) or rng.random() < 0.3:
+        return model
+    years = np.array([1, 2, 5, 10, 20])
+    matrix = rng.uniform(0.007, 0.011) * np.exp(-0.008 * (years[:, None] + years))
+    smile = {"strike_offsets": [-0.01, 0, 0.01], "normal_volatility": (matrix[..., None] * [1.01, 1, 1.05]).tolist()}
+    lognormal = {"black_volatility": (matrix / (level + 0.02)).tolist(), "shift": 0.02}
+    quotes = pick(rng, {"normal_volatility": matrix.tolist()}, smile, lognormal)
+    tenors = [f"{year}Y" for year in years]
+    del model["volatility"]
+    return model | {"swaptions": {"expiries": tenors, "tenors": tenors, **quotes}}
+
+
+def forward_rates(rng, years):
+    """A market model on one to three factors: a level with a hump, a slope and a bend."""
+    count = years * pick(rng, 1, 2, 2, 4)
+    ahead = np.arange(count) * years / count
+    level = rng.uniform(0.12, 0.2) * (1 + 0.3 * ahead * np.exp(-ahead / 2))
+    loadings = np.array([level, 0.12 * np.exp(-ahead / 3) - 0.05, 0.03 * np.cos(ahead / 2)])
+    return {
+        "type": "market_model",
+        "rate": curve(rng, rng.uniform(0.03, 0.045), 0.01),
+        "schedule": {"end": years, "count": count},
+        "volatility": loadings[: pick(rng, 1, 2, 3)].tolist(),
+        "displacement": pick(rng, 0, 0.015),
+    }
 
 
 def unchanging(rng, model):

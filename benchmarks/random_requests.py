@@ -18,7 +18,7 @@ from tests.servers import Server, eventually
 from tests.service.samples import metric
 
 MAX_SECONDS = 20
-UNSEEN = 300_000
+UNSEEN = 500_000
 """Nothing is tuned on the seeds from here on."""
 PROMPT = 1.0
 """Seconds within which a request should have a first interval."""
@@ -32,8 +32,9 @@ def draw(seed):
     if "solve" not in request:
         request |= sometimes(rng, 0.1, discount_spread=rng.uniform(0.002, 0.02))
     diffuses, stops = request["model"]["type"] != "markov_chain", _stops(request)
-    has_stock = family.__name__ == "inventories"
+    has_stock = family.__name__ in ("inventories", "dated_stores")
     chances = {"greeks": 0.25 * diffuses, "exercise": 0.1 * stops, "exposure": 0.05 * (diffuses and not has_stock)}
+    chances["cash_flows"] = 0.05 * (not has_stock and family.__name__ not in ("perpetuals", "chains"))
     if outputs := [name for name, chance in chances.items() if rng.random() < chance]:
         request["outputs"] = outputs
     if "exposure" in outputs:
@@ -55,6 +56,7 @@ def describe(request):
     assets, factors = np.size(model.get("spot", 1)), np.size(model.get("reversion", model.get("mean_reversion", 1)))
     under = f"`{model['type']}`" + f", {assets} assets" * (assets > 1) + f", {factors} factors" * (factors > 1)
     notable = ("dividends", "quanto", "autocall", "continuous_knock_in", "issuer", "exit", "rights", "calls", "solve")
+    notable += "swaptions", "accrual", "dividend_protection", "ratchets"
     extras = [name for name in notable if name in model | contract | exercise | request] + request.get("outputs", [])
     what = f"{exercise.get('style', '')} `{' '.join(filter(None, terms))}` under {under}".strip()
     return what + f" ({', '.join(extras)})" * bool(extras)
