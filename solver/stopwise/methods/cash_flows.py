@@ -25,7 +25,6 @@ from stopwise.outputs.report import Valuation
 from stopwise.problem.bridge import Bridge
 from stopwise.problem.deal import Deal
 from stopwise.problem.debts import Debts
-from stopwise.problem.game import by_formula, by_payments
 from stopwise.problem.observed import Observed, observed
 from stopwise.problem.step import Leg, Move, Step
 from stopwise.problem.timeline import Instant, instants
@@ -119,8 +118,7 @@ class _Paths:
         self.legs = [[], *(list(self._legs(*pair, substeps)) for pair in pairwise(self.laid))]
         moves = (1 + sum(map(len, self.legs))) * (self.model.factors + len(deal.script.opening))
         self.paths = 2 * _GROUPS * max(min(_MOST_PATHS, _MOST_MOVES // moves) // (2 * _GROUPS), 8)
-        start = np.append(self.model.start, deal.script.opening)
-        self.state = np.repeat(start[:, None, None], self.paths, axis=1)
+        self.state = deal.start.repeat(self.paths, axis=1)
         self.alive, self.deflator = np.ones((2, self.paths, 1))
         self.sums: Sums = defaultdict(lambda: np.zeros((2, _GROUPS)))
 
@@ -168,56 +166,36 @@ class _Paths:
             self.state = np.concatenate([factors, [np.broadcast_to(each, self.alive.shape) for each in memory]])
 
     def _decide(self, place: int) -> None:
-        deal, time, scope = self.deal, self.laid[place].time, self._scope(self.laid[place], self.state)
-        payoff, ceiling, holding = self._choices(place, self.state)
+        deal, time, scope = self.deal, self.laid[place].time, self._scope(place, self.state)
+        holding = self._continuation(place, self.state) + deal.running(scope)
         # In a window the value meets the payoff, and only rounding would tell them apart.
         close = tie(deal, np.minimum(np.abs(holding), deal.scale)) if deal.windows else 0.0
-        own = deal.decision.exercises(payoff, np.minimum(ceiling, holding - close))
-        opposing = ~own & (ceiling <= holding + close)
+        own, opposing = deal.stops(scope, holding, close)
         for side, stops in ((deal.script.sign, own), (-deal.script.sign, opposing)):
-            for paid_at, value in self._on_stopping(scope, side) if np.any(stops) else ():
+            for paid_at, value in deal.debts.due_on_stopping(scope, side) if np.any(stops) else ():
                 self._pay(max(paid_at, time), np.where(stops, self.alive * deal.script.sign * value, 0.0))
         self._end(time, self.alive * ~(own | opposing))
-        self._pay(time, self.alive * self._running(scope))
+        self._pay(time, self.alive * deal.running(scope))
 
-    def _choices(self, place: int, state: Array) -> tuple[Value, Value, Array]:
-        """What stopping pays, what the opponent's stopping does, and what going on is worth."""
-        deal, instant, holding = self.deal, self.laid[place], np.zeros((self.paths, 1))
-        scope = self._scope(instant, state)
-        if (goes_on := place + 1 < len(self.laid)) and self.laid[place + 1].time == instant.time:  # just before a date
-            move = self._across(self.laid[place + 1], state)
-            payoff, ceiling, later = self._choices(place + 1, move.state)
-            holding = move.flows + move.survival * deal.decision.value(payoff, later, ceiling)
-        elif goes_on:
-            holding = self.values().continuation(instant.time, state)
-        if not instant.decision:
-            return -np.inf, np.inf, holding
-        return deal.payoff(scope), deal.ceiling(scope) if deal.is_game else np.inf, holding + self._running(scope)
-
-    def _on_stopping(self, scope: Scope, side: int) -> Iterator[tuple[float, Value]]:
-        """When each amount is paid, and its value now to the holder, by the right that is best for that side."""
-        deal, now = self.deal, scope.time
-        if not deal.script.provisions:
-            yield deal.debts.paid_by(now), scope.checked(deal.script.payoff)
-            return
-        rights = deal.open_provisions(now, side)
-        worths = [by_formula(each, scope) + by_payments(each, self.model, now, scope.factors) for each in rights]
-        best = np.argmax(np.broadcast_arrays(*worths, self.alive)[:-1], axis=0)
-        for number, each in enumerate(rights):
-            yield now, (best == number) * (scope.checked(each.payoff) if each.payoff else 0.0)
-            for paid_at, amount in each.payments(now) if each.payments else ():
-                lag = self.model.deferred(now, paid_at, scope.factors) if each.notice else 1.0
-                yield paid_at, (best == number) * amount * lag
+    def _continuation(self, place: int, state: Array) -> Array:
+        """What going on from this instant is worth. The value function is read only after a date's last instant."""
+        deal, time, later = self.deal, self.laid[place].time, place + 1
+        if later == len(self.laid):
+            return np.zeros((self.paths, 1))
+        if self.laid[later].time != time:
+            return self.values().continuation(time, state)
+        move = self._across(self.laid[later], state)
+        value = self._continuation(later, move.state)
+        if self.laid[later].decision:
+            scope = self._scope(later, move.state)
+            value = deal.decision.value(deal.payoff(scope), value + deal.running(scope), deal.ceiling(scope))
+        return np.asarray(move.flows + move.survival * value)
 
     def _across(self, instant: Instant, state: Array) -> Move:
         return Step.at(self.model, self.step.sign, instant).advance(state, (), strict=False)
 
-    def _scope(self, instant: Instant, state: Array) -> Scope:
-        factors = self.model.factors
-        return Scope(self.model, instant.time + instant.nudge, state[:factors], list(state[factors:]), strict=False)
-
-    def _running(self, scope: Scope) -> Value:
-        return self.step.sign * scope.checked(running) if (running := self.deal.script.running) else 0.0
+    def _scope(self, place: int, state: Array) -> Scope:
+        return self.deal.scope(self.laid[place].time + self.laid[place].nudge, state)
 
     def _defer(self, time: float, paid_at: float, amounts: Value) -> None:
         lag = self.model.deferred(time, paid_at, self.state[: self.model.factors]) if paid_at > time else 1.0

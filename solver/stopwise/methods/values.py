@@ -2,10 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
-
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.problem.deal import Deal
 
 
@@ -23,9 +20,5 @@ class ValueFunction(ABC):
 
     def stops(self, time: float, state: Array) -> tuple[Array, Array]:
         """On a decision date, where the decider stops; and where, if the decider does not, an opponent does."""
-        deal, factors = self.deal, self.deal.model.factors
-        scope = Scope(deal.model, time, state[:factors], list(state[factors:]), strict=False)
-        running = deal.script.sign * scope.checked(deal.script.running) if deal.script.running else 0.0
-        holding, ceiling = self.continuation(time, state) + running, deal.ceiling(scope) if deal.is_game else np.inf
-        own = deal.decision.exercises(deal.payoff(scope), np.minimum(ceiling, holding))
-        return own, ~own & (ceiling <= holding)
+        scope = self.deal.scope(time, state)
+        return self.deal.stops(scope, self.continuation(time, state) + self.deal.running(scope))

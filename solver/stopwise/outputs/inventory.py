@@ -10,7 +10,6 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.analysis import can_jump
-from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.shifts import RiskFactor
 from stopwise.models.capabilities import Forwards
@@ -48,7 +47,7 @@ def forward_of_each_date(deal: Deal) -> Array:
 
 
 def prices_at(deal: Deal, time: float, state: Array) -> Prices:
-    scope = Scope(deal.model, time, state[: deal.model.factors], list(state[deal.model.factors :]), strict=False)
+    scope = deal.scope(time, state)
     return levels_of(deal).prices(scope, deal.payoff(scope))
 
 

@@ -4,12 +4,13 @@ Amounts are to the holder. One that is fixed is carried as a number of zero-coup
 """
 
 from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from stopwise.arrays import Array, Value
+from stopwise.arrays import Array, Value, flat
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Lag, SwapEntry
 from stopwise.market.clock import SAME_TIME
@@ -56,22 +57,49 @@ class Debts:
         dues = (each.payments(now) for each in self._with_notice if each.payments and each.is_open(now))
         return max((paid for due in dues for paid, _ in due), default=now)
 
+    def due_on_stopping(self, scope: Scope, side: int) -> Iterator[tuple[float, Value]]:
+        """When each amount is paid, and its value now, if that side stops now by the right that is best for it."""
+        now, script = scope.time, self.deal.script
+        if not script.provisions:
+            yield self.paid_by(now), scope.checked(script.payoff)
+        elif rights := self.deal.open_provisions(now, side):
+            worths = (by_formula(each, scope) + by_payments(each, self.model, now, scope.factors) for each in rights)
+            best = np.argmax(np.broadcast_arrays(*worths), axis=0)
+            for number, each in enumerate(rights):
+                yield now, (best == number) * (scope.checked(each.payoff) if each.payoff else 0.0)
+                for paid_at, amount in each.payments(now) if each.payments else ():
+                    lag = self.model.deferred(now, paid_at, scope.factors) if each.notice else 1.0
+                    yield paid_at, (best == number) * amount * lag
+
     def on_stopping(self, now: float, side: int, time: float, state: Array) -> Value:
-        """The bonds that are added if that side stops now, by the right that is best for it."""
+        """The bonds that are added if that side stops now."""
         if self.paid_by(now) <= time + SAME_TIME:
             return 0.0
-        model, factors = self.model, state[: self.model.factors]
-        scope, bond = Scope(model, now, factors, list(state[model.factors :]), False), self.bond(now, time, state)
-        if self._lag:
-            return scope.checked(self.deal.script.payoff) / bond
-        best: Value = -np.inf
-        owed: Value = 0.0
-        for each in self.deal.open_provisions(now, side):
-            due = each.payments(now) if each.payments and each.notice else ()
-            late = sum(amount * model.deferred(now, paid, factors) for paid, amount in due if paid > time + SAME_TIME)
-            worth = by_formula(each, scope) + by_payments(each, model, now, factors)
-            best, owed = np.maximum(best, worth), np.where(worth > best, late, owed)
-        return owed / bond
+        due = self.due_on_stopping(self.deal.scope(now, state), side)
+        return sum(value for paid_at, value in due if paid_at > time + SAME_TIME) / self.bond(now, time, state)
+
+
+class Ledger:
+    """What is owed along each path at each time of an exposure, in the bonds of `Debts`. Paths are flat arrays."""
+
+    def __init__(self, debts: Debts, times: Iterable[float]) -> None:
+        self._debts = debts
+        self._bonds: dict[float, Value] = dict.fromkeys(times, 0.0)
+
+    def fix(self, instant: Instant, state: Array, alive: Array) -> None:
+        """Books the lagged payments that the instant's events fix, from the state before it."""
+        for time in self._bonds if any(paid_at for _, paid_at in instant.events) else ():
+            self._bonds[time] += np.where(alive, flat(self._debts.fixed(instant, time, state)), 0.0)
+
+    def stop(self, now: float, side: int, state: Array, stops: Array) -> None:
+        """Books what is paid later on the paths where that side stops now."""
+        for time in self._bonds if self._debts.paid_by(now) > now else ():
+            self._bonds[time] += np.where(stops, flat(self._debts.on_stopping(now, side, time, state)), 0.0)
+
+    def close(self, time: float, state: Array) -> Value:
+        """The value of what is owed at this time. Nothing more is booked for that time."""
+        bonds = self._bonds.pop(time, 0.0)
+        return bonds * flat(self._debts.bond(time, time, state)) if np.any(bonds) else 0.0
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 
-from stopwise.arrays import Value
+import numpy as np
+
+from stopwise.arrays import Array, Value
 from stopwise.contracts.exercise import Window
 from stopwise.contracts.expressions.analysis import is_nonnegative
 from stopwise.contracts.expressions.evaluate import Scope
@@ -70,6 +72,16 @@ class Terms:
         """Whether the decider has an opponent who may stop too."""
         return any(each.side != self.script.sign for each in self.script.provisions)
 
+    @property
+    def start(self) -> Array:
+        """Today's state before its events, as [factor or variable, 1, 1]."""
+        return np.append(self.model.start, self.script.opening)[:, None, None]
+
+    def scope(self, time: float, state: Array) -> Scope:
+        """For reading formulas on a state [factor or variable, ...]. A value that is not finite is read as 0."""
+        factors = self.model.factors
+        return Scope(self.model, time, state[:factors], list(state[factors:]), strict=False)
+
     def open_provisions(self, time: float, side: int) -> list[Provision]:
         """For theta, a time just before today has today's."""
         return [each for each in self.script.provisions if each.side == side and each.is_open(max(time, 0.0))]
@@ -84,6 +96,19 @@ class Terms:
     def ceiling(self, scope: Scope, alive: Value = 1.0) -> Value:
         """What the decider gets if the opponent stops; ∞ where the opponent cannot."""
         return -best_of(self.open_provisions(scope.time, -self.script.sign), self.model, scope, alive)
+
+    def running(self, scope: Scope) -> Value:
+        """What going on pays the decider on a decision date."""
+        return self.script.sign * scope.checked(self.script.running) if self.script.running else 0.0
+
+    def stops(self, scope: Scope, holding: Value, tie: Value = 0.0) -> tuple[Array, Array]:
+        """Where the decider stops; and where, if the decider does not, an opponent does.
+
+        `holding` is what going on is worth, with the running payment. A side stops if that loses it no more than `tie`.
+        """
+        ceiling = self.ceiling(scope)
+        own = self.decision.exercises(self.payoff(scope), np.minimum(ceiling, holding - tie))
+        return own, ~own & (ceiling <= holding + tie)
 
     @property
     def on_own_paths(self) -> bool:

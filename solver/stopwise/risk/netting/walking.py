@@ -15,6 +15,7 @@ from stopwise.models.hull_white import HullWhite
 from stopwise.models.protocol import Moved
 from stopwise.problem.bridge import Bridge
 from stopwise.problem.deal import Deal
+from stopwise.problem.debts import Ledger
 from stopwise.problem.observed import Observed
 from stopwise.problem.step import Step
 from stopwise.problem.timeline import Instant, instants
@@ -99,8 +100,7 @@ class Walker:
     def today(self) -> float | None:
         """The price by the value function. None if the contract ends today, and so puts that function to no test."""
         deal, script, first = self.deal, self.deal.script, instants(self.deal)[0]
-        start = np.append(deal.model.start, script.opening)[:, None, None]
-        move = Step.at(deal.model, 1, first).advance(start, (), strict=False)
+        move = Step.at(deal.model, 1, first).advance(deal.start, (), strict=False)
         if not (self.values and np.all(move.survival)):
             return None
         if first.decision and (script.running or np.any(self.values.stops(0.0, move.state))):
@@ -132,8 +132,7 @@ class Walker:
         factors = self._factors(paths, moments)[..., None]
         memory = np.repeat(np.reshape(script.opening, (-1, 1, 1)), count, axis=1)
         values, alive, exercised = np.zeros((len(times), count)), np.ones(count, bool), np.full(count, np.inf)
-        owed = {time: np.zeros(count) for time in times.tolist() if time < deal.debts.last_payment - SAME_TIME}
-        owed = owed if deal.debts.last_payment > 0 and self._lags else {}
+        owed = Ledger(deal.debts, times[times < deal.debts.last_payment - SAME_TIME].tolist())
         exits = paths.batch.tosses(self._key).exponential(size=count) if script.exit else None
         for place, (instant, date) in enumerate(zip(laid, places(times, moments), strict=True)):
             now = instant.time
@@ -145,22 +144,19 @@ class Walker:
                 alive &= exits > script.exit.hazard(now)
             state = np.concatenate([factors[:, place], memory])
             if instant.events:
-                for time in (time for time in owed if now <= time + SAME_TIME):
-                    owed[time] += alive * flat(deal.debts.fixed(instant, time, state))
+                owed.fix(instant, state, alive)
                 move = Step.at(deal.model, 1, instant).advance(state, (), strict=False)
                 state, memory, alive = move.state, move.state[len(factors) :], alive & (flat(move.survival) > 0)
             read = state if now else state[:, :1]  # today all paths are one
             if instant.decision and self.values:
                 for side, stops in zip((script.sign, -script.sign), self.values.stops(now, read), strict=True):
                     stopping = alive & np.ravel(stops)
-                    for time in (time for time in owed if now <= time + SAME_TIME):
-                        owed[time] += stopping * flat(deal.debts.on_stopping(now, side, time, state))
+                    owed.stop(now, side, state, stopping)
                     exercised[stopping & (side == script.sign)], alive = now, alive & ~stopping
             if date < len(times) and abs(times[date] - now) <= SAME_TIME:
                 if self.values and now < deal.horizon - SAME_TIME:
                     values[date] = np.where(alive, script.sign * self.values.continuation(now, read)[:, 0], 0)
-                if (time := times.item(date)) in owed:
-                    values[date] += owed[time] * flat(deal.debts.bond(time, time, state))
+                values[date] += owed.close(times.item(date), state)
         return values if swap is None else values + self._entered(paths, times, exercised, swap)
 
     def _entered(self, paths: Paths, times: Array, exercised: Array, whole: Array) -> Array:
@@ -174,13 +170,6 @@ class Walker:
                 factors = paths.rates(self.deal.place.currency, times[date : date + 1])[:, 0, chosen]
                 values[date, chosen] = rates.swap(times.item(date), entry.swap, first, factors)
         return values
-
-    @cached_property
-    def _lags(self) -> bool:
-        """Whether anything is paid later than it is fixed."""
-        script, last = self.deal.script, self.deal.decisions[-1:]
-        noticed = any(each.notice for each in script.provisions) or any(self.deal.debts.paid_by(t) > t for t in last)
-        return noticed or any(event.paid_at for event in script.events)
 
     @cached_property
     def _key(self) -> int:

@@ -14,6 +14,7 @@ from stopwise.methods.regression.outputs.exposure.shocks import Shocks
 from stopwise.methods.regression.outputs.exposure.sign import sign_of_value
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.outputs.exercise import tie
+from stopwise.problem.debts import Ledger
 from stopwise.problem.observed import Observed
 from stopwise.problem.step import Leg, Step
 from stopwise.problem.timeline import Instant
@@ -93,8 +94,7 @@ class Paths:
         self.discount, self.alive = np.ones(count), np.ones(count, bool)
         self.exits = shocks.rng.exponential(size=(count,)) if self.deal.script.exit else None
         """The hazard that each path outlives."""
-        self.owed: dict[float, Value] = dict.fromkeys(self.deal.times, 0.0)
-        """In bonds, by the exposure's time."""
+        self.owed = Ledger(self.deal.debts, self.deal.times)
         self.entered, self.fixings = (
             np.full(count, -1),
             self.deal.swap.fixings(self.deal.times) if self.deal.swap else {},
@@ -108,8 +108,7 @@ class Paths:
         """`probed` picks from each date's values the paths [group, probe] to keep in `probes`."""
         walked, valuer, deal = self.walked, self.valuer, self.deal
         seen, date = Seen._make([*np.zeros((7, len(deal.times), len(self.alive))), np.zeros(len(self.alive))]), 0
-        opening = np.append(deal.model.start, deal.script.opening)[:, None, None]
-        self._fix(Leg(None, 0.0, walked.nodes[0]), opening)
+        self.owed.fix(walked.nodes[0], deal.start, self.alive)
         self.alive &= bool(flat(walked.opening.survival))
         for node, instant in self._nodes():
             holding, residual = self._decide(node)
@@ -140,7 +139,7 @@ class Paths:
         script, (groups, count) = self.deal.script, probes[0].going.shape
         places = np.arange(len(self.alive)).reshape(groups, len(probes), count).swapaxes(0, 1)
         totals, waiting = np.zeros(len(self.alive)), zip(places, probes, strict=True)
-        self.alive[:], self.owed = False, {}
+        self.alive[:], self.owed = False, Ledger(self.deal.debts, ())
         for node, instant in self._nodes():
             if instant.observed:
                 paths, joining = next(waiting)
@@ -175,13 +174,9 @@ class Paths:
         if self.exits is not None and self.deal.script.exit:
             self.alive &= self.exits > self.deal.script.exit.hazard(time)
         if leg.instant.dividend or leg.instant.events:
-            self._fix(leg, self.state)
+            self.owed.fix(leg.instant, self.state, self.alive)
             move = Step.at(model, 1, leg.instant).advance(self.state, (), strict=False)
             self.state, self.alive = move.state, self.alive & (flat(move.survival) > 0)
-
-    def _fix(self, leg: Leg, state: Array) -> None:
-        for time in self.owed if any(paid for _, paid in leg.instant.events) else ():
-            self.owed[time] += np.where(self.alive, flat(self.deal.debts.fixed(leg.instant, time, state)), 0.0)
 
     def _fix_the_swap(self, now: float) -> None:
         for time, index in self.fixings.items():
@@ -216,12 +211,8 @@ class Paths:
 
     def _running(self, node: int, state: Array) -> Value:
         """What going on pays the decider on the node's own date."""
-        script, decides = self.deal.script, self.walked.nodes[node].decision
-        return (
-            script.sign * flat(self.walked.scope(node, state).checked(script.running))
-            if script.running and decides
-            else 0.0
-        )
+        decides = self.deal.script.running and self.walked.nodes[node].decision
+        return flat(self.deal.running(self.walked.scope(node, state))) if decides else 0.0
 
     def _stop(self, now: float, side: int, stops: Array) -> None:
         if not stops.any():
@@ -229,14 +220,11 @@ class Paths:
         self.alive &= ~stops
         if self.deal.swap and (first := self.deal.swap.entry.first_date(now)) is not None:
             self.entered[stops] = first
-        for time in self.owed if self.deal.debts.paid_by(now) > now else ():
-            self.owed[time] += np.where(stops, flat(self.deal.debts.on_stopping(now, side, time, self.state)), 0.0)
+        self.owed.stop(now, side, self.state, stops)
 
     def _outstanding(self, time: float) -> Array:
         """What is owed at that time, and any swap."""
-        bonds, worth = self.owed.pop(time), np.zeros(len(self.alive))
-        if np.ndim(bonds):
-            worth += bonds * flat(self.deal.debts.bond(time, time, self.state))
+        worth = np.zeros(len(self.alive)) + self.owed.close(time, self.state)
         for first in np.unique(self.entered[self.entered >= 0]).tolist():
             assert self.deal.swap
             paths = np.flatnonzero(self.entered == first)
