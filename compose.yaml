@@ -1,4 +1,4 @@
-# Stopwise with PostgreSQL and a Dask cluster; see docs/operations/operations.md.
+# Stopwise with PostgreSQL and a Dask cluster; see docs/operations/service.md.
 # Whoever reaches a Dask scheduler can run code on it, so only the service joins both networks.
 name: stopwise
 
