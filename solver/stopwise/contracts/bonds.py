@@ -65,7 +65,9 @@ def bond_script(
     sign = HOLDER if any(each.side == HOLDER for each in provisions) else ISSUER
     # Today's coupon is in the price, as all of today's flows are, and so it is in the accrued interest.
     accrued = coupons.accrued(coupons.settles, coupons.settles_on, first)
-    quoting = Quoting(coupons.settles, growth, accrued, None if coupons.structured else partial(_flows, coupons, calls))
+    flows = None if coupons.structured else partial(_flows, coupons, calls)
+    ex_coupon = (coupons.paid_at[first], coupons.coupon(first)) if coupons.sold > first else None
+    quoting = Quoting(coupons.settles, growth, accrued, flows, ex_coupon)
     parts = {"events": (*events, *structured), "provisions": tuple(provisions), "warnings": tuple(warnings)}
     outstanding = coupons.notionals[min(first, len(coupons.notionals) - 1)]
     return write.script(write.formula("notional"), outstanding, sign=sign, quoting=quoting, **parts)

@@ -91,7 +91,10 @@ class Coupons:
 
     def amount(self, period: int) -> float:
         """The coupon that the buyer gets, and the fall in the notional."""
-        return self._coupon(period) * (period >= self.sold) + self.repaid[period]
+        return self.coupon(period) * (period >= self.sold) + self.repaid[period]
+
+    def coupon(self, period: int) -> float:
+        return self._per_year[period] * self._lengths[period]
 
     def unit(self, period: int) -> float:
         """The coupon at a rate of 1."""
@@ -115,8 +118,8 @@ class Coupons:
         period, paid = self._period(time), max(paid, self.sold)
         earned = self._per_year[period] * self._accrual(period, time, day) if time > self.times[0] else 0.0
         if time >= self.times[-1] - SAME_TIME or self._range:  # a range's is what it has earned so far
-            earned = self._coupon(period)
-        return earned + sum(map(self._coupon, range(paid, period))) - sum(map(self._coupon, range(period, paid)))
+            earned = self.coupon(period)
+        return earned + sum(map(self.coupon, range(paid, period))) - sum(map(self.coupon, range(period, paid)))
 
     def redemption(self, terms: Redemption, paid_at: float, day: Time | None) -> float:
         """What a call or a put pays, besides the scheduled payments up to then. Interest stops on the day it is due."""
@@ -170,9 +173,6 @@ class Coupons:
         if (past and met is None) or (met or 0) > past:
             raise invalid("/contract/accrual/met", f"The current period has {past} past dates: say on how many it held")
         return [met / len(times) if met and period == self.first else 0.0 for period in range(len(self.paid_at))]
-
-    def _coupon(self, period: int) -> float:
-        return self._per_year[period] * self._lengths[period]
 
     def _period(self, time: float) -> int:
         """The first and last go on beyond the schedule's ends."""

@@ -33,6 +33,8 @@ class Quoting:
     accrued: float
     flows: Callable[[], Flows] | None
     """None if the coupons are not known, and so there are no yields."""
+    ex_coupon: tuple[float, float] | None
+    """If the bond trades ex coupon: when the coupon that the seller keeps is paid, and its amount."""
 
     def yields(self, price: float) -> dict[str, float | None]:
         """The y at which price = Σ amount / (1 + y / frequency)^(frequency x years).

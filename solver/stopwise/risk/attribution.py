@@ -2,26 +2,28 @@
 
 The earlier market becomes today's in five steps, and each trade is priced in full after each: time passes, then the
 spots move, then the volatilities, then the rates, then the rest. The parts add up to the whole, and what two moves do
-together goes to the later one.
+together goes to the later one. The cash that a trade paid meanwhile is held from the first step on.
 """
 
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stopwise.arrays import Array
+from stopwise.contracts.fixings import Closes
 from stopwise.executor import Executor, batched
-from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.clock import Clock
 from stopwise.market.market import Market
-from stopwise.market.request_times import time_fields
 from stopwise.market.rolling import retimed, rolled
 from stopwise.market.shifts import struck
+from stopwise.problem.deal import Deal
+from stopwise.risk.cash import UnknownCash, cash_paid
 from stopwise.risk.positions import Outcome, Unit
 from stopwise.risk.trades import request_of
 from stopwise.spec import Estimate, FieldError, InvalidRequest, Solver, markets
@@ -34,7 +36,7 @@ _VOLATILITIES = {"volatility", "swaptions", "mean_reversion", "correlation", "re
 _VOLATILITIES |= {"v0", "kappa", "theta", "vol_of_vol", "rho", "jump_intensity", "jump_mean", "jump_volatility"}
 _RATES = {"rate", "forward_rate"}
 _TRADES_IN_A_TASK = 256
-"""Whose terms one task strikes and retimes. No trade is priced in such a task."""
+"""The trades whose terms and cash one task finds. No trade is priced in such a task."""
 
 Prices = Callable[[PortfolioRequest], Mapping[int, Outcome]]
 """One unit of each trade of a request, by its place."""
@@ -77,7 +79,10 @@ class Steps:
 
     def splits(self, trades: Sequence[Trade], units: Sequence[Unit], prices: Prices, executor: Executor) -> list[Split]:
         """For trades that have these prices today. A step that moves none of a trade's inputs does not price it."""
-        tasks = [partial(_terms, part, self._today, self._years) for part in batched(trades, _TRADES_IN_A_TASK)]
+        tasks = [
+            partial(_terms, part, self._markets[0], self._today, self._years)
+            for part in batched(trades, _TRADES_IN_A_TASK)
+        ]
         terms = [each for found in executor.map(tasks, inf) for each in found]
         paths: list[list[Outcome]] = [[unit] for unit in units]
         for step in reversed(range(len(self._requests))):
@@ -117,7 +122,7 @@ class Steps:
             (before, error), (after, later_error) = units[start].price, units[end].price
             errors = abs(weights[start]) * error, abs(weights[end]) * later_error
             total = abs(errors[0] - errors[1]) if units[start] is units[end] else sum(errors)
-            return weights[end] * after - weights[start] * before, total
+            return weights[end] * (after + terms.cash) - weights[start] * (before + terms.cash * (start > 0)), total
 
         figures = np.array([change(0, -1), *(change(*ends) for ends in pairwise(range(len(units))))]).T
         return Split(figures, all(each.converged for each in units), terms.warnings)
@@ -128,34 +133,38 @@ class _Terms(NamedTuple):
     """Struck in today's market, and paid in today's currency, whichever market it is priced in."""
     earlier: Trade
     """The same, with its times counted from the earlier day."""
+    cash: float
+    """What one unit paid between the two days, in the trade's currency."""
     warnings: list[str]
 
 
-def _terms(trades: Sequence[Trade], market: Market, years: float) -> list[_Terms]:
-    found = []
-    for given in trades:
-        contract = struck(request_of(given, market, Solver()), market.clock)
-        trade = given.model_copy(update={"contract": contract, "currency": market.currency_of(given)})
-        if years and market.clock.today:
-            earlier = retimed(trade, years, market.clock.today)
-            found.append(_Terms(trade, earlier, _caveats(trade, market.clock, years)))
-        else:
-            found.append(_Terms(trade, trade, []))
-    return found
+def _terms(trades: Sequence[Trade], previous: Market, market: Market, years: float) -> list[_Terms]:
+    return [_terms_of(trade, previous, market, years) for trade in trades]
 
 
-def _caveats(trade: Trade, clock: Clock, years: float) -> list[str]:
-    warnings = []
-    passed = [
-        field.pointer
-        for field in time_fields(trade.contract, "/contract")
-        if any(-years - SAME_TIME <= time < 0 for time in clock.times(field.entries(clock), field.pointer))
-    ]
-    if passed:
-        warnings.append(f"{passed[0]}: a date lies between the two days, and `attribution` lacks what was paid on it.")
+def _terms_of(given: Trade, previous: Market, market: Market, years: float) -> _Terms:
+    contract = struck(request_of(given, market, Solver()), market.clock)
+    trade = given.model_copy(update={"contract": contract, "currency": market.currency_of(given)})
+    if not (years and market.clock.today):
+        return _Terms(trade, trade, 0.0, [])
+    earlier, cash, warnings = _without_later_closes(retimed(trade, years, market.clock.today), previous.clock), 0.0, []
+    try:
+        deals = Deal.of(request_of(earlier, previous, Solver())), Deal.of(request_of(trade, market, Solver()))
+        fixings = trade.fixings or market.closes(trade.on)
+        cash = cash_paid(*deals, years, Closes(fixings, deals[1].model, market.clock) if fixings else None)
+    except (UnknownCash, InvalidRequest) as why:
+        warnings.append(f"/contract: `attribution` lacks what it paid between the two days, as {why}.")
     if trade.contract.type == "script" and re.search(r"\bt\b", trade.contract.model_dump_json()):
         warnings.append("/contract: `t` counts from each market's own day. For `attribution`, compare it with dates.")
-    return warnings
+    return _Terms(trade, earlier, cash, warnings)
+
+
+def _without_later_closes(trade: Trade, clock: Clock) -> Trade:
+    if not (given := trade.fixings):
+        return trade
+    past = [time <= 0 for time in clock.times(given.dates, "/fixings/dates")]
+    kept = {name: list(compress(getattr(given, name), past)) for name in ("dates", "values")}
+    return trade.model_copy(update={"fixings": given.model_copy(update=kept) if any(past) else None})
 
 
 def _mixed(old: markets.Market, new: markets.Market, fields: set[str]) -> markets.Market:

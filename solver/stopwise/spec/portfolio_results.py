@@ -43,10 +43,10 @@ class Risk(Report):
 
 
 class Attribution(Report):
-    """The change in value since `previous`, and its parts, which add up to it. What was paid meanwhile is not in it."""
+    """The profit since `previous`, and its parts, which add up to it."""
 
-    profit: Estimate = Field(description="Today's value less that in `previous`, on its own day.")
-    time: Estimate = Field(description="From rolling `previous` to today.")
+    profit: Estimate = Field(description="Today's value and the cash paid since `previous`, less the value then.")
+    time: Estimate = Field(description="From rolling `previous` to today, with the cash paid meanwhile.")
     spots: Estimate = Field(description="Then from today's spots, exchange rates and forward curves.")
     volatilities: Estimate = Field(description="Then from today's volatilities and the models' other parameters.")
     rates: Estimate = Field(description="Then from today's curves of interest rates.")

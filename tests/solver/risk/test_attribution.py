@@ -97,15 +97,73 @@ def test_what_did_not_move_is_exactly_0_and_a_note_stays_struck():
         assert tuple(dict(getattr(result.attribution, name)).values()) == (0, 0)
 
 
-def test_a_trade_with_no_earlier_price_or_a_date_between_says_so():
+def test_a_trade_with_no_earlier_price_or_a_missing_close_says_so():
     previous = market(**THEN, days=-3)
     result = priced(market(**NOW), put(day(-1)), put(1), previous=previous)
-    assert "between the two days" in result.trades[0].warnings[-1]
+    assert "lacks the close of yesterday" in result.trades[0].warnings[-1]
     assert "warning of their `attribution`: 0." in result.warnings[-1]
     result = priced(market(**NOW), put(1), previous=previous | {"assets": {}})
     (trade,) = result.trades
     assert (trade.attribution, result.converged, result.left_out) == (None, False, [])
     assert "no asset or pair named ACME" in trade.warnings[-1]
+
+
+@pytest.mark.parametrize(("ago", "close", "paid"), [(1, 81, 4), (1, 90, 0), (3, None, 5), (0, None, 5)])
+def test_an_option_that_expired_meanwhile_has_paid(ago, close, paid):
+    closes = {"fixings": {"ACME": {"dates": [day(-ago)], "values": [close]}}} if close else {}
+    result = priced(market(**THEN | {"fx": 0.93}) | closes, put(day(-ago)), previous=market(**THEN, days=-3))
+    before = black((3 - ago) / 365 + 1e-12, **THEN)
+    assert result.warnings == []
+    assert holds(result.attribution.time, -500 * 0.92 * paid - before)
+    assert holds(result.attribution.profit, -500 * 0.93 * paid - before)
+
+
+def nothing_happens(contract, days, on=(), **trade):
+    """The profit of one unit over so many days, with no interest and a spot that stands still."""
+    still = {
+        "currencies": {"EUR": {"rate": 0}},
+        "assets": {"A": {"type": "black_scholes", "spot": 80, "volatility": 0}},
+    }
+    trades = [{"id": "0", "on": list(on), "contract": contract} | trade]
+    request = {"currency": "EUR", "valuation_date": day(0), "market": still, "trades": trades}
+    (result,) = stopwise.price_portfolio(request | {"previous": still | {"valuation_date": day(-days)}}).trades
+    return result
+
+
+@pytest.mark.parametrize("paid", [-5, -4, -1, 0, 1, 2, 7, 9])
+@pytest.mark.parametrize("kind", ["bond", "settles later", "ex coupon", "last", "swap"])
+def test_a_known_coupon_is_no_loss_on_any_day(kind, paid):
+    schedule = [day(paid - 365), day(paid), day(paid + 365)]
+    bond = {"type": "callable_bond", "notional": 100, "coupon_rate": 0.05, "schedule": schedule}
+    swap = {"type": "swap", "side": "payer", "notional": 100, "fixed_rate": 0.05, "schedule": schedule}
+    contract = {
+        "bond": bond,
+        "settles later": bond | {"settlement_days": 2},
+        "ex coupon": bond | {"settlement_days": 1, "ex_coupon_days": 7},
+        "last": bond | {"schedule": schedule[:2]},
+        "swap": swap | {"floating": {"fixing": 0.0}},
+    }[kind]
+    assert holds(nothing_happens(contract, 4).attribution.profit, 0)
+
+
+@pytest.mark.parametrize("lag", [None, 1, 5])
+@pytest.mark.parametrize("autocall", [0.7, 1.2])
+def test_a_notes_coupon_and_autocall_are_no_loss(autocall, lag):
+    dates = [day(-4), day(200)]
+    note = {"type": "callable_note", "notional": 100, "coupon": 0.05, "coupon_dates": dates, "coupon_barrier": 0.6}
+    note |= {"initial_spot": 100, "knock_in_barrier": 0.5, "autocall": {"dates": dates[:1], "barrier": autocall}}
+    note |= {"payment_lag": {"days": lag, "calendar": "weekends"}} if lag else {}
+    result = nothing_happens(note, 6, ["A"], fixings={"dates": dates[:1], "values": [80]})
+    assert not any("attribution" in each for each in result.warnings)
+    assert holds(result.attribution.profit, 0)
+
+
+def test_a_knock_out_pays_its_rebate_and_an_end_that_today_lacks_is_refused():
+    barrier = {"kind": "down_and_out", "level": 70, "rebate": 2, "start": day(-9)}
+    closes = {"dates": [day(-9), day(-2), day(-1)], "values": [80, 69, 80]}
+    assert holds(nothing_happens(put(1) | {"barrier": barrier}, 3, ["A"], fixings=closes).attribution.profit, 2 - 5)
+    events = [{"at": [day(-1), day(9)], "pay": "100"}, {"at": [day(-1)], "stop_if": "S > 70"}]
+    assert "do not say so" in nothing_happens({"type": "script", "events": events}, 1, ["A"]).warnings[-1]
 
 
 @pytest.mark.parametrize(
