@@ -105,7 +105,7 @@ async def price_chain(http: HttpRequest) -> Response:
     openapi_extra=schema.CALIBRATION_BODY | BY_HAND,
 )
 async def calibrate(http: HttpRequest) -> Response:
-    """Fits Hull-White to swaptions or Heston to a surface, as one job. The answer's `model` is ready for a request."""
+    """Fits a model of rates to swaptions, or Heston to a surface. The answer's `model` is ready for a request."""
     return await _answer(http, "calibration")
 
 

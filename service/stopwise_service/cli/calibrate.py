@@ -19,7 +19,7 @@ def calibrate(
         Path | None, Option("--output", "-o", dir_okay=False, help="Write to this .json file instead.")
     ] = None,
 ) -> None:
-    """Fit Hull-White to swaptions, or Heston to a surface. The exit code is 4 if a quote is not met."""
+    """Fit a model of rates to swaptions, or Heston to a surface. The exit code is 4 if a quote is not met."""
     from stopwise.spec import invalid
     from stopwise_service.cli.price_output import Output
     from stopwise_service.cli.price_run import Exit, Order, pricer_for, read_input, reporting_errors

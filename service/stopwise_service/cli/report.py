@@ -30,7 +30,7 @@ def report(
     column: Columns = None,
     unit: Units = None,
 ) -> None:
-    """Price a request or a book, and write its inputs, result, method, errors and version as one HTML file."""
+    """Price any request, portfolio or book, and write its inputs, result, errors and versions as one HTML file."""
     from stopwise.books.portfolios import with_files
     from stopwise.spec import invalid
     from stopwise.spec.plain import json_bytes

@@ -84,7 +84,9 @@ class Greeks(Report):
     vega_buckets: list[Bucket] = Field(
         default=[], description="To each pillar of a volatility curve, or expiry of a surface: by asset, then by time."
     )
-    forward_deltas: list[Bucket] = Field(default=[], description="To each forward of a `forward_curve`.")
+    forward_deltas: list[Bucket] = Field(
+        default=[], description="To each forward of a `forward_curve` or a `market_model`."
+    )
 
 
 class Band(Report):
