@@ -93,6 +93,10 @@ class Diffusion(Model):
         """What is added to the coordinates to give the factors, or their logarithms."""
         return 0.0
 
+    def origins(self, times: Array) -> Array:
+        """`origin` at many times: [factor, time]."""
+        return np.array([*map(self.origin, times.tolist())]).T + np.zeros((self.factors, 1))
+
     def deferrals(self, times: Array, paid_at: Array, coordinates: Array) -> Array:
         """`deferred` for many pairs of times, at coordinates [factor, point]: [pair, point or 1]."""
         curve = self.discounting

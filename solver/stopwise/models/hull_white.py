@@ -159,13 +159,14 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
     def scatter(self, normals: Array, years: float) -> Array:
         return mix(square_root(self.moments.covariance(years)), normals)
 
-    def bond(self, time: float, maturity: Value, state: Array) -> Value:
-        years = np.asarray(maturity, float) - time
-        durations, convexity = self._bond_terms(time, years.ravel())
-        exponent = -convexity.reshape(years.shape).astype(state.dtype)
-        for duration, factor in zip(durations.astype(state.dtype), state, strict=False):
-            exponent = exponent - duration.reshape(years.shape) * factor
-        return super().bond(time, maturity, state) * np.exp(exponent)
+    def bond(self, time: Value, maturity: Value, state: Array) -> Value:
+        durations, convexity = self._bond_terms(time, np.asarray(maturity, float) - time)
+        slopes = (-durations).astype(state.dtype)
+        exponent = slopes[0] * state[0]
+        for slope, factor in zip(slopes[1:], state[1:], strict=False):
+            exponent += slope * factor
+        exponent += np.asarray(self.rate.at(time) - self.rate.at(maturity) - convexity, state.dtype)
+        return np.exp(exponent, out=exponent if exponent.ndim else None)
 
     def swap(self, time: float, swap: Swap, first: int, state: Array) -> Array:
         """One weighted sum of bonds, Σ w exp(-B·x), with each date's bond taken once."""
@@ -218,13 +219,15 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         """E x, which starts from 0 at time 0."""
         return self._since_today(self.moments.mean(time)[0], time)
 
+    def origins(self, times: Array) -> Array:
+        return self._since_today(self.moments.means(times)[0], times[:, None]).T
+
     def _since_today(self, means: Array, times: Value) -> Array:
         return means - np.exp(-self.reversion * times) * self.moments.mean(0.0)[0] if self.moments.age else means
 
     def deferrals(self, times: Array, paid_at: Array, coordinates: Array) -> Array:
-        years, origins = (paid_at - times)[:, None], self._since_today(self.moments.means(times)[0], times[:, None])
-        durations = bond_duration(self.reversion, years)
-        shift = origins + np.vecdot(self.moments.covariances(times), durations[:, None]) / 2
+        durations = bond_duration(self.reversion, (paid_at - times)[:, None])
+        shift = self.origins(times).T + np.vecdot(self.moments.covariances(times), durations[:, None]) / 2
         exponents = -durations @ coordinates - np.vecdot(durations, shift)[:, None]
         return super().deferrals(times, paid_at, coordinates) * np.exp(exponents)
 
@@ -236,10 +239,11 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
             accrued -= accrued_mean + times * (exprel(-self.reversion * times[:, None]) @ mean)
         return accrued
 
-    def _bond_terms(self, time: float, years: Array) -> tuple[Array, Array]:
-        """B [factor, bond] and B·y B / 2 [bond], for bonds with so many years to run."""
-        durations = bond_duration(self.reversion[:, None], years)
-        return durations, np.einsum("ib,ij,jb->b", durations, self.moments.covariance(time), durations) / 2
+    def _bond_terms(self, time: Value, years: Array) -> tuple[Array, Array]:
+        """B [factor, ...] and B·y B / 2 [...], for bonds with so many years to run."""
+        durations = bond_duration(self.reversion.reshape(-1, *[1] * years.ndim), years)
+        covariance = self.moments.covariances(time) if np.ndim(time) else self.moments.covariance(time)
+        return durations, np.einsum("i...,...ij,j...->...", durations, covariance, durations) / 2
 
 
 def _sum_of_exponentials(weights: Array, slopes: Array, points: Array) -> Array:

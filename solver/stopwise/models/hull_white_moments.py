@@ -52,7 +52,7 @@ class Moments:
         """y(t) at many times."""
         starts, _, openings = self._by_stretch
         stretches = starts[1:].searchsorted(times, "right")
-        return self._covariance_after(openings[stretches], stretches, (times - starts[stretches])[:, None, None])
+        return self._covariance_after(openings[stretches], stretches, (times - starts[stretches])[..., None, None])
 
     def step_covariance(self, start: float, end: float) -> Array:
         """Of the factors at `end`, given them at `start`."""

@@ -156,9 +156,9 @@ class Model(ABC):
         """About how far each spot moves in so many years, in currency units."""
         return self.start[: self.assets] * np.sqrt(np.diag(self.log_moments(years)[1]) * years)
 
-    def bond(self, time: float, maturity: Value, state: Array) -> Value:
-        """The value at `time` of 1 paid at `maturity`."""
-        bonds = np.exp(self.rate(time) - self.rate.at(maturity))
+    def bond(self, time: Value, maturity: Value, state: Array) -> Value:
+        """The value at `time` of 1 paid at `maturity`. A `Diffusion` also takes times that differ by point."""
+        bonds = np.exp(self.rate.at(time) - self.rate.at(maturity))
         return bonds.astype(state.dtype) if bonds.ndim else float(bonds)
 
     @property
@@ -175,6 +175,10 @@ class Model(ABC):
         """Of the contract's flows, on today's curve."""
         return exp(-self.rate.between(start, end) - self.spread.between(start, end))
 
-    def deferred(self, time: float, paid_at: float, state: Array) -> Value:
+    def deferred(self, time: Value, paid_at: Value, state: Array) -> Value:
         """The value at `time` of 1 that the contract pays at `paid_at`."""
-        return self.bond(time, paid_at, state) * exp(-self.spread.between(time, paid_at))
+        bond = self.bond(time, paid_at, state)
+        if self.spread is ZERO:
+            return bond
+        spread = np.exp(self.spread.at(time) - self.spread.at(paid_at))
+        return bond * (spread if spread.ndim else float(spread))

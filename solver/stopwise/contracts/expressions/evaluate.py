@@ -6,8 +6,8 @@ from math import isfinite
 
 import numpy as np
 
-from stopwise.arrays import Array, Value, mix
-from stopwise.contracts.expressions.switching import holds_at
+from stopwise.arrays import Array, Value, mix, times
+from stopwise.contracts.expressions.switching import holds_at, holds_at_each
 from stopwise.contracts.expressions.tree import COMPARE, COMPARISONS, Formula, Node, is_truth, with_known_rates
 from stopwise.contracts.observables import Observables
 from stopwise.market.clock import SAME_TIME
@@ -15,10 +15,13 @@ from stopwise.spec import invalid
 
 
 class Scope:
-    """The values of expressions on one date, each computed once. Vectors have the asset as their first axis."""
+    """The values of expressions on one date, each computed once. Vectors have the asset as their first axis.
+
+    On a grid the time may be an array too, which broadcasts against the factors.
+    """
 
     def __init__(
-        self, market: Observables, time: float, factors: Array, memory: Sequence[Value] = (), strict: bool = True
+        self, market: Observables, time: Value, factors: Array, memory: Sequence[Value] = (), strict: bool = True
     ) -> None:
         self.market, self.time, self.factors, self.memory, self.strict = market, time, factors, memory, strict
         self._known: dict[str, Value] = {}
@@ -33,9 +36,10 @@ class Scope:
         value = self(formula.root)
         if isfinite(value if isinstance(value, float) else np.vdot(value, value)) or np.isfinite(value).all():
             return value
-        if self.strict and np.any(~np.isfinite(value) & (alive != 0)):
+        if self.strict and np.any(faulty := ~np.isfinite(value) & (alive != 0)):
+            time = np.where(faulty, self.time, np.inf).min()
             shown = formula.source if len(formula.source) < 200 else formula.source[:200] + "..."
-            raise invalid(formula.pointer, f"{shown} is NaN or infinite on a path at time {self.time:g}")
+            raise invalid(formula.pointer, f"{shown} is NaN or infinite on a path at time {time:g}")
         return np.nan_to_num(value, posinf=0, neginf=0)
 
     def __call__(self, node: Node) -> Value:
@@ -55,7 +59,7 @@ class Scope:
             return reduce(_ELEMENTWISE[op], args) if len(args) > 1 else _ELEMENTWISE[op](args[0])
         if op in _ON_VECTOR:
             value = _ON_VECTOR[op](args[0], node.value)
-            return value if node.random else value.item()
+            return value if node.random or np.ndim(self.time) else value.item()
         if callable(node.value):  # no script can spell it: it is one of a regression's features
             return node.value(*args)
         match op:
@@ -72,9 +76,8 @@ class Scope:
             case "lag":
                 return self.market.deferred(self.time, node.value.paid_at(self.time), self.factors)
             case "discount":
-                return self.market.bond(self.time, args[0], self.factors) * self._nan_where(
-                    args[0] < self.time - SAME_TIME
-                )
+                matured = self._nan_where(args[0] < self.time - SAME_TIME)
+                return times(self.market.bond(self.time, args[0], self.factors), matured)
             case "if":
                 return self._choose(node.args[0], args[0], args[1], args[2])
             case "not":
@@ -95,7 +98,7 @@ class Scope:
     def _compare(self, node: Node, left: Value, right: Value) -> Value:
         certain = with_known_rates(node, self.market.known_rates) if node.timed and node.partial else node
         if node.timed and not certain.random and {arg.op for arg in node.args} != {"time", "constant"}:
-            return holds_at(certain, self.time)
+            return (holds_at_each if np.ndim(self.time) else holds_at)(certain, self.time)
         if any(arg.op == "time" for arg in node.args):
             left, right = np.where(abs(left - right) <= SAME_TIME, 0.0, left - right), 0.0
         holds = np.asarray(COMPARE[node.op](left, right), self.factors.dtype)

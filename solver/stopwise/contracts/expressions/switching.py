@@ -49,9 +49,14 @@ def switching_times(formula: Formula, start: float, end: float) -> list[float]:
 @lru_cache(maxsize=4096)
 def holds_at(condition: Node, time: float) -> Value:
     """A comparison of time alone. Its sides count as equal on the date on which they meet, as 12 t and 1 do at 1/12."""
+    holds = holds_at_each(condition, np.array([[time]]))
+    return holds if condition.size else holds.item()
+
+
+def holds_at_each(condition: Node, times: Array) -> Array:
     with np.errstate(all="ignore"):
-        holds = Ranges(np.array([time]), SAME_TIME, instants=True)(condition).centre
-    return np.reshape(holds, (-1, 1, 1)) if condition.size else holds.item()
+        holds = Ranges(times.ravel(), SAME_TIME, instants=True)(condition).centre
+    return np.reshape(holds, (-1, *times.shape) if condition.size else times.shape)
 
 
 def _breaks(node: Node) -> Iterator[tuple[Node, Question]]:

@@ -174,7 +174,7 @@ class Hybrid(Diffusion, Sampled, Dividends):
     def trend_turns(self) -> list[float]:
         return self.own.trend_turns
 
-    def bond(self, time: float, maturity: Value, state: Array) -> Value:
+    def bond(self, time: Value, maturity: Value, state: Array) -> Value:
         if self.currency not in self.currencies:
             return self.own.bond(time, maturity, state)
         first = self.own.factors + self._names.index(self.currency)

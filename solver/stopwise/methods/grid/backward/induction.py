@@ -13,7 +13,7 @@ from stopwise.methods.grid.backward.perpetual import Anderson
 from stopwise.methods.grid.events.barriers import Barriers
 from stopwise.methods.grid.events.dates import Dates
 from stopwise.methods.grid.events.endings import Endings
-from stopwise.methods.grid.events.folds import across_many
+from stopwise.methods.grid.events.folds import Fold, Folds, across_many
 from stopwise.methods.grid.events.inventory import InventoryDates
 from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.schemes.stepping import NO_PINS, Solution, diffuse, diffuse_between, stage_shares
@@ -21,6 +21,7 @@ from stopwise.methods.grid.schemes.stepping import NO_PINS, Solution, diffuse, d
 PIECE = 1 << 21
 """The most nodes times steps in one piece."""
 _PIECE_DATES = 256
+_NO_FOLDS = Folds(Fold.of(None, (), 0), np.empty(0, int))
 
 
 class Cursor(NamedTuple):
@@ -82,7 +83,9 @@ class Induction:
         if (count := min(self.layout.repeats[date], date - final, most)) < 2 or not self.lattice.stepwise:
             return 0
         turns, starts = self.lattice.model.turns, self.layout.periods[0]
-        if self.dates.folds(date)[0]:
+        if date in self.layout.paying:
+            count = min(count, len(self.dates.payments.up_to(date)))
+        elif self.dates.folds(date)[0]:
             return 0
         if piece := bisect_left(turns, self.layout.dates[date + 1][0].time - SAME_TIME):
             count = min(count, date + 1 - int(starts.searchsorted(turns[piece - 1] - SAME_TIME)))
@@ -94,7 +97,9 @@ class Induction:
         times, accrued = timetable.times[ends], self._accrued[ends]
         (bands,) = self.lattice.generator(times.item(-1), times.item(0)).bands
         years, steps, discounts = times[:-1] - times[1:], ends[1:] - ends[:-1], np.exp(accrued[1:] - accrued[:-1])
-        return across_many(self.dates.folds(date)[1], bands, values, years, steps, discounts)
+        if date in self.layout.paying:
+            return across_many(_NO_FOLDS, self.dates.payments.up_to(date), bands, values, years, steps, discounts)
+        return across_many(self.dates.folds(date)[1], np.empty((0, 0)), bands, values, years, steps, discounts)
 
     def _across(self, date: int, solution: Solution) -> Cursor:
         if date:

@@ -1,17 +1,33 @@
 """Finds the cells of a grid that a jump or a kink may cut, and samples each."""
 
+from collections.abc import Callable
 from math import inf
 
 import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
+from stopwise.methods.grid.events.splitting import Samples, Splitter
+from stopwise.methods.grid.layout.lattice import Lattice
 
 _RULES = np.array([[64, 1, 0, 0], [34, 1, 13, 0], [34, 1, 13, 9]])
 """By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
 _ON_A_NODE = 0.01
 """A zero within this share of a cell of a node counts on both sides of it. Nodes are put on zeros, and a Greek's bump
 must not change which cells are averaged."""
+
+
+def cut_samples(lattice: Lattice, at_nodes: Array, gaps: Callable[[Array, Array], Array]) -> Samples | None:
+    """Of the cells that any of the gaps cuts, which are given as a `Splitter` takes them.
+
+    A jump that is sampled at the nodes alone errs by a cell's width. Its mean over each cell does not.
+    """
+    shape, random = np.array(lattice.shape), ~lattice.frame.certain
+    if not (cut := cut_nodes(at_nodes, shape, random)).any():
+        return None
+    if lattice.layout.splits:
+        return Splitter(lattice.frame, lattice.nodes, at_nodes, gaps).samples(cut)
+    return sampled(cut.nonzero()[0], len(cut), np.concatenate(lattice.nodes), shape, random)
 
 
 @kernel

@@ -11,9 +11,9 @@ import numpy as np
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula
-from stopwise.methods.grid.events.cells import cut_nodes, sampled
+from stopwise.methods.grid.events.cells import cut_samples
 from stopwise.methods.grid.events.folds import ADD, CAP, FLOOR, MULTIPLY, Fold, Folds, across, put_means
-from stopwise.methods.grid.events.splitting import Splitter
+from stopwise.methods.grid.events.payments import Payments
 from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.layout.layout import Date, Layout
 from stopwise.methods.grid.space.interpolation import Lookup, LookupInParts
@@ -97,11 +97,14 @@ class Dates:
 
     def __init__(self, lattice: Lattice) -> None:
         self.lattice, self.layout, self.deal = lattice, lattice.layout, lattice.deal
+        self.payments = Payments(lattice)
         self._random = not self.layout.frame.certain.all()
         self._shape = np.array(lattice.shape) if self._random else np.empty(0, int)
 
     def before(self, date: int, values: Array) -> Array:
         """From the values [node, level] just after a date to those just before it."""
+        if date in self.layout.paying:
+            return values + self.payments.up_to(date)[0, :, None]
         parts, folds = self.folds(date)
         return across(folds, parts(values) if parts else values, values)
 
@@ -204,12 +207,8 @@ class Dates:
         return first and few and len(layout.axes) == 1 and not self.deal.script.inventory
 
     def _cut_cells(self, date: int, gaps: list[Array]) -> Cells | None:
-        """A jump that is sampled at the nodes alone errs by a cell's width. Its mean over each cell does not."""
         lattice, frame, (before, after) = self.lattice, self.layout.frame, self.layout.memories[date : date + 2]
-        time, variables, random = self.layout.dates[date][0].time, lattice.variables(before), ~frame.certain
-        size = lattice.size * variables.shape[1]
-        if not (cut := cut_nodes(at_nodes := _stacked(gaps, size), self._shape, random)).any():
-            return None
+        time, variables = self.layout.dates[date][0].time, lattice.variables(before)
 
         def state_at(nodes: Array, points: Array) -> Array:
             factors = frame.factors(lattice.model, time, points)
@@ -220,10 +219,9 @@ class Dates:
             self.stages(date, state_at(nodes, points), found)
             return _stacked(found, len(nodes))
 
-        if self.layout.splits:
-            nodes, points, weights = Splitter(frame, lattice.nodes, at_nodes, gaps_at).samples(cut)
-        else:
-            nodes, points, weights = sampled(cut.nonzero()[0], size, np.concatenate(lattice.nodes), self._shape, random)
+        if not (samples := cut_samples(lattice, _stacked(gaps, lattice.size * variables.shape[1]), gaps_at)):
+            return None
+        nodes, points, weights = samples
         stages, state = self.stages(date, start := state_at(nodes, points))
         return Cells(nodes, weights, Outcome(stages, lattice.interpolation(time, state, after), start))
 

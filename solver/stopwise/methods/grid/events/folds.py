@@ -63,8 +63,13 @@ def across(folds: Folds, for_nodes: Array, later: Array) -> Array:
 
 
 @kernel
-def across_many(folds: Folds, bands: Array, values: Array, years: Array, steps: Array, discounts: Array) -> Array:
-    """On one axis, back through periods that have one generator and no obstacle, and the like dates that open them."""
+def across_many(
+    folds: Folds, paid: Array, bands: Array, values: Array, years: Array, steps: Array, discounts: Array
+) -> Array:
+    """On one axis, back through periods that have one generator and no obstacle, and the like dates that open them.
+
+    If there are amounts `paid` [period, node], the dates add those in place of their folds.
+    """
     lu, first, free = np.zeros(bands.shape), np.empty_like(values), np.zeros(bands.shape[1:], np.int8)
     length = np.inf
     for period in range(len(years)):
@@ -76,8 +81,12 @@ def across_many(folds: Folds, bands: Array, values: Array, years: Array, steps: 
         flat = values.ravel()
         for k in range(len(flat)):
             flat[k] *= discounts[period]
-        later = values.reshape(values.size, 1)
-        values = across(folds, later, later).reshape(values.shape)
+        if len(paid):
+            for k in range(len(flat)):
+                flat[k] += paid[period, k]
+        else:
+            later = values.reshape(values.size, 1)
+            values = across(folds, later, later).reshape(values.shape)
     return values
 
 

@@ -16,7 +16,7 @@ from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME, distinct
 from stopwise.market.curves import pillars_by_size
 from stopwise.methods.grid.layout.axes import AxesBuilder, reads
-from stopwise.methods.grid.layout.likeness import effects, reads_model
+from stopwise.methods.grid.layout.likeness import effects, paying_runs, reads_model
 from stopwise.methods.grid.layout.ratios import least_error, ratio_axes
 from stopwise.methods.grid.layout.roughness import (
     ROUGH_DIFFUSION,
@@ -140,8 +140,15 @@ class Layout:
         if len(self.frame.start) == 1 and not (self.frame.model.jumps or deal.pays_on_exit or deal.script.inventory):
             for date in range(1, len(self.dates) - 1):
                 if not self.dates[date][-1].window and not self.watched[date]:
-                    counts[date] = 1 + counts[date - 1] * (self.kinds[date] == self.kinds[date - 1])
+                    alike = self.kinds[date] == self.kinds[date - 1] or date - 1 in self.paying.get(date, ())
+                    counts[date] = 1 + counts[date - 1] * alike
         return counts
+
+    @cached_property
+    def paying(self) -> dict[int, range]:
+        """The run of dates that a date is in, if they all just pay by the same formulas, and yet share no table."""
+        runs = paying_runs(self.deal, self.dates, self.cuts)
+        return {date: run for run in runs if self.kinds[run[0]] != self.kinds[run[-1]] for date in run}
 
     @cached_property
     def reads_model(self) -> bool:

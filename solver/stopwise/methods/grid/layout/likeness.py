@@ -1,8 +1,9 @@
 """Which dates, and which markets, can share a grid's tables."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import groupby
 
-from stopwise.contracts.expressions.tree import Formula
+from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.contracts.script import Script
 from stopwise.methods.grid.space.breakpoints import is_timed
 from stopwise.methods.grid.space.frame import Frame
@@ -47,6 +48,31 @@ def effects(deal: Deal, payoff: Formula, frame: Frame) -> Callable[[Instant], Ha
         return *parts, time if timed else None
 
     return does
+
+
+def paying_runs(deal: Deal, dates: Sequence[Sequence[Instant]], cuts: Mapping[Node, list[Node]]) -> Iterator[range]:
+    """Dates in a row, after today, on which nothing happens but the same payments, whose gaps read no state.
+
+    Those on which anyone may decide end a run in the European layout too, which can then share its table.
+    """
+    amounts = {id(event): event.pay.root for event in deal.script.events if event.pay and not deal.script.inventory}
+    free = {each for each, root in amounts.items() if not _has(cuts[root], "state") and not _has([root], "swap", "lag")}
+    decided = set(deal.decisions)
+
+    def payments(date: int) -> tuple[int, ...]:
+        instant, *others = dates[date]
+        events = tuple(id(event) for event, _ in instant.events)
+        busy = others or instant.decision or instant.dividend or instant.time in decided
+        return () if busy or not free.issuperset(events) else events
+
+    for events, run in groupby(range(1, len(dates)) if free else (), payments):
+        if events:
+            first, *rest = run
+            yield range(first, first + 1 + len(rest))
+
+
+def _has(nodes: list[Node], *leaves: str) -> bool:
+    return any(part.op in leaves for node in nodes for part in node.walk())
 
 
 def reads_model(script: Script, model: Diffusion) -> bool:

@@ -111,6 +111,12 @@ class Frame:
             factors[row] = self._spots[row] * np.exp(moves[row])
         return factors
 
+    def travel(self, model: Diffusion, times: Array) -> Array:
+        """[axis, time]: a point has the same factors at each time as the point plus this has today."""
+        origins = model.origins(np.append(0.0, times))
+        moved = self._rotated(origins[:, 1:] - origins[:, :1])
+        return moved if self.moving is None else moved + np.array([*map(self.offset, times.tolist())]).T
+
     def locate(self, model: Diffusion, time: float, factors: Array) -> Array:
         """The inverse of `factors`."""
         moves = factors - self.start[:, None]
