@@ -11,10 +11,11 @@ from scipy.optimize import least_squares
 from stopwise.arrays import Array
 from stopwise.calibration.tasks import Tasks
 from stopwise.executor import OutOfTime
+from stopwise.market.black import normalised_black
 from stopwise.market.clock import Clock
 from stopwise.market.curves import rate_curve
 from stopwise.market.forward import Forward
-from stopwise.market.surface import Smile, black, expiries, implied_deviations, smiles
+from stopwise.market.surface import Smile, expiries, implied_deviations, smiles
 from stopwise.models.heston_transform import characteristic, filon_weights
 from stopwise.spec import Heston, invalid
 from stopwise.spec.calibration import HestonToFit, QuoteFit
@@ -111,9 +112,10 @@ class _Quotes:
     def errors(self, parameters: Array) -> tuple[Array, Array]:
         """The model's volatilities less the quotes, and its prices' slopes in volatility."""
         prices, quoted = self.prices(parameters[None])[0], self.volatilities * self._root_times
-        floor = np.minimum(black(self.log_moneyness, quoted)[0], _LEAST_PRICE)
-        deviations = implied_deviations(partial(black, self.log_moneyness), np.maximum(prices, floor), quoted)
-        slopes = black(self.log_moneyness, deviations)[1] * self._root_times
+        black = partial(normalised_black, self.log_moneyness)
+        floor = np.minimum(black(quoted)[0], _LEAST_PRICE)
+        deviations = implied_deviations(black, np.maximum(prices, floor), quoted)
+        slopes = black(deviations)[1] * self._root_times
         return deviations / self._root_times - self.volatilities, np.where(prices > _LEAST_PRICE, slopes, np.inf)
 
 

@@ -21,7 +21,6 @@ from stopwise.executor import OutOfTime
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.european_swaptions import EuropeanSwaption
 from stopwise.market.roots import rising_root
-from stopwise.market.surface import black
 from stopwise.models.market_model import MarketModel
 from stopwise.spec import invalid
 from stopwise.spec.calibration import MarketModelToFit, QuoteFit
@@ -88,7 +87,7 @@ def fit_market_model(
     with suppress(OutOfTime):
         least_squares(errors, start, bounds=(_LEAST, _MOST), x_scale="jac", max_nfev=60)
     _, best, deviations = min(trials, key=lambda trial: trial[0])
-    prices = map(partial(_price, given.displacement), swaptions, deviations.tolist())
+    prices = map(partial(EuropeanSwaption.black, shift=given.displacement), swaptions, deviations.tolist())
     model = spec.MarketModel(**known, volatility=quotes.loadings(best).T.round(8).tolist())
     return model, [
         QuoteFit.of(each.pointer, each.expiry, each.strike, each.volatility, each.implied(price), tolerance)
@@ -119,13 +118,6 @@ def _deviation(displacement: float, swaption: EuropeanSwaption) -> float:
     """The one at which Black's price is the quoted one."""
     price, level = swaption.bachelier(swaption.volatility), min(swaption.forward, swaption.strike) + displacement
     guess = swaption.volatility * sqrt(swaption.expiry) / level if level > 0 else 0.0
-    if not (found := guess and rising_root(lambda trial: _price(displacement, swaption, trial) - price, guess)):
+    if not (found := guess and rising_root(lambda trial: swaption.black(trial, displacement) - price, guess)):
         raise invalid(swaption.pointer, "No lognormal rate gives this quote: raise the model's `displacement`")
     return found
-
-
-def _price(displacement: float, swaption: EuropeanSwaption, deviation: float) -> float:
-    """Black's, of the option that is out of the money."""
-    forward, strike = swaption.forward + displacement, swaption.strike + displacement
-    share = float(black(np.log(strike / forward), np.array(deviation))[0]) if deviation else 0.0
-    return swaption.annuity * sqrt(forward * strike) * share

@@ -11,9 +11,9 @@ from math import inf, nan, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
 
 from stopwise.arrays import Array
+from stopwise.market.black import normalised_black
 from stopwise.methods.vanilla.options import HIGH, LOW, PRICE
 
 LEAST_VOLATILITY = 1e-3
@@ -62,12 +62,11 @@ def european_guess(time_value: Array, asset: Array, cash: Array, years: Array) -
     small, distance = np.minimum(asset, cash), np.abs(np.log(asset / cash))
     share = np.clip(time_value / small, 1e-12, 0.99)
     deviation = np.maximum(sqrt(2 * pi) * share, distance / np.sqrt(-2 * np.log(share)))
+    wanted = share * np.exp(-distance / 2)
     for _ in range(4):  # Newton's method on the logarithms
-        d1 = deviation / 2 - distance / deviation
-        value = np.maximum(ndtr(d1) - np.exp(distance) * ndtr(d1 - deviation), 1e-300)
-        density = np.exp(-d1 * d1 / 2) / sqrt(2 * pi)
-        deviation = deviation * np.exp(np.clip(np.log(share / value) * value / (density * deviation + 1e-300), -1, 1))
-    return deviation / np.sqrt(years), small * density * np.sqrt(years)
+        value, slope = np.maximum(normalised_black(distance, deviation), 1e-300)
+        deviation = deviation * np.exp(np.clip(np.log(wanted / value) * value / (slope * deviation), -1, 1))
+    return deviation / np.sqrt(years), np.sqrt(asset * cash * years) * slope
 
 
 def imply(prices: Prices, quotes: Quotes) -> Implied:

@@ -6,18 +6,18 @@ swaption is worth Σ w_j Φ(-z - b_j). So the price depends on the volatilities 
 """
 
 from dataclasses import dataclass, replace
-from math import erfc, exp, pi, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel, ndtr
 
 from stopwise.arrays import Array
+from stopwise.market.black import bachelier, black
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
 from stopwise.market.durations import bond_duration
 from stopwise.market.roots import rising_root
-from stopwise.market.surface import black
 from stopwise.market.swaps import Legs, Swap
 from stopwise.spec import SwaptionQuote, invalid
 from stopwise.spec.rates import LARGEST_USUAL_VOLATILITY
@@ -135,8 +135,7 @@ class EuropeanSwaption:
                     f"The swap rate is {self.forward:.6g} and the strike {self.strike:.6g}: both must be above -shift"
                 )
                 raise invalid(pointer, detail)
-            share = float(black(np.log(strike / forward), np.array(value * sqrt(self.expiry)))[0])
-            value = self.implied(self.annuity * sqrt(forward * strike) * share)
+            value = self.implied(self.black(value * sqrt(self.expiry), shift))
         elif kind == "price":
             intrinsic = self.annuity * max(strike - forward if receiver else forward - strike, 0)
             if value <= intrinsic:
@@ -158,12 +157,13 @@ class EuropeanSwaption:
         return max(side * float(self.values @ ndtr(-side * (self._break_even(loadings) + loadings))), 0.0)
 
     def bachelier(self, volatility: float) -> float:
-        if not (spread := volatility * sqrt(self.expiry)):
-            return 0.0
-        distance = abs(self.strike - self.forward) / spread
-        return (
-            self.annuity * spread * (exp(-(distance**2) / 2) / sqrt(2 * pi) - distance * erfc(distance / sqrt(2)) / 2)
-        )
+        deviation = volatility * sqrt(self.expiry)
+        return self.annuity * bachelier(self.strike - self.forward, deviation) if deviation else 0.0
+
+    def black(self, deviation: float, shift: float) -> float:
+        """The price, where the log of the swap rate plus the shift has this deviation at the expiry."""
+        lower, higher = sorted((self.forward + shift, self.strike + shift))
+        return self.annuity * float(black(lower, higher, deviation)) if deviation else 0.0
 
     def implied(self, price: float) -> float:
         """The normal volatility that gives this price."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from math import pi, sqrt
+from math import sqrt
 
 import numpy as np
-from scipy.special import ndtr
 
 from stopwise.arrays import Array
+from stopwise.market.black import normalised_black
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.forward import Forward
 from stopwise.spec import invalid
@@ -20,14 +20,6 @@ MOST_DEVIATION = 6.0
 """Of the log spot at an expiry. Beyond this, every option is worth nearly its upper bound."""
 _MOST_MONEYNESS = 20.0
 """A surface whose every strike is this many times the forward, or as far below it, is in the wrong units."""
-
-
-def black(log_moneyness: Array, deviation: Array) -> tuple[Array, Array]:
-    """The out-of-the-money option's price over √(forward x strike), and its slope in the deviation σ√t."""
-    distance = -np.abs(log_moneyness)
-    d1 = distance / deviation + deviation / 2
-    price = np.exp(distance / 2) * ndtr(d1) - np.exp(-distance / 2) * ndtr(d1 - deviation)
-    return price, np.exp(distance / 2 - d1**2 / 2) / sqrt(2 * pi)
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ class Smile:
 
     def prices(self, deviations: Array) -> tuple[Array, Array]:
         """At these deviations: the out-of-the-money prices on X over √strike, and their slopes in the deviation."""
-        price, slope = black(self.log_moneyness, deviations)
+        price, slope = normalised_black(self.log_moneyness, deviations)
         units = np.exp((self.log_moneyness - self.log_strikes) / 2) * (self.cash + self.scale) / self.scale
         return price * units, slope * units
 
@@ -76,7 +68,7 @@ class Smile:
 
 
 def implied_deviations(priced: Callable[[Array], tuple[Array, Array]], prices: Array, deviations: Array) -> Array:
-    """The deviations that give these prices, by Newton's method on the concave logs. `priced` is like `black`."""
+    """The deviations that give these prices, by Newton's method on the concave logs. `priced` also gives slopes."""
     floor = np.finfo(float).tiny
     for _ in range(30):
         price, slope = (np.maximum(each, floor) for each in priced(deviations))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
 
 from stopwise.arrays import Array
+from stopwise.market.black import black
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
 from stopwise.market.durations import bond_duration
@@ -75,11 +75,8 @@ class European:
         discount = np.exp(accrued)[:, None] * self._bonds(paths, self.currency, times)
         if not self.side:
             return np.asarray(discount * (forward - self.strike))
-        deviations = np.sqrt(variances)[:, None] + 1e-150
-        high = self.side * (np.log(forward / self.strike) / deviations + deviations / 2)
-        return np.asarray(
-            self.side * discount * (forward * ndtr(high) - self.strike * ndtr(high - self.side * deviations))
-        )
+        deviations = np.sqrt(variances)[:, None] + 1e-150  # with no variance, the formula is then the payoff
+        return np.asarray(discount * black(forward, self.strike, deviations, self.side))
 
     def _bonds(self, paths: Paths, currency: str, times: Array) -> Array:
         """The bond to the expiry, over its forward price."""
