@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from stopwise.spec import CalibrationResult, ChainResult, Result, invalid
-from stopwise.spec.books import Totals
+from stopwise.spec.book_totals import BookSums
 from stopwise.spec.display import Table, book_table, result_html, totals_tables
 from stopwise.spec.jobs import BatchItem, BookTotal
 from stopwise.spec.portfolio_results import PortfolioResult
@@ -53,7 +53,7 @@ def report_html(request: Mapping[str, Any], result: BaseModel) -> str:
 
 def book_report(pages: Callable[[], Iterable[BookPage]]) -> Iterator[str]:
     """In pieces: the prices, the totals, then each priced row's own report. It holds only one page at a time."""
-    totals = Totals()
+    totals = BookSums()
     yield _opening("book") + "<h2>Prices</h2>\n"
     for page in pages():
         items = [item for item, _ in page]

@@ -15,6 +15,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Value = Any
 """An array, or a Python float where the value is the same on every path. NumPy scalars would upcast float32."""
+TINY = 1e-300
+"""A floor above 0 for a divisor or a logarithm's argument in float64, far below any number that matters."""
+LARGEST_EXPONENT = 300
+"""The product of two exponentials of this is still in float64."""
 
 
 def column(values: Array, like: Array) -> Array:

@@ -17,7 +17,7 @@ from python_multipart.multipart import parse_options_header
 from stopwise.books import BookOptions, Row, read_csv, read_json
 from stopwise.books.csv_writer import CsvResults
 from stopwise.spec import InvalidRequest, parse
-from stopwise.spec.books import Totals
+from stopwise.spec.book_totals import BookSums
 from stopwise.spec.jobs import Batch
 from stopwise_service.api import schema
 from stopwise_service.api.answers import in_own_threads
@@ -187,7 +187,7 @@ def _prefers_csv(accept: str) -> bool:
 
 
 def _json_pieces(batch: Batch, pages: Iterator[list[Document]], whole: bool) -> Iterator[bytes]:
-    totals = Totals()
+    totals = BookSums()
     yield to_json(batch, exclude={"items", "totals"}).removesuffix(b"}") + b',"items":['
     for number, page in enumerate(pages):
         for item in page if whole else ():

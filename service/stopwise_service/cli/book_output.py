@@ -12,9 +12,10 @@ from pydantic_core import to_json
 
 from stopwise.books.csv_writer import CsvResults
 from stopwise.books.fields import squash
-from stopwise.spec.books import Totals
-from stopwise.spec.display import book_table, cause, totals_tables
+from stopwise.spec.book_totals import BookSums
+from stopwise.spec.display import book_table, totals_tables
 from stopwise.spec.jobs import BatchItem, BookTotal
+from stopwise.spec.problems import cause
 from stopwise_service.cli.price_output import Output, complain
 
 MOST_FAILURES_NAMED = 10
@@ -47,7 +48,7 @@ class BookOutput:
         self.rows, self.priced, self.converged = 0, 0, True
         self._output, self._started, self._total, self._warned = output, time.monotonic(), 0, 0
         self._csv, self._header, self._waiting = CsvResults(output.decimal), "", list[BatchItem]()
-        self._totals, self._labels, self._failures = Totals(), dict[str, None](), list[str]()
+        self._totals, self._labels, self._failures = BookSums(), dict[str, None](), list[str]()
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -127,7 +128,9 @@ class BookOutput:
             self.priced, self.converged = self.priced + 1, self.converged and item.result.converged
             self._warned += bool(item.result.warnings)
         elif self._output.format != "table" and len(self._failures) < MOST_FAILURES_NAMED:
-            self._failures.append(f"Error: {cause(item.error) if item.error else item.status} (id {item.id})")
+            self._failures.append(
+                f"Error: {cause(item.error.model_dump()) if item.error else item.status} (id {item.id})"
+            )
 
     def _summarise(self) -> None:
         seconds, whole = time.monotonic() - self._started, self.rows == self._total

@@ -11,11 +11,11 @@ from typing import Any
 
 from stopwise.books.fields import FieldType, request_type, squash
 from stopwise.books.tables import UNNAMED
+from stopwise.market.fields import Path
 from stopwise.spec import FieldError, InvalidRequest, invalid
-from stopwise.spec.errors import MAX_ERRORS
+from stopwise.spec.errors import MAX_ERRORS, pointer_to
 from stopwise.spec.reading import LARGEST_USUAL, FileOptions, pairs
 
-Path = tuple[str | int, ...]
 NEAR_MISS = 0.75
 """A name this like a field's, by difflib's ratio, is taken for a slip and refused: `div yield`, but not `comment`."""
 _USUAL_LABELS = {"id", "quantity", "account", "country", "date", "direction", "location", "strategy", "value"}
@@ -42,10 +42,6 @@ class Column:
         """The column's name in `LARGEST_USUAL`, if it holds rates or volatilities, which often come in points."""
         name = next(key for key in reversed(self.path) if isinstance(key, str) and key != "values")
         return name if name in LARGEST_USUAL and (self.field.is_share or self.field.item.is_share) else ""
-
-
-def pointer(path: Path) -> str:
-    return "".join(f"/{key}" for key in path)
 
 
 def find_column(name: str, root: FieldType) -> Column | None:
@@ -131,7 +127,7 @@ def _nest(values: dict[Path, Any], at: Path = ()) -> Any:
     """Values by path as dicts and lists."""
     if () in values:
         if len(values) > 1:
-            raise invalid(pointer(at), "This is given both whole and in parts; leave one of them empty")
+            raise invalid(pointer_to(*at), "This is given both whole and in parts; leave one of them empty")
         return values[()]
     branches: dict[str | int, dict[Path, Any]] = {}
     for path, value in values.items():
@@ -140,5 +136,5 @@ def _nest(values: dict[Path, Any], at: Path = ()) -> Any:
     if not any(isinstance(key, int) for key in children):
         return children
     if set(children) != set(range(len(children))):
-        raise invalid(pointer(at), "Numbered columns must be filled from 0 up, with no gaps and no named parts")
+        raise invalid(pointer_to(*at), "Numbered columns must be filled from 0 up, with no gaps and no named parts")
     return [children[index] for index in range(len(children))]

@@ -8,7 +8,7 @@ from itertools import compress
 from unicodedata import normalize
 
 from stopwise.books.cells import cell_value, with_percent_signs
-from stopwise.books.columns import Column, find_column, pointer, read_header, renamed, template
+from stopwise.books.columns import Column, find_column, read_header, renamed, template
 from stopwise.books.fields import FieldType, request_type, squash
 from stopwise.books.ladders import rungs
 from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount, Expand
@@ -17,6 +17,7 @@ from stopwise.books.survey import survey
 from stopwise.books.tables import File, Table, find_table
 from stopwise.spec import FieldError, invalid
 from stopwise.spec.base import MAX_AMOUNT
+from stopwise.spec.errors import pointer_to
 from stopwise.spec.reading import MAX_LABELS, pairs
 from stopwise.spec.spelling import Spelling
 
@@ -121,7 +122,7 @@ class _RowReader:
                 try:
                     self._readers[place](cells[place])
                 except ValueError as error:
-                    errors.append(FieldError(pointer=pointer(self._fields[place].path), detail=str(error)))
+                    errors.append(FieldError(pointer=pointer_to(*self._fields[place].path), detail=str(error)))
             elif place not in self._labels:
                 detail = f"Cell {place + 1} has no column name above it; a value that holds the delimiter needs quotes"
                 return [FieldError(pointer="", detail=detail), *errors]

@@ -8,8 +8,9 @@ from stopwise.books.csv_reader import read_csv
 from stopwise.books.fields import squash, trade_type
 from stopwise.books.options import BookOptions, CheckCount
 from stopwise.books.rows import Row, locate
-from stopwise.books.scenarios import MOVES, read_scenarios
+from stopwise.books.scenarios import read_scenarios
 from stopwise.books.tables import File
+from stopwise.market.scenarios import MOVED_FIELDS
 from stopwise.spec import InvalidRequest, invalid, parse
 from stopwise.spec.errors import MAX_ERRORS, under
 from stopwise.spec.frames import RowIndex, split_tables
@@ -31,9 +32,11 @@ def with_files(request: Any, files: Mapping[str, File], on_count: CheckCount = l
         raise invalid("", f"Beside a file of {' or '.join(files)}, the request is an object without that field")
     reading = _within("/reading", lambda: parse(FileOptions, request.get("reading") or {}))
     units = pairs(reading.units)
-    moves = {name: units.pop(name) for name in MOVES if name in units and "scenarios" in files}
+    moves = {name: units.pop(name) for name in MOVED_FIELDS if name in units and "scenarios" in files}
     if "trades" not in files and (units or reading.columns):
-        raise invalid("/reading", f"With no table of trades, this takes no `columns`, and `units` only of {MOVES}")
+        raise invalid(
+            "/reading", f"With no table of trades, this takes no `columns`, and `units` only of {MOVED_FIELDS}"
+        )
     found = {name: value for name, value in request.items() if name != "reading"}
     if "trades" in files:
         options = parse(BookOptions, dict(reading) | {"units": units})

@@ -18,11 +18,11 @@ from stopwise.books.rows import Row, locate
 from stopwise.executor import Executor, run
 from stopwise.pricing import price, price_plain
 from stopwise.spec import InvalidRequest, Result, invalid, parse
-from stopwise.spec.books import Totals
+from stopwise.spec.book_totals import BookSums
 from stopwise.spec.frames import RowIndex, book_csv, is_frame
 from stopwise.spec.jobs import BatchItem, BookResult, BookTotal
 from stopwise.spec.plain import json_bytes, trades_of
-from stopwise.spec.problems import input_problem, problem
+from stopwise.spec.problems import input_problem, own_fault
 
 ROWS_TOGETHER = 32
 """Enough for each step of `price_plain` to stay in the processor's caches. More gain nothing."""
@@ -36,7 +36,7 @@ def price_book(book: Any, executor: Executor | None = None, **options: Any) -> B
     reading, index = parse(BookOptions, options), RowIndex()
     if is_frame(book):
         book, index = book_csv(book, reading.decimal)
-    rows, items, totals = _read(book, reading), list[BatchItem](), Totals()
+    rows, items, totals = _read(book, reading), list[BatchItem](), BookSums()
     while some := list(islice(rows, ROWS_TOGETHER)):
         items += priced(some, executor)
     for item in items if any(item.quantity is not None for item in items) else ():
@@ -76,7 +76,7 @@ def _item(row: Row, result: Result | None, executor: Executor | None) -> BatchIt
     except InvalidRequest as error:
         return item(status="failed", error=input_problem(locate(error.errors, row.origin)))
     except Exception as error:  # even a fault of ours must not cost the other rows their prices
-        return item(status="failed", error=problem(500, f"A fault in Stopwise: {error!r}"))
+        return item(status="failed", error=own_fault(error))
     if row.warnings:
         result = result.model_copy(update={"warnings": [*row.warnings, *result.warnings]})
     return item(status="succeeded", result=result)

@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from stopwise.books.fields import squash
 from stopwise.books.tables import UNNAMED, File, find_table
+from stopwise.market.scenarios import MOVED_FIELDS
+from stopwise.market.schedules import YEARS_PER_UNIT
 from stopwise.spec import invalid
 from stopwise.spec.frames import SCENARIO_IDS
 from stopwise.spec.portfolios import MAX_SCENARIOS
@@ -20,12 +22,10 @@ from stopwise.spec.spelling import Spelling, number_readings, votes
 
 _LARGEST_USUAL = {"spot": 1.0, "volatility": 0.5, "rate": 0.2, "dividend_yield": 0.2}
 """A column whose moves are mostly larger holds levels, points or basis points."""
-MOVES = tuple(_LARGEST_USUAL)
 _PER = {"fraction": 1, "percent": 100, "%": 100, "bp": 10_000}
 _IDS = (*SCENARIO_IDS, squash(UNNAMED.format(0)))
 _HEADING = re.compile(r"(.*?) ?(?:\((%|bp)\)|(%))?")
 _PILLAR = re.compile(r"(?i)\.([0-9]{1,4}(?:\.[0-9]{1,9})?)([dwmy]?)")
-_YEARS_IN = {"d": 1 / 365, "w": 7 / 365, "m": 1 / 12, "y": 1, "": 1}
 
 
 class _Move(NamedTuple):
@@ -52,12 +52,12 @@ class _Factors:
         """Of a heading such as `ACME`, `volatility.ACME` or `rate.USD.5Y (bp)`. A factor's name may hold dots."""
         text, unit, sign = _HEADING.fullmatch(heading.replace("\n", " ")).groups()  # type: ignore[union-attr]
         word, _, rest = text.partition(".")
-        kind = next((kind for kind in MOVES if squash(kind) == squash(word) and text not in self.kinds), None)
+        kind = next((kind for kind in MOVED_FIELDS if squash(kind) == squash(word) and text not in self.kinds), None)
         text = rest if kind else text
         for end in [len(text), *(place for place, letter in enumerate(text) if letter == ".")]:
             pillar = _PILLAR.fullmatch(text, end)
             if text[:end] in self.kinds and (pillar or end == len(text)):
-                years = pillar and float(pillar[1]) * _YEARS_IN[pillar[2].lower()]
+                years = pillar and float(pillar[1]) * YEARS_PER_UNIT[pillar[2].upper() or "Y"]
                 return _Move(kind or self.kinds[text[:end]], text[:end], years, unit or sign)
         return None
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from stopwise.arrays import Array
+from stopwise.arrays import LARGEST_EXPONENT, Array
 from stopwise.calibration.tasks import Tasks
 from stopwise.executor import OutOfTime
 from stopwise.market.black import normalised_black
@@ -38,7 +38,6 @@ _LEAST_PRICE = 1e-11
 """Over the forward. Below it the integral's rounding shows, and a price says nothing of its volatility."""
 _LEAST_DEVIATION = 1e-5
 """Of a quote: σ√t. Implied deviations are found to about this."""
-_LARGEST_CARRY = 300
 _QUOTES_IN_A_TASK = 1000
 _TASKS_REMEMBERED = 32
 """A task's weights take longer to find than many trials, and 5 MB to keep. Three surfaces of the largest size fit."""
@@ -83,7 +82,7 @@ def _smiles(given: HestonToFit, surface: Surface, clock: Clock) -> tuple[Smile, 
         Forward(surface.spot or given.spot, next(curves), next(curves), ()),
         expiries(surface, clock, "/surface"),
     )
-    if any(abs(forward.carry(time)) > _LARGEST_CARRY for time in times):
+    if any(abs(forward.carry(time)) > LARGEST_EXPONENT for time in times):
         raise invalid("/model/rate", "By the surface's last expiry the forward leaves floating point: 0.05 is 5%")
     found = smiles(surface, times, forward, "/surface")
     for smile in found:

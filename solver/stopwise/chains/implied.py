@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import TINY, Array
 from stopwise.market.black import normalised_black
 from stopwise.methods.vanilla.options import HIGH, LOW, PRICE
 
@@ -64,7 +64,7 @@ def european_guess(time_value: Array, asset: Array, cash: Array, years: Array) -
     deviation = np.maximum(sqrt(2 * pi) * share, distance / np.sqrt(-2 * np.log(share)))
     wanted = share * np.exp(-distance / 2)
     for _ in range(4):  # Newton's method on the logarithms
-        value, slope = np.maximum(normalised_black(distance, deviation), 1e-300)
+        value, slope = np.maximum(normalised_black(distance, deviation), TINY)
         deviation = deviation * np.exp(np.clip(np.log(wanted / value) * value / (slope * deviation), -1, 1))
     return deviation / np.sqrt(years), np.sqrt(asset * cash * years) * slope
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from stopwise import spec
-from stopwise.contracts.coupons import Coupons, days_before
+from stopwise.contracts.coupons import Coupons
 from stopwise.contracts.exercise import Window, times_of
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import HOLDER, ISSUER, Provision
@@ -94,7 +94,7 @@ def _repayments(terms: Redemption, coupons: Coupons, pointer: str, warnings: lis
         if clock.time(last, pointer) > latest + SAME_TIME:
             raise invalid(pointer, f"{last} is after the maturity")
         paid_at = min(clock.time(coupons.rolled(last) if first == last else last, pointer), coupons.maturity)
-        opens, closes = (min(clock.time(days_before(day, days, clock), pointer), paid_at) for day in (first, last))
+        opens, closes = (min(clock.time(clock.days_before(day, days), pointer), paid_at) for day in (first, last))
         if clock.time(first, pointer) >= matures - SAME_TIME:
             warnings.append(f"{pointer}: {first} is the maturity, when the notional is repaid, so it has no effect.")
         elif closes >= 0 and (paid_at > coupons.settles or not coupons.settles):

@@ -13,7 +13,7 @@ from stopwise.contracts.expressions.tree import Formula, Lag, Node, operation
 from stopwise.contracts.live import UNSETTLED, require_initial_spot, unsettled_amounts
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Event, Script, Writer, require_assets
-from stopwise.market.calendars import business_days_after
+from stopwise.market.calendars import business_days_from
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.spec import invalid
 from stopwise.spec.times import Schedule
@@ -164,7 +164,7 @@ def _payment_times(given: spec.CallableNote, fixed: Schedule, pointer: str, cloc
     if not all(isinstance(day, date) for day in days):
         raise invalid(pointer, "With a `payment_lag` in business days, these must be dates")
     try:
-        payments = business_days_after(cast(list[date], days), lag.days, lag.calendar)
+        payments = business_days_from(cast(list[date], days), lag.days, lag.calendar)
     except ValueError as error:
         raise invalid("/contract/payment_lag/calendar", str(error)) from None
     return dict(zip(clock.times(days, pointer), clock.times(payments, "/contract/payment_lag"), strict=True))

@@ -3,17 +3,17 @@
 from bisect import bisect_right
 from calendar import monthrange
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date
 from itertools import accumulate, count, pairwise
 from math import inf, prod
 from statistics import median_low
 from typing import NamedTuple, cast
 
-from stopwise.market.calendars import business_days_after
+from stopwise.market.calendars import business_days_from
 from stopwise.market.clock import SAME_TIME, Clock, distinct
-from stopwise.market.day_counts import days_per_year, us_30_360
+from stopwise.market.day_counts import us_30_360
 from stopwise.market.lists import each
-from stopwise.market.schedules import keeps_month_ends, rolled, tenor_years
+from stopwise.market.schedules import adjusted, keeps_month_ends, tenor_years
 from stopwise.market.swaps import Leg, accrual
 from stopwise.spec import TenorSchedule, invalid
 from stopwise.spec.bonds import ICMA, Bond, RangeAccrual, Redemption
@@ -105,7 +105,7 @@ class Coupons:
         if not self._tenor or self._tenor.convention == "none" or not isinstance(day, date):
             return day
         try:
-            return rolled([day], self._tenor)[0]
+            return adjusted([day], self._tenor)[0]
         except ValueError as error:
             raise invalid("/contract/schedule/calendar", str(error)) from None
 
@@ -232,7 +232,7 @@ class Coupons:
         if not today:
             raise invalid("/valuation_date", "`settlement_days` are business days, so the request needs this")
         try:
-            return business_days_after([today], days, (self._tenor and self._tenor.calendar) or "weekends")[0]
+            return business_days_from([today], days, (self._tenor and self._tenor.calendar) or "weekends")[0]
         except ValueError as error:
             raise invalid("/contract/settlement_days", str(error)) from None
 
@@ -240,17 +240,10 @@ class Coupons:
         days, first = self.given.ex_coupon_days, self.first
         if not days or first == len(self.paid_on):
             return False
-        ex = [self.clock.time(days_before(day, days, self.clock), "/contract") for day in self.paid_on[first:][:2]]
+        ex = [self.clock.time(self.clock.days_before(day, days), "/contract") for day in self.paid_on[first:][:2]]
         if ex[1:] and ex[1] <= self.settles + SAME_TIME:
             raise invalid("/contract/ex_coupon_days", "This is longer than a period")
         return ex[0] <= self.settles + SAME_TIME
-
-
-def days_before(day: Time, days: int, clock: Clock) -> Time:
-    """Calendar days."""
-    if isinstance(day, date):
-        return day - timedelta(min(days, day.toordinal() - 1))
-    return day - days / days_per_year(clock.day_count)
 
 
 def _usual(lengths: Sequence[float]) -> float:

@@ -16,6 +16,7 @@ from stopwise.contracts.script import Event, Script
 from stopwise.contracts.watching import watching
 from stopwise.market.clock import Clock, distinct
 from stopwise.market.request_times import listed, time_fields
+from stopwise.market.steps import step_at, step_times
 from stopwise.spec import InvalidRequest, TenorSchedule, invalid
 from stopwise.spec.base import Spec
 from stopwise.spec.bonds import CountedTrigger
@@ -35,6 +36,18 @@ def on_its_strike_date(contract: Any, closes: Closes | None, clock: Clock) -> An
     if not closes or (spots := closes.on(time)) is None:
         raise invalid(_STRIKE_DATE, f"The contract needs the close of {day} in `fixings`, or else `initial_spot`")
     return contract.model_copy(update={"initial_spot": spots.tolist()})
+
+
+def as_struck(request: spec.Request, clock: Clock) -> Any:
+    """The contract with its terms pinned in the request's market, so that they stay when the spots move."""
+    terms, model = dict(request.contract), request.model
+    if terms.get("initial_spot", 0) is not None or terms["strike_date"] is not None:  # a fixing pins them too
+        return request.contract
+    if model.type == "forward_curve":
+        spot: Any = model.forwards.values[step_at(step_times(model.forwards, clock, "/model/forwards"), 0.0)]
+    else:
+        spot = getattr(model, "spot", None)
+    return request.contract.model_copy(update={"initial_spot": spot})
 
 
 def require_initial_spot(given: spec.CallableNote | spec.Script, clock: Clock) -> None:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,8 @@ from stopwise.contracts.expressions.tree import Formula, Node, SwapEntry, consta
 from stopwise.contracts.linear import swap_terms, whole_swap
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer
-from stopwise.market.calendars import business_days_before
+from stopwise.market.calendars import business_days_from
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.market.day_counts import days_per_year
 from stopwise.market.lists import each
 from stopwise.market.request_times import listed
 from stopwise.market.swaps import Legs, Swap
@@ -80,16 +79,12 @@ def entry_times(given: spec.Swaption, legs: Legs, clock: Clock) -> tuple[list[fl
 def _less_notice(starts: list[Time], given: spec.Swaption, clock: Clock) -> list[Time]:
     days = given.notice_days
     if given.notice_calendar is None:
-        years = days / days_per_year(clock.day_count)
-        return [
-            start - timedelta(min(days, start.toordinal() - 1)) if isinstance(start, date) else start - years
-            for start in starts
-        ]
+        return [clock.days_before(start, days) for start in starts]
     dates = [start for start in starts if isinstance(start, date)]
     if len(dates) < len(starts):
         raise invalid("/contract/notice_calendar", "Business days need a schedule in dates")
     try:
-        return [*business_days_before(dates, days, given.notice_calendar)]
+        return [*business_days_from(dates, days, given.notice_calendar, way=-1)]
     except ValueError as error:
         raise invalid("/contract/notice_calendar", str(error)) from None
 

@@ -74,32 +74,18 @@ def business_days(calendar: str, first_year: int, last_year: int) -> np.busdayca
     return np.busdaycalendar("1111111", np.concatenate(closed))
 
 
-def business_days_before(days: list[date], count: int, calendar: str) -> list[date]:
-    """For each of some rising dates, the day so many business days earlier. Raises ValueError."""
-    first_year = days[0].year
+def business_days_from(days: list[date], count: int, calendar: str, way: int = 1) -> list[date]:
+    """For each date, the day so many business days later; or with a `way` of -1, earlier. Raises ValueError."""
+    # From a holiday, the nearest business day in that direction is the first that is counted.
+    roll: Any = "forward" if (way > 0) != (count > 0) else "backward"
+    years = min(days).year, max(days).year
     while True:
-        business = business_days(calendar, first_year, days[-1].year)
-        # From a holiday, the business day before it is the first that is counted.
-        earlier = np.busday_offset(days, -count, "forward" if count else "backward", busdaycal=business).tolist()
-        if not isinstance(earlier[0], date):
-            raise ValueError("So many business days earlier lies before the year 1")
-        if earlier[0].year >= first_year:
-            return earlier
-        first_year = earlier[0].year
-
-
-def business_days_after(days: list[date], count: int, calendar: str) -> list[date]:
-    """For each of some dates, the day so many business days later. Raises ValueError."""
-    last_year = max(days).year
-    while True:
-        business = business_days(calendar, min(days).year, last_year)
-        # From a holiday, the business day after it is the first that is counted.
-        later = np.busday_offset(days, count, "backward" if count else "forward", busdaycal=business).tolist()
-        if not all(isinstance(day, date) for day in later):
-            raise ValueError("So many business days later lies after the year 9999")
-        if max(later).year <= last_year:
-            return later
-        last_year = max(later).year
+        moved = np.busday_offset(days, way * count, roll, busdaycal=business_days(calendar, *years)).tolist()
+        if not all(isinstance(day, date) for day in moved):
+            raise ValueError("So many business days away lies beyond the years 1 to 9999")
+        if (reached := (min(min(moved).year, years[0]), max(max(moved).year, years[1]))) == years:
+            return moved
+        years = reached
 
 
 def untested_countries(calendar: str) -> list[str]:

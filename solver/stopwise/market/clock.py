@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
-from stopwise.market.day_counts import year_fraction
+from stopwise.market.day_counts import days_per_year, year_fraction
 from stopwise.market.schedules import ScheduleError, tenor_dates, tenor_times, tenor_years
 from stopwise.spec import EvenSchedule, TenorSchedule, invalid
 from stopwise.spec.base import MAX_DATES, MAX_YEARS
@@ -90,6 +90,12 @@ class Clock:
             return self._by_tenor(schedule, opens, pointer, with_start)
         except ScheduleError as error:
             raise invalid(f"{pointer}/{error.field}", str(error)) from None
+
+    def days_before(self, time: Time, days: int) -> Time:
+        """So many calendar days earlier."""
+        if isinstance(time, date):
+            return time - timedelta(min(days, time.toordinal() - 1))
+        return time - days / days_per_year(self.day_count)
 
     def _by_tenor(self, schedule: TenorSchedule, start: Time, pointer: str, with_start: bool) -> list[Time]:
         end, needs_dates = schedule.end, schedule.calendar or schedule.convention != "none"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import exprel, ndtr
 
-from stopwise.arrays import Array
+from stopwise.arrays import LARGEST_EXPONENT, TINY, Array
 from stopwise.market.black import bachelier, black
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
@@ -26,8 +26,6 @@ _FURTHEST = 8.0
 """In deviations of the swap rate. An option further from the money has no time value that floating point can see."""
 _FAR = 40.0
 """Beyond so many deviations the normal law is 0 in floating point."""
-_LARGEST_EXPONENT = 300
-"""The product of two exponentials of this is still in floating point."""
 _LEAST_SPREAD = 1e-12
 """Of the swap rate at the expiry. The price is a difference of flows near 1, so below this it is mostly rounding."""
 
@@ -110,7 +108,7 @@ class EuropeanSwaption:
         """Not yet quoted. Rates that step count as the one rate that is worth as much."""
         first, dates = swap.first, swap.floating.dates[swap.first :]
         for name, curve in (("rate", rate), ("forward_rate", forward_rate)):
-            if curve and np.abs(curve.at(dates)).max() > _LARGEST_EXPONENT:
+            if curve and np.abs(curve.at(dates)).max() > LARGEST_EXPONENT:
                 raise invalid(
                     f"/model/{name}", "By the swap's end the discount factor leaves floating point: 0.05 is 5%"
                 )
@@ -193,7 +191,7 @@ class EuropeanSwaption:
             exponents = -loadings * (z + loadings / 2)
             terms = sides * np.exp(np.maximum(exponents - exponents.max(), -600))
             (received, paid), (received_slope, paid_slope) = terms.sum(1).tolist(), (terms @ loadings).tolist()
-            slope = max(paid_slope / paid - received_slope / received, 1e-300)
+            slope = max(paid_slope / paid - received_slope / received, TINY)
             step = min(max(z - np.log(received / paid) / slope, -_FAR - loadings[-1]), _FAR) - z
             z += step
             if abs(step) < 1e-5:  # the next step is about its square, and the price is stationary in z

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import TINY, Array
 from stopwise.market.curves import Accrual
 from stopwise.market.forward import Forward
 from stopwise.market.surface import Smile
@@ -16,7 +16,6 @@ from stopwise.market.surface_calibration import Period, calibrate
 from stopwise.spec import Curve, InvalidRequest, SurfaceFit, invalid
 from stopwise.spec.surfaces import Surface
 
-_TINY = np.finfo(float).tiny
 _LEAST_SHARE = 0.01
 """Keeps a shift well above the calibration's own noise, where two expiries have nearly the same variance."""
 
@@ -79,7 +78,7 @@ class LocalSurface:
     def volatilities(self, times: list[float], spots: Array) -> Array:
         """The local volatilities, as [time, spot]."""
         cash, scales = np.array([self.forward.parts(time) for time in times]).T[..., None]
-        risky, first = np.maximum(spots - cash, _TINY), 0
+        risky, first = np.maximum(spots - cash, TINY), 0
         logs = np.log(risky) - np.log(scales)
         for period, within in groupby(times, self.period):
             rows = slice(first, first := first + len([*within]))

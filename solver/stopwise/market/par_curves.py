@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import Array
-from stopwise.market.calendars import business_days_after
+from stopwise.arrays import LARGEST_EXPONENT, Array
+from stopwise.market.calendars import business_days_from
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.day_counts import year_fraction
 from stopwise.market.schedules import month_end, tenor_dates
@@ -47,8 +47,6 @@ CONVENTIONS: dict[Index, Conventions] = {
 }
 _MOST_ITERATIONS, _CONVERGED = 30, 1e-8
 """After a step of Newton's method this small, the error is about its square."""
-_LARGEST_EXPONENT = 300
-"""Keeps the discount factors of a wild trial curve in floating point."""
 
 Pillars = tuple[tuple[float, ...], tuple[float, ...]]
 """Times from 0, and -ln(discount factor) at each."""
@@ -88,7 +86,7 @@ def _solved(swaps: _Swaps, rates: tuple[float, ...], discounting: Pillars | None
     if discounting:
         own, given = 0 * own, _weights(swaps.paid_at, np.array(discounting[0][1:])) @ discounting[1][1:]
     for _ in range(_MOST_ITERATIONS):
-        discounts, growths = np.exp(-(own @ totals + given).clip(-_LARGEST_EXPONENT)), np.exp(swaps.growths @ totals)
+        discounts, growths = np.exp(-(own @ totals + given).clip(-LARGEST_EXPONENT)), np.exp(swaps.growths @ totals)
         values = (growths - 1 - coupons) * discounts
         slopes = (growths * discounts)[:, None] * swaps.growths - values[:, None] * own
         try:
@@ -121,17 +119,17 @@ def _swaps(index: Index, tenors: tuple[str, ...], clock: Clock, pointer: str) ->
 def _periods(terms: Conventions, tenor: str, today: date) -> list[tuple[date, date, date, float]]:
     """Of both legs of one swap: the start and the end of the index's growth, the payment, and the fixed accrual."""
     calendar, length = terms.calendar, Tenor.of(tenor)
-    (start,) = business_days_after([today], terms.spot_lag, calendar)
+    (start,) = business_days_from([today], terms.spot_lag, calendar)
     deposit = bool(terms.term) and length < 1
     # From a month's last business day, deposits and overnight swaps run to month ends.
-    ends_its_month = business_days_after([start], 1, calendar)[0].month != start.month
+    ends_its_month = business_days_from([start], 1, calendar)[0].month != start.month
     month_ends = ends_its_month and tenor[-1] in "MYmy" and (deposit or not terms.term)
     end = month_end(length.after(start)) if month_ends else length.after(start)
 
     def leg(every: str) -> list[tuple[date, date, date]]:
         schedule = TenorSchedule(end=end, every=every, calendar=calendar, end_of_month=month_ends)
         days = tenor_dates(schedule, start, end, with_start=True)
-        payments = business_days_after([*days[1:]], terms.payment_lag, calendar)
+        payments = business_days_from([*days[1:]], terms.payment_lag, calendar)
         return [(*period, paid) for period, paid in zip(pairwise(days), payments, strict=True)]
 
     day_count: DayCount = "ACT/360" if deposit else terms.day_count

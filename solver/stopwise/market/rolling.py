@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual, rate_curve, variance_curve
+from stopwise.market.fields import updated
 from stopwise.market.request_times import time_fields
 from stopwise.market.surface import AXES
 from stopwise.spec import Curve, Dividend, EvenSchedule, ParCurve, TenorSchedule, invalid
@@ -60,19 +61,9 @@ def retimed(part: Part, years: float, today: date) -> Part:
         return value + years if isinstance(value, float | int) and not is_open_now else value
 
     for field in list(time_fields(part)):
-        path = field.pointer.split("/")[1:]
-        part = _changed(part, path, lambda value, name=path[-1]: moved(value, name))  # type: ignore[misc]
+        path = tuple(field.pointer.split("/")[1:])
+        part = updated(part, path, lambda value, name=path[-1]: moved(value, name))  # type: ignore[misc]
     return part
-
-
-def _changed(part: Any, path: Sequence[str], change: Callable[[Any], Any]) -> Any:
-    if not path:
-        return change(part)
-    if isinstance(part, list):
-        return [_changed(each, path[1:], change) if str(place) == path[0] else each for place, each in enumerate(part)]
-    if isinstance(part, dict):
-        return part | {path[0]: _changed(part[path[0]], path[1:], change)}
-    return part.model_copy(update={path[0]: _changed(getattr(part, path[0]), path[1:], change)})
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How a scenario moves one asset or currency. Each move is made of the same shifts as a Greek's bump."""
+"""How a scenario moves one asset or currency, and a ladder's rung a whole model, by the shifts of a Greek's bump."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,18 +10,20 @@ import numpy as np
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import rate_curve, variance_curve, volatility_steps
 from stopwise.market.forward import Drop, Forward
-from stopwise.market.shifts import RiskFactor, Shift, quotes_factor
-from stopwise.spec import Curve, ParCurve, Surface, invalid
+from stopwise.market.shifts import RiskFactor, Shift, quotes_factor, whole_fields
+from stopwise.spec import Curve, ParCurve, Request, Surface, invalid, parse
 from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.markets import Currency, Move, Scenario, ShiftCurve
+from stopwise.spec.models import ModelSpec
 
-KINDS = "spot", "volatility", "rate", "dividend_yield"
+MOVED_FIELDS = "spot", "volatility", "rate", "dividend_yield"
+"""The fields of a scenario, each of which gives moves by the name of a factor."""
 Moves = Mapping[tuple[str, str], Move]
 """By a scenario's field, and the name of the factor."""
 
 
 def moves_of(scenario: Scenario) -> Moves:
-    return {(kind, name): move for kind in KINDS for name, move in getattr(scenario, kind).items()}
+    return {(kind, name): move for kind in MOVED_FIELDS for name, move in getattr(scenario, kind).items()}
 
 
 def moved_asset(asset: Any, kind: str, move: Move, clock: Clock, sticky_at_rate: Any = None) -> Any:
@@ -51,6 +53,21 @@ def moved_currency(currency: Currency, of_pair: bool, kind: str, move: Move, clo
         )
         moved = _moved(moved, "forward_rate", by_time or move, clock)
     return moved
+
+
+def on_its_rung(request: Request, factors: list[RiskFactor], has_spots: bool) -> ModelSpec:
+    """The model's inputs on a ladder's rung, validated like any others. A trade on rates alone has no spot to move."""
+    assert request.rung
+    inputs, spot, volatility = request.model, request.rung.spot_shift, request.rung.volatility_shift
+    for greek, name, size in (("delta", "spot", spot if has_spots else 0), ("vega", "volatility", volatility)):
+        moved = whole_fields(factor for factor in factors if factor.greek.replace("forward_deltas", "delta") == greek)
+        if size and not moved:
+            raise invalid("/model/type", f"A `{request.model.type}` model has no {name} for a ladder to shift")
+        if size and request.solve and any(list(each.path) == request.solve.keys[: len(each.path)] for each in moved):
+            raise invalid("/solve/for", f"A ladder cannot shift the {name} that is being solved for")
+        for factor in moved if size else ():
+            inputs = Shift(factor, size, relative=greek == "delta").applied(inputs)
+    return inputs if inputs is request.model else parse(Request, dict(request) | {"model": inputs.model_dump()}).model
 
 
 def pillars(owner: Any, field: str) -> list[RiskFactor]:

@@ -14,7 +14,9 @@ from stopwise.spec import TenorSchedule
 from stopwise.spec.tenors import months_later
 
 Point = TypeVar("Point", date, float)
-_YEARS_PER_UNIT = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
+YEARS_PER_UNIT = {"D": 1 / 365, "W": 7 / 365, "M": 1 / 12, "Y": 1.0}
+LONGEST_ROLL = 10 / 365
+"""In years: the furthest that rolling to a business day is taken to move a date."""
 
 
 class ScheduleError(ValueError):
@@ -26,7 +28,7 @@ class ScheduleError(ValueError):
 
 
 def tenor_years(tenor: str) -> float:
-    return int(tenor[:-1]) * _YEARS_PER_UNIT[tenor[-1].upper()]
+    return int(tenor[:-1]) * YEARS_PER_UNIT[tenor[-1].upper()]
 
 
 def tenor_times(schedule: TenorSchedule, start: float, end: float, tolerance: float) -> list[float]:
@@ -45,7 +47,7 @@ def tenor_dates(schedule: TenorSchedule, start: date, end: date, with_start: boo
     """The dates whole tenors from one end, and `end`, each rolled to a business day."""
     try:
         inner = _between(start, end, _whole_tenors(schedule, start, end), schedule)
-        first, *later = rolled([start, *inner, end] if with_start else [*inner, end], schedule)
+        first, *later = adjusted([start, *inner, end] if with_start else [*inner, end], schedule)
     except ScheduleError:
         raise
     except (ValueError, OverflowError) as error:
@@ -99,7 +101,7 @@ def month_end(day: date) -> date:
     return day.replace(day=monthrange(day.year, day.month)[1])
 
 
-def rolled(dates: list[date], schedule: TenorSchedule) -> list[date]:
+def adjusted(dates: list[date], schedule: TenorSchedule) -> list[date]:
     calendar, days = schedule.calendar or "weekends", np.array(dates, "datetime64[D]")
     years = dates[0].year, dates[-1].year
     business = business_days(calendar, *years)

@@ -1,28 +1,24 @@
 """Risk factors, and the one definition of a shift: for Greeks, for ladders and for solving."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import sqrt
 from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
-from stopwise.market.clock import Clock
 from stopwise.market.cubes import Reading, TradeCube
-from stopwise.market.steps import step_at, step_times
-from stopwise.spec import Curve, ParCurve, Request, SwaptionQuote, invalid, parse
+from stopwise.market.fields import Path, updated
+from stopwise.market.schedules import LONGEST_ROLL
+from stopwise.spec import Curve, ParCurve, SwaptionQuote, invalid
 from stopwise.spec.cubes import SwaptionCube
-from stopwise.spec.models import ModelSpec
+from stopwise.spec.errors import pointer_to
 from stopwise.spec.times import Time
 
 Greek = Literal[
     "delta", "vega", "rho", "theta", "correlation", "curve", "forward_curve", "vega_buckets", "forward_deltas"
 ]
-Path = tuple[str | int, ...]
-"""The parts of a JSON pointer."""
 Inputs = TypeVar("Inputs")
 _BUCKETS: dict[Greek, Greek] = {"rho": "curve", "vega": "vega_buckets"}
-_LONGEST_ROLL = 10 / 365
-"""A swap's last payment lies at most this many years before its tenor."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +63,7 @@ class RiskFactor:
         earlier = [None, *times]
         if isinstance(self.curve, ParCurve):
             nodes = [("swaps", tenor) for tenor in self.curve.swaps]
-            earlier = [None, *(years - _LONGEST_ROLL for years in self.curve.times)]
+            earlier = [None, *(years - LONGEST_ROLL for years in self.curve.times)]
         pillars = zip(nodes, times, self.curve.values, earlier, strict=False)
         return [
             replace(
@@ -142,20 +138,20 @@ class Shift:
         if not self.factor.path:
             return inputs
         anchored = _anchored(inputs) if getattr(inputs, "type", None) == "local_volatility" else inputs
-        return cast(Inputs, _updated(anchored, self.factor.path[1:], self._moved_field))
+        return cast(Inputs, updated(anchored, self.factor.path[1:], self._moved_field))
 
     def _moved_field(self, value: Any) -> Any:
         factor = self.factor
         if factor.pair:
             assets = range(factor.count)
             matrix = value if isinstance(value, list) else [[1.0 if i == j else value for j in assets] for i in assets]
-            return _updated(_updated(matrix, factor.pair, self._moved), factor.pair[::-1], self._moved)
+            return updated(updated(matrix, factor.pair, self._moved), factor.pair[::-1], self._moved)
         if isinstance(value, TradeCube) and factor.node:
-            return _updated(value, ("moves", *factor.node), lambda move: move + self.size)
+            return updated(value, ("moves", *factor.node), lambda move: move + self.size)
         if factor.index is None:
-            return _updated(value, factor.node, self._moved)
+            return updated(value, factor.node, self._moved)
         each = value if isinstance(value, list) else [value] * factor.count
-        return _updated(each, (factor.index, *factor.node), self._moved)
+        return updated(each, (factor.index, *factor.node), self._moved)
 
     def _moved(self, value: Any) -> Any:
         """Every number of a list, curve or surface."""
@@ -166,11 +162,11 @@ class Shift:
         if isinstance(value, ParCurve):
             return value.model_copy(update={"swaps": {tenor: self._moved(rate) for tenor, rate in value.swaps.items()}})
         if isinstance(value, SwaptionQuote | SwaptionCube):
-            return _updated(value, (value.kind,), self._moved)
-        return None if value is None else _updated(value, ("values",), self._moved)
+            return updated(value, (value.kind,), self._moved)
+        return None if value is None else updated(value, ("values",), self._moved)
 
     def _moved_number(self, level: float) -> float:
-        pointer = "".join(f"/{part}" for part in self.factor.path)
+        pointer = pointer_to(*self.factor.path)
         if self.relative and level <= 0:
             name = self.factor.label
             raise invalid(pointer, f"This shift moves the {name} by a share of itself, so it needs a positive {name}")
@@ -178,33 +174,6 @@ class Shift:
         if moved < 0 and self.factor.greek in ("vega", "vega_buckets") and not self.factor.signed:
             raise invalid(pointer, f"A shift of {self.size:g} takes the volatility {level:g} below 0")
         return moved
-
-
-def on_its_rung(request: Request, factors: list[RiskFactor], has_spots: bool) -> ModelSpec:
-    """The model's inputs there, validated like any others. A trade on rates alone has no spot to move."""
-    assert request.rung
-    inputs, spot, volatility = request.model, request.rung.spot_shift, request.rung.volatility_shift
-    for greek, name, size in (("delta", "spot", spot if has_spots else 0), ("vega", "volatility", volatility)):
-        moved = whole_fields(factor for factor in factors if factor.greek.replace("forward_deltas", "delta") == greek)
-        if size and not moved:
-            raise invalid("/model/type", f"A `{request.model.type}` model has no {name} for a ladder to shift")
-        if size and request.solve and any(list(each.path) == request.solve.keys[: len(each.path)] for each in moved):
-            raise invalid("/solve/for", f"A ladder cannot shift the {name} that is being solved for")
-        for factor in moved if size else ():
-            inputs = Shift(factor, size, relative=greek == "delta").applied(inputs)
-    return inputs if inputs is request.model else parse(Request, dict(request) | {"model": inputs.model_dump()}).model
-
-
-def struck(request: Request, clock: Clock) -> Any:
-    """The contract with its terms pinned in the request's market, so that they stay when the spots move."""
-    terms, model = dict(request.contract), request.model
-    if terms.get("initial_spot", 0) is not None or terms["strike_date"] is not None:  # a fixing pins them too
-        return request.contract
-    if model.type == "forward_curve":
-        spot: Any = model.forwards.values[step_at(step_times(model.forwards, clock, "/model/forwards"), 0.0)]
-    else:
-        spot = getattr(model, "spot", None)
-    return request.contract.model_copy(update={"initial_spot": spot})
 
 
 def _anchored(model: Any) -> Any:
@@ -220,22 +189,6 @@ def _anchored(model: Any) -> Any:
     ]
     several = len(held) > 1 or isinstance(model.volatility, list)
     return model.model_copy(update={"volatility": held if several else held[0]})
-
-
-def _at(value: Any, path: Path) -> Any:
-    for part in path:
-        value = value[part] if isinstance(value, list | dict) else getattr(value, str(part))  # type: ignore[index]
-    return value
-
-
-def _updated(value: Any, path: Path, change: Callable[[Any], Any]) -> Any:
-    """A copy, with what lies at the end of the path changed."""
-    if not path:
-        return change(value)
-    key, changed = path[0], _updated(_at(value, path[:1]), path[1:], change)
-    if isinstance(value, list):
-        return [changed if place == key else each for place, each in enumerate(value)]
-    return value | {key: changed} if isinstance(value, dict) else value.model_copy(update={key: changed})
 
 
 def _numbers(value: Any) -> Iterator[float]:

@@ -16,12 +16,10 @@ from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
 from stopwise.market.day_counts import year_fraction
+from stopwise.market.schedules import LONGEST_ROLL
 from stopwise.spec import invalid
 from stopwise.spec.rates import FloatingLeg
 from stopwise.spec.times import DayCount, Schedule, Time
-
-_LONGEST_ROLL = 10 / 365
-"""Two legs may roll one date to different business days, up to this many years apart."""
 
 
 class Leg(NamedTuple):
@@ -135,7 +133,7 @@ def _shared_boundaries(fixed: list[float], floating: list[float]) -> list[tuple[
     return [
         (index, other)
         for index, other in pairs
-        if abs(fixed[index] - floating[other]) <= _LONGEST_ROLL and _nearest(fixed, floating[other]) == index
+        if abs(fixed[index] - floating[other]) <= LONGEST_ROLL and _nearest(fixed, floating[other]) == index
     ]
 
 

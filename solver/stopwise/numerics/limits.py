@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import TINY, Array
 from stopwise.numerics.richardson import richardson
 
 _SAFETY = 1.25
@@ -62,13 +62,13 @@ def limit(values: Array, regularity: Regularity) -> Limit:
     differences = values[1:] - values[:-1]
     sizes, last, before = np.abs(differences), differences[-1], differences[-2]
     rounding = ROUNDING * np.abs(values[-1])
-    ratio = np.abs(before) / np.maximum(sizes[-1], 1e-300)
+    ratio = np.abs(before) / np.maximum(sizes[-1], TINY)
     close = regularity is Regularity.CLOSE
     gain = regularity.gain
     moved = np.abs(gain * last - before) / (gain - 1)
     if len(values) > 3:
         # An error that has changed sign, or that one grid happened to miss, still falls over two levels.
-        ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], 1e-300)) * ((last * before < 0) | close))
+        ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], TINY)) * ((last * before < 0) | close))
         earlier = np.abs(gain * before - differences[-3]) / (gain - 1)
         moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
     else:

@@ -10,6 +10,7 @@ from itertools import combinations
 from math import comb
 from typing import Any, NamedTuple, get_args
 
+from stopwise.arrays import TINY
 from stopwise.market.clock import MOMENT
 from stopwise.market.shifts import TIME, RiskFactor, correlation_factor
 from stopwise.models.capabilities import Correlated, DiscreteTime
@@ -112,7 +113,7 @@ def relative_errors(deal: Deal, name: str, estimates: list[Estimate]) -> list[fl
     """Of the Greeks of one name. One that is small beside the others needs no more digits than they do."""
     if not any(each.std_error for each in estimates):
         return [0.0] * len(estimates)
-    least = _SMALL * max(abs(each.value) for each in estimates) + 1e-300
+    least = _SMALL * max(abs(each.value) for each in estimates) + TINY
     stakes = typical_move(deal, name) / (_LEAST_STAKE * deal.scale)
     return [min(each.std_error / max(abs(each.value), least), each.std_error * stakes) for each in estimates]
 

@@ -9,10 +9,12 @@ from stopwise.contracts import script_of
 from stopwise.contracts.coterminals import calibrated_for
 from stopwise.contracts.exercise import exercise_rights
 from stopwise.contracts.inventory import Interpolation, Rounding
+from stopwise.contracts.live import as_struck
 from stopwise.contracts.script import Script
 from stopwise.contracts.volumes import with_rights
 from stopwise.market.request_times import TimeReport, clock_of, time_report
-from stopwise.market.shifts import Shift, on_its_rung, struck
+from stopwise.market.scenarios import on_its_rung
+from stopwise.market.shifts import Shift
 from stopwise.market.slips import slips
 from stopwise.models import model_of
 from stopwise.models.capabilities import (
@@ -46,7 +48,7 @@ class Deal(Terms):
             inputs = on_its_rung(request, today.risk_factors(), bool(today.assets))
         clock, inputs = clock_of(request), inputs or request.model
         moved = inputs is not request.model
-        contract: Any = struck(request, clock) if moved else request.contract
+        contract: Any = as_struck(request, clock) if moved else request.contract
         inputs = calibrated_for(request, inputs, clock)
         model = model_of(request, inputs, clock)
         script = script_of(contract, model, clock, request.fixings)

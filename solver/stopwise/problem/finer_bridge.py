@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from stopwise.arrays import Array, Value
+from stopwise.arrays import TINY, Array, Value
 from stopwise.contracts.barriers import Barrier
 from stopwise.models.inputs import square_root
 from stopwise.models.log_diffusion import LogDiffusion
@@ -20,8 +20,6 @@ PARTS = 16
 """Of a leg. They leave between a fifteenth and a third of what they remove from the error."""
 _MOST_CORRELATED = 0.9
 """Above it two levels are nearly always near at once, and the measurement is too noisy."""
-_TINY = 1e-300
-"""Keeps the logarithm of a spot of 0 finite."""
 
 
 def errs_by_its_levels_alone(deal: Deal) -> bool:
@@ -73,6 +71,6 @@ class _FinerBridge(Bridge):
         """The spots between the parts: a Brownian bridge in their logarithms, with the leg's mean covariance."""
         root = square_root(np.array(self.uniform_covariance) * (self.end - self.start) / PARTS)
         walk = (root @ self.rng.standard_normal((PARTS, len(last), last[0].size))).cumsum(0).reshape(-1, *last.shape)
-        logs = [np.log(np.maximum(each, _TINY)) for each in (first, last)]
+        logs = [np.log(np.maximum(each, TINY)) for each in (first, last)]
         slope = (logs[1] - logs[0] - walk[-1]) / PARTS
         return [first, *(np.exp(logs[0] + part * slope + each) for part, each in enumerate(walk, 1))]

@@ -1,5 +1,6 @@
 """The checks that refuse a deal whose parts are each valid, but do not go together."""
 
+from stopwise.arrays import LARGEST_EXPONENT
 from stopwise.contracts.expressions.analysis import single_level
 from stopwise.contracts.expressions.tree import with_known_rates
 from stopwise.market.swaps import Swap
@@ -13,8 +14,6 @@ from stopwise.spec.base import MAX_DATES
 from stopwise.spec.request import MAX_EXPOSURE_DATES
 
 _EXERCISE = "/contract/exercise"
-_LARGEST_EXPONENT = 300
-"""The product of two exponentials of this is still in floating point."""
 _LEAST_AMOUNT = 1e-301
 """Its default tolerance, a millionth of it, is still a normal floating-point number."""
 _LEAST_RATIO = 1e-30
@@ -51,7 +50,7 @@ def check_deal(deal: Terms) -> None:
         raise invalid("/contract/exit", "This model has no values between its dates, when an exit would come")
     if deal.is_game and deal.on_own_paths:
         raise invalid("/model/type", "A contract that both sides may end needs a model, to bound each side's rule")
-    if deal.script.exit and deal.script.exit.hazard(deal.horizon) > _LARGEST_EXPONENT:
+    if deal.script.exit and deal.script.exit.hazard(deal.horizon) > LARGEST_EXPONENT:
         raise invalid("/contract", "At this intensity the chance of no exit leaves floating point: 0.05 is 5%")
     if deal.style == "perpetual":
         check_perpetual(deal.model, deal.script)
@@ -63,9 +62,9 @@ def check_deal(deal: Terms) -> None:
         _check_exposure(deal)
     horizon = max(deal.horizon, 1e-6)
     for pointer, curve in (("/model/rate", deal.model.rate), ("/discount_spread", deal.model.discounting)):
-        if abs(curve(horizon)) > _LARGEST_EXPONENT:
+        if abs(curve(horizon)) > LARGEST_EXPONENT:
             raise invalid(pointer, "Over this horizon the discount factor leaves floating point: 0.05 is 5%")
-    if deal.model.positive and deal.model.log_moments(horizon)[1].diagonal().max() * horizon > _LARGEST_EXPONENT:
+    if deal.model.positive and deal.model.log_moments(horizon)[1].diagonal().max() * horizon > LARGEST_EXPONENT:
         raise invalid("/model/volatility", "Over this horizon the prices leave floating point: 0.2 is 20%")
 
 

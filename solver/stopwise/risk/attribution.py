@@ -17,11 +17,11 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.contracts.fixings import Closes
+from stopwise.contracts.live import as_struck
 from stopwise.executor import Executor, batched
 from stopwise.market.clock import Clock
 from stopwise.market.market import Market
 from stopwise.market.rolling import retimed, rolled
-from stopwise.market.shifts import struck
 from stopwise.problem.deal import Deal
 from stopwise.risk.cash import UnknownCash, cash_paid
 from stopwise.risk.positions import Outcome, Unit
@@ -143,7 +143,7 @@ def _terms(trades: Sequence[Trade], previous: Market, market: Market, years: flo
 
 
 def _terms_of(given: Trade, previous: Market, market: Market, years: float) -> _Terms:
-    contract = struck(request_of(given, market, Solver()), market.clock)
+    contract = as_struck(request_of(given, market, Solver()), market.clock)
     trade = given.model_copy(update={"contract": contract, "currency": market.currency_of(given)})
     if not (years and market.clock.today):
         return _Terms(trade, trade, 0.0, [])

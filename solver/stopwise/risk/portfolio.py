@@ -26,6 +26,7 @@ from stopwise.risk.totals import Sums
 from stopwise.risk.trades import Work
 from stopwise.risk.underlyings import Underlying, moves_by_factor
 from stopwise.spec import FieldError, InvalidRequest, Progress
+from stopwise.spec.book_totals import LARGEST_POSITION
 from stopwise.spec.errors import under
 from stopwise.spec.netting import NettingSetResult
 from stopwise.spec.portfolio_results import PortfolioResult, TradeResult
@@ -39,8 +40,6 @@ _TRADES_IN_A_TASK = 64
 """At first. A task that runs long stops, and hands the rest back."""
 _LONGEST_SOLVE = 2.0
 """In seconds. On an executor that others may share, a longer solve is handed out in tasks of its own."""
-_LARGEST = 1e300
-"""A position beyond this could take a total out of floating point."""
 
 
 def check_portfolio(request: PortfolioRequest | Mapping[str, Any]) -> None:
@@ -231,7 +230,7 @@ class _Run:
         quantity = trade.quantity
         risk = unit.risk and {key: (quantity * x + 0.0, abs(quantity) * e) for key, (x, e) in unit.risk.items()}
         sizes = [weight * unit.low, weight * unit.high, *(x for figure in (risk or {}).values() for x in figure)]
-        if not sum(map(abs, sizes)) + (np.abs(profits).max() if profits else 0.0) < _LARGEST:
+        if not sum(map(abs, sizes)) + (np.abs(profits).max() if profits else 0.0) < LARGEST_POSITION:
             return None
         for sums in totals:
             sums.add((weight * price, abs(weight) * error), profits, risk)

@@ -14,7 +14,7 @@ from stopwise.risk.underlyings import Underlying
 from stopwise.spec import FieldError, InvalidRequest, Solver
 from stopwise.spec.errors import numerical_failures
 from stopwise.spec.portfolios import RiskSettings
-from stopwise.spec.problems import Problem, problem
+from stopwise.spec.problems import Problem, own_fault
 
 _TASK_SECONDS = 0.25
 """A task starts no solve after this long."""
@@ -71,7 +71,7 @@ def advance(underlying: Underlying, settings: Settings, works: Sequence[Work]) -
         except InvalidRequest as error:
             outcomes[work.place] = error.errors
         except Exception as error:  # even a fault of ours must not cost the other trades their values
-            outcomes[work.place] = problem(500, f"A fault in Stopwise: {error!r}")
+            outcomes[work.place] = own_fault(error)
     return outcomes, []
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import TINY, Array
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.executor import OutOfTime
 from stopwise.problem.deal import Deal
@@ -109,7 +109,7 @@ def _design(trade: Revaluation, markets: Array) -> Design:
     """Scales are rounded to powers of 2, so that trades with like lives share one design."""
     deal, distinct = trade.deal, trade.underlying.distinct
     life, on = deal.lifetime, trade.underlying.on
-    spots = np.abs(deal.model.spots(deal.model.start)).clip(np.finfo(float).tiny)
+    spots = np.abs(deal.model.spots(deal.model.start)).clip(TINY)
     deviations = (deal.model.deviations(life) / spots).clip(_LEAST_DEVIATION, 1.0).tolist() if on else []
     deviation = min(deviations, default=min(_RATE_VOLATILITY * life**1.5, 1.0))
     volatility = deviation / sqrt(life) if on else _RATE_VOLATILITY

@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import TINY, Array
 from stopwise.executor import OutOfTime
 
 CHECKS = 7
@@ -111,7 +111,7 @@ def _covering(levels: Array, gap: float) -> list[int]:
 
 def _spanning(points: Array) -> list[int]:
     """Scenarios whose moves span those of all the others, so that no factor goes untried: a pivoted Gram-Schmidt."""
-    left, chosen = points / np.maximum(np.abs(points).max(0), np.finfo(float).tiny), list[int]()
+    left, chosen = points / np.maximum(np.abs(points).max(0), TINY), list[int]()
     while len(chosen) < _MOST_SOLVES and (lengths := np.linalg.norm(left, axis=1)).max() > _SPANNED:
         chosen.append(index := int(lengths.argmax()))
         direction = left[index] / lengths[index]

@@ -1,28 +1,24 @@
-"""A book's results as lines of a table, and the totals of its positions.
+"""A book's results as lines of a table.
 
-These work on items as plain JSON, since a large book's are read far faster that way than as types.
+Items come as plain JSON, since a large book's are read far faster that way than as types.
 """
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from stopwise.spec.problems import cause
 from stopwise.spec.solver import interval_kind
 
 Cell = str | float | bool | None
 Document = Mapping[str, Any]
 
 
-SHIFTS = ("spot_shift", "volatility_shift")
 FIXINGS = "/fixings/dates"
 """In a result's `year_fractions`, it shows that the state was worked out, and so is worth showing."""
 _FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european", "interval_kind")
 _LAST = ("seconds", "warnings", "error")
 _OF_SOME_CONTRACTS = ("clean_price", "accrued", "yield_to_maturity", "yield_to_worst", "unsettled")
-BY_PILLAR = ("curve", "forward_curve", "vega_buckets", "forward_deltas")
-_LARGEST_POSITION = 1e300
-"""Beyond this a total could leave floating point, which JSON cannot carry."""
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")
 """Text that loses nothing as a number, unlike `007` or an account of twenty digits."""
 
@@ -36,7 +32,7 @@ class Line(NamedTuple):
     def of(item: Document) -> "Line":
         outcome: dict[str, Cell] = {"status": item["status"]}
         if problem := item["error"]:
-            outcome["error"] = "; ".join(error["detail"] for error in problem["errors"]) or problem["detail"]
+            outcome["error"] = cause(problem)
         elif (result := item["result"]) and None in (result["price"], *result["interval"].values()):
             outcome["error"] = "This result holds a number that is not finite"  # version 0.1.0 stored those as null
         elif result:
@@ -107,71 +103,6 @@ def position_of(result: Document, quantity: float) -> dict[str, float]:
         position[name] = quantity * estimate["value"] + 0.0
         position[f"{name}.std_error"] = abs(quantity) * estimate["std_error"]
     return position
-
-
-Rung = tuple[float, ...]
-Figures = dict[str, float]
-
-
-@dataclass
-class _Sum:
-    positions: int = 0
-    figures: Figures = field(default_factory=lambda: {"value": 0.0, "low": 0.0, "high": 0.0})
-
-    def plus(self, position: Figures) -> "_Sum":
-        """A Greek that one position lacks has no total."""
-        if self.positions:
-            position = {name: sum + position[name] for name, sum in self.figures.items() if name in position}
-        return _Sum(self.positions + 1, position)
-
-
-class Totals:
-    """Adds up positions as they pass, in the book's order. Errors add in full, since rows share their seeds.
-
-    Each rung of a ladder has a total, and all are over the same trades: those that have a position on every rung.
-    """
-
-    def __init__(self) -> None:
-        self._sums: dict[Rung, _Sum] = {}
-        self._trade: dict[Rung, Figures] = {}
-        """The positions of the trade that is passing. Its rungs come together."""
-        self._trades, self._wanted = 0, False
-
-    def add(self, item: Document) -> None:
-        labels, quantity, result = item["labels"], item["quantity"], item["result"]
-        rung = tuple(labels[name] for name in SHIFTS if isinstance(labels.get(name), float))
-        # A trade that could not be read has one row, on no rung.
-        if not rung or rung in self._trade or () in self._trade:
-            self._end_trade()
-        position = position_of(result, quantity) if result and quantity is not None else {}
-        self._trade[rung] = position if all(abs(each) < _LARGEST_POSITION for each in position.values()) else {}
-        self._wanted |= quantity is not None
-
-    def documents(self) -> list[dict[str, Any]]:
-        """As `BookTotal` takes them, once all rows have passed; none if no row has a quantity."""
-        self._end_trade()
-        sums = {rung: each for rung, each in self._sums.items() if rung} or self._sums
-        return [_total(rung, each, self._trades) for rung, each in sums.items() if self._wanted]
-
-    def _end_trade(self) -> None:
-        whole = all(self._trade.values())
-        for rung, position in self._trade.items():
-            total = self._sums.get(rung) or _Sum()
-            self._sums[rung] = total.plus(position) if whole else total
-        self._trades += bool(self._trade)
-        self._trade = {}
-
-
-def _total(shifts: Rung, total: _Sum, trades: int) -> dict[str, Any]:
-    figures = total.figures
-    greeks = [name for name in figures if f"{name}.std_error" in figures and not name.startswith(BY_PILLAR)]
-    return {
-        "labels": dict(zip(SHIFTS, shifts, strict=False)),
-        "positions": total.positions,
-        "left_out": trades - total.positions,
-        **{name: figures[name] for name in ("value", "low", "high")},
-        "greeks": {name: {"value": figures[name], "std_error": figures[f"{name}.std_error"]} for name in greeks},
-    }
 
 
 class Layout:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar, Union,
 from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr, Tag, ValidationError, model_validator
 
 from stopwise.spec.base import AsList, Integer, PositiveAmount, Spec, Spots, by_shape
-from stopwise.spec.display import Table, figure
+from stopwise.spec.display import NOTEBOOK_ROWS, Table, figure
 from stopwise.spec.errors import InvalidRequest
 from stopwise.spec.frames import RowIndex, Tabular, plain_column
 from stopwise.spec.models import (
@@ -27,8 +27,6 @@ from stopwise.spec.solver import AskedSolver, Solver
 from stopwise.spec.tenors import Dated
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
 from stopwise.spec.times import DayCount, Schedule
-
-SHOWN_ROWS = 60
 
 # A cell may hold anything, because a bad one fails its row alone.
 _AnyFloat = Annotated[float, Field(strict=True, allow_inf_nan=True)]
@@ -296,4 +294,5 @@ class ChainResult(Tabular):
         return "\n\n".join([self.table().text(), *fits])
 
     def _repr_html_(self) -> str:
-        return f"{self.table(SHOWN_ROWS).html()}<p>{min(SHOWN_ROWS, len(self.error))} of {len(self.error):,} rows</p>"
+        count = len(self.error)
+        return f"{self.table(NOTEBOOK_ROWS).html()}<p>{min(NOTEBOOK_ROWS, count)} of {count:,} rows</p>"

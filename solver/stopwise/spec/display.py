@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from html import escape
 from math import floor, log10
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from stopwise.spec.books import FIXINGS, flat_greeks, flat_state
+from stopwise.spec.problems import cause
 
 if TYPE_CHECKING:
-    from stopwise.spec.jobs import BatchItem, BookResult, BookTotal, Problem
+    from stopwise.spec.jobs import BatchItem, BookResult, BookTotal
     from stopwise.spec.result import Band, Estimate, ExerciseReport, Exposure, Greeks, Interval, InventoryReport, Result
     from stopwise.spec.solve import Solution
 
-MOST_DATES = 12
-NOTEBOOK_ROWS = 60
-MOST_DECIMALS = 12
+Entry = TypeVar("Entry")
+
+MOST_DATES, NOTEBOOK_ROWS, MOST_DECIMALS = 12, 60, 12
+"""What a table for people shows at most. Frames and files have it all."""
 EXACT_DECIMALS = 6
 """For a number with no error, whose digits nothing else limits."""
 
@@ -201,25 +203,31 @@ def _greeks_table(greeks: "Greeks") -> Table:
     return Table(rows, ["Greek", "Value", "Std error"], numeric=range(1, 3))
 
 
+def _grouped(dates: list[Entry]) -> tuple[str, list[list[Entry]]]:
+    """The heading of a column of times, and the dates in groups that are few enough to show."""
+    size = -(-len(dates) // MOST_DATES)
+    return "Years" if size == 1 else "Up to years", [
+        dates[start : start + size] for start in range(0, len(dates), size)
+    ]
+
+
 def _exercise_table(exercise: "ExerciseReport", action: str) -> Table:
     """Many dates are shown in groups, each with its total probability and its last date's region."""
-    size = -(-len(exercise.dates) // MOST_DATES)
-    groups = [exercise.dates[start : start + size] for start in range(0, len(exercise.dates), size)]
+    heading, groups = _grouped(exercise.dates)
     rows = [
         [f"{dates[-1].time:.3f}", f"{sum(each.probability for each in dates):.1%}", _region(dates[-1].region)]
         for dates in groups
     ]
-    header = ["Years" if size == 1 else "Up to years", "Probability", f"{action} where {exercise.variable} is"]
+    header = [heading, "Probability", f"{action} where {exercise.variable} is"]
     return Table(rows, header, numeric=range(2))
 
 
 def _inventory_tables(inventory: "InventoryReport") -> Iterator[Table]:
     """Many dates are shown in groups, each with its total volume."""
-    size = -(-len(inventory.volumes) // MOST_DATES)
-    groups = [inventory.volumes[start : start + size] for start in range(0, len(inventory.volumes), size)]
+    heading, groups = _grouped(inventory.volumes)
     error = max(sum(each.std_error for each in dates) for dates in groups)
     rows = [[f"{dates[-1].time:.3f}", figure(sum(each.value for each in dates), error)] for dates in groups]
-    yield Table(rows, ["Years" if size == 1 else "Up to years", "Expected volume"], numeric=range(2))
+    yield Table(rows, [heading, "Expected volume"], numeric=range(2))
     if rows := [[f"{each.time:.3f}", *_with_error(each)] for each in inventory.forward_deltas]:
         yield Table(rows, ["Forward from", "Delta", "Std error"], numeric=range(3))
 
@@ -238,11 +246,6 @@ def _region(bands: "Iterable[Band]") -> str:
     wording = {(0, 0): "anywhere", (0, 1): "below {1:.6g}", (1, 0): "above {0:.6g}", (1, 1): "{0:.6g} to {1:.6g}"}
     parts = (wording[band.low is not None, band.high is not None].format(band.low, band.high) for band in bands)
     return ", or ".join(parts) or "never"
-
-
-def cause(problem: "Problem") -> str:
-    """Why a row of a book failed. Its errors name their own row and column, so the pointers are left out."""
-    return "; ".join(error.detail for error in problem.errors) or problem.detail
 
 
 def book_text(book: "BookResult") -> str:
@@ -290,7 +293,7 @@ def _label(value: str | float) -> str:
 
 def _outcome(item: "BatchItem", greeks: list[str], solving: bool) -> list[str]:
     if (result := item.result) is None:
-        return [f"{item.status}: {cause(item.error)}" if item.error else item.status]
+        return [f"{item.status}: {cause(item.error.model_dump())}" if item.error else item.status]
     values = {name: figure(each.value, each.std_error) for name, each in named_greeks(result.greeks)}
     notes = " ".join(result.warnings) or ("" if result.converged else "The tolerance was not met.")
     price = figure(result.price, result.interval.half_width)

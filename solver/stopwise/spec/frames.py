@@ -8,7 +8,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime, time
+from datetime import date, datetime
 from decimal import Decimal
 from importlib import import_module
 from math import isfinite, isnan
@@ -22,6 +22,7 @@ from stopwise.spec.base import listed
 from stopwise.spec.errors import invalid
 from stopwise.spec.portfolios import Trade
 from stopwise.spec.request import Request
+from stopwise.spec.spelling import moment_of
 from stopwise.spec.theory import Report
 
 SCENARIO_IDS = ("id", "scenario", "date", "name")
@@ -73,7 +74,7 @@ def _plain_cell(cell: Any) -> Any:
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(cell, date):
-        return (cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell).isoformat()
+        return (moment_of(cell) if isinstance(cell, datetime) else cell).isoformat()
     if hasattr(cell, "tolist") and not isinstance(cell, float):  # NumPy counts a duration as a number
         return plain_column(cell)
     if isinstance(cell, Real | Decimal) and not isinstance(cell, bool):

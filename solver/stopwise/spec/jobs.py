@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from stopwise.spec.books import SHIFTS, book_columns
+from stopwise.spec.book_totals import SHIFTS
+from stopwise.spec.books import book_columns
 from stopwise.spec.calibration import CalibrationResult
 from stopwise.spec.chains import ChainResult
 from stopwise.spec.display import book_html, book_text

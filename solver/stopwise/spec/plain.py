@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
 from pydantic import BaseModel
 
 from stopwise.spec.base import listed
+from stopwise.spec.spelling import moment_of
 
 _TAGS = ("type", "style")
 
@@ -39,10 +40,8 @@ def fields_of(value: BaseModel | Mapping[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel | Mapping):
         return fields_of(value)
-    if isinstance(value, datetime) and value.time() == time():  # as pandas holds dates
-        return value.date()
     if isinstance(value, date):
-        return value.isoformat()
+        return (moment_of(value) if isinstance(value, datetime) else value).isoformat()
     if isinstance(value, Decimal):
         return float(value)
     if hasattr(value, "tolist"):

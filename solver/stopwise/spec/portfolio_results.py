@@ -7,11 +7,11 @@ from typing import Any
 from pydantic import Field
 
 from stopwise.spec import portfolio_tables
-from stopwise.spec.books import BY_PILLAR
-from stopwise.spec.display import Table, cause, figure
+from stopwise.spec.book_totals import BY_PILLAR
+from stopwise.spec.display import Table, figure
 from stopwise.spec.frames import Tabular
 from stopwise.spec.netting import NettingSetResult
-from stopwise.spec.problems import Problem
+from stopwise.spec.problems import Problem, cause
 from stopwise.spec.result import Bucket, Estimate
 from stopwise.spec.theory import PROVENANCE, Provenance, Report
 
@@ -171,7 +171,12 @@ class PortfolioResult(Totals, Tabular):
             table("Netting sets", ["Set", "Value", "CVA", "DVA"], sets),
             table("Exposure, discounted", ["Set", "Years", "Positive", "Negative"], exposures),
             table("Trades", ["Id", "Method", "Value"], priced, 2),
-            table("Left out", ["Id", "Why"], [[each.id, cause(each.error)] for each in self.trades if each.error], 2),
+            table(
+                "Left out",
+                ["Id", "Why"],
+                [[each.id, cause(each.error.model_dump())] for each in self.trades if each.error],
+                2,
+            ),
         ]
         return {title: each for title, each in found if each.rows}
 

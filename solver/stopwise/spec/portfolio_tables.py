@@ -4,12 +4,13 @@ They work on the result as plain JSON, whose `trades` may be anything that can b
 need not hold them all.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from stopwise.spec.books import Document
 from stopwise.spec.errors import invalid
+from stopwise.spec.problems import cause
 
-Document = Mapping[str, Any]
 Rows = tuple[list[str], Iterator[list[Any]]]
 
 _TRADE = ("value", "low", "high", "price", "currency", "method", "converged")
@@ -38,8 +39,7 @@ def _trades(result: Document) -> Rows:
     own = ["id", *_TRADE, "warnings", "error"]
 
     def row(trade: Document) -> list[Any]:
-        problem = trade["error"]
-        error = problem and ("; ".join(each["detail"] for each in problem["errors"]) or problem["detail"])
+        error = trade["error"] and cause(trade["error"])
         figures = [trade[name] for name in _TRADE]
         return [trade["id"], *map(trade["labels"].get, labels), *figures, " ".join(trade["warnings"]), error]
 

@@ -1,7 +1,8 @@
 """Errors as documents, for an answer or for one row of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import Any
 
 from pydantic import Field
 
@@ -25,3 +26,13 @@ def problem(status: int, detail: str, errors: Sequence[FieldError] = ()) -> Prob
 
 def input_problem(errors: Sequence[FieldError]) -> Problem:
     return problem(422, str(InvalidRequest(errors)), errors)
+
+
+def own_fault(error: Exception) -> Problem:
+    """For a row or a trade, which then fails alone."""
+    return problem(500, f"A fault in Stopwise: {error!r}")
+
+
+def cause(document: Mapping[str, Any]) -> str:
+    """Why a row failed, from its problem as JSON. Its errors name their own row and column, so no pointer is shown."""
+    return "; ".join(error["detail"] for error in document["errors"]) or str(document["detail"])

@@ -8,7 +8,7 @@ import pytest
 import QuantLib as ql
 
 import stopwise
-from stopwise.market.calendars import business_days_after
+from stopwise.market.calendars import business_days_from
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.training_paths import simulate
 from stopwise.problem.deal import Deal
@@ -64,7 +64,7 @@ def test_business_days_are_counted_as_quantlib_counts_them():
     days = [date.fromordinal(date(2027, 12, 1).toordinal() + each) for each in range(31)]
     for count in (0, 1, 5, 300):
         theirs = [ql.TARGET().advance(ql.Date.from_date(day), count, ql.Days).to_date() for day in days]
-        assert business_days_after(days, count, "TARGET") == theirs
+        assert business_days_from(days, count, "TARGET") == theirs
 
 
 def test_levels_keep_their_dates_as_the_note_ages():

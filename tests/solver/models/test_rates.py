@@ -13,7 +13,7 @@ from scipy.integrate import quad
 from scipy.stats import norm
 
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.market.calendars import business_days_before
+from stopwise.market.calendars import business_days_from
 from stopwise.problem.deal import Deal
 from stopwise.spec import Request, parse
 from tests import quantlib_rates
@@ -121,7 +121,7 @@ def test_an_american_swaption_stops_at_each_deadline():
 def test_notice_in_business_days_matches_quantlib(count):
     days = [date(2028, 1, 1), date(2028, 1, 4), date(2028, 4, 18), date(2028, 12, 31)]
     theirs = [ql.TARGET().advance(ql.Date.from_date(day), -count, ql.Days, ql.Preceding).to_date() for day in days]
-    assert business_days_before(days, count, "TARGET") == theirs
+    assert business_days_from(days, count, "TARGET", way=-1) == theirs
 
 
 def test_a_list_of_volatilities_with_one_mean_reversion_warns():

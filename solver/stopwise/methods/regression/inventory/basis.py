@@ -10,7 +10,7 @@ from math import comb, sqrt
 
 import numpy as np
 
-from stopwise.arrays import FITTING, Array, stream
+from stopwise.arrays import FITTING, TINY, Array, stream
 from stopwise.methods.regression.fit.spaces.design import Dense
 from stopwise.methods.regression.fit.spaces.protocol import Cube
 
@@ -24,7 +24,6 @@ _FLAT = 1e-6
 """A combination of standardised features that has less variance than this is taken for a constant."""
 _MOST_CROSSED = 2
 """Of the polynomial's variables, how many are multiplied by hyperbolas."""
-_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ def _whitening(features: Array) -> Array:
 
 
 def _logarithms(features: Array, logs: Array) -> Array:
-    return np.where(logs[:, None], np.log(np.maximum(features, _TINY)), features)
+    return np.where(logs[:, None], np.log(np.maximum(features, TINY)), features)
 
 
 def _affine(matrix: Array, features: Array, out: Array | None = None) -> Array:

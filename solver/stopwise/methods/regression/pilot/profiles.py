@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stopwise.arrays import Array
+from stopwise.arrays import TINY, Array
 from stopwise.methods.regression.discrete import Problem
 from stopwise.models.capabilities import ProportionalSpots
 from stopwise.problem.step import Leg
@@ -16,7 +16,6 @@ _NEARLY_CONSTANT = 0.95
 """A constant drift that is this well correlated with the best one loses little."""
 _PERIODS = 12
 """Gradients are taken in the shifts of this many periods."""
-_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,8 @@ def _log_effects(start: Array, legs: list[Leg], line: Array) -> Array:
         gain, before, after = (
             float(np.linalg.norm(each)) for each in (nudged - state, displacement, displaced - state)
         )
-        log_decay += np.log(max(after / before, _TINY)) if before else 0.0
-        log_effects.append(np.log(max(gain, _TINY)) - log_decay)
+        log_decay += np.log(max(after / before, TINY)) if before else 0.0
+        log_effects.append(np.log(max(gain, TINY)) - log_decay)
         displacement = nudged - state if gain else displaced - state
     return np.nan_to_num(log_effects)
 
