@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
-from typing import Any, Generic, Literal, Self, TypedDict, Unpack
+from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, cast
 from uuid import uuid4
 
 import httpx
@@ -44,6 +44,7 @@ from stopwise_client.handles import PROGRESS_POLL, BatchHandle, JobHandle, Portf
 from stopwise_client.modes import Asynchronous, Blocking, Mode, operation
 
 DEFAULT_URL = "http://127.0.0.1:8000"
+_Solved = TypeVar("_Solved", Result, ChainResult, CalibrationResult, PortfolioResult)
 
 
 class RequestParts(TypedDict, total=False):
@@ -115,13 +116,8 @@ class BaseClient(ABC, Generic[Mode]):
         **parts: Unpack[RequestParts],
     ) -> Result:
         """Prices a `Request`, a dict, or the parts given as keywords, and waits for the result."""
-        deadline = Deadline(timeout)
-        wait = PROGRESS_POLL if on_progress else LONGEST_POLL
         body = request_body(request, parts)
-        response = await self._queue("/v1/price", body, idempotency_key, wait=wait, deadline=deadline)
-        if response.status_code == httpx.codes.ACCEPTED:
-            return await self.job(read(Job, response).id)._result(deadline, on_progress)
-        return read(Result, response)
+        return await self._solve("/v1/price", Result, body, idempotency_key, timeout, on_progress)
 
     @operation
     async def price_chain(
@@ -134,11 +130,8 @@ class BaseClient(ABC, Generic[Mode]):
         **parts: Any,
     ) -> ChainResult:
         """Prices a `ChainRequest`, a dict, or its fields as keywords. `options` may be a frame or a file."""
-        deadline, (body, index) = Deadline(timeout), chain_body(request, parts)
-        response = await self._queue("/v1/option-chains", body, idempotency_key, wait=LONGEST_POLL, deadline=deadline)
-        if response.status_code == httpx.codes.ACCEPTED:
-            return (await self.job(read(Job, response).id)._result(deadline, None)).indexed(index)
-        return read(ChainResult, response).indexed(index)
+        body, index = chain_body(request, parts)
+        return (await self._solve("/v1/option-chains", ChainResult, body, idempotency_key, timeout)).indexed(index)
 
     @operation
     async def calibrate(
@@ -151,11 +144,8 @@ class BaseClient(ABC, Generic[Mode]):
         **parts: Any,
     ) -> CalibrationResult:
         """Calibrates a `CalibrationRequest`, a dict, or its fields as keywords. Pass on the result's `model`."""
-        deadline, body = Deadline(timeout), calibration_body(request, parts)
-        response = await self._queue("/v1/calibrations", body, idempotency_key, wait=LONGEST_POLL, deadline=deadline)
-        if response.status_code == httpx.codes.ACCEPTED:
-            return await self.job(read(Job, response).id)._result(deadline, None)
-        return read(CalibrationResult, response)
+        body = calibration_body(request, parts)
+        return await self._solve("/v1/calibrations", CalibrationResult, body, idempotency_key, timeout)
 
     @operation
     async def price_portfolio(
@@ -169,12 +159,9 @@ class BaseClient(ABC, Generic[Mode]):
         **parts: Any,
     ) -> PortfolioResult:
         """Values a `PortfolioRequest`, a dict, or its fields as keywords. `trades` and `scenarios` may be tables."""
-        deadline, (body, index) = Deadline(timeout), portfolio_body(request, parts)
-        wait = PROGRESS_POLL if on_progress else LONGEST_POLL
-        response = await self._queue("/v1/portfolios", body, idempotency_key, wait=wait, deadline=deadline)
-        if response.status_code == httpx.codes.ACCEPTED:
-            return (await self.job(read(Job, response).id)._result(deadline, on_progress)).indexed(index)
-        return read(PortfolioResult, response).indexed(index)
+        body, index = portfolio_body(request, parts)
+        result = await self._solve("/v1/portfolios", PortfolioResult, body, idempotency_key, timeout, on_progress)
+        return result.indexed(index)
 
     @operation
     async def submit_portfolio(
@@ -239,12 +226,28 @@ class BaseClient(ABC, Generic[Mode]):
         return JobHandle(self._connection, id)
 
     def portfolio(self, id: str) -> PortfolioHandle[Mode]:
-        """Likewise for a portfolio."""
+        """The handle of a portfolio submitted earlier, perhaps by another process."""
         return PortfolioHandle(self._connection, id)
 
     def batch(self, id: str) -> BatchHandle[Mode]:
         """The handle of a book submitted earlier, perhaps by another process."""
         return BatchHandle(self._connection, id)
+
+    async def _solve(
+        self,
+        path: str,
+        kind: type[_Solved],
+        body: dict[str, Any],
+        key: str | None,
+        timeout: float | None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> _Solved:
+        """Queues a job, and follows it if it outlasts the first wait."""
+        deadline, wait = Deadline(timeout), PROGRESS_POLL if on_progress else LONGEST_POLL
+        response = await self._queue(path, body, key, wait=wait, deadline=deadline)
+        if response.status_code == httpx.codes.ACCEPTED:
+            return cast(_Solved, await self.job(read(Job, response).id)._result(deadline, on_progress))
+        return read(kind, response)
 
     async def _queue(self, path: str, body: dict[str, Any], key: str | None, **options: Any) -> httpx.Response:
         headers = body.get("headers", {}) | {"Idempotency-Key": key or uuid4().hex}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -55,15 +55,10 @@ from stopwise_service.store.queries import Record
 from stopwise_service.store.records import Fresh, StoredRequest, Submission
 
 PRICE_WAIT_SECONDS = 120
-BY_HAND = by_hand(KEY_HEADER, PREFER_HEADER)
+_Route = Callable[[HttpRequest], Awaitable[Response]]
 JobId = Annotated[str, Path(description="The job's `id`.")]
 
 log = logging.getLogger(__name__)
-_OUTWAITED: dict[int | str, dict[str, Any]] = {
-    202: {"model": Job, "description": "The wait ran out; follow `Location`."}
-}
-"""The other answer of each route that waits for a job."""
-
 router = APIRouter(prefix="/v1", tags=["Jobs"])
 
 
@@ -76,45 +71,33 @@ class TableView(BaseModel, extra="forbid"):
     decimal: Literal["point", "comma"] = Field(default="point", description="Commas come back with semicolons.")
 
 
-@router.post(
-    "/price",
-    response_model=Result,
-    responses=_OUTWAITED,
-    openapi_extra=schema.PRICING_BODY | BY_HAND,
-)
+def _waiting(path: str, result: type[BaseModel], body: dict[str, Any]) -> Callable[[_Route], _Route]:
+    """Declares a route that queues a job and waits for its result."""
+    late: dict[int | str, Any] = {202: {"model": Job, "description": "The wait ran out; follow `Location`."}}
+    return router.post(
+        path, response_model=result, responses=late, openapi_extra=body | by_hand(KEY_HEADER, PREFER_HEADER)
+    )
+
+
+@_waiting("/price", Result, schema.PRICING_BODY)
 async def price(http: HttpRequest) -> Response:
     """Queues a job and waits for its result, by default for 120 seconds."""
     return await _answer(http, "price")
 
 
-@router.post(
-    "/option-chains",
-    response_model=ChainResult,
-    responses=_OUTWAITED,
-    openapi_extra=schema.CHAIN_BODY | BY_HAND,
-)
+@_waiting("/option-chains", ChainResult, schema.CHAIN_BODY)
 async def price_chain(http: HttpRequest) -> Response:
     """Prices calls and puts on one underlying, or implies their volatilities, as one job. A bad row fails alone."""
     return await _answer(http, "chain")
 
 
-@router.post(
-    "/calibrations",
-    response_model=CalibrationResult,
-    responses=_OUTWAITED,
-    openapi_extra=schema.CALIBRATION_BODY | BY_HAND,
-)
+@_waiting("/calibrations", CalibrationResult, schema.CALIBRATION_BODY)
 async def calibrate(http: HttpRequest) -> Response:
     """Fits a model of rates to swaptions, or Heston to a surface. The answer's `model` is ready for a request."""
     return await _answer(http, "calibration")
 
 
-@router.post(
-    "/portfolios",
-    response_model=PortfolioResult,
-    responses=_OUTWAITED,
-    openapi_extra=schema.PORTFOLIO_BODY | BY_HAND,
-)
+@_waiting("/portfolios", PortfolioResult, schema.PORTFOLIO_BODY)
 async def price_portfolio(http: HttpRequest) -> Response:
     """Values trades on one market, with their risk and scenarios, as one job. A bad trade fails alone."""
     return await _answer(http, "portfolio")

@@ -5,12 +5,12 @@ from typing import Any
 
 from stopwise.books import read_csv, read_json
 from stopwise.spec.jobs import BatchItem
+from stopwise_service.cli.orders import ExitCode, Order, book_options, pricer_for
 from stopwise_service.cli.price_output import complain
-from stopwise_service.cli.price_run import Exit, Order, book_options, pricer_for
 from stopwise_service.report import book_report
 
 
-def report_book(order: Order, book: Any, output: Path) -> Exit:
+def report_book(order: Order, book: Any, output: Path) -> ExitCode:
     """Items do not carry their requests, so the book is read again for them, in the same order."""
     options, items = book_options(order), list[BatchItem]()
     with pricer_for(order) as pricer:
@@ -22,4 +22,4 @@ def report_book(order: Order, book: Any, output: Path) -> Exit:
         file.writelines(book_report(lambda: [page]))
     if failed := sum(not item.result for item in items):
         complain(f"{failed:,} of {len(items):,} rows failed; the report says why")
-    return Exit.ROWS_FAILED if failed else Exit.PRICED
+    return ExitCode.ROWS_FAILED if failed else ExitCode.PRICED

@@ -7,11 +7,11 @@ from typing import Any
 
 from stopwise.books.chains import with_file
 from stopwise.spec import invalid
+from stopwise_service.cli.orders import ExitCode, Order, book_options, pricer_for, read_input, reporting_errors
 from stopwise_service.cli.price_output import Output, complain
-from stopwise_service.cli.price_run import Exit, Order, book_options, pricer_for, read_input, reporting_errors
 
 
-def run(order: Order, market: Path | None, changes: dict[str, Any], stated: dict[str, Any]) -> Exit:
+def run(order: Order, market: Path | None, changes: dict[str, Any], stated: dict[str, Any]) -> ExitCode:
     """`changes` are fields of the request from the command line, null where not given. They replace a file's.
 
     `stated` is what the flags say of every row, which no row may contradict.
@@ -19,9 +19,9 @@ def run(order: Order, market: Path | None, changes: dict[str, Any], stated: dict
     return reporting_errors(partial(_run, order, market, changes, stated))
 
 
-def _run(order: Order, market: Path | None, changes: dict[str, Any], stated: dict[str, Any]) -> Exit:
+def _run(order: Order, market: Path | None, changes: dict[str, Any], stated: dict[str, Any]) -> ExitCode:
     options = book_options(order)
-    output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
+    output = Output.chosen(order.formats, order.output, [order.file, market], options.decimal or "point")
     request = _request(order, market, changes, options.model_dump(exclude_defaults=True) | stated)
     if request.get("imply") and output.format == "csv":
         complain("Warning: CSV holds the rows alone. For the forwards and the model, ask for JSON.")
@@ -31,17 +31,15 @@ def _run(order: Order, market: Path | None, changes: dict[str, Any], stated: dic
     if result.forwards:  # real files have quotes with no volatility of their own, which a fit does without
         if result.model:
             complain(f"Quotes that the model does not meet: {len(result.unmet or ()):,}")
-        return Exit.PRICED
+        return ExitCode.PRICED
     if any(result.error):
-        return Exit.ROWS_FAILED
-    return Exit.PRICED if all(result.converged) else Exit.NOT_CONVERGED
+        return ExitCode.ROWS_FAILED
+    return ExitCode.PRICED if all(result.converged) else ExitCode.NOT_CONVERGED
 
 
 def _request(order: Order, market: Path | None, changes: dict[str, Any], reading: dict[str, Any]) -> dict[str, Any]:
     content = read_input(order)
     if isinstance(content, bytes):
-        if market and order.output and order.output.exists() and order.output.samefile(market):
-            raise invalid("", "--output names the --market file, which it would overwrite")
         request = read_input(replace(order, file=market)) if market else {"model": {"type": "black_scholes"}}
         if not isinstance(request, dict) or "options" in request:
             raise invalid("", "--market needs a JSON object with a chain's `model` and settings, and no `options`")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from stopwise.books.portfolios import with_files
 from stopwise.spec import invalid
 from stopwise.spec.portfolio_tables import TABLES
+from stopwise_service.cli.orders import ExitCode, Order, book_options, pricer_for, read_input, reporting_errors
 from stopwise_service.cli.price_output import Output, progress_bar
-from stopwise_service.cli.price_run import Exit, Order, book_options, pricer_for, read_input, reporting_errors
 
 
 class Extras(NamedTuple):
@@ -24,16 +24,14 @@ class Extras(NamedTuple):
     table: str
 
 
-def run(order: Order, extras: Extras) -> Exit:
+def run(order: Order, extras: Extras) -> ExitCode:
     return reporting_errors(partial(_run, order, extras))
 
 
-def _run(order: Order, extras: Extras) -> Exit:
+def _run(order: Order, extras: Extras) -> ExitCode:
     options = book_options(order)
-    output = Output.chosen(order.formats, order.output, order.file, options.decimal or "point")
-    for file in (extras.market, extras.scenarios, extras.previous):
-        if file and order.output and order.output.exists() and order.output.samefile(file):
-            raise invalid("", f"--output names {file}, which it would overwrite")
+    inputs = order.file, extras.market, extras.scenarios, extras.previous
+    output = Output.chosen(order.formats, order.output, inputs, options.decimal or "point")
     if extras.table not in TABLES:
         raise invalid("", f"--table is one of {', '.join(TABLES)}")
     request = _request(order, extras, options.model_dump(exclude_defaults=True))
@@ -41,8 +39,8 @@ def _run(order: Order, extras: Extras) -> Exit:
         result = pricer.price_portfolio(request, bar.show_trades if bar else None)
     output.write_portfolio(result, extras.table)
     if result.left_out:
-        return Exit.ROWS_FAILED
-    return Exit.PRICED if result.converged else Exit.NOT_CONVERGED
+        return ExitCode.ROWS_FAILED
+    return ExitCode.PRICED if result.converged else ExitCode.NOT_CONVERGED
 
 
 def _request(order: Order, extras: Extras, reading: dict[str, Any]) -> dict[str, Any]:

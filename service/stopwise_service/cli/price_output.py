@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -35,14 +35,15 @@ class Output:
     decimal: DecimalMark
 
     @classmethod
-    def chosen(cls, formats: set[str], file: Path | None, source: Path, decimal: DecimalMark) -> Self:
+    def chosen(cls, formats: set[str], file: Path | None, sources: Iterable[Path | None], decimal: DecimalMark) -> Self:
         """Refuses before the pricing what would fail after it."""
         if file:
             formats = formats | ({file.suffix.lower()[1:]} & {"json", "csv"})
             if not formats:
                 raise invalid("", "--output needs a name that ends in .json or .csv, or else --json or --csv")
-            if file.exists() and source.exists() and file.samefile(source):
-                raise invalid("", "--output names the input file, which it would overwrite")
+            for source in sources if file.exists() else ():
+                if source and source.exists() and file.samefile(source):
+                    raise invalid("", f"--output names the input file {source}, which it would overwrite")
             if not os.access(file if file.exists() else file.parent, os.W_OK):
                 raise invalid("", f"--output: {file} cannot be written; check its folder")
         if len(formats) > 1:

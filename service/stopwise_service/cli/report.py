@@ -5,48 +5,43 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from stopwise_service.cli.price import Columns, DateOrder, Decimal, Encoding, Sheet, SpotShifts, Units, VolatilityShifts
+from stopwise_service.cli import flags
 
 
 def report(
-    file: Annotated[
-        Path, Argument(exists=True, dir_okay=False, allow_dash=True, help="A request (JSON) or a book; - is stdin.")
-    ],
+    file: Annotated[Path, flags.input_file("A request (JSON) or a book")],
     output: Annotated[Path, Option("--output", "-o", dir_okay=False, help="The .html file to write.")],
-    trades: Annotated[Path | None, Option(exists=True, dir_okay=False, help="A portfolio's, as CSV or .xlsx.")] = None,
-    scenarios: Annotated[Path | None, Option(exists=True, dir_okay=False, help="Likewise.")] = None,
-    url: Annotated[
-        str | None, Option(envvar="STOPWISE_URL", help="Price on this server, with the key in STOPWISE_API_KEY.")
-    ] = None,
-    workers: Annotated[int | None, Option(min=1, help="Processes for local pricing. By default, one per core.")] = None,
-    spot_shifts: SpotShifts = None,
-    volatility_shifts: VolatilityShifts = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    column: Columns = None,
-    unit: Units = None,
+    trades: Annotated[Path | None, flags.other_file("A portfolio's trades, as CSV or .xlsx.")] = None,
+    scenarios: Annotated[Path | None, flags.other_file("A portfolio's scenarios, as CSV or .xlsx.")] = None,
+    url: flags.Url = None,
+    workers: flags.Workers = None,
+    spot_shifts: flags.SpotShifts = None,
+    volatility_shifts: flags.VolatilityShifts = None,
+    decimal: flags.DecimalFlag = None,
+    date_order: flags.DateOrderFlag = None,
+    encoding: flags.EncodingFlag = None,
+    sheet: flags.SheetFlag = None,
+    column: flags.ColumnFlags = None,
+    unit: flags.UnitFlags = None,
 ) -> None:
     """Price any request, portfolio or book, and write its inputs, result, errors and versions as one HTML file."""
     from stopwise.books.portfolios import with_files
     from stopwise.spec import invalid
     from stopwise.spec.plain import json_bytes
     from stopwise_service.cli.book_report import report_book
+    from stopwise_service.cli.orders import ExitCode, Order, pricer_for, read_input, reporting_errors
     from stopwise_service.cli.price_output import Output
-    from stopwise_service.cli.price_run import Exit, Order, pricer_for, read_input, reporting_errors
     from stopwise_service.report import kind_of, report_html
 
-    options = {"spot_shifts": spot_shifts, "volatility_shifts": volatility_shifts, "decimal": decimal}
-    reading = {"date_order": date_order, "encoding": encoding, "sheet": sheet, "columns": column, "units": unit}
+    options = flags.file_options(decimal, date_order, encoding, sheet, column, unit, spot_shifts, volatility_shifts)
 
-    def run() -> Exit:
+    def run() -> ExitCode:
         if output.suffix.lower() not in (".html", ".htm"):
             raise invalid("", "--output needs a name that ends in .html")
-        Output.chosen({"html"}, output, file, "point")  # which refuses a file that cannot be written
-        order = Order(file, url, workers, None, set(), output, options | reading)
+        Output.chosen({"html"}, output, [file], "point")  # which refuses a file that cannot be written
+        order = Order(file, url, workers, None, set(), output, options)
         request = read_input(order)
         is_book = not isinstance(request, dict) or ("trades" in request and "market" not in request)
         kind = "book" if is_book else kind_of(request)
@@ -64,6 +59,6 @@ def report(
             watched = {"price": pricer.price, "portfolio": pricer.price_portfolio}
             result = watched[kind](request, None) if kind in watched else calls[kind](request)
         output.write_text(report_html(request, result), encoding="utf-8")
-        return Exit.PRICED
+        return ExitCode.PRICED
 
     raise typer.Exit(reporting_errors(run))
