@@ -46,6 +46,7 @@ export class Editor {
     this.kind = kindOf(request) ?? kind;
     this.form.show(request, aside, new Schema(this.schemas, this.schemas[KINDS[this.kind].schema]));
     $("#price").textContent = this.kind === "calibration" ? "Calibrate" : "Price";
+    $("#price").disabled = false;
     if (!asTyped) $("#json").value = fault ? body : layOut(request);
     this.showSnippet();
     $("#fields").hidden = $("#help").hidden = view !== "form";

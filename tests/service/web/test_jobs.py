@@ -45,6 +45,19 @@ def test_a_job_runs_on_through_typing_and_a_reload_until_it_is_cancelled(visit, 
     assert [job["status"] for job in jobs(server)[: -before or None]] == ["cancelled"]
 
 
+def test_price_cannot_be_pressed_before_the_form_has_loaded(context, server):
+    page = context.new_page()
+    held = []
+    page.route("**/examples.json", lambda route: held.append(route))
+    with page.expect_request("**/examples.json"):
+        page.goto(server.url)
+    expect(page.locator("#price")).to_be_disabled()
+    held[0].continue_()
+    press(page, "Price")
+    expect_met(page)
+    page.close()
+
+
 def test_another_price_cancels_the_running_job_and_says_so(visit, server):
     page = visit(server, ENDLESS)
     press(page, "Price")
