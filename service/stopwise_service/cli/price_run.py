@@ -24,6 +24,9 @@ from stopwise_service.cli.orders import (
 )
 from stopwise_service.cli.price_output import Output, progress_bar
 
+OTHER_COMMANDS = {"market": "portfolio", "options": "chain", "swaptions": "calibrate", "surface": "calibrate"}
+"""By the field that marks a request as theirs."""
+
 
 def run(order: Order, model: Path | None = None) -> ExitCode:
     return reporting_errors(partial(_run, order, model))
@@ -33,6 +36,7 @@ def _run(order: Order, model: Path | None) -> ExitCode:
     options = book_options(order)
     output = Output.chosen(order.formats, order.output, [order.file, order.paths, model], options.decimal or "point")
     content = read_input(order)
+    _refuse_other_kinds(content)
     if options.decimal and not isinstance(content, bytes) and output.format != "csv":
         raise invalid("", "--decimal is for CSV, but neither the input nor the output is")
     if model:
@@ -60,6 +64,13 @@ def _run(order: Order, model: Path | None) -> ExitCode:
     if book.priced < book.rows:
         return ExitCode.ROWS_FAILED
     return ExitCode.PRICED if book.converged else ExitCode.NOT_CONVERGED
+
+
+def _refuse_other_kinds(content: Any) -> None:
+    if isinstance(content, dict) and "contract" not in content:
+        for field, command in OTHER_COMMANDS.items():
+            if field in content:
+                raise invalid("", f"A request with `{field}` is for `stopwise {command}`")
 
 
 def _with_model(content: Any, source: Any) -> Any:

@@ -88,6 +88,7 @@ def test_an_invalid_request_names_its_field(where, saved):
     [
         ('{"model": 1,\n}', [], "line 2"),
         ('{"model": 1, "model": 2}', [], "duplicate"),
+        ('{"market": {}, "trades": []}', [], "is for `stopwise portfolio`"),
         (PUT, ["--json", "--csv"], "choose one"),
         (PUT, ["-o", "out.txt"], ".json or .csv"),
         (PUT, ["-o", "trade.json"], "overwrite"),
