@@ -19,7 +19,7 @@ RESULTS: dict[str, type[BaseModel]] = {
     "calibration": CalibrationResult,
     "portfolio": PortfolioResult,
 }
-_MARKS = {
+MARKS = {
     "contract": "price",
     "options": "chain",
     "swaptions": "calibration",
@@ -40,10 +40,10 @@ pre { white-space: pre-wrap; overflow-wrap: anywhere }
 
 
 def kind_of(request: Any) -> str:
-    for field, kind in _MARKS.items():
+    for field, kind in MARKS.items():
         if isinstance(request, Mapping) and field in request:
             return kind
-    raise invalid("", f"A report is of a book, or of one request in JSON with one of the fields {', '.join(_MARKS)}")
+    raise invalid("", f"A report is of a book, or of one request in JSON with one of the fields {', '.join(MARKS)}")
 
 
 def report_html(request: Mapping[str, Any], result: BaseModel) -> str:

@@ -23,9 +23,7 @@ from stopwise_service.cli.orders import (
     reporting_errors,
 )
 from stopwise_service.cli.price_output import Output, progress_bar
-
-OTHER_COMMANDS = {"market": "portfolio", "options": "chain", "swaptions": "calibrate", "surface": "calibrate"}
-"""By the field that marks a request as theirs."""
+from stopwise_service.report import MARKS
 
 
 def run(order: Order, model: Path | None = None) -> ExitCode:
@@ -68,8 +66,9 @@ def _run(order: Order, model: Path | None) -> ExitCode:
 
 def _refuse_other_kinds(content: Any) -> None:
     if isinstance(content, dict) and "contract" not in content:
-        for field, command in OTHER_COMMANDS.items():
+        for field, kind in MARKS.items():
             if field in content:
+                command = "calibrate" if kind == "calibration" else kind
                 raise invalid("", f"A request with `{field}` is for `stopwise {command}`")
 
 
