@@ -20,7 +20,7 @@ def chains():
 
 
 def fit(request):
-    surface_calibration.calibrate.cache_clear()
+    surface_calibration.calibrated_periods.cache_clear()
     surface_calibration._period.cache_clear()
     return stopwise.price_chain(request)
 

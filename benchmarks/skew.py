@@ -8,7 +8,7 @@ import QuantLib as ql
 
 import stopwise
 from benchmarks.harness import cpu, table
-from stopwise.market.surface_calibration import calibrate, forward_equation
+from stopwise.market.surface_calibration import calibrated_periods, forward_equation
 from stopwise.pricing import warm_up
 from tests import references, surfaces
 from tests.references import TODAY
@@ -24,7 +24,7 @@ def from_quotes(function, *arguments):
     """The result and its milliseconds, with nothing calibrated beforehand."""
 
     def afresh():
-        calibrate.cache_clear()
+        calibrated_periods.cache_clear()
         forward_equation.cache_clear()
         return function(*arguments)
 

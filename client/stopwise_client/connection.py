@@ -16,7 +16,7 @@ from stopwise.spec.jobs import Problem
 from stopwise_client.errors import ConnectionFailed, ServerError, api_error, problem_of
 from stopwise_client.modes import Mode
 
-Answer = TypeVar("Answer", bound=BaseModel)
+_Document = TypeVar("_Document", bound=BaseModel)
 
 LONGEST_POLL = 25.0
 """Seconds that one call asks the server to wait: under the idle limit of common proxies."""
@@ -82,7 +82,7 @@ class Connection(Generic[Mode]):
         return attempt < self.retries and pause <= min(deadline.left, LONGEST_RETRY_AFTER)
 
 
-def read(kind: type[Answer], response: httpx.Response) -> Answer:
+def read(kind: type[_Document], response: httpx.Response) -> _Document:
     try:
         # What a newer server adds is kept, as plain data.
         return kind.model_validate_json(response.content, extra="allow", context=READING)

@@ -12,7 +12,7 @@ from stopwise_service.store.records import Ending, Work
 SMALL_JOB_SECONDS = 0.01
 """How long the worker that checks a job goes on to solve it. For a longer job, more workers are faster."""
 
-Outcome = Ending | Begun | InvalidRequest | None
+Admitted = Ending | Begun | InvalidRequest | None
 """None if the trip failed or was stopped. Whatever the cause, the job meets it again when it runs, and reports it."""
 
 
@@ -26,12 +26,12 @@ class Admission:
     def has_worker(self) -> bool:
         return bool(self._share and self._share.in_flight)
 
-    async def outcome(self, seconds: float | None = None) -> Outcome:
+    async def outcome(self, seconds: float | None = None) -> Admitted:
         """None too if `seconds` pass first. The trip then goes on."""
         await asyncio.wait([self.trip], timeout=seconds)
         return self.trip.result() if self.trip.done() and not self.trip.cancelled() else None
 
-    async def _go(self, dispatcher: Dispatcher, limits: Limits, owner: str, work: Work, seconds: float) -> Outcome:
+    async def _go(self, dispatcher: Dispatcher, limits: Limits, owner: str, work: Work, seconds: float) -> Admitted:
         with dispatcher.share(owner, HEAD_START_SECONDS, len(work.request.text)) as self._share:
             try:
                 task = partial(admit, work, limits, seconds)

@@ -28,7 +28,7 @@ Read = Callable[[CheckCount, Callable[[Row, Ladders], Iterator[Row]]], Iterator[
 """Opens a book, given what to tell of its count of rows, and how to make a trade's rungs."""
 
 
-class Book:
+class IncomingBook:
     """A book on its way into the store. Its methods block, and all run in one thread."""
 
     def __init__(self, read: Read, sent_bytes: int, limits: Limits) -> None:

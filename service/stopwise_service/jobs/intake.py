@@ -8,7 +8,7 @@ from sqlalchemy import Table
 from sqlalchemy.exc import IntegrityError
 
 from stopwise.spec import InvalidRequest, invalid
-from stopwise_service.jobs.books import Book, Read
+from stopwise_service.jobs.books import IncomingBook, Read
 from stopwise_service.jobs.limits import allowance
 from stopwise_service.jobs.opening import Begun
 from stopwise_service.jobs.runner import Runner
@@ -53,7 +53,7 @@ class Intake:
 
     def store_book(self, submission: Submission, read: Read, sent_bytes: int) -> None:
         """Blocks, and holds only a few rows at a time."""
-        book = Book(read, sent_bytes, self._runner.limits)
+        book = IncomingBook(read, sent_bytes, self._runner.limits)
         room = self._runner.limits.max_queued_rows - book.count
         self._store.add_batch(submission, book, room, self._runner.claims.holder)
 

@@ -14,7 +14,7 @@ from stopwise.methods.protocol import Size
 from stopwise.risk.portfolio import check_portfolio
 from stopwise.spec import CalibrationRequest, ChainRequest, InvalidRequest, PortfolioRequest, Progress, Request
 from stopwise.spec.errors import numerical_failures
-from stopwise_service.jobs.limits import AnyRequest, check_request, check_size, places, timed
+from stopwise_service.jobs.limits import AnyRequest, check_request, check_size, pointers_to_blame, timed
 from stopwise_service.jobs.sizes import schedules
 from stopwise_service.settings import Limits
 
@@ -48,7 +48,7 @@ class Kind:
     def check(self, request: AnyRequest, limits: Limits) -> None:
         """Raises `InvalidRequest` if the request is invalid or too large."""
         check_request(request, limits)
-        check_size(limits, self.size(request), **places(request))
+        check_size(limits, self.size(request), **pointers_to_blame(request))
 
     @numerical_failures()
     def solve(
@@ -57,7 +57,7 @@ class Kind:
         """Raises `InvalidRequest`. The request has passed `check`, unless this kind sizes itself."""
         if self.sizes_itself:
             check_request(request, limits)
-        on_size = partial(check_size, limits, **places(request))
+        on_size = partial(check_size, limits, **pointers_to_blame(request))
         return self.solver(timed(request, limits), Hooks(executor, on_progress, on_size, on_trades))
 
 

@@ -44,7 +44,7 @@ def check_size(limits: Limits, size: Size, /, dates: str = "/contract", own_path
     )
 
 
-def places(request: AnyRequest) -> dict[str, str]:
+def pointers_to_blame(request: AnyRequest) -> dict[str, str]:
     """The pointers that `check_size` takes."""
     if isinstance(request, ChainRequest):
         return {"dates": "/dates"}

@@ -36,7 +36,7 @@ CHUNK_GROWTH = 4
 """A few small rows say little of those that follow."""
 MAX_THREADS = 4096
 """Threads are made on demand, and the lanes are what bounds them."""
-Answer = TypeVar("Answer")
+_Returned = TypeVar("_Returned")
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class Runner:
         self.turns.add(turn)
         self._spawn(self._take(turn))
 
-    async def in_thread(self, work: Callable[[], Answer]) -> Answer:
+    async def in_thread(self, work: Callable[[], _Returned]) -> _Returned:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work)
 
     async def cancel(self, id: str) -> None:
@@ -185,7 +185,7 @@ def _next_chunk(turn: Turn, seconds: float) -> int:
     return min(max(rows, 1), MOST_ROWS_AT_ONCE)
 
 
-async def _insist(write: Callable[[], Coroutine[Any, Any, Answer]], id: str) -> Answer:
+async def _insist(write: Callable[[], Coroutine[Any, Any, _Returned]], id: str) -> _Returned:
     """Makes the write, however long the database is down."""
     warned = False
     while True:

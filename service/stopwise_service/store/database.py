@@ -17,7 +17,7 @@ from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
 CONNECTIONS = 10
 BULK_SECONDS = 600
 """Allowed to a statement that touches a whole book, or the whole database."""
-Answer = TypeVar("Answer")
+_Returned = TypeVar("_Returned")
 
 
 class DatabaseUnusable(Exception):
@@ -61,11 +61,11 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self._resources.close()
 
-    async def call(self, query: Callable[..., Answer], *arguments: Any) -> Answer:
+    async def call(self, query: Callable[..., _Returned], *arguments: Any) -> _Returned:
         """Runs a blocking query off the event loop."""
         asked = time.monotonic()
 
-        def run() -> Answer:
+        def run() -> _Returned:
             if time.monotonic() - asked > self._seconds:  # or callers would wait out each other's time-outs
                 raise DatabaseDown("no connection came free")
             return query(*arguments)

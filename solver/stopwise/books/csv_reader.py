@@ -14,7 +14,7 @@ from stopwise.books.ladders import rungs
 from stopwise.books.options import NO_OPTIONS, BookOptions, CheckCount, Expand
 from stopwise.books.rows import QUANTITY, Row, named
 from stopwise.books.survey import survey
-from stopwise.books.tables import File, Table, find_table
+from stopwise.books.tables import File, FileTable, find_table
 from stopwise.spec import FieldError, invalid
 from stopwise.spec.base import MAX_AMOUNT
 from stopwise.spec.errors import pointer_to
@@ -48,7 +48,7 @@ def read_csv(
     return (rung for trade in trades for rung in expand(trade, options))
 
 
-def _find_table(data: File, options: BookOptions, root: FieldType) -> tuple[Table, list[Column | str]]:
+def _find_table(data: File, options: BookOptions, root: FieldType) -> tuple[FileTable, list[Column | str]]:
     headings = set(pairs(options.columns).values())
 
     def is_field(name: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from tempfile import SpooledTemporaryFile
 
-from stopwise.spec.books import Cell, Document, Layout, Line
+from stopwise.spec.books import BookColumns, BookLine, Cell, Document
 from stopwise.spec.jobs import BatchItem
 from stopwise.spec.portfolio_tables import table
 from stopwise.spec.spelling import DecimalMark
@@ -25,12 +25,12 @@ class CsvResults:
     """Takes items a page at a time. They wait in a temporary file, since any of them may add a column to the header."""
 
     def __init__(self, decimal: DecimalMark = "point") -> None:
-        self._decimal, self._layout, self._ascii = decimal, Layout(), True
+        self._decimal, self._layout, self._ascii = decimal, BookColumns(), True
         self._file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115  # it closes with this object
         self._pages: list[int] = []
 
     def add(self, items: Iterable[Document]) -> None:
-        lines = [Line.of(item) for item in items]
+        lines = [BookLine.of(item) for item in items]
         self._layout.add(lines)
         for id, labels, outcome in lines:
             self._ascii &= f"{id}{labels}{outcome.get('warnings')}{outcome.get('error')}".isascii()

@@ -7,7 +7,7 @@ from itertools import chain, compress, islice, zip_longest
 from stopwise.books.cells import entries
 from stopwise.books.columns import Column
 from stopwise.books.fields import squash
-from stopwise.books.tables import Table
+from stopwise.books.tables import FileTable
 from stopwise.spec import invalid
 from stopwise.spec.reading import LARGEST_USUAL, FileOptions, in_points
 from stopwise.spec.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, votes
@@ -16,7 +16,7 @@ _CELLS_AT_ONCE = 50_000
 """A book is surveyed a page at a time, so that memory does not grow with its length."""
 
 
-def survey(table: Table, columns: list[Column | str], options: FileOptions) -> tuple[int, Spelling]:
+def survey(table: FileTable, columns: list[Column | str], options: FileOptions) -> tuple[int, Spelling]:
     count, marks, orders = 0, Counter[DecimalMark](), Counter[DateOrder]()
     fields = {place: column for place, column in enumerate(columns) if isinstance(column, Column)}
     sizes = {column.name: _Sizes(column) for column in fields.values() if column.share and not column.unit}

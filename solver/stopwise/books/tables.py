@@ -24,7 +24,7 @@ File = bytes | IO[bytes]
 
 
 @dataclass(frozen=True)
-class Table:
+class FileTable:
     text: IO[str]
     delimiter: str
     header_row: int
@@ -43,7 +43,7 @@ class Table:
         return "point" if self.delimiter == "," else None
 
 
-def find_table(data: File, options: FileOptions, is_field: Callable[[str], object], wanted: str) -> Table:
+def find_table(data: File, options: FileOptions, is_field: Callable[[str], object], wanted: str) -> FileTable:
     """A table's header is the row, under the delimiter, that gives the most names of fields."""
 
     def counts(cell: str) -> bool:
@@ -56,7 +56,7 @@ def find_table(data: File, options: FileOptions, is_field: Callable[[str], objec
         with suppress(_NotCsv):  # under the wrong delimiter, anything can happen
             for number, cells in islice(_records(text, delimiter, strict=False), MAX_TITLE_ROWS + 1):
                 if (fields := sum(map(counts, cells))) > most:
-                    most, table = fields, Table(text, delimiter, number, list(cells), above)
+                    most, table = fields, FileTable(text, delimiter, number, list(cells), above)
                 above, widest = cells, max(widest, list(filter(None, cells)), key=len)
     if table is None:
         seen = f"No header was found, though a row has {', '.join(widest)[:300]!r}" if widest else "The file is empty"

@@ -25,7 +25,7 @@ MAX_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 1 << 22
 _ZIP, _BINARY_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
-Rows = Iterable[tuple[int, dict[int, str]]]
+_Rows = Iterable[tuple[int, dict[int, str]]]
 
 
 def is_workbook(file: IO[bytes]) -> bool:
@@ -82,7 +82,7 @@ def _chosen(book: "Workbook", name: str | None, is_field: Callable[[str], object
     return sheets[found[0]]
 
 
-def _written(rows: Rows, room: int, used: set[int]) -> IO[str]:
+def _written(rows: _Rows, room: int, used: set[int]) -> IO[str]:
     """Adds to `used` the place of each filled cell."""
     text = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="")  # noqa: SIM115  # it is returned
     writer, last, size = csv.writer(text), 0, 0

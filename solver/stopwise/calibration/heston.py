@@ -14,7 +14,7 @@ from stopwise.executor import OutOfTime
 from stopwise.market.black import normalised_black
 from stopwise.market.clock import Clock
 from stopwise.market.curves import rate_curve
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.market.surface import Smile, expiries, implied_deviations, smiles
 from stopwise.models.heston_transform import characteristic, filon_weights
 from stopwise.spec import Heston, invalid
@@ -79,7 +79,7 @@ def _smiles(given: HestonToFit, surface: Surface, clock: Clock) -> tuple[Smile, 
         raise invalid("/surface/values", f"The limit is {MOST_QUOTES:,} quotes")
     curves = (rate_curve(getattr(given, name), clock, f"/model/{name}") for name in ("rate", "dividend_yield"))
     forward, times = (
-        Forward(surface.spot or given.spot, next(curves), next(curves), ()),
+        AssetForward(surface.spot or given.spot, next(curves), next(curves), ()),
         expiries(surface, clock, "/surface"),
     )
     if any(abs(forward.carry(time)) > LARGEST_EXPONENT for time in times):

@@ -10,7 +10,7 @@ from stopwise.calibration.tasks import Tasks
 from stopwise.calibration.two_factors import fit_two_factors
 from stopwise.executor import OutOfTime
 from stopwise.market.clock import Clock
-from stopwise.market.swaption_calibration import Bootstrap, Expiry, Map, bootstrap
+from stopwise.market.swaption_calibration import Bootstrap, Map, QuotedExpiry, bootstrap
 from stopwise.spec import CalibrationRequest, HullWhite, InvalidRequest, invalid
 from stopwise.spec.calibration import HullWhiteToFit, QuoteFit
 
@@ -51,7 +51,7 @@ def fit_hull_white(
     return HullWhite.model_validate(curves | fields), [fits[pointer] for pointer in order]
 
 
-def _best_reversion(expiries: list[Expiry], map: Map) -> tuple[float, Bootstrap]:
+def _best_reversion(expiries: list[QuotedExpiry], map: Map) -> tuple[float, Bootstrap]:
     """Reversion makes a long swap's rate move less than a short one's, so it shows between quotes of one expiry."""
     lengths = ([float(each.years[-1]) for each in expiry.swaptions] for expiry in expiries)
     if all(max(each) - min(each) < _DIFFERENT_LENGTH for each in lengths):

@@ -6,7 +6,7 @@ from stopwise.calibration.tasks import Tasks
 from stopwise.market.clock import Clock
 from stopwise.market.cubes import at_the_money
 from stopwise.market.curves import rate_curve
-from stopwise.market.swaption_calibration import Expiry, Map, by_expiry
+from stopwise.market.swaption_calibration import Map, QuotedExpiry, by_expiry
 from stopwise.spec.cubes import Swaptions
 from stopwise.spec.models import YieldCurve
 
@@ -21,7 +21,7 @@ def in_tasks_of(tasks: Tasks, most_dates: int) -> Map:
 
 def read_swaptions(
     quotes: Swaptions, curve: YieldCurve, forward_curve: YieldCurve | None, clock: Clock, tasks: Tasks, in_tasks: Map
-) -> tuple[list[Expiry], list[str]]:
+) -> tuple[list[QuotedExpiry], list[str]]:
     """By expiry; and their pointers, in the order given."""
     rate = rate_curve(curve, clock, "/model/rate")
     forward_rate = None if forward_curve is None else rate_curve(forward_curve, clock, "/model/forward_rate", rate)

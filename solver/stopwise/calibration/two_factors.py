@@ -19,7 +19,7 @@ from stopwise.calibration.tasks import Tasks
 from stopwise.executor import OutOfTime
 from stopwise.market.durations import bond_duration
 from stopwise.market.european_swaptions import EuropeanSwaption
-from stopwise.market.swaption_calibration import Expiry, Map
+from stopwise.market.swaption_calibration import Map, QuotedExpiry
 from stopwise.spec import Curve, invalid
 from stopwise.spec.cubes import MAX_AXIS
 
@@ -53,7 +53,7 @@ class TwoFactors:
         decays = (ages >= 0)[..., None, None] * np.exp(-speeds * ages.clip(0)[..., None, None])
         return (decays * added).sum(axis=1) * [[1, correlation * ratio], [correlation * ratio, ratio**2]]
 
-    def fields(self, expiries: list[Expiry]) -> dict[str, object]:
+    def fields(self, expiries: list[QuotedExpiry]) -> dict[str, object]:
         """Of a `hull_white` model."""
         *reversions, ratio, correlation = self.shape.tolist()
         times = [expiry.given for expiry in expiries]
@@ -106,7 +106,7 @@ class _Quotes:
 
 
 def fit_two_factors(
-    expiries: list[Expiry], reversions: list[float] | None, tasks: Tasks, map: Map
+    expiries: list[QuotedExpiry], reversions: list[float] | None, tasks: Tasks, map: Map
 ) -> tuple[TwoFactors, dict[EuropeanSwaption, float]]:
     """With the normal volatility that the model gives each quote."""
     swaptions = [each for expiry in expiries for each in expiry.swaptions]
@@ -129,7 +129,7 @@ def fit_two_factors(
     return best
 
 
-def _check(expiries: list[Expiry], swaptions: list[EuropeanSwaption], reversions: list[float] | None) -> None:
+def _check(expiries: list[QuotedExpiry], swaptions: list[EuropeanSwaption], reversions: list[float] | None) -> None:
     if len(swaptions) < (needed := len(expiries) + (2 if reversions else 4)):
         raise invalid(
             "/swaptions", f"Two factors need {needed} quotes or more here: quote several swaps at each expiry"

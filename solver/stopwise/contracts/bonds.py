@@ -10,7 +10,7 @@ from stopwise.contracts.coupons import Coupons
 from stopwise.contracts.exercise import Window, times_of
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.provisions import HOLDER, ISSUER, Provision
-from stopwise.contracts.quoting import Flows, Quoting
+from stopwise.contracts.quoting import BondFlows, Quoting
 from stopwise.contracts.script import Event, Script, Writer
 from stopwise.contracts.structured_coupons import check_repayment, opening_state, structured_events
 from stopwise.market.clock import SAME_TIME, Clock
@@ -151,7 +151,7 @@ def _scheduled(coupons: Coupons, first: int, end: int) -> Payments:
     return [(coupons.paid_at[period], coupons.amount(period)) for period in range(first, end)]
 
 
-def _flows(coupons: Coupons, calls: list[_Repayment]) -> Flows:
+def _flows(coupons: Coupons, calls: list[_Repayment]) -> BondFlows:
     """A window is tried on its first and last days, and on each coupon's. A call that is due at once has no yield."""
     clock, first, origin = coupons.clock, coupons.first, coupons.years(coupons.settles, coupons.settles_on)
     paid = list(zip(coupons.paid_at, coupons.paid_on, strict=True))
@@ -166,4 +166,4 @@ def _flows(coupons: Coupons, calls: list[_Repayment]) -> Flows:
             if coupons.settles + SAME_TIME < time < coupons.maturity - SAME_TIME:
                 until = coupons.years(time, coupons.rolled(day) if day and call.first == call.last else day) - origin
                 called.append((until, coupons.redemption(call.terms, time, day), coupons.paid_by(time) - first))
-    return Flows(coupons.frequency, [(until, coupons.amount(first + n)) for n, until in enumerate(years)], called)
+    return BondFlows(coupons.frequency, [(until, coupons.amount(first + n)) for n, until in enumerate(years)], called)

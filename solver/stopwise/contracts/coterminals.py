@@ -17,7 +17,7 @@ from stopwise.market.cubes import POINTER, TradeCube, annual_swap, expiry_times
 from stopwise.market.curves import rate_curve
 from stopwise.market.european_swaptions import ForwardSwap
 from stopwise.market.request_times import time_fields
-from stopwise.market.swaps import Leg, Legs
+from stopwise.market.swaps import Legs, SwapLeg
 from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.models import ModelSpec
 
@@ -60,7 +60,7 @@ def _of_bond(given: spec.CallableBond, spread: float | spec.Curve, clock: Clock)
     times, rights = coupons.times, [*given.calls, *given.puts]
     opens = [time for field in time_fields(rights or None) for time in clock.times(field.entries(clock), "/contract")]
     since = 0.0 if coupons.structured else min(opens, default=times[-1])
-    leg = Leg(coupons.boundaries, times, [coupons.unit(n) / each for n, each in enumerate(coupons.notionals)])
+    leg = SwapLeg(coupons.boundaries, times, [coupons.unit(n) / each for n, each in enumerate(coupons.notionals)])
     funding = rate_curve(spread, clock, "/discount_spread")
     spreads = [funding.between(start, end) / (end - start) for start, end in pairwise(times)]
     rates = None if coupons.structured else np.subtract(coupons.rates, spreads).tolist()

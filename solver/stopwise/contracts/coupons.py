@@ -14,7 +14,7 @@ from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.day_counts import us_30_360
 from stopwise.market.lists import each
 from stopwise.market.schedules import adjusted, keeps_month_ends, tenor_years
-from stopwise.market.swaps import Leg, accrual
+from stopwise.market.swaps import SwapLeg, accrual
 from stopwise.spec import TenorSchedule, invalid
 from stopwise.spec.bonds import ICMA, Bond, RangeAccrual, Redemption
 from stopwise.spec.times import Time
@@ -53,7 +53,7 @@ class Coupons:
         self.given, self.clock = given, clock
         self._tenor = given.schedule if isinstance(given.schedule, TenorSchedule) else None
         unadjusted = self._tenor.model_copy(update={"roll": "none"}) if self._tenor else given.schedule
-        self.boundaries, self.times, _ = Leg.of(unadjusted, None, clock, "/contract")
+        self.boundaries, self.times, _ = SwapLeg.of(unadjusted, None, clock, "/contract")
         self._day_count = given.day_count or clock.day_count
         self._cycle = self._find_cycle()
         periods = range(len(self.times) - 1)

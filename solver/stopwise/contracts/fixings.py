@@ -74,10 +74,10 @@ def replayed(script: Script, closes: Closes, since: float, contract: Spec, marke
     for time, events in _by_date([*checked, *script.events, *checked]):
         reads = {kind for event, _ in events for formula in event.formulas() for kind in observed(formula.root)}
         if reads - {"spot"}:
-            day = day_of(time, contract, clock)
+            day = as_given(time, contract, clock)
             raise invalid("/fixings", f"An event on {day} reads rates or the variance, and fixings hold only spots")
         if (spots := closes.on(time)) is None and reads:
-            raise invalid(_DATES, f"The contract needs the close of {day_of(time, contract, clock)}")
+            raise invalid(_DATES, f"The contract needs the close of {as_given(time, contract, clock)}")
         factors = (market.start if spots is None else spots)[:, None, None]
 
         def scope_of(memory: list[Value], _: int, time: float = time, factors: Array = factors) -> Scope:
@@ -106,7 +106,7 @@ def _by_date(events: list[Event]) -> list[tuple[float, list[tuple[Event, float |
     return list(zip(times, dated, strict=True))
 
 
-def day_of(time: float, part: Spec, clock: Clock) -> str:
+def as_given(time: float, part: Spec, clock: Clock) -> str:
     """For a message: a time of this part of the request, as it was given."""
     entries = (entry for field in time_fields(part) for entry in field.entries(clock))
     return str(next((each for each in entries if abs(clock.time(each, "") - time) <= SAME_TIME), f"time {time:g}"))

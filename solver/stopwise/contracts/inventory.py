@@ -18,11 +18,11 @@ from stopwise.contracts.expressions.tree import Formula
 SAME_VOLUME = 1e-11
 """As a share of the largest stock: volumes closer than this differ only by rounding."""
 
-Span = tuple[float, float]
+VolumeRange = tuple[float, float]
 """A least and a most, both included."""
 
 
-class Band(NamedTuple):
+class StockBand(NamedTuple):
     """From this stock up to the next band's, a date's volume is from `least` to `most`. On an edge, either holds."""
 
     stock: float
@@ -32,7 +32,7 @@ class Band(NamedTuple):
     most_slope: float = 0.0
     """Each limit grows by its slope for each unit of stock above the band's own."""
 
-    def volumes(self, stock: float) -> Span:
+    def volumes(self, stock: float) -> VolumeRange:
         above = stock - self.stock if self.least_slope or self.most_slope else 0.0
         return self.least + self.least_slope * above, self.most + self.most_slope * above
 
@@ -40,21 +40,21 @@ class Band(NamedTuple):
 class DateLimits(NamedTuple):
     """What one date allows."""
 
-    bands: tuple[Band, ...]
+    bands: tuple[StockBand, ...]
     """Rising, from a stock of -∞. If there are several, each allows a volume of 0."""
-    stock: Span = (-inf, inf)
+    stock: VolumeRange = (-inf, inf)
     """After the date's volume."""
 
-    def pieces(self, spans: Sequence[Span], hair: float) -> Iterator[tuple[Band, float, float]]:
+    def pieces(self, spans: Sequence[VolumeRange], hair: float) -> Iterator[tuple[StockBand, float, float]]:
         """The stocks in the spans, cut at the bands' edges: each piece's band, its least stock and its most."""
         for low, high in spans:
             place = bisect_left(self.bands, low - hair, key=attrgetter("stock")) - 1
-            for band, above in pairwise([*self.bands[max(place, 0) :], Band(inf, 0, 0)]):
+            for band, above in pairwise([*self.bands[max(place, 0) :], StockBand(inf, 0, 0)]):
                 if band.stock > high + hair:
                     break
                 yield band, min(max(low, band.stock), high), max(min(high, above.stock), low)
 
-    def reached_from(self, spans: Sequence[Span], hair: float) -> list[Span]:
+    def reached_from(self, spans: Sequence[VolumeRange], hair: float) -> list[VolumeRange]:
         """The stocks after the date that some stock in the spans can reach."""
         reached = []
         for band, *ends in self.pieces(spans, hair):
@@ -62,7 +62,7 @@ class DateLimits(NamedTuple):
             reached.append((max(min(stocks), self.stock[0]), min(max(stocks), self.stock[1])))
         return _joined(reached, hair)
 
-    def reaching(self, targets: Sequence[Span], spans: Sequence[Span], hair: float) -> list[Span]:
+    def reaching(self, targets: Sequence[VolumeRange], spans: Sequence[VolumeRange], hair: float) -> list[VolumeRange]:
         """The stocks in the spans from which the date can reach one of the targets."""
         found = []
         for (bottom, top), (band, low, high) in product(targets, self.pieces(spans, hair)):
@@ -101,7 +101,7 @@ class Inventory:
     initial: float
     limits: tuple[DateLimits, ...]
     """One for each date."""
-    final: Span = (-inf, inf)
+    final: VolumeRange = (-inf, inf)
     withdrawal_payoff: Formula | None = None
     """For each unit that is taken out; by default minus the payoff."""
     penalties: tuple[Penalty, ...] = ()
@@ -123,17 +123,17 @@ class Inventory:
         return Counter(self.limits)
 
     @cached_property
-    def bands(self) -> tuple[Band, ...]:
+    def bands(self) -> tuple[StockBand, ...]:
         """Of all dates."""
         return tuple(dict.fromkeys(band for limits in self.regimes for band in limits.bands))
 
     @cached_property
-    def stock(self) -> Span:
+    def stock(self) -> VolumeRange:
         """The least and the most that any date allows."""
         return min(each.stock[0] for each in self.regimes), max(each.stock[1] for each in self.regimes)
 
     @cached_property
-    def extent(self) -> Span:
+    def extent(self) -> VolumeRange:
         """Roughly the stocks that can be reached and can still meet the final limits. It holds all that can."""
         fall = sum(dates * min(*(band.least for band in each.bands), 0) for each, dates in self.regimes.items())
         rise = sum(dates * max(*(band.most for band in each.bands), 0) for each, dates in self.regimes.items())
@@ -147,7 +147,7 @@ class Inventory:
         return SAME_VOLUME * max(*map(abs, self.extent), 1e-200)
 
     @cached_property
-    def reachable(self) -> list[list[Span]]:
+    def reachable(self) -> list[list[VolumeRange]]:
         """The stocks before each date and after the last, whatever the later limits: in order, and apart."""
         reached, hair = [[(self.initial, self.initial)]], self.resolution
         for earlier, limits in pairwise((None, *self.limits)):
@@ -157,7 +157,7 @@ class Inventory:
         return reached
 
     @cached_property
-    def viable(self) -> list[list[Span]]:
+    def viable(self) -> list[list[VolumeRange]]:
         """The reachable stocks from which every later limit can be met."""
         found, hair = [self._final_stocks()], self.resolution
         for limits, spans in zip(self.limits[::-1], self.reachable[-2::-1], strict=True):
@@ -196,7 +196,7 @@ class Inventory:
         ):
             pieces = limits.pieces([(start, end)], -hair)
             leasts, mosts = zip(*(band.volumes(stock) for band, *ends in pieces for stock in ends), strict=True)
-            bands.append(Band(start, lower(least(leasts)), upper(most(mosts))))
+            bands.append(StockBand(start, lower(least(leasts)), upper(most(mosts))))
         bottom, cap = lower(limits.stock[0], self.initial), upper(limits.stock[1], self.initial)
         if len(self.bands) == len(self.regimes) == 1 or bottom > cap:
             return DateLimits(tuple(bands), limits.stock)  # these few stocks of its own cost less with levels for each
@@ -204,17 +204,17 @@ class Inventory:
         stock = min(bottom, max(self.final[1], limits.stock[0])), max(cap, min(self.final[0], limits.stock[1]))
         return DateLimits(tuple(bands), stock)
 
-    def _final_stocks(self) -> list[Span]:
+    def _final_stocks(self) -> list[VolumeRange]:
         spans = [(max(low, self.final[0]), min(high, self.final[1])) for low, high in self.reachable[-1]]
         return _joined(spans, self.resolution)
 
 
-def _joined(spans: Sequence[Span], hair: float) -> list[Span]:
+def _joined(spans: Sequence[VolumeRange], hair: float) -> list[VolumeRange]:
     """In order and apart, without those that are empty by more than rounding."""
     return union([(low, max(low, high)) for low, high in spans if low <= high + hair], hair)
 
 
-def _not_above_zero(low: float, high: float, at_low: float, at_high: float, hair: float) -> Span:
+def _not_above_zero(low: float, high: float, at_low: float, at_high: float, hair: float) -> VolumeRange:
     """Where a linear function is at most 0, between two stocks at which its values are given."""
     if (at_low > hair) == (at_high > hair):
         return (inf, -inf) if at_low > hair else (low, high)

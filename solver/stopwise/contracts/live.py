@@ -10,12 +10,12 @@ import numpy as np
 
 from stopwise import spec
 from stopwise.contracts.expressions.tree import Formula, constant
-from stopwise.contracts.fixings import Closes, Past, day_of, replayed
+from stopwise.contracts.fixings import Closes, Past, as_given, replayed
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Event, Script
 from stopwise.contracts.watching import watching
 from stopwise.market.clock import Clock, distinct
-from stopwise.market.request_times import listed, time_fields
+from stopwise.market.request_times import abridged, time_fields
 from stopwise.market.steps import step_at, step_times
 from stopwise.spec import InvalidRequest, TenorSchedule, invalid
 from stopwise.spec.base import Spec
@@ -93,7 +93,7 @@ def unsettled_amounts(
         return {}, None
     if given is not None and len(amounts) == len(due):
         return dict(zip(due, amounts, strict=True)), None
-    days = listed([round(365 * time) for time in due])
+    days = abridged([round(365 * time) for time in due])
     ask = "the amount" if len(due) == 1 else f"a list of the {len(due)} amounts, in order of payment"
     refusal = invalid(
         UNSETTLED,
@@ -145,7 +145,7 @@ def _after(closes: Closes, script: Script, contract: Any, market: Observables, c
     past = replayed(script, closes, since, contract, market, clock)
     warnings = [*script.warnings, *_remarks(past, script, fixings, clock)]
     if past.ended is not None:
-        day = day_of(past.ended, fixings if closes.on(past.ended) is not None else contract, clock)
+        day = as_given(past.ended, fixings if closes.on(past.ended) is not None else contract, clock)
         warnings.append(f"The contract ended on {day}, and is worth what it still owes.")
     if struck is None and not past.watched and all(time >= 0 for event in script.events for time in event.times[:1]):
         warnings.append("/fixings has no effect: no event of the contract is past.")
@@ -165,7 +165,7 @@ def _remarks(past: Past, script: Script, fixings: spec.Fixings, clock: Clock) ->
     if past.watched and past.ended is None:
         yield (
             f"/fixings: a continuous barrier was checked on {len(past.watched):,} closes from "
-            f"{day_of(past.watched[0], fixings, clock)}. A hit between closes is not seen, and is yours to state."
+            f"{as_given(past.watched[0], fixings, clock)}. A hit between closes is not seen, and is yours to state."
         )
     given, fixed = sum((script.unsettled or {}).values()), sum(past.owed.values())
     if script.unsettled and not script.ended and not isclose(given, fixed):

@@ -13,7 +13,7 @@ _BISECTIONS = 56
 """They narrow that range to 2e-15."""
 
 
-class Flows(NamedTuple):
+class BondFlows(NamedTuple):
     """What the buyer gets. Years are from settlement, by the bond's day count."""
 
     frequency: float
@@ -31,7 +31,7 @@ class Quoting:
     growth: float
     """1 / its discount factor. The script's amounts are multiplied by this, so that their value is the price."""
     accrued: float
-    flows: Callable[[], Flows] | None
+    flows: Callable[[], BondFlows] | None
     """None if the coupons are not known, and so there are no yields."""
     ex_coupon: tuple[float, float] | None
     """If the bond trades ex coupon: when the coupon that the seller keeps is paid, and its amount."""

@@ -18,7 +18,7 @@ from stopwise.contracts.script import Script, Writer
 from stopwise.market.calendars import business_days_from
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.lists import each
-from stopwise.market.request_times import listed
+from stopwise.market.request_times import abridged
 from stopwise.market.swaps import Legs, Swap
 from stopwise.spec import invalid
 from stopwise.spec.times import Time
@@ -127,4 +127,4 @@ def _named(times: list[float], given: spec.Swaption, clock: Clock) -> str:
     elif isinstance(exercise, spec.European | spec.American):
         entries = [exercise.expiry]
     dates = {clock.time(entry, ""): entry for entry in entries if isinstance(entry, date)}
-    return listed([dates.get(time, f"{time:g}") for time in times])
+    return abridged([dates.get(time, f"{time:g}") for time in times])

@@ -7,7 +7,7 @@ from itertools import pairwise, starmap
 from math import inf
 
 from stopwise import spec
-from stopwise.contracts.inventory import Band, DateLimits, Inventory, Penalty, Span
+from stopwise.contracts.inventory import DateLimits, Inventory, Penalty, StockBand, VolumeRange
 from stopwise.contracts.observables import Observables
 from stopwise.contracts.script import Script, Writer, require_assets
 from stopwise.market.clock import Clock
@@ -19,7 +19,7 @@ def swing(given: spec.Swing, market: Observables, clock: Clock) -> Script:
     """The stock is the volume taken so far."""
     require_assets(market, "swing", only_one=True)
     write, dates = Writer(market, {"strike": given.strike}, clock=clock), clock.upcoming(given.dates, "/contract/dates")
-    daily = DateLimits((Band(-inf, *_span(given.daily, "/contract/daily")),))
+    daily = DateLimits((StockBand(-inf, *_span(given.daily, "/contract/daily")),))
     inventory = Inventory(given.taken, (daily,) * len(dates))
     inventory = _ending(inventory, given.total, write, "/contract/total", "the total")
     payoff = write.formula("S - strike" if given.right == "call" else "strike - S")
@@ -76,18 +76,20 @@ def with_rights(script: Script, rights: int, dates: int) -> Script:
     """An exercise is a volume of 1. The limits are whole numbers, so part of a right is never better."""
     if script.inventory:
         raise invalid("/contract/exercise/rights", "The inventory already says how much may be taken")
-    counter = Inventory(0.0, (DateLimits((Band(-inf, 0.0, 1.0),), (0.0, float(rights))),) * dates, counts_rights=True)
+    counter = Inventory(
+        0.0, (DateLimits((StockBand(-inf, 0.0, 1.0),), (0.0, float(rights))),) * dates, counts_rights=True
+    )
     return replace(script, inventory=counter) if dates else script
 
 
-def _span(given: spec.Limits | spec.VolumeLimits, pointer: str) -> Span:
+def _span(given: spec.Limits | spec.VolumeLimits, pointer: str) -> VolumeRange:
     least, most = -inf if given.min is None else given.min, inf if given.max is None else given.max
     if least > most:
         raise invalid(pointer + "/min", f"The minimum, {least:g}, is above the maximum, {most:g}")
     return least, most
 
 
-def _within(initial: float, stock: Span, pointer: str) -> float:
+def _within(initial: float, stock: VolumeRange, pointer: str) -> float:
     if not stock[0] <= initial <= stock[1]:
         raise invalid(pointer, f"The initial stock, {initial:g}, is outside the limits {stock[0]:g} to {stock[1]:g}")
     return initial
@@ -100,7 +102,7 @@ def _on_dates(dates: Sequence[float], clock: Clock, given: float | spec.Steps, p
     return [given.values[step_at(starts, time)] for time in dates]
 
 
-def _check_ratchets(ratchets: list[spec.Ratchet], stock: Span, pointer: str, linear: bool = False) -> None:
+def _check_ratchets(ratchets: list[spec.Ratchet], stock: VolumeRange, pointer: str, linear: bool = False) -> None:
     """A line may end at the top of the stock, where a step would hold for no other stock."""
     for index, (below, edge) in enumerate(pairwise([stock[0], *(ratchet.stock for ratchet in ratchets)])):
         if not (below < edge < stock[1] or (linear and below < edge == stock[1])):
@@ -111,9 +113,9 @@ def _check_ratchets(ratchets: list[spec.Ratchet], stock: Span, pointer: str, lin
 
 
 def _limits(
-    volumes: list[Span],
+    volumes: list[VolumeRange],
     ratchets: list[spec.Ratchet],
-    stocks: list[Span],
+    stocks: list[VolumeRange],
     on_dates: Callable[[float | spec.Steps, str], list[float]],
     pointer: str,
     linear: bool = False,
@@ -121,19 +123,19 @@ def _limits(
     """For each date, from its volumes below the first ratchet and its limits on the stock. Like dates share theirs."""
 
     @cache
-    def of(volume: Span, stock: Span, *rates: float) -> DateLimits:
+    def of(volume: VolumeRange, stock: VolumeRange, *rates: float) -> DateLimits:
         rows = zip(ratchets, rates[::2], rates[1::2], strict=True)
-        bands = [Band(ratchet.stock, -out, into) for ratchet, out, into in rows]
+        bands = [StockBand(ratchet.stock, -out, into) for ratchet, out, into in rows]
         if linear:
-            bands = [*starmap(_line, pairwise([Band(0.0, *volume), *bands])), bands[-1]]
-        return DateLimits((Band(-inf, *volume), *bands), stock)
+            bands = [*starmap(_line, pairwise([StockBand(0.0, *volume), *bands])), bands[-1]]
+        return DateLimits((StockBand(-inf, *volume), *bands), stock)
 
     names = ("withdrawal", "injection")
     rates = (on_dates(getattr(each, n), f"{pointer}/{i}/{n}") for i, each in enumerate(ratchets) for n in names)
     return tuple(map(of, volumes, stocks, *rates))
 
 
-def _line(band: Band, above: Band) -> Band:
+def _line(band: StockBand, above: StockBand) -> StockBand:
     width = above.stock - band.stock
     return band._replace(least_slope=(above.least - band.least) / width, most_slope=(above.most - band.most) / width)
 
@@ -148,7 +150,7 @@ def _check_each_date(store: Inventory, dates: Sequence[float]) -> None:
             raise invalid(f"/contract/{name}", f"At time {time:.6g} the stock must be at {must}, and can only be {can}")
 
 
-def _spans(spans: list[Span]) -> str:
+def _spans(spans: list[VolumeRange]) -> str:
     return " or ".join(f"from {low:.12g} to {high:.12g}" for low, high in spans)
 
 

@@ -12,8 +12,8 @@ from stopwise.arrays import Array
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
 from stopwise.market.european_swaptions import EuropeanSwaption, ForwardSwap
-from stopwise.market.swaps import Leg, Legs
-from stopwise.market.swaption_calibration import Expiry
+from stopwise.market.swaps import Legs, SwapLeg
+from stopwise.market.swaption_calibration import QuotedExpiry
 from stopwise.spec import Estimate, invalid
 from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.result import Bucket
@@ -39,7 +39,7 @@ class TradeCube(SwaptionCube):
     def of(cube: SwaptionCube, coterminals: Sequence[ForwardSwap]) -> "TradeCube":
         return TradeCube.model_construct(**dict(cube), coterminals=tuple(coterminals), moves=[0.0] * len(coterminals))
 
-    def read(self, rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointer: str = POINTER) -> "Reading":
+    def read(self, rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointer: str = POINTER) -> "CubeQuotes":
         unquoted = [EuropeanSwaption.on(each, rate, forward_rate, pointer) for each in self.coterminals]
         axes = expiry_times(self, clock, pointer), self.lengths, self.strike_offsets or [0.0]
         points = [
@@ -49,7 +49,7 @@ class TradeCube(SwaptionCube):
         table = np.reshape(getattr(self, self.kind), [*map(len, axes)])
         volatilities = np.vecdot(weights[2], np.einsum("ce,ct,ets->cs", *weights[:2], table)) + self.moves
         quoted = [self._quoted(*each) for each in zip(unquoted, volatilities.tolist(), strict=True)]
-        return Reading(axes, weights, volatilities.tolist(), quoted, bool(self.strike_offsets))
+        return CubeQuotes(axes, weights, volatilities.tolist(), quoted, bool(self.strike_offsets))
 
     def _quoted(self, swaption: EuropeanSwaption, volatility: float) -> EuropeanSwaption:
         reach, level = _FURTHEST * volatility * sqrt(swaption.expiry), swaption.forward + self.shift
@@ -59,7 +59,7 @@ class TradeCube(SwaptionCube):
 
 
 @dataclass(frozen=True)
-class Reading:
+class CubeQuotes:
     """What a trade's co-terminals read off a cube."""
 
     axes: tuple[list[float], ...]
@@ -90,13 +90,13 @@ class Reading:
 def annual_swap(expiry: float, length: float) -> ForwardSwap:
     """At the money, in equal periods of a year or less."""
     times = np.linspace(expiry, expiry + length, ceil(length - SAME_TIME) + 1).tolist()
-    legs = Legs.alike(Leg(times, times, np.diff(times).tolist()))
+    legs = Legs.alike(SwapLeg(times, times, np.diff(times).tolist()))
     return ForwardSwap.of_entries(legs, [1.0] * (len(times) - 1), None, [(expiry, 0)])[0]
 
 
 def at_the_money(
     cube: SwaptionCube, rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointer: str
-) -> list[Expiry]:
+) -> list[QuotedExpiry]:
     """A quote for each of the cube's expiries and tenors."""
     times = expiry_times(cube, clock, pointer)
     swaps = [annual_swap(time, length) for time in times for length in cube.lengths]
@@ -105,7 +105,7 @@ def at_the_money(
         [f"{pointer}/{cube.kind}/{row}/{column}" for column in range(len(cube.tenors))] for row in range(len(times))
     )
     rows = ([replace(next(read), pointer=node, field=node) for node in row] for row in nodes)
-    return [*map(Expiry, cube.expiries, times, rows)]
+    return [*map(QuotedExpiry, cube.expiries, times, rows)]
 
 
 def expiry_times(cube: SwaptionCube, clock: Clock, pointer: str) -> list[float]:

@@ -26,7 +26,7 @@ class Drop(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Forward:
+class AssetForward:
     """Buehler's (2010) form of a price with dividends: S(t) = D(t) + A(t) X(t).
 
     D is the value of the cash dividends still to come, and X a positive martingale that starts at 1. The forward is

@@ -4,10 +4,10 @@ from typing import TypeVar
 
 from stopwise.spec import invalid
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 
 
-def each(value: Item | list[Item], count: int, pointer: str, what: str = "assets") -> list[tuple[Item, str]]:
+def each(value: _Item | list[_Item], count: int, pointer: str, what: str = "assets") -> list[tuple[_Item, str]]:
     """One value for each of `count` things, with its pointer."""
     if not isinstance(value, list):
         return [(value, pointer)] * count

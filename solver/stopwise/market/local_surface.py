@@ -10,9 +10,9 @@ import numpy as np
 
 from stopwise.arrays import TINY, Array
 from stopwise.market.curves import Accrual
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.market.surface import Smile
-from stopwise.market.surface_calibration import Period, calibrate
+from stopwise.market.surface_calibration import SurfacePeriod, calibrated_periods
 from stopwise.spec import Curve, InvalidRequest, SurfaceFit, invalid
 from stopwise.spec.surfaces import Surface
 
@@ -22,17 +22,17 @@ _LEAST_SHARE = 0.01
 
 @dataclass(frozen=True)
 class LocalSurface:
-    """The spot is D(t) + A(t) X(t), as in `Forward`, and X has a volatility for each period. The last goes on."""
+    """The spot is D(t) + A(t) X(t), as in `AssetForward`, and X has a volatility for each period. The last goes on."""
 
     given: Surface
-    forward: Forward
+    forward: AssetForward
     smiles: tuple[Smile, ...]
     pointer: str
 
     @cached_property
-    def periods(self) -> tuple[Period, ...]:
+    def periods(self) -> tuple[SurfacePeriod, ...]:
         """Raises `InvalidRequest` on arbitrage. Calibrating loads Numba, so only a task or a check may ask."""
-        periods = calibrate(self.smiles, self.given.fit)
+        periods = calibrated_periods(self.smiles, self.given.fit)
         if not periods[-1].met and not self.given.fit:
             raise _refusal(periods, self.given, self.pointer)
         return periods
@@ -68,7 +68,7 @@ class LocalSurface:
         """Its index, or the last one's."""
         return min(bisect_right(self.expiries, time), len(self.smiles) - 1)
 
-    def period(self, time: float) -> Period:
+    def period(self, time: float) -> SurfacePeriod:
         return self.periods[self.next_expiry(time)]
 
     def volatility(self, time: float, spots: Array) -> Array:
@@ -110,7 +110,7 @@ class LocalSurface:
         )
 
 
-def _refusal(periods: tuple[Period, ...], surface: Surface, pointer: str) -> InvalidRequest:
+def _refusal(periods: tuple[SurfacePeriod, ...], surface: Surface, pointer: str) -> InvalidRequest:
     """Names the quote that the last period misses by most, and the trade that shows why."""
     smile, errors = periods[-1].smile, periods[-1].errors
     worst = int(np.abs(errors).argmax())

@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from stopwise.market.clock import Clock
 from stopwise.market.rolling import rolled
-from stopwise.market.scenarios import Moves, moved_asset, moved_currency, moves_of
+from stopwise.market.scenarios import FactorMoves, moved_asset, moved_currency, moves_of
 from stopwise.spec import BlackScholes, HullWhite, LocalVolatility, Quanto, invalid
 from stopwise.spec.errors import pointer_to
 from stopwise.spec.markets import BlackScholesAsset, Currency, Scenario
@@ -122,7 +122,7 @@ class Market:
         values = [[each[day] for each in (first, *others)] for day in dates]
         return Fixings.model_construct(dates=dates, values=values) if dates else None
 
-    def moved(self, scenario: Scenario | Moves) -> "Market":
+    def moved(self, scenario: Scenario | FactorMoves) -> "Market":
         """What the scenario does not move is shared with this market."""
         currencies, listed = dict(self.currencies), dict(self.listed)
         for (kind, name), move in (moves_of(scenario) if isinstance(scenario, Scenario) else scenario).items():

@@ -55,7 +55,7 @@ def time_report(request: Request | CalibrationRequest, clock: Clock) -> TimeRepo
     return TimeReport(fractions, tuple(warnings))
 
 
-def listed(times: list[Any]) -> str:
+def abridged(times: list[Any]) -> str:
     """For a message: all the times, or the first and last of many."""
     half = _MOST_SHOWN // 2
     return ", ".join(map(str, times if len(times) <= _MOST_SHOWN else [*times[:half], "...", *times[-half:]]))
@@ -65,10 +65,10 @@ def _not_ahead(field: TimeField, entries: list[Time], times: list[float]) -> Ite
     """Warnings of the entries that have no effect, because they are today or past."""
     past = [entry for entry, time in zip(entries, times, strict=True) if time < 0]
     if field.role in (Role.UPCOMING, Role.EVENTS) and past:
-        yield f"{field.pointer}: dropped as past: {listed(past)}."
+        yield f"{field.pointer}: dropped as past: {abridged(past)}."
     gone = [entry for entry, time in zip(entries, times, strict=True) if time <= 0]
     if field.role is Role.DIVIDENDS and gone:
-        yield f"{field.pointer}: the spot is taken as already ex those of {listed(gone)}."
+        yield f"{field.pointer}: the spot is taken as already ex those of {abridged(gone)}."
     if field.role is Role.PILLARS and times[0] == 0:
         curve = field.pointer.removesuffix("/times")
         yield f"{curve}: the pillar at time 0 has no effect, as nothing has accrued by then."

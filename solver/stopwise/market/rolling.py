@@ -22,7 +22,7 @@ from stopwise.spec.models import Forwards
 from stopwise.spec.surfaces import Surface
 from stopwise.spec.times import DayCount, Time
 
-Part = TypeVar("Part", bound=Spec)
+_Part = TypeVar("_Part", bound=Spec)
 
 
 def rolled(market: Market, today: date | None, day_count: DayCount, pointer: str) -> Market:
@@ -44,7 +44,7 @@ def rolled(market: Market, today: date | None, day_count: DayCount, pointer: str
     return market.model_copy(update=changes)
 
 
-def retimed(part: Part, years: float, today: date) -> Part:
+def retimed(part: _Part, years: float, today: date) -> _Part:
     """With `years` added to each time that is in years from `today`, so that another day reads the same date."""
 
     def moved(value: Any, name: str) -> Any:
@@ -151,7 +151,7 @@ class _Roll:
         ahead = (dividends[each] for each in self._ahead([each.time for each in dividends], pointer))
         return {"spot": spot, "dividends": [each.model_copy(update={"time": self._time(each.time)}) for each in ahead]}
 
-    def _kept(self, part: Part, places: Sequence[int], tables: list[str], pointer: str) -> Part:
+    def _kept(self, part: _Part, places: Sequence[int], tables: list[str], pointer: str) -> _Part:
         """With only these of its `times`, and of the fields that have an entry for each."""
         times = dict(part)["times"]
         kept = {"times": [self._time(times[each]) for each in places]}

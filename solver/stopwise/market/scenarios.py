@@ -9,24 +9,24 @@ import numpy as np
 
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import rate_curve, variance_curve, volatility_steps
-from stopwise.market.forward import Drop, Forward
+from stopwise.market.forward import AssetForward, Drop
 from stopwise.market.shifts import RiskFactor, Shift, quotes_factor, whole_fields
 from stopwise.spec import Curve, ParCurve, Request, Surface, invalid, parse
 from stopwise.spec.cubes import SwaptionCube
-from stopwise.spec.markets import Currency, Move, Scenario, ShiftCurve
+from stopwise.spec.markets import Currency, FactorMove, Scenario, ShiftCurve
 from stopwise.spec.models import ModelSpec
 
 MOVED_FIELDS = "spot", "volatility", "rate", "dividend_yield"
 """The fields of a scenario, each of which gives moves by the name of a factor."""
-Moves = Mapping[tuple[str, str], Move]
+FactorMoves = Mapping[tuple[str, str], FactorMove]
 """By a scenario's field, and the name of the factor."""
 
 
-def moves_of(scenario: Scenario) -> Moves:
+def moves_of(scenario: Scenario) -> FactorMoves:
     return {(kind, name): move for kind in MOVED_FIELDS for name, move in getattr(scenario, kind).items()}
 
 
-def moved_asset(asset: Any, kind: str, move: Move, clock: Clock, sticky_at_rate: Any = None) -> Any:
+def moved_asset(asset: Any, kind: str, move: FactorMove, clock: Clock, sticky_at_rate: Any = None) -> Any:
     """Given its currency's rate, a surface keeps each strike's implied volatility as the spot moves."""
     if kind != "spot":
         return _moved(asset, "v0" if kind == "volatility" and asset.type == "heston" else kind, move, clock)
@@ -40,7 +40,7 @@ def moved_asset(asset: Any, kind: str, move: Move, clock: Clock, sticky_at_rate:
     return moved.model_copy(update={"volatility": moved.volatility.model_copy(update=changes)})
 
 
-def moved_currency(currency: Currency, of_pair: bool, kind: str, move: Move, clock: Clock) -> Currency:
+def moved_currency(currency: Currency, of_pair: bool, kind: str, move: FactorMove, clock: Clock) -> Currency:
     if of_pair:
         fx = _scaled(currency.fx, kind, move) if kind == "spot" else _moved(currency.fx, kind, move, clock)
         return currency.model_copy(update={"fx": fx})
@@ -88,12 +88,12 @@ def _factor(field: str) -> RiskFactor:
     return RiskFactor("vega" if is_volatility else "rho", field, 0.0, ("model", field), squared=field == "v0")
 
 
-def _scaled(owner: Any, field: str, move: Move) -> Any:
+def _scaled(owner: Any, field: str, move: FactorMove) -> Any:
     assert isinstance(move, float)
     return Shift(RiskFactor("delta", "spot", 0.0, ("model", field)), move, relative=True).applied(owner)
 
 
-def _moved(owner: Any, field: str, move: Move, clock: Clock) -> Any:
+def _moved(owner: Any, field: str, move: FactorMove, clock: Clock) -> Any:
     if getattr(owner, field, None) is None:
         raise invalid("", f"This factor has no `{field}` to move")
     if isinstance(move, float):
@@ -143,7 +143,9 @@ def _strikes(asset: Any, spot: float, rate: Any, clock: Clock) -> list[list[floa
     surface, times = asset.volatility, clock.times(asset.volatility.times, "")
     drops = (Drop.of(clock.time(each.time, ""), each) for each in asset.dividends)
     curves = rate_curve(rate, clock, ""), rate_curve(asset.dividend_yield, clock, "")
-    forward = Forward(spot, *curves, tuple(sorted((each for each in drops if each.time > 0), key=lambda x: x.time)))
+    forward = AssetForward(
+        spot, *curves, tuple(sorted((each for each in drops if each.time > 0), key=lambda x: x.time))
+    )
     levels = surface.strikes or surface.moneyness or surface.forward_moneyness
     rows = levels if isinstance(levels[0], list) else [levels] * len(times)
     units = [1.0 if surface.strikes else spot if surface.moneyness else forward(time) for time in times]

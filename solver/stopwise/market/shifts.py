@@ -6,7 +6,7 @@ from math import sqrt
 from typing import Any, Literal, TypeVar, cast
 
 from stopwise.arrays import Array
-from stopwise.market.cubes import Reading, TradeCube
+from stopwise.market.cubes import CubeQuotes, TradeCube
 from stopwise.market.fields import Path, updated
 from stopwise.market.schedules import LONGEST_ROLL
 from stopwise.spec import Curve, ParCurve, SwaptionQuote, invalid
@@ -100,11 +100,11 @@ def risk_factors(greek: Greek, name: str, value: Any, count: int = 1, **traits: 
         )
 
 
-def quotes_factor(quotes: list[SwaptionQuote] | SwaptionCube | Reading) -> RiskFactor:
+def quotes_factor(quotes: list[SwaptionQuote] | SwaptionCube | CubeQuotes) -> RiskFactor:
     """The swaptions that a model is calibrated to. Each is a bucket, named by its expiry. A cube alone has none."""
     if isinstance(quotes, SwaptionCube):
         return RiskFactor("vega", "swaptions", next(_numbers(getattr(quotes, quotes.kind))), ("model", "swaptions"))
-    if isinstance(quotes, Reading):
+    if isinstance(quotes, CubeQuotes):
         curve = Curve(times=[each.expiry for each in quotes.swaptions], values=quotes.volatilities)
     else:
         curve = Curve(times=[each.expiry for each in quotes], values=[each.value for each in quotes])

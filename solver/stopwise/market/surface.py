@@ -10,7 +10,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.market.black import normalised_black
 from stopwise.market.clock import SAME_TIME, Clock
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.spec import invalid
 from stopwise.spec.surfaces import Surface
 
@@ -24,7 +24,7 @@ _MOST_MONEYNESS = 20.0
 
 @dataclass(frozen=True)
 class Smile:
-    """One expiry's quotes, by rising strike. The forward is `cash` + `scale`: see `Forward`."""
+    """One expiry's quotes, by rising strike. The forward is `cash` + `scale`: see `AssetForward`."""
 
     time: float
     strikes: tuple[float, ...]
@@ -87,7 +87,7 @@ def expiries(surface: Surface, clock: Clock, pointer: str) -> list[float]:
     return times
 
 
-def smiles(surface: Surface, times: list[float], forward: Forward, pointer: str) -> tuple[Smile, ...]:
+def smiles(surface: Surface, times: list[float], forward: AssetForward, pointer: str) -> tuple[Smile, ...]:
     """The expiries that have a quote."""
     axes = [name for name in AXES if getattr(surface, name)]
     if len(axes) != 1:

@@ -49,7 +49,7 @@ forward_equation = lru_cache(maxsize=256)(ForwardEquation)
 
 
 @dataclass(frozen=True, eq=False)
-class Period:
+class SurfacePeriod:
     """The local volatility of X up to a smile's expiry, from the one before."""
 
     smile: Smile
@@ -73,9 +73,9 @@ def equation_of(smiles: Sequence[Smile]) -> ForwardEquation:
 
 
 @lru_cache(maxsize=2048)
-def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Period, ...]:
+def calibrated_periods(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[SurfacePeriod, ...]:
     """One period for each smile; unless `through_arbitrage`, only up to the first that is not met."""
-    equation, periods = equation_of(smiles), list[Period]()
+    equation, periods = equation_of(smiles), list[SurfacePeriod]()
     for smile in smiles:
         periods.append(_period(equation, smile, periods[-1] if periods else None, False))
         if not periods[-1].met:
@@ -86,19 +86,19 @@ def calibrate(smiles: tuple[Smile, ...], through_arbitrage: bool) -> tuple[Perio
 
 
 @lru_cache(maxsize=4096)
-def _period(equation: ForwardEquation, smile: Smile, before: Period | None, smoothed: bool) -> Period:
+def _period(equation: ForwardEquation, smile: Smile, before: SurfacePeriod | None, smoothed: bool) -> SurfacePeriod:
     fit = _Fit(equation, smile, before)
     if (worst := fit.run(noise := max(smile.rounding, _LEAST_NOISE))) > _CLOSE:
         worst = fit.run(noise := max(noise * (_CLOSE / worst) ** 8, _LEAST_NOISE))
     if smoothed:
         fit.run(noise + _SMOOTHING * (worst - TOLERANCE))
-    return Period(smile, fit.splines.through(fit.values), fit.priced, fit.errors, fit.prices)
+    return SurfacePeriod(smile, fit.splines.through(fit.values), fit.priced, fit.errors, fit.prices)
 
 
 class _Fit:
     """One period's least squares. `values` are ln σ at the knots, and `prices` the equation's u at the expiry."""
 
-    def __init__(self, equation: ForwardEquation, smile: Smile, before: Period | None) -> None:
+    def __init__(self, equation: ForwardEquation, smile: Smile, before: SurfacePeriod | None) -> None:
         self.equation, self.smile = equation, smile
         self.opening = before.prices if before else np.zeros(len(equation.nodes))
         self.years = smile.time - (before.smile.time if before else 0.0)
@@ -182,7 +182,7 @@ def roughness_of(basis: Spline, deviation: float) -> Array:
     return np.asarray(weighted.T @ weighted)
 
 
-def first_guess(knots: Array, smile: Smile, before: Period | None) -> Array:
+def first_guess(knots: Array, smile: Smile, before: SurfacePeriod | None) -> Array:
     """The leading terms of Dupire's formula in the total variance w: σ = √(∂w/∂t) / (1 - k w' / 2w)."""
     width, inside = 0.3 * smile.at_the_money, np.clip(knots, smile.log_strikes[0], smile.log_strikes[-1])
     left, here, right = np.interp(inside + np.array([[-width], [0], [width]]), smile.log_strikes, smile.deviations)

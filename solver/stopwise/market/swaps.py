@@ -22,14 +22,14 @@ from stopwise.spec.rates import FloatingLeg
 from stopwise.spec.times import DayCount, Schedule, Time
 
 
-class Leg(NamedTuple):
+class SwapLeg(NamedTuple):
     boundaries: list[Time]
     """Of the periods, as the request gave them."""
     times: list[float]
     accruals: list[float]
 
     @staticmethod
-    def of(schedule: Schedule, day_count: DayCount | None, clock: Clock, pointer: str) -> "Leg":
+    def of(schedule: Schedule, day_count: DayCount | None, clock: Clock, pointer: str) -> "SwapLeg":
         """`pointer` is that of the object which holds the schedule and the day count."""
         where = pointer + "/schedule"
         boundaries = clock.entries(schedule, where, with_start=True)
@@ -39,12 +39,12 @@ class Leg(NamedTuple):
             raise invalid(where, "The period boundaries must be two or more, and rise")
         if clock.today or day_count:  # else all are years
             accruals = [accrual(start, end, day_count, clock, pointer) for start, end in pairwise(boundaries)]
-        return Leg(boundaries, times, accruals)
+        return SwapLeg(boundaries, times, accruals)
 
 
 class Legs(NamedTuple):
-    fixed: Leg
-    floating: Leg
+    fixed: SwapLeg
+    floating: SwapLeg
     spread: float
     shared: list[tuple[int, int]]
     """The boundaries common to both legs, as the index in each. The swap can be entered at all but the last."""
@@ -53,17 +53,17 @@ class Legs(NamedTuple):
     def of(
         schedule: Schedule, day_count: DayCount | None, given: FloatingLeg | None, clock: Clock, pointer: str
     ) -> "Legs":
-        fixed = Leg.of(schedule, day_count, clock, pointer)
+        fixed = SwapLeg.of(schedule, day_count, clock, pointer)
         if given is None:
             return Legs.alike(fixed)
-        floating = Leg.of(given.schedule or schedule, given.day_count, clock, pointer + "/floating")
+        floating = SwapLeg.of(given.schedule or schedule, given.day_count, clock, pointer + "/floating")
         shared = _shared_boundaries(fixed.times, floating.times)
         if shared[:1] != [(0, 0)] or shared[-1] != (len(fixed.accruals), len(floating.accruals)):
             raise invalid(pointer + "/floating/schedule", "The two legs must start together and end together")
         return Legs(fixed, floating, given.spread, shared)
 
     @staticmethod
-    def alike(leg: Leg) -> "Legs":
+    def alike(leg: SwapLeg) -> "Legs":
         return Legs(leg, leg, 0.0, [(index, index) for index in range(len(leg.times))])
 
 

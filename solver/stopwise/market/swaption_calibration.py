@@ -28,7 +28,7 @@ Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`. The work on each quote goes through it, so that a caller can share that work between processes."""
 
 
-class Expiry(NamedTuple):
+class QuotedExpiry(NamedTuple):
     given: Time
     time: float
     swaptions: list[EuropeanSwaption]
@@ -57,19 +57,19 @@ class Bootstrap(NamedTuple):
 
 def by_expiry(
     quotes: list[SwaptionQuote], rate: Accrual, forward_rate: Accrual | None, clock: Clock, pointer: str, map: Map = map
-) -> list[Expiry]:
+) -> list[QuotedExpiry]:
     build = partial(_swaption, rate, forward_rate, clock)
     pointed = [(quote, f"{pointer}/{index}") for index, quote in enumerate(quotes)]
     swaptions = zip(map(build, pointed), quotes, strict=True)
-    expiries: list[Expiry] = []
+    expiries: list[QuotedExpiry] = []
     for swaption, quote in sorted(swaptions, key=lambda each: each[0].expiry):
         if not expiries or swaption.expiry - expiries[-1].time > SAME_TIME:
-            expiries.append(Expiry(quote.expiry, swaption.expiry, []))
+            expiries.append(QuotedExpiry(quote.expiry, swaption.expiry, []))
         expiries[-1].swaptions.append(swaption)
     return expiries
 
 
-def bootstrap(expiries: list[Expiry], reversion: float, map: Map = map) -> Bootstrap:
+def bootstrap(expiries: list[QuotedExpiry], reversion: float, map: Map = map) -> Bootstrap:
     swaptions = [each for expiry in expiries for each in expiry.swaptions]
     quoted = dict(zip(swaptions, map(partial(EuropeanSwaption.deviation, reversion=reversion), swaptions), strict=True))
     variance, time = 0.0, 0.0

@@ -39,7 +39,7 @@ _SHOWN, _STEPS = 16, (32, 128)
 """Where things happen between dates: the dates to report on, and the steps of the two runs. The bias of stopping only
 on steps goes as the root of their length, so with four times as many it equals the change between the runs."""
 
-Sums = dict[float, Array]
+_FlowSums = dict[float, Array]
 """By time: the present value and the chance of ending, as [2, group]."""
 
 
@@ -64,7 +64,7 @@ def _even(deal: Deal, count: int) -> list[float]:
     return np.linspace(0, max(deal.horizon, 0.0), count + 1).tolist()
 
 
-def _report(deal: Deal, fine: Sums, coarse: Sums) -> list[CashFlow]:
+def _report(deal: Deal, fine: _FlowSums, coarse: _FlowSums) -> list[CashFlow]:
     """What happens between the contract's own dates is counted on the next date that is shown."""
     script, times = deal.script, distinct([*fine, *coarse])
     if _is_continuous(deal):
@@ -91,7 +91,7 @@ def _report(deal: Deal, fine: Sums, coarse: Sums) -> list[CashFlow]:
     ]
 
 
-def _run(deal: Deal, by_regression: bool, finest: int, fine: bool) -> Sums:
+def _run(deal: Deal, by_regression: bool, finest: int, fine: bool) -> _FlowSums:
     dates = distinct([*_even(deal, _STEPS[fine] * _is_continuous(deal)), *deal.model.breaks])
     stepped = observed(deal, dates=tuple(dates))
     return _Paths(stepped, cache(partial(_values, stepped, by_regression, finest, fine)), 1 + fine).followed()
@@ -120,9 +120,9 @@ class _Paths:
         self.paths = 2 * _GROUPS * max(min(_MOST_PATHS, _MOST_MOVES // moves) // (2 * _GROUPS), 8)
         self.state = deal.start.repeat(self.paths, axis=1)
         self.alive, self.deflator = np.ones((2, self.paths, 1))
-        self.sums: Sums = defaultdict(lambda: np.zeros((2, _GROUPS)))
+        self.sums: _FlowSums = defaultdict(lambda: np.zeros((2, _GROUPS)))
 
-    def followed(self) -> Sums:
+    def followed(self) -> _FlowSums:
         rng = stream(self.deal.seed, OUTPUTS, 10)
         for place, (instant, legs) in enumerate(zip(self.laid, self.legs, strict=True)):
             for leg in legs:

@@ -18,7 +18,7 @@ from stopwise.spec import Estimate, InvalidRequest
 from stopwise.spec.result import ErrorBudget
 
 Pricer = Callable[[Job], tuple[str, Valuation]]
-Part = TypeVar("Part")
+_Part = TypeVar("_Part")
 
 _FIRST_ERROR = 0.01
 """The first roundings move the limits by about this share."""
@@ -100,7 +100,7 @@ def _midway(inner: Estimate, outer: Estimate) -> tuple[float, float]:
     return (inner.value + outer.value) / 2, abs(outer.value - inner.value) / 2 + max(inner.std_error, outer.std_error)
 
 
-def spanning(one: Part, other: Any, merge: Callable[[Estimate, Estimate], tuple[float, float]] = _midway) -> Part:
+def spanning(one: _Part, other: Any, merge: Callable[[Estimate, Estimate], tuple[float, float]] = _midway) -> _Part:
     """Two reports as one, in which `merge` gives each estimate's value and error. Other figures are the first's."""
     merged: Any = one
     if isinstance(one, Estimate) and other:

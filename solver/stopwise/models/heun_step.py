@@ -25,7 +25,7 @@ class HeunStep(DiagonalTransition):
     periods: Sequence[int]
     """The period of each surface that holds the step."""
     cash: Array
-    """D at the start, by asset. See `Forward` for D and A."""
+    """D at the start, by asset. See `AssetForward` for D and A."""
     offsets: Array
     """-ln A at the start."""
     carry: Array

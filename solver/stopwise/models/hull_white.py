@@ -16,14 +16,14 @@ from scipy.special import exprel
 from stopwise import spec
 from stopwise.arrays import Array, Value, column, mix
 from stopwise.market.clock import Clock
-from stopwise.market.cubes import Reading, TradeCube
+from stopwise.market.cubes import CubeQuotes, TradeCube
 from stopwise.market.curves import Accrual, rate_curve, volatility_steps
 from stopwise.market.durations import bond_duration
 from stopwise.market.lists import each
-from stopwise.market.request_times import listed
+from stopwise.market.request_times import abridged
 from stopwise.market.shifts import RiskFactor, quotes_factor, risk_factors
 from stopwise.market.swaps import Swap
-from stopwise.market.swaption_calibration import TOLERANCE, Expiry, bootstrap, by_expiry, misses
+from stopwise.market.swaption_calibration import TOLERANCE, QuotedExpiry, bootstrap, by_expiry, misses
 from stopwise.models.capabilities import Exact, Sampled, ShortRate
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
 from stopwise.models.hull_white_moments import Moments
@@ -70,7 +70,7 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
         )
         self.looks_ahead = bool(given.swaptions)
         self._misses: list[str] = []
-        self.reading: Reading | None = None
+        self.reading: CubeQuotes | None = None
         """Of a cube."""
         volatility = self._volatility(clock)
         count = max(len(value) if isinstance(value, list) else 1 for value in (given.mean_reversion, volatility))
@@ -105,11 +105,13 @@ class HullWhite(Exact, Sampled, Diffusion, ShortRate):
     def _read_off(self, cube: TradeCube, reversion: float, clock: Clock) -> spec.Curve:
         """A cube serves many trades, so what the steps cannot meet of it is a warning."""
         self.reading = cube.read(self.rate, self.forward_rate, clock)
-        found = bootstrap([Expiry(each.expiry, each.expiry, [each]) for each in self.reading.swaptions], reversion)
+        found = bootstrap(
+            [QuotedExpiry(each.expiry, each.expiry, [each]) for each in self.reading.swaptions], reversion
+        )
         if missed := [f"{x.expiry:.4g}" for x in found.too_low if found.fitted[x] - x.volatility > TOLERANCE]:
             self._misses = [
                 f"/model/swaptions: the volatility falls faster than this mean reversion allows, so the model is above "
-                f"the trade's co-terminals that expire at {listed(missed)}."
+                f"the trade's co-terminals that expire at {abridged(missed)}."
             ]
         return found.volatility
 

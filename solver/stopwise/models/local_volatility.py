@@ -11,7 +11,7 @@ from stopwise import spec
 from stopwise.arrays import Array, column
 from stopwise.market.clock import SAME_TIME, Clock, distinct
 from stopwise.market.curves import Accrual
-from stopwise.market.forward import Drop, Forward
+from stopwise.market.forward import AssetForward, Drop
 from stopwise.market.lists import each
 from stopwise.market.local_surface import LocalSurface
 from stopwise.market.shifts import RiskFactor, risk_factors
@@ -165,7 +165,7 @@ class LocalVolatility(TimeStepped, Equity, LogDiffusion, Calibrated, Diffusion):
             if dividend.asset in (None, asset) and time <= times[-1] + SAME_TIME
         )
         shortfall = self.yields[asset if len(self.yields) > 1 else 0]
-        forward = Forward(surface.spot or float(self.start[asset]), self.rate, shortfall, drops)
+        forward = AssetForward(surface.spot or float(self.start[asset]), self.rate, shortfall, drops)
         if any(abs(forward.carry(time)) > _LARGEST_CARRY for time in times):
             raise invalid("/model/rate", "By the surface's last expiry the forward leaves floating point: 0.05 is 5%")
         if any(drop.fraction == 1 for drop in drops) or forward.scale(0) <= 0:

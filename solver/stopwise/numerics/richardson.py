@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar, cast
 
-Estimate = TypeVar("Estimate")
+_Linear = TypeVar("_Linear")
 """A number, an array or an interval: anything that can be scaled and added."""
 
 
@@ -11,10 +11,10 @@ def leverage(order: float) -> float:
     return float(1 / (2**order - 1))
 
 
-def richardson(coarse: Estimate, fine: Estimate, order: float) -> Estimate:
+def richardson(coarse: _Linear, fine: _Linear, order: float) -> _Linear:
     """Removes a bias that goes as step^order: fine + (fine - coarse) / (2^order - 1).
 
     Each estimate appears once, so that an interval's errors are counted once.
     """
     lever: Any = leverage(order)
-    return cast(Estimate, fine * (1 + lever) + coarse * -lever)
+    return cast(_Linear, fine * (1 + lever) + coarse * -lever)

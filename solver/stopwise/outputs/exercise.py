@@ -50,7 +50,7 @@ def bands(stops: Array, edge: Callable[[int], float]) -> list[Band]:
     ]
 
 
-def union(regions: Iterable[Band]) -> list[Band]:
+def merged_bands(regions: Iterable[Band]) -> list[Band]:
     merged: list[Band] = []
     for band in sorted(regions, key=lambda each: -np.inf if each.low is None else each.low):
         if not merged or (merged[-1].high is not None and band.low is not None and band.low > merged[-1].high):

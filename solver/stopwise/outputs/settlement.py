@@ -13,7 +13,7 @@ from stopwise.problem.deal import Deal
 from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, Greeks
 
-Figure = TypeVar("Figure", bound=Estimate)
+_Estimate = TypeVar("_Estimate", bound=Estimate)
 
 _BUMP = 1e-4
 
@@ -23,7 +23,7 @@ def greeks(deal: Deal, found: Greeks | None, price: float, half_width: float) ->
     if not found or not deal.script.quoting or not (settles := deal.script.quoting.settles):
         return found
 
-    def moved(greek: Figure, slope: float) -> Figure:
+    def moved(greek: _Estimate, slope: float) -> _Estimate:
         error = greek.std_error + half_width * abs(slope)
         return greek.model_copy(update={"value": greek.value + price * slope, "std_error": error})
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from stopwise.arrays import Array, Value
 from stopwise.contracts.expressions.evaluate import Scope
-from stopwise.contracts.inventory import DateLimits, Interpolation, Span
+from stopwise.contracts.inventory import DateLimits, Interpolation, VolumeRange
 from stopwise.market.clock import SAME_TIME
 from stopwise.problem.deal import Deal
 from stopwise.problem.spacing import spacing
@@ -237,7 +237,7 @@ def _windows(before: Array, volumes: Array, after: Array, hair: float) -> Array:
     return windows
 
 
-def _within(stocks: Array, span: Span, hair: float) -> Array:
+def _within(stocks: Array, span: VolumeRange, hair: float) -> Array:
     return (stocks > span[0] - hair) & (stocks < span[1] + hair)
 
 

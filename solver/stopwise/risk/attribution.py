@@ -24,7 +24,7 @@ from stopwise.market.market import Market
 from stopwise.market.rolling import retimed, rolled
 from stopwise.problem.deal import Deal
 from stopwise.risk.cash import UnknownCash, cash_paid
-from stopwise.risk.positions import Outcome, Unit
+from stopwise.risk.positions import TradeOutcome, Unit
 from stopwise.risk.trades import request_of
 from stopwise.spec import Estimate, FieldError, InvalidRequest, Solver, markets
 from stopwise.spec.portfolio_results import Attribution
@@ -38,11 +38,11 @@ _RATES = {"rate", "forward_rate"}
 _TRADES_IN_A_TASK = 256
 """The trades whose terms and cash one task finds. No trade is priced in such a task."""
 
-Prices = Callable[[PortfolioRequest], Mapping[int, Outcome]]
+_Revalue = Callable[[PortfolioRequest], Mapping[int, TradeOutcome]]
 """One unit of each trade of a request, by its place."""
 
 
-class Split(NamedTuple):
+class ProfitSplit(NamedTuple):
     figures: Array | None
     """[value or standard error, field of `Attribution`]. None if the trade has no value in some earlier market."""
     converged: bool
@@ -54,7 +54,7 @@ def attribution_of(figures: Array) -> Attribution:
     return Attribution(**dict(zip(Attribution.model_fields, parts, strict=True)))
 
 
-class Steps:
+class MarketSteps:
     """The markets from `previous` to the request's own. Raises `InvalidRequest` for a fault of `previous`."""
 
     def __init__(self, request: PortfolioRequest) -> None:
@@ -77,14 +77,16 @@ class Steps:
             raise InvalidRequest(map(_of_previous, error.errors)) from None
         self._years = self._markets[0].clock.fraction(today, "/previous/valuation_date") if today else 0.0
 
-    def splits(self, trades: Sequence[Trade], units: Sequence[Unit], prices: Prices, executor: Executor) -> list[Split]:
+    def splits(
+        self, trades: Sequence[Trade], units: Sequence[Unit], prices: _Revalue, executor: Executor
+    ) -> list[ProfitSplit]:
         """For trades that have these prices today. A step that moves none of a trade's inputs does not price it."""
         tasks = [
             partial(_terms, part, self._markets[0], self._today, self._years)
             for part in batched(trades, _TRADES_IN_A_TASK)
         ]
         terms = [each for found in executor.map(tasks, inf) for each in found]
-        paths: list[list[Outcome]] = [[unit] for unit in units]
+        paths: list[list[TradeOutcome]] = [[unit] for unit in units]
         for step in reversed(range(len(self._requests))):
             moves = self._moves(step)
             moved = [row for row, each in enumerate(terms) if isinstance(paths[row][0], Unit) and moves(each.today)]
@@ -110,10 +112,12 @@ class Steps:
 
         return moves
 
-    def _split(self, terms: "_Terms", path: list[Outcome]) -> Split:
+    def _split(self, terms: "_Terms", path: list[TradeOutcome]) -> ProfitSplit:
         if not isinstance(first := path[0], Unit):
             why = first.detail if isinstance(first, Problem) else " ".join(each.detail for each in first)
-            return Split(None, False, [f"It has no `attribution`, for want of a price in an earlier market: {why}"])
+            return ProfitSplit(
+                None, False, [f"It has no `attribution`, for want of a price in an earlier market: {why}"]
+            )
         trade, units = terms.today, [each for each in path if isinstance(each, Unit)]
         weights = [trade.quantity * market.fx(trade.currency or "") for market in self._markets]
 
@@ -125,7 +129,7 @@ class Steps:
             return weights[end] * (after + terms.cash) - weights[start] * (before + terms.cash * (start > 0)), total
 
         figures = np.array([change(0, -1), *(change(*ends) for ends in pairwise(range(len(units))))]).T
-        return Split(figures, all(each.converged for each in units), terms.warnings)
+        return ProfitSplit(figures, all(each.converged for each in units), terms.warnings)
 
 
 class _Terms(NamedTuple):

@@ -17,13 +17,13 @@ from stopwise.market.market import Market
 from stopwise.methods.protocol import Size
 from stopwise.outputs.exposure import OVERTIME
 from stopwise.outputs.provenance import provenance
-from stopwise.risk.attribution import Split, Steps, attribution_of
+from stopwise.risk.attribution import MarketSteps, ProfitSplit, attribution_of
 from stopwise.risk.netting.driver import check_netting, netting_sets
-from stopwise.risk.positions import Outcome, Settings, Unit, advance
+from stopwise.risk.positions import PositionSettings, TradeOutcome, Unit, price_positions
 from stopwise.risk.sensitivities import risk_of
 from stopwise.risk.sharing import Figure
-from stopwise.risk.totals import Sums
-from stopwise.risk.trades import Work
+from stopwise.risk.totals import PortfolioSums
+from stopwise.risk.trades import TradeSolves
 from stopwise.risk.underlyings import Underlying, moves_by_factor
 from stopwise.spec import FieldError, InvalidRequest, Progress
 from stopwise.spec.book_totals import LARGEST_POSITION
@@ -49,7 +49,7 @@ def check_portfolio(request: PortfolioRequest | Mapping[str, Any]) -> None:
     moves_by_factor(request.scenarios, market)
     check_netting(request, market)
     if request.previous:
-        Steps(request)
+        MarketSteps(request)
 
 
 def price_portfolio(
@@ -108,7 +108,7 @@ class _Run:
         """Of the trades in netting sets."""
         self.failed, self.of_sets = dict[str, str](), list[str]()
         """Why each trade has no price; and warnings of the netting sets that fell short."""
-        self.settings = Settings(
+        self.settings = PositionSettings(
             request.solver,
             "greeks" in request.outputs,
             request.greeks,
@@ -116,23 +116,29 @@ class _Run:
             admit,
             inf if isinstance(self.executor, InProcess) else _LONGEST_SOLVE,
         )
-        self.total, self.groups = Sums(len(self.ids)), defaultdict[str, Sums](partial(Sums, len(self.ids)))
+        self.total, self.groups = (
+            PortfolioSums(len(self.ids)),
+            defaultdict[str, PortfolioSums](partial(PortfolioSums, len(self.ids))),
+        )
         self.missed, self.lacking = list[str](), defaultdict[str, list[str]](list)
-        self.steps = Steps(request) if request.previous else None
+        self.steps = MarketSteps(request) if request.previous else None
         self.unsplit, self.caveats = list[str](), list[str]()
         """The trades that have no attribution, and those whose attribution has a warning."""
         self._fx_moves = {
             currency: np.array(self.moves.get(("spot", pair), ())) for pair, currency in self.market.pairs.items()
         }
 
-    def outcomes(self, places: Sequence[int]) -> dict[int, Outcome]:
-        outcomes, by_underlying = dict[int, Outcome](), defaultdict[tuple[tuple[str, ...], str], list[Work]](list)
+    def outcomes(self, places: Sequence[int]) -> dict[int, TradeOutcome]:
+        outcomes, by_underlying = (
+            dict[int, TradeOutcome](),
+            defaultdict[tuple[tuple[str, ...], str], list[TradeSolves]](list),
+        )
         for place in places:
             trade = self.request.trades[place]
             try:
                 if isinstance(trade, UnreadTrade):
                     raise InvalidRequest(trade.errors)
-                by_underlying[tuple(trade.on), self.market.currency_of(trade)].append(Work(place, trade))
+                by_underlying[tuple(trade.on), self.market.currency_of(trade)].append(TradeSolves(place, trade))
             except InvalidRequest as error:
                 outcomes[place] = input_problem(under(f"/trades/{place}", error.errors))
         waiting = [
@@ -143,7 +149,7 @@ class _Run:
         ]
         while waiting:
             self._report("trades", places[0] + len(outcomes))
-            tasks = [partial(advance, underlying, self.settings, works) for underlying, works in waiting]
+            tasks = [partial(price_positions, underlying, self.settings, works) for underlying, works in waiting]
             stopped, waiting = zip(waiting, self.executor.map(tasks, inf), strict=True), []
             for (underlying, _), (found, left) in stopped:
                 outcomes |= found
@@ -153,10 +159,10 @@ class _Run:
         self._report("trades", places[0] + len(outcomes))
         return outcomes
 
-    def splits(self, outcomes: dict[int, Outcome]) -> dict[int, Split]:
+    def splits(self, outcomes: dict[int, TradeOutcome]) -> dict[int, ProfitSplit]:
         """The attribution of each trade that has a price, if the request asks."""
 
-        def prices(request: PortfolioRequest) -> dict[int, Outcome]:
+        def prices(request: PortfolioRequest) -> dict[int, TradeOutcome]:
             run = _Run(request, self.executor, None, self.settings.admit, self.began)
             return run.outcomes(range(len(request.trades))) if request.trades else {}
 
@@ -166,7 +172,7 @@ class _Run:
         trades: list[Any] = [self.request.trades[place] for place in units]
         return dict(zip(units, self.steps.splits(trades, list(units.values()), prices, self.executor), strict=True))
 
-    def added(self, place: int, outcome: Outcome, split: Split | None) -> TradeResult:
+    def added(self, place: int, outcome: TradeOutcome, split: ProfitSplit | None) -> TradeResult:
         """The trade's result, which is also added to its totals."""
         trade, label = self.request.trades[place], self.request.group_by
         group = trade.labels.get(label or "", "")
@@ -217,7 +223,7 @@ class _Run:
         for name, ids in self.lacking.items():
             yield f"The totals of `{name}` lack these trades, whose method could not find it: {_some(ids)}."
 
-    def _position(self, place: int, trade: Trade, unit: Unit, totals: list[Sums]) -> TradeResult | None:
+    def _position(self, place: int, trade: Trade, unit: Unit, totals: list[PortfolioSums]) -> TradeResult | None:
         """In a scenario the profit is X' (V + ΔV) - X V, where X is the exchange rate."""
         currency = self.market.currency_of(trade)
         weight, (price, error) = trade.quantity * self.market.fx(currency), unit.price
@@ -256,7 +262,7 @@ class _Run:
         )
 
     def _with_split(
-        self, place: int, trade: Trade, result: TradeResult, split: Split, totals: list[Sums]
+        self, place: int, trade: Trade, result: TradeResult, split: ProfitSplit, totals: list[PortfolioSums]
     ) -> TradeResult:
         warnings = [*result.warnings, *(self._located(each, place, trade) for each in split.warnings)]
         if split.figures is None:

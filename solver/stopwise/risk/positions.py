@@ -9,7 +9,7 @@ from stopwise.methods.protocol import Size
 from stopwise.risk.profits import Changes, changes
 from stopwise.risk.sensitivities import Sensitivities, method_greeks, sensitivities
 from stopwise.risk.sharing import Figure
-from stopwise.risk.trades import Revaluation, Unfinished, Work, request_of
+from stopwise.risk.trades import Revaluation, TradeSolves, Unfinished, request_of
 from stopwise.risk.underlyings import Underlying
 from stopwise.spec import FieldError, InvalidRequest, Solver
 from stopwise.spec.errors import numerical_failures
@@ -25,7 +25,7 @@ _FOR_OTHER_TRADES = "These Greeks do not apply", "/model/forward_rate has no eff
 
 
 @dataclass(frozen=True)
-class Settings:
+class PositionSettings:
     solver: Solver
     risk: bool
     greeks: RiskSettings | None
@@ -51,14 +51,16 @@ class Unit:
     """The names of the sensitivities that apply to the trade and were not found."""
 
 
-Outcome = Unit | list[FieldError] | Problem
+TradeOutcome = Unit | list[FieldError] | Problem
 """The errors' pointers are those of the trade's own request."""
 
 
-def advance(underlying: Underlying, settings: Settings, works: Sequence[Work]) -> tuple[dict[int, Outcome], list[Work]]:
+def price_positions(
+    underlying: Underlying, settings: PositionSettings, works: Sequence[TradeSolves]
+) -> tuple[dict[int, TradeOutcome], list[TradeSolves]]:
     """The outcomes by the trades' places, and the work that is left. Nothing but speed depends on where a task ends."""
     underlying = replace(underlying)  # a copy, so that what its trades share is let go with the task
-    until, outcomes = time.monotonic() + _TASK_SECONDS, dict[int, Outcome]()
+    until, outcomes = time.monotonic() + _TASK_SECONDS, dict[int, TradeOutcome]()
     for count, given in enumerate(works):
         if count and time.monotonic() > until:
             return outcomes, [*works[count:]]
@@ -75,7 +77,7 @@ def advance(underlying: Underlying, settings: Settings, works: Sequence[Work]) -
     return outcomes, []
 
 
-def _unit(work: Work, underlying: Underlying, settings: Settings, until: float) -> Unit:
+def _unit(work: TradeSolves, underlying: Underlying, settings: PositionSettings, until: float) -> Unit:
     greeks = method_greeks(settings.greeks, underlying)
     asked: dict[str, Any] = {"outputs": ["greeks"], "greeks": greeks} if settings.risk else {}
     request = request_of(work.trade, underlying.market, settings.solver, **asked)

@@ -11,7 +11,7 @@ from stopwise.arrays import TINY, Array
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.executor import OutOfTime
 from stopwise.problem.deal import Deal
-from stopwise.risk.sharing import CHECKS, Design, Figure, in_full, shared
+from stopwise.risk.sharing import CHECKS, Figure, ScenarioDesign, in_full, shared
 from stopwise.risk.trades import Revaluation
 from stopwise.risk.underlyings import Distinct
 from stopwise.spec import InvalidRequest, invalid
@@ -105,7 +105,7 @@ def _alike(distinct: Distinct, *hits: Array) -> list[Array]:
     return [np.array(markets) for markets in groups.values()]
 
 
-def _design(trade: Revaluation, markets: Array) -> Design:
+def _design(trade: Revaluation, markets: Array) -> ScenarioDesign:
     """Scales are rounded to powers of 2, so that trades with like lives share one design."""
     deal, distinct = trade.deal, trade.underlying.distinct
     life, on = deal.lifetime, trade.underlying.on
@@ -124,12 +124,12 @@ def _design(trade: Revaluation, markets: Array) -> Design:
 
 def _new_design(
     distinct: Distinct, markets: Array, state: str, scales: tuple[float, ...], gap: float, roughness: float
-) -> Design:
+) -> ScenarioDesign:
     points = distinct.points[markets]
     spots = [column for column, ((kind, _), _) in enumerate(distinct.columns) if kind == "spot"]
     points[:, spots] = np.log1p(points[:, spots])
     states = [column for column, ((kind, _), pillar) in enumerate(distinct.columns) if (kind, pillar) == (state, None)]
-    return Design((points - points[0]) / scales, states, gap, roughness)
+    return ScenarioDesign((points - points[0]) / scales, states, gap, roughness)
 
 
 def _soonest(deal: Deal) -> float:

@@ -24,7 +24,7 @@ Figure = tuple[float, float]
 """A value and its standard error."""
 
 
-class Design:
+class ScenarioDesign:
     """The order in which to solve scenarios, and what each solve tells of the others. Trades can share one."""
 
     def __init__(self, points: Array, states: list[int], gap: float, roughness: float) -> None:
@@ -64,7 +64,7 @@ class Design:
         return weights
 
 
-def shared(design: Design, solve: Callable[[int], Figure], aim: float) -> Array:
+def shared(design: ScenarioDesign, solve: Callable[[int], Figure], aim: float) -> Array:
     """Three rows by scenario: the values, the standard errors of solving for them, and those of the sharing.
 
     Solves until the misses are within `aim`, beyond what the solves' own errors explain, or `solve` raises `OutOfTime`.

@@ -19,7 +19,7 @@ from stopwise.spec.portfolio_results import Attribution
 from stopwise.spec.portfolios import PortfolioRequest
 
 
-class Sums:
+class PortfolioSums:
     def __init__(self, scenarios: int) -> None:
         self.value = self.error = 0.0
         self.positions, self.left_out = 0, list[str]()

@@ -60,7 +60,7 @@ def _deviations(confidence: float) -> float:
 
 
 @dataclass
-class Work:
+class TradeSolves:
     """A trade, and how far its solves have got."""
 
     place: int
@@ -73,11 +73,11 @@ class Work:
     wanted: tuple[Hashable, Deal] | None = None
     """The next solve to hand out, with its key."""
 
-    def continued(self) -> "Work":
+    def continued(self) -> "TradeSolves":
         """A copy, since a task may be run twice."""
         return replace(self, solved=dict(self.solved), wanted=None)
 
-    def handed_out(self, executor: Executor) -> "Work":
+    def handed_out(self, executor: Executor) -> "TradeSolves":
         """A copy with the `wanted` solve, if any, made in tasks of its own."""
         work = self.continued()
         if self.wanted:
@@ -121,7 +121,7 @@ class Revaluation:
     """Prices one trade in any move of its market. Raises `Unfinished` once the task should end."""
 
     def __init__(
-        self, work: Work, underlying: Underlying, request: Request, until: float, longest: float = inf
+        self, work: TradeSolves, underlying: Underlying, request: Request, until: float, longest: float = inf
     ) -> None:
         """A solve that takes over `longest` seconds is given up, and left in `work.wanted`."""
         self.work, self.underlying, self.deal = work, underlying, Deal.of(request)

@@ -9,19 +9,19 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.market.market import Market
-from stopwise.market.scenarios import Moves, moves_of
+from stopwise.market.scenarios import FactorMoves, moves_of
 from stopwise.spec import InvalidRequest, invalid
 from stopwise.spec.errors import pointer_to
-from stopwise.spec.markets import Move, Scenario, ShiftCurve
+from stopwise.spec.markets import FactorMove, Scenario, ShiftCurve
 
 Factor = tuple[str, str]
 """A scenario's field, and a name."""
-Kept = TypeVar("Kept")
+_Made = TypeVar("_Made")
 
 
-def moves_by_factor(scenarios: Sequence[Scenario], market: Market) -> dict[Factor, Sequence[Move]]:
+def moves_by_factor(scenarios: Sequence[Scenario], market: Market) -> dict[Factor, Sequence[FactorMove]]:
     """Each factor's move in each scenario. Raises `InvalidRequest` if one does not fit the market."""
-    moves: dict[Factor, list[Move]] = {}
+    moves: dict[Factor, list[FactorMove]] = {}
     for row, scenario in enumerate(scenarios):
         for factor, move in moves_of(scenario).items():
             if factor not in moves:
@@ -56,14 +56,18 @@ class Underlying:
     """Only the part that these trades read."""
     on: tuple[str, ...]
     currency: str
-    moves: dict[Factor, Sequence[Move]]
+    moves: dict[Factor, Sequence[FactorMove]]
     """In each scenario, for the factors that these trades read and that any scenario moves."""
     scenario_ids: Sequence[str]
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(
-        market: Market, on: tuple[str, ...], currency: str, moves: dict[Factor, Sequence[Move]], ids: Sequence[str]
+        market: Market,
+        on: tuple[str, ...],
+        currency: str,
+        moves: dict[Factor, Sequence[FactorMove]],
+        ids: Sequence[str],
     ) -> "Underlying":
         read = [("rate", currency), *([] if on else [("volatility", currency)])]
         for name in on:
@@ -74,14 +78,14 @@ class Underlying:
             ]
         return Underlying(market.part(on, currency), on, currency, {x: moves[x] for x in read if x in moves}, ids)
 
-    def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    def kept(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
         """Made once for all the trades of a task."""
         if key not in self._kept:
             self._kept[key] = make()
-        found: Kept = self._kept[key]
+        found: _Made = self._kept[key]
         return found
 
-    def inputs(self, moves: Moves) -> Any:
+    def inputs(self, moves: FactorMoves) -> Any:
         return self.market.moved(moves).inputs(self.on, self.currency)
 
     def inputs_in(self, scenario: int) -> Any:
@@ -122,7 +126,7 @@ class Distinct:
     """The market of each scenario."""
 
 
-def _by_pillar(move: Move) -> list[tuple[Hashable, float]]:
+def _by_pillar(move: FactorMove) -> list[tuple[Hashable, float]]:
     if isinstance(move, ShiftCurve):
         return [((tuple(move.times), place), size) for place, size in enumerate(move.values)]
     return list(enumerate(move)) if isinstance(move, list) else [(None, move)]

@@ -11,7 +11,7 @@ from math import inf
 
 from stopwise.executor import OutOfTime
 from stopwise.solving.interpolation import crossings, differ, neighbours, root_near, slope_between, vertex
-from stopwise.solving.trials import Trial, Trials
+from stopwise.solving.trials import Trial, TrialPrices
 from stopwise.spec import InvalidRequest, invalid
 from stopwise.spec.display import figure
 
@@ -57,7 +57,7 @@ class Root:
 class Search:
     """A pure function of its trials' prices, so running it again on the same ones retraces its steps."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: TrialPrices) -> None:
         self.trials, self.unknown, self.name = trials, trials.unknown, "/" + "/".join(trials.unknown.keys)
         self.tried: dict[float, Trial] = {}
         self.limits = {-1: self.unknown.least, 1: self.unknown.most}

@@ -14,7 +14,7 @@ from stopwise.outputs.provenance import provenance
 from stopwise.outputs.report import report
 from stopwise.problem.deal import Deal
 from stopwise.solving.search import Search
-from stopwise.solving.trials import ErrorsAsValues, Known, Trials
+from stopwise.solving.trials import ErrorsAsValues, Known, TrialPrices
 from stopwise.solving.unknown import Unknown
 from stopwise.spec import Progress, Request, Result, Solution, invalid
 
@@ -44,7 +44,7 @@ def solve(
     if on_size:
         on_size(method.size(deal))
     surface_fits(deal, executor)  # arbitrage is the request's fault, and not one trial's
-    trials = Trials(unknown, target, tolerance, executor, began, {}, on_progress, on_size)
+    trials = TrialPrices(unknown, target, tolerance, executor, began, {}, on_progress, on_size)
     if method.name != "regression":
         if on_progress:
             on_progress(Progress(stage="fitting", trial=unknown.guess, seconds=trials.seconds))
@@ -58,14 +58,14 @@ def solve(
 
 def _in_one_task(unknown: Unknown, target: float, tolerance: float) -> Result | Known:
     """The result, or if it takes too long, the trials so far."""
-    trials = Trials(unknown, target, tolerance, _Briefly(), time.monotonic())
+    trials = TrialPrices(unknown, target, tolerance, _Briefly(), time.monotonic())
     try:
         return _result(trials)
     except _NotSmall:
         return trials.known
 
 
-def _result(trials: Trials) -> Result:
+def _result(trials: TrialPrices) -> Result:
     root = Search(trials).root()
     value, method, valuation = root.trial.value, root.trial.method, root.trial.valuation
     deal, warnings, finished = trials.deal(value, outputs=True), root.warnings, root.finished

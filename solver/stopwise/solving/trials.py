@@ -47,7 +47,7 @@ Known = dict[tuple[float, float | None], Trial | InvalidRequest]
 
 
 @dataclass
-class Trials:
+class TrialPrices:
     unknown: Unknown
     target: float
     tolerance: float

@@ -23,13 +23,13 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")
 """Text that loses nothing as a number, unlike `007` or an account of twenty digits."""
 
 
-class Line(NamedTuple):
+class BookLine(NamedTuple):
     id: str
     labels: dict[str, str | float]
     outcome: dict[str, Cell]
 
     @staticmethod
-    def of(item: Document) -> "Line":
+    def of(item: Document) -> "BookLine":
         outcome: dict[str, Cell] = {"status": item["status"]}
         if problem := item["error"]:
             outcome["error"] = cause(problem)
@@ -40,7 +40,7 @@ class Line(NamedTuple):
             if item["quantity"] is not None:
                 position = position_of(result, item["quantity"])
                 outcome |= {f"position.{name}": value for name, value in position.items() if "std_error" not in name}
-        return Line(item["id"], item["labels"], outcome)
+        return BookLine(item["id"], item["labels"], outcome)
 
 
 def flat_greeks(greeks: Document | None) -> Iterator[tuple[str, Any]]:
@@ -105,14 +105,14 @@ def position_of(result: Document, quantity: float) -> dict[str, float]:
     return position
 
 
-class Layout:
+class BookColumns:
     """The columns that the lines so far need."""
 
     def __init__(self) -> None:
         self._labels: dict[str, Any] = {}
         self._outcomes: dict[str, Any] = dict.fromkeys(_FIRST + _LAST)
 
-    def add(self, lines: Iterable[Line]) -> None:
+    def add(self, lines: Iterable[BookLine]) -> None:
         for line in lines:
             self._labels.update(line.labels)
             self._outcomes.update(line.outcome)
@@ -121,7 +121,7 @@ class Layout:
     def header(self) -> list[str]:
         return ["id", *(f"book.{name}" if name in self._outcomes else name for name in self._labels), *self._columns()]
 
-    def rows(self, lines: Iterable[Line]) -> Iterator[list[Cell]]:
+    def rows(self, lines: Iterable[BookLine]) -> Iterator[list[Cell]]:
         columns = self._columns()
         return ([id, *map(labels.get, self._labels), *map(outcome.get, columns)] for id, labels, outcome in lines)
 
@@ -132,7 +132,7 @@ class Layout:
 
 def book_columns(items: Iterable[Document]) -> dict[str, list[Any]]:
     """The columns of the CSV results, for a frame. One of ids or labels that are all plain numbers is numeric."""
-    lines, layout = [Line.of(item) for item in items], Layout()
+    lines, layout = [BookLine.of(item) for item in items], BookColumns()
     layout.add(lines)
     header, rows = layout.header, list(layout.rows(lines))
     columns = {name: [row[place] for row in rows] for place, name in enumerate(header)}

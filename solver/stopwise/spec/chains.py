@@ -30,15 +30,15 @@ from stopwise.spec.times import DayCount, Schedule
 
 # A cell may hold anything, because a bad one fails its row alone.
 _AnyFloat = Annotated[float, Field(strict=True, allow_inf_nan=True)]
-Cell = Annotated[_AnyFloat | str | None, Field(union_mode="left_to_right")]
-Label = Integer | _AnyFloat | str | None
+_Cell = Annotated[_AnyFloat | str | None, Field(union_mode="left_to_right")]
+_Label = Integer | _AnyFloat | str | None
 _Kind = TypeVar("_Kind")
 _ColumnOf = Annotated[
     Annotated[_Kind, Tag("<one>")]
     | Annotated[list[_Kind], Field(min_length=1, max_length=MAX_OPTIONS, fail_fast=True), AsList],
     by_shape(lambda value: "<list>" if isinstance(value, list) else "<one>", "a list, or one value for all"),
 ]
-Column = _ColumnOf[Cell]
+Column = _ColumnOf[_Cell]
 
 
 def moment(value: Any) -> date:
@@ -69,7 +69,7 @@ class OptionColumns(Spec):
     spot: Column = Field(default=None, description="In place of the model's own.")
     valuation_date: Column = Field(default=None, description="In place of the request's own; may have a time of day.")
     unread: Column = Field(default=None, description="Why a file's row could not be read. It fails with this text.")
-    labels: dict[str, _ColumnOf[Label]] = Field(
+    labels: dict[str, _ColumnOf[_Label]] = Field(
         default={}, max_length=MAX_LABELS, description="The caller's own columns, which are copied to the result."
     )
 
@@ -182,7 +182,7 @@ class ChainRequest(Dated):
         return self._index
 
 
-Figures = list[float | None]
+_Figures = list[float | None]
 _NO_COLUMNS = ("forwards", "unmet", "warnings")
 
 
@@ -193,7 +193,7 @@ def _greek(description: str) -> Any:
 class ImpliedForward(Report):
     """One expiry's forward."""
 
-    expiry: Cell = Field(description="As it was given.")
+    expiry: _Cell = Field(description="As it was given.")
     years: float = Field(description="From now until then.")
     forward: float = Field(description="In currency units.")
     dividend_yield: float = Field(description="The yield until then that gives it, beside the model's `dividends`.")
@@ -206,7 +206,7 @@ class UnmetQuote(Report):
     row: int = Field(description="Its place in the columns, from 0.")
     right: Literal["call", "put"]
     strike: float
-    expiry: Cell = Field(description="As it was given.")
+    expiry: _Cell = Field(description="As it was given.")
     bid: float
     ask: float
     model_price: float
@@ -221,34 +221,34 @@ class ChainResult(Tabular):
     """A column for each figure, in the order of the options. A row that failed has nulls, and its `error`."""
 
     right: list[Literal["call", "put"] | None]
-    strike: Figures
-    expiry: list[Cell] = Field(description="As it was given.")
-    spot: Figures | None = Field(default=None, description="Null unless `options` has this column.")
-    valuation_date: list[Cell] | None = Field(default=None, description="Likewise, as it was given.")
-    price: Figures = Field(description="The best estimate. With an implied volatility, it is the quote.")
-    low: Figures = Field(description="With `high`, holds the true price at `volatility`.")
-    high: Figures
-    volatility: Figures = Field(description="As given, or implied. Null where the model's own is not one number.")
-    volatility_low: Figures | None = Field(
+    strike: _Figures
+    expiry: list[_Cell] = Field(description="As it was given.")
+    spot: _Figures | None = Field(default=None, description="Null unless `options` has this column.")
+    valuation_date: list[_Cell] | None = Field(default=None, description="Likewise, as it was given.")
+    price: _Figures = Field(description="The best estimate. With an implied volatility, it is the quote.")
+    low: _Figures = Field(description="With `high`, holds the true price at `volatility`.")
+    high: _Figures
+    volatility: _Figures = Field(description="As given, or implied. Null where the model's own is not one number.")
+    volatility_low: _Figures | None = Field(
         default=None, description="With `volatility_high`, holds the true implied volatility. Null without quotes."
     )
-    volatility_high: Figures | None = None
-    delta: Figures | None = _greek("To the spot.")
-    gamma: Figures | None = _greek("Delta's, to the spot.")
-    vega: Figures | None = _greek("Per unit of volatility: 38 is 0.38 for one point.")
-    rho: Figures | None = _greek("To a parallel shift of the zero curve.")
-    theta: Figures | None = _greek("Per year that passes.")
-    delta_std_error: Figures | None = _greek("Each stands for all of that Greek's error, bias included.")
-    gamma_std_error: Figures | None = None
-    vega_std_error: Figures | None = None
-    rho_std_error: Figures | None = None
-    theta_std_error: Figures | None = None
-    model_price: Figures | None = Field(default=None, description="Under `model`. Null unless `imply` has `surface`.")
+    volatility_high: _Figures | None = None
+    delta: _Figures | None = _greek("To the spot.")
+    gamma: _Figures | None = _greek("Delta's, to the spot.")
+    vega: _Figures | None = _greek("Per unit of volatility: 38 is 0.38 for one point.")
+    rho: _Figures | None = _greek("To a parallel shift of the zero curve.")
+    theta: _Figures | None = _greek("Per year that passes.")
+    delta_std_error: _Figures | None = _greek("Each stands for all of that Greek's error, bias included.")
+    gamma_std_error: _Figures | None = None
+    vega_std_error: _Figures | None = None
+    rho_std_error: _Figures | None = None
+    theta_std_error: _Figures | None = None
+    model_price: _Figures | None = Field(default=None, description="Under `model`. Null unless `imply` has `surface`.")
     met: list[bool | None] | None = Field(default=None, description="Whether that lies within the bid and the ask.")
     converged: list[bool | None] = Field(description="Whether the tolerance was met. If not, the interval still holds.")
     method: list[str | None] = Field(description="Which priced the option.")
     error: list[str | None] = Field(description="Why the row has no figures.")
-    labels: dict[str, list[Label]] = Field(default={}, description="The caller's own columns.")
+    labels: dict[str, list[_Label]] = Field(default={}, description="The caller's own columns.")
     forwards: list[ImpliedForward] | None = Field(default=None, description="With `imply`: by rising expiry.")
     model: LocalVolatility | None = Field(
         default=None, description="With `surface` in `imply`: fitted to the quotes, and ready for a request."

@@ -10,8 +10,8 @@ from stopwise.spec.rates import (
     HIGH_VOLATILITY,
     SHIFT,
     BlackVolatility,
+    Displacement,
     NormalVolatility,
-    Shift,
     SwaptionQuotes,
     check_units,
 )
@@ -49,7 +49,7 @@ class SwaptionCube(Spec):
     black_volatility: _table(BlackVolatility) | None = Field(  # type: ignore[valid-type]
         default=None, description="In place of `normal_volatility`: lognormal, per √year."
     )
-    shift: Shift = Field(default=0.0, description=SHIFT)
+    shift: Displacement = Field(default=0.0, description=SHIFT)
     high_volatility: Flag = Field(default=False, description=HIGH_VOLATILITY)
 
     @model_validator(mode="after")

@@ -113,8 +113,8 @@ class Market(Dated):
     )
 
 
-Size = Annotated[Number, Field(ge=-1e15, le=1e15)]
-_Sizes = Annotated[list[Size], Field(min_length=1, max_length=MAX_DATES, fail_fast=True)]
+_Size = Annotated[Number, Field(ge=-1e15, le=1e15)]
+_Sizes = Annotated[list[_Size], Field(min_length=1, max_length=MAX_DATES, fail_fast=True)]
 
 
 class ShiftCurve(Spec):
@@ -124,8 +124,8 @@ class ShiftCurve(Spec):
     values: _Sizes = Field(description="One for each time.")
 
 
-Move = Annotated[
-    Annotated[Size, AsNumber] | Annotated[_Sizes, AsList] | Annotated[ShiftCurve, AsObject],
+FactorMove = Annotated[
+    Annotated[_Size, AsNumber] | Annotated[_Sizes, AsList] | Annotated[ShiftCurve, AsObject],
     by_shape(json_shape, "a number, a list with one for each pillar, or {times, values}"),
 ]
 _BY_PILLAR = "In parallel; or a list with one for each pillar; or {times, values}."
@@ -138,10 +138,10 @@ class Scenario(Spec):
     spot: dict[FactorName, Annotated[Number, Field(gt=-1, le=1e6)]] = Field(
         default={}, description="By asset or pair, relative: -0.3 is a fall of 30%. It moves all of a forward curve."
     )
-    volatility: dict[FactorName, Move] = Field(
+    volatility: dict[FactorName, FactorMove] = Field(
         default={}, description=f"By asset, pair or currency, added: 0.01 is one point. {_BY_PILLAR}"
     )
-    rate: dict[FactorName, Move] = Field(
+    rate: dict[FactorName, FactorMove] = Field(
         default={}, description=f"By currency, added to its zero rates, those of `forward_rate` too. {_BY_PILLAR}"
     )
-    dividend_yield: dict[FactorName, Move] = Field(default={}, description=f"By asset, added. {_BY_PILLAR}")
+    dividend_yield: dict[FactorName, FactorMove] = Field(default={}, description=f"By asset, added. {_BY_PILLAR}")

@@ -35,7 +35,7 @@ class SwapFloatingLeg(FloatingLeg):
 
 NormalVolatility = Annotated[Number, Field(gt=0, le=0.2)]
 BlackVolatility = Annotated[Number, Field(gt=0, le=5)]
-Shift = Annotated[Number, Field(ge=0, le=0.2)]
+Displacement = Annotated[Number, Field(ge=0, le=0.2)]
 SHIFT = "With `black_volatility`: it is the swap rate plus this that is lognormal."
 HIGH_VOLATILITY = "Says that a normal volatility above 0.05, or 500 basis points, is meant."
 _KINDS = "normal_volatility", "black_volatility", "price"
@@ -61,7 +61,7 @@ class SwaptionQuote(Spec):
         default=None, description="In rate per √year; 0.01 is 100 basis points."
     )
     black_volatility: BlackVolatility | None = Field(default=None, description="Lognormal, per √year; 0.2 is 20%.")
-    shift: Shift = Field(default=0.0, description=SHIFT)
+    shift: Displacement = Field(default=0.0, description=SHIFT)
     price: Annotated[Number, Field(gt=0, le=1)] | None = Field(
         default=None, description="Paid today, as a share of the notional; 0.02 is 2%."
     )

@@ -20,9 +20,9 @@ def _nesting(value: Any) -> str | None:
     return "<table>" if value and isinstance(value[0], list | tuple) else "<list>"
 
 
-Row = Annotated[list[PositiveAmount], _STRIKES]
+_Row = Annotated[list[PositiveAmount], _STRIKES]
 Strikes = Annotated[
-    Annotated[Row, AsList] | Annotated[list[Row], _EXPIRIES, Tag("<table>")],
+    Annotated[_Row, AsList] | Annotated[list[_Row], _EXPIRIES, Tag("<table>")],
     by_shape(_nesting, "a list of numbers, or one such list for each time"),
 ]
 _Shares = Annotated[list[Annotated[PositiveAmount, Field(json_schema_extra={"x-share": True})]], _STRIKES]

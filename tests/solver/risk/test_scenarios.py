@@ -179,13 +179,13 @@ def test_the_tails_error_counts_scenarios_that_could_enter_it():
 
 
 def test_a_trade_that_runs_out_of_time_before_any_check_fails(monkeypatch):
-    solve = trades.Work.solve
+    solve = trades.TradeSolves.solve
 
     def slowly(work, *more):
         solve(work, *more)
         work.seconds += 20
 
-    monkeypatch.setattr(trades.Work, "solve", slowly)
+    monkeypatch.setattr(trades.TradeSolves, "solve", slowly)
     digital = {"type": "script", "events": [{"at": [1], "pay": "S > 100"}]}
     (found,) = stopwise.price_portfolio(request(trade(digital, "BOLT"), scenarios=SCENARIOS)).trades
     assert found.error.errors[0].pointer == "/solver/max_seconds"

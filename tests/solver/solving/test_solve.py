@@ -10,7 +10,7 @@ from scipy.stats import binom
 import stopwise
 from stopwise.executor import OutOfTime, run
 from stopwise.solving import solve as solving
-from stopwise.solving.trials import Trials
+from stopwise.solving.trials import TrialPrices
 from stopwise.spec import Solve
 from tests import references
 from tests.solver.deals import (
@@ -221,7 +221,7 @@ def test_a_tolerance_out_of_reach_still_encloses_the_solution():
 
 
 def test_a_search_that_runs_out_of_time_short_of_the_target_still_encloses_it(monkeypatch):
-    def price_loosely(trials, value, tolerance, price=Trials.price):
+    def price_loosely(trials, value, tolerance, price=TrialPrices.price):
         if tolerance is None:
             raise OutOfTime
         return price(trials, value, tolerance)
@@ -230,7 +230,7 @@ def test_a_search_that_runs_out_of_time_short_of_the_target_still_encloses_it(mo
     in_good_time = solve(*parts).solution
     monkeypatch.setattr("stopwise.solving.search._SLOW", 0.0)
     assert solve(*parts).solution == in_good_time
-    monkeypatch.setattr(Trials, "price", price_loosely)
+    monkeypatch.setattr(TrialPrices, "price", price_loosely)
     result = solve(*parts)
     assert result.solution.low <= 0.9 <= result.solution.high
     assert not result.converged

@@ -15,8 +15,8 @@ from stopwise.chains.fit.forwards import MOST_YIELD, Parity, curve_through, fill
 from stopwise.chains.fit.surface import SurfaceFit, calibrated, model_prices
 from stopwise.executor import Executor, Task
 from stopwise.market.clock import SAME_TIME
-from stopwise.market.forward import Drop, Forward
-from stopwise.market.request_times import listed
+from stopwise.market.forward import AssetForward, Drop
+from stopwise.market.request_times import abridged
 from stopwise.methods.vanilla.deals import vanilla_of
 from stopwise.models.equity import Equity
 from stopwise.problem.deal import Deal
@@ -88,12 +88,12 @@ def _checked(chain: Chain) -> list[Expiry]:
     return expiries
 
 
-def _market(deal: Deal, horizon: float) -> Forward:
+def _market(deal: Deal, horizon: float) -> AssetForward:
     """At the request's own yield."""
     model = cast(Equity, deal.model)
     paid = [(time, each) for time, each in model.dividends if time <= horizon + SAME_TIME]
     drops = tuple(Drop.of(time, each) for time, each in paid)
-    market = Forward(model.start.item(), model.rate, model.yields[0], drops)
+    market = AssetForward(model.start.item(), model.rate, model.yields[0], drops)
     if any(drop.fraction == 1 for drop in drops) or market.scale(0) <= 0:
         raise invalid("/model/dividends", "These take the whole of the spot before the last expiry")
     return market
@@ -116,7 +116,9 @@ def _parts(expiries: list[Expiry]) -> Iterator[slice]:
             start, work = end, 0
 
 
-def _forward(market: Forward, curve: Forward, expiry: Expiry, parity: Parity, cells: list[Any]) -> ImpliedForward:
+def _forward(
+    market: AssetForward, curve: AssetForward, expiry: Expiry, parity: Parity, cells: list[Any]
+) -> ImpliedForward:
     return ImpliedForward(
         expiry=cells[expiry.rows[0]],
         years=expiry.years,
@@ -140,9 +142,9 @@ def _verdicts(expiries: list[Expiry], prices: list[Array], cells: list[Any]) -> 
 
 
 def _warnings(forwards: list[ImpliedForward], unmet: list[UnmetQuote] | None) -> Iterator[str]:
-    if unpaired := [each.expiry for each in forwards if not each.pairs]:
-        yield f"These expiries have no call and put at one strike, so their forwards are less sure: {listed(unpaired)}."
+    if lone := [each.expiry for each in forwards if not each.pairs]:
+        yield f"These expiries have no call and put at one strike, so their forwards are less sure: {abridged(lone)}."
     if capped := [each.expiry for each in forwards if abs(each.dividend_yield) > 0.999 * MOST_YIELD]:
-        yield f"No yield within ±{MOST_YIELD:.0%} reaches these forwards, so check the spot: {listed(capped)}."
+        yield f"No yield within ±{MOST_YIELD:.0%} reaches these forwards, so check the spot: {abridged(capped)}."
     if unmet:
         yield f"The model misses {len(unmet):,} of the quotes: see `unmet`."

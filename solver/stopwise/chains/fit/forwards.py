@@ -13,7 +13,7 @@ from stopwise.arrays import Array
 from stopwise.chains.fit.expiries import Expiry
 from stopwise.chains.implied import european_guess
 from stopwise.market.curves import Accrual
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.methods.vanilla.options import YIELD, Options
 
 MOST_YIELD = 5.0
@@ -48,7 +48,7 @@ class Parity:
         return bool(np.all(abs(forward - self.forward) < widths / 2) or theirs < ours - 0.5)
 
 
-def reaching(curve: Forward, pillar: int, forward: float) -> Forward:
+def reaching(curve: AssetForward, pillar: int, forward: float) -> AssetForward:
     """The curve with its yield up to one pillar moved, so that this is the forward there. The first pillar is 1."""
     times, totals = curve.dividend_yield.times, list(curve.dividend_yield.totals)
     most = MOST_YIELD * times[pillar]
@@ -63,18 +63,18 @@ def reaching(curve: Forward, pillar: int, forward: float) -> Forward:
     return curve
 
 
-def at_yield(market: Forward, dividend_yield: float, years: float) -> Forward:
+def at_yield(market: AssetForward, dividend_yield: float, years: float) -> AssetForward:
     """With a constant yield, which has its one pillar then."""
     return replace(market, dividend_yield=Accrual((0.0, years), (0.0, dividend_yield * years)))
 
 
-def flat_yield(market: Forward, years: float, forward: float) -> float:
+def flat_yield(market: AssetForward, years: float, forward: float) -> float:
     """The constant yield that gives this forward."""
     total = reaching(at_yield(market, 0.0, years), 1, forward).dividend_yield.totals[1]
     return min(max(total / years, -MOST_YIELD), MOST_YIELD)
 
 
-def curve_through(market: Forward, expiries: list[Expiry], parities: list[Parity]) -> Forward:
+def curve_through(market: AssetForward, expiries: list[Expiry], parities: list[Parity]) -> AssetForward:
     """With a pillar of its yield at each expiry."""
     times = (0.0, *(expiry.years for expiry in expiries))
     curve = replace(market, dividend_yield=Accrual(times, (0.0,) * len(times)))
@@ -83,7 +83,7 @@ def curve_through(market: Forward, expiries: list[Expiry], parities: list[Parity
     return curve
 
 
-def filled(market: Forward, expiries: list[Expiry], parities: list[Parity | None]) -> list[Parity]:
+def filled(market: AssetForward, expiries: list[Expiry], parities: list[Parity | None]) -> list[Parity]:
     """An expiry with no pairs takes the market's own yield, plus what the expiries around it add to theirs."""
     known = [(expiry.years, each.forward) for expiry, each in zip(expiries, parities, strict=True) if each]
     times = [0.0, *(years for years, _ in known)]
@@ -97,12 +97,12 @@ def filled(market: Forward, expiries: list[Expiry], parities: list[Parity | None
     return [each or guess(expiry.years) for expiry, each in zip(expiries, parities, strict=True)]
 
 
-def parities(market: Forward, options: Options, expiries: list[Expiry]) -> list[Parity | None]:
+def parities(market: AssetForward, options: Options, expiries: list[Expiry]) -> list[Parity | None]:
     """None where no strike has both a call and a put. `options` is the market as the kernels read it."""
     return [_parity(market, options, expiry) for expiry in expiries]
 
 
-def _parity(market: Forward, options: Options, expiry: Expiry) -> Parity | None:
+def _parity(market: AssetForward, options: Options, expiry: Expiry) -> Parity | None:
     pairs, years, discount = _pairs(expiry), expiry.years, exp(-market.rate(expiry.years))
     if not pairs.size:
         return None

@@ -18,9 +18,9 @@ from stopwise.chains.fit.expiries import Expiry
 from stopwise.chains.fit.forwards import PREMIUM_RISK, reaching
 from stopwise.chains.fit.loss import CONVERGED, Loss
 from stopwise.chains.fit.smiles import Ceilings, european, levels_of, rough_smile, smile_of
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.market.splines import Spline
-from stopwise.market.surface_calibration import Period, bounded, first_guess, knots_of, roughness_of
+from stopwise.market.surface_calibration import SurfacePeriod, bounded, first_guess, knots_of, roughness_of
 from stopwise.market.surface_dupire import ForwardEquation
 
 HELD = 1e-9
@@ -53,8 +53,8 @@ class PeriodFit:
     def __init__(
         self,
         equation: ForwardEquation,
-        curve: Forward,
-        before: tuple[Period, ...],
+        curve: AssetForward,
+        before: tuple[SurfacePeriod, ...],
         expiry: Expiry,
         later: Ceilings,
         american: bool,
@@ -87,7 +87,7 @@ class PeriodFit:
         return self.cash + exp(self.values[_SCALE])
 
     @property
-    def curve(self) -> Forward:
+    def curve(self) -> AssetForward:
         return reaching(self.first_curve, self.first_curve.dividend_yield.times.index(self.expiry.years), self.forward)
 
     @property
@@ -99,13 +99,13 @@ class PeriodFit:
         outside = np.abs(self.prices - self.expiry.mids) - self.expiry.half_spreads - self.expiry.tolerances / 100
         return int(np.count_nonzero((outside > 0) & (outside < reach)))
 
-    def periods(self) -> tuple[Period, ...]:
+    def periods(self) -> tuple[SurfacePeriod, ...]:
         """The period, or its two halves. Their smiles are the model's own."""
-        found, curve = list[Period](), self.curve
+        found, curve = list[SurfacePeriod](), self.curve
         for end, values, u in self._advanced(self.values):
             smile = smile_of(self.equation, u, curve, end, self.splines.knots, self.smile)
             errors = np.zeros(len(smile.strikes))
-            found.append(Period(smile, self.splines.through(values), errors == 0, errors, u))
+            found.append(SurfacePeriod(smile, self.splines.through(values), errors == 0, errors, u))
         return tuple(found)
 
     def with_tilt(self) -> "PeriodFit":

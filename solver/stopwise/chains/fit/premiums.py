@@ -1,7 +1,7 @@
 """What early exercise adds to calls and puts of one expiry, under local volatility.
 
-In terms of the martingale X of `Forward`, a discounted value solves ∂V/∂t + σ² X² / 2 ∂²V/∂X² = 0, with no drift and
-no jump at a dividend. All strikes share that equation, so they go through it together. The European option goes
+In terms of the martingale X of `AssetForward`, a discounted value solves ∂V/∂t + σ² X² / 2 ∂²V/∂X² = 0, with no drift
+and no jump at a dividend. All strikes share that equation, so they go through it together. The European option goes
 through the same grid, and most of the grid's error cancels in the difference.
 """
 
@@ -14,7 +14,7 @@ from stopwise.arrays import Array
 from stopwise.chains.fit.expiries import Expiry
 from stopwise.kernels import kernel
 from stopwise.market.clock import SAME_TIME, distinct
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.market.splines import Spline
 
 _HALF_NODES, _STEPS = 60, 16
@@ -24,7 +24,7 @@ _GAMMA = 1 - sqrt(0.5)
 
 
 def premiums(
-    curve: Forward, periods: Sequence[tuple[float, Spline]], deviation: float, expiry: Expiry, fine: int
+    curve: AssetForward, periods: Sequence[tuple[float, Spline]], deviation: float, expiry: Expiry, fine: int
 ) -> Array:
     """For each quote, on a grid `fine` times the usual. Each period has its end, and ln σ as a spline in ln X."""
     ends, log_volatilities = zip(*periods, strict=True)
@@ -48,7 +48,7 @@ def premiums(
     return np.maximum(found - european, 0)
 
 
-def _times(curve: Forward, ends: Sequence[float], steps: int) -> Array:
+def _times(curve: AssetForward, ends: Sequence[float], steps: int) -> Array:
     """The times crowd towards today, where the spot may be beside the boundary, and include each change of an input."""
     expiry = ends[-1]
     graded = expiry * np.sin(np.linspace(0, np.pi / 2, steps + 1)) ** 2
@@ -56,7 +56,7 @@ def _times(curve: Forward, ends: Sequence[float], steps: int) -> Array:
     return np.array(distinct(time for time in [*graded.tolist(), *changes] if time <= expiry + SAME_TIME))
 
 
-def _legs(curve: Forward, times: Array) -> Array:
+def _legs(curve: AssetForward, times: Array) -> Array:
     """By time: the discount; the cash and the scale of the discounted spot; and those before any dividend then."""
     paid = [0.0, *(drop.time for drop in curve.drops)]
     steady = np.array([np.multiply(curve.parts(time), exp(-curve.carry(time))) for time in paid])  # between dividends

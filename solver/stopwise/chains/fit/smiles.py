@@ -9,7 +9,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.chains.fit.expiries import Expiry
 from stopwise.chains.implied import european_guess
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.market.surface import MOST_DEVIATION, Smile
 from stopwise.market.surface_dupire import ForwardEquation
 
@@ -30,7 +30,7 @@ class Ceilings(NamedTuple):
     half_spreads: Array
 
     @staticmethod
-    def of(curve: Forward, expiries: list[Expiry]) -> "Ceilings":
+    def of(curve: AssetForward, expiries: list[Expiry]) -> "Ceilings":
         columns = []
         for expiry in expiries:
             cash, scale = curve.parts(expiry.years)
@@ -56,7 +56,7 @@ def european(equation: ForwardEquation, u: Array, expiry: Expiry, cash: float, s
     return np.asarray(time_values + expiry.intrinsic(cash + scale))
 
 
-def rough_smile(curve: Forward, expiry: Expiry, otherwise: float) -> Smile:
+def rough_smile(curve: AssetForward, expiry: Expiry, otherwise: float) -> Smile:
     """Black's volatilities of the mids, at strikes that suit knots. With no telling quote, flat at `otherwise`."""
     (cash, scale), discount = curve.parts(expiry.years), exp(-curve.rate(expiry.years))
     floors = discount * expiry.intrinsic(cash + scale)
@@ -77,7 +77,9 @@ def rough_smile(curve: Forward, expiry: Expiry, otherwise: float) -> Smile:
     return replace(smile, strikes=tuple(spaced), volatilities=tuple(np.interp(spaced, strikes, smile.volatilities)))
 
 
-def smile_of(equation: ForwardEquation, u: Array, curve: Forward, years: float, knots: Array, near: Smile) -> Smile:
+def smile_of(
+    equation: ForwardEquation, u: Array, curve: AssetForward, years: float, knots: Array, near: Smile
+) -> Smile:
     """Black's volatilities of u at the knots, and at the money if no knot is near it. They are roughly `near`'s."""
     cash, scale = curve.parts(years)
     logs = knots if np.abs(knots).min() < near.at_the_money / 2 else np.union1d(knots, 0)

@@ -14,9 +14,9 @@ from stopwise.chains.fit.forwards import MOST_YIELD, PREMIUM_RISK, Parity, reach
 from stopwise.chains.fit.period import HELD, USUAL_VOLATILITY, PeriodFit
 from stopwise.chains.fit.smiles import Ceilings, european, rough_smile
 from stopwise.market.clock import Clock
-from stopwise.market.forward import Forward
+from stopwise.market.forward import AssetForward
 from stopwise.market.local_surface import LocalSurface
-from stopwise.market.surface_calibration import Period, calibrate, equation_of
+from stopwise.market.surface_calibration import SurfacePeriod, calibrated_periods, equation_of
 from stopwise.market.surface_dupire import ForwardEquation
 from stopwise.models.local_volatility import LocalVolatility
 from stopwise.spec.surfaces import MAX_EXPIRIES
@@ -34,16 +34,16 @@ class SurfaceFit:
     """The fit so far."""
 
     equation: ForwardEquation
-    curve: Forward
+    curve: AssetForward
     """The yield has a pillar at each expiry. At the expiries still to fit, the forward is the first estimate."""
     ceilings: Ceilings
     american: bool
     paired: bool
     """Whether any expiry has a call and a put at one strike."""
-    periods: tuple[Period, ...] = ()
+    periods: tuple[SurfacePeriod, ...] = ()
 
     @staticmethod
-    def of(curve: Forward, expiries: list[Expiry], american: bool, paired: bool) -> "SurfaceFit":
+    def of(curve: AssetForward, expiries: list[Expiry], american: bool, paired: bool) -> "SurfaceFit":
         equation = equation_of([rough_smile(curve, each, USUAL_VOLATILITY) for each in (expiries[0], expiries[-1])])
         return SurfaceFit(equation, curve, Ceilings.of(curve, expiries), american, paired)
 
@@ -115,16 +115,16 @@ def _local_surface(model: spec.LocalVolatility) -> LocalSurface:
     return LocalVolatility(model, Clock(None, "ACT/365F")).surfaces[0]
 
 
-def calibrated(model: spec.LocalVolatility) -> tuple[spec.LocalVolatility, tuple[Period, ...]]:
+def calibrated(model: spec.LocalVolatility) -> tuple[spec.LocalVolatility, tuple[SurfacePeriod, ...]]:
     """The model as a request calibrates it. One that touches arbitrage may be hard to find again, and gets `fit`."""
     surface = _local_surface(model)
-    if not calibrate(surface.smiles, False)[-1].met:
+    if not calibrated_periods(surface.smiles, False)[-1].met:
         model = model.model_copy(update={"volatility": surface.given.model_copy(update={"fit": True})})
-    return model, calibrate(surface.smiles, True)
+    return model, calibrated_periods(surface.smiles, True)
 
 
 def model_prices(
-    model: spec.LocalVolatility, periods: tuple[Period, ...], expiries: list[Expiry], american: bool
+    model: spec.LocalVolatility, periods: tuple[SurfacePeriod, ...], expiries: list[Expiry], american: bool
 ) -> list[Array]:
     """Of each expiry's quotes, under the model as a request calibrates it."""
     from stopwise.chains.fit.premiums import premiums  # loads Numba

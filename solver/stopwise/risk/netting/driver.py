@@ -12,7 +12,7 @@ from typing import Any
 from stopwise.executor import Executor, OutOfTime, Task
 from stopwise.market.market import Market
 from stopwise.risk.netting.joint import check_correlations, needed_currencies
-from stopwise.risk.netting.refinement import Refinement, Rounds, dates_of, losses_of
+from stopwise.risk.netting.refinement import Rounds, SetRefinement, dates_of, losses_of
 from stopwise.risk.netting.tasks import SETS_AT_ONCE
 from stopwise.risk.sharing import Figure
 from stopwise.spec import InvalidRequest, invalid
@@ -25,7 +25,7 @@ def check_netting(request: PortfolioRequest, market: Market) -> None:
     if not request.exposure:
         return
     for name in request.netting_sets:
-        Refinement(name, request, market, [], {}, {})  # which checks the dates and the set's credit
+        SetRefinement(name, request, market, [], {}, {})  # which checks the dates and the set's credit
     assets, currencies = set[str](), set[str]()
     for trade in request.trades:
         with suppress(InvalidRequest):  # the trade fails alone
@@ -59,7 +59,7 @@ def netting_sets(
                 left_out[name][trade.id] = failed[trade.id]
     names = request.netting_sets
     waiting = (
-        (name, Refinement(name, request, market, trades[name], prices, left_out[name]).rounds()) for name in names
+        (name, SetRefinement(name, request, market, trades[name], prices, left_out[name]).rounds()) for name in names
     )
     running: dict[str, tuple[Rounds[NettingSetResult], list[Task]]] = {}
     found: dict[str, NettingSetResult] = {}

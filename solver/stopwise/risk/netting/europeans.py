@@ -9,11 +9,12 @@ from stopwise.market.black import black
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
 from stopwise.market.durations import bond_duration
-from stopwise.risk.netting.joint import Joint, Paths, places
+from stopwise.risk.netting.joint import Joint
+from stopwise.risk.netting.paths import JointPaths, indices_on
 
 
 @dataclass(frozen=True, eq=False)
-class European:
+class EuropeanTrade:
     asset: str
     currency: str
     side: int
@@ -56,13 +57,13 @@ class European:
         )
         others = np.array([spot, deflator(self.currency) - deflator(joint.homes[self.asset])])
         by_step = np.einsum("ksi,sij,sj->ks", others, gaussian.covariances, spot)
-        variances, quantos = by_step[:, ::-1].cumsum(1)[:, ::-1][:, places(gaussian.times, times)]
+        variances, quantos = by_step[:, ::-1].cumsum(1)[:, ::-1][:, indices_on(gaussian.times, times)]
         return np.maximum(variances, 0), quantos
 
     def alive(self, times: Array) -> Array:
         return np.asarray(times[times < self.expiry - SAME_TIME])
 
-    def values(self, paths: Paths, times: Array, moments: tuple[Array, Array]) -> Array:
+    def values(self, paths: JointPaths, times: Array, moments: tuple[Array, Array]) -> Array:
         """[time, path], in its currency, at times before the expiry."""
         joint, (variances, quantos) = paths.joint, moments
         model = joint.assets[self.asset]
@@ -78,7 +79,7 @@ class European:
         deviations = np.sqrt(variances)[:, None] + 1e-150  # with no variance, the formula is then the payoff
         return np.asarray(discount * black(forward, self.strike, deviations, self.side))
 
-    def _bonds(self, paths: Paths, currency: str, times: Array) -> Array:
+    def _bonds(self, paths: JointPaths, currency: str, times: Array) -> Array:
         """The bond to the expiry, over its forward price."""
         if not (model := paths.joint.random.get(currency)):
             return np.ones((len(times), 1))

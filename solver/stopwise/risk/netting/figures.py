@@ -8,11 +8,11 @@ from scipy.special import ndtr, stdtrit
 
 from stopwise.arrays import Array
 from stopwise.risk.netting.normals import REPLICATES
-from stopwise.risk.netting.tally import SetTerms, Tally, window
+from stopwise.risk.netting.tally import BatchMeans, SetTerms, window
 from stopwise.spec import Estimate
 from stopwise.spec.result import Exposure, ExposureDate
 
-ROUNDING = 1e-6
+FIGURE_ROUNDING = 1e-6
 """Of a figure, as a share of the exposure's size: the core is in float32, and bonds are interpolated."""
 _STUDENT = float(stdtrit(REPLICATES - 1, ndtr(3))) / 3
 """So few replicates have Student's law. With this factor, three errors cover as much as three of a normal law."""
@@ -21,42 +21,42 @@ _FEW = 10
 
 
 @dataclass
-class Figures:
+class SetFigures:
     """Sums over the batches, which are added in their order so that any executor gives the same bits."""
 
     terms: SetTerms
     batch_paths: int = 0
     batches: int = 0
-    sums: Tally | None = None
+    sums: BatchMeans | None = None
     pairs: int = 0
-    changes: Tally | None = None
+    changes: BatchMeans | None = None
     """From the coarser valuation to the finer, over the `pairs` of batches that have both."""
 
-    def add(self, paths: int, tallies: list[Tally]) -> None:
+    def add(self, paths: int, tallies: list[BatchMeans]) -> None:
         fine, *coarse = tallies
         self.batch_paths, self.batches, self.sums = paths, self.batches + 1, _added(self.sums, fine)
         for each in coarse:
-            self.pairs, self.changes = self.pairs + 1, _added(self.changes, Tally(*map(np.subtract, fine, each)))
+            self.pairs, self.changes = self.pairs + 1, _added(self.changes, BatchMeans(*map(np.subtract, fine, each)))
 
     @property
     def paths(self) -> int:
         return self.batches * self.batch_paths
 
     @property
-    def mean(self) -> Tally:
+    def mean(self) -> BatchMeans:
         assert self.sums
-        return Tally(*(each / self.batches for each in self.sums))
+        return BatchMeans(*(each / self.batches for each in self.sums))
 
     @property
-    def bias(self) -> Tally:
+    def bias(self) -> BatchMeans:
         """The whole change from the coarser valuation to the finer, since each level at least halves the bias."""
         assert self.sums
-        return Tally(*(each / self.pairs if self.pairs else 0 * each for each in self.changes or self.sums))
+        return BatchMeans(*(each / self.pairs if self.pairs else 0 * each for each in self.changes or self.sums))
 
     @property
     def today_error(self) -> float:
         mean = self.mean
-        return float(np.hypot.reduce([self.bias.today, mean.missed[0], ROUNDING * mean.sizes.max()]))
+        return float(np.hypot.reduce([self.bias.today, mean.missed[0], FIGURE_ROUNDING * mean.sizes.max()]))
 
     def unseen(self) -> Array:
         """[positive or negative, date]: for rounding, what is `missed`, a drift, and a sign that is seldom seen.
@@ -71,7 +71,7 @@ class Figures:
         drifted = np.abs(drifts) * (
             (mean.chances > 0) | (np.outer([-1, 1], drifts) > 0)
         )  # or a sign that would cancel it
-        return np.asarray(ROUNDING * mean.sizes + seldom + wholly + drifted + mean.chances * mean.missed[1:])
+        return np.asarray(FIGURE_ROUNDING * mean.sizes + seldom + wholly + drifted + mean.chances * mean.missed[1:])
 
     def _drifts(self) -> Array:
         """[date]: a martingale's drift, where noise cannot explain it. Its value then lies in paths not yet drawn."""
@@ -91,7 +91,7 @@ class Figures:
         # Each batch has its own quantile, whose level may be off by one of its paths however many batches there are.
         noise = slopes * np.hypot(sqrt(level * (1 - level) / self.paths), 0.5 / self.batch_paths)
         spreads = np.hypot.reduce(
-            [noise, bias.quantiles[:, 1], mean.missed[1:], ROUNDING * np.abs(mean.quantiles[:, 1])]
+            [noise, bias.quantiles[:, 1], mean.missed[1:], FIGURE_ROUNDING * np.abs(mean.quantiles[:, 1])]
         )
         dates = [
             ExposureDate(
@@ -116,5 +116,5 @@ def estimate(replicates: Array, *others: Array | float) -> Estimate:
     return Estimate(value=float(replicates.mean()) + 0.0, std_error=float(np.hypot.reduce(errors)))
 
 
-def _added(sums: Tally | None, more: Tally) -> Tally:
-    return Tally(*map(np.add, sums, more)) if sums else more
+def _added(sums: BatchMeans | None, more: BatchMeans) -> BatchMeans:
+    return BatchMeans(*map(np.add, sums, more)) if sums else more

@@ -18,8 +18,8 @@ from stopwise.market.curves import Accrual
 from stopwise.market.durations import bond_duration
 from stopwise.market.swaps import Swap
 from stopwise.models.hull_white import HullWhite
-from stopwise.risk.netting.joint import Paths
 from stopwise.risk.netting.normals import REPLICATES
+from stopwise.risk.netting.paths import JointPaths
 from stopwise.spec import invalid
 
 BOND_ERROR = 1e-8
@@ -112,7 +112,7 @@ class Running(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
+class FlowLadder:
     """The flows of several trades. Values are in their currency, times the discount factor of today's curve."""
 
     currency: str
@@ -166,7 +166,7 @@ class Ladder:
         covariances = self.bonds.rates.moments.covariances(self.fixing_times)
         return durations, np.einsum("cf,cfg,cg->c", durations, covariances, durations) / 2
 
-    def fixings(self, paths: Paths) -> Array:
+    def fixings(self, paths: JointPaths) -> Array:
         """[coupon, path]: 1 / g, which is what each has grown to over what today's curve expects."""
         if self.bonds.rates.moments.vanishes:
             return np.ones((len(self.fixing_times), paths.count))

@@ -16,11 +16,11 @@ from stopwise.methods.values import ValueFunction
 from stopwise.models.black_scholes import BlackScholes
 from stopwise.models.equity import Equity
 from stopwise.problem.deal import Deal
-from stopwise.risk.netting.europeans import European
+from stopwise.risk.netting.europeans import EuropeanTrade
 from stopwise.risk.netting.flows import Flows
 from stopwise.risk.netting.hybrid import Hybrid
 from stopwise.risk.netting.joint import Joint
-from stopwise.risk.netting.walking import Dated, Place, Walker
+from stopwise.risk.netting.walking import JointDeal, Place, Walker
 from stopwise.risk.sharing import Figure
 from stopwise.risk.trades import request_of
 from stopwise.spec import InvalidRequest, Solver, invalid
@@ -46,8 +46,8 @@ class Holding(NamedTuple):
     quantity: float
     on: list[str]
     currency: str
-    fine: Linear | European | Walker
-    coarse: Linear | European | Walker
+    fine: Linear | EuropeanTrade | Walker
+    coarse: Linear | EuropeanTrade | Walker
     missed: float
     """How far the finer one's value today lies beyond the error of the trade's own price: a bias that both share."""
 
@@ -78,7 +78,7 @@ class Builder:
                 found.append("; ".join(each.detail for each in error.errors))
         return found
 
-    def _closed_form(self, trade: Trade, currency: str, joint: Joint) -> Linear | European | None:
+    def _closed_form(self, trade: Trade, currency: str, joint: Joint) -> Linear | EuropeanTrade | None:
         contract, clock = trade.contract, self.market.clock
         spread = rate_curve(trade.discount_spread, clock, "/discount_spread") if trade.discount_spread else ZERO
         if isinstance(contract, spec.Swap):
@@ -99,7 +99,7 @@ class Builder:
             return Linear(flows, spread)
         is_proportional = isinstance(model, Equity) and all(each.amount is None for _, each in model.dividends)
         if is_proportional and (isinstance(model, BlackScholes) or (is_at_home and not side)):
-            return European(asset, currency, side, contract.strike, years, spread)
+            return EuropeanTrade(asset, currency, side, contract.strike, years, spread)
         return None
 
     def _walkers(self, trade: Trade, currency: str, joint: Joint) -> tuple[Walker, Walker]:
@@ -112,12 +112,15 @@ class Builder:
             deal = deal.with_solver(method="grid")  # a hybrid's paths have no finer steps to measure a scheme's bias by
         place = Place(self.market, tuple(trade.on), currency)
         apart = deal.with_solver(seed=deal.solver.seed ^ 1)  # so that the difference shows a fit's noise too
-        deals = [Dated.at(deal, self.times, self.level + 1, place), Dated.at(apart, self.times, self.level, place)]
+        deals = [
+            JointDeal.at(deal, self.times, self.level + 1, place),
+            JointDeal.at(apart, self.times, self.level, place),
+        ]
         fine, coarse = map(Walker, deals, _solved(deals) if deal.horizon > SAME_TIME else [None, None])
         return fine, coarse
 
 
-def _missed(valuer: Linear | European | Walker, price: Figure | None) -> float:
+def _missed(valuer: Linear | EuropeanTrade | Walker, price: Figure | None) -> float:
     """Under random rates, a trade on assets has no price in its own model to compare with."""
     if not (price and isinstance(valuer, Walker)) or isinstance(valuer.deal.model, Hybrid):
         return 0.0
@@ -125,7 +128,7 @@ def _missed(valuer: Linear | European | Walker, price: Figure | None) -> float:
     return 0.0 if today is None else max(abs(today - price[0]) - price[1], 0.0)
 
 
-def _solved(deals: list[Dated]) -> list[ValueFunction]:
+def _solved(deals: list[JointDeal]) -> list[ValueFunction]:
     """All by one method, since their difference is to show its error."""
     from stopwise.methods.grid.backward.reach import layout_of  # these load Numba
     from stopwise.methods.grid.outputs.values import GridValues

@@ -19,7 +19,8 @@ from stopwise.models.capabilities import Correlated, Dividends, Sampled
 from stopwise.models.diffusion import LINEAR, Coefficients, Diffusion
 from stopwise.models.inputs import square_root
 from stopwise.models.protocol import Lines, Model, Moved, Transition
-from stopwise.risk.netting.joint import Joint, places
+from stopwise.risk.netting.joint import Joint
+from stopwise.risk.netting.paths import indices_on
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Hybrid(Diffusion, Sampled, Dividends):
         driven = np.concatenate([joint.rows[asset] for asset in self.on])
         rows = np.concatenate([self._rows, joint.factors + self._rows])
         covariance, drift = np.zeros((gaussian.rows, gaussian.rows)), np.zeros(2 * count)
-        for step in range(int(places(gaussian.times, start)), len(gaussian.times) - 1):
+        for step in range(int(indices_on(gaussian.times, start)), len(gaussian.times) - 1):
             carry, (early, late) = gaussian.carries[step].astype(float), gaussian.times[step : step + 2]
             covariance = carry @ covariance @ carry.T + gaussian.covariances[step]
             drift = carry[np.ix_(rows, rows)] @ drift + gaussian.responses[step, rows] * np.tile(

@@ -22,7 +22,7 @@ _SHIFTS, _PLAIN, _TOSSES = range(3)
 """The purposes that have a random stream each."""
 
 
-class Batch(NamedTuple):
+class PathBatch(NamedTuple):
     """Paths are by replicate, and then by point."""
 
     seed: int

@@ -11,12 +11,12 @@ from stopwise.arrays import Array
 from stopwise.executor import OutOfTime, Task
 from stopwise.market.curves import rate_curve
 from stopwise.market.market import Market
-from stopwise.market.scenarios import Moves, pillars
-from stopwise.risk.netting.figures import ROUNDING, Figures, estimate, sampling_error
+from stopwise.market.scenarios import FactorMoves, pillars
+from stopwise.risk.netting.figures import FIGURE_ROUNDING, SetFigures, estimate, sampling_error
 from stopwise.risk.netting.holdings import Builder
 from stopwise.risk.netting.joint import needed_currencies
 from stopwise.risk.netting.tally import SetTerms
-from stopwise.risk.netting.tasks import Packed, batch_tallies, in_tasks, solved
+from stopwise.risk.netting.tasks import Packed, batch_tallies, in_tasks, solve_trades
 from stopwise.risk.sharing import Figure
 from stopwise.spec import Estimate, invalid
 from stopwise.spec.errors import pointer_to
@@ -36,8 +36,8 @@ _SMALL = 0.01
 _BUMPS = {"spot": 0.005, "rate": 0.0005}
 """For the CVA's sensitivities: a share of a spot, and a rate per year."""
 
-Result = TypeVar("Result")
-Rounds = Generator[list[Task], list[Any], Result]
+_Returned = TypeVar("_Returned")
+Rounds = Generator[list[Task], list[Any], _Returned]
 """Yields tasks, and is sent their results: only the first few once time is up."""
 
 
@@ -51,7 +51,7 @@ class Built(NamedTuple):
     """The assets that its trades are on, and the currencies that they pay in."""
 
 
-class Refinement:
+class SetRefinement:
     def __init__(
         self,
         name: str,
@@ -71,10 +71,10 @@ class Refinement:
 
     def rounds(self) -> Rounds[NettingSetResult]:
         """A finer level starts again, where the bias takes over half of the variance that the tolerance allows."""
-        best: tuple[Built, Figures, int] | None = None
+        best: tuple[Built, SetFigures, int] | None = None
         for level in range(_FINEST_LEVEL + 1):
             try:
-                built, figures = (yield from self._built(self.market, level)), Figures(self.terms)
+                built, figures = (yield from self._built(self.market, level)), SetFigures(self.terms)
                 yield from self._sampled(built, figures, 1)
             except OutOfTime:
                 if not best:
@@ -91,7 +91,9 @@ class Refinement:
     def _built(self, market: Market, level: int) -> Rounds[Built]:
         builder = Builder(self.market, market, self.solver, tuple(self.terms.times.tolist()), level)
         prices, parts = self.prices if market is self.market else {}, in_tasks(self.trades)
-        tasks: list[Task] = [partial(solved, builder, part, [prices.get(each.id) for each in part]) for part in parts]
+        tasks: list[Task] = [
+            partial(solve_trades, builder, part, [prices.get(each.id) for each in part]) for part in parts
+        ]
         if len(results := (yield tasks)) < len(tasks):
             raise OutOfTime
         left_out = {id: why for _, faults in results for id, why in faults.items()}
@@ -100,7 +102,7 @@ class Refinement:
         packed = Packed(market, self.terms, [part for part, _ in results], self.given.new_trades, level)
         return Built(packed, [trade.id for trade in kept], left_out, factors)
 
-    def _sampled(self, built: Built, figures: Figures, batches: int) -> Rounds[bool]:
+    def _sampled(self, built: Built, figures: SetFigures, batches: int) -> Rounds[bool]:
         """Up to so many batches. Returns whether there was time for all."""
         numbers = range(figures.batches, batches)
         for paths, tallies in (
@@ -111,12 +113,12 @@ class Refinement:
             raise OutOfTime
         return figures.batches == batches
 
-    def _aim(self, figures: Figures) -> float:
+    def _aim(self, figures: SetFigures) -> float:
         cva, scale = figures.adjustment(0, self.terms.losses).value, self.terms.losses @ figures.mean.sizes
-        rounding = ROUNDING * np.abs(figures.mean.shares.mean(1)).sum()  # of trades that cancel
+        rounding = FIGURE_ROUNDING * np.abs(figures.mean.shares.mean(1)).sum()  # of trades that cancel
         return float(max(self.settings.relative_tolerance * max(cva, _SMALL * scale), rounding))
 
-    def _refined(self, built: Built, figures: Figures, may_be_finer: bool) -> Rounds[bool]:
+    def _refined(self, built: Built, figures: SetFigures, may_be_finer: bool) -> Rounds[bool]:
         """Adds batches until the tolerance is met. Returns whether a finer level is needed instead."""
         losses = self.terms.losses
         while (error := figures.adjustment(0, losses).std_error) > (aim := self._aim(figures)):
@@ -135,7 +137,7 @@ class Refinement:
                 break
         return False
 
-    def _risk(self, built: Built, figures: Figures, level: int) -> Rounds[CvaRisk | None]:
+    def _risk(self, built: Built, figures: SetFigures, level: int) -> Rounds[CvaRisk | None]:
         """None if time runs out."""
         market, times = self.market, np.append(0, self.terms.dates)
         hazard = rate_curve(self.given.hazard_rate, market.clock, self.pointer + "/hazard_rate")
@@ -164,8 +166,8 @@ class Refinement:
         """A central difference on the same paths. One of twice the width has four times its bias."""
         cvas = []
         for multiple in (1, -1, 2, -2):
-            moves: Moves = {(kind, name): np.multiply(shape, multiple * _BUMPS[kind]).tolist()}
-            built, figures = (yield from self._built(self.market.moved(moves), level)), Figures(self.terms)
+            moves: FactorMoves = {(kind, name): np.multiply(shape, multiple * _BUMPS[kind]).tolist()}
+            built, figures = (yield from self._built(self.market.moved(moves), level)), SetFigures(self.terms)
             if not (yield from self._sampled(built, figures, batches)):
                 raise OutOfTime
             cvas.append([self.terms.losses @ each.exposure[0] for each in (figures.mean, figures.bias)])
@@ -173,7 +175,7 @@ class Refinement:
         (narrow, bias), (wide, _) = up - down, (far_up - far_down) / 2
         return estimate(narrow, bias, (wide - narrow) / 3)
 
-    def _result(self, built: Built, figures: Figures, risk: CvaRisk | None) -> NettingSetResult:
+    def _result(self, built: Built, figures: SetFigures, risk: CvaRisk | None) -> NettingSetResult:
         mean, bias, cva = figures.mean, figures.bias, figures.adjustment(0, self.terms.losses)
         own = self.settings.own_credit
         gains = None if own is None else -losses_of(own, self.terms.dates, self.market, "/exposure/own_credit")

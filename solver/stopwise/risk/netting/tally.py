@@ -8,12 +8,12 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.market.clock import distinct
-from stopwise.risk.netting.joint import places
 from stopwise.risk.netting.normals import REPLICATES
+from stopwise.risk.netting.paths import indices_on
 from stopwise.spec.netting import Collateral
 
 
-class Tally(NamedTuple):
+class BatchMeans(NamedTuple):
     """Means over one batch, or over several. Those with a last axis of replicates are discounted."""
 
     today: Array
@@ -63,7 +63,7 @@ class SetTerms:
 
     def held(self, values: Array) -> tuple[Array, Array]:
         """[date, path]: the collateral, and the place among the `times` of the call that last changed it."""
-        terms, calls = self.collateral, places(self.times, self._calls)
+        terms, calls = self.collateral, indices_on(self.times, self._calls)
         assert terms
         targets = values - values.clip(-terms.threshold, terms.threshold)
         sources = np.repeat(calls[:, None], values.shape[1], axis=1)
@@ -75,7 +75,7 @@ class SetTerms:
 
     def exposure(self, values: Array) -> Array:
         """[date, path], from the values [time, path]."""
-        on_dates = values[places(self.times, self.dates)]
+        on_dates = values[indices_on(self.times, self.dates)]
         return np.asarray(on_dates - self.held(values)[0] if self.collateral else on_dates)
 
     def weights(self, values: Array, exposure: Array, discounts: Array) -> Array:
@@ -85,7 +85,7 @@ class SetTerms:
         trades as their values stood when it was called (Pykhtin and Rosen, 2010).
         """
         weights, lost = np.zeros(values.shape), self.losses[:, None] * discounts * (exposure > 0)
-        weights[places(self.times, self.dates)] = lost
+        weights[indices_on(self.times, self.dates)] = lost
         if self.collateral:
             held, sources = self.held(values)
             called = np.take_along_axis(values, sources, 0)

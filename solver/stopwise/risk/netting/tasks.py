@@ -8,15 +8,15 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from stopwise.market.market import Market
-from stopwise.risk.netting.book import Book
 from stopwise.risk.netting.holdings import Builder, Holding
-from stopwise.risk.netting.normals import Batch
-from stopwise.risk.netting.tally import SetTerms, Tally
+from stopwise.risk.netting.normals import PathBatch
+from stopwise.risk.netting.tally import BatchMeans, SetTerms
+from stopwise.risk.netting.valuation import SetValuation
 from stopwise.risk.sharing import Figure
 from stopwise.spec.portfolios import Trade
 
 SETS_AT_ONCE = 4
-"""Sets whose tasks share a round. A worker keeps so many books."""
+"""Sets whose tasks share a round. A worker keeps so many valuations."""
 _TASK_SOLVES, _SWAPS_PER_SOLVE = 4, 100
 """The solves in one task, and how many swaps or forwards count as one solve."""
 _CHECKED = 4
@@ -38,7 +38,7 @@ class Sealed:
 
 @dataclass(frozen=True)
 class Packed:
-    """What a worker makes a `Book` of. By the `key`, a worker knows a book that it has made already."""
+    """What a worker makes a `SetValuation` of. By the `key`, a worker knows a valuation that it has made already."""
 
     market: Market = field(compare=False)
     terms: SetTerms = field(compare=False)
@@ -60,7 +60,7 @@ def in_tasks(trades: list[Trade]) -> Iterator[list[Trade]]:
     yield part
 
 
-def solved(builder: Builder, trades: list[Trade], prices: list[Figure | None]) -> tuple[Sealed, dict[str, str]]:
+def solve_trades(builder: Builder, trades: list[Trade], prices: list[Figure | None]) -> tuple[Sealed, dict[str, str]]:
     """The trades that the joint model takes; and by id, why it does not take each of the others."""
     found = builder.holdings(trades, prices)
     faults = {trade.id: each for trade, each in zip(trades, found, strict=True) if isinstance(each, str)}
@@ -68,13 +68,13 @@ def solved(builder: Builder, trades: list[Trade], prices: list[Figure | None]) -
 
 
 @lru_cache(maxsize=SETS_AT_ONCE)
-def _book(packed: Packed) -> Book:
+def _valuation(packed: Packed) -> SetValuation:
     holdings = [holding for part in packed.parts for holding in part.opened()]
-    return Book(packed.market, packed.terms, holdings, packed.new, packed.level)
+    return SetValuation(packed.market, packed.terms, holdings, packed.new, packed.level)
 
 
-def batch_tallies(packed: Packed, seed: int, number: int) -> tuple[int, list[Tally]]:
-    """The batch's count of paths, and `Book.tallies` along them."""
-    book = _book(packed)
-    batch = Batch(seed, number, book.points)
-    return batch.paths, book.tallies(batch, both=not number % _CHECKED)
+def batch_tallies(packed: Packed, seed: int, number: int) -> tuple[int, list[BatchMeans]]:
+    """The batch's count of paths, and `SetValuation.tallies` along them."""
+    valuation = _valuation(packed)
+    batch = PathBatch(seed, number, valuation.points)
+    return batch.paths, valuation.tallies(batch, both=not number % _CHECKED)

@@ -21,7 +21,8 @@ from stopwise.problem.step import Step
 from stopwise.problem.timeline import Instant, instants
 from stopwise.risk.netting.flows import Flows
 from stopwise.risk.netting.hybrid import Hybrid
-from stopwise.risk.netting.joint import Joint, Paths, places
+from stopwise.risk.netting.joint import Joint
+from stopwise.risk.netting.paths import JointPaths, indices_on
 
 _DATES = 16
 """Over a life, in place of continuous exercise or a continuous watch. Each level has four times as many, so that the
@@ -39,14 +40,14 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Dated(Observed):
+class JointDeal(Observed):
     """A deal as the joint model sees it: with any random rates in its model, and dates in place of American windows."""
 
     level: int
     place: Place
 
     @staticmethod
-    def at(deal: Deal, times: tuple[float, ...], level: int, place: Place) -> "Dated":
+    def at(deal: Deal, times: tuple[float, ...], level: int, place: Place) -> "JointDeal":
         """Its values can be read at those of the times that come before its last flow is fixed."""
         parts, (market, on, currency) = {field.name: getattr(deal, field.name) for field in fields(Deal)}, place
         if deal.windows:
@@ -59,10 +60,10 @@ class Dated(Observed):
             parts["model"] = Hybrid(deal.model, joint, on, currency)
             times = tuple(distinct([*times, *parts["model"].breaks]))
         dates = tuple(time for time in times if not time or time < deal.horizon - SAME_TIME)
-        return Dated(**parts, original=deal, dates=dates, level=level, place=place)
+        return JointDeal(**parts, original=deal, dates=dates, level=level, place=place)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Dated.at, (self.original, self.dates, self.level, self.place)
+        return JointDeal.at, (self.original, self.dates, self.level, self.place)
 
     @property
     def style(self) -> str:
@@ -80,7 +81,7 @@ def _even(deal: Deal, level: int) -> list[float]:
 
 @dataclass(frozen=True, eq=False)
 class Walker:
-    deal: Dated
+    deal: JointDeal
     values: ValueFunction | None
     """None if nothing of the contract is decided or fixed after today."""
 
@@ -126,7 +127,7 @@ class Walker:
         laid += [Instant(time) for time in distinct(others) if np.abs(own - time).min() > SAME_TIME]
         return sorted((replace(each, dividend=False) for each in laid), key=lambda each: each.time)
 
-    def follow(self, paths: Paths, times: Array, laid: list[Instant], swap: Array | None) -> Array:
+    def follow(self, paths: JointPaths, times: Array, laid: list[Instant], swap: Array | None) -> Array:
         """The holder's value [time, path], in its currency. For a swaption, `swap` is what its whole swap has left."""
         deal, script, count, moments = self.deal, self.deal.script, paths.count, [each.time for each in laid]
         factors = self._factors(paths, moments)[..., None]
@@ -134,7 +135,7 @@ class Walker:
         values, alive, exercised = np.zeros((len(times), count)), np.ones(count, bool), np.full(count, np.inf)
         owed = Ledger(deal.debts, times[times < deal.debts.last_payment - SAME_TIME].tolist())
         exits = paths.batch.tosses(self._key).exponential(size=count) if script.exit else None
-        for place, (instant, date) in enumerate(zip(laid, places(times, moments), strict=True)):
+        for place, (instant, date) in enumerate(zip(laid, indices_on(times, moments), strict=True)):
             now = instant.time
             if place and script.barriers:
                 memory, alive = self._crossed(
@@ -159,14 +160,14 @@ class Walker:
                 values[date] += owed.close(times.item(date), state)
         return values if swap is None else values + self._entered(paths, times, exercised, swap)
 
-    def _entered(self, paths: Paths, times: Array, exercised: Array, whole: Array) -> Array:
+    def _entered(self, paths: JointPaths, times: Array, exercised: Array, whole: Array) -> Array:
         """Until the first period that was entered starts, the swap lacks those before it."""
         assert self.deal.swap
         entry, rates = self.deal.swap.entry, self.deal.swap.model
         values = np.where(exercised <= times[:, None] + SAME_TIME, whole, 0.0)
         for now in np.unique(exercised[exercised < np.inf]).tolist():
             first, chosen = entry.first_date(now) or 0, exercised == now
-            for date in range(*places(times, [now, entry.swap.dates[first]])):
+            for date in range(*indices_on(times, [now, entry.swap.dates[first]])):
                 factors = paths.rates(self.deal.place.currency, times[date : date + 1])[:, 0, chosen]
                 values[date, chosen] = rates.swap(times.item(date), entry.swap, first, factors)
         return values
@@ -176,7 +177,7 @@ class Walker:
         """Opposite positions in one contract end together."""
         return zlib.crc32(f"{self.on}{self.deal.request.contract.model_dump_json()}".encode())
 
-    def _factors(self, paths: Paths, times: list[float]) -> Array:
+    def _factors(self, paths: JointPaths, times: list[float]) -> Array:
         """Of the deal's own model."""
         if not self.on:
             return paths.rates(self.deal.place.currency, times)
@@ -185,12 +186,12 @@ class Walker:
         return np.concatenate([*(paths.factors(asset, times) for asset in self.on), *rates])
 
     def _crossed(
-        self, paths: Paths, start: float, end: float, ends: Array, memory: Array, alive: Array
+        self, paths: JointPaths, start: float, end: float, ends: Array, memory: Array, alive: Array
     ) -> tuple[Array, Array]:
         """After the barriers that are watched between two times. Trades on the same assets share their tosses."""
         if not (bridge := Bridge.of(self.deal, start, end, window=False, counted=True)):
             return memory, alive
-        rng = paths.batch.tosses(zlib.crc32("\0".join(self.on).encode()), int(places(paths.timeline, end)))
+        rng = paths.batch.tosses(zlib.crc32("\0".join(self.on).encode()), int(indices_on(paths.timeline, end)))
         jumped = np.diff(paths.jumps(self.on[0], [start, end]), axis=0).T if self.on else False
         tosses = rng.random((len(bridge.barriers), paths.count, 1))
         hit = bridge.across(ends[:, 0], Moved(ends[:, 1], 1.0, jumped=jumped), tosses, list(memory), 0.0)

@@ -16,7 +16,7 @@ from stopwise.methods.grid.layout.suitability import MOST_AXES
 from stopwise.methods.grid.outputs.forward import Forward, Law, Passage, Span, by_side
 from stopwise.methods.grid.outputs.policy import PolicyInduction, Record
 from stopwise.methods.grid.outputs.regions import Line, Region, medians
-from stopwise.outputs.exercise import UNENDED, perpetual_dates, union
+from stopwise.outputs.exercise import UNENDED, merged_bands, perpetual_dates
 from stopwise.problem.deal import Deal
 from stopwise.problem.timeline import Instant
 from stopwise.spec.result import Band, ExerciseDate, ExerciseReport
@@ -130,7 +130,10 @@ class _Counter(Forward):
             for name, line in Line.all_of(policy, time, medians(policy, memories[date + 1], law.mass)).items():
                 found.setdefault(name, []).append(line.in_window(date, self.lattice.steps(date)))
         regions = {
-            name: (union(band for own, _ in each for band in own), union(band for _, other in each for band in other))
+            name: (
+                merged_bands(band for own, _ in each for band in own),
+                merged_bands(band for _, other in each for band in other),
+            )
             for name, each in found.items()
         }
         if date and (swept := self.sweep(law)):

@@ -11,12 +11,13 @@ from stopwise.arrays import Array, Value
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import Accrual
 from stopwise.market.market import Market
-from stopwise.risk.netting.europeans import European
-from stopwise.risk.netting.flows import Bonds, Flows, Ladder
+from stopwise.risk.netting.europeans import EuropeanTrade
+from stopwise.risk.netting.flows import Bonds, FlowLadder, Flows
 from stopwise.risk.netting.holdings import Holding, Linear
-from stopwise.risk.netting.joint import Joint, Paths, Simulation, places
-from stopwise.risk.netting.normals import REPLICATES, Batch
-from stopwise.risk.netting.tally import SetTerms, Tally, by_replicate, window
+from stopwise.risk.netting.joint import Joint
+from stopwise.risk.netting.normals import REPLICATES, PathBatch
+from stopwise.risk.netting.paths import JointPaths, Simulation, indices_on
+from stopwise.risk.netting.tally import BatchMeans, SetTerms, by_replicate, window
 from stopwise.risk.netting.walking import Walker
 from stopwise.spec import invalid
 
@@ -36,7 +37,7 @@ class Valued(NamedTuple):
     """From weights [time, path], each one's weighted values as [owner, replicate], summed over times and points."""
 
 
-class Book:
+class SetValuation:
     def __init__(self, market: Market, terms: SetTerms, holdings: list[Holding], new: list[str], level: int) -> None:
         self.terms, self.times, self.holdings, self.level = terms, terms.times, holdings, level
         self.new = [place for id in new for place, each in enumerate(holdings) if each.id == id]
@@ -59,17 +60,17 @@ class Book:
             longest[holdings[place].currency] = max(longest[holdings[place].currency], flows.ends.max())
         self._bonds = {name: Bonds(self.joint.rates[name], self.times, years) for name, years in longest.items()}
         self._ladders = [
-            (list(group), spread, Ladder(name, self._bonds[name], list(group.values())))
+            (list(group), spread, FlowLadder(name, self._bonds[name], list(group.values())))
             for (name, spread, _), group in groups.items()
         ]
         self._swaps = {
-            place: Ladder(name := holdings[place].currency, self._bonds[name], [flows])
+            place: FlowLadder(name := holdings[place].currency, self._bonds[name], [flows])
             for place, flows in self._entered.items()
         }
         self._moments = {
             place: each.fine.moments(self.joint, each.fine.alive(self.times))
             for place, each in enumerate(holdings)
-            if isinstance(each.fine, European) and each.fine.expiry > SAME_TIME
+            if isinstance(each.fine, EuropeanTrade) and each.fine.expiry > SAME_TIME
         }
         self._instants = {
             walker: walker.instants(self.times)
@@ -126,9 +127,9 @@ class Book:
         }
         return {place: self.terms.dates < time - SAME_TIME for place, time in first.items()}
 
-    def tallies(self, batch: Batch, both: bool) -> list[Tally]:
+    def tallies(self, batch: PathBatch, both: bool) -> list[BatchMeans]:
         """The finer one; and if `both` and it is not exact, the coarser."""
-        paths = Paths(self.simulations[0], batch)
+        paths = JointPaths(self.simulations[0], batch)
         bonds = {name: each.at_nodes(paths.rates(name, self.times)) for name, each in self._bonds.items()}
         linear = [self._linear(paths, bonds, *each) for each in self._ladders]
         swaps = {place: self._swap(paths, bonds, place) for place in self._swaps}
@@ -143,13 +144,13 @@ class Book:
             found.append(self._tally(paths, linear + others))
         return found
 
-    def _to_base(self, paths: Paths, currency: str, spread: Accrual) -> Value:
+    def _to_base(self, paths: JointPaths, currency: str, spread: Accrual) -> Value:
         """What turns a ladder's values into the portfolio's currency of their own date."""
         accrued = self.joint.rates[currency].rate.at(self.times) + spread.at(self.times)
         return np.exp(accrued)[:, None] * paths.fx(currency, self.times)
 
     def _linear(
-        self, paths: Paths, bonds: dict[str, Array], owners: list[int], spread: Accrual, ladder: Ladder
+        self, paths: JointPaths, bonds: dict[str, Array], owners: list[int], spread: Accrual, ladder: FlowLadder
     ) -> Valued:
         nodes, fixings, factor = (
             bonds[ladder.currency],
@@ -160,17 +161,19 @@ class Book:
             owners, ladder.values(nodes, fixings) * factor, lambda by: ladder.sums(nodes, fixings, by * factor)
         )
 
-    def _swap(self, paths: Paths, bonds: dict[str, Array], place: int) -> Array:
+    def _swap(self, paths: JointPaths, bonds: dict[str, Array], place: int) -> Array:
         """[time, path], in its currency: what a swaption's whole swap has left."""
         ladder = self._swaps[place]
         growth = np.exp(self.joint.rates[ladder.currency].rate.at(self.times))[:, None]
         return np.asarray(ladder.values(bonds[ladder.currency], ladder.fixings(paths)) * growth)
 
-    def _apart(self, paths: Paths, place: int, valuer: Linear | European | Walker, swap: Array | None) -> Valued:
+    def _apart(
+        self, paths: JointPaths, place: int, valuer: Linear | EuropeanTrade | Walker, swap: Array | None
+    ) -> Valued:
         holding, values = self.holdings[place], np.zeros((len(self.times), paths.count))
         if isinstance(valuer, Walker):
             values = valuer.follow(paths, self.times, self._instants[valuer], swap)
-        elif isinstance(valuer, European) and place in self._moments:
+        elif isinstance(valuer, EuropeanTrade) and place in self._moments:
             alive = valuer.alive(self.times)
             values[: len(alive)] = valuer.values(paths, alive, self._moments[place])
         values *= holding.quantity * paths.fx(holding.currency, self.times)
@@ -178,7 +181,7 @@ class Book:
             raise invalid("/trades", f"The value of the trade {holding.id!r} leaves floating point on some paths")
         return Valued([place], values, lambda by: np.einsum("tp,tp->p", by, values).reshape(1, REPLICATES, -1).sum(2))
 
-    def _tally(self, paths: Paths, valued: list[Valued]) -> Tally:
+    def _tally(self, paths: JointPaths, valued: list[Valued]) -> BatchMeans:
         terms, discounts = self.terms, paths.discounts(self.terms.dates)
         values = sum((each.values for each in valued), np.zeros((len(self.times), paths.count)))
         exposure = terms.exposure(values)
@@ -191,17 +194,17 @@ class Book:
         for row, place in enumerate(self.new):
             without = terms.exposure(values - sum(each.values for each in valued if each.owners == [place]))
             increments[row] = terms.losses @ (parts[0] - by_replicate(discounts * np.maximum(without, 0)))
-        drifts, dates = np.zeros(discounted.shape), places(self.times, terms.dates)
+        drifts, dates = np.zeros(discounted.shape), indices_on(self.times, terms.dates)
         for each in valued:
             if (unpaid := self._unpaid.get(each.owners[0])) is not None:
                 drifts += unpaid[:, None] * (discounts * each.values[dates] - each.values[0])
         low, high = window(terms.level, paths.count)
-        return Tally(
+        return BatchMeans(
             today=np.array(values[0, 0]),
             exposure=parts,
             chances=np.array([exposure > 0, exposure < 0]).mean(2),
             sizes=np.sqrt(np.square(discounted).mean(1)),
-            missed=self.missed[places(self.times, [0.0, *terms.dates])],
+            missed=self.missed[indices_on(self.times, [0.0, *terms.dates])],
             drifts=by_replicate(drifts),
             quantiles=np.quantile(exposure, [low, terms.level, high], axis=1, method="median_unbiased").T,
             shares=shares,
