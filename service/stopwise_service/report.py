@@ -47,7 +47,7 @@ def kind_of(request: Any) -> str:
 
 
 def report_html(request: Mapping[str, Any], result: BaseModel) -> str:
-    """It adds no date of its own, so one result always gives the same file."""
+    """The report has no date of its own, so one result always gives the same file."""
     return _opening(kind_of(request)) + _sections(request, result, "h2") + _CLOSING
 
 

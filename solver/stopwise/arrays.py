@@ -53,7 +53,7 @@ def upright(value: Value) -> Value:
 
 
 def times(left: Value, right: Value) -> Value:
-    """Their product, with no pass over an array where the other is the number 1."""
+    """The product, with no pass over an array where the other is the number 1."""
     if isinstance(left, float) and left == 1:
         return right
     return left if isinstance(right, float) and right == 1 else left * right

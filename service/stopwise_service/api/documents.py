@@ -53,7 +53,7 @@ def result_pieces(store: Store, job: Record | Fresh) -> Iterator[str]:
 
 
 def portfolio_document(store: Store, job: Record) -> Document:
-    """Its result as plain JSON. It blocks, and so does going through the `trades`, which are read a part at a time."""
+    """The job's result as plain JSON. This call blocks, as does going through the `trades`, a part at a time."""
     if not job.parts:
         return dict(from_json(job.result))
     return dict(from_json('{"trades":[null' + job.result)) | {"trades": _Trades(store, job)}

@@ -17,7 +17,6 @@ from stopwise.spec.tenors import is_tenor
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {"number": "a number", "integer": "a whole number", "date": "a date", "boolean": "true or false"}
-_LONGEST_QUOTE = 60
 
 
 def entries(text: str) -> list[str]:
@@ -112,7 +111,7 @@ def _scalar(text: str, field: FieldType, spelling: Spelling) -> Any:
         return _number(number, text, field)
     if "expression" in field.kinds and "(" in text:  # anything else is more likely a number that was mistyped
         return text
-    raise ValueError(f"{text[:_LONGEST_QUOTE]!r} is not {_expected(field)}")
+    raise ValueError(f"{text[:60]!r} is not {_expected(field)}")
 
 
 def _number(number: Decimal, text: str, field: FieldType) -> float:

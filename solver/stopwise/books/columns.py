@@ -100,7 +100,7 @@ def _slip(name: str, root: FieldType) -> str | None:
     if squash(name) in ("size", "contracts"):
         return f"Column {name!r} is not a field; name it quantity, or unlike any field if it is a label"
     # A book's own `price` column is no slip for `solve.price`, which does nothing without `solve.for`.
-    # Nor is an `issuer` column, which names a company, for a script's second side.
+    # An `issuer` column names a company, and is no slip for a script's second side.
     fields = [each for each in root.dotted_names() if not each.startswith(("solve.", "contract.issuer"))]
     spellings = {squash(each.rpartition(".")[2]): each for each in reversed(fields)} | {squash(f): f for f in fields}
     close = get_close_matches(squash(name), spellings, n=1, cutoff=NEAR_MISS)

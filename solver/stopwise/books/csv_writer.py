@@ -16,9 +16,12 @@ from stopwise.spec.spelling import DecimalMark
 MARK = "\ufeff"
 """Without it, Excel does not read UTF-8."""
 _FORMULA_SIGNS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+"""A spreadsheet runs a cell that starts with one of these, so such text is written after an apostrophe."""
 _SIGNED_NUMBER = re.compile(r"[-+][.,]?[0-9]+([., '][0-9]+)*([eE][-+]?[0-9]+)?%?")
 _ROWS_IN_A_PIECE = 2000
+"""A table is written a piece at a time, so that memory does not grow with its length."""
 _IN_MEMORY_BYTES = 8 << 20
+"""Results beyond this size wait on disk."""
 
 
 class CsvResults:

@@ -24,6 +24,7 @@ _LARGEST_USUAL = {"spot": 1.0, "volatility": 0.5, "rate": 0.2, "dividend_yield":
 """A column whose moves are mostly larger holds levels, points or basis points."""
 _PER = {"fraction": 1, "percent": 100, "%": 100, "bp": 10_000}
 _IDS = (*SCENARIO_IDS, squash(UNNAMED.format(0)))
+"""The headings of a column that names the scenarios, the best first."""
 _HEADING = re.compile(r"(.*?) ?(?:\((%|bp)\)|(%))?")
 _PILLAR = re.compile(r"(?i)\.([0-9]{1,4}(?:\.[0-9]{1,9})?)([dwmy]?)")
 

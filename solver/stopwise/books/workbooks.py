@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from stopwise.books.xlsx import Merged, Workbook
 
 MAX_TITLE_ROWS = 50
+"""A table's header is sought below at most so many rows of titles."""
 MAX_ROWS = 1 << 20  # as in Excel
 MAX_UNPACKED_BYTES = 1 << 30
 """About 600,000 rows of 30 cells."""
 MAX_EXPANSION = 100
 """Of a workbook's XML or its text, over the file's size. A book of identical rows unpacks to about 14 times its own."""
 ALWAYS_ALLOWED_BYTES = 1 << 22
+"""A small workbook may unpack to this size, whatever its ratio of compression."""
 _ZIP, _BINARY_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 _Rows = Iterable[tuple[int, dict[int, str]]]

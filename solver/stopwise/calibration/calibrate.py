@@ -21,6 +21,7 @@ from stopwise.spec.calibration import HestonToFit, HullWhiteToFit, MarketModelTo
 from stopwise.spec.errors import numerical_failures
 
 _MOST_NAMED = 10
+"""The missed quotes that get a warning each. One more warning counts the rest."""
 
 
 def calibrate(request: CalibrationRequest | Mapping[str, Any], executor: Executor | None = None) -> CalibrationResult:

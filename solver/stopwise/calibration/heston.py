@@ -31,9 +31,11 @@ _BOUNDS = {
     "vol_of_vol": (1e-3, 10),
     "rho": (-0.999, 0.999),
 }
+"""The box that the least-squares search stays in."""
 _STARTS = ((2.0, 0.6, -0.5), (0.5, 0.3, 0.0), (6.0, 1.5, -0.7))
 """Of kappa, vol_of_vol and rho. The later ones are tried only if the first leaves a quote unmet."""
 _MOST_TRIALS = 60
+"""The evaluations of one least-squares search."""
 _LEAST_PRICE = 1e-11
 """Over the forward. Below it the integral's rounding shows, and a price says nothing of its volatility."""
 _LEAST_DEVIATION = 1e-5

@@ -115,7 +115,7 @@ def _read(
 
 
 def _deviation(displacement: float, swaption: EuropeanSwaption) -> float:
-    """The one at which Black's price is the quoted one."""
+    """The deviation at which Black's price is the quoted one."""
     price, level = swaption.bachelier(swaption.volatility), min(swaption.forward, swaption.strike) + displacement
     guess = swaption.volatility * sqrt(swaption.expiry) / level if level > 0 else 0.0
     if not (found := guess and rising_root(lambda trial: swaption.black(trial, displacement) - price, guess)):

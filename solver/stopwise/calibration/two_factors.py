@@ -65,7 +65,7 @@ class TwoFactors:
 class _Quotes:
     swaptions: list[EuropeanSwaption]
     places: Array
-    """Of each one's expiry."""
+    """The index of each swaption's expiry."""
     held: list[float]
     """The mean reversions, if they are given."""
 

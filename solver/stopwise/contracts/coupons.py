@@ -19,8 +19,6 @@ from stopwise.spec import TenorSchedule, invalid
 from stopwise.spec.bonds import ICMA, Bond, RangeAccrual, Redemption
 from stopwise.spec.times import Time
 
-_DAYS_PER_MONTH = 365.25 / 12
-
 
 class Cycle(NamedTuple):
     """The dates that regular periods run between: so many months apart, on one day of the month or else its last."""
@@ -252,4 +250,4 @@ def _usual(lengths: Sequence[float]) -> float:
 
 
 def _months(start: date, end: date) -> int:
-    return round((end - start).days / _DAYS_PER_MONTH)
+    return round((end - start).days * 12 / 365.25)

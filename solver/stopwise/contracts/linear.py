@@ -38,7 +38,7 @@ def swap(given: spec.Swap, market: Observables, clock: Clock) -> Script:
 
 
 def swap_terms(given: spec.Swap | spec.Swaption, clock: Clock) -> tuple[Legs, list[float], list[float]]:
-    """Its legs, and each fixed period's notional and rate. A receiver's notionals are negative."""
+    """The swap's legs, and each fixed period's notional and rate. A receiver's notionals are negative."""
     legs = Legs.of(given.schedule, given.day_count, given.floating, clock, "/contract")
     amounts, rates = (
         [number for number, _ in each(getattr(given, name), len(legs.fixed.accruals), f"/contract/{name}", "periods")]

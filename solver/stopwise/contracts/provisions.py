@@ -13,6 +13,7 @@ from stopwise.market.curves import Accrual, rate_curve
 from stopwise.spec import invalid
 
 HOLDER, ISSUER = 1, -1
+"""Each side's sign: a side maximises its sign times the flows to the holder."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 _LARGEST_RATE = 64.0
 """Continuously compounded. A price that needs more, either way, has no yield to speak of."""
 _BISECTIONS = 56
-"""They narrow that range to 2e-15."""
+"""So many halvings narrow a range of ±64 to 2e-15."""
 
 
 class BondFlows(NamedTuple):

@@ -19,6 +19,7 @@ from stopwise.spec import invalid
 from stopwise.spec.times import Time
 
 MAX_EVENT_RUNS = 200_000
+"""Events times their dates. Each run is laid out on the timeline, so this bounds a script's size there."""
 
 
 def user_script(given: spec.Script, market: Observables, clock: Clock) -> Script:

@@ -20,7 +20,7 @@ import numpy as np
 from numba.core import config, types
 
 _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}
-"""Their versions stand for their contents."""
+"""The modules whose versions stand for their contents."""
 _TOOLS = (
     (sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__),
     (repr(config.OPT), config.BOUNDSCHECK, config.LOOP_VECTORIZE, config.SLP_VECTORIZE, config.USING_SVML),

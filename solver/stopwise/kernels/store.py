@@ -22,7 +22,7 @@ PATIENCE_SECONDS = 120
 
 
 def folders() -> list[Path]:
-    """Those to read. The last is the one to write."""
+    """The folders to read kernels from. New kernels are written to the last."""
     usual = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_dir("stopwise", appauthor=False), "stopwise-kernels")
     with suppress(OSError):
         usual.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Business days: those of a market, or those on which a country's banks settle."""
 
 import warnings
+from calendar import SATURDAY, SUNDAY
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -12,7 +13,6 @@ from dateutil.easter import easter
 from dateutil.relativedelta import MO, relativedelta
 
 _MARKET_ALIASES = {"TARGET": "ECB"}
-_SATURDAY, _SUNDAY = 5, 6
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,6 @@ def _closed_days(name: str, year: int) -> np.ndarray:
         raise ValueError(f"The holidays of {name} are not known for {year}")
     holidays = {*listed, *rules.also_closed(year)} - {*rules.still_open(year)}
     # Where the law makes Sunday the only day of rest, banks still do not settle on Saturday.
-    weekend = {_SATURDAY, _SUNDAY} if listed.weekend == {_SUNDAY} else listed.weekend
+    weekend = {SATURDAY, SUNDAY} if listed.weekend == {SUNDAY} else listed.weekend
     days = np.arange(np.datetime64(f"{year:04}-01-01"), np.datetime64(f"{year + 1:04}-01-01"))
     return days[~np.is_busday(days, [weekday not in weekend for weekday in range(7)], sorted(holidays))]

@@ -14,6 +14,8 @@ SAME_TIME = 1e-9
 """Two times this many years apart, or less, are one date."""
 MOMENT = 10 * SAME_TIME
 """A third of a second, in years: it puts two times in order, with room for a decision just after or before each."""
+HAIR = 3 * SAME_TIME
+"""How far before or after a date a decision lies that is not on it: another time, and well within a `MOMENT`."""
 _DAY = timedelta(1)
 
 

@@ -65,7 +65,7 @@ class LocalSurface:
         return Curve(times=self.given.times, values=levels)
 
     def next_expiry(self, time: float) -> int:
-        """Its index, or the last one's."""
+        """The index of the first expiry after this time, or else of the last."""
         return min(bisect_right(self.expiries, time), len(self.smiles) - 1)
 
     def period(self, time: float) -> SurfacePeriod:

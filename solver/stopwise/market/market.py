@@ -114,7 +114,7 @@ class Market:
         return replace(self, currencies=currencies, listed=listed, correlations=correlations, fixings=fixings)
 
     def closes(self, on: Sequence[str]) -> Fixings | None:
-        """Of these assets, on the dates that they all have."""
+        """The closes of these assets, on the dates that they all have."""
         if not on or any(name not in self.fixings for name in on):
             return None
         first, *others = (dict(zip(self.fixings[name].dates, self.fixings[name].values, strict=True)) for name in on)

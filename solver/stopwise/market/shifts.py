@@ -177,7 +177,7 @@ class Shift:
 
 
 def _anchored(model: Any) -> Any:
-    """Its surfaces stay quoted at today's spots, and no arbitrage that a shift brings is refused.
+    """The model with its surfaces held as quoted at today's spots. No arbitrage that a shift brings is refused.
 
     A shift of the spot then holds the local volatility fixed, as a function of the time and the price.
     """

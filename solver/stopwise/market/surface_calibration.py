@@ -67,7 +67,7 @@ class SurfacePeriod:
 
 
 def equation_of(smiles: Sequence[Smile]) -> ForwardEquation:
-    """Its nodes seldom depend on later quotes, so a shift of those leaves the earlier periods exactly as they were."""
+    """The nodes seldom depend on later quotes, so shifting such quotes leaves the earlier periods exactly the same."""
     deviation = max(_USUAL_VOLATILITY * sqrt(smiles[-1].time), *(smile.deviations.max() for smile in smiles))
     return forward_equation(_CORE * smiles[0].at_the_money, min(_REACH * deviation, 40.0))
 

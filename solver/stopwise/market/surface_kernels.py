@@ -8,6 +8,7 @@ from stopwise.arrays import Array
 from stopwise.kernels import inlined, kernel
 
 _PATH_STEPS = 16
+"""The steps of the midpoint rule along the likeliest path of one period."""
 
 
 @kernel

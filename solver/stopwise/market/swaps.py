@@ -69,7 +69,7 @@ class Legs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Swap:
-    """Its flows to the payer of the fixed rate, by date. Negative notionals make it a receiver's."""
+    """A swap's flows to the payer of the fixed rate, by date. Negative notionals make it a receiver's."""
 
     dates: Array
     paid: Array

@@ -21,7 +21,7 @@ from stopwise.spec import InvalidRequest, SurfaceFit, invalid
 
 
 class _RegressionOnDemand(Method):
-    """It takes every deal, so it is always a candidate. Its hundred modules are imported only if it gets one."""
+    """The regression is a candidate for every deal, but its hundred modules are imported only once it gets one."""
 
     name = "regression"
 

@@ -20,6 +20,7 @@ _SPOT_BUMP = 0.1
 _FINEST, _CERTAIN_BUMP = 1e-7, 1e-4
 """As shares of a spot: the least bump, which float64 still resolves, and the bump of a spot that does not move."""
 _SINGULAR = 1e-9
+"""A correlation matrix with an eigenvalue below this counts as singular."""
 _VOLATILITY_BUMP = 0.015
 """As a share of the volatility."""
 _RATE_BUMP = 1e-3
@@ -29,6 +30,7 @@ _TIME_BUMP = 0.005
 _FORWARD_BUMP = 0.005
 """As a share of the forward."""
 _CORRELATION_BUMP = 0.01
+"""The usual bump of a correlation. Near a singular matrix the bump is smaller."""
 
 
 def way_off_the_edge(deal: Deal, factor: RiskFactor) -> int:

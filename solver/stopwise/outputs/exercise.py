@@ -18,6 +18,7 @@ UNENDED = 1e-3
 _PERPETUAL_LIFETIMES, _PERPETUAL_DATES = 10, 2000
 """A perpetual contract is followed for ten times 1 / rate years, or this many dates if that is sooner."""
 _PASSES, _POINTS = 4, 65
+"""Each pass narrows a region's edge to one of 64 gaps, so four leave 6e-8 of the first distance."""
 
 
 def tie(deal: Deal, payoff: Value) -> Value:

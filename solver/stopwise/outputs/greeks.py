@@ -20,6 +20,7 @@ from stopwise.spec.request import GreekName
 from stopwise.spec.result import Bucket, Greeks
 
 MOST_CROSSED_ASSETS = 10
+"""With more assets there are no Greeks by pair, whose number grows as the square."""
 DEFAULT_TOLERANCE = 0.01
 """A warning names any Greek whose standard error is a larger share of it."""
 AIMS: Mapping[str, float] = dict.fromkeys(get_args(GreekName), DEFAULT_TOLERANCE) | {
@@ -37,6 +38,7 @@ _LEAST_STAKE = FINEST_DEFAULT / DEFAULT_TOLERANCE
 """A Greek near 0 counts as one that changes the price by this share of the deal's scale, over a typical move of its
 input. Its error then need not move the price by less than the finest default tolerance."""
 _TYPICAL_RATE = 0.05
+"""A usual size of a rate, which sets the scale of its Greeks and enters no value."""
 
 
 class Sensitivity(NamedTuple):

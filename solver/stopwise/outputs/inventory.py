@@ -20,6 +20,7 @@ from stopwise.spec import Estimate
 from stopwise.spec.result import InventoryReport, Volume
 
 _BUMP = 1e-6
+"""Of the spot, as a share. The prices are formulas with no noise, so a small bump is safe."""
 
 
 class Estimates(NamedTuple):

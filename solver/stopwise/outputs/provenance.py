@@ -11,7 +11,7 @@ from stopwise.spec.theory import Provenance
 from stopwise.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "numba", "llvmlite", "holidays")
-"""Those that can move a number: by arithmetic, random numbers, compiled code or calendars."""
+"""The libraries that can move a number: by arithmetic, random numbers, compiled code or calendars."""
 
 
 def provenance(request: Spec) -> Provenance:

@@ -16,6 +16,7 @@ from stopwise.spec.result import Exposure, Greeks
 _Estimate = TypeVar("_Estimate", bound=Estimate)
 
 _BUMP = 1e-4
+"""One basis point, for the central difference of a discount factor."""
 
 
 def greeks(deal: Deal, found: Greeks | None, price: float, half_width: float) -> Greeks | None:

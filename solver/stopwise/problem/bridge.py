@@ -158,7 +158,7 @@ class Ends:
     """The two ends of a leg, in the model's coordinates."""
 
     def __init__(self, bridge: Bridge, factors: Array, moved: Moved, memory: list[Array], share: float = 1.0) -> None:
-        """They may be those of only a `share` of the leg."""
+        """With a `share` below 1, the ends are of only that part of the leg."""
         model, self.years = bridge.deal.model, share * (bridge.end - bridge.start)
         assert isinstance(model, Diffusion)
         self.bridge, self.model, self.moved, self.memory, self.factors = bridge, model, moved, memory, factors

@@ -30,6 +30,7 @@ from stopwise.spec import Bermudan, Request, SurfaceFit, invalid
 from stopwise.spec.models import ModelSpec
 
 DEFAULT_RELATIVE_TOLERANCE = 1e-3
+"""The half-width, as a share of the price, where a request sets no tolerance."""
 FINEST_DEFAULT = 1e-6
 """The finest default tolerance, as a share of the largest spot, strike or notional."""
 _SHARE_OF_MISS = 0.05

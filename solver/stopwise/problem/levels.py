@@ -243,7 +243,7 @@ def _within(stocks: Array, span: VolumeRange, hair: float) -> Array:
 
 @cache
 def _kernels() -> ModuleType:
-    """They load Numba, which the process that hands out tasks does without."""
+    """The kernels load Numba, which the process that hands out tasks does without."""
     from stopwise.problem import level_kernels
 
     return level_kernels

@@ -16,7 +16,7 @@ _LIFETIMES, _MOST_DATES = 3, 100
 
 @dataclass(frozen=True, eq=False)
 class Observed(Deal):
-    """Its price is the deal's. It is only ever valued apart, so that the price keeps its own timeline and its bits."""
+    """A deal with more dates and the same price. It is valued apart, so the price keeps its own timeline and bits."""
 
     original: Deal | None = None
     unrolled: bool = False

@@ -15,7 +15,7 @@ from stopwise.spec.request import MAX_EXPOSURE_DATES
 
 _EXERCISE = "/contract/exercise"
 _LEAST_AMOUNT = 1e-301
-"""Its default tolerance, a millionth of it, is still a normal floating-point number."""
+"""The default tolerance of so small a contract, a millionth of this, is still a normal floating-point number."""
 _LEAST_RATIO = 1e-30
 """The methods raise ratios of amounts to powers, and the tenth power of this is still in floating point."""
 

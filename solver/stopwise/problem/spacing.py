@@ -17,6 +17,7 @@ from stopwise.arrays import Array
 from stopwise.contracts.inventory import Interpolation, Inventory, Rounding
 
 MOST_LEVELS = 20_000
+"""The most levels of stock that an inventory may have."""
 MOST_LEVEL_DATES = 100_000_000
 """Of levels times dates, each of which takes a byte."""
 _REGIME_BYTES = 25

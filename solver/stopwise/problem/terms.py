@@ -26,7 +26,6 @@ from stopwise.spec import ExposureSettings, GreekSettings, Request, Solver
 from stopwise.spec.models import ModelSpec
 
 EXPOSURE = "/exposure/dates"
-_PRICES = ("delta", "forward_deltas")
 _FEW_PILLARS, _MOST_PILLARS, _SPIKE = 32, 256, 5e-4
 """Each pillar costs every time grid a step. Past the first few, one is kept only if it moves a curve's total variance
 or accrued rate by `_SPIKE`, as an earnings day with a move of 2.2% does. Steps across the rest still accrue them."""
@@ -227,7 +226,9 @@ class Terms:
     @cached_property
     def scale(self) -> float:
         """The largest spot, strike or notional."""
-        spots = [abs(factor.level) for factor in self.model.risk_factors() if factor.greek in _PRICES]
+        spots = [
+            abs(factor.level) for factor in self.model.risk_factors() if factor.greek in ("delta", "forward_deltas")
+        ]
         return max(self.script.scale, max(spots, default=1.0))
 
     @cached_property

@@ -4,10 +4,8 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 from stopwise.contracts.script import Event
-from stopwise.market.clock import MOMENT, SAME_TIME, distinct
+from stopwise.market.clock import HAIR, MOMENT, SAME_TIME, distinct
 from stopwise.problem.deal import Deal
-
-_HAIR = 3 * SAME_TIME
 
 
 @dataclass(frozen=True)
@@ -63,11 +61,11 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
             instant = replace(instant, window=True)
         # Under American exercise one may also act in the moment before anything changes, or just after.
         changes = instant.dividend or instant.events or index in jumping or _can_be_forestalled(deal, time)
-        if american and changes and deal.may_exercise(time - _HAIR, time):
-            laid.append(Instant(time, decision=True, nudge=-_HAIR))
+        if american and changes and deal.may_exercise(time - HAIR, time):
+            laid.append(Instant(time, decision=True, nudge=-HAIR))
         laid.append(instant)
-        if index in jumping and index and deal.may_exercise(time, time + _HAIR):
-            laid.append(replace(instant, dividend=False, events=(), nudge=_HAIR))
+        if index in jumping and index and deal.may_exercise(time, time + HAIR):
+            laid.append(replace(instant, dividend=False, events=(), nudge=HAIR))
         if index in observed:
             laid[-1] = replace(laid[-1], observed=True)
     return laid
@@ -75,8 +73,8 @@ def instants(deal: Deal, european: bool = False) -> list[Instant]:
 
 def _can_be_forestalled(deal: Deal, time: float) -> bool:
     """Whether the provisions change at this time, so that someone may want to stop a moment sooner."""
-    changed = [each for each in deal.script.provisions if each.is_open(time) != each.is_open(time - _HAIR)]
+    changed = [each for each in deal.script.provisions if each.is_open(time) != each.is_open(time - HAIR)]
     lapses = any(not each.is_open(time) for each in changed)
     # The decider's choice counts on a date, so only the opponent gains by acting just before it.
     gains = any(each.side == deal.script.sign for each in changed)
-    return lapses or (gains and bool(deal.open_provisions(time - _HAIR, -deal.script.sign)))
+    return lapses or (gains and bool(deal.open_provisions(time - HAIR, -deal.script.sign)))

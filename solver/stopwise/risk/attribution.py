@@ -32,8 +32,10 @@ from stopwise.spec.portfolios import PortfolioRequest, Trade
 from stopwise.spec.problems import Problem
 
 _SPOTS = {"spot", "forwards"}
+"""The market's fields that the step `spots` takes from today."""
 _VOLATILITIES = {"volatility", "swaptions", "mean_reversion", "correlation", "reversion"}
 _VOLATILITIES |= {"v0", "kappa", "theta", "vol_of_vol", "rho", "jump_intensity", "jump_mean", "jump_volatility"}
+"""The fields that the step `volatilities` takes: every parameter of a model's randomness."""
 _RATES = {"rate", "forward_rate"}
 _TRADES_IN_A_TASK = 256
 """The trades whose terms and cash one task finds. No trade is priced in such a task."""
@@ -136,7 +138,7 @@ class _Terms(NamedTuple):
     today: Trade
     """Struck in today's market, and paid in today's currency, whichever market it is priced in."""
     earlier: Trade
-    """The same, with its times counted from the earlier day."""
+    """The same trade, with its times counted from the earlier day."""
     cash: float
     """What one unit paid between the two days, in the trade's currency."""
     warnings: list[str]

@@ -21,7 +21,7 @@ from stopwise.problem.timeline import Instant, instants
 
 
 class UnknownCash(Exception):
-    """Its text says why the amount cannot be found."""
+    """The amount cannot be found, for the reason in the message."""
 
 
 def cash_paid(earlier: Deal, today: Deal, years: float, closes: Closes | None) -> float:

@@ -37,7 +37,7 @@ class PortfolioSums:
         summed((risk or {}).items(), into=self.risk)
 
     def fields(self, request: PortfolioRequest, ids: Sequence[str]) -> dict[str, Any]:
-        """Those of `Totals`."""
+        """The fields of `Totals`."""
         by_scenario = zip(ids, self.profits.tolist(), self.profit_errors.tolist(), strict=True)
         fields = {
             "total": Estimate(value=self.value, std_error=self.error),

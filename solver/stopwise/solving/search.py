@@ -34,7 +34,10 @@ _NEAR_ENOUGH = 1.5
 """A trial that is already known serves as an end if it is within so many times the distance that an end aims at."""
 _SLOW = 0.1
 """Once a search has taken this share of max_seconds, it makes sure of a bracket before it goes on."""
-_MOST_TRIALS, _MOST_TURNS, _MOST_SPARES, _EDGE_HALVINGS, _END_HALVINGS = 150, 12, 2, 16, 3
+_MOST_TRIALS, _MOST_TURNS, _MOST_SPARES = 150, 12, 2
+"""One search's budgets: of all trials, of trials at a turn of the price, and of trials that only seek a bracket."""
+_EDGE_HALVINGS, _END_HALVINGS = 16, 3
+"""Bisections for the edge of the valid values, at no price each; and for an interval's end, at one price each."""
 _JUMP, _ROUNDING = 1e-6, 1e-13
 """A bracket holds a jump once the price moves a million times faster across it than across the unknown's scale, or once
 its ends are the same to rounding."""
@@ -43,6 +46,7 @@ _WIDE = 0.2
 _LOOSEST_SHOWN = 10.0
 """A message gives a price's half-width once it is this many tolerances."""
 _GOLDEN = 0.382
+"""The golden section, (3 - √5) / 2."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ _FINEST = 1e-3
 _SAMPLING_MARGIN = 1.25
 """A search looks at several sampled intervals, so each is widened by this before its side of the target is believed."""
 _LOOSEST_SHARE = 0.02
+"""The loosest relative tolerance that a trial is priced to."""
 _TIME_SHARE = 0.5
 """Of the time left, for any one trial, so that a tolerance out of reach still leaves time to enclose the solution."""
 

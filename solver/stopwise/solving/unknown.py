@@ -11,7 +11,9 @@ from stopwise.spec.base import MAX_AMOUNT, Spec
 from stopwise.spec.solve import first_guess, with_value
 
 _SETTINGS = ("solver", "solve", "greeks", "outputs", "exposure")
+"""The fields of a request that are no input of the price, and so cannot be solved for."""
 _BEYOND_ANY_BOUND = 1e300
+"""A value that every bounded field refuses, which makes it name its bound."""
 _INSIDE = 1e-6
 """A bound that is itself not allowed is approached to this share of the first guess's distance from it."""
 _CORRELATION_SCALE, _RATE_SCALE = 0.5, 0.05

@@ -75,7 +75,7 @@ class NoticedRedemption(Redemption):
 
 
 class CountedTrigger(Spec):
-    """It holds if at least `days` of the last `of` closes, that date's included, were at the level."""
+    """The trigger holds if at least `days` of the last `of` closes, that date's included, were at the level."""
 
     level: Multiple = Field(description="What the shares must be worth, as a multiple of the notional.")
     days: Integer = Field(ge=1, le=MAX_COUNTED, description="Such as the 20 of 20 out of 30.")

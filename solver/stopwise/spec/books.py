@@ -17,6 +17,7 @@ Document = Mapping[str, Any]
 FIXINGS = "/fixings/dates"
 """In a result's `year_fractions`, it shows that the state was worked out, and so is worth showing."""
 _FIRST = ("status", "price", "low", "high", "confidence", "covers", "converged", "european", "interval_kind")
+"""The columns that every book's results start with."""
 _LAST = ("seconds", "warnings", "error")
 _OF_SOME_CONTRACTS = ("clean_price", "accrued", "yield_to_maturity", "yield_to_worst", "unsettled")
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+][0-9]{2})?")

@@ -44,7 +44,7 @@ _Reversions = Annotated[
 
 
 class HullWhiteToFit(Spec):
-    """Its volatility is found: one step for each expiry. Two factors also get a correlation."""
+    """A Hull-White model whose volatility is found: one step for each expiry. Two factors also get a correlation."""
 
     type: Literal["hull_white"] = "hull_white"
     rate: YieldCurve = Field(description="Today's zero curve, continuously compounded.")
@@ -57,7 +57,7 @@ class HullWhiteToFit(Spec):
 
 
 class MarketModelToFit(Spec):
-    """Its loadings are found, from four parameters of volatility and one of correlation."""
+    """A market model whose loadings are found, from four parameters of volatility and one of correlation."""
 
     type: Literal["market_model"] = "market_model"
     rate: YieldCurve = Field(description="Today's zero curve, continuously compounded.")

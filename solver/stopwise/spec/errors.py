@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 MAX_ERRORS = 20
+"""The faults of one request that are reported."""
 MAX_MESSAGE = 2_000
 """Characters. A message may quote the caller's own text, and a book or a chain may repeat it on every row."""
 Parsed = TypeVar("Parsed", bound=BaseModel)

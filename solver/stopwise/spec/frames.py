@@ -64,7 +64,7 @@ def plain_column(column: Any) -> Any:
 
 
 def json_column(column: Any) -> Any:
-    """Likewise, with null for NaN and the infinities, which JSON lacks."""
+    """As `plain_column`, with null for NaN and the infinities, which JSON lacks."""
     if isinstance(column := plain_column(column), list):
         return [None if isinstance(cell, float) and not isfinite(cell) else cell for cell in column]
     return None if isinstance(column, float) and not isfinite(column) else column

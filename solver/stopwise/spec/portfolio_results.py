@@ -116,7 +116,7 @@ class PortfolioResult(Totals, Tabular):
         return {name: list(cells) for name, cells in zip(header, columns, strict=True)}
 
     def to_pandas(self, table: str = "trades") -> Any:
-        """That of `trades` has the index of their frame, if they came as one."""
+        """The table `trades` has the index of the trades' frame, if they came as one."""
         return super().to_pandas() if table == "trades" else import_module("pandas").DataFrame(self.columns(table))
 
     def to_polars(self, table: str = "trades") -> Any:

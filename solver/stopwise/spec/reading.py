@@ -16,6 +16,7 @@ LARGEST_USUAL = {"volatility": 3.0} | dict.fromkeys(
 )
 """A column that is mostly above this is far more often in points, with 20 for 20%, than meant."""
 _NOT_FOR_FILES = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
+"""Python's codecs that are no character set of a text file."""
 
 
 def _encoding(name: str) -> str:

@@ -9,6 +9,7 @@ from stopwise.spec.theory import Report
 
 _TYPICAL = {"volatility": 0.2, "vol_of_vol": 0.5, "kappa": 1.0, "expiry": 1.0, "end": 1.0, "knock_in_barrier": 0.7}
 _TYPICAL_RATE, _TYPICAL_RATE_VOLATILITY, _TYPICAL_AMOUNT = 0.04, 0.01, 100.0
+"""First guesses, for a field that `_TYPICAL` lacks."""
 
 
 class Solve(Spec):

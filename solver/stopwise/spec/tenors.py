@@ -12,6 +12,7 @@ from stopwise.spec.base import MAX_YEARS, Spec
 TENOR = r"^-?[0-9]{1,5}[DWMYdwmy]$"
 _DAYS, _MONTHS = {"D": 1, "W": 7}, {"M": 1, "Y": 12}
 _PLAIN = {float, int, bool, str, date, type(None)}
+"""The types that can hold no tenor, so a list of them alone is not walked."""
 
 
 class Tenor(float):

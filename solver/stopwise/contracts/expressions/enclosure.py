@@ -42,7 +42,7 @@ class Enclosure(NamedTuple):
     """A function over each range of time."""
 
     centre: Value
-    """Its value in the middle of the range."""
+    """The function's value in the middle of the range."""
     value: Interval
     slope: Interval
     """Unbounded where it may jump."""

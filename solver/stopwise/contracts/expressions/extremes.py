@@ -7,6 +7,7 @@ import numpy as np
 from stopwise.contracts.expressions.tree import Node, is_truth, operation
 
 LOWS, HIGHS = 0, 1
+"""The sides of a path's extremes."""
 
 
 def deciding_extremes(node: Node, way: int) -> set[int] | None:

@@ -16,9 +16,9 @@ import numpy as np
 from stopwise.contracts.expressions.tree import Formula, Node, constant, is_truth, leaf, operation
 from stopwise.market.clock import Clock
 from stopwise.spec import invalid
+from stopwise.spec.par_curves import LONGEST_SWAP
 
 MAX_DEPTH = 100
-_LONGEST_SWAP = 100
 FUNCTIONS = ("abs", "discount", "exp", "log", "max", "mean", "min", "prod", "sqrt", "sum")
 """No constant or state may have one of these names."""
 _CALLS = (*FUNCTIONS, "swap_rate")
@@ -177,8 +177,8 @@ class _Reader:
 
     def _swap_rate(self, syntax: ast.expr, years: Node) -> Node:
         """(1 - P(t + n)) / Σ P(t + i), in the model's own bonds."""
-        if years.op != "constant" or years.size or years.value not in range(1, _LONGEST_SWAP + 1):
-            self.fail(syntax, f"swap_rate takes a whole number of years, from 1 to {_LONGEST_SWAP}")
+        if years.op != "constant" or years.size or years.value not in range(1, LONGEST_SWAP + 1):
+            self.fail(syntax, f"swap_rate takes a whole number of years, from 1 to {LONGEST_SWAP}")
         now, payments = leaf("time", "t"), constant(np.arange(1.0, years.value + 1), f"1..{years.value:g}")
         bonds, last = (operation("discount", operation("+", now, each)) for each in (payments, years))
         annuity = operation("sum", bonds) if bonds.size else bonds

@@ -20,6 +20,7 @@ from stopwise.methods.boundary.rules import INTERPOLATION, ROOT_WAIT, WEIGHT
 from stopwise.methods.vanilla.formulas import exp, normal
 
 _MOST_STEPS = 12
+"""Of Newton's method. Stopping short only widens the bound, which is measured on the boundary as it stands."""
 _BETWEEN_PROBES = 1.5
 """The residual is measured at probes, and taken to be up to this many times larger between them."""
 

@@ -15,7 +15,9 @@ from stopwise.methods.vanilla.options import RATE, SIGN, STRIKE, YIELD, Options
 from stopwise.spec.result import Band, ExerciseDate, ExerciseReport
 
 _DATES = 32
+"""The dates that the exercise report shows."""
 _STEPS_BETWEEN_DATES = 8
+"""The steps of the first-passage equation from one of the report's dates to the next."""
 
 
 def exercise_report(options: Options, depths: Array) -> ExerciseReport:

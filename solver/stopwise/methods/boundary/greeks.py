@@ -37,6 +37,7 @@ from stopwise.methods.vanilla.options import (
 _BUMP = 1e-6
 """For vega and rho, as a share of the input's scale. The boundary is then solved again by one Newton step."""
 _MORE_LEVELS_FOR_GREEKS = 3
+"""The Greeks may try so many node counts beyond the price's."""
 _GREEKS_AIM = 0.2
 """As a share of their tolerance. Another level costs only microseconds, and is needed mostly beside the boundary."""
 

@@ -10,7 +10,9 @@ from stopwise.methods.boundary.collocation import Put, ceiling, integrand
 from stopwise.methods.boundary.rules import FINE_PANEL, PANEL_POINTS, PANEL_WEIGHTS
 
 _MOST_QUARTERINGS = 14
+"""Of the first panel. The limit ends the loop for a spot that lies on the boundary itself."""
 _NEGLIGIBLE_DEVIATIONS = 5.0
+"""The first panel is short enough once the boundary lies this far from the spot, in deviations over that panel."""
 
 
 @kernel

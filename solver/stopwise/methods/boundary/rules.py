@@ -14,6 +14,7 @@ ROOT_WAIT, WEIGHT, INTERPOLATION = range(3)
 boundary at τ - s. The points come in blocks with one for each τ. The last block is s = τ with the boundary at τ itself,
 for the European term."""
 _COARSE_PANEL, FINE_PANEL = 8, 16
+"""The points of the two Gauss rules on each panel."""
 PANEL_POINTS, PANEL_WEIGHTS = np.concatenate(
     [np.array(legendre.leggauss(count)) / 2 + [[0.5], [0]] for count in (FINE_PANEL, _COARSE_PANEL)], axis=1
 )

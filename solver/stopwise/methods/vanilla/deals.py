@@ -41,6 +41,7 @@ _KNOWN: dict[type, set[str]] = {
     Script: {"payoff", "vocabulary", "scale", "opening", "warnings"},
 }
 _BUCKETS = {"curve": "rate", "vega_buckets": "volatility"}
+"""The field of the model that each Greek by pillar is for."""
 
 
 class Vanilla(NamedTuple):

@@ -35,9 +35,11 @@ from stopwise.methods.vanilla.options import (
 ROUNDING = 1e-13
 """Covers the rounding of a price, as a share of the amounts that enter it."""
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+"""ln 2 in two parts. The first ends in zero bits, so its product with a whole exponent is exact."""
 _LN2 = _LN2_HIGH + _LN2_LOW
 _ARTANH = tuple(2 / power for power in range(21, 0, -2))
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+"""√½ as a float64. Subtracting it from a number's bits leaves the exponent that puts the mantissa in [√½, √2)."""
 _TAYLOR = tuple(1 / factorial(power) for power in range(12, -1, -1))
 # Hart's rational function (Computer Approximations, 1968) for N(-x) exp(x²/2), good to 1e-15 in N.
 _ABOVE = (0.0352624965998911, 0.700383064443688, 6.37396220353165, 33.912866078383, 112.079291497871, 221.213596169931,

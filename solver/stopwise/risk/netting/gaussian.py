@@ -23,7 +23,7 @@ _SINGULAR = 1e-10
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
-    """Its rows are the factors, and then the integrals of those that are `integrated`."""
+    """The core's rows are the factors, and then the integrals of those that are `integrated`."""
 
     times: Array
     """From 0. No volatility changes between two of them."""
@@ -52,7 +52,7 @@ class Gaussian:
 
     @property
     def _factors(self) -> Array:
-        """The one whose W drives each row."""
+        """The factor whose W drives each row."""
         return np.append(np.arange(len(self.reversions)), self.integrated).astype(int)
 
     @property

@@ -53,7 +53,7 @@ class HybridStep(Transition):
 
 
 class Hybrid(Diffusion, Sampled, Dividends):
-    """Its factors are those of the assets' model, and then those of each of the `currencies`."""
+    """The joint factors are those of the assets' model, and then those of each of the `currencies`."""
 
     steady = False
 

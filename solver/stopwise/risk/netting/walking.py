@@ -48,7 +48,7 @@ class JointDeal(Observed):
 
     @staticmethod
     def at(deal: Deal, times: tuple[float, ...], level: int, place: Place) -> "JointDeal":
-        """Its values can be read at those of the times that come before its last flow is fixed."""
+        """The deal's values can be read at each of the `times` that comes before its last flow is fixed."""
         parts, (market, on, currency) = {field.name: getattr(deal, field.name) for field in fields(Deal)}, place
         if deal.windows:
             changes = [time - _HOUR for time in (*deal.dividend_times, *deal.event_times, *deal.provision_times)]

@@ -20,6 +20,7 @@ _CURRENCY = re.compile(r"^[$€£¥₹] ?| ?[$€£¥₹]$")
 _UNIX_TIME = re.compile(r"([1-4][0-9]{9})([0-9]{3}|[0-9]{6}|[0-9]{9})?")
 """Seconds from 2001 to 2128, or thousandths of them, or less."""
 _SAMPLE = 20
+"""The first so many filled cells show what kind of value a column holds."""
 
 
 def is_blank(cell: Any) -> bool:

@@ -61,7 +61,7 @@ class Columns:
                 self._note(place, name, error)
 
     def _read_symbols(self) -> None:
-        """They give what no column does."""
+        """The options' symbols give the terms that no column does."""
         cells = self._cells("symbol")
         symbols = [read_symbol(cell) for cell in cells]
         lacking = [name for name in TERMS if name not in self.values]

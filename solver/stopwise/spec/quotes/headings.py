@@ -44,6 +44,7 @@ _MEANINGS = {word: (name, rank) for name, words in HEADINGS.items() for rank, wo
 _DOUBTFUL = {"price": "close", "spot": "underlying close s s0", "strike": "k", "expiry": "t tenor"}
 """Worth suggesting, but as often something else."""
 _LONGEST = 100
+"""In characters. No more of a heading is read."""
 _LEAST_LIKENESS = 0.6
 _REPEAT = re.compile(r"(\.[0-9]|_duplicated_[0-9]|_[xy])$")
 """What pandas and Polars add to a heading that they meet twice."""

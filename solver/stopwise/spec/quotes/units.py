@@ -17,6 +17,7 @@ UNITS = {
 """How many of each make one of the request's own. The unit of `price` is also that of `bid` and `ask`."""
 PRICES = ("price", "bid", "ask")
 _LONGEST_USUAL_YEARS = 25
+"""Expiries that are mostly larger than this are probably not in years."""
 _FAR = 100
 """No listed strike is this many times the spot, but one in thousandths is unless it lies 90% below."""
 
