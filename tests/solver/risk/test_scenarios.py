@@ -189,3 +189,21 @@ def test_a_trade_that_runs_out_of_time_before_any_check_fails(monkeypatch):
     digital = {"type": "script", "events": [{"at": [1], "pay": "S > 100"}]}
     (found,) = stopwise.price_portfolio(request(trade(digital, "BOLT"), scenarios=SCENARIOS)).trades
     assert found.error.errors[0].pointer == "/solver/max_seconds"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"type": "black_scholes", "volatility": 0.2},
+        {"type": "heston", "v0": 0.04, "kappa": 1, "theta": 0.04, "vol_of_vol": 0.3, "rho": -0.5},
+    ],
+)
+def test_a_ladders_rung_is_the_scenario_with_the_same_shifts(model):
+    put = {"type": "vanilla", "right": "put", "strike": 100, "exercise": {"style": "european", "expiry": 1}}
+    book = [{"model": model | {"spot": 100, "rate": 0.03}, "contract": put}]
+    today, *_, rung = stopwise.price_book(book, spot_shifts=[0, -0.1], volatility_shifts=[0, 0.02]).items
+    market = {"currencies": {"EUR": {"rate": 0.03}}, "assets": {"A": model | {"spot": 100}}}
+    scenario = {"id": "down", "spot": {"A": -0.1}, "volatility": {"A": 0.02}}
+    held = {"currency": "EUR", "market": market, "trades": [{"id": "put", "on": ["A"], "contract": put}]}
+    (position,) = stopwise.price_portfolio(held | {"scenarios": [scenario]}).trades
+    assert position.pnl == pytest.approx([rung.result.price - today.result.price], abs=1e-9)
