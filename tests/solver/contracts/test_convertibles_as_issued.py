@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 
 import stopwise
+from stopwise.methods.grid.called import layout
 from stopwise.methods.grid.called.histories import count, histories
 from tests.solver.deals import assert_holds, black_scholes, heston
 
@@ -79,6 +80,16 @@ def test_a_short_count_matches_the_general_grid_which_keeps_every_close(when, mo
     monkeypatch.setattr("stopwise.methods.grid.called.refinement.takes", lambda deal: False)
     general = priced(terms, model, solver={"method": "grid", "tolerance": 0.02})
     assert_holds(result, general.price, general.interval.half_width)
+
+
+@pytest.mark.parametrize("spot", [70, 220])
+def test_far_from_the_level_one_history_gives_what_all_of_them_give(spot, monkeypatch):
+    """Both spots start far from the level, and a dividend takes the second there at once."""
+    model = black_scholes(spot, 0.35, 0.04, dividends=[{"time": 0.15, "fraction": 0.4}])
+    contract = counted(3, 6, CLOSES[10:])
+    near = priced(contract, model, solver={"tolerance": 5}).theory.grid.values
+    monkeypatch.setattr(layout, "_COUNT_REACH", np.inf)
+    assert near == pytest.approx(priced(contract, model, solver={"tolerance": 5}).theory.grid.values, rel=1e-9)
 
 
 def test_one_of_one_is_the_trigger_that_is_a_number():

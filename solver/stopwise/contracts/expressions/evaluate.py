@@ -31,6 +31,12 @@ class Scope:
         self._known[node.text] = value
         return self
 
+    def at(self, time: float) -> "Scope":
+        """At another time, for formulas that do not depend on it. The two scopes share their values."""
+        other = Scope(self.market, time, self.factors, self.memory, self.strict)
+        other._known = self._known
+        return other
+
     def checked(self, formula: Formula, alive: Value = 1.0) -> Value:
         """The formula's value, which must be finite wherever the contract is alive."""
         value = self(formula.root)

@@ -1,7 +1,8 @@
 """Backward induction on a trinomial lattice in ln S.
 
-Each history of closes has a line of values. So has each call that has been announced and not yet paid: its line starts
-on the day of redemption, lets the holder convert, and on the day of notice is what calling costs the issuer.
+Each history of closes has a line of values. Far from the trigger's level only one history can occur, and only its line
+is stepped. Each call that has been announced and not yet paid has a line too: it starts on the day of redemption, lets
+the holder convert, and on the day of notice is what calling costs the issuer.
 """
 
 from collections.abc import Sequence
@@ -49,6 +50,9 @@ class TrinomialLattice:
         self.today = self._across(self._instants[0], self.model.start[:, None, None], self.script.opening)
         self.first_open = 0
         """The lines from this one on are those in which the trigger holds."""
+        self.near = self.everywhere = 0, len(self.layout.nodes)
+        """The nodes that have values on every line."""
+        self.scopes = self._scopes(self.spots)
 
     def solve(self) -> Array:
         """The price, its delta, its gamma and its theta."""
@@ -80,16 +84,17 @@ class TrinomialLattice:
 
         terms = np.full((CAP + 2, len(self.values)), inf)
         terms[:FLOOR], terms[FLOOR] = self._weights(start, end), -inf
-        scope = Scope(self.model, start, self.spots, self.script.opening)
+        scope = self.scopes[0].at(start)
         if self.announced:
             terms[FLOOR] = flat(self._converted(scope)) if decides else -inf
-            step_back(self.called.copy(), terms, 0, self.called)
+            step_back(self.called.copy(), terms, 0, self.everywhere, self.called)
         self._announce(start, scope)
         if self.counting and self.counting.closes and self.counting.closes[0] <= start <= self.counting.until:
-            self._every_history()
+            self._every_history(start)
         if decides:
-            terms[FLOOR], terms[CAP], terms[CAP + 1] = map(flat, self._limits(start, self.spots, self.called.T))
-        step_back(self.values, terms, self.first_open, self.spare)
+            terms[FLOOR], terms[CAP], terms[CAP + 1] = map(flat, self._limits(start, self.scopes, self.called.T))
+        self._fill(1)
+        step_back(self.values, terms, self.first_open, self.near, self.spare)
         self.values, self.spare = self.spare, self.values
 
     def _weights(self, start: float, end: float) -> Array:
@@ -108,14 +113,17 @@ class TrinomialLattice:
         discount, stays = self.model.discount(start, end), exp(-leaving.hazard.between(start, end)) if leaving else 1.0
         weights *= discount * stays
         if leaving and leaving.pay:
-            weights[3] = (1 - stays) * sqrt(discount) * flat(Scope(self.model, end, self.spots).checked(leaving.pay))
+            weights[3] = (1 - stays) * sqrt(discount) * flat(self.scopes[0].checked(leaving.pay))
         return weights
 
-    def _limits(self, time: float, spots: Array, called: Array) -> tuple[Value, Value, Value]:
+    def _scopes(self, spots: Array) -> list[Scope]:
+        """Where the trigger fails, and where it holds. No formula depends on time, so each is evaluated once."""
+        return [Scope(self.model, 0.0, spots, [at_level] * len(self.script.opening)) for at_level in (0.0, 1.0)]
+
+    def _limits(self, time: float, scopes: list[Scope], called: Array) -> tuple[Value, Value, Value]:
         """What the holder can get; and what the issuer can end it for where the trigger fails, and where it holds."""
         caps, calls = list[Value](), self.deal.open_provisions(time, ISSUER)
-        for at_level in (0.0, 1.0):
-            scope = Scope(self.model, time, spots, [at_level] * len(self.script.opening))
+        for scope in (each.at(time) for each in scopes):
             cap = -best_of((each for each in calls if not each.notices), self.model, scope)
             for (call, notice), line in zip(self.announced, called, strict=True):
                 if abs(notice - max(time, 0.0)) <= SAME_TIME:
@@ -156,8 +164,9 @@ class TrinomialLattice:
         instant, counting = self._instants[date], self.counting
         if counting and any(event.assign for event, _ in instant.events):
             following = histories(counting.days, counting.of, self.upward).following
-            below = int(np.sum(Scope(self.model, instant.time, self.spots).checked(counting.at_level) == 0))
-            for nodes, moves in zip((slice(below), slice(below, None)), following, strict=True):
+            below, (low, high) = int(np.sum(self.scopes[0].checked(counting.at_level) == 0)), self.near
+            self.spare[:low, 0], self.spare[high:, -1] = self.values[:low, 0], self.values[high:, -1]
+            for nodes, moves in zip((slice(low, below), slice(below, high)), following, strict=True):
                 self.values[nodes].take(moves, axis=1, out=self.spare[nodes], mode="clip")
             self.values, self.spare = self.spare, self.values
             if instant.time <= counting.closes[0] + SAME_TIME:
@@ -167,6 +176,7 @@ class TrinomialLattice:
             self.values += flows
             self.called += flows
         if instant.dividend:
+            self._fill(len(self.values))
             after = self.model.ex_dividend(instant.time, self.spots)[0, :, 0]
             self.values, self.called = (self._at(each, after, points=2) for each in (self.values, self.called))
 
@@ -174,12 +184,25 @@ class TrinomialLattice:
         state = np.concatenate([spots, np.reshape(memory, (-1, 1, 1))]) if len(memory) else spots
         return Step.at(self.model, HOLDER, instant).advance(state, ())
 
-    def _every_history(self) -> None:
+    def _every_history(self, time: float) -> None:
+        """Until a whole count of closes lies after today, the opening ones count, wherever the spot is."""
         assert self.counting
+        settled = self.counting.closes[self.counting.of - 1 :][:1]
+        if not settled or time < settled[0] + SAME_TIME:
+            self._fill(len(self.values))
+            self.near = self.everywhere
+        else:
+            self.near = self.layout.near
         if self.values.shape[1] == 1:
             known = histories(self.counting.days, self.counting.of, self.upward)
             self.values, self.first_open = self.values.repeat(len(known.kept), axis=1), known.first_open
             self.spare = np.empty_like(self.values)
+
+    def _fill(self, depth: int) -> None:
+        """Gives every line the value of the one that is kept, on so many nodes to each side of those `near`."""
+        low, high = self.near
+        below, above = self.values[max(low - depth, 0) : low], self.values[high : high + depth]
+        below[:], above[:] = below[:, :1], above[:, -1:]
 
     def _one_history(self, closes: Array) -> None:
         """Keeps the line of these closes, which are known today."""
@@ -192,7 +215,7 @@ class TrinomialLattice:
     def _price(self, time: float, spots: Array) -> Array:
         """Today's choice is made at the spot itself, between the nodes. Today's close has been counted already."""
         held, called = (self._at(each, spots, points=6) for each in (self.values, self.called))
-        floor, *caps = self._limits(time, spots[None, :, None], called.T)
+        floor, *caps = self._limits(time, self._scopes(spots[None, :, None]), called.T)
         return np.ravel(np.maximum(floor, np.minimum(caps[1 - self.first_open], held)))
 
     def _at(self, values: Array, spots: Array, points: int) -> Array:

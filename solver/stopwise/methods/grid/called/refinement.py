@@ -42,6 +42,8 @@ def takes(deal: Deal) -> bool:
     rows = script.counting.of if script.counting else 0
     if instant or len(trigger_levels(deal)) > 1 or len(script.opening) > rows or not {*deal.outputs} <= {"greeks"}:
         return False
+    if any(formula.root.timed for formula in script.formulas()):
+        return False
     # Within a day the noise must outweigh the drift, or a step's weights would fall below 0.
     drift, variance = (each.item() for each in model.log_moments(deal.horizon))
     return variance > max(drift**2 / 50, 1e-6)
