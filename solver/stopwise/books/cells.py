@@ -12,7 +12,7 @@ import jiter
 from stopwise.books.fields import FieldType, squash
 from stopwise.spec.base import MAX_YEARS
 from stopwise.spec.quotes.cells import is_blank
-from stopwise.spec.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, votes
+from stopwise.spec.spelling import DateOrder, DecimalMark, Spelling, date_readings, number_readings, refuse_slips, votes
 from stopwise.spec.tenors import is_tenor
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -115,10 +115,7 @@ def _scalar(text: str, field: FieldType, spelling: Spelling) -> Any:
 
 
 def _number(number: Decimal, text: str, field: FieldType) -> float:
-    if text.endswith("%") and not field.is_share:
-        raise ValueError(f"{text!r} is a percentage, but this column is not a rate or a share; write the value itself")
-    if "date" in field.kinds and number > MAX_YEARS:
-        raise ValueError(f"{text!r} looks like a spreadsheet's day number; format the column as dates and save again")
+    refuse_slips(number, text, field.is_share, MAX_YEARS if "date" in field.kinds else None)
     return int(number) if "integer" in field.kinds and number == number.to_integral_value() else float(number)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stopwise.contracts.barriers import Barrier
+from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.contracts.expressions.parser import FUNCTIONS, Vocabulary
 from stopwise.contracts.expressions.tree import Formula, Node, constant, leaf, observed
 from stopwise.contracts.inventory import Inventory
@@ -85,6 +86,11 @@ class Script:
     def observes(self) -> frozenset[str]:
         """What its formulas read of the market: any of `spot`, `factor`, `discount`, `swap` and `lag`."""
         return frozenset().union(*(observed(formula.root) for formula in self.formulas()))
+
+    @cached_property
+    def has_jumps(self) -> bool:
+        """Whether any of its formulas can jump as the market moves."""
+        return any(can_jump(formula.root) for formula in self.formulas())
 
     def state(self) -> dict[str, float | list[float]]:
         """The opening values by name; and `initial_spot` and `ended`, where they apply."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from itertools import pairwise
 
 from stopwise.market.day_counts import days_per_year, year_fraction
 from stopwise.market.schedules import ScheduleError, tenor_dates, tenor_times, tenor_years
@@ -65,6 +66,14 @@ class Clock:
     def times(self, times: Sequence[Time], pointer: str) -> list[float]:
         """In the order given."""
         return [self.time(time, pointer) for time in times]
+
+    def rising(self, times: Sequence[Time], pointer: str, fault: str, after: float = 0.0) -> list[float]:
+        """In the order given. The first time that is no later than the one before, or than `after`, is refused."""
+        years = self.times(times, pointer)
+        for index, (earlier, later) in enumerate(pairwise([after, *years])):
+            if later - earlier <= SAME_TIME:
+                raise invalid(f"{pointer}/{index}", fault)
+        return years
 
     def ordered(self, schedule: Schedule, pointer: str) -> list[float]:
         """All the times of a schedule, with one for each date."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import product
 from math import ceil, sqrt
 from typing import Any
 
@@ -14,7 +14,7 @@ from stopwise.market.curves import Accrual
 from stopwise.market.european_swaptions import EuropeanSwaption, ForwardSwap
 from stopwise.market.swaps import Legs, SwapLeg
 from stopwise.market.swaption_calibration import QuotedExpiry
-from stopwise.spec import Estimate, invalid
+from stopwise.spec import Estimate
 from stopwise.spec.cubes import SwaptionCube
 from stopwise.spec.result import Bucket
 
@@ -109,10 +109,7 @@ def at_the_money(
 
 
 def expiry_times(cube: SwaptionCube, clock: Clock, pointer: str) -> list[float]:
-    times = clock.times(cube.expiries, pointer + "/expiries")
-    if any(later - earlier <= SAME_TIME for earlier, later in pairwise([0.0, *times])):
-        raise invalid(pointer + "/expiries", "Expiries must rise, and lie after today")
-    return times
+    return clock.rising(cube.expiries, pointer + "/expiries", "Expiries must rise, and lie after today")
 
 
 def _weights(axis: list[float], points: Array) -> Array:

@@ -158,8 +158,6 @@ def _pillars(curve: float | Curve, clock: Clock, pointer: str) -> dict[float, fl
         return {1.0: curve}
     if len(curve.values) != len(curve.times):
         raise invalid(pointer + "/values", f"There are {len(curve.values)} values for {len(curve.times)} times")
-    times = clock.times(curve.times, pointer + "/times")
-    for index, (earlier, later) in enumerate(pairwise([-2 * SAME_TIME if len(times) > 1 else 0.0, *times])):
-        if later - earlier <= SAME_TIME:
-            raise invalid(f"{pointer}/times/{index}", "Pillars must rise, and lie after today")
+    after = -2 * SAME_TIME if len(curve.times) > 1 else 0.0  # a pillar today is allowed beside others, and is dropped
+    times = clock.rising(curve.times, pointer + "/times", "Pillars must rise, and lie after today", after)
     return {time: value for time, value in zip(times, curve.values, strict=True) if time > 0}

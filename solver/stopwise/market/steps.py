@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import pairwise
+from math import inf
 
 from stopwise import spec
 from stopwise.market.clock import SAME_TIME, Clock
@@ -12,11 +12,7 @@ from stopwise.spec import invalid
 def step_times(given: spec.Steps | spec.Forwards, clock: Clock, pointer: str) -> list[float]:
     if len(given.values) != len(given.times):
         raise invalid(pointer + "/values", f"There are {len(given.values)} values for {len(given.times)} times")
-    times = clock.times(given.times, pointer + "/times")
-    for index, (earlier, later) in enumerate(pairwise(times), 1):
-        if later - earlier <= SAME_TIME:
-            raise invalid(f"{pointer}/times/{index}", "The times must rise")
-    return times
+    return clock.rising(given.times, pointer + "/times", "The times must rise", after=-inf)
 
 
 def step_at(times: Sequence[float], time: float) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.market.black import normalised_black
-from stopwise.market.clock import SAME_TIME, Clock
+from stopwise.market.clock import Clock
 from stopwise.market.forward import AssetForward
 from stopwise.spec import invalid
 from stopwise.spec.surfaces import Surface
@@ -80,11 +80,7 @@ def implied_deviations(priced: Callable[[Array], tuple[Array, Array]], prices: A
 
 
 def expiries(surface: Surface, clock: Clock, pointer: str) -> list[float]:
-    times = clock.times(surface.times, pointer + "/times")
-    for index, (earlier, later) in enumerate(zip([0.0, *times], times, strict=False)):
-        if later - earlier <= SAME_TIME:
-            raise invalid(f"{pointer}/times/{index}", "Expiries must rise, and lie after today")
-    return times
+    return clock.rising(surface.times, pointer + "/times", "Expiries must rise, and lie after today")
 
 
 def smiles(surface: Surface, times: list[float], forward: AssetForward, pointer: str) -> tuple[Smile, ...]:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.market.clock import SAME_TIME
 from stopwise.market.shifts import RiskFactor
 from stopwise.models.capabilities import Forwards
@@ -30,7 +29,7 @@ class Estimates(NamedTuple):
 
 def hedged_forwards(deal: Deal) -> list[RiskFactor]:
     """The model's forwards, if they reach the contract's value only through the prices of its volumes, and smoothly."""
-    if deal.script.events or not deal.model.assets or any(can_jump(formula.root) for formula in deal.script.formulas()):
+    if deal.script.events or not deal.model.assets or deal.script.has_jumps:
         return []
     return [factor for factor in deal.model.risk_factors() if factor.greek == "forward_deltas"]
 

@@ -74,6 +74,14 @@ def date_readings(text: str) -> Mapping[DateOrder, date]:
     return {order: moment_of(datetime.combine(day, clock)) for order, day in days.items()}
 
 
+def refuse_slips(number: Decimal, text: str, is_share: bool, most_years: int | None) -> None:
+    """Raises ValueError for a number that its column cannot mean. Only a column of times has `most_years`."""
+    if text.endswith("%") and not is_share:
+        raise ValueError(f"{text!r} is a percentage, but this column is not a rate or a share; write the value itself")
+    if most_years and number > most_years:
+        raise ValueError(f"{text!r} looks like a spreadsheet's day number; format the column as dates and save again")
+
+
 def moment_of(when: datetime) -> date:
     """Spreadsheets and frames hold a date as its midnight."""
     return when.date() if when.time() == time() else when

@@ -6,7 +6,6 @@ The numbers here are fitted to profiles. A poor one can cost time, but never cha
 from dataclasses import dataclass
 from math import ceil
 
-from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.estimator import Estimator
 from stopwise.models.capabilities import FiniteStates
@@ -118,7 +117,7 @@ def _convergence(problem: Problem, estimator: Estimator) -> float:
     deal, moves = problem.deal, max(step.moves for step in problem.steps)
     if deal.model.drivers * moves > _FEW_NORMALS and len(estimator.features) > 1:
         return _ROUGH
-    if any(can_jump(formula.root) for formula in deal.script.formulas()):
+    if deal.script.has_jumps:
         return _ROUGH if deal.model.drivers * moves > 1 else _KINKED
     one_factor = deal.model.assets <= 1 and deal.model.drivers <= 2 and not deal.script.opening
     return _SMOOTH if one_factor or len(estimator.features) == 1 else _KINKED

@@ -12,7 +12,7 @@ from unicodedata import normalize
 from stopwise.spec.base import MAX_YEARS
 from stopwise.spec.quotes.headings import RIGHTS
 from stopwise.spec.reading import LARGEST_USUAL
-from stopwise.spec.spelling import DateOrder, Spelling, date_readings, moment_of, number_readings, votes
+from stopwise.spec.spelling import DateOrder, Spelling, date_readings, moment_of, number_readings, refuse_slips, votes
 
 TIMES = ("expiry", "valuation_date")
 _NOTHING = {"", "-", "--", "–", "—", "n/a", "na", "nan", "nat", "none", "null"}
@@ -92,8 +92,5 @@ def value_of(name: str, cell: Any, spelling: Spelling, per: int = 1) -> Any:
     if number is None or name == "valuation_date":
         expected = {"expiry": "years from now or a date", "valuation_date": "a date"}.get(name, "a number")
         raise ValueError(f"{text[:60]!r} is not {expected}")
-    if text.endswith("%") and name not in LARGEST_USUAL:
-        raise ValueError(f"{text!r} is a percentage, but this column is not a rate or a share; write the value itself")
-    if name == "expiry" and number > MAX_YEARS * per:
-        raise ValueError(f"{text!r} looks like a spreadsheet's day number; format the column as dates and save again")
+    refuse_slips(number, text, is_share=name in LARGEST_USUAL, most_years=MAX_YEARS * per if name == "expiry" else None)
     return float(number if text.endswith("%") else number / per)

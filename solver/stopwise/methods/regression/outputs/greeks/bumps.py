@@ -7,7 +7,6 @@ from math import hypot
 import numpy as np
 
 from stopwise.arrays import Array
-from stopwise.contracts.expressions.analysis import can_jump
 from stopwise.market.shifts import Shift
 from stopwise.outputs.bumps import bump, spot_bumps, way_off_the_edge
 from stopwise.outputs.greeks import Sensitivity
@@ -25,7 +24,7 @@ Values = Mapping[Market, Array]
 
 
 def flows_jump(deal: Deal) -> bool:
-    return any(can_jump(formula.root) for formula in deal.script.formulas())
+    return deal.script.has_jumps
 
 
 @dataclass(frozen=True)
