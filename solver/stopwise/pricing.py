@@ -86,7 +86,7 @@ def _may_be_plain(request: Request) -> bool:
     """Asked before the deal is built, which the others would then pay for twice."""
     contract, flat = request.contract, request.model.type == "black_scholes" and not request.solve
     flat = flat and "cash_flows" not in request.outputs
-    return flat and contract.type == "vanilla" and contract.exercise.style in ("american", "european")
+    return flat and contract.type == "vanilla" and contract.exercise.style != "perpetual"
 
 
 def warm_up() -> None:

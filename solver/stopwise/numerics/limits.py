@@ -5,9 +5,10 @@ d / (ρ - 1) remains. Richardson's extrapolation for p = 2 adds d / 3, and so er
 order from 1 up, that is at most d |4 - ρ| / 3, which is how much the extrapolation itself moved from the grids before.
 """
 
+from collections.abc import Sequence
 from enum import Enum
 from functools import reduce
-from math import log2
+from math import log, log2
 from operator import mul
 from typing import NamedTuple
 
@@ -82,3 +83,15 @@ def limit(values: Array, regularity: Regularity) -> Limit:
 def least_error(sizes: Array, regularity: Regularity) -> Array:
     """What always stays in doubt, from the sizes [pair, ...] of the differences between successive grids."""
     return reduce(np.maximum, map(mul, regularity.value, sizes[::-1]))
+
+
+def observed_order(values: Sequence[float], refinements: Sequence[float]) -> float | None:
+    """The p of an error h^p, from how the slope in h changes over the last three grids. None if two of them agree.
+
+    It is exact for refinements in one ratio, and for p = 1 or 2 on any.
+    """
+    (coarse, middle, fine), (wide, medium, narrow) = values[-3:], (1 / each for each in refinements[-3:])
+    if middle in (coarse, fine):
+        return None
+    slopes = abs((middle - coarse) / (wide - medium) * (medium - narrow) / (fine - middle))
+    return 1 + log(slopes) / log((wide + medium) / (medium + narrow))

@@ -190,11 +190,11 @@ class Revaluation:
     def _by_kernel(self, vanilla: Vanilla, key: Hashable, inputs: Callable[[], Any], share: float) -> Figure | None:
         """None if the kernel does not take this market, or does not reach the tolerance in it."""
         method = METHODS[self.result.solver.method]
-        (_, _, terms, relative, american, _), quantity = vanilla
+        (_, _, terms, relative, american, _, dates), quantity = vanilla
         terms = terms.copy()
         terms[0, TOLERANCE] *= share
         market = self.underlying.kept((key, "periods"), partial(self._periods, inputs))
-        if not method.takes(options := Options(*market, terms, share * relative, american, 0.0)):
+        if not method.takes(options := Options(*market, terms, share * relative, american, 0.0, dates)):
             return None
         price, low, high = method.price_options(options)[0, PRICE : HIGH + 1].tolist()
         half_width = quantity * (high - low) / 2

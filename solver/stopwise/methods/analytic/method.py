@@ -42,7 +42,7 @@ class Analytic(Method):
         return [None if deal.exposure else self._value(deal) for deal in deals]
 
     def takes(self, options: Options) -> Array | bool:
-        return not options.american
+        return not options.american and not len(options.dates)
 
     def price_options(self, options: Options) -> Array:
         from stopwise.methods.analytic.black import price_options  # loads Numba

@@ -60,7 +60,7 @@ def _value(deal: Deal) -> Valuation | None:
     (result,), depths = price_options(vanilla.options)
     if not result[PRICE] >= 0:
         return None
-    nodes, value, excess, shortfall, reach, quadrature = result[DETAILS:].tolist()
+    nodes, value, excess, shortfall, reach, quadrature = result[DETAILS : DETAILS + 6].tolist()
     amounts = {"value": value, "excess": excess, "shortfall": shortfall, "quadrature": quadrature}
     bound = BoundaryBound(nodes=int(nodes), reach=reach, **{name: vanilla.quantity * x for name, x in amounts.items()})
     exercise = exercise_report(vanilla.options, depths) if "exercise" in deal.outputs else None

@@ -56,7 +56,7 @@ NO_PREMIUM = 1e-10
 def price_options(options: Options) -> tuple[Array, Array]:
     """A result for each option, which must have flat inputs, and the depths of the last one's boundary."""
     results = np.full((len(options.terms), COLUMNS), nan)
-    return results, _price_all(*options, *packed_rules(), results)
+    return results, _price_all(*options[:-1], *packed_rules(), results)
 
 
 @kernel

@@ -16,15 +16,14 @@ from stopwise.methods.grid.layout.suitability import (
 from stopwise.methods.grid.progress import Progress
 from stopwise.methods.job import Job
 from stopwise.methods.protocol import Method, Size, event_operations
-from stopwise.methods.vanilla.deals import valuation_of, vanilla_of
-from stopwise.methods.vanilla.options import DETAILS, Options
+from stopwise.methods.vanilla.deals import vanilla_of
+from stopwise.methods.vanilla.options import Options
 from stopwise.models.diffusion import Diffusion
 from stopwise.outputs import exposure
 from stopwise.outputs.report import Valuation
 from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
 from stopwise.spec.result import Exposure, Stage
-from stopwise.spec.theory import Theory
 
 _MOST_DECISIONS = 1500
 """In 1 / rate years of a perpetual contract. With more, value iteration is slower than regression."""
@@ -120,13 +119,11 @@ def _converged(deal: Deal, found: Valuation) -> bool:
 
 
 def _plain(deal: Deal) -> Valuation | None:
-    from stopwise.methods.grid.vanilla.refinement import price_options  # loads Numba
+    from stopwise.methods.grid.vanilla.refinement import plain_valuation  # loads Numba
 
     vanilla = vanilla_of(deal)
     assert vanilla
-    (result,) = price_options(vanilla.options, with_european=True)
-    steps = [int(count) for count in result[DETAILS:].tolist() if count > 0]
-    return valuation_of(deal, vanilla, result, Theory(), steps, limit="finer grids would take too long")
+    return plain_valuation(deal, vanilla)
 
 
 def _advance(deal: Deal, progress: Progress) -> Progress:

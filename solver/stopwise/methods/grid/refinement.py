@@ -22,7 +22,7 @@ from stopwise.methods.grid.outputs.exercise import exercise_report
 from stopwise.methods.grid.outputs.greeks import GridGreeks
 from stopwise.methods.grid.progress import Progress
 from stopwise.methods.regression.forecast import forecast_seconds
-from stopwise.numerics.limits import ROUNDING, Limit, Regularity, limit
+from stopwise.numerics.limits import ROUNDING, Limit, Regularity, limit, observed_order
 from stopwise.outputs import greeks
 from stopwise.outputs.inventory import as_greeks
 from stopwise.outputs.report import Enclosure, Valuation
@@ -127,14 +127,14 @@ def _decided(deal: Deal, holding: Limit, reading: Reading) -> tuple[Enclosure, b
 
 
 def _valuation(deal: Deal, price: _Price) -> Valuation:
-    layout, levels, (*_, coarse, middle, fine) = layout_of(deal), range(len(price.values)), price.values
-    ratio = abs((middle - coarse) / (fine - middle)) if fine != middle else 0.0
+    layout, levels = layout_of(deal), range(len(price.values))
+    refinements = [layout.regularity.ratio**level for level in levels]
     bound = GridBound(
         values=price.values,
         nodes=[round(layout.most_nodes(level)) for level in levels],
-        order=log(ratio, layout.regularity.ratio) if ratio else None,
+        order=observed_order(price.values, refinements),
     )
-    steps = [round(sum(layout.steps) * layout.regularity.ratio**level) for level in levels]
+    steps = [round(sum(layout.steps) * each) for each in refinements]
     narrow = price.enclosure.half_width < _ON_A_RIDGE * abs(price.enclosure.centre)
     final = narrow and layout.frame.ratios and layout.ridges and not fits(layout, len(levels))
     reason = "it is beyond the finest grid that fits in memory and in max_seconds"

@@ -12,6 +12,7 @@ from stopwise import spec
 from stopwise.arrays import Array
 from stopwise.contracts.expressions.tree import Node
 from stopwise.contracts.script import Script
+from stopwise.market.clock import SAME_TIME
 from stopwise.market.curves import ZERO
 from stopwise.methods.vanilla.options import (
     DELTA,
@@ -55,7 +56,7 @@ _FOUND = WeakKeyDictionary[Deal, Vanilla | None]()
 
 
 def vanilla_of(deal: Deal) -> Vanilla | None:
-    """The deal as a European call or put, or an American one that may be exercised from today until its expiry."""
+    """The deal as a call or put: European, Bermudan with no date today, or American from today until its expiry."""
     if deal not in _FOUND:  # each method asks, and more than once
         _FOUND[deal] = _recognise(deal)
     return _FOUND[deal]
@@ -66,7 +67,8 @@ def _recognise(deal: Deal) -> Vanilla | None:
     if not isinstance(model, BlackScholes) or model.assets != 1 or not is_plain(deal):
         return None
     american, expiry = deal.style == "american", deal.horizon
-    if expiry <= 0 or (american and deal.windows != ((0.0, expiry),)):
+    dates = np.array(deal.decisions[:-1] if deal.style == "bermudan" else ())
+    if expiry <= 0 or (deal.windows != ((0.0, expiry),) if american else deal.decisions[0] <= SAME_TIME):
         return None
     constant, slope = positive_part(deal.script.payoff.root) or (0.0, 0.0)
     if not -np.inf < constant * slope < 0 or _wants_buckets(deal):
@@ -76,12 +78,13 @@ def _recognise(deal: Deal) -> Vanilla | None:
     terms = np.array([[slope / quantity, -constant / slope, expiry, nan, absolute / quantity]])
     greek_tolerance = getattr(deal.greeks, "relative_tolerance", None) or GREEK_TOLERANCE
     greek_tolerance *= "greeks" in deal.outputs
-    return Vanilla(Options(model.start.item(), periods_of(model), terms, relative, american, greek_tolerance), quantity)
+    market = model.start.item(), periods_of(model)
+    return Vanilla(Options(*market, terms, relative, american, greek_tolerance, dates), quantity)
 
 
 def is_plain(deal: Deal) -> bool:
     """Whether a deal has no term but those that the kernels know."""
-    usual = deal.style in ("american", "european") and deal.model.spread is ZERO
+    usual = deal.style != "perpetual" and deal.model.spread is ZERO
     return usual and _is_plain(deal.inputs) and _is_plain(deal.script)
 
 

@@ -29,8 +29,8 @@ GREEKS = ("delta", "gamma", "vega", "rho", "theta")
 ERROR = len(GREEKS)
 """A Greek's error lies this many columns after it."""
 DETAILS = THETA + ERROR + 1
-"""From here on, six columns are the method's own."""
-COLUMNS = DETAILS + 6
+"""From here on, the columns are the method's own."""
+COLUMNS = DETAILS + 9
 
 GREEK_TOLERANCE = 1e-2
 """By default, Greeks are refined until their errors are this share of their usual size."""
@@ -47,6 +47,8 @@ class Options(NamedTuple):
     american: bool
     greek_tolerance: float
     """0 if no Greeks are wanted."""
+    dates: Array = np.empty(0)
+    """Rising, and after today: when a Bermudan may be exercised before its expiry."""
 
     def select(self, rows: Array | slice) -> "Options":
         return self._replace(terms=self.terms[rows])

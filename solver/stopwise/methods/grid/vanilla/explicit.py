@@ -10,17 +10,36 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import inlined, kernel
+from stopwise.market.clock import SAME_TIME
 from stopwise.methods.vanilla.formulas import accrued, exp, log
 from stopwise.methods.vanilla.options import CASH, END, KEPT, RATE, SIGN, STRIKE, VARIANCE, VARIANCE_SHIFT, YIELD
 
-YEARS, STEPS, LOWEST, HIGHEST = range(CASH + 1, CASH + 5)
-"""A stage is a period with these columns more: its length, its steps at a refinement of 1, and its edges in ln S."""
+EXERCISE, YEARS, STEPS, LOWEST, HIGHEST = range(CASH + 1, CASH + 6)
+"""A stage is a period with these columns more: 1 if a Bermudan may be exercised at its end, after any dividend; its
+length; its steps at a refinement of 1; and its edges in ln S."""
 _STEPS_FROM_TODAY = 4
 """At a refinement of 1, a stage's steps are so short that this many would reach its end from today."""
 _STEP_AFTER_KINK = 2.0
 """A step is at most this many times the variance that has smoothed the last kink, or cells would sample it unevenly."""
 _MARGIN = 3
 """Nodes beyond the edges, for the interpolation."""
+
+
+@kernel
+def with_dates(life: Array, dates: Array) -> Array:
+    """The periods, cut at a Bermudan's dates, with the column `EXERCISE`."""
+    cut, period, date, count = np.zeros((len(life) + len(dates), YEARS)), 0, 0, 0
+    while period < len(life):
+        row, time = cut[count], dates[date] if date < len(dates) else inf
+        for column in range(EXERCISE):
+            row[column] = life[period, column]
+        row[EXERCISE] = time <= row[END] + SAME_TIME
+        if time < row[END] - SAME_TIME:
+            row[END], row[KEPT], row[CASH] = time, 1.0, 0.0
+        else:
+            period += 1
+        date, count = date + int(row[EXERCISE]), count + 1
+    return cut[:count]
 
 
 @kernel
@@ -33,7 +52,8 @@ def stages_of(spot: float, life: Array, terms: Array, american: bool, reach: flo
         left = period[END] - (life[index - 1, END] if index else 0.0)
         stage = np.zeros(HIGHEST + 1)
         stage[:YEARS] = period
-        kinked = index == len(life) - 1 or (american and terms[SIGN] > 0 and (period[CASH] > 0 or period[KEPT] < 1))
+        before_dividend = american and terms[SIGN] > 0 and (period[CASH] > 0 or period[KEPT] < 1)
+        kinked = index == len(life) - 1 or before_dividend or period[EXERCISE] > 0
         # A cash dividend narrows the strike's kink, as seen in the logarithm of the spot before it.
         smoothed *= (terms[STRIKE] / (terms[STRIKE] + period[CASH])) ** 2
         while left > 0:
@@ -49,7 +69,7 @@ def stages_of(spot: float, life: Array, terms: Array, american: bool, reach: flo
             stages.append(stage.copy())
             left, variance = left - stage[YEARS], variance - taken
             smoothed = taken if kinked else smoothed + taken
-            stage[KEPT], stage[CASH], kinked = 1.0, 0.0, False
+            stage[KEPT], stage[CASH], stage[EXERCISE], kinked = 1.0, 0.0, 0.0, False
     table = np.empty((len(stages), HIGHEST + 1))
     for index, stage in enumerate(stages):
         table[index] = stage
@@ -125,9 +145,14 @@ def solve(spot: float, stages: Array, terms: Array, american: bool, refinement: 
                 if 0 <= -below < len(spots):  # Euler and Maclaurin's term for a kink on a node
                     values[lane, -below] += (strike + cash) * cell / 12
         for lane in range(len(shifts)):
+            if stage[EXERCISE]:
+                for node in range(len(spots)):
+                    spare[node] = sign * (after[node] - strike)
+                _exercise(values[lane], spare)
+                at_zero[lane] = max(at_zero[lane], -sign * strike)
             _add_kink_at_ruin(values[lane], at_zero[lane], spots, kept, cash)
             if index and american and sign > 0 and (cash > 0 or kept < 1):
-                _exercise_before_dividend(values[lane], payoff, spare)
+                _exercise(values[lane], payoff)
             _march(values[lane], spare, payoff, stage, cell, int(stage[STEPS]) * refinement**2, shifts[lane])
             at_zero[lane] *= exp(-(stage[RATE] + shifts[lane, 1]) * stage[YEARS])
             at_zero[lane] = max(at_zero[lane], -sign * strike if american else 0.0)
@@ -179,8 +204,9 @@ def _add_kink_at_ruin(values: Array, at_zero: float, spots: Array, kept: float, 
 
 
 @kernel
-def _exercise_before_dividend(values: Array, payoff: Array, gain: Array) -> None:
-    """Takes the larger of the two, which kinks between the nodes where they cross."""
+def _exercise(values: Array, payoff: Array) -> None:
+    """At one moment. Takes the larger of the two, which kinks between the nodes where they cross."""
+    gain = np.empty(len(values))
     for node in range(len(values)):
         gain[node] = payoff[node] - values[node]
         values[node] += gain[node] if gain[node] > 0 else 0.0

@@ -4,13 +4,14 @@ The error falls as the square of the cell, with a constant that wavers as the ex
 the last three grids give two estimates of what remains on the finest, and their size and disagreement set the interval.
 """
 
-from math import erfc, inf, nan, sqrt
+from math import erfc, inf, isnan, nan, sqrt
 
 import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
-from stopwise.methods.grid.vanilla.explicit import STEPS, cell_of, solve, stages_of, work_of
+from stopwise.methods.grid.vanilla.explicit import EXERCISE, STEPS, cell_of, solve, stages_of, with_dates, work_of
+from stopwise.methods.vanilla.deals import Vanilla, valuation_of
 from stopwise.methods.vanilla.formulas import (
     ROUNDING,
     accrued,
@@ -48,7 +49,13 @@ from stopwise.methods.vanilla.options import (
     YIELD,
     Options,
 )
+from stopwise.numerics.limits import observed_order
+from stopwise.outputs.report import Valuation
+from stopwise.problem.deal import Deal
+from stopwise.spec.theory import GridBound, Theory
 
+GRID_STEPS, GRID_NODES, GRID_VALUES = range(DETAILS, COLUMNS, 3)
+"""The result's own columns, each the first of three, for the last three grids."""
 _REFINEMENTS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 """Cells shrink by these factors, and steps by their squares."""
 _SAFETY, _SAFETY_IF_IRREGULAR = 1.5, 2.0
@@ -57,6 +64,9 @@ that holds the price more than 99 times in 100, and more often on finer ones: se
 _MOST_FOR_LEVEL_BOUNDARY = 3.0
 """Where drift outweighs volatility the boundary levels off, and its place between two nodes no longer averages out.
 The error is then taken to be up to this many times larger."""
+_BETWEEN_NODES = 1e-3
+"""Exercise at one moment leaves a kink between nodes, and an erratic error of third order, on which grids can agree by
+accident. It is at most this times K σ √T over the cubed refinement: twice the most that random Bermudans show."""
 _MOST_WORK, _MOST_NODES = 3e8, 50_000
 """Nodes times steps, and nodes, of one grid. Beyond that the general grid's implicit steps are the faster."""
 _MOST_DEVIATION = 4.0
@@ -71,10 +81,20 @@ _SHIFTS = np.array([[0.0, 0.0], [_BUMP, 0.0], [0.0, _BUMP / 10]])
 
 
 def price_options(options: Options, with_european: bool = False) -> Array:
-    """A result for each option. Its own columns are the steps of the last three grids."""
+    """A result for each option."""
     results = np.full((len(options.terms), COLUMNS), nan)
     _price_all(*options, with_european, results)
     return results
+
+
+def plain_valuation(deal: Deal, vanilla: Vanilla) -> Valuation | None:
+    (result,) = price_options(vanilla.options, with_european=True)
+    if isnan(result[PRICE]):
+        return None
+    steps, nodes = result[GRID_STEPS:GRID_VALUES].reshape(2, 3).astype(int).tolist()
+    values = (vanilla.quantity * result[GRID_VALUES:]).tolist()
+    bound = GridBound(values=values, nodes=nodes, order=observed_order(values, np.sqrt(steps).tolist()))
+    return valuation_of(deal, vanilla, result, Theory(grid=bound), steps, limit="finer grids would take too long")
 
 
 @kernel
@@ -85,23 +105,24 @@ def _price_all(
     relative_tolerance: float,
     american: bool,
     greek_tolerance: float,
+    dates: Array,
     with_european: bool,
     results: Array,
 ) -> None:
     for row in range(len(options)):
         terms, result = options[row], results[row]
-        life = life_of(periods, terms)
+        life, early = with_dates(life_of(periods, terms), dates), american or len(dates) > 0
         if not 0 < accrued(life, VARIANCE) < _MOST_DEVIATION**2 or not life[:, KEPT].min() > 0:
             continue
         if life[:, VARIANCE].min() > 1e-12:
             _refine(spot, life, terms, relative_tolerance, american, greek_tolerance, result)
         if with_european and result[PRICE] >= 0:
             european = result.copy()
-            if american and not life[:, CASH].any():
+            if early and not life[:, CASH].any():
                 black_scholes(spot, life, terms, european)
-            elif american:
-                european[:] = nan
-                _refine(spot, life, terms, relative_tolerance, not american, 0.0, european)
+            elif early:
+                european[:], life = nan, with_dates(life_of(periods, terms), dates[:0])
+                _refine(spot, life, terms, relative_tolerance, False, 0.0, european)
             result[EUROPEAN] = european[PRICE]
             result[EUROPEAN_ERROR] = max(european[HIGH] - european[PRICE], european[PRICE] - european[LOW])
             if np.isnan(european[PRICE]):
@@ -126,7 +147,10 @@ def _refine(
     edges = scale * (erfc(reach / sqrt(2)) / 2 + 100 * ROUNDING)
     stages, shifts = stages_of(spot, life, terms, american, reach, 0), _SHIFTS[: 3 if greek_tolerance else 1].copy()
     drift = abs(accrued(life, RATE) - accrued(life, YIELD)) / sqrt(accrued(life, VARIANCE))  # in deviations
-    caution = min(max(2 * drift, 1.0), _MOST_FOR_LEVEL_BOUNDARY) if american else 1.0
+    bermudan = life[:, EXERCISE].any()
+    caution = min(max(2 * drift, 1.0), _MOST_FOR_LEVEL_BOUNDARY) if american or bermudan else 1.0
+    kinked = bermudan or (american and terms[SIGN] > 0)  # such a call is exercised just before a dividend
+    erratic = kinked * _BETWEEN_NODES * terms[STRIKE] * growth * sqrt(accrued(life, VARIANCE))
     found, used = np.zeros((len(_REFINEMENTS), 2, 1 + len(GREEKS))), np.empty(len(_REFINEMENTS))
     grids, priced, zoomed = 0, 0, not american
     for refinement in _REFINEMENTS:
@@ -149,19 +173,23 @@ def _refine(
             return
         if grids < 3:
             continue
+        unseen = edges + erratic / refinement**3
         if not priced:
             value, error = _limit(found, used, grids - 1, 0)
-            least, error = max(payoff, 0.0), caution * error + edges
+            least, error = max(payoff, 0.0), caution * error + unseen
             if value + error >= least:
                 result[LOW], result[PRICE], result[HIGH] = max(value - error, least), max(value, least), value + error
-                result[DETAILS : DETAILS + 3] = stages[:, STEPS].sum() * used[grids - 3 : grids] ** 2
+                for column, grid in enumerate(range(grids - 3, grids)):
+                    result[GRID_STEPS + column] = stages[:, STEPS].sum() * used[grid] ** 2
+                    result[GRID_NODES + column] = nodes * used[grid] / refinement
+                    result[GRID_VALUES + column] = found[grid, 0, 0]
                 priced = grids if error <= max(terms[TOLERANCE], relative_tolerance * value) else 0
         if greek_tolerance:
             width, years = spot * min(sqrt(accrued(life, VARIANCE)), 1.0), life[-1, END]
             sizes = (1 / width, 1 / width**2, spot * sqrt(years) / width, spot * years / width, 1 / years)
             for index, size in enumerate(sizes):
                 value, error = _limit(found, used, grids - 1, index + 1)
-                result[DELTA + index], result[DELTA + index + ERROR] = value, caution * error + edges * size
+                result[DELTA + index], result[DELTA + index + ERROR] = value, caution * error + unseen * size
         if priced and (not greek_tolerance or greeks_are_accurate(spot, life, result, greek_tolerance)):
             return
 
