@@ -58,8 +58,11 @@ class Limit(NamedTuple):
     """Whether the differences are falling. If not, the error is only a guess at what so slow a drift could leave."""
 
 
-def limit(values: Array, regularity: Regularity) -> Limit:
-    """`values` is [grid, ...], from three or more grids, each coarser than the next by the regularity's ratio."""
+def limit(values: Array, regularity: Regularity, margin: float = 0.0, floors: float = 1.0) -> Limit:
+    """`values` is [grid, ...], from three or more grids, each coarser than the next by the regularity's ratio.
+
+    The error has a `margin` of so many more times the extrapolation's move, and its `floors` are scaled by that factor.
+    """
     differences = values[1:] - values[:-1]
     sizes, last, before = np.abs(differences), differences[-1], differences[-2]
     rounding = ROUNDING * np.abs(values[-1])
@@ -72,11 +75,13 @@ def limit(values: Array, regularity: Regularity) -> Limit:
         ratio = np.maximum(ratio, np.sqrt(sizes[-3] / np.maximum(sizes[-1], TINY)) * ((last * before < 0) | close))
         earlier = np.abs(gain * before - differences[-3]) / (gain - 1)
         moved = np.maximum(moved, earlier / 8)  # what is left after extrapolation is of third order
-    else:
-        moved = np.maximum(moved, sizes[-1] / (gain - 1) / 2)  # three grids give one ratio, and nothing to check it by
-        sizes = np.concatenate([gain * sizes[:1], sizes])  # with the difference that a coarser grid would have made
-    slower = 1 / (np.clip(ratio, _SLOWEST, 2) - 1)
-    error = np.maximum(_SAFETY * slower * moved, least_error(sizes, regularity)) + rounding
+    slower = 1 / (np.minimum(np.maximum(ratio, _SLOWEST), 2) - 1)
+    if len(values) > 3:
+        least = least_error(sizes, regularity)
+    else:  # three grids give one ratio, and nothing to check it by
+        least = least_error(np.array([gain * sizes[0], *sizes]), regularity)  # as a coarser grid would have differed
+        least = np.maximum(least, _SAFETY * slower * sizes[-1] / (gain - 1) / 2)
+    error = np.maximum(_SAFETY * (slower + margin) * moved, floors * least) + rounding
     return Limit(richardson(values[-2], values[-1], log2(gain)), error, (ratio > _SLOWEST) | (sizes[-1] <= rounding))
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stopwise.arrays import Array
 from stopwise.methods.grid.backward.reach import layout_of
 from stopwise.methods.grid.backward.reading import Reading
 from stopwise.methods.grid.backward.runs import TASK_SECONDS, Pause, Runs, Variant, layout_for
@@ -36,9 +37,15 @@ _MOST_SHIFTED_FORWARDS = 24
 """With more forwards, as on a daily curve, an inventory's Greeks take their deltas from its volumes."""
 _ON_A_RIDGE = 0.01
 """As a share of the price, the regression gets no narrower than this where several assets are exercised on ridges."""
-_MARGIN = 1.5
-"""Times the error that the grids show. Without it the worst of the coverage benchmark's prices lies on its interval's
-end. It costs a finer grid for one price in forty."""
+_MARGIN = 0.5
+"""A price's error is raised by this share. Without it the worst of the coverage benchmark's prices lies on its
+interval's end."""
+_BORNE_OUT = 2 / 3
+"""Where the error is smooth and exercise is on dates, each grid past the third lowers the floors by this factor. Over
+1,100 random deals, no price then erred by more than half of its half-width on four or five grids."""
+_LEAST_IN_CONTACT = 1e-4
+"""As a share of the value. A boundary of continuous exercise errs erratically, by up to this on the third grid, and
+three grids alone can all agree on that error."""
 
 
 class _Price(NamedTuple):
@@ -77,8 +84,7 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
     while fits(layout, level) and (variant or not _regression_is_faster(layout, level)):
         readings = [runs(each, variant) for each in range(level + 1)]
         values = np.array([reading.holding[0] for reading in readings])
-        holding = limit(values[-4:], layout.regularity)
-        holding = holding._replace(error=max(holding.error, layout.least_error(level) * abs(holding.value)))
+        holding = _limit(layout, values)
         certain = readings[-1].ended or len(layout.dates) == 1 or layout.frame.certain.all()
         if np.ptp(values) <= ROUNDING * abs(values[-1]) and not certain:  # grids that see nothing agree too
             if layout.may_hide(values[-1]) and not variant:
@@ -100,6 +106,16 @@ def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]
         level += 1
 
 
+def _limit(layout: Layout, values: Array) -> Limit:
+    """Of the values on all the grids so far."""
+    level, smooth = len(values) - 1, layout.regularity is Regularity.SMOOTH
+    contact = any(date[-1].window for date in layout.dates)
+    floors = _BORNE_OUT ** (level - 2) if smooth and not contact else 1 + _MARGIN
+    found = limit(values[-4:], layout.regularity, _MARGIN, floors)
+    least = max((1 + _MARGIN) * layout.least_error(level), _LEAST_IN_CONTACT * (smooth and contact and level == 2))
+    return found._replace(error=max(found.error, least * abs(found.value)))
+
+
 def _regression_is_faster(layout: Layout, level: int) -> bool:
     """Under `auto`. On one axis it never is."""
     deal = layout.deal
@@ -115,7 +131,7 @@ def _hopeless(layout: Layout, level: int, shortfall: float) -> bool:
 
 def _decided(deal: Deal, holding: Limit, reading: Reading) -> tuple[Enclosure, bool]:
     """The price, and whether to exercise today. That is decided last: on coarse grids it hides how values converge."""
-    centre, error = float(holding.value), _MARGIN * float(holding.error) + reading.doubt
+    centre, error = float(holding.value), float(holding.error) + reading.doubt
     payoff = -np.inf if reading.exercising is None else float(reading.exercising[0])
     floor = max(payoff, 0.0 if deal.waiting_is_free else -np.inf)
     if deal.waiting_is_free and centre < 0:  # that is impossible, so it is an error too
