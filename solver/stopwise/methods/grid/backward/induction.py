@@ -130,7 +130,7 @@ class Induction:
                 )
             else:
                 years = timetable.times.item(start) - timetable.times.item(end)
-                values = diffuse(generator, solution.values, years, end - start)
+                values = diffuse(generator, solution.values, years, end - start, timetable.years[start:end])
                 values *= exp(self._accrued.item(end) - self._accrued.item(start))
                 solution = Solution(values)
         return solution

@@ -119,9 +119,17 @@ class Layout:
 
     @cached_property
     def periods(self) -> Array:
-        """Three rows, over the periods between dates: their starts, their ends, and whether their steps are graded."""
-        times = [date[0].time for date in self.dates]
-        graded = [date[-1].window or bool(watched) for date, watched in zip(self.dates, self.watched, strict=False)]
+        """Three rows, over the periods between dates: their starts, their ends, and whether their steps are graded.
+
+        A kink that is oblique to correlated axes is rough along both. Alternating directions do not damp that in long
+        steps, so it needs short ones first.
+        """
+        times, frame = [date[0].time for date in self.dates], self.frame
+        oblique = len(frame.start) > 1 and frame.rotation is None and "variance" not in frame.model.scales
+        graded = [
+            date[-1].window or bool(watched) or (oblique and steps > 1)
+            for date, watched, steps in zip(self.dates, self.watched, self.steps, strict=False)
+        ]
         return np.array([times[:-1], times[1:], graded], float)
 
     @cached_property

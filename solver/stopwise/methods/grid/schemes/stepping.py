@@ -73,12 +73,16 @@ def stage_shares(generator: Generator) -> tuple[float, float]:
     return 1.0 if generator.theta else GAMMA, 1.0
 
 
-def diffuse(generator: Generator, values: Array, years: float, steps: int) -> Array:
-    """Equal steps with no obstacle and no discounting. May overwrite the values."""
+def diffuse(generator: Generator, values: Array, years: float, steps: int, lengths: Array | None = None) -> Array:
+    """With no obstacle and no discounting. May overwrite the values.
+
+    Alternating directions take steps of these `lengths`, if given. The other schemes damp any kink in equal steps.
+    """
     if isinstance(generator, Stencil):
         return generator.march(values, years)
     if not generator.separable:
-        scheme, lengths, free = generator.scheme(values.shape[1]), np.full(steps, years / steps), _NO_STAGES
+        scheme, free = generator.scheme(values.shape[1]), _NO_STAGES
+        lengths = np.full(steps, years / steps) if lengths is None else lengths
         return _steps(scheme, values, lengths, np.zeros(steps), free, free, free, False, _NO_CONTACT, _EMPTY, NO_PINS)
     if not generator.mixed:
         return _axis_by_axis(generator, values, years, steps)
