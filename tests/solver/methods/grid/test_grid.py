@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm, poisson
 
 import stopwise
+from stopwise.methods.grid import method
 from stopwise.methods.grid.backward import runs
 from stopwise.methods.grid.events import dates
 from stopwise.methods.grid.layout.layout import Layout
@@ -36,6 +37,11 @@ from tests.solver.deals import (
     times,
     vanilla,
 )
+
+
+@pytest.fixture(autouse=True)
+def without_the_plain_options_kernel(monkeypatch):
+    monkeypatch.setattr(method, "_is_plain", lambda deal: False)
 
 
 def on_grid(model, contract, outputs=(), **solver):
@@ -403,3 +409,19 @@ def test_a_running_mean_under_jumps_stays_on_grids_that_lie_close():
     monthly = asian | {"fixings": {"end": 1, "count": 12}}
     simulated = price(merton(), monthly, relative_tolerance=0.005, confidence=0.9999)
     assert_holds(price(merton(), monthly, method="auto"), simulated.price, simulated.interval.half_width)
+
+
+def test_three_grids_that_agree_on_the_error_of_an_exercise_boundary():
+    model = black_scholes(108.1843772, 0.02381427, 0.08441756, dividend_yield=0.07997236)
+    truth = references.american("call", 108.1843772, 100, 0.02381427, 0.08441756, 4007, 0.07997236)
+    assert_holds(on_grid(model, vanilla("call", 100, american(4007 / 365))), truth)
+
+
+def test_a_kink_that_is_oblique_to_correlated_axes_is_damped():
+    model = {"type": "hull_white", "rate": 0.036685, "correlation": -0.6}
+    model |= {"mean_reversion": [0.09398, 0.860937], "volatility": [0.01182, 0.0064]}
+    contract = {"type": "swaption", "side": "receiver", "notional": 1e6, "fixed_rate": 0.037713}
+    contract |= {"schedule": [1, 2, 3, 4], "exercise": bermudan(3, 3)}
+    loose, tight = on_grid(model, contract), on_grid(model, contract, tolerance=0.5)
+    assert loose.theory.grid.order == pytest.approx(2, abs=0.2)
+    assert_holds(loose, tight.price)

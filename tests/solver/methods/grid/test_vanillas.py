@@ -54,9 +54,39 @@ def test_the_interval_meets_the_boundary_methods(right, spot, volatility, rate, 
     assert_holds(by_grid(model, contract, tolerance=0.005), truth.price, 1e-5)
 
 
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    right=st.sampled_from(["call", "put"]),
+    spot=st.floats(70, 140),
+    volatility=st.floats(0.1, 0.8),
+    rate=st.floats(-0.02, 0.12),
+    dividend_yield=st.floats(0, 0.12),
+    gaps=st.lists(st.floats(0.02, 1), min_size=2, max_size=12),
+)
+def test_a_bermudan_against_induction(right, spot, volatility, rate, dividend_yield, gaps):
+    model, times = black_scholes(spot, volatility, rate, dividend_yield=dividend_yield), np.cumsum(gaps)
+    result = by_grid(model, vanilla(right, 100, {"style": "bermudan", "dates": times.tolist()}))
+    assert_holds(result, references.bermudan(right, spot, 100, volatility, rate, times, dividend_yield), 2e-6)
+    assert result.european.value == pytest.approx(
+        references.black_scholes(right, spot, 100, volatility, rate, times[-1], dividend_yield), abs=1e-9
+    )
+
+
+def test_a_bermudan_whose_first_grids_agree_by_accident():
+    market, times = (106.17235707, 0.85951067, 0.07294838), [9.89208845, 11.17522788]
+    model = black_scholes(*market, dividend_yield=0.03698009)
+    result = by_grid(model, vanilla("put", 100, {"style": "bermudan", "dates": times}))
+    assert np.ptp(result.theory.grid.values) < 1e-4
+    assert_holds(result, references.bermudan("put", market[0], 100, *market[1:], np.array(times), 0.03698009))
+
+
 @pytest.mark.parametrize(
     ("model", "right", "exercise"),
     [
+        (black_scholes(dividends=QUARTERLY), "put", bermudan()),
+        (black_scholes(dividends=[{"time": 0.5, "amount": 5}, {"time": 1, "fraction": 0.1}]), "call", bermudan(1, 4)),
+        (black_scholes(100, 0.8, dividends=[{"time": 0.5, "amount": 40}]), "put", bermudan(1, 4)),
+        (black_scholes(rate={"times": [0.25, 2], "values": [0.01, 0.06]}), "put", bermudan(1, 8)),
         (black_scholes(dividends=QUARTERLY), "put", american()),
         (black_scholes(dividends=QUARTERLY), "call", european()),
         (black_scholes(120, dividends=[{"time": 2 / 365, "amount": 4}]), "call", american()),
@@ -85,7 +115,7 @@ def test_the_price_and_greeks_meet_the_general_grids(model, right, exercise):
 
 
 def test_many_have_the_same_bits_as_one():
-    contracts = [vanilla("put", 100, american()), vanilla("put", 100, bermudan()), vanilla("call", 90, european())]
+    contracts = [vanilla("put", 100, american()), script("S > 100", bermudan()), vanilla("call", 90, bermudan())]
     requests = [{"model": black_scholes(dividends=QUARTERLY), "contract": c, "outputs": ["greeks"]} for c in contracts]
     put, other, call = Grid().price_many([Deal.of(parse(Request, request)) for request in requests])
     assert other is None

@@ -186,12 +186,18 @@ def _march(values: Array, spare: Array, payoff: Array, stage: Array, cell: float
 
 
 @inlined
-def _add_kink(values: Array, node: int, here: float, there: float, slope: float) -> None:
-    """Euler and Maclaurin's term for slope x max(g, 0), where g is `here` at the node and `there` at the next."""
+def _add_kink(values: Array, node: int, here: float, there: float, bend: float, size: float) -> None:
+    """Euler and Maclaurin's terms for size x max(g, 0), up to the third order in the cell.
+
+    g is `here` at the node and `there` at the next, and its second difference is `bend`.
+    """
     share = here / (here - there)
-    term = slope * abs(there - here) * (share**2 - share + 1 / 6) / 2
-    values[node] += (1 - share) * term
-    values[node + 1] += share * term
+    share = min(max(share + bend * share * (1 - share) / (2 * (there - here)), 0.0), 1.0)  # where g is 0
+    slope = abs(there - here + bend * (share - 0.5))
+    second, third = share**2 - share + 1 / 6, share * (share - 0.5) * (share - 1)  # Bernoulli's polynomials
+    mass = slope * second / 2 - np.sign(there - here) * bend * third / 6
+    values[node] += size * ((1 - share) * mass + slope * third / 3)
+    values[node + 1] += size * (share * mass - slope * third / 3)
 
 
 @kernel
@@ -200,7 +206,7 @@ def _add_kink_at_ruin(values: Array, at_zero: float, spots: Array, kept: float, 
     for node in range(len(spots) - 1 if cash > 0 else 0):
         here, there = kept * spots[node] - cash, kept * spots[node + 1] - cash
         if here <= 0 < there:
-            _add_kink(values, node, here, there, (values[node + 1] - at_zero) / there)
+            _add_kink(values, node, here, there, 0.0, (values[node + 1] - at_zero) / there)
 
 
 @kernel
@@ -210,9 +216,10 @@ def _exercise(values: Array, payoff: Array) -> None:
     for node in range(len(values)):
         gain[node] = payoff[node] - values[node]
         values[node] += gain[node] if gain[node] > 0 else 0.0
-    for node in range(len(values) - 1):
+    for node in range(1, len(values) - 2):
         if (gain[node] > 0) != (gain[node + 1] > 0):
-            _add_kink(values, node, gain[node], gain[node + 1], 1.0)
+            bend = (gain[node - 1] - gain[node] - gain[node + 1] + gain[node + 2]) / 2
+            _add_kink(values, node, gain[node], gain[node + 1], bend, 1.0)
 
 
 @kernel

@@ -64,9 +64,9 @@ that holds the price more than 99 times in 100, and more often on finer ones: se
 _MOST_FOR_LEVEL_BOUNDARY = 3.0
 """Where drift outweighs volatility the boundary levels off, and its place between two nodes no longer averages out.
 The error is then taken to be up to this many times larger."""
-_BETWEEN_NODES = 1e-3
-"""Exercise at one moment leaves a kink between nodes, and an erratic error of third order, on which grids can agree by
-accident. It is at most this times K σ √T over the cubed refinement: twice the most that random Bermudans show."""
+_BETWEEN_NODES = 5e-3
+"""Exercise at one moment leaves a kink between nodes, and an erratic error of fourth order, on which grids can agree by
+accident. It is at most this times K σ √T over the refinement⁴: twice the most that random Bermudans show."""
 _MOST_WORK, _MOST_NODES = 3e8, 50_000
 """Nodes times steps, and nodes, of one grid. Beyond that the general grid's implicit steps are the faster."""
 _MOST_DEVIATION = 4.0
@@ -151,7 +151,7 @@ def _refine(
     caution = min(max(2 * drift, 1.0), _MOST_FOR_LEVEL_BOUNDARY) if american or bermudan else 1.0
     kinked = bermudan or (american and terms[SIGN] > 0)  # such a call is exercised just before a dividend
     erratic = kinked * _BETWEEN_NODES * terms[STRIKE] * growth * sqrt(accrued(life, VARIANCE))
-    found, used = np.zeros((len(_REFINEMENTS), 2, 1 + len(GREEKS))), np.empty(len(_REFINEMENTS))
+    found, used = np.zeros((len(_REFINEMENTS), 2, 1 + len(GREEKS))), np.ones(len(_REFINEMENTS))
     grids, priced, zoomed = 0, 0, not american
     for refinement in _REFINEMENTS:
         nodes, work = work_of(stages, refinement)
@@ -169,13 +169,14 @@ def _refine(
             _read(spot, life, terms, american, values, cell_of(stages[-1], refinement), found[grids])
         used[grids], grids, zoomed = refinement, grids + 1, True
         if grids == 2 and terms[TOLERANCE] == inf:
-            result[PRICE] = max(found[1, 0, 0] + _remainder(found, used, 0, 1, 1, 0), payoff, 0.0)
+            result[PRICE] = max(found[1, 0, 0] + _remainder(found, used**2, 0, 1, 1, 0), payoff, 0.0)
             return
         if grids < 3:
             continue
-        unseen = edges + erratic / refinement**3
+        unseen = edges + erratic / refinement**4
         if not priced:
-            value, error = _limit(found, used, grids - 1, 0)
+            order = 3 if bermudan else 2  # with no boundary between dates it is the fourth, if not yet on coarse grids
+            value, error = _limit(found, used**order, grids - 1, 0)
             least, error = max(payoff, 0.0), caution * error + unseen
             if value + error >= least:
                 result[LOW], result[PRICE], result[HIGH] = max(value - error, least), max(value, least), value + error
@@ -188,24 +189,24 @@ def _refine(
             width, years = spot * min(sqrt(accrued(life, VARIANCE)), 1.0), life[-1, END]
             sizes = (1 / width, 1 / width**2, spot * sqrt(years) / width, spot * years / width, 1 / years)
             for index, size in enumerate(sizes):
-                value, error = _limit(found, used, grids - 1, index + 1)
+                value, error = _limit(found, used**2, grids - 1, index + 1)
                 result[DELTA + index], result[DELTA + index + ERROR] = value, caution * error + unseen * size
         if priced and (not greek_tolerance or greeks_are_accurate(spot, life, result, greek_tolerance)):
             return
 
 
 @kernel
-def _remainder(found: Array, used: Array, coarse: int, fine: int, last: int, column: int) -> float:
-    """What the last grid still lacks, going by two grids and an error of second order."""
-    constant = (found[fine, 0, column] - found[coarse, 0, column]) / (used[coarse] ** -2 - used[fine] ** -2)
-    return constant / used[last] ** 2
+def _remainder(found: Array, gains: Array, coarse: int, fine: int, last: int, column: int) -> float:
+    """What the last grid still lacks, going by two grids and an error that falls as their `gains` rise."""
+    constant = (found[fine, 0, column] - found[coarse, 0, column]) / (1 / gains[coarse] - 1 / gains[fine])
+    return constant / gains[last]
 
 
 @kernel
-def _limit(found: Array, used: Array, last: int, column: int) -> tuple[float, float]:
-    latest = _remainder(found, used, last - 1, last, last, column)
-    earlier = _remainder(found, used, last - 2, last - 1, last, column)
-    wide = _remainder(found, used, last - 2, last, last, column)
+def _limit(found: Array, gains: Array, last: int, column: int) -> tuple[float, float]:
+    latest = _remainder(found, gains, last - 1, last, last, column)
+    earlier = _remainder(found, gains, last - 2, last - 1, last, column)
+    wide = _remainder(found, gains, last - 2, last, last, column)
     error = _SAFETY * max(abs(latest), abs(earlier)) + _SAFETY_IF_IRREGULAR * abs(latest - earlier)
     return found[last, 0, column] + (latest + wide) / 2, error + found[last, 1, column]
 
