@@ -76,8 +76,11 @@ def value(right, strike, exercise, engine):
     return option.NPV()
 
 
-def american(right, spot, strike, volatility, rate, days, dividend_yield=0.0):
-    """QuantLib's integral-equation engine; or, where there are two boundaries, finite differences, extrapolated."""
+def american(right, spot, strike, volatility, rate, days, dividend_yield=0.0, nodes=30):
+    """QuantLib's integral-equation engine; or, where there are two boundaries, finite differences, extrapolated.
+
+    With 30 `nodes` on the boundary, the scheme is QuantLib's own for high precision.
+    """
     market, exercise = process(spot, volatility, rate, dividend_yield), ql.AmericanExercise(TODAY, TODAY + days)
     earned, forgone = (rate, dividend_yield) if right == "put" else (dividend_yield, rate)
     if forgone < earned < 0:
@@ -85,7 +88,8 @@ def american(right, spot, strike, volatility, rate, days, dividend_yield=0.0):
             value(right, strike, exercise, ql.FdBlackScholesVanillaEngine(market, n, 2 * n, 2)) for n in (1500, 3000)
         )
         return 2 * fine - coarse
-    return value(right, strike, exercise, ql.QdFpAmericanEngine(market, ql.QdFpAmericanEngine.highPrecisionScheme()))
+    scheme = ql.QdFpTanhSinhIterationScheme(nodes // 3, nodes, 1e-10)
+    return value(right, strike, exercise, ql.QdFpAmericanEngine(market, scheme))
 
 
 def heston_model(model):

@@ -195,20 +195,21 @@ def americans(rng):
     payoff = payoffs.option(rng, law, pick(rng, years, years / 4))
     strike, right = payoff.levels[0], "call" if payoff.pieces[0][3] > 0 else "put"
 
-    def value(law):
+    def value(law, nodes=30):
         spot, deviation, rate, paid = _flat(law, years)
         earned, forgone = (rate, paid) if right == "put" else (paid, rate)
         if forgone < earned < 0 or abs(rate - paid) > 5 * deviation or deviation < 1e-5:
             raise laws.UnknownError("QuantLib's engine needs one boundary, and more variance than drift")
         rate, paid = (each if abs(each) > 1e-12 else 0.0 for each in (rate, paid))
         try:
-            return law.unit * strike * references.american(right, spot / strike, 1.0, deviation, rate, 365, paid)
+            return law.unit * strike * references.american(right, spot / strike, 1.0, deviation, rate, 365, paid, nodes)
         except RuntimeError as error:
             raise laws.UnknownError("QuantLib's quadrature failed") from error
 
     more = {"european": lambda law: law.unit * payoff.value(law, years)[0]}
     more["methods"] = "auto", "grid", "grid", "regression", *["boundary"] * 2 * (market.name == "S")
-    return exact(market, spelled(rng, market, payoff, american(years)), value, strike, years, 3e-8, **more)
+    error = 3e-8 + 2 * abs(value(law, 42) - value(law)) / (law.unit * strike)
+    return exact(market, spelled(rng, market, payoff, american(years)), value, strike, years, error, **more)
 
 
 def patient_americans(rng):

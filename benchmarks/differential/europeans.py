@@ -64,7 +64,10 @@ def options(rng):
     market = markets.any_market(rng)
     law, years, dates = market.law(market.model), market.years, exposure_dates(rng, [market.years])
     payoff = payoffs.payoff(rng, law, years).times(pick(rng, 1, 1, 1, 1e4, 0.01))
-    market = _sometimes_still(rng, market) if law.level(law.today[0]) not in payoff.levels else market
+    # With no volatility, rounding alone would decide a condition at the level where the market starts or ends.
+    still = _sometimes_still(rng, market)
+    ends = law.level(np.array([law.today[0], still.law(still.model).marginal(years)[1][0]]))
+    market = market if np.isclose(ends[:, None], payoff.levels, 1e-12, 0).any() else still
 
     def value(law):
         return law.unit * payoff.value(law, years)[0]

@@ -89,7 +89,7 @@ def bump(deal: Deal, factor: RiskFactor, stretch: float = 1.0) -> float:
         return min(stretch * _CORRELATION_BUMP, _room_to_singular(deal, factor.pair) / 8)
     if factor.greek == "theta":
         soonest = min(time for time in (*deal.event_times, *deal.dividend_times, *deal.decisions, life) if time > 0)
-        return min(stretch * _TIME_BUMP * life, soonest / 4)
+        return min(stretch * _TIME_BUMP * life, soonest / 4, _SPOT_BUMP / 2 * _drifting_time(deal, soonest))
     room = max(_SPOT_BUMP * _deviation(deal), _FINEST) if _deviation(deal) else inf
     if factor.greek == "forward_deltas":
         return min(stretch * _FORWARD_BUMP, room) * factor.level
@@ -104,6 +104,16 @@ def _deviation(deal: Deal) -> float:
     return (
         sqrt(model.log_moments(life)[1].max(initial=0) * life) * _diffusive_share(deal, life) if model.positive else 0.0
     )
+
+
+def _drifting_time(deal: Deal, years: float) -> float:
+    """In which a log spot's drift alone takes it as far as its deviation over so many years."""
+    if not deal.model.positive:
+        return inf
+    drifts, covariance = deal.model.log_moments(years)
+    deviations = np.sqrt(np.diag(covariance) * years) * _diffusive_share(deal, years)
+    with np.errstate(all="ignore"):
+        return float(np.where(deviations > _FINEST, deviations / np.abs(drifts), inf).min(initial=inf))
 
 
 def _diffusive_share(deal: Deal, years: float) -> float:

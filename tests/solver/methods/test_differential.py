@@ -35,6 +35,22 @@ def test_prices_miss_no_more_often_than_they_claim(found):
     assert sum(misses) <= binom.isf(1e-4, len(misses), 0.05)
 
 
+@pytest.mark.parametrize(
+    ("seed", "greek"),
+    [
+        pytest.param(2212, "gamma", id="beside a barrier, no sample straddles the strike"),
+        pytest.param(21305, "gamma", id="the only kink lies beyond a rare jump"),
+        pytest.param(30383, "theta", id="the drift outweighs the volatility"),
+    ],
+)
+def test_a_greek_whose_samples_agree_on_a_wrong_value_allows_for_it(seed, greek):
+    family, case = trials.draw(seed)
+    asked = {"solver": case.request["solver"] | {"max_seconds": 10}, "greeks": {"only": [greek]}}
+    found = trials.judged(seed, family, replace(case, request=case.request | asked))
+    assert any(greek in check.what for check in found.checks)
+    assert not found.is_false
+
+
 def judged_call(method):
     """On a share that pays nothing, so an American is worth the European, and its value is a martingale."""
     market, payoff = markets.Market(black_scholes(), 1, laws.Shares), payoffs.call(100)

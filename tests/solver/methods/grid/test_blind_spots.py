@@ -270,3 +270,14 @@ def test_assets_that_move_as_one_leave_a_steep_payoff_to_the_regression():
     contract = script(f"min(max({mean} - 99.9, 0), 0.2) + 0 * (S[0] > 1)", european())
     assert "as one" in refusal(model, contract, method="grid")
     assert_holds(price(model, contract, method="auto"), 0.1 * exp(-0.02), 1e-6)
+
+
+def test_an_exposure_is_not_hidden_by_the_grids_noise_of_the_other_sign():
+    """Nothing is paid or decided before the exposure's date, so its mean there is the price."""
+    events = [{"at": [0.816, 0.911], "pay": "max(S - 565, 0)"}, {"at": [0.17, 0.52], "stop_if": "102.1 <= S <= 102.5"}]
+    contract = script("max(S - 153.4, 0)", deals.on(0.816), events=events, by="issuer")
+    model = black_scholes(100, 0.39, 0.01, dividends=[{"time": 0.61, "amount": 0.43}])
+    request = {"model": model, "contract": contract, "outputs": ["exposure"], "exposure": {"dates": [0.022]}}
+    found = stopwise.price(request | {"solver": {"method": "grid"}}).exposure.dates[0].discounted_positive
+    truth = deals.price(model, contract, method="grid", tolerance=1e-6).price
+    assert abs(found.value - truth) <= 3 * found.std_error

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+import stopwise
 from tests import references
 from tests.solver.deals import (
     american,
@@ -75,3 +76,19 @@ def test_a_corridor_that_no_sample_enters_leaves_delta_in_doubt():
     contract = script("S + 100 * (110 < S < 110.00001)", european())
     result = price(black_scholes(), contract, ["greeks"], tolerance=0.05)
     assert result.greeks.delta[0].std_error >= result.interval.half_width / 20
+
+
+@pytest.mark.parametrize("method", ["grid", "regression"])
+@pytest.mark.parametrize("exercise", [on(0.25, 0.5, 0.75, 1), american()])
+def test_rho_at_a_rate_of_0_is_the_europeans_though_exercising_ties_with_waiting(method, exercise):
+    result = price(black_scholes(rate=0), vanilla("put", 100, exercise), ["greeks"], method=method, tolerance=0.02)
+    assert abs(result.greeks.rho.value + 100 * norm.cdf(0.1)) <= 3 * result.greeks.rho.std_error
+
+
+def test_an_exposure_allows_for_ties_that_a_hole_breaks():
+    """A share is worth waiting for but for the hole, so every path stops on the first date."""
+    contract = script("S if S < 110 or S > 110.0001 else 0", on(0.5, 1))
+    request = {"model": black_scholes(), "contract": contract, "outputs": ["exposure"], "exposure": {"dates": [0.75]}}
+    result = stopwise.price(request | {"solver": {"method": "regression", "relative_tolerance": 0.02}})
+    found = result.exposure.dates[0].discounted_positive
+    assert found.value <= 3 * found.std_error

@@ -70,6 +70,8 @@ def _refined(runs: Runs, priced: int) -> Exposure:
 def _limit(found: list[Array], rough: bool, regularity: Regularity) -> tuple[Array, Array]:
     means = np.array(found)[..., :2]
     errors = _errors(means, rough, regularity) + found[-1][:, 2:3]
+    # A part that is within its own error of 0 may be the grid's noise, which then hides as much of the other part.
+    errors += np.where(np.abs(means[-1]) < errors, np.abs(means[-1]), 0.0)[:, ::-1]
     return means[-1] if rough else richardson(means[-2], means[-1], log2(regularity.gain)), errors
 
 

@@ -110,11 +110,15 @@ class GridGreeks:
         return self._found[levels, factor]
 
     def _narrow(self, levels: range, factor: RiskFactor) -> _Slopes:
-        """A one-sided difference errs in proportion to its bump, so one twice as large shows that bias."""
+        """A one-sided difference errs in proportion to its bump, so another bump shows that bias.
+
+        A rate's goes the other way, which also shows a bend within the bump, as where exercise starts at a rate of 0.
+        """
         finer = min((greeks.tolerance(self.deal) or 1) / greeks.DEFAULT_TOLERANCE, 1)
         shift = self._shift(factor, _WITH_INVENTORY * finer if self.deal.script.inventory else _NARROW)
-        (once,), (twice,) = (self._quotients(range(1), shift * multiple) for multiple in (1, 2))
-        return _Slopes(self._quotients(levels, shift), abs(twice - once))
+        other = -1 if factor.greek in ("rho", "curve") else 2
+        (once,), (again,) = (self._quotients(range(1), shift * multiple) for multiple in (1, other))
+        return _Slopes(self._quotients(levels, shift), abs((again - once) / (other - 1)))
 
     def _wide(self, levels: range, factor: RiskFactor) -> _Slopes:
         """Between dates a jump is seen at the nodes alone, and a small bump moves it past none of them. So these are

@@ -146,6 +146,8 @@ def _refine(
     reach = min(max(sqrt(max(2 * log(scale / max(terms[TOLERANCE], 1e-300)), 0.0)), 4.5), 6.5)
     edges = scale * (erfc(reach / sqrt(2)) / 2 + 100 * ROUNDING)
     stages, shifts = stages_of(spot, life, terms, american, reach, 0), _SHIFTS[: 3 if greek_tolerance else 1].copy()
+    # The rate moves away from exercise: at a rate of 0 the premium has no slope, but bends within any bump towards it.
+    shifts[-1, 1] *= terms[SIGN]
     drift = abs(accrued(life, RATE) - accrued(life, YIELD)) / sqrt(accrued(life, VARIANCE))  # in deviations
     bermudan = life[:, EXERCISE].any()
     caution = min(max(2 * drift, 1.0), _MOST_FOR_LEVEL_BOUNDARY) if american or bermudan else 1.0
@@ -228,9 +230,9 @@ def _read(spot: float, life: Array, terms: Array, american: bool, values: Array,
         return
     found[0, 0], found[0, 1], found[0, GAMMA - DELTA + 1] = value[3], slope / spot, (curvature - slope) / spot**2
     found[0, THETA - DELTA + 1] = theta(spot, life[0], value[3], found[0, 1], found[0, 2])
-    for lane, column in ((1, vega), (2, rho)):
+    for lane, column, way in ((1, vega, 1.0), (2, rho, terms[SIGN])):
         if lane < len(values):
-            moved = (values[lane, 2:5] - value[2:5]) / _SHIFTS[lane].sum()
+            moved = (values[lane, 2:5] - value[2:5]) / (way * _SHIFTS[lane].sum())
             found[0, column], found[1, column] = moved[1], abs(moved[2] - moved[0]) if exercised else 0.0
     if exercised:
         bend = np.abs(time_value[2:] - 2 * time_value[1:-1] + time_value[:-2]).max()

@@ -81,6 +81,7 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
     if job.out_of_time:  # a rough exposure is better than none
         finest, effort, seconds = min(finest, 1), 1, _LEAST_SECONDS
     sampling = replace(sampling, dtype=np.float64)
+    hidden = best.bracket.half_width if best and runs[-1].setup.unseen.corridor else 0.0
     for level in range(finest, finest - 1 - stepped, -1):
         if now or called:
             policy = None
@@ -88,7 +89,7 @@ def exposure(job: Job, sampling: Sampling, runs: list[PrimalDual], now: bool, ca
             policy = job.run("outputs", [partial(_repeated, deal, level, best.policy)], OVERTIME)
         else:
             policy = _fitted(job, deal, level, sampling, effort)
-        sample = Sampler(deal, level, sampling, policy[0] if policy else None, now)
+        sample = Sampler(deal, level, sampling, policy[0] if policy else None, now, hidden)
         if policy == [] or not (profile := _refined(job, sample, effort, seconds / (1 + stepped), 1 + stepped)):
             return None
         profiles.append(profile)

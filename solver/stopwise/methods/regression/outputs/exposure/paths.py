@@ -65,6 +65,8 @@ class Holding:
     """Whether children estimate each value again, for the residuals."""
     improved: bool = False
     """Whether those estimates replace the fit, in values and in decisions."""
+    doubt: float = 0.0
+    """Any decision to exercise that is closer than this goes the other way."""
 
     def holding(self, node: int, state: Array, paths: Array) -> tuple[Array, Array]:
         """The value of going on, and by how much children find it higher."""
@@ -201,6 +203,8 @@ class Paths:
             values[paths] = holding - self._running(node, state)
             if node:  # today's decision is the price's
                 opposing[paths] = holding - ceiling > tie(self.deal, holding)
+                if doubt := self.valuer.doubt:
+                    holding = holding + np.where(payoff - holding > tie(self.deal, payoff), doubt, -doubt)
                 gains = self.deal.decision.exercises(payoff, holding) & (payoff - holding > tie(self.deal, payoff))
                 own[paths] = gains | (opposing[paths] & (payoff >= ceiling))
         else:

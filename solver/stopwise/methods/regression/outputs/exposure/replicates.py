@@ -1,8 +1,9 @@
 """Draws independent replicates of the exposure. Results have the date as their first axis, and the replicate second."""
 
 from dataclasses import dataclass
+from functools import partial
 from math import sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,6 +54,8 @@ class Sampler:
     sampling: Sampling
     policy: Policy | None
     exercised: bool
+    hidden: float = 0.0
+    """What a corridor that neither the fit nor the children see may change a value by. It can break every tie."""
 
     @property
     def drifts(self) -> bool:
@@ -86,10 +89,8 @@ class Sampler:
 
         That share counts what probes cannot see: decisions, and errors that carry a path across from far away.
         """
-        fitted, improved = (
-            self._paths(replicates, CHECKED_POINTS, (_CHECKED, *numbers), checked=True, improved=each).follow()
-            for each in (False, True)
-        )
+        paths = partial(self._paths, replicates, CHECKED_POINTS, (_CHECKED, *numbers), checked=True)
+        fitted, improved = paths().follow(), paths(improved=True, doubt=self.hidden).follow()
         before = _parts(fitted, fitted.values * fitted.discounts + fitted.own_residuals, replicates)
         after = _parts(improved, improved.values * improved.discounts, replicates)
         quantile, corrected, reach = (each[:, None] for each in probed)
@@ -116,7 +117,7 @@ class Sampler:
             return np.zeros((len(probes), replicates, count))
         return self._paths(replicates, len(probes) * count, (_PROBES, *numbers), checked=True).revalue(probes)
 
-    def _paths(self, replicates: int, points: int, numbers: tuple[int, ...], **more: bool) -> Paths:
+    def _paths(self, replicates: int, points: int, numbers: tuple[int, ...], **more: Any) -> Paths:
         problem, walked = (discretised(self.deal, self.level, natural=each) for each in (False, True))
         for_paths, for_children = stream(self.deal.seed, OUTPUTS, _STREAM, self.level, *numbers).spawn(2)
         sampling, kind, count = self.sampling, numbers[0], replicates * points

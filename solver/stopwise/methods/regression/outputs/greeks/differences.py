@@ -45,6 +45,8 @@ _SCHEME_SHARE = 0.004
 """The least share of a Greek in doubt on a scheme's coarsest steps, since noise may hide the measured bias."""
 _CERTAIN_SCALE = 0.01
 """With no noise to stand clear of, bumps of inputs other than the spots can be this much smaller."""
+_FEW = 3
+"""By the rule of three, an outcome that should come so many times may not come at all."""
 _ROUNDING = 4 * float(np.finfo(float).eps)
 """A value's rounding, as a share of the amounts behind it. The logarithm of a spot is about that inexact."""
 
@@ -91,8 +93,22 @@ class Differences(GreekEstimator):
         # Exercise grids are extrapolated, and that takes a scheme's bias with it.
         doubt = _SCHEME_SHARE / 2**self.fitted.level if deal.model.longest_step and not deal.grid_order else 0.0
         samples = max(root_points(self.points), self._paths * self.points * (self.fitted.costs.dates > 0))
-        grain = self.setup.jump / samples
-        return [sample_of(self._differences(wanted), values, self.setup.magnitude, grain)._replace(doubts=doubt)]
+        chosen = self._differences(wanted)
+        found = sample_of(chosen, values, self.setup.magnitude, self.setup.jump / samples)
+        kinks = [self._kink(each, row, samples) for each, row in zip(chosen, found.values, strict=True)]
+        return [found._replace(doubts=doubt, grains=np.maximum(found.grains, kinks))]
+
+    def _kink(self, difference: Difference, replicates: Array, samples: int) -> float:
+        """What one sample whose bumps straddle a kink adds to a replicate of a second derivative, if few can have.
+
+        No other sample shows that kink. Few do if the bump is tiny, or if the kink lies in a tail and the Greek is.
+        """
+        deal, (shift, *second) = self.fitted.deal, difference.shifts
+        if not second or not (deviation := float(deal.model.deviations(deal.lifetime)[shift.factor.index or 0])):
+            return 0.0
+        slope = self.setup.dispersion / deviation
+        grain = slope * abs(shift.size) * difference.gain / samples
+        return grain if min(abs(replicates.mean()), slope / deviation) * len(replicates) < _FEW * grain else 0.0
 
     def narrowed(self, names: list[str], factor: float) -> "Differences":
         return replace(self, scales=narrower(self.scales, names, factor))

@@ -129,6 +129,9 @@ def of_the_rule(deal: Deal, measured: Measured, bracket: Bracket, payoff: float,
     first = _FIRST_ORDER * sqrt(loss)
     in_spots = [exact_in_spots and each.factor.is_state for each in measured.greeks]
     shares = np.where(in_spots, min(_SECOND_ORDER * loss, first), first)
+    if (interest := _interest(deal)) < at_stake:
+        by_rates = [each.name in ("rho", "curve") for each in measured.greeks]
+        shares[by_rates] = _FIRST_ORDER * sqrt(gap / max(interest, gap, 1e-300))
     # A Greek whose terms cancel is in as much doubt as one whose terms add up. Those of one name share that doubt.
     sizes, names = np.abs(np.nan_to_num(measured.value)), np.array([each.name for each in measured.greeks])
     parts = np.empty(len(sizes))
@@ -136,6 +139,18 @@ def of_the_rule(deal: Deal, measured: Measured, bracket: Bracket, payoff: float,
         own = sizes[names == name]
         parts[names == name] = own / np.hypot.reduce(own) if own.any() else 0.0
     return shares * np.maximum(sizes, parts * _per_unit(deal, measured.greeks, at_stake))
+
+
+def _interest(deal: Deal) -> float:
+    """On the contract's amounts, at the rate or a spot's growth: about what stopping early can gain.
+
+    With none, as for a put at a rate of 0, a rule can stop on many paths and lose nothing. But rho depends on where.
+    """
+    model, years = deal.model, deal.lifetime
+    if not model.positive or model.known_rates is None:
+        return np.inf
+    drifts, covariance = model.log_moments(years)
+    return deal.scale * max(abs(model.rate(years)), years * np.abs(drifts + np.diag(covariance) / 2).max())
 
 
 def _last_alone(deal: Deal) -> bool:

@@ -63,7 +63,7 @@ class Replicates(NamedTuple):
     roundings: Array | float = 0.0
     """What rounding can move each Greek by."""
     grains: Array | float = 0.0
-    """What one sample that crosses a jump adds to a replicate of each. Under a small bump, none may have crossed."""
+    """What one sample that crosses a jump or a kink adds to a replicate of each. None may have crossed."""
 
 
 class GreekEstimator(ABC):
