@@ -120,3 +120,31 @@ def worst_of_notes(rng):
         calls = years * np.arange(1, coupons) / coupons
         note["autocall"] = {"dates": calls.tolist(), "barrier": np.linspace(1, 0.8, coupons - 1).tolist()}
     return Case(model, note, lambda model, passed: notes.worst_of(model, note)[0], error=4e-4, greeks=())
+
+
+@family
+def notes_under_skew(rng):
+    """Those notes on displaced lognormals, which the solver knows only by their surfaces."""
+    case, shift = worst_of_notes(rng), rng.uniform(0, 30)
+    displaced = surfaces.Displaced(shift, rng.uniform(0.15, 0.25) * 100 / (100 + shift), case.model["rate"])
+    alike = {"spot": [100] * len(case.model["spot"]), "correlation": case.model["correlation"]}
+    plain = black_scholes(volatility=displaced.volatility, rate=displaced.rate, dividend_yield=displaced.rate, **alike)
+
+    def value(model, passed):
+        return notes.worst_of(plain, case.contract, displacement=shift / 100)[0]
+
+    return Case(displaced.model(**alike), case.contract, value, error=2e-4, greeks=())
+
+
+@family
+def knock_ins_under_skew(rng):
+    """Notes whose knock-in is watched continuously, on independent displaced lognormals."""
+    count, shift, years, barrier = int(rng.integers(2, 6)), *rng.uniform([0, 0.5, 0.6], [30, 2, 0.9])
+    displaced = surfaces.Displaced(shift, rng.uniform(0.15, 0.25) * 100 / (100 + shift), rng.uniform(0, 0.08))
+    note = {"type": "callable_note", "coupon": 0, "coupon_dates": [years], "knock_in_barrier": barrier}
+
+    def value(model, passed):
+        put = notes.knock_in_put(count, displaced.volatility, shift / 100, barrier, years)
+        return 100 * np.exp(-displaced.rate * years) * (1 - put)
+
+    return Case(displaced.model(spot=[100] * count), note | {"continuous_knock_in": True}, value, error=2e-5, greeks=())

@@ -8,13 +8,15 @@ from math import prod, sqrt
 import numpy as np
 from scipy.fft import idct
 
-from stopwise.arrays import Array, Value, column, mix
+from stopwise.arrays import Array, Value, by_point, column, late_import, mix
 from stopwise.market.local_surface import LocalSurface
 from stopwise.models.inputs import Correlator
 from stopwise.models.lamperti import Tables, lamperti
 from stopwise.models.log_diffusion import DiagonalTransition
 from stopwise.models.protocol import Moved
 from stopwise.models.stretch import Stretch
+
+_kernels = late_import("stopwise.models.lamperti_kernel")
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,6 @@ class HeunStep(DiagonalTransition):
 
     def returns(self, risky: Array, shocks: Array, years: Array, carries: Array, cash: Value = 0.0) -> Array:
         """Over steps of these lengths: the change of ln X; and with `carries`, the extremes of `risky` + `cash`."""
-        from stopwise.models.lamperti_kernel import heun
-
         assets, shape = len(risky), np.broadcast_shapes(risky.shape[1:], shocks.shape[1:])
         logs = np.empty((3 if len(carries) else 1, assets, *shape), risky.dtype)
         np.log(np.add(risky, np.finfo(risky.dtype).tiny, out=logs[0]), out=logs[0])
@@ -90,7 +90,8 @@ class HeunStep(DiagonalTransition):
         shocks = shocks if shocks.shape[1:] == shape else np.broadcast_to(shocks, (len(shocks), *shape))
         # In one layout, the kernel is compiled once for each precision.
         normals = np.require(shocks, logs.dtype, ["C", "W"]).reshape(self.substeps, assets, len(years), -1)
-        heun(*self.tables, self.offsets, self.fx_drags, years, carries, logs.reshape(len(logs), assets, -1), normals)
+        by_asset = logs.reshape(len(logs), assets, -1)
+        _kernels().heun(*self.tables, self.offsets, self.fx_drags, years, carries, by_asset, normals)
         return logs
 
 
@@ -100,7 +101,12 @@ class HeunStretch(Stretch):
     parts: Sequence[HeunStep]
 
     def shocks(self, normals: Array) -> Array:
-        return self.parts[0].shocks(self.by_part(normals)).reshape(-1, *normals.shape[1:])
+        return self.shocks_along(normals[: self.drivers], normals[self.drivers :])
+
+    def shocks_along(self, normals: Array, extras: Array) -> Array:
+        slopes = by_point(normals / sqrt(self.years.sum()))
+        extras = np.ascontiguousarray(extras, slopes.dtype).reshape(-1, slopes.shape[1])
+        return _kernels().bridged(slopes, extras, self._loadings, self.bridge).reshape(-1, *normals.shape[1:])
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
         risky = self.parts[0].risky(factors)
@@ -111,6 +117,11 @@ class HeunStretch(Stretch):
     @cached_property
     def discount(self) -> float:
         return prod(part.discount for part in self.parts)
+
+    @cached_property
+    def _loadings(self) -> Array:
+        """[shock, driver]. A step's shocks are linear in its normals."""
+        return np.ascontiguousarray(self.parts[0].shocks(np.eye(self.drivers)))
 
     @cached_property
     def _carries(self) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import inlined, kernel
+from stopwise.lanes import WIDTH, load, store
 
 _BLOCK = 256
 """Paths pass each stage together, so that all but the table reads run on vectors. That doubles the speed."""
@@ -83,3 +84,31 @@ def heun(
                 logs[2, asset, first + path] = highs[path]
             for path in range(len(k)):
                 start[path] = k[path] - offset - start[path]
+
+
+@kernel
+def bridged(slopes: Array, extras: Array, loadings: Array, bridge: Array) -> Array:
+    """A stretch's shocks [shock x date, point]: each date's normals along the Brownian bridge, times the `loadings`.
+
+    `slopes` [driver, point], which it uses up, and `bridge` are the r and the rows of `Stretch.bridge`. `extras`
+    [date x driver, point] may be empty.
+    """
+    (drivers, points), dates = slopes.shape, bridge.shape[1]
+    shocks = np.empty((len(loadings) * dates, points), slopes.dtype)
+    normals = np.empty((drivers, WIDTH), slopes.dtype)
+    for date in range(dates):
+        for start in range(0, points, WIDTH):
+            for driver in range(drivers):
+                slope = load(slopes, driver, start)
+                normal = bridge[0, date] * slope
+                if date * drivers < len(extras):
+                    extra = load(extras, date * drivers + driver, start)
+                    normal += bridge[1, date] * extra
+                    store(slopes, driver, start, slope - bridge[2, date] * extra)
+                store(normals, driver, 0, normal)
+            for row in range(len(loadings)):
+                shock = loadings[row, 0] * load(normals, 0, 0)
+                for driver in range(1, drivers):
+                    shock += loadings[row, driver] * load(normals, driver, 0)
+                store(shocks, row * dates + date, start, shock)
+    return shocks

@@ -12,14 +12,20 @@ _DIMENSION = 18
 
 
 def path_normals(
-    moves: Sequence[tuple[float, float]], drivers: int, groups: int, points: int, rng: np.random.Generator, dtype: type
+    moves: Sequence[tuple[float, float]],
+    drivers: int,
+    groups: int,
+    points: int,
+    rng: np.random.Generator,
+    dtype: type,
+    dimension: int = _DIMENSION,
 ) -> Array:
     """[move, driver, group, point], for moves that start and end at these times. The groups are independent.
 
     The shapes are the leading principal components of Brownian motion.
     """
     normals: Array = rng.standard_normal((len(moves), drivers, groups, points), dtype)
-    count = min(max(_DIMENSION // drivers, 1), len(moves), max(points // 8, 1))
+    count = min(max(dimension // drivers, 1), len(moves), max(points // 8, 1))
     starts, ends = np.array(moves).T
     cosines = np.cos(np.outer((starts + ends) / (2 * ends[-1]), np.pi * (np.arange(count) + 0.5)))
     shapes = np.linalg.qr(cosines * np.sqrt(ends - starts)[:, None])[0]

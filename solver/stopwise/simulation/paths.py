@@ -10,10 +10,7 @@ import numpy as np
 from stopwise.arrays import Array, Value, flat, times
 from stopwise.problem.step import Step
 from stopwise.simulation.drifts import DriftMixture
-from stopwise.simulation.quadrature import Frame, pairwise_normals, plain_normals
-
-_ROW = 64
-"""Paths that share one shift of `pairwise_normals`: as many as a kernel takes at once."""
+from stopwise.simulation.quadrature import ROW, Frame, pairwise_normals, plain_normals
 
 
 @dataclass(frozen=True)
@@ -104,8 +101,8 @@ class Walk:
 
     def _normals(self, count: int, many: bool) -> Array:
         """[count, path]. A stretch needs so many that they are worth making the faster way."""
-        if many and self.drawn > _ROW:
-            shape = ceil(self.drawn / _ROW), _ROW
+        if many and self.drawn > ROW:
+            shape = ceil(self.drawn / ROW), ROW
             normals = pairwise_normals(count, shape, self.rng, self.state.dtype.type).reshape(count, -1)
         else:
             normals = plain_normals(count, self.drawn, self.rng, self.state.dtype.type)

@@ -29,6 +29,8 @@ _CANDIDATE_VALUES = 1 << 18
 _FEW_COORDINATES = 8
 """A lattice's first coordinates do not depend on its later ones, so all with fewer share one search."""
 _WORTH_INVERTING = 2048
+ROW = 64
+"""Paths that share one shift of `pairwise_normals`: as many as a kernel takes at once."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ PATHS_PER_REPLICATE = 32
 FEWEST_POINTS = 8
 _PER_FACE = 3.0
 """Nanoseconds for one child's chance to miss one face of a continuous barrier."""
+_PER_NORMAL, _PER_LEG, _PER_LONE_FACE = 1.5, 30.0, 30.0
+"""Nanoseconds on a path that shares nothing with others: for a normal, for a leg's events, and for such a face."""
 _PER_DATE = 2.5e-4
 """Python's own seconds for taking any number of paths past one date."""
 _SMOOTH, _KINKED, _ROUGH = 2.0, 1.0, 0.7
@@ -98,10 +100,20 @@ class Costs:
         return 1e-3 + _PER_DATE * self.longest
 
 
+def path_seconds(problem: Problem) -> float:
+    """To draw one path's own normals, and take it to the end."""
+    legs = [leg for step in problem.steps for leg in step.legs]
+    moves = problem.time_steps * (_move_nanoseconds(problem) + _PER_NORMAL * problem.deal.model.drivers)
+    return 1e-9 * (moves + sum(_PER_LEG + _PER_LONE_FACE * (leg.bridge.faces if leg.bridge else 0) for leg in legs))
+
+
+def _move_nanoseconds(problem: Problem) -> float:
+    return 0.2 + 0.4 * problem.deal.model.factors + problem.sampled.nanoseconds + 2 * bool(problem.deal.script.events)
+
+
 def _child_nanoseconds(problem: Problem, estimator: Estimator, legs: float) -> float:
     """To move one child through a step of so many legs, and to value it."""
-    deal, model = problem.deal, problem.deal.model
-    market = legs * (0.2 + 0.4 * model.factors + problem.sampled.nanoseconds + 2 * bool(deal.script.events))
+    model, market = problem.deal.model, legs * _move_nanoseconds(problem)
     by_row = {"ranked": 0.02 * model.assets, "expected_extremes": 0.4 + 0.15 * model.assets}
     features = sum((node.size or 1) * (0.5 + by_row.get(node.op, 0)) for node in estimator.features.nodes)
     nanoseconds = 3.5 + market + 0.3 * problem.payoff_terms + features + estimator.space.nanoseconds

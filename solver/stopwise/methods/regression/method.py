@@ -10,6 +10,8 @@ from stopwise.methods.regression.driver.european import european
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.refinement import Refinement, exercises_today, is_called_today, to_price
 from stopwise.methods.regression.driver.setup import Setup
+from stopwise.methods.regression.driver.unfitted import without_a_fit
+from stopwise.methods.regression.fit.policy import UNFITTED
 from stopwise.methods.regression.inventory.driver import price_inventory
 from stopwise.methods.regression.inventory.plan import check_inventory_settings
 from stopwise.methods.regression.outputs.gather import gather
@@ -52,8 +54,10 @@ class Regression(Method):
 
 
 def _simulate(job: Job, setup: Setup) -> Valuation | None:
-    refinement = Refinement.of(job, setup)
-    if not (refined := refinement.run()):
+    refinement, refined = Refinement.of(job, setup), without_a_fit(job, setup)
+    if not (refined and _suffices(job, to_price(refined[0], job.deal, setup.today))):
+        refined = min(filter(None, (refinement.run(), refined)), key=lambda each: each[0].half_width, default=None)
+    if not refined:
         return None
     holding, runs = refined
     finest, best, setup = runs[-1], runs[-1].best, runs[-1].setup
@@ -64,6 +68,7 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
     has_european = job.deal.style != "perpetual" and len(job.deal.decisions) > 1
     last_date_only = european(job, runs, holding, refinement.european, accuracy) if has_european else None
     greeks, exercise, exposure = gather(job, setup, runs, holding, now, called)
+    unfitted = best.policy == UNFITTED
     found = Findings(
         european=last_date_only,
         estimator=best.fit.estimator,
@@ -71,10 +76,15 @@ def _simulate(job: Job, setup: Setup) -> Valuation | None:
         tally=best.tally,
         van_roy=best.fit.van_roy,
         fits=finest.fits_made,
-        points=best.points,
+        points=0 if unfitted else best.points,
+        valuation_paths=len(best.tally.bounds) * best.points if unfitted else 0,
         grids=tuple(run.best.fit.steps for run in runs if run.best),
         greeks=greeks,
         exercise=exercise,
         exposure=exposure,
     )
     return valuation(job, setup, price, found)
+
+
+def _suffices(job: Job, price: Bracket) -> bool:
+    return price.half_width <= job.deal.tolerance(price.centre)

@@ -19,7 +19,7 @@ _GAP_POWER = 0.85
 """The duality gap goes about as this power of the squared residual."""
 _AIM = 0.92
 """Plans aim this far inside the target, since just missing it costs another round."""
-_SERIAL = 2.0
+SERIAL = 2.0
 """A fit runs on one worker while others wait, so its seconds count this many times."""
 _OVERHEADS_PER_ROUND = 12
 """A plan that costs no more than this many tasks' overheads is run whole."""
@@ -143,7 +143,7 @@ def plan(candidates: list[Candidate], errors: Errors, target: float, gain: float
         kept = errors.replicates if (refits, tried) == (0, points) else 0
         needed = max(ceil(left * min(errors.margin / room, 1e8) ** 2), LEAST_REPLICATES, kept + kept // 4)
         fitting = candidate.fit_seconds if refits or not (errors.replicates or errors.misfit) else 0.0
-        return Plan(candidate, tried, needed, _SERIAL * fitting + (needed - kept) * candidate.costs.replicate(tried))
+        return Plan(candidate, tried, needed, SERIAL * fitting + (needed - kept) * candidate.costs.replicate(tried))
 
     choices = sorted(
         {min(max(int(points * factor), FEWEST_POINTS), costs.most_points) for factor in (0.25, 0.5, 1, 2, 4, 8, 16)}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from stopwise.arrays import Array
 from stopwise.executor import Task
 from stopwise.methods.regression.bounds.dual import Tally
 from stopwise.methods.regression.costs import (
@@ -17,15 +18,25 @@ from stopwise.methods.regression.costs import (
     root_points,
     task_count,
 )
+from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver import tasks
 from stopwise.methods.regression.driver.intervals import Bracket
-from stopwise.methods.regression.driver.planner import GAIN_PER_FIT, LEAST_REPLICATES, Errors, Plan, first_part, plan
+from stopwise.methods.regression.driver.planner import (
+    GAIN_PER_FIT,
+    LEAST_REPLICATES,
+    Errors,
+    Plan,
+    candidates_from,
+    first_part,
+    plan,
+)
 from stopwise.methods.regression.driver.replicates import certified, pinned_settings
 from stopwise.methods.regression.driver.rounding import rounding
 from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup
 from stopwise.methods.regression.driver.tasks import Fit
+from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import DateFit, Fitting
-from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.fit.policy import UNFITTED, Policy
 from stopwise.problem.deal import Deal
 from stopwise.simulation.quadrature import largest_weight
 
@@ -118,6 +129,15 @@ class PrimalDual:
             if self._float32_error is None:
                 self._float32_error, results[0] = results[0]
             self._absorb_tallies(results)
+
+    def adopt(self, bracket: Bracket, values: Array, points: int, seconds: float, rounding: float) -> None:
+        """Takes on an interval from these replicates of whole paths. They needed no fit, so the policy has none."""
+        problem = discretised(self.deal, self.level)
+        estimator, candidates = choose(self.deal, problem.resolution, 0), candidates_from(problem, 0, 1)
+        self._fit, self.policy = Fit(Fitting(1, ()), estimator, candidates, problem.time_steps), UNFITTED
+        tally = Tally(np.column_stack([values, values]), values, values, np.zeros(0), np.zeros(2))
+        self.best = Certificate(bracket, self._fit, self.policy, points, tally)
+        self.seconds, self._float32_error = seconds, rounding
 
     def _plan_from_training(self, target: float) -> None:
         assert self._fit

@@ -104,6 +104,11 @@ def amplification(deal: Deal) -> float:
     return _AMPLIFIED if extrapolated_levels(deal) else 1
 
 
+def grid_work(deal: Deal) -> int:
+    """How many times more dates the first interval needs than the grid of level 0 has."""
+    return sum(2**level for level in extrapolated_levels(deal)) or 1
+
+
 def _accuracy(deal: Deal, price: float) -> float:
     return max(deal.tolerance(price) / amplification(deal), 1e-300)
 
@@ -116,7 +121,7 @@ def _first_attempt(problem: Problem, estimator: Estimator, pilot: Pilot, accurac
         candidates = candidates[2 if len(pilot.rare_drifts) else 1 :] or candidates
     first = plan(candidates, Errors.guessed(pilot.dispersion, estimator, candidates[0].costs), accuracy)
     first = first or Plan(candidates[0], min(32, candidates[0].costs.most_points), LEAST_REPLICATES)
-    return _prompt(first, candidates, sum(2**level for level in extrapolated_levels(problem.deal)) or 1)
+    return _prompt(first, candidates, grid_work(problem.deal))
 
 
 def _precision(problem: Problem, pilot: Pilot, magnitude: float, accuracy: float) -> type:

@@ -55,7 +55,7 @@ class StepBias:
         parts = SUBSTEPS if run.deal.model.longest_step else PARTS // 2  # twins share their parts
         self._seconds = (1 + 2 * parts) * certificate.fit.candidates[0].costs.replicate(*_sizes(problem))
         self._samples, self._tasks_made = np.zeros(0), 0
-        rough = any(part.op == "factor" for formula in run.deal.script.formulas() for part in formula.root.walk())
+        rough = reads_a_variance(run.deal)
         self._remainder = (
             _ROUGH_REMAINDER if rough else _REMAINDER if run.deal.model.longest_step else _BRIDGE_REMAINDER
         )
@@ -89,6 +89,10 @@ class StepBias:
         if len(self._samples) >= 4:
             change, (left, doubt) = Bound.of(self._samples, self.run.deal.solver.confidence), self._remainder
             self.bracket = (Bracket(change, change) * (1 + left)).widened(max(doubt * abs(change.value), self._floor))
+
+
+def reads_a_variance(deal: Deal) -> bool:
+    return any(part.op == "factor" for formula in deal.script.formulas() for part in formula.root.walk())
 
 
 def _sizes(problem: Problem) -> tuple[int, int]:

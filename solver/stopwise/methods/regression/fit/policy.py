@@ -76,6 +76,10 @@ class Policy:
         return np.clip(payoff, -self.truncation, self.truncation)
 
 
+UNFITTED = Policy(Features(()), {})
+"""All that a problem of one step needs."""
+
+
 def continuation_values(function: Continuation, features: Array, payoff: Value, shape: tuple[int, ...]) -> Array:
     if isinstance(function, Split):
         inside, outside = (part(features).reshape(shape) for part in (function.in_the_money, function.elsewhere))

@@ -15,7 +15,7 @@ from stopwise.methods.regression.driver.setup import Setup
 from stopwise.methods.regression.driver.tasks import Fit
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.lookahead import HEAD_START, LookAhead
-from stopwise.methods.regression.fit.policy import Policy
+from stopwise.methods.regression.fit.policy import UNFITTED, Policy
 from stopwise.methods.regression.outputs.advantage import Check
 from stopwise.methods.regression.outputs.exercise import exercise_report
 from stopwise.methods.regression.outputs.exposure.measure import exposure
@@ -53,7 +53,8 @@ def gather(
 def _exercise(
     deal: Deal, level: int, sampling: Sampling, priced: Policy | None, fit: Fit | None, now: bool, called: bool
 ) -> ExerciseReport:
-    problem, rng = discretised(deal, level, natural=True), stream(deal.seed, OUTPUTS, 2)
+    # Without a fit there are no values on the waypoints, and `european` leaves those out.
+    problem, rng = discretised(deal, level, european=priced == UNFITTED, natural=True), stream(deal.seed, OUTPUTS, 2)
     policy, head_start = priced, max(HEAD_START * problem.horizon, 1e-3)
     on_splines = fit and fit.fitting.fits and fit.estimator.space.local
     if problem.perpetual:

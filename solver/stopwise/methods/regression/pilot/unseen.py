@@ -6,6 +6,7 @@ share of what is at stake there.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from stopwise.contracts.expressions.boxes import Box
 from stopwise.contracts.expressions.conditions import joint_conditions, joint_failures
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
+from stopwise.contracts.script import Script
 from stopwise.methods.regression.discrete import Problem
 from stopwise.problem.timeline import Instant
 from stopwise.simulation.drifts import DriftMixture
@@ -61,7 +63,7 @@ def most_at_stake(problem: Problem) -> float:
 
 def _stake(problem: Problem, inflation: float) -> float:
     deal, reach = problem.deal, _Reach.of(problem, inflation)
-    stake, paying = 0.0, deal.script.flows()
+    stake, paying, final, redeeming = 0.0, deal.script.flows(), 0.0, _redemptions(deal.script)
     once = [
         deal.script.payoff,
         *(each.payoff for each in deal.script.provisions),
@@ -70,8 +72,26 @@ def _stake(problem: Problem, inflation: float) -> float:
     for formula, times in dated_formulas(problem):
         discounts = np.array([deal.model.discount(0, time) for time in times])
         sizes = discounts * np.nan_to_num(reach.box(times)(formula.root).value.largest, nan=np.inf, posinf=np.inf)
-        stake += sizes.max() if formula in once else sizes.sum() if formula in paying else 0.0
-    return float(stake)
+        if any(formula is each for each in redeeming):
+            final = max(final, sizes.max())
+        else:
+            stake += sizes.max() if formula in once else sizes.sum() if formula in paying else 0.0
+    return float(stake + final)
+
+
+def _redemptions(script: Script) -> list[Formula]:
+    """The payments of which a path gets one at most, since the next event ends the contract wherever one is made."""
+    return [
+        event.pay
+        for event, after in pairwise(script.events)
+        if event.pay and after.stop_if and event.times == after.times and _implies(event.pay.root, after.stop_if.root)
+    ]
+
+
+def _implies(amount: Node, condition: Node) -> bool:
+    """Whether the condition holds wherever the amount is not 0."""
+    is_a_factor = amount.op == "*" and any(_implies(each, condition) for each in amount.args)
+    return is_a_factor or condition.text in (amount.text, "1.0")
 
 
 def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:

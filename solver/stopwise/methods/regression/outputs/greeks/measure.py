@@ -18,12 +18,14 @@ from stopwise.methods.regression.discrete import SUBSTEPS
 from stopwise.methods.regression.driver.intervals import Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.driver.setup import Today
+from stopwise.methods.regression.fit.policy import UNFITTED
 from stopwise.methods.regression.outputs.greeks import errors
 from stopwise.methods.regression.outputs.greeks.bumps import flows_jump
 from stopwise.methods.regression.outputs.greeks.choice import fast_estimator
 from stopwise.methods.regression.outputs.greeks.differences import Differences, of_ending_today
 from stopwise.methods.regression.outputs.greeks.errors import Measured
 from stopwise.methods.regression.outputs.greeks.estimator import Fitted, GreekEstimator, Replicates
+from stopwise.methods.regression.time_grid import extrapolated_levels
 from stopwise.models.capabilities import ForwardRates
 from stopwise.outputs import greeks
 from stopwise.outputs.greeks import AIMS, DEFAULT_TOLERANCE, Sensitivity
@@ -82,25 +84,28 @@ def measure(job: Job, today: Today, runs: list[PrimalDual], holding: Bracket | N
         if ended and (not holding or _surely_exercised(deal, today, holding, going_on_first)):
             return greeks.assemble(deal, ended.estimates())
         assert holding
-        grids = _three_grids(job, runs[0], holding) if deal.grid_order and len(runs) == 1 else runs
-        if not grids or not (
-            found := _Rounds(job, today, grids, holding, wanted, 1 - going_on_first).run(once=bool(ended))
-        ):
+        if not (found := _Rounds(job, today, runs, holding, wanted, 1 - going_on_first).run(once=bool(ended))):
             return None
         if ended:  # the price cannot tell which side of the boundary today is on
             found = replace(found, value=ended.value if now else found.value).doubting((found.value - ended.value) / 2)
         return greeks.assemble(deal, found.estimates())
 
 
-def _three_grids(job: Job, priced: PrimalDual, holding: Bracket) -> list[PrimalDual]:
-    """Greeks are extrapolated even where the price's bias was measured instead. Empty if time runs out."""
-    finer = [PrimalDual(job.deal, priced.level + more, priced.setup) for more in (1, 2)]
-    for run in finer:  # their policies matter, and not their intervals
-        while tasks := run.next_round(2 * max(holding.half_width, job.deal.tolerance(holding.centre))):
+def _fitted_grids(job: Job, runs: list[PrimalDual], holding: Bracket) -> list[PrimalDual]:
+    """A fit on each grid that the Greeks need, which the price may have done without. Empty if time runs out.
+
+    They are extrapolated from three grids even where the price's bias was measured instead.
+    """
+    deal, priced = job.deal, runs[-1]
+    runs = [] if priced.policy == UNFITTED else runs
+    first = runs[0].level if runs else extrapolated_levels(deal).start
+    more = [PrimalDual(deal, first + each, priced.setup) for each in range(len(runs), 3 if deal.grid_order else 1)]
+    for run in more:  # their policies matter, and not their intervals
+        while tasks := run.next_round(2 * max(holding.half_width, deal.tolerance(holding.centre))):
             run.absorb(results := job.run("outputs", tasks, OVERTIME))
             if len(results) < len(tasks):
                 return []
-    return [priced, *finer]
+    return [*runs, *more]
 
 
 def _surely_exercised(deal: Deal, today: Today, holding: Bracket, going_on: float) -> bool:
@@ -132,7 +137,7 @@ class _Rounds:
         """`stopping` is the share of the paths that stop on the first date of a window that is open today."""
         self.stopping = stopping
         self.job, self.deal, self.today, self.holding, self.wanted = job, job.deal, today, holding, wanted
-        self.runs = runs if job.deal.grid_order else runs[-1:]
+        self.runs = runs
         self.estimators: list[GreekEstimator] = []
         self.samples: list[list[Replicates]] = []
         self.rounds = self.narrowings = 0
@@ -175,7 +180,10 @@ class _Rounds:
             self._restart(fast[0])
             if self._sample(self.wanted, 0.0) and self._reprices():
                 return True
-        self._restart([Differences.of(run) for run in self.runs])
+        if not (runs := _fitted_grids(self.job, self.runs, self.holding)):
+            return False
+        self.runs = runs
+        self._restart([Differences.of(run) for run in runs])
         self.allowance = 0.0
         # The buckets come apart, so that running out of time on them loses nothing else.
         apart = {"vega_buckets", *["forward_deltas"] * isinstance(self.deal.model, ForwardRates)}
@@ -237,7 +245,9 @@ class _Rounds:
     def _measured(self) -> Measured:
         deal, finest, estimator = self.deal, self.runs[-1], self.estimators[-1]
         grids, order = [Measured.of(self.wanted, samples) for samples in self.samples], deal.grid_order
-        found = errors.extrapolated(grids[0], grids[1], grids[2], order, self.stopping) if order else grids[0]
+        found = (
+            errors.extrapolated(grids[0], grids[1], grids[2], order, self.stopping) if grids[1:] and order else grids[0]
+        )
         assert finest.best
         of_the_rule = errors.of_the_rule(deal, found, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
         unseen = errors.unseen(deal, found, self.holding.half_width, bool(finest.setup.unseen.corridor))
