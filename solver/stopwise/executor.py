@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache
 from itertools import takewhile
 from typing import Any, Protocol, TypeVar
@@ -51,7 +52,9 @@ def run(task: Task) -> Any:
     import numpy as np
 
     # Overflow and NaN are legal in a branch that a condition does not take; the solver checks what it keeps.
-    with _thread_pools().limit(limits=1), np.errstate(all="ignore"):
+    pools = _thread_pools()
+    several = any(pool.num_threads != 1 for pool in pools.lib_controllers)  # far quicker to ask than to set
+    with pools.limit(limits=1) if several else nullcontext(), np.errstate(all="ignore"):
         return task()
 
 
