@@ -43,6 +43,7 @@ from stopwise.methods.vanilla.options import (
     converged,
 )
 from stopwise.outputs.provenance import provenance
+from stopwise.problem.deal import Deal
 from stopwise.spec import InvalidRequest
 from stopwise.spec.chains import ChainRequest, ChainResult
 from stopwise.spec.frames import json_column
@@ -80,6 +81,8 @@ def _price_together(chain: Chain, rows: Rows, executor: Executor, deadline: floa
     solver, terms, quotes = chain.request.solver, chain.terms, chain.quotes
     if solver.method == "regression" or solver.regression_settings() or not (vanilla := vanilla_of(chain.sample)):
         return
+    if quotes is not None and chain.request.style == "bermudan":  # the kernels know no limits to its price
+        return
     options = vanilla.options._replace(terms=terms)
     # Inputs that leave floating point are left to a request of their own, which says so.
     variance = np.where(np.isnan(terms[:, VOLATILITY]), options.periods[:, VARIANCE].max(), terms[:, VOLATILITY] ** 2)
@@ -87,6 +90,7 @@ def _price_together(chain: Chain, rows: Rows, executor: Executor, deadline: floa
     takes = (terms[:, STRIKE] > 0) & (exponent <= MOST_VARIANCE)
     takes[list(rows.errors)] = False
     size = _ROWS_IN_A_TASK / (4 if quotes is not None else 1) / (4 if options.greek_tolerance else 1)
+    size /= 1 + len(_exercise_dates(chain, chain.sample))
     fineness = min(chain.sample.tolerance(options.spot / 20) / options.spot / _USUAL_TOLERANCE, 1.0)
     size *= max(fineness**0.75, 0.02) if options.flat().all() and solver.method != "grid" else fineness**1.5
     places = np.flatnonzero(takes)
@@ -105,10 +109,15 @@ def _task(chain: Chain) -> Rows:
     rows = Rows(blank(len(chain.terms)))
     for part in groups(chain.days):
         with suppress(InvalidRequest):  # as when a pillar is past by this date: the rows, priced alone, say so
-            if vanilla := vanilla_of(chain.deal(part[0])):
-                options, quotes = vanilla.options._replace(terms=chain.terms[part]), chain.select(part).quotes
-                rows.merge(part, price_rows(options, chain.request.solver.method, quotes))
+            if vanilla := vanilla_of(deal := chain.deal(part[0])):
+                options = vanilla.options._replace(terms=chain.terms[part], dates=_exercise_dates(chain, deal))
+                rows.merge(part, price_rows(options, chain.request.solver.method, chain.select(part).quotes))
     return rows
+
+
+def _exercise_dates(chain: Chain, deal: Deal) -> Array:
+    """Those that a Bermudan chain's options share, from the deal's day on."""
+    return np.array(deal.clock.upcoming(chain.request.dates, "/dates") if chain.request.dates else [])
 
 
 def _result(chain: Chain, rows: Rows, fitted: dict[str, Any], seconds: float) -> ChainResult:

@@ -47,7 +47,7 @@ def fit(chain: Chain, executor: Executor, deadline: float) -> Fit:
 
     expiries, row = [each.possible() for each in quoted], quoted[0].rows[:1]
     deal, vanilla = chain.deal(row[0]), vanilla_of(chain.at_yields([(row, 0.0)]).deal(row[0]))
-    if not vanilla:
+    if not vanilla or request.style == "bermudan":
         needs = "American or European options under `black_scholes`, with no `quanto` or `discount_spread`"
         raise invalid("/imply", f"This needs {needs}")
     market, american = _market(deal, expiries[-1].years), vanilla.options.american

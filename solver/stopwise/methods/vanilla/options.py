@@ -48,7 +48,7 @@ class Options(NamedTuple):
     greek_tolerance: float
     """0 if no Greeks are wanted."""
     dates: Array = np.empty(0)
-    """Rising, and after today: when a Bermudan may be exercised before its expiry."""
+    """Rising, and after today: when a Bermudan may be exercised, if that is before its expiry."""
 
     def select(self, rows: Array | slice) -> "Options":
         return self._replace(terms=self.terms[rows])

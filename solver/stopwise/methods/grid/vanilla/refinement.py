@@ -10,6 +10,7 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
+from stopwise.market.clock import SAME_TIME
 from stopwise.methods.grid.vanilla.explicit import EXERCISE, STEPS, cell_of, solve, stages_of, with_dates, work_of
 from stopwise.methods.vanilla.deals import Vanilla, valuation_of
 from stopwise.methods.vanilla.formulas import (
@@ -31,6 +32,7 @@ from stopwise.methods.vanilla.options import (
     ERROR,
     EUROPEAN,
     EUROPEAN_ERROR,
+    EXPIRY,
     GAMMA,
     GREEK_TOLERANCE,
     GREEKS,
@@ -111,7 +113,8 @@ def _price_all(
 ) -> None:
     for row in range(len(options)):
         terms, result = options[row], results[row]
-        life, early = with_dates(life_of(periods, terms), dates), american or len(dates) > 0
+        before = dates[: np.count_nonzero(dates < terms[EXPIRY] - SAME_TIME)]
+        life, early = with_dates(life_of(periods, terms), before), american or len(before) > 0
         if not 0 < accrued(life, VARIANCE) < _MOST_DEVIATION**2 or not life[:, KEPT].min() > 0:
             continue
         if life[:, VARIANCE].min() > 1e-12:
