@@ -19,10 +19,10 @@ _EDGES = np.append(0, 2.0 ** np.arange(-1, 18))
 _CENTRES, _RADII = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES) / 2
 _POINTS, _WEIGHTS = leggauss(16)
 _ORDERS = np.arange(len(_POINTS))
-_NODES = (_CENTRES[:, None] + _RADII[:, None] * _POINTS).ravel()
+NODES = (_CENTRES[:, None] + _RADII[:, None] * _POINTS).ravel()
 _TO_LEGENDRE = (_ORDERS[:, None] + 0.5) * legvander(_POINTS, _ORDERS[-1]).T * _WEIGHTS
 """From a polynomial's values at a panel's points to its coefficients."""
-_DIVISORS = np.pi * (_NODES**2 + 0.25)
+_DIVISORS = np.pi * (NODES**2 + 0.25)
 _LAST_TERMS, _SAFETY = 2, 10
 """What a polynomial leaves out is taken to be at most `_SAFETY` times its last few terms."""
 
@@ -49,7 +49,7 @@ def characteristic(parameters: Array, times: Array) -> Array:
     """
     v0, kappa, theta, vol, rho = parameters.T[..., None]
     vol = np.maximum(vol, 1e-8)
-    alpha, beta = _NODES**2 + 0.25, kappa - rho * vol * (0.5 + 1j * _NODES)
+    alpha, beta = NODES**2 + 0.25, kappa - rho * vol * (0.5 + 1j * NODES)
     root = np.sqrt(beta**2 + vol**2 * alpha)
     level = alpha / (root + beta)  # (root - beta) / vol², without the cancellation
     years = times[:, None, None]

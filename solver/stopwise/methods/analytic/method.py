@@ -25,7 +25,7 @@ class Analytic(Method):
             return None
         return (
             "it takes a plain European call or put with no exercise report: under black_scholes with no cash dividend "
-            "and no Greeks by pillar, or under heston with no discrete dividend and no Greeks; "
+            "and no Greeks by pillar, or under heston with no discrete dividend; "
             "and a swap, or a forward on a share with no cash dividend"
         )
 
