@@ -52,11 +52,18 @@ def derivatives(assets: int) -> list[tuple[int, ...]]:
     return [*((i,) for i in range(assets)), *((i, i) for i in range(assets)), *combinations(range(assets), 2), ()]
 
 
-def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Reading:
+def read(induction: Induction, cursor: Cursor, with_derivatives: bool, multiple: float = 1.0) -> Reading:
+    """At today's spots times the `multiple`."""
     lattice, layout, model = induction.lattice, induction.layout, induction.lattice.model
-    opening = ("today", layout.kinds[0], with_derivatives, model.start.tobytes())  # a shift may move the start
+    opening = (
+        "today",
+        layout.kinds[0],
+        with_derivatives,
+        model.start.tobytes(),
+        multiple,
+    )  # a shift may move the start
     weights, (flows, survival, payoff, running, ceiling), state = lattice.kept(
-        opening, _today, induction, with_derivatives
+        opening, _today, induction, with_derivatives, multiple
     )
     if layout.dates[0][-1].window:
         windows, doubt, cell = smooth_windows(induction, cursor, state[:, :1])
@@ -82,9 +89,8 @@ def read(induction: Induction, cursor: Cursor, with_derivatives: bool) -> Readin
         inner = [*map(_without, windows, _barrier_nodes(induction, state[:, :1]))]
         for axis in range(1, len(inner) if layout.frame.ratios and layout.ridges else 0):  # nor does it on a ridge
             inner[axis] = _without(inner[axis], np.isin(lattice.nodes[axis], layout.axes[axis].anchors))
-        ageing = -lattice.interpolation(0.0, state, layout.memories[1], inner)(
-            (change if sources is None else change + sources[0]).reshape(-1, levels)
-        )
+        change = _with_obstacles(induction, cursor, change if sources is None else change + sources[0])
+        ageing = -lattice.interpolation(0.0, state, layout.memories[1], inner)(change.reshape(-1, levels))
         if payoff is not None or ceiling is not None:
             scope = Scope(model, _MOMENT, state[: model.factors], list(state[model.factors :]), strict=False)
             later, later_ceiling = induction.dates.payoffs(0.0, scope)
@@ -109,11 +115,23 @@ def _rounding(lattice: Lattice, weights: Array, figures: Array) -> Array:
     return np.append(_ROUNDING * size * np.abs(weights).sum(1), 0.0)
 
 
-def _today(induction: Induction, with_derivatives: bool) -> tuple[Array, Stage, Array]:
+def _with_obstacles(induction: Induction, cursor: Cursor, change: Array) -> Array:
+    """-∂V/∂t at each node. Where someone stops, the equation does not give it: the value moves as the obstacle does."""
+    if cursor.solution.contact is None or not induction.layout.dates[0][-1].window:
+        return change
+    lower, upper = induction.endings.obstacles(0, np.array([_MOMENT, 2 * _MOMENT]))[:2]
+    for side, obstacle in ((ON_LOWER, lower), (ON_UPPER, upper)):
+        fall = (obstacle[0] - obstacle[-1]) / _MOMENT
+        change = np.where((cursor.solution.contact == side) & np.isfinite(fall), fall, change)
+    return change
+
+
+def _today(induction: Induction, with_derivatives: bool, multiple: float) -> tuple[Array, Stage, Array]:
     """Today's stage at the points of the differences, after their weights, and the state that it leaves."""
     lattice = induction.lattice
     moves, weights = _differences(lattice) if with_derivatives else (np.zeros((0, 1)), np.ones((1, 1)))
     state = np.append(lattice.model.start, lattice.deal.script.opening)[:, None].repeat(moves.shape[1], axis=1)
+    state[: lattice.model.assets] *= multiple
     state[: len(moves)] += moves
     (stage,), state = induction.dates.stages(0, state[..., None])
     return weights, stage, state
