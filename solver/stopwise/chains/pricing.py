@@ -13,6 +13,7 @@ from stopwise.arrays import Array
 from stopwise.books.chains import chain_request
 from stopwise.chains.alone import Timer, price_alone
 from stopwise.chains.chain import SPOT, Chain, groups
+from stopwise.chains.expiries import price_by_expiry
 from stopwise.chains.fit.driver import Fit, fit
 from stopwise.chains.rows import (
     IMPLIED,
@@ -67,10 +68,14 @@ def price_chain(request: ChainRequest | Mapping[str, Any], executor: Executor | 
     fitted = fit(chain, executor, deadline) if chain.request.imply else Fit(chain, {})
     chain, rows = fitted.chain, Rows(blank(len(chain.terms)), dict(chain.errors))
     _price_together(chain, rows, executor, deadline)
-    short = ~_converged(chain, rows) if chain.quotes is None else np.isnan(rows.figures[:, PRICE])
-    left = [row for row in np.flatnonzero(short).tolist() if row not in rows.errors]
-    price_alone(chain, rows, left, timer, deadline)
+    price_by_expiry(chain, rows, np.array(_left(chain, rows), int), executor, deadline)
+    price_alone(chain, rows, _left(chain, rows), timer, deadline)
     return _result(chain, rows, fitted.fields, time.monotonic() - began).indexed(chain.request.index)
+
+
+def _left(chain: Chain, rows: Rows) -> list[int]:
+    short = ~_converged(chain, rows) if chain.quotes is None else np.isnan(rows.figures[:, PRICE])
+    return [row for row in np.flatnonzero(short).tolist() if row not in rows.errors]
 
 
 def _converged(chain: Chain, rows: Rows) -> Array:

@@ -7,6 +7,7 @@ import pytest
 
 import stopwise
 from stopwise import executor
+from stopwise.chains import pricing
 
 VARIANCE = {"v0": 0.04, "kappa": 1.5, "theta": 0.05, "vol_of_vol": 0.5, "rho": -0.7}
 HESTON = {"type": "heston", "spot": 100, "rate": 0.04, **VARIANCE}
@@ -22,6 +23,7 @@ def chain(monkeypatch, count, task_seconds, max_seconds):
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     monkeypatch.setattr(executor, "run", ticking)
+    monkeypatch.setattr(pricing, "price_by_expiry", lambda *_: None)
     options = {"right": "put", "strike": np.linspace(95, 105, count), "expiry": 0.5}
     solver = {"max_seconds": max_seconds, "tolerance": 0.05}
     return stopwise.price_chain({"model": HESTON, "options": options, "solver": solver})

@@ -61,7 +61,7 @@ def advance(deal: Deal, progress: Progress) -> Progress:
     """One task's work."""
     runs, price = Runs(deal, progress.work), None
     try:
-        for price in _prices(runs, None):  # noqa: B007  # the last one stands
+        for price in prices(runs, None):  # noqa: B007  # the last one stands
             pass
         if price:
             for valuation in _with_outputs(runs, price):
@@ -74,7 +74,7 @@ def advance(deal: Deal, progress: Progress) -> Progress:
     return Progress(progress.valuation, finished=True)
 
 
-def _prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]:
+def prices(runs: Runs, variant: Variant, size: float = 0.0) -> Iterator[_Price]:
     """From the fewest grids that give an interval, and then one more at a time. `size` may loosen the tolerance."""
     deal, layout = runs.deal, layout_for(runs.deal, variant)
     level = layout.least_grids - 1
@@ -166,7 +166,7 @@ def _with_outputs(runs: Runs, price: _Price) -> Iterator[Valuation]:
         yield (valuation := replace(valuation, inventory=volumes))
     elif deal.style != "perpetual":
         early = len(deal.decisions) > 1
-        for european in _prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
+        for european in prices(runs, "european", abs(price.enclosure.centre)) if early else [price]:
             estimate = Estimate(value=european.enclosure.centre + 0.0, std_error=european.enclosure.half_width)
             yield (valuation := replace(valuation, european=estimate))
             # The European is not worth a finer grid than the price was, nor a second run of seconds.
