@@ -215,8 +215,13 @@ class Dates:
             return np.concatenate([factors, variables[:, nodes % variables.shape[1]]])[..., None]
 
         def gaps_at(nodes: Array, points: Array) -> Array:
-            found: list[Array] = []
-            self.stages(date, state_at(nodes, points), found)
+            found, state, (instant, *others) = list[Array](), state_at(nodes, points), self.layout.dates[date]
+            if others or instant.dividend or len(variables):
+                self.stages(date, state, found)
+            else:  # the date leaves the state as it is, so its amounts need not be found
+                formulas = [each for event, _ in instant.events for each in event.formulas()]
+                formulas += self._decided(time) if instant.decision else ()
+                found = self._gaps(Scope(lattice.model, time, state), formulas)
             return _stacked(found, len(nodes))
 
         if not (samples := cut_samples(lattice, _stacked(gaps, lattice.size * variables.shape[1]), gaps_at)):
