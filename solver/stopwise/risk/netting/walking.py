@@ -155,8 +155,9 @@ class Walker:
                     owed.stop(now, side, state, stopping)
                     exercised[stopping & (side == script.sign)], alive = now, alive & ~stopping
             if date < len(times) and abs(times[date] - now) <= SAME_TIME:
-                if self.values and now < deal.horizon - SAME_TIME:
-                    values[date] = np.where(alive, script.sign * self.values.continuation(now, read)[:, 0], 0)
+                if self.values and now < deal.horizon - SAME_TIME and alive.any():
+                    living = state.compress(alive, axis=1) if now else read
+                    values[date, alive] = script.sign * self.values.continuation(now, living)[:, 0]
                 values[date] += owed.close(times.item(date), state)
         return values if swap is None else values + self._entered(paths, times, exercised, swap)
 

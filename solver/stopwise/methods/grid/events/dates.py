@@ -103,6 +103,8 @@ class Dates:
 
     def before(self, date: int, values: Array) -> Array:
         """From the values [node, level] just after a date to those just before it."""
+        if not any(each.dividend or each.events or each.decision for each in self.layout.dates[date]):
+            return values
         if date in self.layout.paying:
             return values + self.payments.up_to(date)[0, :, None]
         parts, folds = self.folds(date)
