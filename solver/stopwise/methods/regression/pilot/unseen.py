@@ -45,8 +45,10 @@ class Unseen:
         if varies and not missed:
             return Unseen()
         utmost, formulas = _Reach.of(problem, _UTMOST), dated_formulas(problem)
-        # With no ridge, a formula is convex, and lines far out in every direction would have shown it change.
-        if not varies and all(not has_ridge(each.root, 1) or utmost.is_fixed(each.root, at) for each, at in formulas):
+        # With no ridge, a formula is convex, and lines far out in every direction would have shown it change. But state
+        # can wait for a path that turns back, as a knock-in's does.
+        bent = [(each.root, at) for each, at in formulas if problem.deal.script.opening or has_ridge(each.root, 1)]
+        if not varies and all(utmost.is_fixed(*each) for each in bent):
             return Unseen(level=0.0)
         stake = most_at_stake(problem)
         possible = any(np.any(utmost.box(at)(margin).value.high >= 0) for margin, at in missed)
