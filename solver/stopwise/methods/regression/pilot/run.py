@@ -27,6 +27,7 @@ _GUARD_RADIUS, _MOST_GUARDED = 2.5, 12
 _WIDE_VARIANCE = 0.15
 """With a larger variance of its logarithm, a spot can treble on paths that a thousand plain ones would miss."""
 _FIRST_LINES = 24
+_DIAGONALS = np.array([[1, 1], [-1, 1]]) / np.sqrt(2)
 _FLOAT32_RANGE = 25
 """Prices within e^±this leave float32 room for their products."""
 
@@ -53,6 +54,9 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
     frame = replace(frame, one_factor=len(estimator.features) == 1 and frame.mirror is not None)
     profiles = Profiles.of(problem, lines[0] if len(lines) else np.zeros(0))
     search = Search.along(problem, profiles, lines[:_FIRST_LINES])
+    if model.drivers == 2 and not search.deviation:  # a rare payoff may need jumps or variance, and a large shock too
+        lines = np.vstack([lines, _DIAGONALS])
+        search = Search.along(problem, profiles, lines)
     central = abs(float(search.plain.mean())) / (2 if model.drivers else 1)
     gaussian = bool(model.drivers) and not isinstance(model, FiniteStates)
     rare, training, valuation = search.drifts[np.arange(0)], None, None
