@@ -11,6 +11,8 @@ from scipy.integrate import quad
 from scipy.stats import norm, poisson
 
 import stopwise
+from benchmarks.differential import laws
+from benchmarks.differential.europeans import first_touch
 from stopwise.market.local_surface import LocalSurface
 from tests import references
 from tests.solver import deals
@@ -281,3 +283,10 @@ def test_an_exposure_is_not_hidden_by_the_grids_noise_of_the_other_sign():
     found = stopwise.price(request | {"solver": {"method": "grid"}}).exposure.dates[0].discounted_positive
     truth = deals.price(model, contract, method="grid", tolerance=1e-6).price
     assert abs(found.value - truth) <= 3 * found.std_error
+
+
+def test_three_grids_are_too_few_for_a_narrow_band_of_exercise():
+    """It is exercised on first touching the band, and `first_touch` is that closed form."""
+    model = black_scholes(101, 0.1042, 0.02722, dividend_yield=0.06863)
+    result = deals.price(model, script("100 * (120.3 <= S <= 120.6918)", american(0.8121)), method="grid")
+    assert_holds(result, 100 * first_touch(laws.Shares(model), 120.3, 0.8121, 1))

@@ -14,6 +14,7 @@ from tests.solver.deals import (
     certain,
     european,
     hull_white,
+    merton,
     on,
     price,
     script,
@@ -92,3 +93,19 @@ def test_an_exposure_allows_for_ties_that_a_hole_breaks():
     result = stopwise.price(request | {"solver": {"method": "regression", "relative_tolerance": 0.02}})
     found = result.exposure.dates[0].discounted_positive
     assert found.value <= 3 * found.std_error
+
+
+def test_a_knock_in_that_no_path_pays_is_not_worth_exactly_0():
+    """The call is at least that of the curve's lowest volatility, which is the reflected one."""
+    model = black_scholes(100, {"times": [0.1, 0.25, 0.5], "values": [0.2, 0.201, 0.202]}, 0)
+    contract = vanilla("call", 100, european(0.4)) | {"barrier": {"kind": "down_and_in", "level": 70}}
+    least = references.black_scholes("call", 49, 100, 0.2, 0, 0.4) / 0.7
+    assert all(price(model, contract, tolerance=0.1, seed=seed).interval.high >= least for seed in range(4))
+
+
+def test_a_payoff_that_needs_jumps_and_a_large_shock_before_a_dividend():
+    """With a strike of 0, it is a call that expires on the dividend's date."""
+    model = merton(spot=100, volatility=0.25, jump_intensity=1.2, jump_mean=-0.07, jump_volatility=0.23, rate=0)
+    truth = price(model, vanilla("call", 600, european(0.4)), method="auto", tolerance=1e-9).price
+    paying = model | {"dividends": [{"time": 0.4, "amount": 600}]}
+    assert_holds(certain(paying, script("S", european(0.6)), tolerance=truth / 5), truth, converged=None)

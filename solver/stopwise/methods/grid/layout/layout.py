@@ -12,6 +12,7 @@ import numpy as np
 from stopwise.arrays import Array
 from stopwise.contracts.barriers import Barrier
 from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
+from stopwise.contracts.expressions.conditions import joint_conditions
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.market.clock import SAME_TIME, distinct
 from stopwise.market.curves import pillars_by_size
@@ -279,7 +280,9 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
     else:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
-    least_grids = 4 if jumps_astray or jumps_in_state or ridges_astray or crossing else 3
+    # A band of exercise crowds the nodes, which adds an error of third order that three grids can mistake for second.
+    in_a_band = ridges and any(any(joint_conditions(each.root)) for each in obstacles)
+    least_grids = 4 if jumps_astray or jumps_in_state or ridges_astray or crossing or in_a_band else 3
     if states and regularity is Regularity.SMOOTH and (model.jumps or len(axes) == MOST_AXES):
         # A doubling costs 16 times here, and three of them start where interpolation on a few nodes errs wildly.
         regularity, least_grids = Regularity.CLOSE, 4

@@ -149,6 +149,8 @@ class Search:
         groups = [event.times for event in deal.script.events if any(each.root.random for each in event.formulas())]
         if deal.script.payoff.root.timed or deal.script.running or deal.script.provisions or not self.profiles.constant:
             groups.append([node.time for node in self.problem.nodes if node.decision])
+        if not self.deviation:  # a dividend can ruin a path that gets there later
+            groups.append([*deal.dividend_times])
         aims = (np.abs(np.subtract.outer(group, times)).argmin(1) for group in {*map(tuple, groups)} if group)
         return [early for each in aims if len(early := np.unique(each[(each > 0) & (each < len(times) - 1)]))]
 
