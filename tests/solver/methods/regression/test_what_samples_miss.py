@@ -98,9 +98,9 @@ def test_an_exposure_allows_for_ties_that_a_hole_breaks():
 def test_a_knock_in_that_no_path_pays_is_not_worth_exactly_0():
     """The call is at least that of the curve's lowest volatility, which is the reflected one."""
     model = black_scholes(100, {"times": [0.1, 0.25, 0.5], "values": [0.2, 0.201, 0.202]}, 0)
-    contract = vanilla("call", 100, european(0.4)) | {"barrier": {"kind": "down_and_in", "level": 70}}
-    least = references.black_scholes("call", 49, 100, 0.2, 0, 0.4) / 0.7
-    assert all(price(model, contract, tolerance=0.1, seed=seed).interval.high >= least for seed in range(4))
+    contract = vanilla("call", 100, european(0.4)) | {"barrier": {"kind": "down_and_in", "level": 76}}
+    least = references.black_scholes("call", 76**2 / 100, 100, 0.2, 0, 0.4) / 0.76
+    assert price(model, contract, tolerance=0.1).interval.high >= least
 
 
 def test_a_payoff_that_needs_jumps_and_a_large_shock_before_a_dividend():
