@@ -29,6 +29,7 @@ _MIN_PUT = _PUT | {"type": "basket", "aggregate": "min", "exercise": _QUARTERLY}
 _DISPERSION = {"type": "script", "payoff": "max(mean(S) - min(S) - 10, 0)", "exercise": _QUARTERLY}
 _SPREAD = _MIN_PUT | {"aggregate": "sum", "weights": [1, 1, -1, -1], "strike": 2}
 _DIGITAL = {"type": "script", "payoff": "min(S) < 90", "exercise": _AMERICAN}
+_DIGITAL_COUPONS = {"type": "script", "events": [{"at": {"end": 1, "count": 12}, "pay": "S > 90"}]}
 _MONTHLY_KNOCK_OUT = {"at": {"end": 1, "count": 12}, "stop_if": "min(S) < 70"}
 _EUROPEAN = {"style": "european", "expiry": 1}
 _NO_TOUCH = {"type": "script", "payoff": "100", "events": [_MONTHLY_KNOCK_OUT], "exercise": _EUROPEAN}
@@ -66,7 +67,7 @@ REQUESTS = {
     "paths under local volatility": _request(_SKEWED | {"spot": [100] * 2}, _MIN_PUT, method="regression", tolerance=1),
     "a stretch under local volatility": _request(_SKEWED | {"spot": [100] * 2}, _NO_TOUCH, tolerance=5, hedge=True),
     "an inventory by regression": _request(_ENERGY, _STORAGE, method="regression", relative_tolerance=0.01),
-    "a run of like dates on the grid": _request(_ONE, _MIN_PUT),
+    "a run of like dates on the grid": _request(_ONE, _DIGITAL_COUPONS),
     "the grid under local volatility": _request(_SKEWED, _MIN_PUT),
     "the grid under jumps": _request(_JUMPS, _MIN_PUT),
     "the grid on correlated axes": _request(_HESTON, _MIN_PUT, tolerance=1),
