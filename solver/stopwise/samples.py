@@ -64,8 +64,11 @@ REQUESTS = {
     "a spread of many assets, in float32": _request(_FOUR, _SPREAD, tolerance=1, hedge=True),
     "a spread of many assets, in float64": _request(_FOUR, _SPREAD, tolerance=1, hedge=False),
     "a stretch of watched dates": _request(_UNLIKE, _NO_TOUCH, tolerance=5),
-    "paths under local volatility": _request(_SKEWED | {"spot": [100] * 2}, _MIN_PUT, method="regression", tolerance=1),
     "a stretch under local volatility": _request(_SKEWED | {"spot": [100] * 2}, _NO_TOUCH, tolerance=5, hedge=True),
+    "a sweep under local volatility": _request(
+        _SKEWED | {"spot": [100] * 2}, _MIN_PUT, method="regression", relative_tolerance=0.2
+    )
+    | _REPORTS,
     "an inventory by regression": _request(_ENERGY, _STORAGE, method="regression", relative_tolerance=0.01),
     "a run of like dates on the grid": _request(_ONE, _DIGITAL_COUPONS),
     "the grid under local volatility": _request(_SKEWED, _MIN_PUT),

@@ -52,8 +52,8 @@ class Growth(DiagonalTransition):
         log_returns += column(self.drift, correlated)
         return log_returns
 
-    def slopes(self, spots: Array, correlated: Array, log_returns: Array) -> tuple[float, Array]:
-        return 0.0, column(self.deviation, correlated)
+    def sloped_returns(self, spots: Array, correlated: Array) -> tuple[Array, float, Array]:
+        return self.log_returns(spots, correlated), 0.0, column(self.deviation, correlated)
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
         return Moved(_grown(factors, shocks), self.discount)

@@ -69,9 +69,26 @@ class HeunStep(DiagonalTransition):
         # With no normals for its shape, the path within the step is straight.
         risky, shocks = self.risky(spots), np.tile(correlated / sqrt(self.substeps), (self.substeps, 1, 1))
         returns = self._martingale_returns(risky, shocks)
+        return self._of_the_spots(spots, risky, returns)
+
+    def sloped_returns(self, spots: Array, correlated: Array) -> tuple[Array, Array, Array]:
+        risky = self.risky(spots)
+        own, by_spot, by_normal = self.returns(risky, correlated, np.array([self.years]), self._unwatched, rows=3)
+        if risky is spots:
+            return own + column(self.carry, own), by_spot, by_normal
+        returns = self._of_the_spots(spots, risky, own)
+        excess = np.exp(own + column(self.carry, own) - returns)  # the risky part's growth over the spot's
+        return returns, excess * (1 + by_spot) - 1, excess * by_normal * _share(risky, spots)
+
+    def _of_the_spots(self, spots: Array, risky: Array, returns: Array) -> Array:
+        """The spots' log returns, from the change of ln X."""
         if risky is not spots:
-            returns = np.log1p(risky / np.maximum(spots, np.finfo(spots.dtype).tiny) * np.expm1(returns))
+            returns = np.log1p(_share(risky, spots) * np.expm1(returns))
         return returns + column(self.carry, returns)
+
+    @property
+    def _unwatched(self) -> Array:
+        return np.zeros((0, len(self.cash)))
 
     def risky(self, spots: Array) -> Array:
         """S - D."""
@@ -79,12 +96,14 @@ class HeunStep(DiagonalTransition):
 
     def _martingale_returns(self, risky: Array, shocks: Array) -> Array:
         """The change of ln X."""
-        return self.returns(risky, shocks, np.array([self.years]), np.zeros((0, len(risky))))[0]
+        return self.returns(risky, shocks, np.array([self.years]), self._unwatched)[0]
 
-    def returns(self, risky: Array, shocks: Array, years: Array, carries: Array, cash: Value = 0.0) -> Array:
-        """Over steps of these lengths: the change of ln X; and with `carries`, the extremes of `risky` + `cash`."""
+    def returns(
+        self, risky: Array, shocks: Array, years: Array, carries: Array, cash: Value = 0.0, rows: int = 1
+    ) -> Array:
+        """Over steps of these lengths: the change of ln X, and in three `rows` what else the kernel can give."""
         assets, shape = len(risky), np.broadcast_shapes(risky.shape[1:], shocks.shape[1:])
-        logs = np.empty((3 if len(carries) else 1, assets, *shape), risky.dtype)
+        logs = np.empty((rows, assets, *shape), risky.dtype)
         np.log(np.add(risky, np.finfo(risky.dtype).tiny, out=logs[0]), out=logs[0])
         logs[1:2] = cash
         shocks = shocks if shocks.shape[1:] == shape else np.broadcast_to(shocks, (len(shocks), *shape))
@@ -110,7 +129,7 @@ class HeunStretch(Stretch):
 
     def apply(self, factors: Array, shocks: Array) -> Moved:
         risky = self.parts[0].risky(factors)
-        moved = self.parts[0].returns(risky, shocks, self.years, self._carries[:-1], cash := factors - risky)
+        moved = self.parts[0].returns(risky, shocks, self.years, self._carries[:-1], cash := factors - risky, rows=3)
         ends = column(np.exp(self._carries[-1]), moved) * (risky * np.exp(moved[0]) + cash)
         return Moved(ends, self.discount, extremes=(moved[1], moved[2]))
 
@@ -127,6 +146,10 @@ class HeunStretch(Stretch):
     def _carries(self) -> Array:
         """[date, asset], from the start."""
         return np.cumsum([part.carry for part in self.parts], axis=0) + np.zeros(self.assets)
+
+
+def _share(risky: Array, spots: Array) -> Array:
+    return np.asarray(risky / np.maximum(spots, np.finfo(spots.dtype).tiny))
 
 
 @cache

@@ -39,13 +39,15 @@ def heun(
 
     `axes` and `c` are `Tables`, `normals` is [substep, asset, step, path], and `drags` lower the drifts of y.
     `carries` [step, asset] are given for the steps whose ends are watched. `logs[1]` then holds the part of each spot
-    that is cash, and it and `logs[2]` get the lowest and the highest spot on those ends.
+    that is cash, and it and `logs[2]` get the lowest and the highest spot on those ends. Without `carries`, any such
+    rows get the derivatives of one step's change: by k, and by the normal.
     """
     all_k, all_y, all_points, drifts = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     lows, highs, rows, substeps = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK, np.uint32), len(normals)
-    risky, cash = np.empty(_BLOCK), np.empty(_BLOCK)
+    risky, cash, pushes, pulls = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    sloped, half = len(logs) > 1 and not len(carries), lengths[0] / 2
     for asset in range(logs.shape[1]):
-        offset, drag = offsets[asset], drags[asset]
+        offset, drag, there, density = offsets[asset], drags[asset], axes[asset, 0, 1], axes[asset, 1, 1]
         for first in range(0, logs.shape[2], _BLOCK):
             start = logs[0, asset, first : first + _BLOCK]
             k, y, points = all_k[: len(start)], all_y[: len(start)], all_points[: len(start)]
@@ -58,10 +60,14 @@ def heun(
                 i, s = rows[path], points[path]
                 y[path] = c[i, 0] + s * (c[i, 1] + s * (c[i, 2] + s * c[i, 3]))
                 drifts[path] = c[i, 4] + s * c[i, 5]
+            for path in range(len(k) if sloped else 0):  # the derivatives by k, of the predictor and of half its drift
+                i, s = rows[path], points[path]
+                pulls[path] = pull = c[i, 5] * there * half
+                pushes[path] = (c[i, 1] + s * (2 * c[i, 2] + 3 * s * c[i, 3])) * there + 2 * pull
             for move in range(len(lengths) * substeps):
                 step, substep = divmod(move, substeps)
                 years, noise = lengths[step] / substeps, normals[substep, asset, step, first:]
-                root, density = np.sqrt(years), axes[asset, 1, 1]
+                root = np.sqrt(years)
                 for path in range(len(k)):
                     y[path] += (drifts[path] - drag) * years + root * noise[path]  # the predictor
                     points[path] = y[path]
@@ -82,6 +88,13 @@ def heun(
             for path in range(len(k) if len(carries) else 0):
                 logs[1, asset, first + path] = lows[path]
                 logs[2, asset, first + path] = highs[path]
+            if sloped:
+                by_k, by_normal, deviation = logs[1, asset, first:], logs[2, asset, first:], np.sqrt(lengths[0])
+                for path in range(len(k)):
+                    i, s = rows[path], points[path]
+                    volatility = (c[i, 1] + s * (2 * c[i, 2] + 3 * s * c[i, 3])) * density
+                    slope = volatility * (1 + c[i, 5] * density * half)  # of k by the predictor
+                    by_k[path], by_normal[path] = slope * pushes[path] - volatility * pulls[path] - 1, slope * deviation
             for path in range(len(k)):
                 start[path] = k[path] - offset - start[path]
 

@@ -18,12 +18,9 @@ class DiagonalTransition(Transition):
     def log_returns(self, spots: Array, correlated: Array) -> Array:
         """ln(new spot / spot), from standard normals that already have the model's correlation."""
 
-    def slopes(self, spots: Array, correlated: Array, log_returns: Array) -> tuple[Value, Value]:
-        """The derivatives of those log returns by the log spots, and by the normals. Differences will do."""
-        step = float(np.finfo(spots.dtype).eps) ** 0.4
-        by_spot = self.log_returns(spots * (1 + step), correlated) - log_returns
-        by_normal = self.log_returns(spots, correlated + step) - log_returns
-        return by_spot / float(np.log1p(step)), by_normal / step
+    @abstractmethod
+    def sloped_returns(self, spots: Array, correlated: Array) -> tuple[Array, Value, Value]:
+        """Those log returns, with their derivatives by the log spots and by the normals."""
 
 
 class LogDiffusion(Correlated, ProportionalSpots):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stopwise.arrays import Array, mix
-from stopwise.simulation.quadrature import rule
+from stopwise.simulation.quadrature import pairwise_normals, rule
 
 _DIMENSION = 18
 """The lattice's most dimensions. In more, a thousand points are no better than random ones."""
@@ -24,7 +24,7 @@ def path_normals(
 
     The shapes are the leading principal components of Brownian motion.
     """
-    normals: Array = rng.standard_normal((len(moves), drivers, groups, points), dtype)
+    normals = pairwise_normals(len(moves) * drivers, (groups, points), rng, dtype).reshape(-1, drivers, groups, points)
     count = min(max(dimension // drivers, 1), len(moves), max(points // 8, 1))
     starts, ends = np.array(moves).T
     cosines = np.cos(np.outer((starts + ends) / (2 * ends[-1]), np.pi * (np.arange(count) + 0.5)))

@@ -10,6 +10,7 @@ from stopwise.spec import Request, parse
 from tests import surfaces
 from tests.solver.deals import black_scholes, script
 
+SKEWED = surfaces.Displaced().model()
 THREE = black_scholes([100, 90, 110], [0.2, 0.3, 0.25], correlation=0.4)
 
 
@@ -66,14 +67,15 @@ def test_an_average_has_a_slope_and_a_flag_has_none():
     assert sloped_rows(assignments) == {0}
 
 
-@pytest.mark.parametrize("given", [THREE, surfaces.Displaced().model()])
+@pytest.mark.parametrize("given", [THREE, SKEWED, SKEWED | {"dividends": [{"time": 0.5, "amount": 5}]}])
 def test_a_transitions_log_returns_are_its_move_and_its_slopes_their_differences(given):
     model, rng = compiled("1", given).model, np.random.default_rng(0)
     transition, normals = model.transition(0.2, 0.25, 1), rng.standard_normal((model.assets, 50, 1))
     spots, correlated = rng.uniform(80, 120, normals.shape), model.correlator(normals)
-    returns = transition.log_returns(spots, correlated)
+    returns, *slopes = transition.sloped_returns(spots, correlated)
+    assert returns == pytest.approx(transition.log_returns(spots, correlated))
     assert spots * np.exp(returns) == pytest.approx(transition.apply(spots, transition.shocks(normals)).factors)
-    for slope, (by_spot, by_normal) in zip(transition.slopes(spots, correlated, returns), np.eye(2), strict=True):
+    for slope, (by_spot, by_normal) in zip(slopes, np.eye(2), strict=True):
         up, down = (
             transition.log_returns(spots * np.exp(h * by_spot), correlated + h * by_normal) for h in (1e-3, -1e-3)
         )

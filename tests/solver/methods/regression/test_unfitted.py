@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import stopwise
 from tests import barriers, notes, surfaces
 from tests.solver.deals import assert_holds, black_scholes, certain, european, price, script
 
@@ -50,10 +49,9 @@ def test_an_option_whose_tolerance_is_tight_beside_its_noise_is_fitted():
     assert found.diagnostics.fits
 
 
-def test_the_other_outputs_need_no_fit_of_the_price():
-    request = {"model": skewed(correlation=0.4), "contract": WEEKLY, "solver": {"tolerance": 1}}
-    found = stopwise.price(request | {"outputs": ["exercise", "exposure"], "exposure": {"dates": [0.1]}})
-    assert found.price == stopwise.price(request).price
-    assert found.exercise
-    # Nothing is paid by then, so the discounted mean is the price.
-    assert found.exposure.dates[0].discounted_positive.value == pytest.approx(found.price, abs=1)
+def test_the_exercise_report_needs_no_fit_and_changes_no_price():
+    note = WEEKLY | {"autocall": {"dates": [0.25, 0.5, 0.75], "barrier": 1}}
+    found = price(skewed(correlation=0.4), note, ["exercise"], tolerance=1)
+    assert found.price == price(skewed(correlation=0.4), note, tolerance=1).price
+    assert found.diagnostics.fits == 0
+    assert 0.25 < found.exercise.expected_life < 1

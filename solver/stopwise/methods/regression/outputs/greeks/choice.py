@@ -20,6 +20,9 @@ _UNDERSTOOD |= {"times", "assign", "pay", "stop_if", "paid_at"}
 """The fields of a script and of an event that the two fast estimators read. Any other in use means differences."""
 _LEAST_EIGENVALUE, _LEAST_FOR_SCORES = 1e-6, 0.02
 """The least eigenvalues of the correlation matrix for a sweep and for scores, which multiply by its inverse."""
+_MOST_SCORED_ASSETS = 10
+"""Each asset's score carries the noise of all the others, and its pathwise derivative does not. Beyond so many, the
+sweep is the sharper for its time, unless the value has one factor, jumps, or lies in rare payoffs."""
 _LEAST_DEVIATION = 1e-5
 """Below this deviation of a move's log return, the rounding of the spots shows in the scores."""
 
@@ -47,9 +50,11 @@ def fast_estimator(fitted: Fitted) -> GreekEstimator | None:
         return None
     one_move_each = all(step.moves <= 1 for step in problem.steps)
     lags = any(event.paid_at for event in deal.script.events)
-    if model.lognormal and one_move_each and not lags and least >= _LEAST_FOR_SCORES:
-        return Scores(fitted)
-    return Sweep(fitted, len(moves)) if not few_inputs and _is_differentiable(deal.script) else None
+    scores = Scores(fitted) if model.lognormal and one_move_each and not lags and least >= _LEAST_FOR_SCORES else None
+    sweep = Sweep(fitted, len(moves)) if not few_inputs and _is_differentiable(deal.script) else None
+    smooth = not fitted.jump and not len(fitted.sampling.rare_drifts)
+    pathwise = model.assets > _MOST_SCORED_ASSETS and len(fitted.policy.features) > 1 and smooth
+    return sweep or scores if pathwise else scores or sweep
 
 
 def _is_plain(deal: Deal) -> bool:

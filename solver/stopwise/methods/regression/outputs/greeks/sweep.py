@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import OUTPUTS, Array, Value, column, flat, mix, stream
+from stopwise.arrays import OUTPUTS, Array, Value, by_point, flat, late_import, mix, stream
 from stopwise.contracts.events import Action
 from stopwise.contracts.expressions.extremes import LOWS
 from stopwise.contracts.expressions.gradient import Gradient, has_slope
@@ -37,11 +37,14 @@ _TASKS_PER_PROBE = 4
 _WINDOW = 0.1
 """Under a local volatility, the share of the life over which second derivatives may be averaged."""
 _TAPE_VALUES, _MOST_PAIRS = 20_000_000, 1024
+_DATE_VALUES = 1 << 18
+"""With more spots on one date, the passes over them leave the cache."""
 _FEW_ROWS = 6
 _GROUPS = 8
 """Replicates in a task."""
 _LEAST_TASKS = 2 * ceil(LEAST_REPLICATES / _GROUPS / 2)
 _DIVIDEND_STEP = 1e-3
+_kernels = late_import("stopwise.methods.regression.outputs.greeks.sweep_kernel")
 
 Seeds = dict[int, list[tuple[Node, Array]]]
 """By the number of a scope's first action: inequalities, each with the weights of its left side less its right."""
@@ -101,13 +104,14 @@ class Sweep(GreekEstimator):
         """The numbers on one path's tape, and the paths in a replicate."""
         model = diffusion(self.fitted.deal)
         values = model.assets * (self.moves if model.lognormal else 2 * max(self.moves, LEAST_MOVES))
-        pairs = min(max(_TAPE_VALUES // (2 * _GROUPS * values), 2), _MOST_PAIRS)
+        most = min(_TAPE_VALUES // values, _DATE_VALUES // model.assets)
+        pairs = min(max(most // (2 * _GROUPS), 2), _MOST_PAIRS)
         return values, 1 << pairs.bit_length()
 
     @property
     def _task_seconds(self) -> float:
         values, paths = self._size
-        return _GROUPS * paths * values * 2.4e-8 + 4e-4 * self.moves
+        return _GROUPS * paths * values * 1.4e-8 + 3e-4 * self.moves
 
     def _sample(self, wanted: list[Sensitivity], *number: int) -> Replicates | None:
         rng = stream(self.fitted.deal.seed, OUTPUTS, 4, self.fitted.level, *number)
@@ -170,8 +174,8 @@ class _Batch:
             if transition:
                 half = model.correlator(next(normals))
                 correlated = np.concatenate([half, -half], axis=2).reshape(spots.shape)
-                returns = transition.log_returns(spots, correlated)
-                self.steps[number] = _Step(spots, correlated, *transition.slopes(spots, correlated, returns))
+                returns, *slopes = transition.sloped_returns(spots, correlated)
+                self.steps[number] = _Step(spots, correlated, *slopes)
                 spots = spots * np.exp(returns, out=returns)
             if instant.dividend and isinstance(model, Dividends):
                 higher, spots = (model.ex_dividend(instant.time, spots * scale) for scale in (1 + _DIVIDEND_STEP, 1))
@@ -270,17 +274,12 @@ class _Batch:
         """Adds the derivatives by one move's mean, deviation and correlation, on the node nearest each path."""
         span, by_mean, correlated = found.spans[move], self._by_replicate(adjoint), self._by_replicate(step.correlated)
         if span.nodes == 1:
-            sums = [by_mean.sum(2)[..., None], np.vecdot(by_mean, correlated)[..., None]]
+            sums = np.array([by_mean.sum(2), np.vecdot(by_mean, correlated)])[..., None]
         else:
-            places = (np.log(step.start) - column(span.lowest, adjoint)) / column(span.spacing, adjoint)
-            bins = self._by_replicate(np.clip(places + 0.5, 0, span.nodes - 1)).astype(np.intp)
-            shape = _GROUPS, self.model.assets, span.nodes
-            bins += np.arange(0, np.prod(shape), span.nodes).reshape(_GROUPS, -1, 1)
-            sums = [
-                np.bincount(bins.ravel(), each.ravel(), int(np.prod(shape))).reshape(shape)
-                for each in (by_mean, by_mean * correlated)
-            ]
-        found.add_move(move, *(each / self.paths for each in sums))
+            sums = np.zeros((2, _GROUPS, self.model.assets, span.nodes))
+            logs = by_point(np.log(step.start))
+            _kernels().onto_nodes(sums, logs, span.lowest, span.spacing, by_point(adjoint), by_point(step.correlated))
+        found.add_move(move, *(sums / self.paths))
         if found.correlation is not None:
             second = _outer_sums(self._by_replicate(adjoint * step.by_normal), correlated) @ self.precision
             found.correlation += (second + second.swapaxes(1, 2)) / (2 * self.paths)
