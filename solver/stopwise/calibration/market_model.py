@@ -8,7 +8,7 @@ displaced swap rate is lognormal, so each swaption has Black's price.
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from math import sqrt
+from math import inf, sqrt
 
 import numpy as np
 from scipy.optimize import least_squares
@@ -18,9 +18,10 @@ from stopwise.arrays import Array
 from stopwise.calibration.swaptions import in_tasks_of, read_swaptions
 from stopwise.calibration.tasks import Tasks
 from stopwise.executor import OutOfTime
+from stopwise.market.black import normalised_black
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.european_swaptions import EuropeanSwaption
-from stopwise.market.roots import rising_root
+from stopwise.market.roots import implied_volatility
 from stopwise.models.market_model import MarketModel
 from stopwise.spec import invalid
 from stopwise.spec.calibration import MarketModelToFit, QuoteFit
@@ -118,6 +119,13 @@ def _deviation(displacement: float, swaption: EuropeanSwaption) -> float:
     """The deviation at which Black's price is the quoted one."""
     price, level = swaption.bachelier(swaption.volatility), min(swaption.forward, swaption.strike) + displacement
     guess = swaption.volatility * sqrt(swaption.expiry) / level if level > 0 else 0.0
-    if not (found := guess and rising_root(lambda trial: swaption.black(trial, displacement) - price, guess)):
+    forward, strike = swaption.forward + displacement, swaption.strike + displacement
+
+    def price_and_vega(deviation: float) -> tuple[float, float]:
+        value, slope = normalised_black(np.log(forward / strike), deviation)
+        unit = swaption.annuity * sqrt(forward * strike)
+        return unit * float(value), unit * float(slope)
+
+    if not 0 < (found := guess and implied_volatility(price_and_vega, price, guess)) < inf:
         raise invalid(swaption.pointer, "No lognormal rate gives this quote: raise the model's `displacement`")
     return found

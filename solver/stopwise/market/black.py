@@ -14,7 +14,7 @@ def black(forward: Value, strike: Value, deviation: Value, side: int = 1) -> Arr
     return np.asarray(side * (forward * ndtr(side * d1) - strike * ndtr(side * (d1 - deviation))))
 
 
-def normalised_black(log_moneyness: Array, deviation: Array) -> tuple[Array, Array]:
+def normalised_black(log_moneyness: Value, deviation: Value) -> tuple[Array, Array]:
     """The out-of-the-money option's price over √(forward x strike), and its slope in the deviation."""
     root = np.exp(np.abs(log_moneyness) / 2)
     slope = np.exp(-((log_moneyness / deviation) ** 2) / 2 - deviation**2 / 8) / sqrt(2 * pi)

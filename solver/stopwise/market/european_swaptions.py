@@ -6,7 +6,8 @@ swaption is worth Σ w_j Φ(-z - b_j). So the price depends on the volatilities 
 """
 
 from dataclasses import dataclass, replace
-from math import sqrt
+from functools import cached_property
+from math import exp, inf, log, pi, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from stopwise.market.black import bachelier, black
 from stopwise.market.clock import SAME_TIME, Clock
 from stopwise.market.curves import Accrual
 from stopwise.market.durations import bond_duration
-from stopwise.market.roots import rising_root
+from stopwise.market.roots import implied_volatility
 from stopwise.market.swaps import Legs, Swap
 from stopwise.spec import SwaptionQuote, invalid
 from stopwise.spec.rates import LARGEST_USUAL_VOLATILITY
@@ -151,8 +152,7 @@ class EuropeanSwaption:
 
     def jamshidian(self, loadings: Array) -> float:
         """The price, from each flow's b."""
-        side = 1.0 if self.strike >= self.forward else -1.0
-        return max(side * float(self.values @ ndtr(-side * (self._break_even(loadings) + loadings))), 0.0)
+        return self._price_at(self._break_even(loadings), loadings)
 
     def bachelier(self, volatility: float) -> float:
         deviation = volatility * sqrt(self.expiry)
@@ -167,32 +167,50 @@ class EuropeanSwaption:
         """The normal volatility that gives this price."""
         if self.strike == self.forward:
             return price / self.bachelier(1.0)
-        return (
-            rising_root(
-                lambda volatility: self.bachelier(volatility) - price, self.volatility or LARGEST_USUAL_VOLATILITY
-            )
-            or 0.0
-        )
+
+        def price_and_vega(volatility: float) -> tuple[float, float]:
+            distance = (self.strike - self.forward) / (volatility * sqrt(self.expiry))
+            vega = self.annuity * sqrt(self.expiry / (2 * pi)) * exp(-distance * distance / 2)
+            return self.bachelier(volatility), vega
+
+        found = implied_volatility(price_and_vega, price, self.volatility or LARGEST_USUAL_VOLATILITY)
+        return found if found < inf else 0.0
 
     def deviation(self, reversion: float) -> float | None:
         """The factor's deviation at which the model gives the quoted price. None if no deviation is large enough."""
-        price = self.bachelier(self.volatility)
-        slope = abs(float(self.values @ bond_duration(reversion, self.years))) / self.annuity
-        guess = self.volatility * sqrt(self.expiry) / max(slope, 1e-6)
-        return rising_root(lambda deviation: self.price(reversion, deviation) - price, guess)
+        durations, z = bond_duration(reversion, self.years), 0.0
 
-    def _break_even(self, loadings: Array) -> float:
-        """z, by Newton's method on the log of what is received over what is paid, which is nearly linear."""
-        sides = np.maximum([self.values, -self.values], 0)
-        if not sides[0].any() or not sides[1].any():
-            return -_FAR if sides[0].any() else _FAR
-        z = 0.0
+        def price_and_vega(deviation: float) -> tuple[float, float]:
+            nonlocal z
+            z = self._break_even(loadings := deviation * durations, z)
+            densities = np.exp(-((z + loadings) ** 2) / 2) / sqrt(2 * pi)
+            return self._price_at(z, loadings), -float(self.values @ (durations * densities))  # it is stationary in z
+
+        slope = abs(float(self.values @ durations)) / self.annuity
+        guess = self.volatility * sqrt(self.expiry) / max(slope, 1e-6)
+        found = implied_volatility(price_and_vega, self.bachelier(self.volatility), guess)
+        return found if found < inf else None
+
+    def _price_at(self, z: float, loadings: Array) -> float:
+        side = 1.0 if self.strike >= self.forward else -1.0
+        return max(side * float(self.values @ ndtr(-side * (z + loadings))), 0.0)
+
+    @cached_property
+    def _sides(self) -> Array:
+        """What the payer receives and pays, as two rows."""
+        return np.maximum([self.values, -self.values], 0)
+
+    def _break_even(self, loadings: Array, z: float = 0.0) -> float:
+        """From a first z, by Newton's method on the log of what is received over what is paid: nearly a line."""
+        receives, pays = (sides := self._sides).any(1).tolist()
+        if not (receives and pays):
+            return -_FAR if receives else _FAR
         for _ in range(50):
             exponents = -loadings * (z + loadings / 2)
             terms = sides * np.exp(np.maximum(exponents - exponents.max(), -600))
             (received, paid), (received_slope, paid_slope) = terms.sum(1).tolist(), (terms @ loadings).tolist()
             slope = max(paid_slope / paid - received_slope / received, TINY)
-            step = min(max(z - np.log(received / paid) / slope, -_FAR - loadings[-1]), _FAR) - z
+            step = min(max(z - log(received / paid) / slope, -_FAR - loadings[-1]), _FAR) - z
             z += step
             if abs(step) < 1e-5:  # the next step is about its square, and the price is stationary in z
                 break
