@@ -313,9 +313,8 @@ class _Rounds:
         needs = {name: looser * share for name, share in (_NEEDS_ACROSS_JUMPS if jumps else _NEEDS).items()}
         brief = max(_SECONDS_PER_ASSET * min(assets, _MOST_ASSETS_PAID_FOR), _SECONDS_ACROSS_JUMPS * jumps)
         brief = max(brief, min(sum(run.seconds for run in self.runs), _SECONDS_ACROSS_JUMPS))
-        cheap = max(
-            _CHEAP_SECONDS, _CHEAP_ROUNDS * (least if self.estimators[-1].pays_by_greek else min(least, _CHEAP_SECONDS))
-        )
+        cheap_round = least if self.estimators[-1].pays_by_greek else min(least, _CHEAP_SECONDS)
+        cheap = max(_CHEAP_SECONDS, _CHEAP_ROUNDS * cheap_round)
         default = _Goal(dict.fromkeys(AIMS, DEFAULT_TOLERANCE), cheap, if_in_reach=True)
         if self.estimators[-1].pays_by_greek:
             return [_Goal(AIMS, brief + 3 * min(least, _DEAR_SECONDS)), default._replace(seconds=brief + cheap)]
