@@ -62,11 +62,11 @@ def spot_bumps(deal: Deal, today_alone: bool) -> list[float]:
         model.deviations(years) * (not today_alone) * _diffusive_share(deal, years),
     )
     sizes = np.where(deviations > 0, np.maximum(_SPOT_BUMP * deviations, _FINEST * spots), _CERTAIN_BUMP * spots)
-    sizes = np.minimum(sizes, _room_to_faces(deal) / 2.5)  # each is also taken twice
+    sizes = np.minimum(sizes, room_to_faces(deal) / 2.5)  # each is also taken twice
     return [size or 1e-4 for size in (np.minimum(sizes, 0.05 * spots) if model.positive else sizes).tolist()]
 
 
-def _room_to_faces(deal: Deal) -> Array:
+def room_to_faces(deal: Deal) -> Array:
     """How far each spot is from the nearest barrier that is watched today. A curved face is taken as its tangent."""
     model, room = deal.model, room_to_barriers(deal.script.barriers, deal.model)
     nudges = _FINEST * (np.abs(model.start) + (model.start == 0))

@@ -121,14 +121,18 @@ def test_a_barrier_on_another_asset():
         assert_holds(result, priced.NPV(), 1e-4)
 
 
-def test_a_level_that_moves_with_time_goes_to_the_regression():
-    watch = {"when": "S <= 90 * exp(0.1 * t)", "stop": True}
-    contract = script("max(S - 100 * exp(0.1), 0)", european(), barriers=[watch])
-    truth = exp(0.1) * barriers.european(black_scholes(dividend_yield=0.1), "down_and_out", 90, 0, "call", 100, 1)
-    result = certain(black_scholes(), contract, method="auto", relative_tolerance=0.01)
-    assert_holds(result, truth)
-    assert result.solver.method == "regression"
-    assert "fixed level" in refusal(black_scholes(), contract, method="grid")
+@BOTH
+@pytest.mark.parametrize("level", [90, 99.9])
+def test_a_level_that_grows_is_a_fixed_one_for_a_share_with_a_yield(level, method):
+    watch = {"when": f"S <= {level} * exp(0.1 * t)", "stop": True}
+    truth = exp(0.1) * barriers.european(black_scholes(dividend_yield=0.1), "down_and_out", level, 0, "call", 100, 1)
+    holds(black_scholes(), script("max(S - 100 * exp(0.1), 0)", european(), barriers=[watch]), truth, method)
+
+
+def test_levels_that_move_apart_go_to_the_regression():
+    contract = script("1", european(), barriers=[{"when": "S <= 90 - 10 * t or S >= 120", "stop": True}])
+    assert price(black_scholes(), contract, tolerance=0.1).solver.method == "regression"
+    assert "moving together" in refusal(black_scholes(), contract, method="grid")
 
 
 def test_heston_against_quantlibs_grid():

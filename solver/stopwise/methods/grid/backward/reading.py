@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stopwise.arrays import Array, Value
-from stopwise.contracts.barriers import room_to_barriers
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.methods.grid.backward.induction import Cursor, Induction
 from stopwise.methods.grid.events.dates import Stage
 from stopwise.methods.grid.events.inventory import InventoryDates
 from stopwise.methods.grid.layout.lattice import Lattice
 from stopwise.methods.grid.schemes.tridiagonal import ON_LOWER, ON_UPPER
+from stopwise.outputs.bumps import room_to_faces
 
 _NODES = 6
 """Along each axis. A quintic's second derivative is more accurate than the grid's own."""
@@ -141,7 +141,7 @@ def _differences(lattice: Lattice) -> tuple[Array, Array]:
     """Moves of the spots [asset, point], and the weights [derivative, point] of the value and its derivatives."""
     assets, frame = lattice.model.assets, lattice.frame
     sizes = np.where(frame.logs, lattice.model.start * min(frame.deviations.max(), 1), frame.deviations)[:assets]
-    room = room_to_barriers(lattice.deal.script.barriers, lattice.model)
+    room = room_to_faces(lattice.deal)
     axes, bumps = np.eye(assets), np.minimum(_BUMP * sizes, room / 2)
     directions = [*axes, *(axes[i] + axes[j] for i, j in combinations(range(assets), 2))]
     count = len(directions)

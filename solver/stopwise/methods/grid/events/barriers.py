@@ -47,16 +47,21 @@ class Barriers:
     def hits(self, date: int, time: float) -> Hits:
         """At a time after the date."""
         memory, watched = self.layout.memories[date + 1], self.layout.watched[date]
-        if _are_timed(watched):
+        if self._are_timed(watched):
             return self._tabulate(time, memory, watched)
         return self.lattice.kept(("hits", memory, *map(id, watched)), self._tabulate, time, memory, watched)
 
     def pins(self, date: int, stages: Array) -> Pins:
         """For steps after the date whose stages are at these times."""
         memory, watched = self.layout.memories[date + 1], self.layout.watched[date]
-        if _are_timed(watched):
+        if self._are_timed(watched):
             return self._pins(date, stages)
         return self.lattice.kept(("pins", memory, *map(id, watched)), self._pins, date, stages[:1])
+
+    def _are_timed(self, barriers: tuple[Barrier, ...]) -> bool:
+        """Whether what a hit pays at a node changes with time."""
+        paid = (each.pay.root for each in barriers if each.pay)
+        return any(is_timed(root) or (root.random and not self.layout.frame.still) for root in paid)
 
     def _pins(self, date: int, stages: Array) -> Pins:
         first, *later = (self.hits(date, time) for time in stages.tolist())
@@ -87,10 +92,6 @@ class Barriers:
         # Without jumps no path gets past a barrier, and the nodes there only have to continue the value smoothly.
         foreseen = _on_the_barrier(pinned) if lattice.model.jumps else pinned
         return Hits(pinned, foreseen, table(first.flows + first.survival * second.flows), survival, lookup)
-
-
-def _are_timed(barriers: tuple[Barrier, ...]) -> bool:
-    return any(each.pay and is_timed(each.pay.root) for each in barriers)
 
 
 def _on_the_barrier(pinned: Array) -> Array:

@@ -82,7 +82,9 @@ class AxesBuilder:
             levels |= {level: gap.jumps or levels.get(level, False) for level in found.round(15).tolist()}
         exact = set(range(len(self.deal.script.opening))) - {state.row for state in self.states}
         crowded = any(len(self._anchors(axis)) > _MOST_ANCHORS for axis in range(len(self.levels)))
-        return aligned and self.frame.still and not (timed or crowded or reads(gap.node, exact))
+        followed = self.frame.followed and any(gap.node.text == each.text for each in self.frame.followed.gaps)
+        at_rest = bool(followed) or (self.frame.still and not timed)
+        return aligned and at_rest and not (crowded or reads(gap.node, exact))
 
     def add_curved(self, formula: Formula) -> None:
         frame, (low, high) = self.frame, (self.search.low, self.search.high)

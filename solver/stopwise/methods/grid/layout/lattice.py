@@ -47,7 +47,8 @@ class Lattice:
         self.nodes, self.state_nodes = self._axes[: self.model.factors], self._axes[self.model.factors :]
         self.shape = tuple(map(len, self.nodes))
         self.size = prod(self.shape)
-        self.stepwise = self.model.steady and (self.frame.moving is None or self.model.steady_trend)
+        steady_frame = self.frame.moving is None or (self.model.steady_trend and not self.frame.followed)
+        self.stepwise = self.model.steady and steady_frame
         """Whether one generator serves from each date to the next."""
         self._room: int = like._room if like else _room(layout, level)
         self._tables: dict[Hashable, Any] = {}

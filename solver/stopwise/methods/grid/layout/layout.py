@@ -237,7 +237,7 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
         if off_the_nodes or frame.certain.any():
             raise invalid(
                 barrier.when.pointer,
-                "A grid needs a barrier at a fixed level of one factor, whose noise is not swamped by its drift",
+                "A grid needs barriers on one factor, at fixed levels or moving together, and more noise than drift",
             )
     if frame.rotation is None:
         if payoff is not script.payoff:  # the floor's own level is where the value bends most

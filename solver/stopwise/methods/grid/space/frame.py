@@ -1,7 +1,7 @@
-"""A grid's coordinates: the model's own, measured from today, and where it helps rotated, or moving with the mean."""
+"""A grid's coordinates: the model's own, measured from today, and where it helps rotated, or moving."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stopwise.arrays import Array, Value
+from stopwise.methods.grid.space.following import MovingLevels
 from stopwise.models.capabilities import Dividends
 from stopwise.models.diffusion import Coefficients, Diffusion
 from stopwise.problem.deal import Deal
@@ -45,6 +46,8 @@ class Frame:
     moving: Array | None
     ratios: bool = False
     """Whether the axes are those of `ratios.py`, which are stepped explicitly."""
+    followed: MovingLevels | None = None
+    """The barriers that the spot's axis moves with, in place of its mean."""
 
     @staticmethod
     def of(deal: Deal, model: Diffusion, has_jumps: bool) -> "Frame":
@@ -68,7 +71,9 @@ class Frame:
         most = _CARRIED_AT_REST if rests and not has_jumps and not deal.windows else _CARRIED
         moving = (np.abs(carry).max(1) > most * deviations + _CERTAIN) & free
         deviations = np.where(certain, _CERTAIN_WIDTH * sizes, deviations)
-        return Frame(model, years, logs, start, rotation, deviations, certain, moving if moving.any() else None)
+        frame = Frame(model, years, logs, start, rotation, deviations, certain, moving if moving.any() else None)
+        followed = MovingLevels.of(deal, model, years, deviations[0], _CARRIED * deviations[0] / (years or 1))
+        return replace(frame, moving=np.arange(len(logs)) == 0, followed=followed) if followed else frame
 
     @cached_property
     def _log_rows(self) -> list[int]:
@@ -95,7 +100,7 @@ class Frame:
     def offset(self, time: float) -> Array:
         if self.moving is None or not time:
             return np.zeros(len(self.start))
-        return self.moving * self._rotated(self.model.trend(time))
+        return self.moving * (self.followed.move(time) if self.followed else self._rotated(self.model.trend(time)))
 
     def factors(self, model: Diffusion, time: float, points: Array) -> Array:
         """At points [axis, point], under the frame's model or a shifted one."""
