@@ -2,8 +2,6 @@
 
 from abc import abstractmethod
 
-import numpy as np
-
 from stopwise.arrays import Array, Value
 from stopwise.models.capabilities import Correlated, ProportionalSpots
 from stopwise.models.protocol import Transition

@@ -249,31 +249,42 @@ class Ends:
         return np.where(self._jumped_past(face), self.moved.factors, point) if self.model.jumps else point
 
     def _curved(self, margin: Node) -> Iterator[_Face]:
-        """By its plane halfway along the leg."""
+        """By its plane, halfway along the leg and halfway to the face.
+
+        Margin over slope is then the distance to second order. With the slope on the path itself, a spot that starts
+        beside the face would leave an error that falls only as the root of the step.
+        """
         shape = (margin.size or 1, *self.moved.factors.shape[1:])
 
         def rows(time: float, factors: Array) -> Array:
             return np.broadcast_to(self.scope(time, factors)(margin), shape)
 
-        centre = self._factors(self._centre)
-        slopes, nudge = {}, float(np.finfo(centre.dtype).eps) ** (1 / 3)
-        for row, log in enumerate(self.logs):
-            step = nudge * (1.0 if log else max(abs(float(self.model.start[row])), 0.01))
-            up, down = centre.copy(), centre.copy()
-            up[row], down[row] = (centre[row] + way * step * (centre[row] if log else 1) for way in (1, -1))
-            slopes[row] = np.nan_to_num(rows(self.middle, up) - rows(self.middle, down)) / (2 * step)
+        def slopes(coordinates: list[Array]) -> Iterator[Array]:
+            point = self._factors(coordinates)
+            nudge = float(np.finfo(point.dtype).eps) ** (1 / 3)
+            for row, log in enumerate(self.logs):
+                step = nudge * (1.0 if log else max(abs(float(self.model.start[row])), 0.01))
+                up, down = point.copy(), point.copy()
+                up[row], down[row] = (point[row] + way * step * (point[row] if log else 1) for way in (1, -1))
+                yield np.nan_to_num(rows(self.middle, up) - rows(self.middle, down)) / (2 * step)
+
+        on_the_path = list(slopes(self._centre))
         ends = zip(rows(self.bridge.start, self.factors), rows(self.bridge.end, self.moved.factors), strict=True)
         for place, (first, last) in enumerate(ends):
-            yield _Face(first, last, {row: slope[place] for row, slope in slopes.items()})
+            rough = _Face(first, last, {row: slope[place] for row, slope in enumerate(on_the_path)})
+            yield _Face(first, last, {row: slope[place] for row, slope in enumerate(slopes(self._halfway_to(rough)))})
+
+    def _halfway_to(self, face: _Face) -> list[Array]:
+        """From the middle of the straight path, as a path that hits goes."""
+        variance = self._covariance_of(face, face)
+        reach = np.clip((face.first + face.last) / 4, 0, _FURTHEST * np.sqrt(np.abs(variance))) / (variance + _TINY)
+        return [centre - reach * self._covariance_with(face, row) for row, centre in enumerate(self._centre)]
 
     def _variance_on_the_way(self, face: _Face) -> Value:
-        """Of the margin. Where it changes with one spot, it is taken halfway to the face, as a path that hits goes."""
-        variance = self._covariance_of(face, face)
+        """Of the margin. Where it changes with one spot, it is taken halfway to the face."""
         if self.model.uniform or self.model.jumps or self.model.assets != 1:
-            return variance
-        reach = np.clip((face.first + face.last) / 4, 0, _FURTHEST * np.sqrt(np.abs(variance))) / (variance + _TINY)
-        halfway = [centre - reach * self._covariance_with(face, row) for row, centre in enumerate(self._centre)]
-        covariance, slopes = self._covariance_at(halfway), face.gradient.items()
+            return self._covariance_of(face, face)
+        covariance, slopes = self._covariance_at(self._halfway_to(face)), face.gradient.items()
         return self.years * sum(
             one * other * covariance[row][column] for row, one in slopes for column, other in slopes
         )

@@ -1,6 +1,6 @@
 """Barriers that are watched continuously, against closed forms, QuantLib's grids, and one method against the other."""
 
-from math import exp, log
+from math import erf, exp, log
 
 import numpy as np
 import pytest
@@ -127,6 +127,15 @@ def test_a_level_that_grows_is_a_fixed_one_for_a_share_with_a_yield(level, metho
     watch = {"when": f"S <= {level} * exp(0.1 * t)", "stop": True}
     truth = exp(0.1) * barriers.european(black_scholes(dividend_yield=0.1), "down_and_out", level, 0, "call", 100, 1)
     holds(black_scholes(), script("max(S - 100 * exp(0.1), 0)", european(), barriers=[watch]), truth, method)
+
+
+def test_a_curved_face_beside_the_spots():
+    """The ratio of two spots is lognormal, and here has no drift in logarithms."""
+    contract = script("100", european(), barriers=[{"when": "S[0] / S[1] >= 1.01", "stop": True}])
+    truth = 100 * exp(-0.05) * erf(log(1.01) / (2 * 0.5))
+    result = certain(black_scholes([100, 100], 0.5), contract, method="regression", relative_tolerance=0.005)
+    assert_holds(result, truth)
+    assert result.converged
 
 
 def test_levels_that_move_apart_go_to_the_regression():
