@@ -202,7 +202,7 @@ class EuropeanSwaption:
 
     def _break_even(self, loadings: Array, z: float = 0.0) -> float:
         """From a first z, by Newton's method on the log of what is received over what is paid: nearly a line."""
-        receives, pays = (sides := self._sides).any(1).tolist()
+        receives, pays = (sides := self._sides).sum(1).tolist()
         if not (receives and pays):
             return -_FAR if receives else _FAR
         for _ in range(50):
