@@ -45,13 +45,12 @@ class Difference:
     one_rule: bool = False
     """Whether today's market has the same exercise rule as the shifted ones, so that a kink between them can show."""
 
-    @property
-    def gain(self) -> float:
-        """By how much it multiplies independent errors of the values."""
-        gain = hypot(*self._weights(1, self._sides).values())
-        for shift in self.shifts:
-            gain /= abs(shift.size)
-        return gain
+    def amplified(self, error: float) -> float:
+        """What independent errors of this size in the values become."""
+        error *= hypot(*self._weights(1, self._sides).values())
+        for shift in self.shifts:  # one at a time, since the square of a tiny bump underflows
+            error /= abs(shift.size)
+        return error
 
     def markets(self) -> Iterator[tuple[Market, bool]]:
         """Each with whether its residuals are needed."""

@@ -107,7 +107,7 @@ class Differences(GreekEstimator):
         if not second or not (deviation := float(deal.model.deviations(deal.lifetime)[shift.factor.index or 0])):
             return 0.0
         slope = self.setup.dispersion / deviation
-        grain = slope * abs(shift.size) * difference.gain / samples
+        grain = difference.amplified(slope * abs(shift.size)) / samples
         return grain if min(abs(replicates.mean()), slope / deviation) * len(replicates) < _FEW * grain else 0.0
 
     def narrowed(self, names: list[str], factor: float) -> "Differences":
@@ -180,8 +180,8 @@ def sample_of(chosen: list[Difference], values: Values, magnitude: float, grain:
     """`magnitude` is that of the amounts behind a value, and `grain` what one sample's jump can add to it."""
     with np.errstate(all="ignore"):
         greeks, biases = map(np.array, zip(*(each.replicates(values) for each in chosen), strict=True))
-        gains = np.nan_to_num([each.gain for each in chosen])
-        roundings, grains = _ROUNDING * magnitude * gains, grain * gains
+        errors = _ROUNDING * magnitude, grain
+        roundings, grains = np.nan_to_num([[each.amplified(error) for each in chosen] for error in errors])
     return Replicates([each.greek for each in chosen], greeks, biases, roundings=roundings, grains=grains)
 
 

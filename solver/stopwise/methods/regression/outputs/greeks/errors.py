@@ -142,7 +142,7 @@ def of_the_rule(deal: Deal, measured: Measured, bracket: Bracket, payoff: float,
 
 
 def _interest(deal: Deal) -> float:
-    """On the contract's amounts, at the rate or a spot's growth: about what stopping early can gain.
+    """On the contract's amounts, at the rate or a spot's yield: about what stopping early can gain.
 
     With none, as for a put at a rate of 0, a rule can stop on many paths and lose nothing. But rho depends on where.
     """
@@ -150,7 +150,8 @@ def _interest(deal: Deal) -> float:
     if not model.positive or model.known_rates is None:
         return np.inf
     drifts, covariance = model.log_moments(years)
-    return deal.scale * max(abs(model.rate(years)), years * np.abs(drifts + np.diag(covariance) / 2).max())
+    yields = model.rate(years) - years * (drifts + np.diag(covariance) / 2)
+    return deal.scale * max(abs(model.rate(years)), np.abs(yields).max())
 
 
 def _last_alone(deal: Deal) -> bool:
