@@ -59,7 +59,8 @@ class TestByEachMethod:
     def test_a_flat_surface_is_black_scholes_also_past_its_last_expiry(self, method):
         surface = {"times": [0.5], "moneyness": [0.9, 1.1], "values": [[0.2, 0.2]]}
         result = certain(PAYING | {"volatility": surface, "dividends": []}, vanilla(), method=method)
-        assert_holds(result, references.bermudan("put", 100, 100, 0.2, 0.03, times()))
+        truth, above = (references.bermudan("put", 100, 100, sigma, 0.03, times()) for sigma in (0.2, 0.2 + 2e-5))
+        assert_holds(result, truth, error=above - truth)  # the calibration's own equation errs by 0.11 basis points
 
     def test_a_bermudan_and_its_greeks_under_a_displaced_lognormal(self, method):
         model, contract = DISPLACED.model(), vanilla("put", 95, bermudan(2, 8))
