@@ -7,11 +7,16 @@ import numpy as np
 
 from stopwise.arrays import Array
 from stopwise.kernels import kernel
-from stopwise.methods.grid.events.splitting import Samples, Splitter
+from stopwise.methods.grid.events.splitting import Samples, Splitter, with_neighbours
 from stopwise.methods.grid.layout.lattice import Lattice
 
 _RULES = np.array([[64, 1, 0, 0], [34, 1, 13, 0], [34, 1, 13, 9]])
 """By the number of axes, a lattice rule for the mean over a cell: its points, and its generating vector."""
+_MOST_GAUSS = 256
+"""So many points miss only the last 2e-5 of a piece, and under 1e-9 of a ramp's area."""
+_RAMP_CELLS = 3
+"""So many more on each side of a ramp's ends are split. A boundary between a split cell and a plain one errs
+erratically, until the ramp is several cells wide: with one, a hundred random spreads had a miss."""
 _ON_A_NODE = 0.01
 """A zero within this share of a cell of a node counts on both sides of it. Nodes are put on zeros, and a Greek's bump
 must not change which cells are averaged."""
@@ -25,6 +30,10 @@ def cut_samples(lattice: Lattice, at_nodes: Array, gaps: Callable[[Array, Array]
     shape, random = np.array(lattice.shape), ~lattice.frame.certain
     if not (cut := cut_nodes(at_nodes, shape, random)).any():
         return None
+    if lattice.layout.ramps and len(lattice.layout.axes) == 1 and len(lattice.deal.decisions) > 1:
+        # The exercise boundary lies on the ramp, which finer grids do not divide. So the samples must grow with them.
+        cut = with_neighbours(cut.reshape(*shape, -1), [0] * _RAMP_CELLS).ravel()
+        return Splitter(lattice.frame, lattice.nodes, at_nodes, gaps, min(4 << lattice.level, _MOST_GAUSS)).samples(cut)
     if lattice.layout.splits:
         return Splitter(lattice.frame, lattice.nodes, at_nodes, gaps).samples(cut)
     return sampled(cut.nonzero()[0], len(cut), np.concatenate(lattice.nodes), shape, random)

@@ -7,10 +7,11 @@ On several axes, the cell is split along each in turn, on lines through the poin
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from math import prod, sqrt
+from functools import cache, partial
+from math import prod
 
 import numpy as np
+from scipy.special import roots_sh_legendre
 
 from stopwise.arrays import Array
 from stopwise.methods.grid.space.breakpoints import false_position
@@ -19,7 +20,7 @@ from stopwise.methods.grid.space.frame import Frame
 Samples = tuple[Array, Array, Array]
 """The node of each sample, the points [axis, sample], and the weights."""
 
-_GAUSS = np.array([3 - sqrt(3), 3 + sqrt(3)]) / 6
+_gauss = cache(roots_sh_legendre)
 _ZERO = 1e-11
 """As a share of a gap's size on a line. A bump moves a zero by a millionth of a cell or more."""
 _NESTING = 3
@@ -35,6 +36,8 @@ class Splitter:
     """The gaps [gap, node]."""
     gaps: Callable[[Array, Array], Array]
     """The same [gap, point], given the nodes whose state the points have, and the points [axis, point]."""
+    count: int = 2
+    """Gauss's points on each piece."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,7 +47,7 @@ class Splitter:
         """Around the nodes that are `cut`."""
         if len(random := np.flatnonzero(~self.frame.certain).tolist()) == 1:
             return self._split(np.flatnonzero(cut), random)
-        nodes = np.flatnonzero(_with_corners(cut.reshape(self.shape), random))
+        nodes = np.flatnonzero(with_neighbours(cut.reshape(self.shape), random))  # a hat covers diagonal cells too
         steepest = self._steepest(nodes, random)
         orders = {last: [*(axis for axis in random if axis != last), last] for last in np.unique(steepest).tolist()}
         parts = (self._split(nodes[steepest == last], order) for last, order in orders.items())
@@ -60,6 +63,7 @@ class Splitter:
 
     def _split(self, nodes: Array, order: list[int]) -> Samples:
         shape, weights = self.shape, np.ones(len(nodes))
+        shares, masses = _gauss(self.count)
         indices = np.array(np.unravel_index(nodes, shape))
         points = np.array([along[index] for along, index in zip(self.axes, indices, strict=False)])
         for axis in order:
@@ -71,10 +75,10 @@ class Splitter:
             else:
                 values = along(np.arange(len(nodes)).repeat(3), ends.ravel())
             lines, starts, lengths = _pieces(ends, values, along, self.frame.is_log(axis))
-            lines, places = lines.repeat(len(_GAUSS)), (starts[:, None] + lengths[:, None] * _GAUSS).ravel()
+            lines, places = lines.repeat(self.count), (starts[:, None] + lengths[:, None] * shares).ravel()
             below, centre, above = ends[lines].T
             hats = 1 - (places - centre) / (np.where(places > centre, above, below) - centre)
-            weights = weights[lines] * hats * lengths.repeat(len(_GAUSS)) / (above - below)
+            weights = weights[lines] * hats * 2 * np.outer(lengths, masses).ravel() / (above - below)
             nodes, indices, points = nodes[lines], indices[:, lines], points[:, lines]
             points[axis] = places
         return nodes, points, weights
@@ -86,9 +90,9 @@ class Splitter:
         return self.gaps(nodes[lines], moved)
 
 
-def _with_corners(cut: Array, random: list[int]) -> Array:
-    """On several axes, a hat also covers the cells that lie diagonally from its node."""
-    for axis in random:
+def with_neighbours(cut: Array, axes: list[int]) -> Array:
+    """Widened by a node along each of these axes in turn."""
+    for axis in axes:
         index = np.arange(cut.shape[axis])
         cut = cut | cut.take(index - 1, axis, mode="clip") | cut.take(index + 1, axis, mode="clip")
     return cut

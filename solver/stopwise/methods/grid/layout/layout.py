@@ -85,8 +85,10 @@ class Layout:
     """Whether the two obstacles of a game meet."""
     astray: bool = False
     """Whether some kink or jump lies between nodes."""
-    splits: bool = False
-    """Whether one of those is a jump, or may bound a narrow band, so that the cells which it cuts must be split."""
+    jumps: bool = False
+    """Whether one of those is a jump."""
+    ramps: bool = False
+    """Whether two of those kinks may bound a narrow ramp, as a call spread's do."""
     known_kinds: dict[Hashable, int] = field(default_factory=dict)
     """The numbers that `kinds` has given out. The European layout shares them, and so can share tables."""
 
@@ -173,6 +175,11 @@ class Layout:
             bends_along(each.root, [state.row for state in self.states]) for each in self.deal.script.formulas()
         )
         return curved or (self.astray and (len(self.axes) > 1 or not value))
+
+    @property
+    def splits(self) -> bool:
+        """Whether fixed samples could miss what lies between nodes, so that the cells which it cuts must be split."""
+        return self.jumps or self.ramps
 
     @property
     def moves_jumps(self) -> bool:
@@ -273,25 +280,27 @@ def laid_out(deal: Deal, reached: Reached) -> Layout:
         raise invalid("/solver/method", "The assets move so nearly as one that a grid would smear this payoff")
     # No cell is averaged along the state, so a jump there errs by a cell's width even on a node.
     jumps_in_state = any(gap.jumps and reads(gap.node, continuous) for gap in every_gap.values())
+    ridged = (root for root, each in by_root.items() if sum(gap.node.text in astray for gap in each) > 1)
+    ramps = any(has_ridge(root, 1) and has_ridge(root, -1) for root in ridged)
+    # A narrow ramp errs as a jump does. On several factors it meets the nodes everywhere, which evens that out.
+    steps_astray = bool(jumps_astray) or (ramps and model.factors == 1)
     if ridges_astray or jumps_in_state or diffusion < ROUGH_DIFFUSION:
         regularity = Regularity.ROUGH
-    elif jumps_astray or frame.certain.any() or deal.is_game or (deal.dividend_times and script.barriers) or coarse:
+    elif steps_astray or frame.certain.any() or deal.is_game or (deal.dividend_times and script.barriers) or coarse:
         regularity = Regularity.UNEVEN
     else:
         regularity = Regularity.SMOOTH
     cuts = {root: [gap.node for gap in each if gap.jumps or gap.node.text in astray] for root, each in by_root.items()}
     # A band of exercise crowds the nodes, which adds an error of third order that three grids can mistake for second.
     in_a_band = ridges and any(any(joint_conditions(each.root)) for each in obstacles)
-    least_grids = 4 if jumps_astray or jumps_in_state or ridges_astray or crossing or in_a_band else 3
+    least_grids = 4 if steps_astray or jumps_in_state or ridges_astray or crossing or in_a_band else 3
     if states and regularity is Regularity.SMOOTH and (model.jumps or len(axes) == MOST_AXES):
         # A doubling costs 16 times here, and three of them start where interpolation on a few nodes errs wildly.
         regularity, least_grids = Regularity.CLOSE, 4
         axes = [replace(axis, cells=round(regularity.ratio * axis.cells)) for axis in axes]
     remembered = following(remembered, dates, states)
-    ridged = (root for root, each in by_root.items() if sum(gap.node.text in astray for gap in each) > 1)
-    splits = bool(jumps_astray) or any(has_ridge(root, 1) and has_ridge(root, -1) for root in ridged)
     parts = frame, dates, remembered, states, payoff, axes, cuts
-    return Layout(deal, *parts, regularity, least_grids, ridges, crossing, bool(astray), splits)
+    return Layout(deal, *parts, regularity, least_grids, ridges, crossing, bool(astray), bool(jumps_astray), ramps)
 
 
 @lru_cache(maxsize=4)

@@ -77,8 +77,10 @@ def _limit(found: list[Array], rough: bool, regularity: Regularity) -> tuple[Arr
 
 def _errors(values: Array, rough: bool, regularity: Regularity) -> Array:
     """Of the last of some grids' values [grid, ...]. They are `rough` where mass is absorbed at a node, and the
-    boundary lies between two."""
-    errors = least_error(np.abs(np.diff(values, axis=0)), Regularity.ROUGH if rough else Regularity.UNEVEN)
+    boundary lies between two. Values that turn back from one grid to the next are rough too."""
+    moves = np.diff(values, axis=0)
+    erratic = rough | (np.ptp(np.sign(moves[-2:]), axis=0) > 1)
+    errors = np.where(erratic, *(least_error(np.abs(moves), each) for each in (Regularity.ROUGH, Regularity.UNEVEN)))
     errors *= 2 if regularity is Regularity.CLOSE else 1  # such grids differ by half as much
     return errors + _LEAST_ERROR * np.abs(values[-1]).max()
 
