@@ -208,20 +208,24 @@ class Ends:
         total: Value = 0.0
         forestalled: Value = False
         for face, missed in zip(faces, misses, strict=True):
-            share = self._share_before_the_hit(face)
+            share, variance = self._share_before_the_hit(face)
             worth, exercised = self._worth(barrier, face, share, alive * (missed < 1))
-            total = total + (1 - missed) * self.moved.discount**share * worth
+            convexity = 1 + np.log(self.moved.discount, dtype=share.dtype) ** 2 * variance / 2
+            total = total + (1 - missed) * self.moved.discount**share * convexity * worth
             forestalled = forestalled | (exercised & (missed < 1)) if self.bridge.counted else False
         return total / (sum(1 - missed for missed in misses) + _TINY), forestalled
 
-    def _share_before_the_hit(self, face: _Face) -> Array:
-        """The mean share of the leg that passes before the first hit, given that there is one.
+    def _share_before_the_hit(self, face: _Face) -> tuple[Array, Array]:
+        """The mean and the variance of the share of the leg that passes before the first hit, given that there is one.
 
-        It is a / √v times Mills's ratio at (a + |b|) / √v. With little noise that is the straight line's a / (a + |b|).
+        The mean m is a / √v times Mills's ratio at (a + |b|) / √v, which tends to the straight line's a / (a + |b|).
+        The variance tends to m (1 - m) v / (a + |b|)². That limit is the one that shorter legs do not lessen.
         """
         width = np.sqrt(2 * np.asarray(np.maximum(self._variance_on_the_way(face), 0) + _TINY, self.factors.dtype))
-        mills = np.pi**0.5 * erfcx((np.abs(face.first) + np.abs(face.last)) / width)
-        return np.asarray(np.maximum(face.first, 0) / width * mills, self.factors.dtype)
+        distance = (np.abs(face.first) + np.abs(face.last)) / width
+        mills = np.pi**0.5 * erfcx(distance)
+        mean = np.asarray(np.maximum(face.first, 0) / width * mills, self.factors.dtype)
+        return mean, np.asarray(mean * (1 - mean) * (1 - distance * mills), self.factors.dtype)
 
     def _worth(self, barrier: Barrier, face: _Face, share: Array, alive: Value) -> tuple[Value, Value]:
         deal, forestalls = self.bridge.deal, barrier.stops and self.bridge.window

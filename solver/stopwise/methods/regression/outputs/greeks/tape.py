@@ -86,14 +86,17 @@ class ShiftedScope(Scope):
 
 
 def _scale(gaps: Array, band: float) -> float:
-    """About their standard deviation; but less if the band would reach a value that many paths share."""
+    """About their standard deviation; but less if the band would reach a value that many paths share, or the end of
+    their range. A wide lognormal law has its deviation from the upper tail, and most of its paths beside 0."""
     ordered = np.sort(gaps[np.isfinite(gaps)])
     if not len(ordered) or ordered[0] == ordered[-1]:
         return 0.0
     atom = np.abs(ordered[2:][ordered[2:] == ordered[:-2]]).min(initial=np.inf)
     if not atom:
         raise OnTheBarrier
-    return float(min(1.25 * np.abs(ordered - ordered[len(ordered) // 2]).mean(), 0.9 * atom / band))
+    inner = len(ordered) // 100  # where fewer lie beyond the barrier, the last of them says little of the range
+    room = min(-ordered[0], ordered[-1]) if ordered[inner] < 0 < ordered[-1 - inner] else np.inf
+    return float(min(1.25 * np.abs(ordered - ordered[len(ordered) // 2]).mean(), 0.9 * atom / band, room))
 
 
 @dataclass
