@@ -72,12 +72,12 @@ def _ranges(law, times):
 def _changes(choices, x):
     """The points at which the choices change, to 1 / 17³ of the space between neighbours in `x`."""
     chosen = choices(x)
-    places = np.flatnonzero((chosen[:, 1:] != chosen[:, :-1]).any(axis=0))
+    rows, places = np.nonzero(chosen[:, 1:] != chosen[:, :-1])  # row by row, since several may change in one space
     low, high = x[places], x[places + 1]
     for _ in range(3 if places.size else 0):
         points = np.linspace(low, high, 18, axis=1)
-        chosen = choices(points.ravel()).reshape(-1, *points.shape)
-        first = (chosen[..., 1:] != chosen[..., :-1]).any(axis=0).argmax(axis=1)
+        chosen = choices(points.ravel()).reshape(-1, *points.shape)[rows, np.arange(len(rows))]
+        first = (chosen[:, 1:] != chosen[:, :-1]).argmax(axis=1)
         low, high = (points[np.arange(len(points)), first + step] for step in (0, 1))
     return (low + high) / 2
 

@@ -46,4 +46,5 @@ def summary(trials):
     totals = (
         f"{len(trials)} requests: {false} false, of which {crashed} crashed; {refused} refused; {seconds:.0f} s of CPU"
     )
+    totals += ". False seeds: " * bool(false) + ", ".join(str(found.seed) for found in trials if found.is_false)
     return table(["Method", "Numbers", "Checked", "Near misses", "False"], rows) + "\n\n" + totals

@@ -51,6 +51,25 @@ def test_a_greek_whose_samples_agree_on_a_wrong_value_allows_for_it(seed, greek)
     assert not found.is_false
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(100671, id="a rebate's discount is convex in the time of the hit"),
+        pytest.param(102184, id="a wide law has most of its paths within the kernel"),
+        pytest.param(102422, id="an exposure turns back from one grid to the next"),
+        pytest.param(102514, id="the exercise boundary lies on a narrow ramp"),
+        pytest.param(103987, id="three grids of a narrow butterfly agree by luck"),
+        pytest.param(101995, id="two of the reference's boundaries share a panel"),
+    ],
+)
+def test_an_error_that_refining_does_not_show_is_small(seed):
+    family, case = trials.draw(seed)
+    patient = {"solver": case.request["solver"] | {"max_seconds": 3}}
+    found = trials.judged(seed, family, replace(case, request=case.request | patient))
+    assert found.checks
+    assert not found.is_false
+
+
 def judged_call(method):
     """On a share that pays nothing, so an American is worth the European, and its value is a martingale."""
     market, payoff = markets.Market(black_scholes(), 1, laws.Shares), payoffs.call(100)
