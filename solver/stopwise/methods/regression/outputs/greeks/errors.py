@@ -138,7 +138,7 @@ def of_the_rule(deal: Deal, measured: Measured, bracket: Bracket, payoff: float,
     for name in set(names):
         own = sizes[names == name]
         parts[names == name] = own / np.hypot.reduce(own) if own.any() else 0.0
-    return shares * np.maximum(sizes, parts * _per_unit(deal, measured.greeks, at_stake))
+    return shares * np.maximum(sizes, parts * per_unit(deal, measured.greeks, at_stake))
 
 
 def _interest(deal: Deal) -> float:
@@ -167,13 +167,13 @@ def unseen(deal: Deal, measured: Measured, half_width: float, corridor: bool) ->
     The price's interval says how much it could be worth.
     """
     hidden = corridor or (deal.model.drivers and not np.nan_to_num(measured.value).any())
-    return _per_unit(deal, measured.greeks, half_width if hidden else 0.0)
+    return per_unit(deal, measured.greeks, half_width if hidden else 0.0)
 
 
 def of_rounding(deal: Deal, measured: Measured, allowance: float, steps: int) -> Array:
     """A score divides the price's allowance for rounding by a deviation, which for the spots is the first step's."""
     first_date = min((time for time in (*deal.decisions, *deal.event_times) if time > 0), default=deal.lifetime)
-    return _per_unit(deal, measured.greeks, allowance, min(first_date, deal.lifetime / steps))
+    return per_unit(deal, measured.greeks, allowance, min(first_date, deal.lifetime / steps))
 
 
 def unsettled(deal: Deal, measured: Measured) -> list[str]:
@@ -183,15 +183,17 @@ def unsettled(deal: Deal, measured: Measured) -> list[str]:
     return [name for name, share in shares.items() if share > 1]
 
 
-def doubting_the_unsettled(deal: Deal, measured: Measured) -> Measured:
+def doubting_the_unsettled(deal: Deal, measured: Measured, one_bandwidth: bool = False) -> Measured:
     """If no bump settles a Greek, as where it is infinite, nothing is known of even its size.
 
-    The same goes for one that was too small beside the deal to be worth settling.
+    The same goes for one that was too small beside the deal to be worth settling. If all have `one_bandwidth`,
+    and it is too wide for delta, then it is too wide for the rest.
     """
     names, sizes = np.array([each.name for each in measured.greeks]), np.abs(np.nan_to_num(measured.value))
     largest = np.array([sizes[names == name].max() for name in names])
-    in_doubt = measured.clear_smoothing > np.where(np.isin(names, unsettled(deal, measured)), 0, _UNSETTLED * largest)
-    return measured.doubting(np.where(in_doubt, measured.value, 0.0))
+    changing = unsettled(deal, measured)
+    in_doubt = measured.clear_smoothing > np.where(np.isin(names, changing), 0, _UNSETTLED * largest)
+    return measured.doubting(np.where(in_doubt | (one_bandwidth and "delta" in changing), measured.value, 0.0))
 
 
 def _relative_deviation(deal: Deal) -> float:
@@ -199,7 +201,7 @@ def _relative_deviation(deal: Deal) -> float:
     return float(np.max(model.deviations(deal.lifetime) / model.spots(model.start))) if model.positive else 2.0
 
 
-def _per_unit(deal: Deal, greeks: list[Sensitivity], amount: float, years: float = 0.0) -> Array:
+def per_unit(deal: Deal, greeks: list[Sensitivity], amount: float, years: float = 0.0) -> Array:
     """Each Greek, if the value changed by this amount as its inputs moved the market by a standard deviation.
 
     That of the spots is over so many years, or else over the contract's life.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
 from statistics import median_high
 from typing import Any, NamedTuple
@@ -167,7 +167,7 @@ class _Rounds:
             if not ((unsettled and self._narrow(unsettled, errors.LEAP)) or (not once and self._improve(found))):
                 break
             found = self._measured()
-        return errors.doubting_the_unsettled(self.deal, found)
+        return errors.doubting_the_unsettled(self.deal, found, not self.estimators[-1].pays_by_greek)
 
     def _worth_settling(self, names: list[str]) -> list[str]:
         """Narrowing a bandwidth that all Greeks share costs delta its samples, so lesser Greeks then stay in doubt."""
@@ -216,12 +216,18 @@ class _Rounds:
 
     def _reprices(self) -> bool:
         """Whether the fast estimator's own paths give the price. Without importance sampling, they may not."""
+        miss, error = self._mispricing()
+        rare = len(self.runs[-1].setup.sampling.rare_drifts) and error > _RARE * abs(self.holding.centre)
+        return not rare and miss <= 6 * error
+
+    def _mispricing(self) -> tuple[float, float]:
+        """How far the mean on those paths lies beyond what the price's own errors allow, and its standard error."""
         best, prices = self.runs[-1].best, np.concatenate([sample.prices for sample in self.samples[-1]])
-        assert best
-        error, price = prices.std() / np.sqrt(len(prices)), best.bracket.centre
-        rare = len(self.runs[-1].setup.sampling.rare_drifts) and error > _RARE * abs(price)
+        if not (best and len(prices)):
+            return 0.0, 0.0
+        price = best.bracket.centre
         biased = 2 * self.holding.discretisation + _SCHEME_ROOM * abs(price) * bool(self.deal.model.longest_step)
-        return not rare and bool(abs(prices.mean() - price) <= 6 * error + 3 * best.bracket.half_width + biased)
+        return abs(prices.mean() - price) - 3 * best.bracket.half_width - biased, prices.std() / np.sqrt(len(prices))
 
     def _least_seconds(self, wanted: list[Sensitivity]) -> float:
         return sum(each.least_seconds(wanted) for each in self.estimators)
@@ -251,7 +257,9 @@ class _Rounds:
         assert finest.best
         of_the_rule = errors.of_the_rule(deal, found, finest.best.bracket, self.today.payoff, estimator.decides_afresh)
         unseen = errors.unseen(deal, found, self.holding.half_width, bool(finest.setup.unseen.corridor))
-        return found.doubting(of_the_rule).doubting(unseen).doubting(self.step_bias).doubting(self._rounding(found))
+        miss, error = self._mispricing()  # later rounds can show a miss that the first one's noise hid
+        mispriced = errors.per_unit(deal, self.wanted, max(miss - 3 * error, 0.0))
+        return reduce(Measured.doubting, (of_the_rule, unseen, mispriced, self.step_bias, self._rounding(found)), found)
 
     def _rounding(self, found: Measured) -> Array:
         if not self.allowance:
