@@ -48,6 +48,8 @@ def with_cash_flows(job: Job, method: str, valuation: Valuation) -> Valuation:
     finest = len(valuation.theory.grid.values) - 1 if valuation.theory.grid else 3
     # A decision needs a value function only if something comes after it.
     needs_values = len(deal.decisions) + (deal.decisions[-1:] < [deal.horizon]) > 1
+    if needs_values and job.out_of_time and valuation.diagnostics and not valuation.diagnostics.fits:
+        return valuation  # the price had no time for one fit, and these tasks would make two
     exact = not (needs_values or _is_continuous(deal) or deal.model.longest_step)
     tasks = [partial(_run, deal, method == "regression", finest, fine) for fine in (True, False)[: 2 - exact]]
     if len(runs := job.run("outputs", tasks, OVERTIME)) < len(tasks):

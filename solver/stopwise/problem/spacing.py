@@ -112,7 +112,7 @@ def coarsenings(inventory: Inventory, outward: bool) -> Iterator[Coarsening]:
     of_stocks = steps / (high - low) * (len(inventory.bands) * len(inventory.regimes) > 1)
     of_volumes = 1 / parts if _sloped(inventory) else np.abs(whole / parts - 1)
     errors, least = of_volumes.mean(1) + of_stocks, np.inf
-    records = errors <= np.minimum.accumulate(errors)
+    records = (errors <= np.minimum.accumulate(errors)) & (high - low <= MOST_LEVELS * steps)
     for step, error in zip(steps[records].tolist(), errors[records].tolist(), strict=True):
         if error < _WORTH_TRYING * least:
             rounded = inventory.rounded(rounding := Rounding(step, outward))

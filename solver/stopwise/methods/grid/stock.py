@@ -107,6 +107,8 @@ def _loss(job: Job, costs: StockCosts, cells: int, exact: float) -> _Loss | None
         loss = _Loss(cells, first + second, abs(first - first_again) + doubt * abs(second), few, more)
         if loss.error <= _STOCK_SHARE * job.deal.tolerance(more.value):
             break
+        if 4 * job.seconds > job.deal.solver.max_seconds:  # the next runs take twice as long, and the price needs time
+            break
         cells *= 2
     return loss
 
