@@ -40,7 +40,8 @@ class Server:
     def __init__(self, folder, **settings):
         self.settings = {"port": free_port(), "workers": 1, "database": f"sqlite:///{folder}/jobs.db"} | settings
         self.url = f"http://127.0.0.1:{self.settings['port']}"
-        self.http = httpx.Client(base_url=self.url, timeout=150, trust_env=False)
+        limits = httpx.Limits()  # past a limit on idle connections, httpx can close one that a thread has just taken
+        self.http = httpx.Client(base_url=self.url, timeout=150, trust_env=False, limits=limits)
         self.log = Path(folder, "server.log")
 
     def __enter__(self):

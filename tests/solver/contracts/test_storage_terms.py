@@ -11,6 +11,7 @@ from stopwise.contracts.inventory import Interpolation
 from stopwise.methods import coarsening
 from stopwise.methods.grid import stock
 from stopwise.outputs.inventory import intrinsic
+from stopwise.problem import spacing
 from stopwise.problem.deal import Deal
 from stopwise.problem.spacing import coarsenings
 from stopwise.spec import Request, parse
@@ -88,6 +89,15 @@ def test_linear_ratchets_with_no_volatility_are_a_linear_programme():
     for side in (-1, 1):
         for each in [*coarsenings(deal.script.inventory, side > 0)][::4]:
             assert side * (intrinsic(deal.rounded(each.rounding)) - truth) > 0
+
+
+def test_no_rounding_is_built_whose_levels_could_not_fit(monkeypatch):
+    inventory, steps_tried = deal_of(LINEAR).script.inventory, []
+    rounded = type(inventory).rounded
+    monkeypatch.setattr(spacing, "MOST_LEVELS", 100)
+    monkeypatch.setattr(type(inventory), "rounded", lambda *given: steps_tried.append(given[1].step) or rounded(*given))
+    assert [*coarsenings(inventory, True)]
+    assert min(steps_tried) >= np.ptp(inventory.extent) / 100
 
 
 @pytest.mark.slow
