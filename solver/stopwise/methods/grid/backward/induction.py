@@ -85,7 +85,7 @@ class Induction:
         turns, starts = self.lattice.model.turns, self.layout.periods[0]
         if date in self.layout.paying:
             count = min(count, len(self.dates.payments.up_to(date)))
-        elif self.dates.folds(date)[0]:
+        elif any(self.dates.folds(date)[0]):
             return 0
         if piece := bisect_left(turns, self.layout.dates[date + 1][0].time - SAME_TIME):
             count = min(count, date + 1 - int(starts.searchsorted(turns[piece - 1] - SAME_TIME)))

@@ -108,21 +108,23 @@ class Dates:
         if date in self.layout.paying:
             return values + self.payments.up_to(date)[0, :, None]
         parts, folds = self.folds(date)
-        return across(folds, parts(values) if parts else values, values)
+        for_nodes, for_samples = (each(values) if each else values for each in parts)
+        return across(folds, for_nodes, for_samples)
 
-    def folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
-        """The date's folds; and the lookup to make before them, if it is too large for them to hold."""
+    def folds(self, date: int) -> tuple[list[LookupInParts | None], Folds]:
+        """The nodes' lookup and the samples', where one is too large for a fold to hold; and the date's folds."""
         return self.lattice.kept(("folds", self.layout.kinds[date]), self._folds, date)
 
-    def _folds(self, date: int) -> tuple[LookupInParts | None, Folds]:
+    def _folds(self, date: int) -> tuple[list[LookupInParts | None], Folds]:
         at_nodes, cut = self._tabulate(date)
         if cut and not at_nodes.lookup and at_nodes.only_pays() and cut.outcome.only_pays():
             # Averaging the whole value on each of many dates would smooth it as a higher volatility does.
             paid = at_nodes.flows()
             put_means(paid, cut.nodes, cut.weights, cut.outcome.flows())
-            return None, Folds(Fold.of(None, [(ADD, paid)], len(paid)), self._shape)
+            return [None, None], Folds(Fold.of(None, [(ADD, paid)], len(paid)), self._shape)
         sampled = (cut.outcome.fold(), cut.nodes, cut.weights) if cut else ()
-        parts = at_nodes.lookup if isinstance(at_nodes.lookup, LookupInParts) else None
+        lookups = at_nodes.lookup, cut.outcome.lookup if cut else None
+        parts = [each if isinstance(each, LookupInParts) else None for each in lookups]
         return parts, Folds(at_nodes.fold(), self._shape, *sampled)
 
     def levels_after(self, date: int) -> int:
@@ -230,7 +232,8 @@ class Dates:
             return None
         nodes, points, weights = samples
         stages, state = self.stages(date, start := state_at(nodes, points))
-        return Cells(nodes, weights, Outcome(stages, lattice.interpolation(time, state, after), start))
+        lookup = lattice.cubics if len(lattice.nodes) > 2 else lattice.interpolation  # 64 weights to each of a million
+        return Cells(nodes, weights, Outcome(stages, lookup(time, state, after), start))
 
 
 def _stacked(gaps: list[Array], points: int) -> Array:

@@ -51,14 +51,14 @@ class Folds(NamedTuple):
 
 
 @kernel
-def across(folds: Folds, for_nodes: Array, later: Array) -> Array:
+def across(folds: Folds, for_nodes: Array, for_samples: Array) -> Array:
     """From the values [node, 1] just after a date to those just before it.
 
-    The nodes read `for_nodes`, which differs from `later` only if the caller has made their lookup.
+    The nodes and the samples each read the later values, or else what the caller has looked up for them.
     """
     earlier = _folded(folds.at_nodes, for_nodes, folds.shape)
     if len(folds.cells):
-        put_means(earlier, folds.cells, folds.shares, _folded(folds.at_samples, later, folds.shape[:0]))
+        put_means(earlier, folds.cells, folds.shares, _folded(folds.at_samples, for_samples, folds.shape[:0]))
     return earlier
 
 

@@ -178,8 +178,11 @@ class Layout:
 
     @property
     def splits(self) -> bool:
-        """Whether fixed samples could miss what lies between nodes, so that the cells which it cuts must be split."""
-        return self.jumps or self.ramps
+        """Whether fixed samples could miss what lies between nodes, so that the cells which it cuts must be split.
+
+        On three factors a ramp crosses so many cells that fixed samples find it, and splitting would take gigabytes.
+        """
+        return self.jumps or (self.ramps and len(self.frame.start) < MOST_AXES)
 
     @property
     def moves_jumps(self) -> bool:
