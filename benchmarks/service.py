@@ -145,11 +145,11 @@ def book(rows=10_000):
         while not batch["finished_at"]:
             puts.append(timed(price, server, MONTHLY_PUT)[1])
             memory.append(megabytes(server))
-            batch = server.http.get(f"{location}?limit=0", headers={"Prefer": "wait=2"}).json()
+            batch = server.http.get(f"{location}?limit=0", headers={"Prefer": "wait=1"}).json()
         busy = (busy_seconds(server) - busy) / WORKERS * batch["rows_per_second"] / rows
         yield f"- A book: {batch['counts']['succeeded']} of {rows} rows priced, {batch['rows_per_second']:.0f} a second"
         yield f"  - accepted in {accepted:.2f} s; workers {busy:.0%} busy; worst put meanwhile {max(puts):.2f} s"
-        yield f"  - MB of server+workers, early, halfway, late: {memory[1]}, {memory[len(memory) // 2]}, {memory[-1]}"
+        yield f"  - MB of server+workers, early, halfway, late: {memory[0]}, {memory[len(memory) // 2]}, {memory[-1]}"
 
 
 def portfolios(trades=(1000, 4000), scenarios=1000):
