@@ -60,6 +60,7 @@ def test_a_greek_whose_samples_agree_on_a_wrong_value_allows_for_it(seed, greek)
         pytest.param(102514, id="the exercise boundary lies on a narrow ramp"),
         pytest.param(103987, id="three grids of a narrow butterfly agree by luck"),
         pytest.param(109364, id="the Greeks' own paths miss the price"),
+        pytest.param(111665, id="noise hides the bump's bias"),
         pytest.param(101995, id="two of the reference's boundaries share a panel"),
     ],
 )

@@ -54,6 +54,7 @@ class Measured:
         replicates = np.concatenate(blocks, axis=2)
         (value, bias, rounding, grain), (noise, noise_of_bias, *_) = _means(replicates)
         noise = np.hypot(noise, grain / np.sum(~np.isnan(replicates[0]), axis=1))
+        noise = np.hypot(noise, np.nan_to_num(noise_of_bias))  # so much of a bump's bias can go unseen
         smoothing = _beyond_noise(_beyond_noise(bias, noise_of_bias), rounding)
         return Measured(greeks, value, noise, smoothing, np.hypot(doubts * np.abs(value), rounding))
 
