@@ -15,6 +15,7 @@ from tests.solver.deals import (
     european,
     hull_white,
     merton,
+    price,
     refusal,
     script,
     vanilla,
@@ -60,11 +61,22 @@ def test_greeks_beside_a_barrier():
     assert_true(found.gamma[0], (up - 2 * middle + down) / 1e-8)
 
 
+SPREAD = black_scholes([100] * 5, 0.001, 0, correlation=0.5), script("1e4 * max(S[0] - S[1], 0)", european(1 / 365))
+MARGRABE = 1e6 * (2 * norm.cdf(0.001 * sqrt(1 / 365) / 2) - 1)
+
+
 def test_a_narrow_spread_moves_to_float64():
-    model, years = black_scholes([100] * 5, 0.001, 0, correlation=0.5), 1 / 365
-    result = certain(model, script("1e4 * max(S[0] - S[1], 0)", european(years)))
-    assert_holds(result, 1e6 * (2 * norm.cdf(0.001 * sqrt(years) / 2) - 1))
+    result = certain(*SPREAD, tolerance=0.005)
+    assert_holds(result, MARGRABE)
     assert result.diagnostics.precision == "float64"
+
+
+def test_roundings_that_cancel_by_chance_do_not_hide_their_bias():
+    """Measured on one block of children, one interval in seven misses, by up to seven half-widths."""
+    intervals = [price(*SPREAD, seed=seed).interval for seed in range(100)]
+    misses = [abs(MARGRABE - (each.low + each.high) / 2) / each.half_width for each in intervals]
+    assert sum(miss > 1 for miss in misses) <= 8
+    assert max(misses) < 2
 
 
 def test_a_condition_whose_level_float32_cannot_hold():

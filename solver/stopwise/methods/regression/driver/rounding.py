@@ -37,16 +37,16 @@ def float32_error(problem: Problem, sampling: Sampling, policy: Policy) -> float
     """The sum over the steps of how far float32 moves E V̂, from the same parents and children.
 
     Steps on which the same things happen round alike, so the first of each kind stands for the others. Their parents
-    differ, so their errors add as squares.
+    differ, so their errors add as squares. Each parent has children of its own: over one block, the errors may cancel.
     """
     kinds = [_kind(problem, node) for node in range(len(problem.steps))]
     counts, seed, total = Counter(kinds), problem.deal.seed, 0.0
     walk = Walk(problem.starts(_PATHS, np.float64), sampling.valuation, stream(seed, BIAS))
     precisions = [replace(sampling, dtype=dtype) for dtype in (np.float32, np.float64)]
-    tables = [Children(problem, each, 1, 1, _POINTS, stream(seed, BIAS, 1)) for each in precisions]
+    tables = [Children(problem, each, _PATHS, 1, _POINTS, stream(seed, BIAS, 1)) for each in precisions]
     for node, (step, kind) in enumerate(zip(problem.steps, kinds, strict=True)):
         if (count := counts.pop(kind, 0)) and step.transitions:
-            blocks, value = np.zeros(_PATHS, int), policy.valuation(problem, node + 1)
+            blocks, value = np.arange(_PATHS), policy.valuation(problem, node + 1)
             single, double = (
                 each.expect(step, walk.state.astype(each.sampling.dtype), blocks, value) for each in tables
             )
