@@ -4,10 +4,11 @@ A corridor, a narrow band and a call on the worst of many assets are such region
 from today's market, so no drift leads to them. A region is given by a margin, which is 0 or more inside it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from stopwise.arrays import TINY
 from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
-from stopwise.contracts.expressions.tree import Node, is_truth, operation
+from stopwise.contracts.expressions.tree import Node, constant, is_truth, operation
 
 
 def joint_conditions(node: Node) -> Iterator[Node]:
@@ -19,6 +20,18 @@ def joint_failures(node: Node) -> Iterator[Node]:
     """The regions in which a condition fails, such as the narrow hole that `S < 99 or S > 100` leaves."""
     conditions = (part for part in node.walk() if is_truth(part) and moves_with_market(part) and not part.size)
     return _joint(operation("neg", _margin(each)) for each in conditions)
+
+
+def after_changes(node: Node, unchanged: Mapping[int, float]) -> Iterator[Node]:
+    """The regions in which it pays once the state that it reads has left these values, which are by row.
+
+    A put that knocks in far above its strike has one. Only a path that turns back gets there.
+    """
+    read = {part.value: part for part in node.walk() if part.op == "state" and part.value in unchanged}
+    distances = (operation("abs", operation("-", part, constant(unchanged[row]))) for row, part in read.items())
+    if changes := tuple(operation("-", each, constant(TINY)) for each in distances):
+        regions = {each.text: (each,) for each in _margins(node, ())}.values() or [()]
+        yield from (margin for region in regions for margin in _all_of((*region, *changes)))
 
 
 def _joint(margins: Iterable[Node]) -> Iterator[Node]:

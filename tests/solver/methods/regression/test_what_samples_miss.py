@@ -13,6 +13,7 @@ from tests.solver.deals import (
     black_scholes,
     certain,
     european,
+    heston,
     hull_white,
     merton,
     on,
@@ -109,3 +110,30 @@ def test_a_payoff_that_needs_jumps_and_a_large_shock_before_a_dividend():
     truth = price(model, vanilla("call", 600, european(0.4)), method="auto", tolerance=1e-9).price
     paying = model | {"dividends": [{"time": 0.4, "amount": 600}]}
     assert_holds(certain(paying, script("S", european(0.6)), tolerance=truth / 5), truth, converged=None)
+
+
+KNOCK_IN = {"kind": "down_and_in", "level": 75, "dates": {"end": 1, "count": 12}}
+
+
+def test_a_knock_in_that_needs_a_path_to_turn_back():
+    """On this seed one sample of the first round differed from 0, by next to nothing, and the price was 0 ± 2e-7."""
+    model, contract = black_scholes(rate=0.04), vanilla("call", 100, european()) | {"barrier": KNOCK_IN}
+    truth = price(model, contract, method="grid").price
+    assert_holds(price(model, contract, tolerance=0.002, seed=0), truth)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_payoff_after_a_turn_is_allowed_for_beside_one_in_plain_sight(seed):
+    watch = {"at": {"end": 1, "count": 12}, "set": {"hit": "max(hit, S < 68)"}}
+    contract = script("max(100 - S, 0) + 1e3 * hit * max(S - 100, 0)", european()) | {"state": {"hit": 0}}
+    model, contract = black_scholes(rate=0.04), contract | {"events": [watch]}
+    truth = price(model, contract, method="grid").price
+    assert_holds(price(model, contract, relative_tolerance=0.05, seed=seed), truth)
+
+
+def test_drifts_that_turn_back_find_such_a_payoff_under_a_scheme():
+    """With no vol of vol, Heston's model is Black and Scholes's. Plain paths would need seconds for this tolerance."""
+    contract = vanilla("call", 100, european()) | {"barrier": KNOCK_IN | {"level": 68}}
+    truth = price(black_scholes(rate=0.04), contract, method="grid", tolerance=1e-7).price
+    model = heston(spot=100, v0=0.04, theta=0.04, vol_of_vol=1e-4, rate=0.04)
+    assert_holds(certain(model, contract, tolerance=truth / 2), truth)

@@ -109,6 +109,10 @@ class Bracket:
         lower, upper = (self.lower, self.upper) if factor >= 0 else (self.upper, self.lower)
         return Bracket(lower * factor, upper * factor, abs(factor) * self.discretisation, factor * self.lean)
 
+    def supersedes(self, earlier: "Bracket") -> bool:
+        """If it is narrower, or if the two do not meet, which shows that the earlier samples missed something."""
+        return self.half_width < earlier.half_width or self.low > earlier.high or self.high < earlier.low
+
     def widened(self, margin: float) -> "Bracket":
         lower = replace(self.lower, value=self.lower.value - margin)
         upper = replace(self.upper, value=self.upper.value + margin)

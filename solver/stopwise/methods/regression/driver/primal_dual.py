@@ -233,5 +233,5 @@ class PrimalDual:
         known = len(earlier.bounds) if earlier else 0
         bracket = certified(self.deal, self.setup, tally.bounds, known, self.rounding, exposed)
         previous, self._latest = self._latest, Certificate(bracket, self._fit, self.policy, self._plan.points, tally)
-        if self.best is previous or not self.best or bracket.half_width < self.best.bracket.half_width:
+        if self.best is previous or not self.best or bracket.supersedes(self.best.bracket):
             self.best = self._latest

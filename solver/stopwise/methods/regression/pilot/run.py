@@ -82,7 +82,7 @@ def pilot_run(problem: Problem, estimator: Estimator) -> Pilot:
             training = _with_guards(training, guards) if len(bursts) else valuation
     unseen = Unseen.of(problem, valuation, varies=dispersion > 0) if gaussian else Unseen(level=0.0)
     jumps = gaussian and any(can_jump(formula.root) for formula, _ in dated_formulas(problem))
-    jump = max(float(np.ptp(search.plain)), dispersion, unseen.corridor) if jumps else 0.0
+    jump = max(float(np.ptp(search.plain)), dispersion, unseen.corridor if unseen.narrow else 0.0) if jumps else 0.0
     extreme = _is_extreme(search, rare)
     return Pilot(frame, rare.vectors, training, valuation, central, dispersion, jump, extreme, unseen)
 
@@ -94,7 +94,7 @@ def _peaks(search: Search, lines: Array, central: float) -> Peaks:
     if len(lines) > _FIRST_LINES and (len(late.scores) or len(early.scores)):
         search = Search.along(search.problem, search.profiles, lines)
         late, early = search.peaks(tolerance), search.early_peaks(tolerance) if len(early.scores) else early
-    peaks = late + early + search.tail_peaks()
+    peaks = late + early + search.tail_peaks() + search.turning_peaks()
     if search.problem.deal.model.assets:  # rates are then certain
         return peaks
     forward = forward_measure_drifts(search.problem.deal.model, search.profiles)

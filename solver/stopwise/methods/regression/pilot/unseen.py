@@ -4,7 +4,7 @@ By the rule of three, an outcome that n samples all miss has a chance of under a
 share of what is at stake there.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -13,7 +13,7 @@ import numpy as np
 from stopwise.arrays import PILOT, Array, stream
 from stopwise.contracts.expressions.analysis import has_ridge
 from stopwise.contracts.expressions.boxes import Box
-from stopwise.contracts.expressions.conditions import joint_conditions, joint_failures
+from stopwise.contracts.expressions.conditions import after_changes, joint_conditions, joint_failures
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.contracts.script import Script
@@ -30,29 +30,42 @@ _WIDE_PATHS, _ORDINARY, _UTMOST = 64, 1.8, 5.0
 _LEAST_STAY = 0.6
 """A path that is in a band stays there for a step this often if the band is two deviations of a step wide."""
 
+_Regions = dict[str, tuple[Node, Array]]
+"""Margins, each with its times, by their texts."""
+
 
 @dataclass(frozen=True)
 class Unseen:
     corridor: float = 0.0
-    """At stake in a region that several conditions bound together, and that the pilot never entered."""
+    """At stake in a region that the pilot never entered: one that several conditions bound together, or the whole of
+    where the contract pays."""
     level: float | None = None
     """At stake if all samples come out equal; None for about the size of the price."""
+    narrow: bool = False
+    """Whether that region is one of the market alone, such as a band, whose edges a lattice places only roughly."""
 
     @staticmethod
     def of(problem: Problem, mixture: DriftMixture | None, varies: bool) -> "Unseen":
         """`varies` is whether any of the pilot's paths, plain or drifted, paid differently from the others."""
-        missed = _never_entered(problem, mixture)
+        formulas, unchanged = dated_formulas(problem), _changeable(problem)
+        joint = _dated(formulas, lambda root: (*joint_conditions(root), *joint_failures(root)))
+        changed = _dated(formulas, lambda root: after_changes(root, unchanged))
+        missed = _never_entered(problem, mixture, changed | joint)
         if varies and not missed:
             return Unseen()
-        utmost, formulas = _Reach.of(problem, _UTMOST), dated_formulas(problem)
+        utmost = _Reach.of(problem, _UTMOST)
         # With no ridge, a formula is convex, and lines far out in every direction would have shown it change. But state
         # can wait for a path that turns back, as a knock-in's does.
         bent = [(each.root, at) for each, at in formulas if problem.deal.script.opening or has_ridge(each.root, 1)]
         if not varies and all(utmost.is_fixed(*each) for each in bent):
             return Unseen(level=0.0)
         stake = most_at_stake(problem)
-        possible = any(np.any(utmost.box(at)(margin).value.high >= 0) for margin, at in missed)
-        return Unseen(stake if possible else 0.0, stake)
+        possible = {text for text, (margin, at) in missed.items() if np.any(utmost.box(at)(margin).value.high >= 0)}
+        narrow = not possible.isdisjoint(joint)
+        # A bridge gives each sample its chance of a barrier, so samples see there what the pilot's paths do not.
+        blind = not (varies or problem.deal.script.barriers)
+        # A state's range alone can leave the stake with no bound, as in S / x where x is 0 until it is fixed.
+        return Unseen(stake if narrow or (stake < np.inf and (possible or blind)) else 0.0, stake, narrow)
 
 
 def most_at_stake(problem: Problem) -> float:
@@ -139,13 +152,19 @@ def scopes_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[tup
             yield leg.instant, Scope(model, leg.instant.time, walk.state[: model.factors], memory, strict=False)
 
 
-def _never_entered(problem: Problem, mixture: DriftMixture | None) -> list[tuple[Node, Array]]:
-    """The margins of joint conditions that next to no path met, each with its times."""
-    watched = {
-        margin.text: (margin, times)
-        for formula, times in dated_formulas(problem)
-        for margin in (*joint_conditions(formula.root), *joint_failures(formula.root))
-    }
+def _changeable(problem: Problem) -> dict[int, float]:
+    """Today's value of each state variable that an event may yet set, by row."""
+    today = problem.opening.state[problem.deal.model.factors :, 0, 0]
+    events = (event for event in problem.deal.script.events if max(event.times, default=0) > 0)
+    return {row: float(today[row]) for event in events for row, _ in event.assign}
+
+
+def _dated(formulas: list[tuple[Formula, Array]], margins: Callable[[Node], Iterable[Node]]) -> _Regions:
+    return {margin.text: (margin, times) for formula, times in formulas for margin in margins(formula.root)}
+
+
+def _never_entered(problem: Problem, mixture: DriftMixture | None, watched: _Regions) -> _Regions:
+    """Those of the regions that next to no path met. The others are removed from `watched`."""
     entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}
     for instant, scope in scopes_along(problem, mixture) if watched else ():
         for text, (margin, times) in list(watched.items()):
@@ -155,7 +174,7 @@ def _never_entered(problem: Problem, mixture: DriftMixture | None) -> list[tuple
                     del watched[text]
         if not watched:
             break
-    return list(watched.values())
+    return watched
 
 
 @dataclass(frozen=True)
