@@ -14,7 +14,7 @@ from benchmarks.differential.europeans import barrier_level, spelled
 from benchmarks.differential.markets import moments, short
 from benchmarks.families.case import log_uniform
 from benchmarks.random_markets import pick
-from tests.solver.deals import american, european, on, vanilla
+from tests.solver.deals import american, black_scholes, european, on, script, vanilla
 
 DESK_TRADES = [family for family in random_contracts.SHARES if family is not random_contracts.chains]
 
@@ -84,6 +84,29 @@ def in_and_out(rng):
         yield _sum_check("in + out", [(1, result), (1, price({"contract": out})), (-1, price({"contract": plain}))])
 
     return _related(market.model, into, relate)
+
+
+def turns(rng):
+    """The regression against the grid, on a large payoff that needs a path to go one way and then the other."""
+    volatility, years, side = short(rng.uniform(0.12, 0.4)), short(rng.uniform(0.3, 2)), pick(rng, 1, -1)
+    deviations = side * np.array([rng.uniform(0.6, 2.2), rng.uniform(-1, 0.2)])
+    far, near = (short(each) for each in 100 * np.exp(volatility * np.sqrt(years) * deviations))
+    (out, back), dates = "><"[::side], pick(rng, 2, 4, 12, 24)
+    opening, update, flag = pick(
+        rng,
+        (0, f"max(x, S {out} {far})", pick(rng, "x", "(x > 0)")),
+        (1, f"0 if S {out} {far} else x", "(1 - x)"),
+        (0, f"x + (S {out} {far})", f"(x >= {dates // 2})"),
+        (100, f"{'max' if side > 0 else 'min'}(x, S)", f"(x {out} {far})"),
+    )
+    payoff = f"{pick(rng, '0', 'max(100 - S, 0)')} + {pick(rng, 10, 1000)} * {flag} * (S {back} {near})"
+    contract = script(payoff, pick(rng, european(years), on(years / 2, years))) | {"state": {"x": opening}}
+    contract["events"] = [{"at": {"end": years, "count": dates}, "set": {"x": update}}]
+
+    def relate(result, price):
+        yield _sum_check("methods", [(1, result), (-1, price(method="grid"))])
+
+    return _related(black_scholes(100, volatility), contract, relate, methods=("regression",))
 
 
 def more_rights(rng):

@@ -41,6 +41,7 @@ SHARES = {
     simulated.notes: 1,
     identities.two_methods: 3,
     identities.in_and_out: 1,
+    identities.turns: 2,
     identities.more_rights: 1,
     identities.other_units: 1,
     identities.tight_differences: 1.5,

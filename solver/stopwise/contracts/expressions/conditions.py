@@ -4,34 +4,46 @@ A corridor, a narrow band and a call on the worst of many assets are such region
 from today's market, so no drift leads to them. A region is given by a margin, which is 0 or more inside it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from stopwise.arrays import TINY
 from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
 from stopwise.contracts.expressions.tree import Node, constant, is_truth, operation
 
+_Counts = Callable[[Node], bool]
+"""Whether a condition is one of those that bound a region."""
+
 
 def joint_conditions(node: Node) -> Iterator[Node]:
     """The margins of those regions."""
-    return _joint(_margins(node, ()))
+    return _joint(_margins(node, (), moves_with_market))
 
 
 def joint_failures(node: Node) -> Iterator[Node]:
     """The regions in which a condition fails, such as the narrow hole that `S < 99 or S > 100` leaves."""
     conditions = (part for part in node.walk() if is_truth(part) and moves_with_market(part) and not part.size)
-    return _joint(operation("neg", _margin(each)) for each in conditions)
+    return _joint(operation("neg", _margin(each, moves_with_market)) for each in conditions)
 
 
-def after_changes(node: Node, unchanged: Mapping[int, float]) -> Iterator[Node]:
-    """The regions in which it pays once the state that it reads has left these values, which are by row.
+def conditions_on_state(node: Node, unchanged: Mapping[int, float]) -> Iterator[Node]:
+    """The regions that the state bounds too. `unchanged` is today's value of each state variable that can move, by row.
 
-    A put that knocks in far above its strike has one. Only a path that turns back gets there.
+    A put that knocks in far above its strike has one, which only a path that turns back reaches. Since a flag can be
+    read in many ways, each region of the market is also given with all the state that is read changed.
     """
     read = {part.value: part for part in node.walk() if part.op == "state" and part.value in unchanged}
+    if not read:
+        return
+    yield from (each for each in _margins(node, (), _is_random) if any(part.op == "state" for part in each.walk()))
     distances = (operation("abs", operation("-", part, constant(unchanged[row]))) for row, part in read.items())
-    if changes := tuple(operation("-", each, constant(TINY)) for each in distances):
-        regions = {each.text: (each,) for each in _margins(node, ())}.values() or [()]
-        yield from (margin for region in regions for margin in _all_of((*region, *changes)))
+    changes = [operation("-", each, constant(TINY)) for each in distances]
+    regions: list[tuple[Node, ...]] = [(each,) for each in _margins(node, (), moves_with_market)]
+    for region in regions or [()]:
+        yield from _all_of((*region, *changes))
+
+
+def _is_random(node: Node) -> bool:
+    return node.random
 
 
 def _joint(margins: Iterable[Node]) -> Iterator[Node]:
@@ -40,7 +52,7 @@ def _joint(margins: Iterable[Node]) -> Iterator[Node]:
     yield from {each.text: each for each in joint}.values()
 
 
-def _margins(node: Node, given: tuple[Node, ...]) -> Iterator[Node]:
+def _margins(node: Node, given: tuple[Node, ...], counts: _Counts) -> Iterator[Node]:
     """For each part that is zero outside some region, that region's margin. `given` are those of enclosing parts."""
     if not node.random or node.size:
         return
@@ -48,22 +60,22 @@ def _margins(node: Node, given: tuple[Node, ...]) -> Iterator[Node]:
         condition, *branches = node.args
         for branch, holds in zip(branches, (condition, operation("not", condition)), strict=True):
             if branch.op != "constant" or branch.value:
-                within = (*given, *_gates(holds))
+                within = (*given, *_gates(holds, counts))
                 yield from _all_of(within)
-                yield from _margins(branch, within)
+                yield from _margins(branch, within, counts)
         return
     factors = list(_factors(node))
-    within = (*given, *(gate for factor in factors for gate in _gates(factor)))
+    within = (*given, *(gate for factor in factors for gate in _gates(factor, counts)))
     if len(within) > len(given):
         yield from _all_of(within)
     for factor in factors:
         if factor.op == "if":
-            yield from _margins(factor, within)
-        elif factor.op == "-" and _gates(factor):  # in 1 - a condition, that condition is no part of its own failure
-            yield from _margins(factor.args[1], given)
+            yield from _margins(factor, within, counts)
+        elif factor.op == "-" and _gates(factor, counts):  # in 1 - a condition, that one is no part of its own failure
+            yield from _margins(factor.args[1], given, counts)
         elif not is_truth(factor):
             for arg in factor.args:
-                yield from _margins(arg, within)
+                yield from _margins(arg, within, counts)
 
 
 def _factors(node: Node) -> Iterator[Node]:
@@ -74,17 +86,17 @@ def _factors(node: Node) -> Iterator[Node]:
         yield node
 
 
-def _gates(factor: Node) -> list[Node]:
+def _gates(factor: Node, counts: _Counts) -> list[Node]:
     """The margin of where a factor is not zero, if it is a condition, 1 - a condition, or max(x, a constant)."""
-    if not moves_with_market(factor):
+    if not counts(factor):
         return []
     if factor.op in ("prod", "lowest"):  # of a vector, which is zero as soon as one asset's term is
-        by_asset = _all_of(tuple(gate for each in _factors(factor.args[0]) for gate in _gates(each)))
+        by_asset = _all_of(tuple(gate for each in _factors(factor.args[0]) for gate in _gates(each, counts)))
         return [operation("lowest", margin) if margin.size else margin for margin in by_asset]
     if is_truth(factor):
-        return [_margin(factor)]
+        return [_margin(factor, counts)]
     if factor.op == "-" and is_truth(factor.args[1]) and not factor.args[0].random:
-        return [operation("neg", _margin(factor.args[1]))]
+        return [operation("neg", _margin(factor.args[1], counts))]
     if factor.op == "max" and len(factor.args) == 2 and sum(arg.random for arg in factor.args) == 1:
         return [operation("-", *sorted(factor.args, key=lambda arg: not arg.random))]
     return []
@@ -94,8 +106,8 @@ def _all_of(margins: tuple[Node, ...]) -> list[Node]:
     return [operation("min", *margins)] if len(margins) > 1 else list(margins)
 
 
-def _margin(truth: Node) -> Node:
-    """What does not move with the market is left out, which can only enlarge the region."""
+def _margin(truth: Node, counts: _Counts) -> Node:
+    """What does not count is left out, which can only enlarge the region."""
     match truth.op:
         case ">" | ">=":
             return operation("-", *truth.args)
@@ -105,9 +117,9 @@ def _margin(truth: Node) -> Node:
             distance = operation("abs", operation("-", *truth.args))
             return distance if truth.op == "!=" else operation("neg", distance)
         case "not":
-            return operation("neg", _margin(truth.args[0]))
+            return operation("neg", _margin(truth.args[0], counts))
         case "and" | "or":
-            parts = [_margin(arg) for arg in truth.args if moves_with_market(arg)] or [truth]
+            parts = [_margin(arg, counts) for arg in truth.args if counts(arg)] or [truth]
             return operation("min" if truth.op == "and" else "max", *parts) if len(parts) > 1 else parts[0]
     return operation("abs", truth)  # any other value is true unless it is 0
 

@@ -13,7 +13,6 @@ from tests.solver.deals import (
     black_scholes,
     certain,
     european,
-    heston,
     hull_white,
     merton,
     on,
@@ -122,18 +121,10 @@ def test_a_knock_in_that_needs_a_path_to_turn_back():
     assert_holds(price(model, contract, tolerance=0.002, seed=0), truth)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_payoff_after_a_turn_is_allowed_for_beside_one_in_plain_sight(seed):
-    watch = {"at": {"end": 1, "count": 12}, "set": {"hit": "max(hit, S < 68)"}}
-    contract = script("max(100 - S, 0) + 1e3 * hit * max(S - 100, 0)", european()) | {"state": {"hit": 0}}
-    model, contract = black_scholes(rate=0.04), contract | {"events": [watch]}
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("update", "flag"), [("max(x, S < 68)", "x"), ("x + (S < 82)", "(x >= 6)")])
+def test_a_payoff_after_a_turn_is_allowed_for_beside_one_in_plain_sight(update, flag, seed):
+    contract = script(f"max(100 - S, 0) + 1e3 * {flag} * max(S - 100, 0)", european()) | {"state": {"x": 0}}
+    model, contract = black_scholes(rate=0.04), contract | {"events": [{"at": KNOCK_IN["dates"], "set": {"x": update}}]}
     truth = price(model, contract, method="grid").price
     assert_holds(price(model, contract, relative_tolerance=0.05, seed=seed), truth)
-
-
-def test_drifts_that_turn_back_find_such_a_payoff_under_a_scheme():
-    """With no vol of vol, Heston's model is Black and Scholes's. Plain paths would need seconds for this tolerance."""
-    contract = vanilla("call", 100, european()) | {"barrier": KNOCK_IN | {"level": 68}}
-    truth = price(black_scholes(rate=0.04), contract, method="grid", tolerance=1e-7).price
-    model = heston(spot=100, v0=0.04, theta=0.04, vol_of_vol=1e-4, rate=0.04)
-    assert_holds(certain(model, contract, tolerance=truth / 2), truth)

@@ -79,7 +79,7 @@ def chance_of_a_flip(problem: Problem, sampling: Sampling) -> float:
         part.text: operation("-", *part.args) for part in parts if part.op in COMPARISONS and moves_with_market(part)
     }
     chances = dict.fromkeys(margins, 0.0)
-    for _, double in scopes_along(problem, sampling.valuation):
+    for _, double, _ in scopes_along(problem, sampling.valuation):
         memory = [row.astype(np.float32) for row in double.memory]
         single = Scope(double.market, double.time, double.factors.astype(np.float32), memory, strict=False)
         for text, margin in margins.items():

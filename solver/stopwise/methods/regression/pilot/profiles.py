@@ -63,12 +63,6 @@ class Profiles:
         before = np.arange(len(self.legs)) < aims[:, None]
         return self.drifts(vectors, _unit(np.where(before, self.log_effects, -np.inf)))
 
-    def turning(self, vectors: Array, shares: Array) -> Drifts:
-        """Each vector until about this share of its way, and then its opposite, for each of `shares` in turn."""
-        shape = _unit(self.log_effects)
-        turns = np.unique(np.cumsum(shape**2).searchsorted(shares).clip(1, len(shape) - 1))
-        return self.drifts(vectors, np.where(np.arange(len(shape)) < turns[:, None], shape, -shape))
-
     def drifts(self, vectors: Array, shapes: Array) -> Drifts:
         """Each vector with each shape in turn. A shape is a unit vector of shifts, one for each leg."""
         integrals = np.pad(np.cumsum(shapes * np.sqrt(np.diff(self.times)), axis=1), ((0, 0), (1, 0)))

@@ -34,8 +34,6 @@ _MATTERS = 0.01
 _PLAIN_PATHS = 128
 _FIRST_DIRECTIONS, _DATES_PER_EVENT = 12, 4
 """The first search for early payoffs takes only so many. If it finds any, the second takes all dates."""
-_TURNS = np.array([0.15, 0.3, 0.45, 0.6])
-"""The shares of its way after which a drift turns back."""
 _SEARCH_VALUES = 1 << 23
 """The most paths x legs x factors in a search for early payoffs."""
 _MOST_DRIFTS = 1024
@@ -107,20 +105,13 @@ class Search:
 
     def early_peaks(self, tolerance: float) -> Peaks:
         """Of drifts that are spent by an earlier date on which something can be paid or fixed."""
-        groups = self._aims()
+        groups, every = self._aims(), np.arange(len(self.directions))
         sample = [aims[np.geomspace(1, len(aims), _DATES_PER_EVENT).round().astype(int) - 1] for aims in groups]
+        lines = len(self.directions) // 2
         sampled = sum(map(len, sample)) / max(sum(map(len, groups)), 1)
-        found = self._aimed_peaks(sample, self._first_directions, tolerance * min(sampled, 1))
+        first = self.directions[every % lines < _FIRST_DIRECTIONS // 2]
+        found = self._aimed_peaks(sample, first, tolerance * min(sampled, 1))
         return self._aimed_peaks(groups, self.directions, tolerance) if len(found.scores) else found
-
-    def turning_peaks(self) -> Peaks:
-        """Of drifts that turn back, if no other path pays, as for a put that knocks in far above its strike."""
-        if self.dispersion or len(self.profiles.legs) < 2 or not self.problem.deal.script.opening:
-            return self._nothing
-        drifts = self.profiles.turning(_rays(self._first_directions, RADII), _TURNS)
-        scores = _changes(follow(self.problem, _after_zero(drifts)), len(drifts), RADII) * _density(RADII)
-        wanted = _are_peaks(scores) & (scores > _NEGLIGIBLE * scores.max())
-        return Peaks(drifts[wanted.ravel()], scores[wanted])
 
     def tail_peaks(self) -> Peaks:
         """The best drift with its profile improved, where it leads to a heavy tail or to a payoff on a whole path.
@@ -128,7 +119,7 @@ class Search:
         At the peak of the score, each shift equals the derivative of ln |change in value| in that shift. If the change
         is lognormal, as a long bond's is, one step of that iteration is exact.
         """
-        scores, legs, nothing = self.scores, len(self.profiles.legs), self._nothing
+        scores, legs, nothing = self.scores, len(self.profiles.legs), Peaks(self.drifts[np.arange(0)], np.zeros(0))
         best, radius = np.unravel_index(scores.argmax(), scores.shape)
         model, script = self.problem.deal.model, self.problem.deal.script
         # A profile matters only to a value that depends on the whole path, through the discount or through events.
@@ -152,15 +143,6 @@ class Search:
         chosen = np.minimum(RADII.searchsorted([top, top / 2, top + 2]), len(RADII) - 1)
         return Peaks(drifts[chosen], improved.max() * np.array([1, 0.1, 0.3]))
 
-    @property
-    def _nothing(self) -> Peaks:
-        return Peaks(self.drifts[np.arange(0)], np.zeros(0))
-
-    @property
-    def _first_directions(self) -> Array:
-        lines = len(self.directions) // 2
-        return self.directions[np.arange(2 * lines) % lines < _FIRST_DIRECTIONS // 2]
-
     def _aims(self) -> list[Array]:
         """For each event that depends on the market, and for exercise: how many legs come before each early date."""
         deal, times = self.problem.deal, self.profiles.times
@@ -174,7 +156,7 @@ class Search:
 
     def _aimed_peaks(self, groups: list[Array], directions: Array, tolerance: float) -> Peaks:
         if not groups:
-            return self._nothing
+            return Peaks(self.drifts[np.arange(0)], np.zeros(0))
         per_aim = len(self.profiles.legs) * len(self.trials.state) * len(directions) * len(_EARLY_RADII)
         most = max(_SEARCH_VALUES // (per_aim * len(groups)), _DATES_PER_EVENT)
         aims = np.unique(np.concatenate([each[:: ceil(len(each) / most)] for each in groups]))

@@ -94,7 +94,7 @@ def _peaks(search: Search, lines: Array, central: float) -> Peaks:
     if len(lines) > _FIRST_LINES and (len(late.scores) or len(early.scores)):
         search = Search.along(search.problem, search.profiles, lines)
         late, early = search.peaks(tolerance), search.early_peaks(tolerance) if len(early.scores) else early
-    peaks = late + early + search.tail_peaks() + search.turning_peaks()
+    peaks = late + early + search.tail_peaks()
     if search.problem.deal.model.assets:  # rates are then certain
         return peaks
     forward = forward_measure_drifts(search.problem.deal.model, search.profiles)

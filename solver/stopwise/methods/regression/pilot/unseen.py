@@ -6,6 +6,7 @@ share of what is at stake there.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from stopwise.arrays import PILOT, Array, stream
 from stopwise.contracts.expressions.analysis import has_ridge
 from stopwise.contracts.expressions.boxes import Box
-from stopwise.contracts.expressions.conditions import after_changes, joint_conditions, joint_failures
+from stopwise.contracts.expressions.conditions import conditions_on_state, joint_conditions, joint_failures
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.contracts.script import Script
@@ -49,8 +50,8 @@ class Unseen:
         """`varies` is whether any of the pilot's paths, plain or drifted, paid differently from the others."""
         formulas, unchanged = dated_formulas(problem), _changeable(problem)
         joint = _dated(formulas, lambda root: (*joint_conditions(root), *joint_failures(root)))
-        changed = _dated(formulas, lambda root: after_changes(root, unchanged))
-        missed = _never_entered(problem, mixture, changed | joint)
+        on_state = _dated(formulas, lambda root: conditions_on_state(root, unchanged))
+        missed = _never_entered(problem, mixture, on_state | joint)
         if varies and not missed:
             return Unseen()
         utmost = _Reach.of(problem, _UTMOST)
@@ -119,7 +120,7 @@ def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
     inside = np.array(
         [
             [scope(margin) + np.zeros((_PATHS, 1)) >= 0 for margin in margins]
-            for _, scope in scopes_along(problem, mixture)
+            for _, scope, _ in scopes_along(problem, mixture)
         ]
     )
     visits, stays = inside[:-1].sum((0, 2, 3)), (inside[:-1] & inside[1:]).sum((0, 2, 3))
@@ -142,14 +143,15 @@ def dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
     return [(formula, np.array(later)) for formula, times in dated if (later := [time for time in times if time > 0])]
 
 
-def scopes_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[tuple[Instant, Scope]]:
-    """Each instant, with what its formulas see on the pilot's paths."""
+def scopes_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[tuple[Instant, Scope, Scope]]:
+    """Each instant, with what a formula sees on the pilot's paths before the leg's events, and after them."""
     model, walk = problem.deal.model, Walk(problem.starts(_PATHS, float), mixture, stream(0, PILOT, 1))
     for step in problem.steps:
         for leg in step.legs:
-            memory = list(walk.state[model.factors :])  # as the instant's first event sees it
+            earlier = list(walk.state[model.factors :])
             walk.advance(replace(step, legs=(leg,)))
-            yield leg.instant, Scope(model, leg.instant.time, walk.state[: model.factors], memory, strict=False)
+            seen = partial(Scope, model, leg.instant.time, walk.state[: model.factors], strict=False)
+            yield leg.instant, seen(earlier), seen(list(walk.state[model.factors :]))
 
 
 def _changeable(problem: Problem) -> dict[int, float]:
@@ -166,10 +168,10 @@ def _dated(formulas: list[tuple[Formula, Array]], margins: Callable[[Node], Iter
 def _never_entered(problem: Problem, mixture: DriftMixture | None, watched: _Regions) -> _Regions:
     """Those of the regions that next to no path met. The others are removed from `watched`."""
     entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}
-    for instant, scope in scopes_along(problem, mixture) if watched else ():
+    for instant, before, after in scopes_along(problem, mixture) if watched else ():
         for text, (margin, times) in list(watched.items()):
             if np.isclose(times, instant.time).any():
-                entered[text] |= scope(margin) >= 0
+                entered[text] |= (before(margin) >= 0) | (after(margin) >= 0)
                 if entered[text].sum() >= _SEEN:
                     del watched[text]
         if not watched:
