@@ -40,6 +40,10 @@ def moves_with_market(node: Node) -> bool:
     return any(part.op in _MARKET for part in node.walk())
 
 
+def has_kink(node: Node) -> bool:
+    return any(part.op in _KINKED for part in node.walk())
+
+
 @lru_cache(maxsize=256)
 def can_jump(node: Node) -> bool:
     return any(part.op in COMPARISONS and moves_with_market(part) for part in node.walk())

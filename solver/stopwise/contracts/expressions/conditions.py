@@ -7,7 +7,7 @@ from today's market, so no drift leads to them. A region is given by a margin, w
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from stopwise.arrays import TINY
-from stopwise.contracts.expressions.analysis import has_ridge, moves_with_market
+from stopwise.contracts.expressions.analysis import has_kink, has_ridge, is_nonnegative, moves_with_market
 from stopwise.contracts.expressions.tree import Node, constant, is_truth, operation
 
 _Counts = Callable[[Node], bool]
@@ -35,11 +35,23 @@ def conditions_on_state(node: Node, unchanged: Mapping[int, float]) -> Iterator[
     if not read:
         return
     yield from (each for each in _margins(node, (), _is_random) if any(part.op == "state" for part in each.walk()))
-    distances = (operation("abs", operation("-", part, constant(unchanged[row]))) for row, part in read.items())
-    changes = [operation("-", each, constant(TINY)) for each in distances]
+    changes = [_nonzero(operation("-", part, constant(unchanged[row]))) for row, part in read.items()]
     regions: list[tuple[Node, ...]] = [(each,) for each in _margins(node, (), moves_with_market)]
     for region in regions or [()]:
         yield from _all_of((*region, *changes))
+
+
+def products(node: Node) -> Iterator[Node]:
+    """The regions in which a product of kinked terms is not 0, however each term is spelled. Their least is one too."""
+    for part in node.walk():
+        multiplies = part.op in ("*", "prod") or (part.op == "min" and all(map(is_nonnegative, part.args)))
+        kinked = (arg.size or 1 for arg in part.args if moves_with_market(arg) and has_kink(arg))
+        if multiplies and not part.size and sum(kinked) > 1:
+            yield _nonzero(part)
+
+
+def _nonzero(node: Node) -> Node:
+    return operation("-", operation("abs", node), constant(TINY))
 
 
 def _is_random(node: Node) -> bool:

@@ -128,3 +128,21 @@ def test_a_payoff_after_a_turn_is_allowed_for_beside_one_in_plain_sight(update, 
     model, contract = black_scholes(rate=0.04), contract | {"events": [{"at": KNOCK_IN["dates"], "set": {"x": update}}]}
     truth = price(model, contract, method="grid").price
     assert_holds(price(model, contract, relative_tolerance=0.05, seed=seed), truth)
+
+
+@pytest.mark.parametrize(
+    ("shares", "product"),
+    [(0, "max(S[0] - 190, 0) * max(55 - S[1], 0)"), (1, "(max(S[0], 190) - 190) * (55 - min(S[1], 55))")],
+)
+def test_a_product_of_options_is_0_along_every_asset_and_not_between_them(shares, product):
+    """The assets are independent, so the legs' forward values multiply."""
+    call, put = (references.black_scholes(*leg, 0.2, 0.05, 1) for leg in (("call", 100, 190), ("put", 100, 55)))
+    result = price(black_scholes([100] * 4), script(f"{shares} * S[2] + 1e4 * {product}", european()), tolerance=500)
+    assert_holds(result, 100 * shares + 1e4 * call * put * np.exp(0.05))
+
+
+def test_a_drift_that_enters_a_region_far_from_its_likeliest_point_has_not_seen_it():
+    """Only the drift of all thirty assets together reaches it, where four would do."""
+    contract = script("10 * (S[3] < 70 and S[8] < 75 and S[15] < 80 and S[27] < 85)", european())
+    chance = norm.cdf((np.log(np.array([70, 75, 80, 85]) / 100) - 0.03) / 0.2).prod()
+    assert_holds(price(black_scholes([100] * 30), contract, tolerance=0.01), 10 * np.exp(-0.05) * chance)

@@ -18,7 +18,7 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import COMPARISONS, operation
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.pilot.unseen import dated_formulas, scopes_along
+from stopwise.methods.regression.pilot.unseen import dated_formulas, sights_along
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.simulation.paths import Sampling, Walk
 
@@ -79,7 +79,7 @@ def chance_of_a_flip(problem: Problem, sampling: Sampling) -> float:
         part.text: operation("-", *part.args) for part in parts if part.op in COMPARISONS and moves_with_market(part)
     }
     chances = dict.fromkeys(margins, 0.0)
-    for _, double, _ in scopes_along(problem, sampling.valuation):
+    for double in (sight.before for sight in sights_along(problem, sampling.valuation)):
         memory = [row.astype(np.float32) for row in double.memory]
         single = Scope(double.market, double.time, double.factors.astype(np.float32), memory, strict=False)
         for text, margin in margins.items():

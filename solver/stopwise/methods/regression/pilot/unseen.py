@@ -8,18 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from stopwise.arrays import PILOT, Array, stream
+from stopwise.arrays import PILOT, Array, flat, stream
 from stopwise.contracts.expressions.analysis import has_ridge
 from stopwise.contracts.expressions.boxes import Box
-from stopwise.contracts.expressions.conditions import conditions_on_state, joint_conditions, joint_failures
+from stopwise.contracts.expressions.conditions import conditions_on_state, joint_conditions, joint_failures, products
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node
 from stopwise.contracts.script import Script
 from stopwise.methods.regression.discrete import Problem
-from stopwise.problem.timeline import Instant
 from stopwise.simulation.drifts import DriftMixture
 from stopwise.simulation.paths import Walk
 
@@ -50,19 +50,18 @@ class Unseen:
         """`varies` is whether any of the pilot's paths, plain or drifted, paid differently from the others."""
         formulas, unchanged = dated_formulas(problem), _changeable(problem)
         joint = _dated(formulas, lambda root: (*joint_conditions(root), *joint_failures(root)))
-        on_state = _dated(formulas, lambda root: conditions_on_state(root, unchanged))
-        missed = _never_entered(problem, mixture, on_state | joint)
+        others = _dated(formulas, lambda root: (*conditions_on_state(root, unchanged), *products(root)))
+        missed = _never_entered(problem, mixture, others | joint)
         if varies and not missed:
             return Unseen()
         utmost = _Reach.of(problem, _UTMOST)
+        possible = {text for text, (margin, at) in missed.items() if np.any(utmost.box(at)(margin).value.high >= 0)}
         # With no ridge, a formula is convex, and lines far out in every direction would have shown it change. But state
         # can wait for a path that turns back, as a knock-in's does.
         bent = [(each.root, at) for each, at in formulas if problem.deal.script.opening or has_ridge(each.root, 1)]
-        if not varies and all(utmost.is_fixed(*each) for each in bent):
+        if not (varies or possible) and all(utmost.is_fixed(*each) for each in bent):
             return Unseen(level=0.0)
-        stake = most_at_stake(problem)
-        possible = {text for text, (margin, at) in missed.items() if np.any(utmost.box(at)(margin).value.high >= 0)}
-        narrow = not possible.isdisjoint(joint)
+        stake, narrow = most_at_stake(problem), not possible.isdisjoint(joint)
         # A bridge gives each sample its chance of a barrier, so samples see there what the pilot's paths do not.
         blind = not (varies or problem.deal.script.barriers)
         # A state's range alone can leave the stake with no bound, as in S / x where x is 0 until it is fixed.
@@ -119,8 +118,8 @@ def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
         return False
     inside = np.array(
         [
-            [scope(margin) + np.zeros((_PATHS, 1)) >= 0 for margin in margins]
-            for _, scope, _ in scopes_along(problem, mixture)
+            [sight.before(margin) + np.zeros((_PATHS, 1)) >= 0 for margin in margins]
+            for sight in sights_along(problem, mixture)
         ]
     )
     visits, stays = inside[:-1].sum((0, 2, 3)), (inside[:-1] & inside[1:]).sum((0, 2, 3))
@@ -143,15 +142,24 @@ def dated_formulas(problem: Problem) -> list[tuple[Formula, Array]]:
     return [(formula, np.array(later)) for formula, times in dated if (later := [time for time in times if time > 0])]
 
 
-def scopes_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[tuple[Instant, Scope, Scope]]:
-    """Each instant, with what a formula sees on the pilot's paths before the leg's events, and after them."""
+class Sight(NamedTuple):
+    """What formulas see at an instant, on the pilot's paths."""
+
+    time: float
+    before: Scope
+    after: Scope
+    """With the state as it is before the leg's events, and after them."""
+    likelihood: Array
+
+
+def sights_along(problem: Problem, mixture: DriftMixture | None) -> Iterator[Sight]:
     model, walk = problem.deal.model, Walk(problem.starts(_PATHS, float), mixture, stream(0, PILOT, 1))
     for step in problem.steps:
         for leg in step.legs:
             earlier = list(walk.state[model.factors :])
             walk.advance(replace(step, legs=(leg,)))
-            seen = partial(Scope, model, leg.instant.time, walk.state[: model.factors], strict=False)
-            yield leg.instant, seen(earlier), seen(list(walk.state[model.factors :]))
+            scope = partial(Scope, model, leg.instant.time, walk.state[: model.factors], strict=False)
+            yield Sight(leg.instant.time, scope(earlier), scope(list(walk.state[model.factors :])), walk.likelihood)
 
 
 def _changeable(problem: Problem) -> dict[int, float]:
@@ -166,12 +174,18 @@ def _dated(formulas: list[tuple[Formula, Array]], margins: Callable[[Node], Iter
 
 
 def _never_entered(problem: Problem, mixture: DriftMixture | None, watched: _Regions) -> _Regions:
-    """Those of the regions that next to no path met. The others are removed from `watched`."""
-    entered = {text: np.zeros((_PATHS, 1), bool) for text in watched}
-    for instant, before, after in scopes_along(problem, mixture) if watched else ():
+    """Those of the regions that next to no path met. The others are removed from `watched`.
+
+    Among several normals, a drift can lead into a region far from its likeliest point, and show next to none of its
+    value. There a path counts only by its likelihood.
+    """
+    entered = {text: np.zeros(_PATHS) for text in watched}
+    for sight in sights_along(problem, mixture) if watched else ():
+        counts = sight.likelihood if problem.deal.model.drivers > 1 else 1.0
         for text, (margin, times) in list(watched.items()):
-            if np.isclose(times, instant.time).any():
-                entered[text] |= (before(margin) >= 0) | (after(margin) >= 0)
+            if np.isclose(times, sight.time).any():
+                inside = flat((sight.before(margin) >= 0) | (sight.after(margin) >= 0))
+                entered[text] = np.where(entered[text], entered[text], inside * counts)
                 if entered[text].sum() >= _SEEN:
                     del watched[text]
         if not watched:
