@@ -28,7 +28,7 @@ class Box(Ranges):
                 row = node.value + (self.factors if node.op == "state" else 0)
                 return _anywhere(self.low[row], self.high[row])
             case "discount":
-                if node.size or node.args[0].random:
+                if node.args[0].random:
                     return _anywhere(0.0, np.inf)
                 return _anywhere(*(self._bonds(args[0].centre, rates) for rates in (self.high, self.low)))
             case "lag":  # a discount factor over days, which only a negative rate takes above 1
@@ -41,9 +41,11 @@ class Box(Ranges):
         return super()._enclose(node, args)
 
     def _bonds(self, maturities: Value, state: Array) -> Array:
-        """At each time. A bond falls as any factor of the rates rises, so the box's corners bound it."""
-        dated = zip(*np.broadcast_arrays(self.centres, maturities), strict=True)
-        return np.array([np.ravel(self.bond(time, maturity, state[:, None]))[0] for time, maturity in dated])
+        """[time] or [maturity, time]. A bond falls as any factor of the rates rises, so the box's corners bound it."""
+        by_time = (maturities + 0 * self.centres).T
+        dated = zip(self.centres, by_time.reshape(len(by_time), -1, 1, 1), strict=True)
+        bonds = [np.ravel(self.bond(time, due, state[:, None, None])) for time, due in dated]
+        return np.reshape(bonds, by_time.shape).T
 
 
 def _anywhere(low: Value, high: Value) -> Enclosure:

@@ -14,9 +14,14 @@ _Counts = Callable[[Node], bool]
 """Whether a condition is one of those that bound a region."""
 
 
+def regions(node: Node) -> Iterator[Node]:
+    """The margins of all the regions of the market in which a part of it pays, whether one thing must hold or more."""
+    return _margins(node, (), moves_with_market)
+
+
 def joint_conditions(node: Node) -> Iterator[Node]:
-    """The margins of those regions."""
-    return _joint(_margins(node, (), moves_with_market))
+    """Those in which several things must."""
+    return _joint(regions(node))
 
 
 def joint_failures(node: Node) -> Iterator[Node]:
@@ -36,8 +41,8 @@ def conditions_on_state(node: Node, unchanged: Mapping[int, float]) -> Iterator[
         return
     yield from (each for each in _margins(node, (), _is_random) if any(part.op == "state" for part in each.walk()))
     changes = [_nonzero(operation("-", part, constant(unchanged[row]))) for row, part in read.items()]
-    regions: list[tuple[Node, ...]] = [(each,) for each in _margins(node, (), moves_with_market)]
-    for region in regions or [()]:
+    of_market: list[tuple[Node, ...]] = [(each,) for each in regions(node)]
+    for region in of_market or [()]:
         yield from _all_of((*region, *changes))
 
 

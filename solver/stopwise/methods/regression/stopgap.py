@@ -19,7 +19,7 @@ from stopwise.methods.regression.discrete import discretised
 from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.refinement import to_price
 from stopwise.methods.regression.driver.setup import Setup, Today
-from stopwise.methods.regression.pilot.unseen import most_at_stake
+from stopwise.methods.regression.pilot.stakes import most_at_stake
 from stopwise.methods.regression.report import Findings, valuation
 from stopwise.numerics.richardson import leverage
 from stopwise.outputs.report import Valuation

@@ -146,3 +146,35 @@ def test_a_drift_that_enters_a_region_far_from_its_likeliest_point_has_not_seen_
     contract = script("10 * (S[3] < 70 and S[8] < 75 and S[15] < 80 and S[27] < 85)", european())
     chance = norm.cdf((np.log(np.array([70, 75, 80, 85]) / 100) - 0.03) / 0.2).prod()
     assert_holds(price(black_scholes([100] * 30), contract, tolerance=0.01), 10 * np.exp(-0.05) * chance)
+
+
+BOTH_TOUCHED = script("max(100 - S, 0) + 1e4 * x * y", european(2)) | {
+    "state": {"x": 0, "y": 0},
+    "barriers": [{"when": "S >= 230", "set": {"x": "1"}}, {"when": "S <= 42", "set": {"y": "1"}}],
+}
+RATES_TURN = script("100 * swap_rate(3) + 1e4 * x * (swap_rate(2) > 0.039)", european(4)) | {
+    "state": {"x": 0},
+    "events": [{"at": {"end": 4, "count": 6}, "set": {"x": "max(x, swap_rate(2) < -0.004)"}}],
+}
+SELDOM_ALIVE = script("1e4", european(1.5)) | {
+    "events": [{"at": [0.3], "pay": "S"}, {"at": [0.7], "stop_if": "S > 66"}, {"at": [1], "stop_if": "S < 98"}]
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "contract"),
+    [
+        (black_scholes(100, 0.386, 0.03), BOTH_TOUCHED),
+        (hull_white(rate=0.03), RATES_TURN),
+        (black_scholes(100, 0.245, 0.03), SELDOM_ALIVE),
+        (
+            black_scholes(100, 0.29, 0.3, dividend_yield=0.1),
+            script("1e4 * (S < 9)", {"style": "perpetual", "every": 0.25}),
+        ),
+    ],
+    ids=["two barriers", "swap rates", "seldom alive", "perpetual"],
+)
+def test_other_large_payoffs_that_no_drift_leads_to(model, contract):
+    exact = price(model, contract, method="grid")
+    for seed in range(3):
+        assert_holds(price(model, contract, tolerance=100, seed=seed), exact.price, exact.interval.half_width)

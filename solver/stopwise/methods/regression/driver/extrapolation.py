@@ -14,8 +14,9 @@ from stopwise.arrays import Array
 from stopwise.market.clock import MOMENT
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.driver.intervals import Bracket
+from stopwise.methods.regression.pilot.stakes import most_at_stake
 from stopwise.methods.regression.pilot.trials import follow
-from stopwise.methods.regression.pilot.unseen import most_at_stake, steps_over_bands
+from stopwise.methods.regression.pilot.unseen import steps_over_bands
 from stopwise.numerics.richardson import leverage, richardson
 from stopwise.simulation.drifts import Drifts
 from stopwise.simulation.paths import Sampling

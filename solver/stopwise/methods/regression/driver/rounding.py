@@ -18,7 +18,8 @@ from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import COMPARISONS, operation
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.fit.policy import Policy
-from stopwise.methods.regression.pilot.unseen import dated_formulas, sights_along
+from stopwise.methods.regression.pilot.stakes import dated_formulas
+from stopwise.methods.regression.pilot.unseen import sights_along
 from stopwise.methods.regression.sampling.children import Children
 from stopwise.simulation.paths import Sampling, Walk
 

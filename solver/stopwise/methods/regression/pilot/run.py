@@ -12,7 +12,8 @@ from stopwise.methods.regression.pilot.directions import frame_and_lines
 from stopwise.methods.regression.pilot.numeraires import forward_measure_drifts
 from stopwise.methods.regression.pilot.profiles import Profiles
 from stopwise.methods.regression.pilot.rare import RARE, Peaks, Search
-from stopwise.methods.regression.pilot.unseen import Unseen, dated_formulas
+from stopwise.methods.regression.pilot.stakes import dated_formulas
+from stopwise.methods.regression.pilot.unseen import Unseen
 from stopwise.models.capabilities import FiniteStates
 from stopwise.simulation.drifts import DriftMixture, Drifts
 from stopwise.simulation.quadrature import Frame

@@ -32,7 +32,7 @@ from stopwise.methods.regression.outputs.exposure.replicates import (
     probe_pairs,
     standard_errors,
 )
-from stopwise.methods.regression.pilot.unseen import most_at_stake
+from stopwise.methods.regression.pilot.stakes import most_at_stake
 from stopwise.methods.regression.values import fit_values
 from stopwise.outputs.exposure import OVERTIME, exposure_report
 from stopwise.problem.deal import FINEST_DEFAULT
