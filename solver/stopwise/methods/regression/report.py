@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.dual import Tally
@@ -85,7 +86,9 @@ def valuation(job: Job, setup: Setup, bracket: Bracket, found: Findings) -> Valu
 
 def _european(job: Job, setup: Setup, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
     if len(job.deal.decisions) <= 1 or setup.today.settled is not None:
-        return Estimate(value=bracket.centre + 0.0, std_error=bracket.lower.std_error)
+        # It is the price, whose interval holds more than the noise: what no sample shows, and the bias of time steps.
+        quantile = float(ndtri((1 + job.deal.solver.confidence) / 2))
+        return Estimate(value=bracket.centre + 0.0, std_error=bracket.half_width / quantile)
     return holding and Estimate(
         value=job.deal.script.sign * (holding.value + setup.today.paid), std_error=holding.std_error
     )

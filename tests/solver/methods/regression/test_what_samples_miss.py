@@ -178,3 +178,31 @@ def test_other_large_payoffs_that_no_drift_leads_to(model, contract):
     exact = price(model, contract, method="grid")
     for seed in range(3):
         assert_holds(price(model, contract, tolerance=100, seed=seed), exact.price, exact.interval.half_width)
+
+
+def test_the_european_value_of_a_european_has_all_of_the_prices_error():
+    contract = vanilla("call", 100, european()) | {"barrier": KNOCK_IN | {"level": 62}}
+    found, exact = (
+        price(black_scholes(), contract, tolerance=1).european,
+        price(black_scholes(), contract, method="grid"),
+    )
+    assert abs(found.value - exact.price) <= 2 * found.std_error
+
+
+def test_two_estimates_of_the_european_value_that_disagree():
+    """No certifying path stops early, so the hedged one is the Bermudan's price, which is 6% more."""
+    model, hit = black_scholes(100, 0.316, 0.03), {"when": "S >= 143", "set": {"x": "1"}}
+    contract = script("1e4 * x * (S < 86)", on(0.2, 0.4, 0.6, 0.8)) | {"state": {"x": 0}, "barriers": [hit]}
+    exact = price(model, contract, method="grid").european
+    for found in (price(model, contract, tolerance=0.05, seed=seed).european for seed in range(4)):
+        assert abs(found.value - exact.value) <= 4 * found.std_error + exact.std_error
+
+
+def test_the_greeks_of_a_payoff_that_their_own_paths_miss():
+    """Unless the stake counts in their errors, theta is off by fifty of them."""
+    contract = script("1e4 * x * (S > 98)", european(0.68)) | {"state": {"x": 0}}
+    contract["events"] = [{"at": {"end": 0.68, "count": 6}, "set": {"x": "max(x, S < 63)"}}]
+    model = black_scholes(100, 0.3, 0.03)
+    exact = price(model, contract, ["greeks"], method="grid").greeks.theta
+    for found in (price(model, contract, ["greeks"], tolerance=0.05, seed=seed).greeks.theta for seed in range(3)):
+        assert abs(found.value - exact.value) <= 4 * found.std_error

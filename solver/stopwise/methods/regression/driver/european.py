@@ -126,11 +126,14 @@ def _more_tasks(runs: list[PrimalDual], first: Direct, found: Bound, wanted: flo
 
 
 def _pooled(estimates: list[Bound]) -> Bound:
-    """The mean, weighted by precision. Beside a sample that varies, one that does not may just have missed a payoff."""
+    """The mean, weighted by precision. Beside a sample that varies, one that does not may just have missed a payoff.
+
+    So may one that lies over three of its errors from the mean. Since any may be the right one, the error reaches it.
+    """
     if not (varying := [each for each in estimates if each.std_error]):
         return estimates[0]
     least = min(each.std_error for each in varying)
     weights = np.array([(least / each.std_error) ** 2 for each in varying])
-    return Bound(
-        float(weights @ [each.value for each in varying] / weights.sum()), least / float(np.sqrt(weights.sum()))
-    )
+    mean = float(weights @ [each.value for each in varying] / weights.sum())
+    apart = max(abs(each.value - mean) - 3 * each.std_error for each in varying)
+    return Bound(mean, max(least / float(np.sqrt(weights.sum())), apart / 2))

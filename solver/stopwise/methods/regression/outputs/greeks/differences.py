@@ -94,7 +94,7 @@ class Differences(GreekEstimator):
         doubt = _SCHEME_SHARE / 2**self.fitted.level if deal.model.longest_step and not deal.grid_order else 0.0
         samples = max(root_points(self.points), self._paths * self.points * (self.fitted.costs.dates > 0))
         chosen = self._differences(wanted)
-        found = sample_of(chosen, values, self.setup.magnitude, self.setup.jump / samples)
+        found = sample_of(chosen, values, self.setup.magnitude, self.fitted.jump / samples)
         kinks = [self._kink(each, row, samples) for each, row in zip(chosen, found.values, strict=True)]
         return [found._replace(doubts=doubt, grains=np.maximum(found.grains, kinks))]
 

@@ -38,8 +38,8 @@ class Fitted:
     def of(run: PrimalDual) -> "Fitted":
         best = run.best
         assert best
-        costs = best.fit.candidates[0].costs
-        return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre, run.setup.jump)
+        costs, jump = best.fit.candidates[0].costs, max(run.setup.jump, run.setup.unseen.corridor)
+        return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre, jump)
 
     def in_float64(self) -> "Fitted":
         return replace(self, sampling=replace(self.sampling, dtype=np.float64))
