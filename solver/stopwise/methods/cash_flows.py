@@ -21,7 +21,7 @@ from stopwise.methods.values import ValueFunction
 from stopwise.models.capabilities import TimeStepped
 from stopwise.outputs.exercise import tie
 from stopwise.outputs.exposure import OVERTIME
-from stopwise.outputs.report import Valuation
+from stopwise.outputs.report import PriceInterval, Valuation
 from stopwise.problem.bridge import Bridge
 from stopwise.problem.deal import Deal
 from stopwise.problem.debts import Debts
@@ -54,7 +54,7 @@ def with_cash_flows(job: Job, method: str, valuation: Valuation) -> Valuation:
     tasks = [partial(_run, deal, method == "regression", finest, fine) for fine in (True, False)[: 2 - exact]]
     if len(runs := job.run("outputs", tasks, OVERTIME)) < len(tasks):
         return valuation
-    return replace(valuation, cash_flows=_report(deal, runs[0], runs[-1]))
+    return replace(valuation, cash_flows=_report(deal, runs[0], runs[-1], valuation.price))
 
 
 def _is_continuous(deal: Deal) -> bool:
@@ -66,7 +66,7 @@ def _even(deal: Deal, count: int) -> list[float]:
     return np.linspace(0, max(deal.horizon, 0.0), count + 1).tolist()
 
 
-def _report(deal: Deal, fine: _FlowSums, coarse: _FlowSums) -> list[CashFlow]:
+def _report(deal: Deal, fine: _FlowSums, coarse: _FlowSums, price: PriceInterval) -> list[CashFlow]:
     """What happens between the contract's own dates is counted on the next date that is shown."""
     script, times = deal.script, distinct([*fine, *coarse])
     if _is_continuous(deal):
@@ -82,6 +82,9 @@ def _report(deal: Deal, fine: _FlowSums, coarse: _FlowSums) -> list[CashFlow]:
             table[bisect_left(times, time - SAME_TIME)] += amounts / growth, values / growth, ends
     means, rough = tables.mean(3)
     errors = tables[0].std(2, ddof=1) / sqrt(_GROUPS) + np.abs(means - rough)
+    # What the flows clearly lack of the price lies in outcomes that no path met, and may fall on any date.
+    lacking = abs(means[:, 1].sum() - price.centre / growth) - 3 * errors[:, 1].sum() - price.half_width
+    errors[:, :2] += max(lacking, 0.0) / np.array([[deal.model.discount(0.0, time), 1.0] for time in times])
     figures = (
         [Estimate(value=x + 0.0, std_error=e) for x, e in zip(*row, strict=True)]
         for row in zip(means, errors, strict=True)

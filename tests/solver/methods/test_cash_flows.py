@@ -120,3 +120,8 @@ def test_a_book_of_plain_options_has_them_too():
 def test_a_perpetual_contract_has_none():
     with pytest.raises(stopwise.InvalidRequest, match="a last date"):
         priced(black_scholes(), vanilla(exercise=perpetual()))
+
+
+def test_a_payment_that_no_path_meets_is_in_the_error():
+    (flow,) = priced(black_scholes(), script("1e4 * (S > 300)", european())).cash_flows
+    assert abs(flow.amount.value - 1e4 * ndtr((0.03 - log(3)) / 0.2)) <= 2 * flow.amount.std_error
