@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from stopwise.arrays import TINY
 from stopwise.contracts.expressions.analysis import has_kink, has_ridge, is_nonnegative, moves_with_market
-from stopwise.contracts.expressions.tree import Node, constant, is_truth, operation
+from stopwise.contracts.expressions.tree import Node, constant, is_truth, operation, substituted
 
 _Counts = Callable[[Node], bool]
 """Whether a condition is one of those that bound a region."""
@@ -30,20 +30,20 @@ def joint_failures(node: Node) -> Iterator[Node]:
     return _joint(operation("neg", _margin(each, moves_with_market)) for each in conditions)
 
 
-def conditions_on_state(node: Node, unchanged: Mapping[int, float]) -> Iterator[Node]:
-    """The regions that the state bounds too. `unchanged` is today's value of each state variable that can move, by row.
+def conditions_on_state(node: Node) -> Iterator[Node]:
+    """The regions that the state bounds too, as in `(count >= 6) * (S > 100)`."""
+    return (each for each in _margins(node, (), _is_random) if any(part.op == "state" for part in each.walk()))
 
-    A put that knocks in far above its strike has one, which only a path that turns back reaches. Since a flag can be
-    read in many ways, each region of the market is also given with all the state that is read changed.
+
+def effects_of_state(node: Node, today: Mapping[int, float]) -> Iterator[Node]:
+    """For each part, the region in which it differs from what it would be with today's state, which is by row.
+
+    A put that knocks in far above its strike has one that only a path which turns back reaches.
     """
-    read = {part.value: part for part in node.walk() if part.op == "state" and part.value in unchanged}
-    if not read:
-        return
-    yield from (each for each in _margins(node, (), _is_random) if any(part.op == "state" for part in each.walk()))
-    changes = [_nonzero(operation("-", part, constant(unchanged[row]))) for row, part in read.items()]
-    of_market: list[tuple[Node, ...]] = [(each,) for each in regions(node)]
-    for region in of_market or [()]:
-        yield from _all_of((*region, *changes))
+    unchanged = {row: constant(value) for row, value in today.items()}
+    for part in node.walk():
+        if not part.size and any(each.op == "state" and each.value in today for each in part.walk()):
+            yield _nonzero(operation("-", part, substituted(part, unchanged)))
 
 
 def products(node: Node) -> Iterator[Node]:

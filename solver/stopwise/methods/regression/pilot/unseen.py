@@ -15,6 +15,7 @@ from stopwise.arrays import PILOT, Array, Value, flat, stream
 from stopwise.contracts.expressions.analysis import has_ridge
 from stopwise.contracts.expressions.conditions import (
     conditions_on_state,
+    effects_of_state,
     joint_conditions,
     joint_failures,
     products,
@@ -22,6 +23,7 @@ from stopwise.contracts.expressions.conditions import (
 )
 from stopwise.contracts.expressions.evaluate import Scope
 from stopwise.contracts.expressions.tree import Formula, Node, constant
+from stopwise.market.clock import SAME_TIME
 from stopwise.methods.regression.discrete import Problem
 from stopwise.methods.regression.pilot.stakes import UTMOST, Reach, dated_formulas, most_at_stake
 from stopwise.simulation.drifts import DriftMixture
@@ -40,8 +42,7 @@ _Regions = dict[str, tuple[Node, Array]]
 @dataclass(frozen=True)
 class Unseen:
     corridor: float = 0.0
-    """At stake in a region that the pilot never entered: one that several conditions bound together, or the whole of
-    where the contract pays."""
+    """At stake in a region that the pilot never entered, and that no drift can be trusted to lead to."""
     level: float | None = None
     """At stake if all samples come out equal; None for about the size of the price."""
     narrow: bool = False
@@ -117,11 +118,13 @@ def sights_along(problem: Problem, mixture: DriftMixture | None, repeats: int = 
 
 def _other_regions(problem: Problem, formulas: list[tuple[Formula, Array]]) -> _Regions:
     """Those that no drift may lead to, though they are no band of the market."""
-    unchanged = _changeable(problem)
-    found = _dated(formulas, lambda root: (*conditions_on_state(root, unchanged), *products(root)))
+    events, today = problem.deal.script.events, _changeable(problem)
+    updates = {id(formula) for event in events for _, formula in event.assign}  # they matter only through the others
+    found = _dated(formulas, lambda root: (*conditions_on_state(root), *products(root)))
+    found |= _dated([each for each in formulas if id(each[0]) not in updates], partial(effects_of_state, today=today))
     if problem.perpetual:  # it has no drifts at all
         found |= _dated(formulas, regions)
-    if any(event.stop_if for event in problem.deal.script.events):  # living to the end is a condition too
+    if any(event.stop_if for event in events):  # living to the end is a condition too
         found["alive"] = constant(0.0), np.array([problem.horizon])
     return found
 
@@ -151,8 +154,8 @@ def _never_entered(problem: Problem, mixture: DriftMixture | None, watched: _Reg
     for sight in sights_along(problem, mixture, problem.resolution if problem.perpetual else 1) if watched else ():
         counts = sight.alive * (sight.likelihood if problem.deal.model.drivers > 1 else 1.0)
         for text, (margin, times) in list(watched.items()):
-            if np.isclose(times, sight.time).any():
-                inside = flat((sight.before(margin) >= 0) | (sight.after(margin) >= 0))
+            if np.abs(times - sight.time).min() < SAME_TIME:
+                inside = flat(np.logical_not((sight.before(margin) < 0) & (sight.after(margin) < 0)))  # NaN counts
                 entered[text] = np.where(entered[text], entered[text], inside * counts)
                 if entered[text].sum() >= _SEEN:
                     del watched[text]
