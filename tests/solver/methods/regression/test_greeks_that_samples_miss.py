@@ -16,6 +16,7 @@ from tests.solver.deals import (
     european,
     heston,
     hull_white,
+    on,
     price,
     script,
     vanilla,
@@ -122,3 +123,23 @@ def test_only_the_noisy_buckets_get_more_samples(valued):
     stopwise.price({"model": model, "contract": contract, "outputs": ["greeks"], "greeks": asked})
     counts = [count for (_, market), count in valued.items() if market]
     assert max(counts) > min(counts)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_that_is_negative_out_of_the_money_gives_an_unread_asset_no_vega(seed):
+    contract = basket("sum", "call", 0, on(0.14, 0.28)) | {"weights": [1, -1.38, 0]}
+    model = black_scholes([100] * 3, [0.3, 0.4, 0.2], dividend_yield=[-0.003, 0, 0])
+    assert_near(price(model, contract, ["greeks"], relative_tolerance=0.02, seed=seed).greeks.vega[2], 0)
+
+
+def test_a_ramp_that_ends_in_a_jump_far_inside_the_sweeps_kernel():
+    """The ramp is worth next to nothing, which leaves the vega of a call on the geometric mean."""
+    mean = "prod(S ** 0.5)"
+    call = {"at": [2.2], "pay": f"max({mean} - 133, 0)"}
+    ramp = {"at": [3.5], "pay": f"max({mean} - 100, 0) if {mean} < 100.05 else 0"}
+    model = black_scholes([100, 100], 0.15, 0.04, dividend_yield=-0.05, correlation=-0.3)
+    found, exact = (
+        price(model, {"type": "script", "events": events}, ["greeks"], method=method, tolerance=0.01).greeks.vega[0]
+        for events, method in (([call, ramp], "regression"), ([call], "grid"))
+    )
+    assert_near(found, exact.value)

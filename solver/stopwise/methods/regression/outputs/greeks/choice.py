@@ -51,7 +51,8 @@ def fast_estimator(fitted: Fitted) -> GreekEstimator | None:
     one_move_each = all(step.moves <= 1 for step in problem.steps)
     lags = any(event.paid_at for event in deal.script.events)
     scores = Scores(fitted) if model.lognormal and one_move_each and not lags and least >= _LEAST_FOR_SCORES else None
-    sweep = Sweep(fitted, len(moves)) if not few_inputs and _is_differentiable(deal.script) else None
+    # The sweep's kernel takes a jump's size to be smooth across it, and beside a narrow band's other edge it is not.
+    sweep = Sweep(fitted, len(moves)) if not (few_inputs or fitted.narrow) and _is_differentiable(deal.script) else None
     smooth = not fitted.jump and not len(fitted.sampling.rare_drifts)
     pathwise = model.assets > _MOST_SCORED_ASSETS and len(fitted.policy.features) > 1 and smooth
     return sweep or scores if pathwise else scores or sweep

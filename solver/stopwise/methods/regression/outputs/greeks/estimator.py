@@ -33,13 +33,16 @@ class Fitted:
     """About the value of not exercising today, to the decider."""
     jump: float
     """About the most that one condition can change a path's value by."""
+    narrow: bool
+    """Whether it has a band that next to no path enters."""
 
     @staticmethod
     def of(run: PrimalDual) -> "Fitted":
         best = run.best
         assert best
-        costs, jump = best.fit.candidates[0].costs, max(run.setup.jump, run.setup.unseen.corridor)
-        return Fitted(run.deal, run.level, run.setup.sampling, best.policy, costs, best.bracket.centre, jump)
+        costs, setup, holding = best.fit.candidates[0].costs, run.setup, best.bracket.centre
+        jump = max(setup.jump, setup.unseen.corridor)
+        return Fitted(run.deal, run.level, setup.sampling, best.policy, costs, holding, jump, setup.unseen.narrow)
 
     def in_float64(self) -> "Fitted":
         return replace(self, sampling=replace(self.sampling, dtype=np.float64))

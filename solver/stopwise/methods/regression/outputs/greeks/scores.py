@@ -145,7 +145,8 @@ class _Batch:
             going = np.flatnonzero(going & np.ones(len(ids), bool))
             if not len(going):
                 break
-            continuation = (continuation + np.zeros(len(ids)))[going]
+            # Residuals start from V̂, which exceeds q̂ on a path that goes on with no payoff where the fit is negative.
+            continuation = (problem.decision.value(payoff, continuation) + np.zeros(len(ids)))[going]
             state, ids, discount = move.state.take(going, axis=1), ids[going], discount * move.discount
             if node in self.moves:
                 # A path takes its replicate's blocks in turn, since a block errs alike on every date.
