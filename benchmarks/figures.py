@@ -57,7 +57,7 @@ SECTIONS = {
     "records": sizes.records,
     "coverage": lambda _: coverage.by_method(),
     "cva": lambda _: netting.coverage(),
-    "differential": lambda _: differential.summary(list(differential.trials_of(range(110_000, 115_000)))),
+    "differential": lambda _: differential.summary(list(differential.trials_of(range(115_000, 120_000)))),
     "random": random_requests.report,
     "scaling": sizes.scaling,
     "greeks": sizes.greeks,
