@@ -30,6 +30,11 @@ def joint_failures(node: Node) -> Iterator[Node]:
     return _joint(operation("neg", _margin(each, moves_with_market)) for each in conditions)
 
 
+def may_be_a_band(margin: Node) -> bool:
+    """Of a joint condition. One level for the worst of many assets has no second edge."""
+    return has_kink(margin) or _has_random_square(margin)
+
+
 def conditions_on_state(node: Node) -> Iterator[Node]:
     """The regions that the state bounds too, as in `(count >= 6) * (S > 100)`."""
     return (each for each in _margins(node, (), _is_random) if any(part.op == "state" for part in each.walk()))

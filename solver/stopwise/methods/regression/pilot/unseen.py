@@ -18,6 +18,7 @@ from stopwise.contracts.expressions.conditions import (
     effects_of_state,
     joint_conditions,
     joint_failures,
+    may_be_a_band,
     products,
     regions,
 )
@@ -46,7 +47,7 @@ class Unseen:
     level: float | None = None
     """At stake if all samples come out equal; None for about the size of the price."""
     narrow: bool = False
-    """Whether that region is one of the market alone, such as a band, whose edges a lattice places only roughly."""
+    """Whether that region may be a band of the market, whose edges a lattice places only roughly."""
 
     @staticmethod
     def of(problem: Problem, mixture: DriftMixture | None, varies: bool) -> "Unseen":
@@ -63,10 +64,11 @@ class Unseen:
         bent = [(each.root, at) for each, at in formulas if problem.deal.script.opening or has_ridge(each.root, 1)]
         if not (varies or possible) and all(utmost.is_fixed(*each) for each in bent):
             return Unseen(level=0.0)
-        stake, narrow = most_at_stake(problem), not possible.isdisjoint(joint)
+        stake, bounded = most_at_stake(problem), [joint[text][0] for text in possible & joint.keys()]
         blind = not (varies or problem.deal.script.barriers)  # through a bridge, samples see more than the pilot
-        # A stake with no bound refuses the contract. Only a band warrants that before the samples have been seen.
-        return Unseen(stake if narrow or (stake < np.inf and (possible or blind)) else 0.0, stake, narrow)
+        # A stake with no bound refuses the contract. Only a joint condition warrants that before any sample is seen.
+        hides = bounded or (stake < np.inf and (possible or blind))
+        return Unseen(stake if hides else 0.0, stake, any(map(may_be_a_band, bounded)))
 
 
 def steps_over_bands(problem: Problem, mixture: DriftMixture | None) -> bool:
