@@ -6,11 +6,9 @@ Solves are remembered, so work on a trade can stop after any of them and be run 
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from math import inf, isfinite
 from typing import Any
-
-from scipy.special import ndtri
 
 from stopwise.contracts.live import has_a_past
 from stopwise.executor import Executor, InProcess, Task
@@ -21,6 +19,7 @@ from stopwise.methods.protocol import Size
 from stopwise.methods.vanilla.deals import Vanilla, vanilla_of
 from stopwise.methods.vanilla.options import HIGH, PRICE, TOLERANCE, Options, periods_of
 from stopwise.models import model_of
+from stopwise.numerics.normal import critical_value
 from stopwise.outputs.report import interval_of, report
 from stopwise.problem.deal import Deal
 from stopwise.risk.sharing import Figure
@@ -51,12 +50,7 @@ def request_of(trade: Trade, market: Market, solver: Solver, **more: Any) -> Req
 
 def standard_error(interval: Interval) -> float:
     """Two standard errors span a bound or a grid's estimate, as they about do a 95% confidence interval."""
-    return interval.half_width / (_deviations(interval.confidence) if interval.kind == "confidence" else 2)
-
-
-@cache
-def _deviations(confidence: float) -> float:
-    return float(ndtri((1 + confidence) / 2))
+    return interval.half_width / (critical_value(interval.confidence) if interval.kind == "confidence" else 2)
 
 
 @dataclass
@@ -137,7 +131,7 @@ class Revaluation:
 
     def error_allowed(self, value: float) -> float:
         """The standard error of a solve that just meets the tolerance, at this value."""
-        return self.deal.tolerance(value) / min(_deviations(self.deal.solver.confidence), 2)
+        return self.deal.tolerance(value) / min(critical_value(self.deal.solver.confidence), 2)
 
     @cached_property
     def _vanilla(self) -> Vanilla | None:

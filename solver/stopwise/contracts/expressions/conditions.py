@@ -20,7 +20,7 @@ def regions(node: Node) -> Iterator[Node]:
 
 
 def joint_conditions(node: Node) -> Iterator[Node]:
-    """Those in which several things must."""
+    """The margins of the regions in which several things must hold at once."""
     return _joint(regions(node))
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from stopwise.methods.job import Job
 from stopwise.methods.regression.bounds.dual import Tally
@@ -19,6 +18,7 @@ from stopwise.methods.regression.theory.of_a_run import egloff_bound, residual_b
 from stopwise.models.capabilities import (
     FiniteStates,
 )
+from stopwise.numerics.normal import critical_value
 from stopwise.outputs.report import Valuation
 from stopwise.spec import Estimate
 from stopwise.spec.result import Diagnostics, ErrorBudget, ExerciseReport, Exposure, Greeks
@@ -87,8 +87,8 @@ def valuation(job: Job, setup: Setup, bracket: Bracket, found: Findings) -> Valu
 def _european(job: Job, setup: Setup, bracket: Bracket, holding: Estimate | None) -> Estimate | None:
     if len(job.deal.decisions) <= 1 or setup.today.settled is not None:
         # It is the price, whose interval holds more than the noise: what no sample shows, and the bias of time steps.
-        quantile = float(ndtri((1 + job.deal.solver.confidence) / 2))
-        return Estimate(value=bracket.centre + 0.0, std_error=bracket.half_width / quantile)
+        error = bracket.half_width / critical_value(job.deal.solver.confidence)
+        return Estimate(value=bracket.centre + 0.0, std_error=error)
     return holding and Estimate(
         value=job.deal.script.sign * (holding.value + setup.today.paid), std_error=holding.std_error
     )

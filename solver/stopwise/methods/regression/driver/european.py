@@ -10,7 +10,6 @@ from functools import partial
 from math import ceil, hypot, inf, log2
 
 import numpy as np
-from scipy.special import ndtri
 
 from stopwise.arrays import OUTPUTS, Array, stream
 from stopwise.executor import Task
@@ -22,6 +21,7 @@ from stopwise.methods.regression.driver.intervals import Bound, Bracket
 from stopwise.methods.regression.driver.primal_dual import PrimalDual
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.policy import Policy
+from stopwise.numerics.normal import critical_value
 from stopwise.problem.deal import Deal
 from stopwise.simulation.paths import Sampling
 from stopwise.spec import Estimate
@@ -95,7 +95,7 @@ def european(
         if not first:
             return None
         found = estimate(first.values, root_points(first.points))
-    wanted = half_width / ndtri((1 + job.deal.solver.confidence) / 2)
+    wanted = half_width / critical_value(job.deal.solver.confidence)
     if first and found.std_error > wanted and (more := job.run("certifying", _more_tasks(runs, first, found, wanted))):
         values = np.concatenate([each.values for each in more if each] or [np.zeros(0)])
         found = (

@@ -10,7 +10,6 @@ from itertools import islice
 from math import ceil, hypot, inf, sqrt
 
 import numpy as np
-from scipy.special import ndtri
 
 from stopwise.arrays import Array
 from stopwise.executor import Task
@@ -29,6 +28,7 @@ from stopwise.methods.regression.driver.setup import PROMPT_SECONDS, Setup, grid
 from stopwise.methods.regression.driver.step_bias import reads_a_variance
 from stopwise.methods.regression.fit.estimator import choose
 from stopwise.methods.regression.fit.policy import UNFITTED
+from stopwise.numerics.normal import critical_value
 from stopwise.problem.deal import Deal
 from stopwise.spec.base import MAX_DATES
 
@@ -191,7 +191,7 @@ class _Grid:
         """By how many times to enlarge each sample, to reach this half-width at the least cost. None if too dear."""
         value, growths, seconds = self._value, np.ones(2), self._seconds
         own = value.sampling - self._allowance
-        noise = min(ndtri((1 + self.deal.solver.confidence) / 2) * value.lower.std_error, own)
+        noise = min(critical_value(self.deal.solver.confidence) * value.lower.std_error, own)
         of_change = sqrt(max(holding.sampling**2 - value.sampling**2, 0))
 
         def forecast(by: Array) -> float:

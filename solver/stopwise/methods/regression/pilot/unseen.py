@@ -119,7 +119,7 @@ def sights_along(problem: Problem, mixture: DriftMixture | None, repeats: int = 
 
 
 def _other_regions(problem: Problem, formulas: list[tuple[Formula, Array]]) -> _Regions:
-    """Those that no drift may lead to, though they are no band of the market."""
+    """The regions that no drift may lead to, though they are no band of the market."""
     events, today = problem.deal.script.events, _changeable(problem)
     updates = {id(formula) for event in events for _, formula in event.assign}  # they matter only through the others
     found = _dated(formulas, lambda root: (*conditions_on_state(root), *products(root)))
